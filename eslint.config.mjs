@@ -1,0 +1,81 @@
+import js from '@eslint/js';
+import nx from '@nx/eslint-plugin';
+import { defineConfig } from 'eslint/config';
+import typescript from 'typescript-eslint';
+
+/** The server's modules. Each may import only those before it. */
+const modules = [
+  'platform',
+  'access',
+  'catalogue',
+  'projects',
+  'deployments',
+  'workers',
+  'runs',
+  'recovery',
+  'worker-api',
+  'fleet',
+  'resizing',
+];
+
+const mayImport = {
+  contracts: [],
+  'sdk-typescript': ['contracts'],
+  client: ['contracts'],
+  runtimes: ['contracts'],
+  ...Object.fromEntries(
+    modules.map((name, at) => [
+      name,
+      ['contracts', ...modules.slice(0, at), ...(name === 'fleet' ? ['runtimes'] : [])],
+    ]),
+  ),
+  server: ['contracts', ...modules],
+  cli: ['contracts', 'client', 'server'],
+};
+
+export default defineConfig(
+  { ignores: ['dist', '.nx', 'libs/platform/src/generated'] },
+  js.configs.recommended,
+  {
+    files: ['**/*.{js,mjs}'],
+    languageOptions: {
+      globals: Object.fromEntries(Object.getOwnPropertyNames(globalThis).map((name) => [name, 'readonly'])),
+    },
+  },
+  {
+    files: ['**/*.ts'],
+    extends: [typescript.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { project: 'tsconfig.json', tsconfigRootDir: import.meta.dirname } },
+    rules: {
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      '@typescript-eslint/no-confusing-void-expression': 'off',
+      '@typescript-eslint/no-invalid-void-type': ['error', { allowAsThisParameter: true }],
+      '@typescript-eslint/no-extraneous-class': ['error', { allowWithDecorator: true }],
+      '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }],
+      '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
+      '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
+    },
+  },
+  {
+    // Tests carry no annotations, so the rules that need types cannot judge them.
+    files: ['**/*.test.ts', 'test/**/*.ts'],
+    extends: [typescript.configs.disableTypeChecked],
+    rules: { '@typescript-eslint/explicit-function-return-type': 'off' },
+  },
+  {
+    files: ['{apps,libs}/**/*.ts'],
+    plugins: { '@nx': nx },
+    rules: {
+      '@nx/enforce-module-boundaries': [
+        'error',
+        {
+          depConstraints: Object.entries(mayImport).map(([sourceTag, onlyDependOnLibsWithTags]) => ({
+            sourceTag,
+            onlyDependOnLibsWithTags,
+            ...(sourceTag === 'sdk-typescript' && { allowedExternalImports: ['vitest'] }),
+          })),
+        },
+      ],
+    },
+  },
+);

@@ -1,0 +1,63 @@
+import { z } from 'zod';
+import { Id, Slug, text, Timestamp } from './common';
+import { DrainGraces, Scale } from './environments';
+import { Size, SizeSource } from './sizes';
+
+export const Artifact = z
+  .object({
+    id: Id,
+    digest: z.string(),
+    command: z.string(),
+    packedBytes: z.int(),
+    unpackedBytes: z.int(),
+    fileCount: z.int(),
+    createdAt: Timestamp,
+  })
+  .meta({ id: 'Artifact' });
+export type Artifact = z.infer<typeof Artifact>;
+
+export const DeploymentSource = z.strictObject({ commit: text(200), ref: text(500), message: text(2000) }).partial();
+export type DeploymentSource = z.infer<typeof DeploymentSource>;
+
+export const DeployRequest = Scale.extend(DrainGraces.shape)
+  .partial()
+  .extend({ artifactId: Id, source: DeploymentSource.optional() });
+export const PromoteRequest = DrainGraces.partial().extend({ deploymentId: Id });
+export const RollbackRequest = PromoteRequest.partial();
+
+export const DeploymentReason = z.enum(['deploy', 'promote', 'rollback', 'resize', 'secrets', 'start']);
+export type DeploymentReason = z.infer<typeof DeploymentReason>;
+
+export const DeploymentStatus = z.enum(['rolling_out', 'active', 'superseded', 'failed', 'stopped']);
+export type DeploymentStatus = z.infer<typeof DeploymentStatus>;
+
+export const DeploymentError = z.object({
+  code: z.enum(['STARTUP_OOM', 'STARTUP_FAILED', 'STARTUP_TIMED_OUT']),
+  message: z.string(),
+  lastLogLines: z.array(z.string()),
+});
+export type DeploymentError = z.infer<typeof DeploymentError>;
+
+export const Deployment = z
+  .object({
+    id: Id,
+    projectId: Id,
+    environment: Slug,
+    artifactId: Id,
+    source: DeploymentSource.nullable(),
+    createdBy: Id,
+    reason: DeploymentReason,
+    size: Size,
+    sizeSource: SizeSource,
+    status: DeploymentStatus,
+    healthy: z.boolean(),
+    workers: z.object({ starting: z.int(), ready: z.int(), draining: z.int() }),
+    workflows: z.array(z.string()).nullable().meta({ description: 'Null until a worker has become ready.' }),
+    notes: z.array(z.string()),
+    error: DeploymentError.nullable(),
+    createdAt: Timestamp,
+    activatedAt: Timestamp.nullable(),
+    endedAt: Timestamp.nullable(),
+  })
+  .meta({ id: 'Deployment' });
+export type Deployment = z.infer<typeof Deployment>;

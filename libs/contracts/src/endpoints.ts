@@ -1,0 +1,93 @@
+const P = '/v1/projects/:projectId';
+const E = `${P}/environments/:environment`;
+
+/** The method and path of each operation. Kept apart from the schemas so that a client starts without them. */
+export const endpoints = {
+  health: 'GET /healthz',
+  readiness: 'GET /readyz',
+  me: 'GET /v1/me',
+
+  listSizes: 'GET /v1/worker-sizes',
+  createSize: 'POST /v1/worker-sizes',
+  updateSize: 'PATCH /v1/worker-sizes/:name',
+  listPlans: 'GET /v1/plans',
+  putPlan: 'PUT /v1/plans/:name',
+
+  listOrgs: 'GET /v1/orgs',
+  createOrg: 'POST /v1/orgs',
+  getOrg: 'GET /v1/orgs/:org',
+  updateOrg: 'PATCH /v1/orgs/:org',
+  listAuditEntries: 'GET /v1/orgs/:org/audit-log',
+
+  listProjects: 'GET /v1/projects',
+  listOrgProjects: 'GET /v1/orgs/:org/projects',
+  createProject: 'POST /v1/orgs/:org/projects',
+  getProject: `GET ${P}`,
+  deleteProject: `DELETE ${P}`,
+  getQuota: `GET ${P}/quota`,
+  setQuota: `PUT ${P}/quota`,
+  clearQuota: `DELETE ${P}/quota`,
+
+  listEnvironments: `GET ${P}/environments`,
+  createEnvironment: `POST ${P}/environments`,
+  getEnvironment: `GET ${E}`,
+  updateEnvironment: `PATCH ${E}`,
+  deleteEnvironment: `DELETE ${E}`,
+  stopEnvironment: `POST ${E}/stop`,
+  startEnvironment: `POST ${E}/start`,
+
+  getSizeSettings: `GET ${P}/worker-size`,
+  setProjectSize: `PUT ${P}/worker-size`,
+  clearProjectSize: `DELETE ${P}/worker-size`,
+  setEnvironmentSize: `PUT ${E}/worker-size`,
+  clearEnvironmentSize: `DELETE ${E}/worker-size`,
+  setEscalation: `PUT ${E}/escalation`,
+  clearEscalation: `DELETE ${E}/escalation`,
+
+  uploadArtifact: `POST ${P}/artifacts`,
+  deploy: `POST ${E}/deployments`,
+  promote: `POST ${E}/promote`,
+  rollBack: `POST ${E}/rollback`,
+  listDeployments: `GET ${P}/deployments`,
+  getDeployment: 'GET /v1/deployments/:deploymentId',
+  listDeploymentLogs: 'GET /v1/deployments/:deploymentId/logs',
+  startExperiment: 'POST /v1/deployments/:deploymentId/experiments',
+  retireDeployment: 'POST /v1/deployments/:deploymentId/retire',
+  listWorkers: `GET ${E}/workers`,
+  listEnvironmentLogs: `GET ${E}/logs`,
+
+  submitRun: `POST ${E}/runs`,
+  listRuns: `GET ${P}/runs`,
+  getRun: 'GET /v1/runs/:runId',
+  followRun: 'GET /v1/runs/:runId/events',
+  listSteps: 'GET /v1/runs/:runId/steps',
+  getStep: 'GET /v1/runs/:runId/steps/:stepId',
+  cancelRun: 'POST /v1/runs/:runId/cancel',
+  retryRun: 'POST /v1/runs/:runId/retry',
+  resolveStep: 'POST /v1/runs/:runId/steps/:stepId/resolve',
+
+  listIncidents: 'GET /v1/incidents',
+  getIncident: 'GET /v1/incidents/:incidentId',
+  retryIncident: 'POST /v1/incidents/:incidentId/retry',
+
+  workerRegister: 'POST /v1/worker/register',
+  workerHeartbeat: 'POST /v1/worker/heartbeat',
+  workerClaim: 'POST /v1/worker/claim',
+  workerJournal: 'POST /v1/worker/journal',
+  workerRecord: 'POST /v1/worker/record',
+} as const;
+
+export type OperationName = keyof typeof endpoints;
+export type HttpMethod = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+
+type ParamNames<Path> = Path extends `${string}:${infer Rest}`
+  ? Rest extends `${infer Name}/${infer Tail}`
+    ? Name | ParamNames<Tail>
+    : Rest
+  : never;
+export type ParamsOf<Name extends OperationName> = Record<ParamNames<(typeof endpoints)[Name]>, string>;
+
+export function endpointOf(name: OperationName): { method: HttpMethod; path: string } {
+  const [method, path] = endpoints[name].split(' ') as [HttpMethod, string];
+  return { method, path };
+}

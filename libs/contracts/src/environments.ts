@@ -1,0 +1,42 @@
+import { z } from 'zod';
+import { Id, Resources, Slug, Timestamp } from './common';
+import { Hosting, MarkedSize, SizeSource, WorkerResources } from './sizes';
+
+export const GraceMs = z.int().min(0).max(86_400_000);
+
+export const Scale = z.strictObject({
+  minReplicas: z.int32().min(0),
+  maxReplicas: z.int32().min(1),
+  concurrency: z.int32().min(1),
+});
+
+export const DrainGraces = z.strictObject({ drainGraceMs: GraceMs, unsafeDrainGraceMs: GraceMs });
+export type DrainGraces = z.infer<typeof DrainGraces>;
+
+export const EnvironmentSettings = Scale.extend(DrainGraces.shape);
+export type EnvironmentSettings = z.infer<typeof EnvironmentSettings>;
+
+export const NewEnvironment = EnvironmentSettings.partial().extend({
+  name: Slug,
+  hosting: Hosting.default('managed'),
+  legacyResources: WorkerResources.optional(),
+});
+export type NewEnvironment = z.infer<typeof NewEnvironment>;
+
+export const Environment = z
+  .object({
+    id: Id,
+    projectId: Id,
+    name: Slug,
+    hosting: Hosting,
+    ...EnvironmentSettings.shape,
+    legacyResources: Resources.nullable(),
+    status: z.enum(['not_deployed', 'running', 'stopped']),
+    size: MarkedSize.nullable(),
+    sizeSource: SizeSource.nullable(),
+    deploymentId: Id.nullable().meta({ description: 'The deployment that is rolling out, or else the active one.' }),
+    escalation: z.object({ maxSize: Slug }).nullable(),
+    createdAt: Timestamp,
+  })
+  .meta({ id: 'Environment' });
+export type Environment = z.infer<typeof Environment>;

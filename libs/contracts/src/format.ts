@@ -1,0 +1,38 @@
+interface Figures {
+  cpuMillis: number;
+  memoryMib: number;
+}
+
+/** Memory is shown in GB of 1024 MiB, or in MiB where two decimals would not be exact. */
+export function formatMemory(memoryMib: number): string {
+  return memoryMib % 256 === 0 ? `${memoryMib / 1024} GB` : `${memoryMib} MiB`;
+}
+
+export function formatCpu(cpuMillis: number): string {
+  return `${cpuMillis / 1000} vCPU`;
+}
+
+export function formatResources({ cpuMillis, memoryMib }: Figures): string {
+  return `${formatCpu(cpuMillis)}, ${formatMemory(memoryMib)}`;
+}
+
+export function formatSize(size: Figures & { name: string | null }): string {
+  return `${size.name ?? 'custom'} (${formatResources(size)})`;
+}
+
+export function countOf(count: number, noun: string): string {
+  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function formatDuration(ms: number): string {
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (ms < 120_000) return `${Number((ms / 1000).toFixed(1))} s`;
+  if (ms < 7_200_000) return `${Math.round(ms / 60_000)} min`;
+  return ms < 172_800_000 ? `${Math.round(ms / 3_600_000)} h` : `${Math.round(ms / 86_400_000)} days`;
+}
+
+export function formatBytes(bytes: number): string {
+  const units = ['bytes', 'KiB', 'MiB', 'GiB'];
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${units[power] ?? ''}`;
+}

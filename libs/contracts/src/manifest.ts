@@ -1,0 +1,43 @@
+import { parseDocument } from 'yaml';
+import { z } from 'zod';
+import { text } from './common';
+import { describeFieldErrors, fieldErrors } from './field-errors';
+import { decodeTextFile } from './text-file';
+
+const NoInstall = z.never('is not supported: install the dependencies in the folder, and they are bundled with it');
+
+const Manifest = z.strictObject({
+  project: z
+    .string()
+    .trim()
+    .regex(/^(prj_\w+|([a-z0-9-]+\/)?[a-z0-9-]+)$/, 'must be org/slug, a slug or an id, in lowercase')
+    .optional(),
+  command: z.string().trim().pipe(text(4000)),
+  install: NoInstall.optional(),
+  installSecrets: NoInstall.optional(),
+});
+export type Manifest = z.infer<typeof Manifest>;
+
+export type ManifestResult = { manifest: Manifest; error?: undefined } | { manifest?: undefined; error: string };
+
+export function parseManifest(bytes: Uint8Array): ManifestResult {
+  const source = decodeTextFile(bytes);
+  if (source === undefined) return { error: 'is not UTF-8 or UTF-16 text' };
+  // The failsafe schema keeps `project: 2024` and `command: true` as text.
+  const document = parseDocument(source.replace(/\r\n?/g, '\n'), { schema: 'failsafe', logLevel: 'error' });
+  const [syntaxError] = document.errors;
+  if (syntaxError) return { error: `is not valid YAML: ${syntaxError.message.replace(/:\n[^]*/, '')}` };
+
+  let fields: unknown;
+  try {
+    fields = document.toJS({ maxAliasCount: 20 });
+  } catch (error) {
+    return { error: `is not valid YAML: ${(error as Error).message}` };
+  }
+  if (typeof fields !== 'object' || fields === null || Array.isArray(fields)) {
+    return { error: 'must hold "key: value" lines, such as "command: node worker.js"' };
+  }
+  const result = Manifest.safeParse(fields);
+  if (result.success) return { manifest: result.data };
+  return { error: `is not valid: ${describeFieldErrors(fieldErrors(result.error, { isDeploy: true }))}` };
+}

@@ -1,0 +1,187 @@
+import { z } from 'zod';
+import { Fix, Id, PageQuery, Payload, Slug, text, Timestamp } from './common';
+import { runErrorCodes } from './error-codes';
+import { Size } from './sizes';
+import { Verdict, WorkerExit } from './workers';
+
+/** The name of a workflow, a step or a tool. */
+export const CodeName = text(200);
+
+export const RunStatus = z.enum(['queued', 'running', 'held', 'completed', 'failed', 'cancelled']);
+export type RunStatus = z.infer<typeof RunStatus>;
+
+export const WaitingFor = z.enum(['worker', 'side_worker', 'environment_start', 'resolution']);
+export type WaitingFor = z.infer<typeof WaitingFor>;
+
+export const RunError = z
+  .object({
+    code: z.enum(runErrorCodes),
+    message: z.string(),
+    incidentId: Id.nullable(),
+    stepId: z.string().nullable(),
+    stack: z.string().nullable(),
+    fixes: z.array(Fix),
+  })
+  .meta({ id: 'RunError' });
+export type RunError = z.infer<typeof RunError>;
+
+export const Attempt = z
+  .object({
+    number: z.int(),
+    workerId: Id,
+    artifactId: Id.nullable(),
+    size: Size.nullable(),
+    startedAt: Timestamp,
+    endedAt: Timestamp.nullable(),
+    endReason: z.enum([...Verdict.options, 'finished']).nullable(),
+    charged: z.boolean(),
+    peakMemoryMib: z.int().nullable(),
+    runsOnWorker: z.int().nullable().meta({ description: 'The most runs on the worker at once, this one included.' }),
+  })
+  .meta({ id: 'Attempt' });
+export type Attempt = z.infer<typeof Attempt>;
+
+export const RunSummary = z
+  .object({
+    id: Id,
+    projectId: Id,
+    environment: Slug,
+    workflow: z.string(),
+    status: RunStatus,
+    waitingFor: WaitingFor.nullable(),
+    retryOf: Id.nullable(),
+    experimentOn: Id.nullable(),
+    error: RunError.nullable(),
+    warnings: z.array(z.string()),
+    createdAt: Timestamp,
+    endedAt: Timestamp.nullable(),
+  })
+  .meta({ id: 'RunSummary' });
+export type RunSummary = z.infer<typeof RunSummary>;
+
+export const Run = RunSummary.extend({ input: Payload, output: Payload, attempts: z.array(Attempt) }).meta({
+  id: 'Run',
+});
+export type Run = z.infer<typeof Run>;
+
+const TimeoutMs = z
+  .int()
+  .min(1)
+  .max(366 * 86_400_000);
+
+export const NewRun = z.strictObject({
+  workflow: CodeName,
+  input: Payload.optional(),
+  timeoutMs: TimeoutMs.optional(),
+  memoryMib: z.int32().min(1).optional(),
+});
+
+export const NewExperiment = z.strictObject({
+  workflow: CodeName,
+  inputs: z.array(Payload).min(1).max(1000),
+  timeoutMs: TimeoutMs.optional(),
+});
+
+export const WaitQuery = z.strictObject({ wait: z.coerce.number().min(0).max(600).optional() });
+
+export const RunFilter = PageQuery.extend({
+  environment: Slug.optional(),
+  status: RunStatus.optional(),
+  workflow: CodeName.optional(),
+  errorCode: z.enum(runErrorCodes).optional(),
+  from: Timestamp.optional(),
+  to: Timestamp.optional(),
+});
+export type RunFilter = z.infer<typeof RunFilter>;
+
+export const RetryOptions = z.strictObject({
+  artifact: z.enum(['current', 'original']).default('current'),
+  fromStart: z.boolean().default(false),
+  repeatUnknown: z.boolean().default(false),
+});
+export type RetryOptions = z.infer<typeof RetryOptions>;
+
+export const RecoveryPolicy = z.enum(['idempotent_retry', 'unknown_outcome', 'hold']);
+export type RecoveryPolicy = z.infer<typeof RecoveryPolicy>;
+
+export const StepStatus = z.enum([
+  'running',
+  'interrupted',
+  'awaiting_check',
+  'held',
+  'completed',
+  'failed',
+  'unknown_outcome',
+  'abandoned',
+]);
+export type StepStatus = z.infer<typeof StepStatus>;
+
+export const StepSummary = z
+  .object({
+    id: z.string().meta({ description: 'The step’s number within its run, from "0".' }),
+    kind: z.enum(['step', 'tool']),
+    name: z.string(),
+    recoveryPolicy: RecoveryPolicy.nullable(),
+    idempotencyKey: z.string(),
+    status: StepStatus,
+    attempt: z.int().meta({ description: 'The attempt that last ran it; 0 if it was kept from a retried run.' }),
+    interruptions: z.int(),
+    settledBy: z.enum(['worker', 'check', 'policy', 'resolution']).nullable(),
+    startedAt: Timestamp,
+    endedAt: Timestamp.nullable(),
+  })
+  .meta({ id: 'StepSummary' });
+export type StepSummary = z.infer<typeof StepSummary>;
+
+export const Step = StepSummary.extend({ input: Payload, result: Payload, error: Payload }).meta({ id: 'Step' });
+export type Step = z.infer<typeof Step>;
+
+export const Resolution = z
+  .strictObject({ outcome: z.enum(['succeeded', 'not_applied', 'failed']), result: Payload.optional() })
+  .refine(({ outcome, result }) => outcome !== 'not_applied' || result === undefined, {
+    path: ['result'],
+    error: 'a call that did not take effect has no result',
+  });
+export type Resolution = z.infer<typeof Resolution>;
+
+export const IncidentSummary = z
+  .object({
+    id: Id,
+    projectId: Id,
+    environment: Slug,
+    verdict: Verdict,
+    evidence: z.string(),
+    size: Size.nullable(),
+    culpritRunId: Id.nullable(),
+    runCount: z.int(),
+    deathCount: z.int(),
+    fixes: z.array(Fix),
+    createdAt: Timestamp,
+  })
+  .meta({ id: 'IncidentSummary' });
+export type IncidentSummary = z.infer<typeof IncidentSummary>;
+
+export const OpenStep = z.object({ runId: Id, stepId: z.string(), name: z.string() });
+export type OpenStep = z.infer<typeof OpenStep>;
+
+export const Incident = IncidentSummary.extend({
+  deaths: z.array(
+    z.object({
+      workerId: Id,
+      size: Size.nullable(),
+      exit: WorkerExit,
+      runsOnWorker: z.int(),
+      openSteps: z.array(OpenStep),
+      at: Timestamp,
+    }),
+  ),
+  runs: z.array(z.object({ id: Id, workflow: z.string(), status: RunStatus, culprit: z.boolean() })),
+  unknownCalls: z.array(OpenStep.extend({ status: StepStatus, idempotencyKey: z.string() })),
+}).meta({ id: 'Incident' });
+export type Incident = z.infer<typeof Incident>;
+
+export const IncidentRetry = z.object({
+  runs: z.array(RunSummary),
+  skipped: z.array(z.object({ runId: Id, reason: z.string() })),
+});
+export type IncidentRetry = z.infer<typeof IncidentRetry>;

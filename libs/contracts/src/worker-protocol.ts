@@ -1,0 +1,137 @@
+import { z } from 'zod';
+import { Id, text } from './common';
+import { CodeName, RecoveryPolicy } from './runs';
+
+const Count = z.int32().min(0);
+
+/** A payload travels as a string that holds JSON text, so that nothing between its ends has to parse it. */
+const JsonText = z.string();
+
+export const AttemptToken = z.string().regex(/^run_[0-9a-z]{1,40}\.[1-9]\d{0,8}$/, 'is not an attempt token');
+
+export const Registration = z.strictObject({
+  protocol: z.literal(1, 'this server speaks worker protocol 1'),
+  sdk: text(100),
+  workflows: z.array(CodeName).min(1).max(1000),
+});
+export type Registration = z.infer<typeof Registration>;
+
+export const Registered = z.object({
+  workerId: Id,
+  concurrency: z.int(),
+  leaseMs: z.int(),
+  crowdedAboveMib: z.int().nullable(),
+  maxPayloadBytes: z.int(),
+  maxPayloadDepth: z.int(),
+});
+export type Registered = z.infer<typeof Registered>;
+
+export const Directives = z.strictObject({
+  drain: z.boolean(),
+  concurrency: Count,
+  cancel: z.array(AttemptToken).max(10_000),
+});
+export type Directives = z.infer<typeof Directives>;
+
+export const Heartbeat = z.strictObject({ memoryMib: Count, known: Directives });
+export type Heartbeat = z.infer<typeof Heartbeat>;
+
+export const ClaimRequest = z.strictObject({ slots: Count.min(1), received: z.int().min(0) });
+export type ClaimRequest = z.infer<typeof ClaimRequest>;
+
+export const ClaimedAttempt = z.object({
+  token: AttemptToken,
+  runId: Id,
+  number: z.int(),
+  workflow: z.string(),
+  input: JsonText.nullable(),
+  keyScope: z.string(),
+  hasJournal: z.boolean(),
+  recordStarts: z.boolean(),
+});
+export type ClaimedAttempt = z.infer<typeof ClaimedAttempt>;
+
+export const Claim = z.object({ received: z.int(), attempts: z.array(ClaimedAttempt), drain: z.boolean() });
+export type Claim = z.infer<typeof Claim>;
+
+export const JournalRequest = z.strictObject({ token: AttemptToken, after: Count });
+export type JournalRequest = z.infer<typeof JournalRequest>;
+
+const StepIdentity = z.strictObject({
+  index: Count,
+  kind: z.enum(['step', 'tool']),
+  name: CodeName,
+  inputHash: text(64).nullable(),
+  key: text(200),
+});
+
+export const JournalPage = z.object({
+  settled: z.array(
+    z.object({
+      ...StepIdentity.shape,
+      position: z.int(),
+      status: z.enum(['completed', 'failed', 'unknown_outcome']),
+      result: JsonText.nullable(),
+    }),
+  ),
+  more: z.boolean(),
+  unsettled: z.array(
+    z.object({
+      ...StepIdentity.shape,
+      policy: RecoveryPolicy.nullable(),
+      status: z.enum(['interrupted', 'awaiting_check', 'held']),
+    }),
+  ),
+});
+export type JournalPage = z.infer<typeof JournalPage>;
+
+export const StepRecord = StepIdentity.extend({
+  policy: RecoveryPolicy.nullable(),
+  hasCheck: z.boolean(),
+  calledAfter: Count,
+  input: JsonText.optional(),
+  status: z.enum(['running', 'held', 'completed', 'failed', 'unknown_outcome']),
+  position: Count.min(1).optional(),
+  result: JsonText.optional(),
+  byCheck: z.boolean().optional(),
+  durationMs: Count.optional(),
+}).refine(({ status, position }) => (status === 'running' || status === 'held') === (position === undefined), {
+  path: ['position'],
+  error: 'is given exactly when the step is settled',
+});
+export type StepRecord = z.infer<typeof StepRecord>;
+
+const Usage = { peakMemoryMib: Count.optional(), runsOnWorker: Count.optional() };
+
+export const AttemptEnd = z.discriminatedUnion('outcome', [
+  z.strictObject({ outcome: z.literal('completed'), output: JsonText.optional(), ...Usage }),
+  z.strictObject({
+    outcome: z.literal('failed'),
+    code: z.enum(['WORKFLOW_ERROR', 'WORKFLOW_UNKNOWN', 'REPLAY_MISMATCH']),
+    message: z.string().max(20_000),
+    stack: z.string().max(20_000).optional(),
+    stepIndex: Count.optional(),
+    ...Usage,
+  }),
+  z.strictObject({ outcome: z.literal('released'), ...Usage }),
+]);
+export type AttemptEnd = z.infer<typeof AttemptEnd>;
+
+export const AttemptWrite = z.strictObject({
+  token: AttemptToken,
+  steps: z.array(StepRecord),
+  end: AttemptEnd.optional(),
+});
+export type AttemptWrite = z.infer<typeof AttemptWrite>;
+
+export const RecordRequest = z.strictObject({ writes: z.array(AttemptWrite).min(1).max(10_000) });
+
+export const Notice = z.object({
+  token: AttemptToken,
+  code: z.enum(['STALE_ATTEMPT', 'HAND_OVER', 'CANCEL']),
+  declined: z.array(z.int()),
+});
+export type Notice = z.infer<typeof Notice>;
+
+export const Recorded = z.object({ notices: z.array(Notice) });
+export type Recorded = z.infer<typeof Recorded>;

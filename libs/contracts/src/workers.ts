@@ -1,0 +1,51 @@
+import { z } from 'zod';
+import { Id, Timestamp } from './common';
+import { Size } from './sizes';
+
+export const Verdict = z.enum(['oom', 'host_pressure', 'planned', 'oom_suspected', 'crashed', 'lost']);
+export type Verdict = z.infer<typeof Verdict>;
+
+export const WorkerStatus = z.enum(['starting', 'ready', 'draining', 'parked', 'exited']);
+export type WorkerStatus = z.infer<typeof WorkerStatus>;
+
+export const WorkerExit = z
+  .object({
+    verdict: Verdict,
+    evidence: z.string(),
+    exitCode: z.int().nullable(),
+    signal: z.string().nullable(),
+    lastLogLines: z.array(z.string()),
+  })
+  .meta({ id: 'WorkerExit' });
+export type WorkerExit = z.infer<typeof WorkerExit>;
+
+export const Worker = z
+  .object({
+    id: Id,
+    deploymentId: Id.nullable(),
+    artifactId: Id.nullable(),
+    role: z.enum(['main', 'side']),
+    status: WorkerStatus,
+    size: Size.nullable(),
+    enforcement: z.string().nullable().meta({ description: '`cgroup-v2`, `cgroup-v1` or `watchdog`.' }),
+    pid: z.int().nullable(),
+    memoryMib: z.int().nullable().meta({ description: 'The working set at the last heartbeat.' }),
+    exit: WorkerExit.nullable(),
+    createdAt: Timestamp,
+    readyAt: Timestamp.nullable(),
+    exitedAt: Timestamp.nullable(),
+  })
+  .meta({ id: 'Worker' });
+export type Worker = z.infer<typeof Worker>;
+
+export const LogLine = z
+  .object({ workerId: Id, at: Timestamp, stream: z.enum(['stdout', 'stderr']), text: z.string() })
+  .meta({ id: 'LogLine' });
+export type LogLine = z.infer<typeof LogLine>;
+
+export const LogPage = z.object({
+  items: z.array(LogLine),
+  nextCursor: z.string().nullable(),
+  followCursor: z.string().meta({ description: 'Pass it as `cursor` later to get the lines written since.' }),
+});
+export type LogPage = z.infer<typeof LogPage>;

@@ -1,0 +1,34 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { build } from 'rolldown';
+
+const { version, license } = JSON.parse(readFileSync('package.json', 'utf8'));
+const common = {
+  transform: { define: { BERTHAGE_VERSION: JSON.stringify(version) } },
+  // Keeps zod out of the SDK, and out of the start of CLI commands that need no schema.
+  treeshake: { moduleSideEffects: (id) => !/libs\/contracts|^zod$|^yaml$/.test(id) },
+  platform: 'node',
+  tsconfig: 'tsconfig.json',
+  external: /^(?!@berthage\/|@oxc-project\/)[@a-z]/,
+};
+
+rmSync('dist', { recursive: true, force: true });
+
+await build({
+  ...common,
+  input: {
+    cli: './apps/cli/src/main.ts',
+    'embedded-database': './libs/platform/src/database/embedded/thread.ts',
+  },
+  output: { dir: 'dist', chunkFileNames: '[name]-[hash].js', sourcemap: true, keepNames: true },
+});
+
+await build({
+  ...common,
+  input: { index: './libs/sdk-typescript/src/index.ts', monitor: './libs/sdk-typescript/src/monitor/thread.ts' },
+  output: { dir: 'dist/sdk', chunkFileNames: '[name].js' },
+});
+execFileSync('node_modules/.bin/tsc', ['-p', 'libs/sdk-typescript/tsconfig.types.json'], { stdio: 'inherit' });
+const exports = { '.': { types: './types/index.d.ts', default: './index.js' } };
+const sdkPackage = { name: '@berthage/sdk', version, license, type: 'module', exports };
+writeFileSync('dist/sdk/package.json', `${JSON.stringify(sdkPackage, null, 2)}\n`);

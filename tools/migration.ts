@@ -1,0 +1,107 @@
+// npm run migration -- NAME   writes the SQL that takes the migrations to prisma/schema.prisma
+// npm run migration -- --check   fails if any is needed
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { migrate, startEmbeddedDatabase } from '@berthage/platform';
+import { PrismaPg } from '@prisma/adapter-pg';
+import { bindMigrationAwareSqlAdapterFactory, ColumnTypeEnum } from '@prisma/driver-adapter-utils';
+import type { SchemaEngine } from '@prisma/schema-engine-wasm';
+import type pg from 'pg';
+
+const MIGRATIONS = 'prisma/migrations';
+const CHAR_OID = 18;
+const TEXT_OID = 25;
+
+interface EngineGlue {
+  SchemaEngine: typeof SchemaEngine;
+  __wbg_set_wasm(exports: object): void;
+}
+declare const WebAssembly: {
+  instantiate(bytes: Uint8Array, imports: object): Promise<{ instance: { exports: { __wbindgen_start(): void } } }>;
+};
+
+/** Prisma's schema engine as WebAssembly, which unlike its binary needs no download. */
+async function loadEngine(): Promise<typeof SchemaEngine> {
+  const glue = (await import('@prisma/schema-engine-wasm/schema_engine_bg')) as unknown as EngineGlue;
+  const bytes = readFileSync('node_modules/@prisma/schema-engine-wasm/schema_engine_bg.wasm');
+  const { instance } = await WebAssembly.instantiate(bytes, { './schema_engine_bg.js': glue });
+  glue.__wbg_set_wasm(instance.exports);
+  instance.exports.__wbindgen_start();
+  // Without this, a panic in the engine hangs.
+  const set_message = (message: string): never => {
+    throw new Error(message);
+  };
+  Object.assign(globalThis, { PRISMA_WASM_PANIC_REGISTRY: { set_message } });
+  return glue.SchemaEngine;
+}
+
+/** The catalogue has columns of the type "char", which the engine needs and Prisma's adapter refuses. */
+async function adapterFor(pool: pg.Pool): Promise<PrismaPg> {
+  let charColumns: string[] = [];
+  const query = pool.query.bind(pool);
+  const queryAsText = async (config: pg.QueryConfig): Promise<pg.QueryResult> => {
+    const result = await query(config);
+    const fields = result.fields.filter(({ dataTypeID }) => dataTypeID === CHAR_OID);
+    for (const field of fields) field.dataTypeID = TEXT_OID;
+    charColumns = fields.map((field) => field.name);
+    return result;
+  };
+  const factory = new PrismaPg(Object.assign(pool, { query: queryAsText }));
+  const adapter = await factory.connect();
+  const queryRaw = adapter.queryRaw.bind(adapter);
+  adapter.queryRaw = async (sql) => {
+    const result = await queryRaw(sql);
+    const columnTypes = result.columnTypes.map((type, at) =>
+      charColumns.includes(result.columnNames[at] ?? '') ? ColumnTypeEnum.Character : type,
+    );
+    return { ...result, columnTypes };
+  };
+  return Object.assign(factory, { connect: () => Promise.resolve(adapter) });
+}
+
+async function missingSql(): Promise<string | undefined> {
+  const scratch = mkdtempSync(join(tmpdir(), 'berthage-schema-'));
+  const database = await startEmbeddedDatabase(join(scratch, 'database'), pathToFileURL('dist/embedded-database.js'));
+  const pool = database.address.pool(1);
+  try {
+    await migrate(database.address, MIGRATIONS);
+    const content = readFileSync('prisma/schema.prisma', 'utf8');
+    const files = [{ path: 'schema.prisma', content }];
+    const adapter = bindMigrationAwareSqlAdapterFactory(await adapterFor(pool));
+    const engine = await (
+      await loadEngine()
+    ).new({ datamodels: [['schema.prisma', content]] }, () => undefined, adapter);
+    const { exitCode, stdout } = await engine.diff({
+      from: { tag: 'schemaDatasource', files, configDir: 'prisma' },
+      to: { tag: 'schemaDatamodel', files },
+      script: true,
+      exitCode: true,
+      filters: { externalTables: [], externalEnums: [] },
+    });
+    return exitCode === 0 ? undefined : (stdout ?? '');
+  } finally {
+    await pool.end();
+    await database.stop();
+    rmSync(scratch, { recursive: true, force: true });
+  }
+}
+
+const name = process.argv[2] ?? '';
+if (name !== '--check' && !/^[a-z0-9_]+$/.test(name)) {
+  console.error('Usage: npm run migration -- NAME (lowercase, with underscores) | --check');
+  process.exit(2);
+}
+const sql = await missingSql();
+if (sql === undefined) {
+  console.log('The schema and the migrations agree.');
+} else if (name === '--check') {
+  console.error(`prisma/schema.prisma differs from the migrations. "npm run migration -- NAME" would write:\n\n${sql}`);
+  process.exitCode = 1;
+} else {
+  const folder = join(MIGRATIONS, `${new Date().toISOString().replace(/\D/g, '').slice(0, 14)}_${name}`);
+  mkdirSync(folder);
+  writeFileSync(join(folder, 'migration.sql'), sql);
+  console.log(`Wrote ${folder}/migration.sql`);
+}

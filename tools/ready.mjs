@@ -1,0 +1,55 @@
+// Installs and builds whatever is out of date. It runs before the install, so it imports only Node's own modules.
+import { spawnSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+process.chdir(fileURLToPath(new URL('..', import.meta.url)));
+
+function filesUnder(path) {
+  if (!statSync(path).isDirectory()) return [path];
+  return readdirSync(path).flatMap((name) => filesUnder(join(path, name)));
+}
+
+function refresh({ label, inputs, stamp, command, env }) {
+  const hash = createHash('sha256');
+  for (const file of inputs.flatMap(filesUnder).filter((path) => !path.endsWith('.test.ts'))) {
+    hash.update(file).update(readFileSync(file));
+  }
+  const digest = hash.digest('hex');
+  if (existsSync(stamp) && readFileSync(stamp, 'utf8') === digest) return;
+
+  console.error(`${label}…`);
+  // Standard output is left to the command that follows, which may be printing JSON.
+  const { status } = spawnSync(command[0], command.slice(1), {
+    stdio: ['ignore', process.stderr, process.stderr],
+    env: { ...process.env, ...env },
+  });
+  if (status !== 0) {
+    console.error(`${command.join(' ')} failed.`);
+    process.exit(1);
+  }
+  writeFileSync(stamp, digest);
+}
+
+refresh({
+  label: 'Installing packages',
+  inputs: ['package-lock.json'],
+  stamp: 'node_modules/.stamp',
+  command: ['npm', 'ci', '--include=dev', '--ignore-scripts', '--loglevel=error'],
+});
+refresh({
+  label: 'Generating the database client',
+  inputs: ['package-lock.json', 'prisma/schema.prisma'],
+  stamp: 'libs/platform/src/generated/.stamp',
+  command: ['node_modules/.bin/prisma', 'generate', '--no-hints'],
+  // `generate` never runs the schema engine, but downloads it unless this names some executable.
+  env: { PRISMA_SCHEMA_ENGINE_BINARY: process.execPath, CHECKPOINT_DISABLE: '1', PRISMA_HIDE_UPDATE_MESSAGE: '1' },
+});
+refresh({
+  label: 'Building',
+  inputs: ['package-lock.json', 'apps', 'libs', 'tools/build.mjs'],
+  stamp: 'dist/.stamp',
+  command: [process.execPath, 'tools/build.mjs'],
+});
