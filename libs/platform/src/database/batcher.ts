@@ -1,0 +1,76 @@
+import { Problem } from '../problem';
+import { isOutage } from './outage';
+
+const MAX_BATCH_ITEMS = 256;
+const MAX_BATCH_BYTES = 4 * 1024 * 1024;
+const MAX_WAITING_ITEMS = 20_000;
+const MAX_WAITING_BYTES = 256 * 1024 * 1024;
+
+interface Waiting<Item, Result> {
+  item: Item;
+  bytes: number;
+  resolve: (result: Result) => void;
+  reject: (error: unknown) => void;
+}
+
+/**
+ * Keeps one statement in flight, and lets what arrives meanwhile form the next. There is no timer, so a lone caller
+ * waits for nobody, and under load many callers share a commit.
+ */
+export class Batcher<Item, Result> {
+  private readonly waiting: Waiting<Item, Result>[] = [];
+  private waitingBytes = 0;
+  private busy = false;
+
+  /** `execute` answers with one result for each item, in order. */
+  constructor(private readonly execute: (items: Item[]) => Promise<Result[]>) {}
+
+  add(item: Item, bytes = 0): Promise<Result> {
+    if (this.waiting.length >= MAX_WAITING_ITEMS || this.waitingBytes > MAX_WAITING_BYTES) {
+      return Promise.reject(
+        new Problem('UNAVAILABLE', 'The server is past its capacity. Nothing was changed; try again.'),
+      );
+    }
+    return new Promise((resolve, reject) => {
+      this.waiting.push({ item, bytes, resolve, reject });
+      this.waitingBytes += bytes;
+      if (this.busy) return;
+      this.busy = true;
+      // Requests that were read in the same turn of the event loop go together.
+      setImmediate(() => void this.drain());
+    });
+  }
+
+  private async drain(): Promise<void> {
+    while (this.waiting.length > 0) await this.settle(this.takeBatch());
+    this.busy = false;
+  }
+
+  private takeBatch(): Waiting<Item, Result>[] {
+    let count = 0;
+    let bytes = 0;
+    for (const next of this.waiting) {
+      if (count === MAX_BATCH_ITEMS || bytes > MAX_BATCH_BYTES) break;
+      count++;
+      bytes += next.bytes;
+    }
+    this.waitingBytes -= bytes;
+    return this.waiting.splice(0, count);
+  }
+
+  private async settle(batch: Waiting<Item, Result>[]): Promise<void> {
+    try {
+      const results = await this.execute(batch.map(({ item }) => item));
+      batch.forEach(({ resolve }, at) => resolve(results[at] as Result));
+    } catch (error) {
+      if (batch.length === 1 || isOutage(error)) {
+        for (const { reject } of batch) reject(error);
+        return;
+      }
+      // One caller's bad item must not fail another's, so the halves are tried apart.
+      const half = batch.length >> 1;
+      await this.settle(batch.slice(0, half));
+      await this.settle(batch.slice(half));
+    }
+  }
+}

@@ -1,0 +1,41 @@
+import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
+import type pg from 'pg';
+import { Settings } from '../settings';
+import { DatabaseAddress } from './connection';
+
+export interface Statement {
+  name: string;
+  text: string;
+}
+
+// These statements reach every row through an index. Their plans are made once, perhaps while the tables are still
+// empty, so the planner is told not to settle on a scan that will be slow when they have grown.
+const INDEX_PLANS_ONLY = `SET plan_cache_mode = force_generic_plan; SET jit = off; SET enable_seqscan = off;
+  SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off`;
+
+/** Prepared statements on a pool of their own, for the few queries that every run makes. Prisma would double their cost. */
+@Injectable()
+export class HotPath implements OnApplicationShutdown {
+  private readonly pool: pg.Pool;
+
+  constructor(
+    address: DatabaseAddress,
+    private readonly settings: Settings,
+  ) {
+    this.pool = address.pool(8, settings.isEmbedded ? '' : INDEX_PLANS_ONLY);
+  }
+
+  async run<Row extends object>({ name, text }: Statement, values: unknown[]): Promise<Row[]> {
+    // The embedded database is one session, in which names from different connections would collide.
+    const result = await this.pool.query<Row>({ name: this.settings.isEmbedded ? undefined : name, text, values });
+    return result.rows;
+  }
+
+  async onApplicationShutdown(): Promise<void> {
+    await this.pool.end();
+  }
+}
+
+export function isUniqueViolation(error: unknown): boolean {
+  return (error as { code?: unknown }).code === '23505';
+}

@@ -1,0 +1,15 @@
+// Connection failures, shutdown, too few resources and lost races: SQLSTATE classes, Prisma's codes and Node's.
+const PASSING_CODE = /^(08|53|57P0|40001|40P01|P10(01|02|08|17)|P20(24|28|34|37)|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN)/;
+const PASSING_MESSAGE =
+  /Connection terminated|connection error|timeout exceeded when trying to connect|terminating connection|database system is|Can't reach database|closed the connection|ECONNREFUSED|ECONNRESET|EPIPE|deadlock detected/;
+
+/** Whether trying again later may work: the database is away or busy, and the request was not at fault. */
+export function isOutage(error: unknown): boolean {
+  if (!(error instanceof Error)) return false;
+  const { code } = error as { code?: unknown };
+  return (
+    (typeof code === 'string' && PASSING_CODE.test(code)) ||
+    PASSING_MESSAGE.test(error.message) ||
+    isOutage(error.cause)
+  );
+}

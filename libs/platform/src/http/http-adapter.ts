@@ -1,0 +1,32 @@
+import { stringifyJson } from '@berthage/contracts';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
+import type { FastifyReply } from 'fastify';
+import { newId } from '../ids';
+import { Problem } from '../problem';
+import { sendProblem } from './problem.filter';
+
+/** A process that does not serve the API still answers health checks. */
+export function createHttpAdapter(servesApi: boolean): FastifyAdapter {
+  const adapter = new FastifyAdapter({
+    genReqId: () => newId('req'),
+    skipMiddie: true,
+    frameworkErrors: (error: Error, _request: unknown, reply: FastifyReply) =>
+      sendProblem(reply, new Problem('VALIDATION_FAILED', error.message.slice(0, 300))),
+  });
+  const fastify = adapter.getInstance();
+  // Bodies stay unread until a guard knows who is calling.
+  fastify.removeAllContentTypeParsers();
+  fastify.addContentTypeParser('*', (_request, _payload, done) => done(null));
+  fastify.setReplySerializer(stringifyJson);
+  if (!servesApi) {
+    fastify.addHook('onRequest', (request, reply, done) => {
+      if (request.routeOptions.url?.startsWith('/v1/'))
+        sendProblem(
+          reply,
+          new Problem('NOT_FOUND', 'This process is a controller. The API is served by the api role.'),
+        );
+      else done();
+    });
+  }
+  return adapter;
+}

@@ -1,0 +1,48 @@
+import { STATUS_CODES } from 'node:http';
+import { type ProblemDetails, problemStatus } from '@berthage/contracts';
+import { type ArgumentsHost, Catch, type ExceptionFilter, HttpException } from '@nestjs/common';
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { isOutage } from '../database/outage';
+import { Log } from '../log';
+import { Problem } from '../problem';
+
+@Catch()
+export class ProblemFilter implements ExceptionFilter {
+  constructor(private readonly log: Log) {}
+
+  catch(error: unknown, host: ArgumentsHost): void {
+    const request = host.switchToHttp().getRequest<FastifyRequest>();
+    const problem = toProblem(error, request);
+    if (!(error instanceof Problem) && problemStatus[problem.code] >= 500) {
+      this.log.failure('A request failed', error, { requestId: request.id, route: request.routeOptions.url });
+    }
+    sendProblem(host.switchToHttp().getResponse<FastifyReply>(), problem);
+  }
+}
+
+export function sendProblem(reply: FastifyReply, { code, message, extras }: Problem): void {
+  const status = problemStatus[code];
+  const title = STATUS_CODES[status] ?? code;
+  const details: ProblemDetails = {
+    type: 'about:blank',
+    title,
+    status,
+    detail: message,
+    code,
+    requestId: reply.request.id,
+    ...extras,
+  };
+  if (status === 429 || status === 503) reply.header('retry-after', '1');
+  if (status === 401) reply.header('www-authenticate', 'Bearer');
+  reply.status(status).type('application/problem+json').send(JSON.stringify(details));
+}
+
+function toProblem(error: unknown, request: FastifyRequest): Problem {
+  if (error instanceof Problem) return error;
+  if (isOutage(error)) return new Problem('UNAVAILABLE', 'The database cannot be reached, or is busy. Try again.');
+  const status = error instanceof HttpException ? error.getStatus() : (error as { statusCode?: number }).statusCode;
+  if (status === 404) return Problem.notFound(`The route ${request.method} ${request.url.slice(0, 200)}`);
+  if (status === 415) return new Problem('UNSUPPORTED_MEDIA_TYPE', 'The Content-Type header is not a media type.');
+  if (status !== undefined && status < 500) return new Problem('VALIDATION_FAILED', (error as Error).message);
+  return new Problem('INTERNAL', 'The server failed. Its log has the cause, under this request id.');
+}

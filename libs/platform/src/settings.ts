@@ -1,0 +1,97 @@
+const MIB = 1024 * 1024;
+
+export type ServerRole = 'all' | 'api' | 'controller';
+
+export interface ServerOptions {
+  host: string;
+  port: number;
+  dataDir: string;
+  role: ServerRole;
+  version: string;
+}
+
+/** A reason that the server cannot start, which its operator can mend. */
+export class StartupError extends Error {}
+
+function optionalText(name: string): string | undefined {
+  return process.env[name]?.trim() || undefined;
+}
+
+function optionalWhole(name: string, min = 1): number | undefined {
+  const value = optionalText(name);
+  if (value === undefined) return undefined;
+  if (/^\d{1,15}$/.test(value) && Number(value) >= min) return Number(value);
+  throw new StartupError(`${name} must be a whole number of at least ${min}, not "${value}".`);
+}
+
+function whole(name: string, fallback: number, min = 1): number {
+  return optionalWhole(name, min) ?? fallback;
+}
+
+function choice<const Choice extends string>(name: string, choices: readonly [Choice, ...Choice[]]): Choice {
+  const value = optionalText(name) ?? choices[0];
+  const chosen = choices.find((option) => option === value);
+  if (chosen === undefined) throw new StartupError(`${name} must be ${choices.join(' or ')}, not "${value}".`);
+  return chosen;
+}
+
+function optionalUrl(name: string, schemes: RegExp): string | undefined {
+  const value = optionalText(name);
+  // The value is left out of the message, since it may hold a password.
+  if (value !== undefined && !schemes.test(value))
+    throw new StartupError(`${name} does not start with a scheme that fits it.`);
+  return value;
+}
+
+/** Everything that an operator can set. docs/settings.md says what each one means. */
+export class Settings {
+  readonly databaseUrl = optionalUrl('DATABASE_URL', /^postgres(ql)?:\/\//);
+  readonly redisUrl = optionalUrl('REDIS_URL', /^rediss?:\/\//);
+  readonly redisPrefix = optionalText('BERTHAGE_REDIS_PREFIX') ?? 'berthage';
+  readonly adminToken = optionalText('BERTHAGE_ADMIN_TOKEN');
+  readonly logLevel = choice('BERTHAGE_LOG_LEVEL', ['info', 'debug', 'warn', 'error']);
+
+  readonly runtime = choice('BERTHAGE_RUNTIME', ['process']);
+  readonly workerApiUrl = optionalUrl('BERTHAGE_WORKER_API_URL', /^https?:\/\//);
+  readonly enforcement = choice('BERTHAGE_ENFORCEMENT', ['auto', 'watchdog']);
+  readonly sandbox = choice('BERTHAGE_SANDBOX', ['auto', 'none']);
+  readonly poolMemoryMib = optionalWhole('BERTHAGE_POOL_MEMORY_MIB', 64);
+  readonly firstWorkerUid = whole('BERTHAGE_FIRST_WORKER_UID', 2_000_000, 1000);
+  readonly maxWorkerProcesses = whole('BERTHAGE_MAX_WORKER_PROCESSES', 1024, 32);
+
+  readonly leaseMs = whole('BERTHAGE_LEASE_MS', 15_000, 1000);
+  readonly readyTimeoutMs = whole('BERTHAGE_READY_TIMEOUT_MS', 60_000);
+  readonly scaleDownAfterMs = whole('BERTHAGE_SCALE_DOWN_AFTER_MS', 60_000);
+  readonly placeWaitMs = whole('BERTHAGE_PLACE_WAIT_MS', 10_000);
+  readonly cancelGraceMs = whole('BERTHAGE_CANCEL_GRACE_MS', 5000);
+  readonly holdMs = whole('BERTHAGE_HOLD_MS', 7 * 86_400_000);
+  readonly oldCodeMs = whole('BERTHAGE_OLD_CODE_MS', 86_400_000);
+
+  readonly maxPayloadBytes = whole('BERTHAGE_MAX_PAYLOAD_BYTES', 4 * MIB, 1024);
+  readonly maxPayloadDepth = whole('BERTHAGE_MAX_PAYLOAD_DEPTH', 200);
+  readonly maxJournalBytes = whole('BERTHAGE_MAX_JOURNAL_BYTES', 512 * MIB);
+  readonly maxJournalSteps = whole('BERTHAGE_MAX_JOURNAL_STEPS', 50_000);
+  readonly maxArtifactBytes = whole('BERTHAGE_MAX_ARTIFACT_BYTES', 256 * MIB);
+  readonly maxUnpackedBytes = whole('BERTHAGE_MAX_UNPACKED_BYTES', 1024 * MIB);
+  readonly maxArtifactFiles = whole('BERTHAGE_MAX_ARTIFACT_FILES', 100_000);
+  readonly maxEnvironments = whole('BERTHAGE_MAX_ENVIRONMENTS', 100, 3);
+  readonly maxReplicas = whole('BERTHAGE_MAX_REPLICAS', 100);
+  readonly maxConcurrency = whole('BERTHAGE_MAX_CONCURRENCY', 1000);
+  readonly maxQueuedRuns = whole('BERTHAGE_MAX_QUEUED_RUNS', 1_000_000);
+  readonly maxLogLines = whole('BERTHAGE_MAX_LOG_LINES', 50_000);
+
+  constructor(readonly server: ServerOptions) {
+    if (server.role !== 'all' && (this.databaseUrl === undefined || this.redisUrl === undefined)) {
+      throw new StartupError(`--role ${server.role} needs DATABASE_URL and REDIS_URL, which the two roles share.`);
+    }
+    if (server.role === 'controller' && this.workerApiUrl === undefined) {
+      throw new StartupError(
+        '--role controller needs BERTHAGE_WORKER_API_URL: the address at which workers reach the api role.',
+      );
+    }
+  }
+
+  get isEmbedded(): boolean {
+    return this.databaseUrl === undefined;
+  }
+}
