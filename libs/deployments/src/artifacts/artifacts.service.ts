@@ -1,0 +1,97 @@
+import { createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { mkdtemp, open, rm } from 'node:fs/promises';
+import type { IncomingMessage } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { Caller } from '@berthage/access';
+import { type Artifact, formatBytes } from '@berthage/contracts';
+import { newId, Problem, type Rows, Settings } from '@berthage/platform';
+import { Projects } from '@berthage/projects';
+import { Injectable } from '@nestjs/common';
+import { CHUNK_BYTES, insertChunks } from './artifacts.store';
+import { inspectArchive } from './inspect-archive';
+
+@Injectable()
+export class Artifacts {
+  constructor(
+    private readonly projects: Projects,
+    private readonly settings: Settings,
+  ) {}
+
+  /** The same bytes give the same artifact. They go to a file first, so that no transaction waits on the network. */
+  async upload(caller: Caller, projectId: string, request: IncomingMessage): Promise<Artifact> {
+    await this.projects.open(caller, projectId);
+    const folder = await mkdtemp(join(tmpdir(), 'berthage-upload-'));
+    try {
+      const file = join(folder, 'bundle.tgz');
+      const { digest, packedBytes } = await this.receive(request, file);
+      const contents = await inspectArchive(createReadStream(file), this.settings);
+      const idempotency = caller.idempotency && { ...caller.idempotency, fingerprint: `${projectId} ${digest}` };
+
+      return await this.projects.change({ ...caller, idempotency }, projectId, async (tx) => {
+        let row = await tx.artifact.findUnique({ where: { projectId_digest: { projectId, digest } } });
+        if (row === null) {
+          row = await tx.artifact.create({ data: { id: newId('art'), projectId, digest, packedBytes, ...contents } });
+          await insertChunks(tx, row.id, createReadStream(file, { highWaterMark: CHUNK_BYTES }));
+        }
+        return { result: toArtifact(row), audit: { target: row.id, after: { digest } } };
+      });
+    } finally {
+      await rm(folder, { recursive: true, force: true });
+    }
+  }
+
+  private async receive(request: IncomingMessage, path: string): Promise<{ digest: string; packedBytes: number }> {
+    const { maxArtifactBytes } = this.settings;
+    const tooLarge = new Problem(
+      'PAYLOAD_TOO_LARGE',
+      `The archive is larger than the limit of ${formatBytes(maxArtifactBytes)}.`,
+    );
+    if (Number(request.headers['content-length']) > maxArtifactBytes) throw tooLarge;
+    if (request.headers['content-type']?.includes('json')) {
+      throw new Problem(
+        'UNSUPPORTED_MEDIA_TYPE',
+        'The process runtime runs no images. Send a gzipped tar, as application/gzip.',
+      );
+    }
+
+    const hash = createHash('sha256');
+    let packedBytes = 0;
+    const file = await open(path, 'w');
+    try {
+      for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+        packedBytes += chunk.length;
+        if (packedBytes > maxArtifactBytes) throw tooLarge;
+        hash.update(chunk);
+        await file.appendFile(chunk);
+      }
+    } catch (error) {
+      throw request.errored ? Problem.invalid({ field: 'archive', message: 'ended before it was complete' }) : error;
+    } finally {
+      request.resume();
+      await file.close();
+    }
+    return { digest: `sha256:${hash.digest('hex')}`, packedBytes };
+  }
+}
+
+function toArtifact({
+  id,
+  digest,
+  command,
+  packedBytes,
+  unpackedBytes,
+  fileCount,
+  createdAt,
+}: Rows.Artifact): Artifact {
+  return {
+    id,
+    digest,
+    command,
+    packedBytes: Number(packedBytes),
+    unpackedBytes: Number(unpackedBytes),
+    fileCount,
+    createdAt: createdAt.toISOString(),
+  };
+}

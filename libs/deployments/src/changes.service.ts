@@ -1,0 +1,86 @@
+import type { Caller } from '@berthage/access';
+import type { ChangeReport, EnvironmentSettings } from '@berthage/contracts';
+import { Jobs, Problem, type Queries, Settings } from '@berthage/platform';
+import { Projects } from '@berthage/projects';
+import { Injectable } from '@nestjs/common';
+import { planChange } from './planning/plan-change';
+import type { Change } from './planning/transition';
+import { environmentIn, type ProjectState } from './project-state';
+import { loadProjectState, saveProjectState } from './project-state.store';
+
+export interface ChangeRequest {
+  caller: Caller;
+  projectId: string;
+  dryRun?: boolean;
+  ifMatch?: string | undefined;
+}
+
+export interface Outcome {
+  report: ChangeReport;
+  etag: string;
+  /** The project after the change, with real ids; as it stands, after a dry run. */
+  state: ProjectState;
+}
+
+/** The one path for changing what a project runs: lock it, load it, plan, write. A preview stops before the write. */
+@Injectable()
+export class Changes {
+  constructor(
+    private readonly projects: Projects,
+    private readonly jobs: Jobs,
+    private readonly settings: Settings,
+  ) {}
+
+  apply<Result>(
+    { caller, projectId, dryRun = false, ifMatch }: ChangeRequest,
+    wanted: Change | ((tx: Queries, state: ProjectState) => Promise<Change>),
+    present: (outcome: Outcome, tx: Queries) => Result | Promise<Result>,
+  ): Promise<Result> {
+    return this.projects.change(caller, projectId, async (tx, project) => {
+      const before = await loadProjectState(tx, project);
+      const change = typeof wanted === 'function' ? await wanted(tx, before) : wanted;
+      if ('settings' in change) this.checkLimits(change.settings);
+      const { next, changes, quota, etag } = planChange(before, change, ifMatch);
+      if (dryRun)
+        return {
+          result: await present({ report: { dryRun, changes, quota }, etag, state: before }, tx),
+          audit: undefined,
+        };
+
+      const { environmentIds, deploymentIds } = await saveProjectState(tx, before, next, caller.principal.user.id);
+      for (const id of environmentIds) this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', id);
+      const made = changes.map((one) => ({ ...one, deploymentId: deploymentIds.get(one.environment) ?? null }));
+      const state = await loadProjectState(tx, project);
+      return {
+        result: await present({ report: { dryRun, changes: made, quota }, etag, state }, tx),
+        audit: {
+          target: change.environment ?? project.id,
+          before: audited(before, change),
+          after: audited(state, change),
+        },
+      };
+    });
+  }
+
+  checkLimits({ maxReplicas = 0, concurrency = 0 }: Partial<EnvironmentSettings>): void {
+    const limits = this.settings;
+    if (maxReplicas > limits.maxReplicas) {
+      throw Problem.invalid({
+        field: 'maxReplicas',
+        message: `is above the limit of ${limits.maxReplicas} workers per environment`,
+      });
+    }
+    if (concurrency > limits.maxConcurrency) {
+      throw Problem.invalid({
+        field: 'concurrency',
+        message: `is above the limit of ${limits.maxConcurrency} runs per worker`,
+      });
+    }
+  }
+}
+
+function audited(state: ProjectState, change: Change): object {
+  if (change.environment === null) return { size: state.defaultSizeName };
+  const { ownSize, settings, rollingOut, active } = environmentIn(state, change.environment);
+  return { size: ownSize.name, ...settings, deploymentId: (rollingOut ?? active)?.id ?? null };
+}

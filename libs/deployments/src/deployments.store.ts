@@ -1,0 +1,111 @@
+import type { Deployment, DeploymentError, DeploymentSource, Resources, Size } from '@berthage/contracts';
+import type { Prisma, Queries } from '@berthage/platform';
+import type { ProjectState } from './project-state';
+import { saveOwnSize } from './project-state.store';
+import { ownSizeAfterFailure } from './resolution/undo-resize';
+
+export const WITH_ENVIRONMENT = { environment: true } as const;
+export type DeploymentRow = Prisma.DeploymentGetPayload<{ include: typeof WITH_ENVIRONMENT }>;
+
+/** Not scoped: open the deployment's project before showing it to anyone. */
+export async function findDeployment(db: Queries, id: string): Promise<DeploymentRow | undefined> {
+  return (
+    (await db.deployment.findFirst({ where: { id, environment: { deletedAt: null } }, include: WITH_ENVIRONMENT })) ??
+    undefined
+  );
+}
+
+/** The newest deployment of other code that was active, and that no later rollback has left. */
+export async function findRollbackTarget(
+  db: Queries,
+  environmentId: string,
+  currentArtifactId: string,
+): Promise<string | undefined> {
+  const [target] = await db.$queryRaw<{ id: string }[]>`
+    SELECT d.id FROM deployments d
+    WHERE d.environment_id = ${environmentId} AND d.activated_at IS NOT NULL AND d.artifact_id <> ${currentArtifactId}
+      AND NOT EXISTS (
+        SELECT FROM deployments later
+        WHERE later.environment_id = d.environment_id AND later.number > d.number AND later.rolled_back_from = d.artifact_id
+          AND (later.activated_at IS NOT NULL OR later.ended_at IS NULL))
+    ORDER BY d.number DESC LIMIT 1`;
+  return target?.id;
+}
+
+export async function recordWorkflows(db: Queries, deploymentId: string, workflows: string[]): Promise<void> {
+  await db.deployment.updateMany({
+    where: { id: deploymentId, NOT: { workflows: { equals: workflows } } },
+    data: { workflows },
+  });
+}
+
+/** The caller holds the project's lock. */
+export async function activateRollout(tx: Queries, environmentId: string): Promise<void> {
+  const now = new Date();
+  await tx.deployment.updateMany({
+    where: { environmentId, endedAt: null, status: 'active' },
+    data: { status: 'superseded', endedAt: now },
+  });
+  await tx.deployment.updateMany({
+    where: { environmentId, endedAt: null, status: 'rolling_out' },
+    data: { status: 'active', activatedAt: now },
+  });
+}
+
+/** The caller holds the project's lock. */
+export async function failRollout(
+  tx: Queries,
+  state: ProjectState,
+  environmentId: string,
+  error: DeploymentError,
+): Promise<void> {
+  const environment = state.environments.find(({ id }) => id === environmentId);
+  if (environment) await saveOwnSize(tx, environmentId, ownSizeAfterFailure(state, environment));
+  await tx.deployment.updateMany({
+    where: { environmentId, endedAt: null, status: 'rolling_out' },
+    data: { status: 'failed', error, endedAt: new Date() },
+  });
+}
+
+export async function stopDeployments(tx: Queries, environmentId: string): Promise<void> {
+  await tx.deployment.updateMany({
+    where: { environmentId, endedAt: null },
+    data: { status: 'stopped', endedAt: new Date() },
+  });
+}
+
+/** The caller holds the project's lock. */
+export async function reserve(tx: Queries, workerId: string, environmentId: string, amount: Resources): Promise<void> {
+  if (amount.cpuMillis > 0 || amount.memoryMib > 0)
+    await tx.reservation.create({ data: { workerId, environmentId, ...amount } });
+}
+
+export async function releaseReservation(tx: Queries, workerId: string): Promise<void> {
+  await tx.reservation.deleteMany({ where: { workerId } });
+}
+
+export type Health = Pick<Deployment, 'healthy' | 'workers'>;
+export const NO_WORKERS_YET: Health = { healthy: false, workers: { starting: 0, ready: 0, draining: 0 } };
+
+export function toDeployment(row: DeploymentRow, health: Health): Deployment {
+  const { id, projectId, artifactId, createdBy, reason, sizeSource, status, notes } = row;
+  return {
+    id,
+    projectId,
+    environment: row.environment.name,
+    artifactId,
+    createdBy,
+    reason,
+    status,
+    ...health,
+    source: row.source as DeploymentSource | null,
+    size: row.size as Size,
+    sizeSource,
+    workflows: row.workflows.length > 0 ? row.workflows : null,
+    notes,
+    error: row.error as DeploymentError | null,
+    createdAt: row.createdAt.toISOString(),
+    activatedAt: row.activatedAt?.toISOString() ?? null,
+    endedAt: row.endedAt?.toISOString() ?? null,
+  };
+}

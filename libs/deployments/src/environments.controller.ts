@@ -1,0 +1,50 @@
+import type { Call } from '@berthage/access';
+import type { Environment, Page } from '@berthage/contracts';
+import { Checked, pageByName, Route } from '@berthage/platform';
+import { Controller } from '@nestjs/common';
+import { Environments, toEnvironment } from './environments.service';
+import { environmentIn } from './project-state';
+
+@Controller()
+export class EnvironmentsController {
+  constructor(private readonly environments: Environments) {}
+
+  @Route('listEnvironments')
+  async list(@Checked() { caller, params, query }: Call<'listEnvironments'>): Promise<Page<Environment>> {
+    const state = await this.environments.stateOf(caller, params.projectId);
+    return pageByName(
+      state.environments.map((environment) => toEnvironment(state, environment)),
+      query,
+    );
+  }
+
+  @Route('getEnvironment')
+  async get(@Checked() { caller, params }: Call<'getEnvironment'>): Promise<Environment> {
+    const state = await this.environments.stateOf(caller, params.projectId);
+    return toEnvironment(state, environmentIn(state, params.environment));
+  }
+
+  @Route('createEnvironment')
+  create(@Checked() { caller, params, body }: Call<'createEnvironment'>): Promise<Environment> {
+    return this.environments.create(caller, params.projectId, body);
+  }
+
+  @Route('updateEnvironment')
+  update(@Checked() { caller, params, body }: Call<'updateEnvironment'>): Promise<Environment> {
+    return this.environments.change(caller, params.projectId, {
+      kind: 'configure',
+      environment: params.environment,
+      settings: body,
+    });
+  }
+
+  @Route('stopEnvironment')
+  stop(@Checked() { caller, params }: Call<'stopEnvironment'>): Promise<Environment> {
+    return this.environments.change(caller, params.projectId, { kind: 'stop', environment: params.environment });
+  }
+
+  @Route('startEnvironment')
+  start(@Checked() { caller, params }: Call<'startEnvironment'>): Promise<Environment> {
+    return this.environments.change(caller, params.projectId, { kind: 'start', environment: params.environment });
+  }
+}

@@ -1,0 +1,86 @@
+import { Access, type Caller } from '@berthage/access';
+import { markedIn } from '@berthage/catalogue';
+import type { Environment, NewEnvironment } from '@berthage/contracts';
+import { Database, Problem, Settings } from '@berthage/platform';
+import { insertEnvironment, Projects, scopeOf } from '@berthage/projects';
+import { Injectable } from '@nestjs/common';
+import { Changes } from './changes.service';
+import type { Change } from './planning/transition';
+import { environmentIn, type EnvironmentState, type ProjectState, targetOf } from './project-state';
+import { loadProjectState } from './project-state.store';
+import { resolveSize } from './resolution/resolve-size';
+
+@Injectable()
+export class Environments {
+  constructor(
+    private readonly database: Database,
+    private readonly access: Access,
+    private readonly projects: Projects,
+    private readonly changes: Changes,
+    private readonly settings: Settings,
+  ) {}
+
+  async stateOf(caller: Caller, projectId: string): Promise<ProjectState> {
+    return loadProjectState(this.database.queries, await this.projects.open(caller, projectId));
+  }
+
+  async create(caller: Caller, projectId: string, fields: NewEnvironment): Promise<Environment> {
+    const scope = scopeOf(await this.projects.open(caller, projectId));
+    if (fields.legacyResources) {
+      await this.access.require(caller, scope, 'operate');
+      if (fields.hosting !== 'managed')
+        throw new Problem('SIZE_NOT_APPLICABLE', 'Only a managed environment has resources.');
+    }
+    const { minReplicas = 1, maxReplicas = Math.max(1, minReplicas) } = fields;
+    if (minReplicas > maxReplicas)
+      throw Problem.invalid({
+        field: 'minReplicas',
+        message: `${minReplicas} is above maxReplicas, which is ${maxReplicas}`,
+      });
+    this.changes.checkLimits({ ...fields, maxReplicas });
+
+    return this.projects.change(caller, projectId, async (tx, project) => {
+      const { environments, name } = await loadProjectState(tx, project);
+      if (environments.some((other) => other.name === fields.name))
+        throw new Problem('ALREADY_EXISTS', `${name} already has an environment ${fields.name}.`);
+      if (environments.length >= this.settings.maxEnvironments) {
+        throw new Problem(
+          'QUOTA_EXCEEDED',
+          `${name} is at the limit of ${this.settings.maxEnvironments} environments per project.`,
+        );
+      }
+      await insertEnvironment(tx, projectId, { ...fields, maxReplicas });
+      const state = await loadProjectState(tx, project);
+      return {
+        result: toEnvironment(state, environmentIn(state, fields.name)),
+        audit: { target: fields.name, after: fields },
+      };
+    });
+  }
+
+  change(caller: Caller, projectId: string, change: Change & { environment: string }): Promise<Environment> {
+    return this.changes.apply({ caller, projectId }, change, ({ state }) =>
+      toEnvironment(state, environmentIn(state, change.environment)),
+    );
+  }
+}
+
+export function toEnvironment(state: ProjectState, environment: EnvironmentState): Environment {
+  const { id, name, hosting, settings, legacyResources, escalationSize } = environment;
+  const resolved = hosting === 'managed' ? resolveSize(state, environment) : undefined;
+  const target = targetOf(environment);
+  return {
+    id,
+    projectId: state.id,
+    name,
+    hosting,
+    ...settings,
+    legacyResources,
+    status: target ? 'running' : environment.stopped ? 'stopped' : 'not_deployed',
+    size: resolved ? markedIn(state.catalogue, resolved.size) : null,
+    sizeSource: resolved?.source ?? null,
+    deploymentId: target?.id ?? null,
+    escalation: escalationSize === null ? null : { maxSize: escalationSize },
+    createdAt: environment.createdAt.toISOString(),
+  };
+}

@@ -1,0 +1,12 @@
+export { readArtifact } from './artifacts/artifacts.store';
+export * from './changes.service';
+export * from './deployments.module';
+export * from './deployments.store';
+export * from './environments.service';
+export { deployed, notDeployed } from './planning/transition';
+export * from './project-state';
+export { loadProjectState, saveEscalationSize } from './project-state.store';
+export * from './quota/need';
+export { changeRequestOf } from './releases.controller';
+export * from './resolution/choose-size';
+export * from './resolution/resolve-size';

@@ -1,0 +1,91 @@
+import type { Catalogue } from '@berthage/catalogue';
+import type {
+  DeploymentReason,
+  DeploymentSource,
+  EnvironmentSettings,
+  Hosting,
+  Resources,
+  Size,
+  SizeSource,
+} from '@berthage/contracts';
+import { Problem } from '@berthage/platform';
+
+/** An environment's own size: a catalogue name, or `pinned` to its last active deployment's numbers, or neither. */
+export interface OwnSize {
+  name: string | null;
+  pinned: boolean;
+}
+
+export const NO_OWN_SIZE: OwnSize = { name: null, pinned: false };
+
+/** What a resize changed the environment's own size from and to. */
+export interface SizeUndo {
+  from: OwnSize;
+  to: OwnSize;
+}
+
+export interface Deployed {
+  id: string;
+  number: number;
+  artifactId: string;
+  reason: DeploymentReason;
+  size: Size;
+  sizeSource: SizeSource;
+  source: DeploymentSource | null;
+  notes: string[];
+  drainGraceMs: number | null;
+  unsafeDrainGraceMs: number | null;
+  sizeUndo: SizeUndo | null;
+  rolledBackFrom: string | null;
+  workflows: string[];
+  createdAtMs: number;
+}
+
+export interface EnvironmentState {
+  id: string;
+  name: string;
+  hosting: Hosting;
+  settings: EnvironmentSettings;
+  legacyResources: Resources | null;
+  ownSize: OwnSize;
+  escalationSize: string | null;
+  reserved: Resources;
+  rollingOut: Deployed | null;
+  active: Deployed | null;
+  /** The newest deployment that became active, whatever has become of it since. */
+  lastActive: Deployed | null;
+  /** What `start` would deploy again. Null while the environment is running. */
+  stopped: Deployed | null;
+  lastNumber: number;
+  createdAt: Date;
+}
+
+/** All that a decision about a project's sizes, deployments and quota rests on. */
+export interface ProjectState {
+  id: string;
+  /** `org/slug` */
+  name: string;
+  quota: Resources;
+  catalogue: Catalogue;
+  defaultSizeName: string | null;
+  environments: readonly EnvironmentState[];
+}
+
+/** The deployment that the environment's workers are, or are becoming. Null unless it is running. */
+export function targetOf(environment: EnvironmentState): Deployed | null {
+  return environment.rollingOut ?? environment.active;
+}
+
+export function isNeverDeployed(environment: EnvironmentState): boolean {
+  return targetOf(environment) === null && environment.stopped === null;
+}
+
+export function environmentIn(state: ProjectState, name: string): EnvironmentState {
+  const environment = state.environments.find((candidate) => candidate.name === name);
+  if (environment === undefined) throw Problem.notFound(`The environment ${name} of ${state.name}`);
+  return environment;
+}
+
+export function withEnvironment(state: ProjectState, changed: EnvironmentState): ProjectState {
+  return { ...state, environments: state.environments.map((other) => (other.id === changed.id ? changed : other)) };
+}

@@ -1,0 +1,61 @@
+import type { Resources } from '@berthage/contracts';
+import { type EnvironmentState, type ProjectState, targetOf } from '../project-state';
+
+export const RESOURCES = ['memoryMib', 'cpuMillis'] as const;
+export const NOTHING: Resources = { cpuMillis: 0, memoryMib: 0 };
+
+export function eachResource(amount: (resource: keyof Resources) => number): Resources {
+  return { cpuMillis: amount('cpuMillis'), memoryMib: amount('memoryMib') };
+}
+
+export function sum(parts: readonly Resources[]): Resources {
+  return eachResource((resource) => parts.reduce((total, part) => total + part[resource], 0));
+}
+
+/** How far `amount` goes past `base`, in each resource. */
+export function beyond(amount: Resources, base: Resources): Resources {
+  return eachResource((resource) => Math.max(0, amount[resource] - base[resource]));
+}
+
+export function fitsWithin(need: Resources, limit: Resources): boolean {
+  return RESOURCES.every((resource) => need[resource] <= limit[resource]);
+}
+
+/** Its workers at their most, and one more for rolling updates. */
+export function placesOf({ settings }: EnvironmentState): number {
+  return settings.maxReplicas + 1;
+}
+
+/**
+ * What a running environment counts toward the quota, without its reservations. A failed rollout goes back, so both
+ * sizes count while one lasts: at max 2, going from (2 vCPU, 1 GB) to (1 vCPU, 2 GB) counts 3 × (2 vCPU, 2 GB).
+ */
+export function environmentNeed(environment: EnvironmentState): Resources {
+  const { rollingOut, active } = environment;
+  return eachResource(
+    (resource) => placesOf(environment) * Math.max(rollingOut?.size[resource] ?? 0, active?.size[resource] ?? 0),
+  );
+}
+
+export function projectNeed({ environments }: ProjectState): Resources {
+  return sum(environments.flatMap((environment) => [environmentNeed(environment), environment.reserved]));
+}
+
+/** The project as it will be once every rollout has succeeded. */
+export function settled(state: ProjectState): ProjectState {
+  const environments = state.environments.map((environment) => {
+    const active = targetOf(environment);
+    return { ...environment, rollingOut: null, active, lastActive: active ?? environment.lastActive };
+  });
+  return { ...state, environments };
+}
+
+/** What a worker of `size` must reserve, beyond the place that its environment already counts. */
+export function reservationFor(environment: EnvironmentState, size: Resources): Resources {
+  return beyond(size, targetOf(environment)?.size ?? NOTHING);
+}
+
+/** How much more the project can reserve. */
+export function roomToReserve(state: ProjectState): Resources {
+  return beyond(state.quota, projectNeed(state));
+}

@@ -1,0 +1,126 @@
+import { availableSizes } from '@berthage/catalogue';
+import { type Fix, formatCpu, formatMemory, type Resources } from '@berthage/contracts';
+import { Problem } from '@berthage/platform';
+import { type Change, type Transition, transition } from '../planning/transition';
+import { environmentIn, isNeverDeployed, type ProjectState, targetOf } from '../project-state';
+import { presentSize } from '../resolution/resolve-size';
+import { findOverrun, needOnceDeployed, type Overrun } from './check-quota';
+import { eachResource, projectNeed, settled } from './need';
+
+/** A fix is the command for `first`, and then the refused change again, unless `first` takes its place. */
+export interface Remedy {
+  first: Change;
+  then: Change | undefined;
+  needed: Resources;
+}
+
+export function quotaRefusal(
+  state: ProjectState,
+  change: Change,
+  { next, reached }: Transition,
+  overrun: Overrun,
+): Problem {
+  const figures = (resources: Resources, withUnit = false): string =>
+    overrun.exceeded
+      .map((resource) =>
+        resource === 'cpuMillis'
+          ? formatCpu(resources.cpuMillis)
+          : formatMemory(resources.memoryMib) + (withUnit ? ' of memory' : ''),
+      )
+      .join(' and ');
+  const { label } = presentSize(next, environmentIn(next, overrun.onceDeployed ?? reached[0] ?? ''));
+  const subject = change.kind === 'set_size' ? label : `${change.environment} at ${label}`;
+  const when = overrun.onceDeployed === undefined ? '' : ` once ${overrun.onceDeployed} is deployed`;
+
+  const fixes = findRemedies(state, change, reached).map(({ first, then, needed }): Fix => ({
+    command: commandFor(first),
+    description: then
+      ? `then ${change.kind === 'set_size' ? label : 'this'} needs ${figures(needed)}`
+      : `needs ${figures(needed)}`,
+  }));
+  return new Problem(
+    'QUOTA_EXCEEDED',
+    `${subject} does not fit the quota of ${state.name}: it would need ${figures(overrun.needed, true)}${when}, and the quota is ${figures(state.quota)}.`,
+    { quota: state.quota, needed: overrun.needed, fixes },
+  );
+}
+
+/** The largest size that fits, the most replicas that fit, and what to stop. Each has been tried, so each works. */
+export function findRemedies(state: ProjectState, change: Change, reached: readonly string[]): Remedy[] {
+  const firstThatFits = (candidates: [Change, Change | undefined][]): Remedy[] => {
+    for (const [first, then] of candidates) {
+      const needed = needAfter(state, then ? [first, then] : [first]);
+      if (needed) return [{ first, then, needed }];
+    }
+    return [];
+  };
+
+  const smallerSize = firstThatFits(
+    availableSizes(state.catalogue)
+      .reverse()
+      .map(({ name }) => [
+        { kind: 'set_size', environment: change.environment, size: name, graces: {} },
+        change.kind === 'set_size' ? undefined : change,
+      ]),
+  );
+
+  const askedReplicas = 'settings' in change ? change.settings.maxReplicas : undefined;
+  const fewerReplicas = reached.flatMap((name) => {
+    const { settings } = environmentIn(state, name);
+    const most = askedReplicas ?? settings.maxReplicas;
+    const least = ('settings' in change ? change.settings.minReplicas : undefined) ?? settings.minReplicas;
+    return firstThatFits(
+      Array.from({ length: most - 1 }, (_, at) => most - 1 - at).map((maxReplicas) => {
+        const lower = { maxReplicas, ...(least > maxReplicas && { minReplicas: maxReplicas }) };
+        return 'settings' in change && askedReplicas !== undefined
+          ? [{ ...change, settings: { ...change.settings, ...lower } }, undefined]
+          : [{ kind: 'configure', environment: name, settings: lower }, change];
+      }),
+    );
+  });
+
+  const stops = state.environments
+    .filter((environment) => targetOf(environment) !== null && environment.name !== change.environment)
+    .flatMap(({ name }) => firstThatFits([[{ kind: 'stop', environment: name }, change]]));
+
+  return [...smallerSize, ...fewerReplicas.slice(0, 3), ...stops.slice(0, 3)];
+}
+
+/** The project's need after the changes, each made once the rollouts of the one before have ended. Undefined if one is refused. */
+function needAfter(start: ProjectState, changes: readonly Change[]): Resources | undefined {
+  let state = start;
+  let needs: Resources[] = [];
+  for (const change of changes) {
+    let step: Transition;
+    try {
+      step = transition(state, change);
+    } catch (error) {
+      if (error instanceof Problem) return undefined;
+      throw error;
+    }
+    const { next, reached } = step;
+    if (findOverrun(state, next, reached)) return undefined;
+    const later = reached.filter((name) => isNeverDeployed(environmentIn(next, name)));
+    needs = [projectNeed(next), ...later.map((name) => needOnceDeployed(next, name))];
+    state = next.environments.some((environment) => environment.rollingOut?.id === '') ? settled(next) : next;
+  }
+  return eachResource((resource) => Math.max(...needs.map((need) => need[resource])));
+}
+
+function commandFor(change: Change): string {
+  const flags = Object.entries('settings' in change ? change.settings : {})
+    .filter(([setting]) => !setting.endsWith('Ms'))
+    .map(([setting, value]) => ` --${setting.replace('Replicas', '-replicas')} ${value}`)
+    .join('');
+  switch (change.kind) {
+    case 'set_size':
+      return `berthage worker-size set ${change.size ?? ''}${change.environment === null ? '' : ` --env ${change.environment}`}`;
+    case 'deploy':
+      return `berthage deploy --env ${change.environment}${flags}`;
+    case 'configure':
+      return `berthage env update ${change.environment}${flags}`;
+    case 'start':
+    case 'stop':
+      return `berthage env ${change.kind} ${change.environment}`;
+  }
+}

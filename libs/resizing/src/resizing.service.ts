@@ -1,0 +1,72 @@
+import type { Caller } from '@berthage/access';
+import { findSize } from '@berthage/catalogue';
+import type { DrainGraces, Environment, SizeChangeReport, SizeSettings } from '@berthage/contracts';
+import {
+  type ChangeRequest,
+  Changes,
+  chooseSize,
+  environmentIn,
+  Environments,
+  loadProjectState,
+  requireManaged,
+  saveEscalationSize,
+  targetOf,
+  toEnvironment,
+} from '@berthage/deployments';
+import { Projects } from '@berthage/projects';
+import { Injectable } from '@nestjs/common';
+import { peaksAbove, unsafeCallsInFlight } from './preview.store';
+
+export interface SizeChange {
+  environment: string | null;
+  size: string | null;
+  graces: Partial<DrainGraces>;
+}
+
+@Injectable()
+export class Resizing {
+  constructor(
+    private readonly projects: Projects,
+    private readonly environments: Environments,
+    private readonly changes: Changes,
+  ) {}
+
+  async settings(caller: Caller, projectId: string): Promise<SizeSettings> {
+    const state = await this.environments.stateOf(caller, projectId);
+    return {
+      default: findSize(state.catalogue, state.defaultSizeName) ?? null,
+      environments: state.environments.map((environment) => {
+        const { name, hosting, size, sizeSource } = toEnvironment(state, environment);
+        return { name, hosting, size, source: sizeSource, deployedSize: targetOf(environment)?.size ?? null };
+      }),
+    };
+  }
+
+  setSize(request: ChangeRequest, change: SizeChange): Promise<{ report: SizeChangeReport; etag: string }> {
+    return this.changes.apply(request, { kind: 'set_size', ...change }, async ({ report, etag, state }, tx) => {
+      const replaced = report.changes
+        .filter(({ replacesWorkers }) => replacesWorkers)
+        .map(({ environment }) => environment);
+      const ceilings = report.changes.map(({ environment, to }) => ({ environment, memoryMib: to.memoryMib }));
+      const risks = {
+        unsafeCalls: await unsafeCallsInFlight(tx, state.id, replaced),
+        peaksAbove: await peaksAbove(tx, state.id, ceilings),
+      };
+      return { report: { ...report, ...risks }, etag };
+    });
+  }
+
+  setEscalation(caller: Caller, projectId: string, name: string, maxSize: string | null): Promise<Environment> {
+    return this.projects.change(caller, projectId, async (tx, project) => {
+      const state = await loadProjectState(tx, project);
+      const environment = environmentIn(state, name);
+      requireManaged(environment, 'SIZE_NOT_APPLICABLE');
+      if (maxSize !== null) chooseSize(state.catalogue, maxSize, environment.escalationSize);
+      await saveEscalationSize(tx, environment.id, maxSize);
+      return {
+        result: toEnvironment(state, { ...environment, escalationSize: maxSize }),
+        audit: { target: name, before: { maxSize: environment.escalationSize }, after: { maxSize } },
+      };
+    });
+  }
+}

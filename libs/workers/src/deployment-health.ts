@@ -1,0 +1,36 @@
+import type { Deployment } from '@berthage/contracts';
+import { type DeploymentRow, toDeployment } from '@berthage/deployments';
+import type { Queries } from '@berthage/platform';
+import { findWorkers } from './workers.store';
+
+const UNHEALTHY_AFTER_OOM_MS = 5 * 60_000;
+
+/** A live deployment is healthy while it has its minimum of workers and none has lately run out of memory. */
+export async function withHealth(db: Queries, deployments: readonly DeploymentRow[]): Promise<Deployment[]> {
+  const workers = await findWorkers(db, {
+    where: {
+      environmentId: { in: [...new Set(deployments.map(({ environmentId }) => environmentId))] },
+      OR: [
+        { exitedAt: null },
+        {
+          exitedAt: { gt: new Date(Date.now() - UNHEALTHY_AFTER_OOM_MS) },
+          exit: { path: ['verdict'], string_starts_with: 'oom' },
+        },
+      ],
+    },
+  });
+
+  return deployments.map((deployment) => {
+    const own = workers.filter(({ deploymentId }) => deploymentId === deployment.id);
+    const count = (...statuses: string[]): number =>
+      own.filter(({ role, status }) => role === 'main' && statuses.includes(status)).length;
+    const healthy =
+      deployment.endedAt === null &&
+      count('ready', 'parked') >= deployment.environment.minReplicas &&
+      !own.some(({ status }) => status === 'exited');
+    return toDeployment(deployment, {
+      healthy,
+      workers: { starting: count('starting'), ready: count('ready'), draining: count('draining') },
+    });
+  });
+}

@@ -1,0 +1,6 @@
+export * from './leases.store';
+export * from './logs.store';
+export * from './placement';
+export * from './workers.module';
+export * from './workers.service';
+export * from './workers.store';

@@ -1,0 +1,66 @@
+import type { Caller } from '@berthage/access';
+import type { Deployment, LogPage, Page, ParamsOf, QueryOf, Worker } from '@berthage/contracts';
+import { type DeploymentRow, findDeployment, WITH_ENVIRONMENT } from '@berthage/deployments';
+import { Database, newestFirst, toPage } from '@berthage/platform';
+import { getEnvironment, Projects } from '@berthage/projects';
+import { Injectable } from '@nestjs/common';
+import { withHealth } from './deployment-health';
+import { readLogs } from './logs.store';
+import { findWorkers, toWorker } from './workers.store';
+
+/** What users read about workers: the workers themselves, their logs, and deployments with their health. */
+@Injectable()
+export class Workers {
+  constructor(
+    private readonly database: Database,
+    private readonly projects: Projects,
+  ) {}
+
+  async list(caller: Caller, params: ParamsOf<'listWorkers'>, query: QueryOf<'listWorkers'>): Promise<Page<Worker>> {
+    const environmentId = await this.environmentId(caller, params);
+    const where =
+      query.status === undefined ? { environmentId, exitedAt: null } : { environmentId, status: query.status };
+    return toPage(await findWorkers(this.database.queries, newestFirst(query, where)), query, ({ id }) => id, toWorker);
+  }
+
+  async environmentLogs(
+    caller: Caller,
+    params: ParamsOf<'listWorkers'>,
+    query: QueryOf<'listEnvironmentLogs'>,
+  ): Promise<LogPage> {
+    return readLogs(this.database.queries, { environmentId: await this.environmentId(caller, params) }, query);
+  }
+
+  async deploymentLogs(caller: Caller, deploymentId: string, query: QueryOf<'listDeploymentLogs'>): Promise<LogPage> {
+    const { environmentId } = await this.openDeployment(caller, deploymentId);
+    return readLogs(this.database.queries, { environmentId, deploymentId }, query);
+  }
+
+  async deployments(caller: Caller, projectId: string, query: QueryOf<'listDeployments'>): Promise<Page<Deployment>> {
+    const db = this.database.queries;
+    const project = await this.projects.open(caller, projectId);
+    const environment =
+      query.environment === undefined ? undefined : await getEnvironment(db, project, query.environment);
+    const where = { projectId, environmentId: environment?.id, status: query.status, environment: { deletedAt: null } };
+    const rows = await db.deployment.findMany({ ...newestFirst(query, where), include: WITH_ENVIRONMENT });
+    return toPage(
+      await withHealth(db, rows),
+      query,
+      ({ id }) => id,
+      (deployment) => deployment,
+    );
+  }
+
+  async deployment(caller: Caller, deploymentId: string): Promise<Deployment> {
+    const [deployment] = await withHealth(this.database.queries, [await this.openDeployment(caller, deploymentId)]);
+    return deployment as Deployment;
+  }
+
+  async openDeployment(caller: Caller, id: string): Promise<DeploymentRow> {
+    return this.projects.openOwnerOf(caller, `The deployment ${id}`, await findDeployment(this.database.queries, id));
+  }
+
+  private async environmentId(caller: Caller, { projectId, environment }: ParamsOf<'listWorkers'>): Promise<string> {
+    return (await getEnvironment(this.database.queries, await this.projects.open(caller, projectId), environment)).id;
+  }
+}

@@ -1,0 +1,131 @@
+import type { DrainGraces, Size, Worker, WorkerExit } from '@berthage/contracts';
+import type { Prisma, Queries, Rows } from '@berthage/platform';
+import type { Placement } from './placement';
+
+export interface WorkerRecord extends Omit<Rows.Worker, 'size' | 'placement' | 'exit'> {
+  size: Size | null;
+  placement: Placement | null;
+  exit: WorkerExit | null;
+}
+
+export async function findWorkers(
+  db: Queries,
+  query: Pick<Prisma.WorkerFindManyArgs, 'where' | 'orderBy' | 'take'>,
+): Promise<WorkerRecord[]> {
+  return (await db.worker.findMany(query)) as WorkerRecord[];
+}
+
+export async function findWorker(
+  db: Queries,
+  where: { id: string } | { tokenHash: string },
+): Promise<WorkerRecord | undefined> {
+  return ((await db.worker.findUnique({ where })) as WorkerRecord | null) ?? undefined;
+}
+
+/** Waits for claims in flight, and keeps new ones out until the commit. */
+export async function lockWorker(tx: Queries, id: string): Promise<WorkerRecord | undefined> {
+  await tx.$executeRaw`SELECT FROM workers WHERE id = ${id} FOR NO KEY UPDATE`;
+  return findWorker(tx, { id });
+}
+
+export type NewWorker = Pick<
+  WorkerRecord,
+  'id' | 'projectId' | 'environmentId' | 'deploymentId' | 'artifactId' | 'tokenHash' | 'runtimeId'
+> & {
+  size: Size;
+  placement: Placement | null;
+};
+
+export async function insertWorker(tx: Queries, { placement, ...fields }: NewWorker): Promise<void> {
+  await tx.worker.createMany({
+    data: {
+      ...fields,
+      status: 'starting',
+      role: placement ? 'side' : 'main',
+      placement: placement ? { ...placement } : undefined,
+    },
+  });
+}
+
+export async function markLaunched(db: Queries, id: string): Promise<void> {
+  await db.worker.updateMany({ where: { id }, data: { launchedAt: new Date() } });
+}
+
+export async function recordProcess(
+  db: Queries,
+  id: string,
+  process: { enforcement: string; pid: number | null },
+): Promise<void> {
+  await db.worker.updateMany({ where: { id }, data: process });
+}
+
+export async function markReady(db: Queries, id: string, sdk: string): Promise<void> {
+  await db.$executeRaw`
+    UPDATE workers SET status = CASE WHEN status = 'starting' THEN 'ready' ELSE status END,
+      sdk = ${sdk}, ready_at = coalesce(ready_at, now()), last_seen_at = now()
+    WHERE id = ${id} AND exited_at IS NULL`;
+}
+
+/** Says whether the worker has just stopped being crowded. Undefined if it has exited. */
+export async function renewLease(
+  db: Queries,
+  id: string,
+  memoryMib: number,
+  isCrowded: boolean,
+): Promise<{ hasRoomAgain: boolean } | undefined> {
+  const [renewed] = await db.$queryRaw<{ hasRoomAgain: boolean }[]>`
+    UPDATE workers w SET last_seen_at = now(), memory_mib = ${memoryMib},
+      crowded_since = CASE WHEN ${isCrowded} THEN coalesce(w.crowded_since, now()) END
+    FROM workers before WHERE w.id = ${id} AND before.id = w.id AND w.exited_at IS NULL
+    RETURNING before.crowded_since IS NOT NULL AND w.crowded_since IS NULL AS "hasRoomAgain"`;
+  return renewed;
+}
+
+/** Without graces the drain cuts nothing. A second drain can bring the deadlines nearer, never push them back. */
+export async function markDraining(tx: Queries, id: string, graces: DrainGraces | null): Promise<void> {
+  const after = (ms: number | undefined): Date | null => (ms === undefined ? null : new Date(Date.now() + ms));
+  await tx.$executeRaw`
+    UPDATE workers SET status = 'draining',
+      stop_after = least(stop_after, ${after(graces?.drainGraceMs)}::timestamptz),
+      kill_after = least(kill_after, ${after(graces?.unsafeDrainGraceMs)}::timestamptz)
+    WHERE id = ${id} AND exited_at IS NULL`;
+}
+
+export async function markStopRequested(tx: Queries, id: string): Promise<void> {
+  await tx.worker.updateMany({ where: { id, stopRequestedAt: null }, data: { stopRequestedAt: new Date() } });
+}
+
+export async function markExited(
+  tx: Queries,
+  id: string,
+  exit: WorkerExit,
+  peakMemoryMib: number | null,
+): Promise<void> {
+  await tx.worker.updateMany({
+    where: { id, exitedAt: null },
+    data: { status: 'exited', exitedAt: new Date(), exit, peakMemoryMib },
+  });
+}
+
+export async function markRecovered(tx: Queries, id: string, runsAtExit: number): Promise<void> {
+  await tx.worker.updateMany({ where: { id }, data: { runsAtExit } });
+}
+
+export function toWorker(worker: WorkerRecord): Worker {
+  const { id, deploymentId, artifactId, role, status, size, enforcement, pid, memoryMib, exit } = worker;
+  return {
+    id,
+    deploymentId,
+    artifactId,
+    role,
+    status,
+    size,
+    enforcement,
+    pid,
+    memoryMib,
+    exit,
+    createdAt: worker.createdAt.toISOString(),
+    readyAt: worker.readyAt?.toISOString() ?? null,
+    exitedAt: worker.exitedAt?.toISOString() ?? null,
+  };
+}
