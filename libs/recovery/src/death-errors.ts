@@ -1,0 +1,60 @@
+import {
+  countOf,
+  type Fix,
+  formatMemory,
+  formatResources,
+  type RunError,
+  type Size,
+  type WorkerExit,
+} from '@berthage/contracts';
+import { type OpenStep, runError } from '@berthage/runs';
+import { isOutOfMemory } from './judge-exit';
+
+/** A worker's death, and what could be done about it. */
+export interface Circumstances {
+  exit: Pick<WorkerExit, 'verdict' | 'evidence'>;
+  environment: string;
+  size: Size;
+  /** The next size on offer above `size`. */
+  largerSize: Size | undefined;
+  /** Whether a culprit may move to `largerSize`: escalation allows it, and the quota has room. */
+  mayEscalate: boolean;
+  incidentId: string;
+}
+
+export function fixesFor({ exit, environment, largerSize }: Circumstances): Fix[] {
+  if (exit.verdict === 'crashed')
+    return [{ command: `berthage logs --env ${environment}`, description: 'shows what the worker printed' }];
+  if (!isOutOfMemory(exit.verdict) || largerSize === undefined) return [];
+  const command = `berthage worker-size set ${largerSize.name ?? ''} --env ${environment}`;
+  return [{ command, description: `gives each worker ${formatMemory(largerSize.memoryMib)}` }];
+}
+
+/** The error of a run that was alone in `deaths` deaths, the last of them during `steps`. */
+export function culpritError(death: Circumstances, deaths: number, steps: readonly OpenStep[], sequel = ''): RunError {
+  const { exit, size, incidentId } = death;
+  const fixes = fixesFor(death);
+  const times = deaths === 1 ? '' : ` ${countOf(deaths, 'time')}`;
+  const where =
+    steps.length === 0
+      ? 'outside any step'
+      : `in ${[...new Set(steps.map(({ name }) => name))].slice(0, 5).join(', ')}`;
+  const more = { incidentId, fixes, stepId: steps[0]?.index.toString() ?? null };
+  if (!isOutOfMemory(exit.verdict)) {
+    return runError('WORKER_TERMINATED', `The run's worker died${times} ${where}: ${exit.evidence}.${sequel}`, more);
+  }
+  const what = exit.verdict === 'oom' ? 'ran out of memory' : 'was killed, probably for memory,';
+  const advice = fixes[0]
+    ? `Give it a larger worker: ${fixes[0].command}`
+    : 'No size is larger, so it has to use less memory.';
+  return runError(
+    'WORKER_OOM_KILLED',
+    `The run ${what}${times} ${where}, on ${size.label} (${formatResources(size)}).${sequel} ${advice}`,
+    more,
+  );
+}
+
+export function hostPressureError({ incidentId }: Circumstances, kills: number): RunError {
+  const message = `The host ran short of memory ${countOf(kills, 'time')} before the run could finish a step. Its worker was within its own size, so a larger one will not help: the host needs more memory or fewer workers.`;
+  return runError('HOST_MEMORY_LOW', message, { incidentId });
+}

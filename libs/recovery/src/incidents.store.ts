@@ -1,0 +1,116 @@
+import type { Fix, Incident, IncidentSummary, OpenStep, Size, WorkerExit } from '@berthage/contracts';
+import type { Prisma, Queries } from '@berthage/platform';
+import type { InterruptedRun } from '@berthage/runs';
+import type { WorkerRecord } from '@berthage/workers';
+
+const MAX_OPEN_STEPS_LISTED = 200;
+
+export interface RecordedDeath {
+  incidentId: string;
+  worker: WorkerRecord & { exit: WorkerExit };
+  runs: readonly InterruptedRun[];
+  culpritRunId: string | undefined;
+  fixes: Fix[];
+}
+
+/** Opens the incident, or adds to it. */
+export async function recordDeath(
+  tx: Queries,
+  { incidentId, worker, runs, culpritRunId, fixes }: RecordedDeath,
+): Promise<void> {
+  const { projectId, environmentId, size, exit } = worker;
+  await tx.incident.createMany({ data: { id: incidentId, projectId, environmentId, fixes }, skipDuplicates: true });
+
+  const openSteps = runs.flatMap(({ id, openSteps }) =>
+    openSteps.map(({ index, name }) => ({ runId: id, stepId: String(index), name })),
+  );
+  await tx.incidentDeath.createMany({
+    data: {
+      incidentId,
+      workerId: worker.id,
+      size: size ?? undefined,
+      exit,
+      runsOnWorker: runs.length,
+      openSteps: openSteps.slice(0, MAX_OPEN_STEPS_LISTED),
+      at: worker.exitedAt ?? new Date(),
+    },
+  });
+  await tx.incidentRun.createMany({
+    data: runs.map(({ id }) => ({ incidentId, runId: id, culprit: false })),
+    skipDuplicates: true,
+  });
+
+  if (culpritRunId === undefined) return;
+  await tx.incidentRun.updateMany({ where: { incidentId, runId: culpritRunId }, data: { culprit: true } });
+  await tx.incident.updateMany({
+    where: { id: incidentId, OR: [{ culpritRunId: null }, { culpritRunId }] },
+    data: { culpritRunId, fixes },
+  });
+}
+
+export const SUMMARY_PARTS = {
+  environment: { select: { name: true } },
+  deaths: { orderBy: { at: 'asc' }, take: 1, omit: { openSteps: true } },
+  _count: { select: { deaths: true, runs: true } },
+} as const;
+export type IncidentRow = Prisma.IncidentGetPayload<{ include: typeof SUMMARY_PARTS }>;
+
+export function toIncidentSummary({
+  id,
+  projectId,
+  environment,
+  culpritRunId,
+  fixes,
+  createdAt,
+  deaths,
+  _count,
+}: IncidentRow): IncidentSummary {
+  const { verdict, evidence } = deaths[0]?.exit as WorkerExit;
+  return {
+    id,
+    projectId,
+    environment: environment.name,
+    verdict,
+    evidence,
+    size: deaths[0]?.size as Size | null,
+    culpritRunId,
+    runCount: _count.runs,
+    deathCount: _count.deaths,
+    fixes: fixes as Fix[],
+    createdAt: createdAt.toISOString(),
+  };
+}
+
+export async function loadIncident(db: Queries, row: IncidentRow): Promise<Incident> {
+  const deaths = await db.incidentDeath.findMany({ where: { incidentId: row.id }, orderBy: { at: 'asc' }, take: 1000 });
+  const runs = await db.$queryRaw<Incident['runs']>`
+    SELECT r.id, r.workflow, r.status::text, i.culprit FROM incident_runs i JOIN runs r ON r.id = i.run_id
+    WHERE i.incident_id = ${row.id} ORDER BY i.culprit DESC, r.id`;
+  const unknownCalls = await db.$queryRaw<Incident['unknownCalls']>`
+    SELECT s.run_id AS "runId", s.index::text AS "stepId", s.name, s.status::text, s.key AS "idempotencyKey"
+    FROM incident_runs i JOIN steps s USING (run_id)
+    WHERE i.incident_id = ${row.id} AND s.interruptions > 0 AND s.status IN ('unknown_outcome', 'held', 'awaiting_check')
+    ORDER BY s.run_id, s.index`;
+  return {
+    ...toIncidentSummary(row),
+    deaths: deaths.map(({ workerId, size, exit, runsOnWorker, openSteps, at }) => ({
+      workerId,
+      size: size as Size | null,
+      exit: exit as WorkerExit,
+      runsOnWorker,
+      openSteps: openSteps as OpenStep[],
+      at: at.toISOString(),
+    })),
+    runs,
+    unknownCalls,
+  };
+}
+
+/** The runs whose failure points to the incident. */
+export async function runsFailedBy(db: Queries, incidentId: string): Promise<string[]> {
+  const rows = await db.$queryRaw<{ id: string }[]>`
+    SELECT r.id FROM incident_runs i JOIN runs r ON r.id = i.run_id
+    WHERE i.incident_id = ${incidentId} AND r.error_code IN ('WORKER_OOM_KILLED', 'WORKER_TERMINATED', 'HOST_MEMORY_LOW', 'UNKNOWN_OUTCOME')
+    ORDER BY r.id`;
+  return rows.map(({ id }) => id);
+}

@@ -1,0 +1,4 @@
+export * from './judge-exit';
+export * from './recover-worker.processor';
+export * from './recovery.module';
+export * from './settle-runs';

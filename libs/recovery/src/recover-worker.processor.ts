@@ -1,0 +1,80 @@
+import { findSize, nextSizeUp } from '@berthage/catalogue';
+import type { Size, WorkerExit } from '@berthage/contracts';
+import { fitsWithin, loadProjectState, type ProjectState, reservationFor, roomToReserve } from '@berthage/deployments';
+import { afterCommit, Database, Jobs, Log, newId, type Queries, Wakeups } from '@berthage/platform';
+import { lockProject, type ProjectRecord } from '@berthage/projects';
+import { applySettlements, type InterruptedRun, lockInterruptedRuns } from '@berthage/runs';
+import { findWorker, lockWorker, markRecovered, type WorkerRecord } from '@berthage/workers';
+import { Injectable } from '@nestjs/common';
+import { blame } from './blame';
+import { type Circumstances, fixesFor } from './death-errors';
+import { recordDeath } from './incidents.store';
+import { settleRuns } from './settle-runs';
+
+type DeadWorker = WorkerRecord & { exit: WorkerExit; size: Size };
+
+/** Settles the runs of a worker that has exited, in one transaction. Run twice, the second finds it done. */
+@Injectable()
+export class RecoverWorker {
+  constructor(
+    private readonly database: Database,
+    private readonly jobs: Jobs,
+    private readonly wakeups: Wakeups,
+    private readonly log: Log,
+  ) {}
+
+  async run(workerId: string): Promise<void> {
+    const found = await findWorker(this.database.queries, { id: workerId });
+    if (!found?.exit || found.runsAtExit !== null) return;
+
+    await this.database.transaction(async (tx) => {
+      const project = await lockProject(tx, found.projectId);
+      const worker = (await lockWorker(tx, workerId)) as DeadWorker | undefined;
+      if (project === undefined || worker?.runsAtExit !== null) return;
+      const runs = await lockInterruptedRuns(tx, workerId);
+      if (runs.length > 0) await this.settle(tx, project, worker, runs);
+      await markRecovered(tx, workerId, runs.length);
+      this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', worker.environmentId);
+    });
+  }
+
+  private async settle(tx: Queries, project: ProjectRecord, worker: DeadWorker, runs: InterruptedRun[]): Promise<void> {
+    const { verdict } = worker.exit;
+    // The deaths that it takes to find a culprit, or to wait out a shortage, all belong to the incident that began them.
+    const ongoing = runs.find((run) => (verdict === 'host_pressure' ? run.pressureKills > 0 : run.suspect))?.incidentId;
+    const death = circumstancesOf(await loadProjectState(tx, project), worker, ongoing ?? newId('inc'));
+    const settlements = settleRuns(death, runs);
+
+    const leavesDoubt = runs.some(({ openSteps }) =>
+      openSteps.some(({ policy }) => policy === 'unknown_outcome' || policy === 'hold'),
+    );
+    const incidentId = verdict !== 'planned' || leavesDoubt ? death.incidentId : null;
+    await applySettlements(tx, { verdict, peakMemoryMib: worker.peakMemoryMib, incidentId }, settlements);
+    if (incidentId !== null) {
+      const culpritRunId = blame(verdict, runs.length).kind === 'culprit' ? runs[0]?.id : undefined;
+      await recordDeath(tx, { incidentId, worker, runs, culpritRunId, fixes: fixesFor(death) });
+    }
+
+    afterCommit(tx, () => {
+      this.log.debug('Recovered the runs of a worker', { workerId: worker.id, verdict, runs: runs.length, incidentId });
+      this.wakeups.wake(`queue:${worker.environmentId}`);
+      for (const { id, status } of settlements) if (status === 'failed') this.wakeups.wake(`run:${id}`);
+    });
+  }
+}
+
+function circumstancesOf(
+  state: ProjectState,
+  { exit, size, environmentId }: DeadWorker,
+  incidentId: string,
+): Circumstances {
+  const environment = state.environments.find(({ id }) => id === environmentId);
+  const largerSize = nextSizeUp(state.catalogue, size);
+  const ceiling = findSize(state.catalogue, environment?.escalationSize ?? null);
+  const mayEscalate =
+    environment !== undefined &&
+    largerSize !== undefined &&
+    largerSize.memoryMib <= (ceiling?.memoryMib ?? 0) &&
+    fitsWithin(reservationFor(environment, largerSize), roomToReserve(state));
+  return { exit, environment: environment?.name ?? environmentId, size, largerSize, mayEscalate, incidentId };
+}

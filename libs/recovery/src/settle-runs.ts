@@ -1,0 +1,71 @@
+import { copyOf } from '@berthage/catalogue';
+import { type InterruptedRun, type OpenStep, type Settlement, unknownOutcomeError } from '@berthage/runs';
+import { type Blame, blame } from './blame';
+import { type Circumstances, culpritError, hostPressureError } from './death-errors';
+import { isOutOfMemory } from './judge-exit';
+
+export const BUDGETS = { oomKills: 3, otherDeaths: 5, pressureKills: 10 } as const;
+
+type StepFate = Settlement['steps'][number];
+
+/** What becomes of each run that a worker held when it ended. */
+export function settleRuns(death: Circumstances, runs: readonly InterruptedRun[]): Settlement[] {
+  const verdict = blame(death.exit.verdict, runs.length);
+  return runs.map((run) => settleRun(death, run, verdict));
+}
+
+function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): Settlement {
+  const { id, hasEnded, isExperiment, incidentId, hasHeldCall, openSteps, ...standing } = run;
+  const steps = openSteps.map((step) => settleStep(death, run, step, verdict));
+  const isHeld = hasHeldCall || steps.some(({ status }) => status === 'held');
+  const settlement: Settlement = {
+    ...standing,
+    id,
+    steps,
+    status: isHeld ? 'held' : 'queued',
+    error: null,
+    charged: false,
+  };
+  if (hasEnded) return { ...settlement, status: 'unchanged' };
+
+  if (verdict.kind === 'nobody') {
+    if (death.exit.verdict !== 'host_pressure') return settlement;
+    const pressureKills = run.pressureKills + 1;
+    if (pressureKills < BUDGETS.pressureKills) return { ...settlement, pressureKills };
+    return { ...settlement, pressureKills, status: 'failed', error: hostPressureError(death, pressureKills) };
+  }
+
+  const unrepeated = openSteps.filter((step) => fateOf(step) !== 'interrupted').map(({ name }) => name);
+  const marked = { ...settlement, soloTools: [...new Set([...run.soloTools, ...unrepeated])] };
+  if (verdict.kind === 'suspects') {
+    // With all that was open settled, nothing is left to try apart. With no step on record, anything may be the cause.
+    const isCleared = steps.length > 0 && steps.every(({ status }) => status === 'unknown_outcome');
+    const maxSharing = isCleared ? run.ownSharing : Math.min(verdict.nextSharing, run.maxSharing ?? Infinity);
+    return { ...marked, suspect: !isCleared, maxSharing };
+  }
+
+  const alone = { ...marked, suspect: true, maxSharing: 1 };
+  const budget = isOutOfMemory(death.exit.verdict) ? 'oomKills' : 'otherDeaths';
+  if (budget === 'oomKills' && death.mayEscalate && death.largerSize && !isExperiment) {
+    return { ...alone, size: copyOf(death.largerSize), ownSharing: 1, escalated: true };
+  }
+  const charged = { ...alone, charged: true, [budget]: run[budget] + 1 };
+  if (charged[budget] < BUDGETS[budget]) return charged;
+  return { ...charged, status: 'failed', error: culpritError(death, charged[budget], openSteps) };
+}
+
+function fateOf({ policy, hasCheck }: OpenStep): StepFate['status'] {
+  if (hasCheck) return 'awaiting_check';
+  if (policy === 'unknown_outcome') return 'unknown_outcome';
+  return policy === 'hold' ? 'held' : 'interrupted';
+}
+
+function settleStep(death: Circumstances, run: InterruptedRun, step: OpenStep, verdict: Blame): StepFate {
+  const fate = { index: step.index, status: fateOf(step) };
+  if (step.policy !== 'unknown_outcome') return { ...fate, cutOffError: null };
+
+  const unknown = unknownOutcomeError(run.id, step, death.incidentId);
+  if (verdict.kind !== 'culprit') return { ...fate, cutOffError: unknown };
+  const error = culpritError(death, 1, [step], ' The call may have taken effect, so it was not repeated.');
+  return { ...fate, cutOffError: { ...error, fixes: [...error.fixes, ...unknown.fixes] } };
+}

@@ -1,0 +1,108 @@
+import type { Caller } from '@berthage/access';
+import type { RetryOptions, Run, RunError, Size } from '@berthage/contracts';
+import { loadProjectState, type ProjectState } from '@berthage/deployments';
+import { afterCommit, Jobs, newId, Problem, type Queries, type Rows, Wakeups } from '@berthage/platform';
+import { Projects } from '@berthage/projects';
+import { Injectable } from '@nestjs/common';
+import { Results } from '../results/results.service';
+import { checkEnvironmentRuns } from '../submission/check-workflow';
+import { placeRun } from '../submission/place-run';
+import { insertRuns } from '../submission/submit.store';
+import { copySteps, lockRun, recordedSteps } from './control.store';
+import { planRetry, type RecordedStep } from './plan-retry';
+
+@Injectable()
+export class Retries {
+  constructor(
+    private readonly projects: Projects,
+    private readonly results: Results,
+    private readonly wakeups: Wakeups,
+    private readonly jobs: Jobs,
+  ) {}
+
+  async retry(caller: Caller, runId: string, options: RetryOptions): Promise<Run> {
+    const { projectId } = await this.results.open(caller, runId);
+    const id = await this.projects.change(caller, projectId, async (tx, project) => {
+      const retryId = await this.startRetry(tx, await loadProjectState(tx, project), caller, runId, options);
+      return { result: retryId, audit: { target: runId, after: { runId: retryId, ...options } } };
+    });
+    return this.results.load(id);
+  }
+
+  /** Returns the new run's id. A refusal comes before any write, so the transaction can go on to other runs. */
+  async startRetry(
+    tx: Queries,
+    state: ProjectState,
+    caller: Caller,
+    runId: string,
+    options: RetryOptions,
+  ): Promise<string> {
+    const run = await lockRun(tx, runId);
+    const { environmentId, workflow, input, memoryMib, experimentOn } = run;
+    const environment = state.environments.find(({ id }) => id === environmentId);
+    if (environment === undefined) throw Problem.notFound(`The environment of ${runId}`);
+    if (run.status !== 'failed' && run.status !== 'cancelled') {
+      throw new Problem('INVALID_STATE', `${runId} is ${run.status}. Only a failed or cancelled run can be retried.`);
+    }
+    if (run.workerId !== null)
+      throw new Problem('INVALID_STATE', `A worker is still stopping ${runId}. Try again in a few seconds.`);
+
+    const artifactId = options.artifact === 'original' || experimentOn !== null ? run.artifactId : null;
+    if (artifactId === null) checkEnvironmentRuns(environment, workflow);
+    const placement = placeRun(state, environment, memoryMib);
+    const steps = options.fromStart ? [] : await stepsToKeep(tx, run, options);
+
+    const id = newId('run');
+    await insertRuns(tx, [
+      {
+        id,
+        environmentId,
+        workflow,
+        input,
+        memoryMib,
+        artifactId,
+        experimentOn,
+        ...placement,
+        ...(experimentOn !== null && { size: run.size as Size, rememberedWithinMib: null }),
+        timeoutMs: Number(run.timeoutMs),
+        createdBy: caller.principal.credentialId,
+        retryOf: runId,
+        keyScope: options.fromStart ? undefined : (run.keyScope ?? runId),
+      },
+    ]);
+    await copySteps(tx, run, id, steps);
+    afterCommit(tx, () => this.wakeups.wake(`queue:${environmentId}`));
+    this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
+    return id;
+  }
+}
+
+async function stepsToKeep(tx: Queries, run: Rows.Run, { repeatUnknown }: RetryOptions): Promise<RecordedStep[]> {
+  // Two runs that went on from the same steps would each make the calls that come after them.
+  const earlier = await tx.run.findFirst({ where: { retryOf: run.id, keyScope: { not: null } }, select: { id: true } });
+  if (earlier) {
+    throw new Problem('RETRY_WOULD_REPEAT', `${run.id} has already been retried, as ${earlier.id}.`, {
+      fixes: [
+        { command: `berthage runs show ${earlier.id}`, description: 'shows that run, which can be retried in turn' },
+      ],
+    });
+  }
+
+  const stepId = run.error === null ? null : (JSON.parse(run.error) as RunError).stepId;
+  const { keep, wouldRepeat } = planRetry(
+    await recordedSteps(tx, run.id),
+    stepId === null ? null : Number(stepId),
+    repeatUnknown,
+  );
+  if (wouldRepeat.length > 0 && !repeatUnknown) {
+    const tools = [...new Set(wouldRepeat.map(({ name }) => name))].slice(0, 10).join(', ');
+    throw new Problem(
+      'RETRY_WOULD_REPEAT',
+      `After the step that ended it, ${run.id} called ${tools}, which a retry might call again.`,
+      {
+        fixes: [{ command: `berthage runs retry ${run.id} --repeat-unknown`, description: 'accepts that' }],
+      },
+    );
+  }
+  return keep;
+}

@@ -1,0 +1,51 @@
+import type { JournalPage } from '@berthage/contracts';
+import type { Queries } from '@berthage/platform';
+import { attemptToken, type AttemptId } from './attempt-token';
+
+const PAGE_STEPS = 1000;
+const PAGE_BYTES = 1024 * 1024;
+
+/** The results after position `after`, a page at a time, and with the last page the steps that have none yet. Undefined for a stale attempt. */
+export async function readJournalPage(
+  db: Queries,
+  workerId: string,
+  { runId, attempt }: AttemptId,
+  after: number,
+): Promise<JournalPage | undefined> {
+  if ((await db.run.count({ where: { id: runId, attempt, workerId } })) === 0) return undefined;
+
+  // octet_length reads only a stored value's header, so results beyond the page are never fetched.
+  const settled = await db.$queryRaw<JournalPage['settled']>`
+    SELECT index, kind::text, name, input_hash AS "inputHash", key, position, status::text, result FROM steps
+    WHERE run_id = ${runId} AND position > ${after} AND position <= (
+      SELECT max(position) FROM (
+        SELECT position, sum(bytes) OVER (ORDER BY position) - bytes AS bytes_before FROM (
+          SELECT position, coalesce(octet_length(result), 0) AS bytes FROM steps
+          WHERE run_id = ${runId} AND position > ${after} ORDER BY position LIMIT ${PAGE_STEPS}) head) sized
+      WHERE bytes_before < ${PAGE_BYTES})
+    ORDER BY position`;
+  const last = settled.at(-1)?.position;
+  if (
+    last !== undefined &&
+    (await db.step.findFirst({ where: { runId, position: { gt: last } }, select: { index: true } }))
+  ) {
+    return { settled, more: true, unsettled: [] };
+  }
+
+  // A step that a worker left as running when it handed the run over is one that it did not start.
+  const unsettled = await db.$queryRaw<JournalPage['unsettled']>`
+    SELECT index, kind::text, name, input_hash AS "inputHash", key, policy::text,
+      CASE status WHEN 'running' THEN 'interrupted' ELSE status::text END AS status
+    FROM steps WHERE run_id = ${runId} AND position IS NULL`;
+  return { settled, more: false, unsettled };
+}
+
+/** The attempts on a worker whose runs have been cancelled or have timed out. */
+export async function attemptsToCancel(db: Queries, workerId: string): Promise<string[]> {
+  const runs = await db.run.findMany({
+    where: { workerId, endedAt: { not: null } },
+    select: { id: true, attempt: true },
+    orderBy: { id: 'asc' },
+  });
+  return runs.map(({ id, attempt }) => attemptToken({ runId: id, attempt }));
+}

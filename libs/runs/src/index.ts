@@ -1,0 +1,12 @@
+export * from './control/retries.service';
+export * from './demand.store';
+export * from './endings.service';
+export { cancelEnvironmentRuns, purgeRuns } from './endings.store';
+export * from './execution/attempt-token';
+export * from './execution/claims.service';
+export * from './execution/journal.store';
+export * from './execution/recorder.service';
+export * from './interruption.store';
+export * from './results/results.service';
+export * from './run-error';
+export * from './runs.module';

@@ -1,0 +1,131 @@
+import type { Caller } from '@berthage/access';
+import {
+  countOf,
+  formatBytes,
+  type Page,
+  RawJson,
+  type Run,
+  type RunError,
+  type RunFilter,
+  type RunSummary,
+} from '@berthage/contracts';
+import {
+  Batcher,
+  Database,
+  HotPath,
+  type Patience,
+  Problem,
+  type Queries,
+  Settings,
+  toPage,
+  Wakeups,
+} from '@berthage/platform';
+import { getEnvironment, Projects } from '@berthage/projects';
+import { Injectable } from '@nestjs/common';
+import { LOAD_RUNS, listSummaries, loadSummaries, type RunRow, type SummaryRow } from './results.store';
+
+const WARN_AT_SHARE = 0.8;
+/** A run's payloads are of unknown size until they are read, so each counts as this much toward a batch. */
+const ASSUMED_BYTES = 64 * 1024;
+
+export interface RunHandle {
+  id: string;
+  projectId: string;
+  environmentId: string;
+  endedAt: Date | null;
+}
+
+@Injectable()
+export class Results {
+  private readonly loads = new Batcher<string, RunRow | undefined>(async (ids) => {
+    const rows = new Map((await this.hotPath.run<RunRow>(LOAD_RUNS, [ids])).map((row) => [row.id, row]));
+    return ids.map((id) => rows.get(id));
+  });
+
+  constructor(
+    private readonly database: Database,
+    private readonly hotPath: HotPath,
+    private readonly projects: Projects,
+    private readonly wakeups: Wakeups,
+    private readonly settings: Settings,
+  ) {}
+
+  async open(caller: Caller, id: string): Promise<RunHandle> {
+    const select = { id: true, projectId: true, environmentId: true, endedAt: true };
+    return this.projects.openOwnerOf(
+      caller,
+      `The run ${id}`,
+      await this.database.queries.run.findUnique({ where: { id }, select }),
+    );
+  }
+
+  async get(caller: Caller, id: string, patience: Patience): Promise<Run> {
+    const row = await this.projects.openOwnerOf(caller, `The run ${id}`, await this.loads.add(id, ASSUMED_BYTES));
+    return this.waitForEnd(this.toRun(row), patience);
+  }
+
+  async list(caller: Caller, projectId: string, filter: RunFilter): Promise<Page<RunSummary>> {
+    const db = this.database.queries;
+    const project = await this.projects.open(caller, projectId);
+    const environment =
+      filter.environment === undefined ? undefined : await getEnvironment(db, project, filter.environment);
+    return toPage(
+      await listSummaries(db, projectId, environment?.id, filter),
+      filter,
+      ({ id }) => id,
+      (row) => this.toSummary(row),
+    );
+  }
+
+  async summaries(db: Queries, ids: readonly string[]): Promise<RunSummary[]> {
+    return (await loadSummaries(db, ids)).map((row) => this.toSummary(row));
+  }
+
+  /** For callers that have already been let into the run's project. */
+  async load(id: string): Promise<Run> {
+    const row = await this.loads.add(id, ASSUMED_BYTES);
+    if (row === undefined) throw Problem.notFound(`The run ${id}`);
+    return this.toRun(row);
+  }
+
+  async ifEnded(id: string): Promise<Run | undefined> {
+    const run = await this.load(id);
+    return run.endedAt === null ? undefined : run;
+  }
+
+  async waitForEnd(run: Run, patience: Patience): Promise<Run> {
+    if (run.endedAt !== null || patience.timeoutMs === 0) return run;
+    return (await this.wakeups.waitFor(`run:${run.id}`, patience, () => this.ifEnded(run.id))) ?? this.load(run.id);
+  }
+
+  private toRun({ input, output, attempts, ...summary }: RunRow): Run {
+    return {
+      ...this.toSummary(summary),
+      input: new RawJson(input ?? 'null'),
+      output: new RawJson(output ?? 'null'),
+      attempts,
+    };
+  }
+
+  private toSummary({ stepCount, journalBytes, error, createdAt, endedAt, ...row }: SummaryRow): RunSummary {
+    const { maxJournalBytes, maxJournalSteps } = this.settings;
+    const warnings = [];
+    if (journalBytes >= WARN_AT_SHARE * maxJournalBytes) {
+      warnings.push(
+        `The journal holds ${formatBytes(journalBytes)}. The run fails past ${formatBytes(maxJournalBytes)}.`,
+      );
+    }
+    if (stepCount >= WARN_AT_SHARE * maxJournalSteps) {
+      warnings.push(
+        `The journal holds ${countOf(stepCount, 'step')}. The run fails past ${countOf(maxJournalSteps, 'step')}.`,
+      );
+    }
+    return {
+      ...row,
+      error: error === null ? null : (JSON.parse(error) as RunError),
+      warnings,
+      createdAt: createdAt.toISOString(),
+      endedAt: endedAt?.toISOString() ?? null,
+    };
+  }
+}

@@ -1,0 +1,75 @@
+import { Readable } from 'node:stream';
+import type { Call } from '@berthage/access';
+import {
+  type Page,
+  rawMembers,
+  type ResponseOf,
+  type Run,
+  type RunSummary,
+  type Step,
+  type StepSummary,
+} from '@berthage/contracts';
+import { Checked, patienceOf, Route, Settings } from '@berthage/platform';
+import { Controller } from '@nestjs/common';
+import { checkPayload, payloadField } from './payload';
+import { Results } from './results/results.service';
+import { RunEvents } from './results/run-events.service';
+import { Steps } from './results/steps.service';
+import { Experiments } from './submission/experiments.service';
+import { Submissions } from './submission/submissions.service';
+
+@Controller()
+export class RunsController {
+  constructor(
+    private readonly submissions: Submissions,
+    private readonly experiments: Experiments,
+    private readonly results: Results,
+    private readonly steps: Steps,
+    private readonly events: RunEvents,
+    private readonly settings: Settings,
+  ) {}
+
+  @Route('submitRun')
+  async submit(@Checked() { caller, params, query, body, bodyText, reply }: Call<'submitRun'>): Promise<Run> {
+    const request = { ...params, ...body, input: payloadField(bodyText, 'input', this.settings) };
+    const run = await this.submissions.submit(caller, request, patienceOf(reply, (query.wait ?? 0) * 1000));
+    if (query.wait !== undefined && run.endedAt !== null) reply.status(200);
+    return run;
+  }
+
+  @Route('startExperiment')
+  experiment(
+    @Checked() { caller, params, body, bodyText }: Call<'startExperiment'>,
+  ): Promise<ResponseOf<'startExperiment'>> {
+    const texts = rawMembers(rawMembers(bodyText).get('inputs') ?? '[]');
+    const inputs = [...texts].map(([at, json]) => checkPayload(`inputs.${at}`, json, this.settings));
+    return this.experiments.start(caller, params.deploymentId, { ...body, inputs });
+  }
+
+  @Route('listRuns')
+  list(@Checked() { caller, params, query }: Call<'listRuns'>): Promise<Page<RunSummary>> {
+    return this.results.list(caller, params.projectId, query);
+  }
+
+  @Route('getRun')
+  get(@Checked() { caller, params, query, reply }: Call<'getRun'>): Promise<Run> {
+    return this.results.get(caller, params.runId, patienceOf(reply, (query.wait ?? 0) * 1000));
+  }
+
+  @Route('followRun')
+  async follow(@Checked() { caller, params, reply }: Call<'followRun'>): Promise<Readable> {
+    const events = await this.events.open(caller, params.runId, () => reply.raw.destroyed);
+    reply.type('text/event-stream').header('cache-control', 'no-cache');
+    return Readable.from(events, { objectMode: false });
+  }
+
+  @Route('listSteps')
+  listSteps(@Checked() { caller, params, query }: Call<'listSteps'>): Promise<Page<StepSummary>> {
+    return this.steps.list(caller, params.runId, query);
+  }
+
+  @Route('getStep')
+  getStep(@Checked() { caller, params }: Call<'getStep'>): Promise<Step> {
+    return this.steps.get(caller, params.runId, params.stepId);
+  }
+}

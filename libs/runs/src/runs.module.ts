@@ -1,0 +1,26 @@
+import { WorkersModule } from '@berthage/workers';
+import { Module } from '@nestjs/common';
+import { ControlController } from './control/control.controller';
+import { Deletions } from './control/deletions.service';
+import { Retries } from './control/retries.service';
+import { RunControl } from './control/run-control.service';
+import { Endings } from './endings.service';
+import { Claims } from './execution/claims.service';
+import { Recorder } from './execution/recorder.service';
+import { Results } from './results/results.service';
+import { RunEvents } from './results/run-events.service';
+import { Steps } from './results/steps.service';
+import { RunsController } from './runs.controller';
+import { Experiments } from './submission/experiments.service';
+import { QueueLimit } from './submission/queue-limit';
+import { Submissions } from './submission/submissions.service';
+
+const shared = [Claims, Endings, Recorder, Results, Retries];
+
+@Module({
+  imports: [WorkersModule],
+  controllers: [RunsController, ControlController],
+  providers: [...shared, Deletions, Experiments, QueueLimit, RunControl, RunEvents, Steps, Submissions],
+  exports: [...shared, WorkersModule],
+})
+export class RunsModule {}

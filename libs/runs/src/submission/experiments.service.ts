@@ -1,0 +1,100 @@
+import type { Caller } from '@berthage/access';
+import { type BodyOf, formatResources, type ResponseOf, type Size } from '@berthage/contracts';
+import {
+  environmentIn,
+  fitsWithin,
+  loadProjectState,
+  notDeployed,
+  projectNeed,
+  requireFit,
+  reservationFor,
+  roomToReserve,
+  sum,
+  targetOf,
+} from '@berthage/deployments';
+import { afterCommit, Jobs, newId, Problem, Wakeups } from '@berthage/platform';
+import { Projects } from '@berthage/projects';
+import { Workers } from '@berthage/workers';
+import { Injectable } from '@nestjs/common';
+import { Results } from '../results/results.service';
+import { checkWorkflow } from './check-workflow';
+import { QueueLimit } from './queue-limit';
+import { DEFAULT_TIMEOUT_MS } from './submissions.service';
+import { insertRuns, type NewRunRow } from './submit.store';
+
+type Request = Omit<BodyOf<'startExperiment'>, 'inputs'> & { inputs: string[] };
+
+/** An experiment's runs use a deployment's own artifact and its own copy of the size, whatever runs there now. */
+@Injectable()
+export class Experiments {
+  constructor(
+    private readonly projects: Projects,
+    private readonly workers: Workers,
+    private readonly queueLimit: QueueLimit,
+    private readonly results: Results,
+    private readonly wakeups: Wakeups,
+    private readonly jobs: Jobs,
+  ) {}
+
+  async start(
+    caller: Caller,
+    deploymentId: string,
+    { workflow, inputs, timeoutMs = DEFAULT_TIMEOUT_MS }: Request,
+  ): Promise<ResponseOf<'startExperiment'>> {
+    const deployment = await this.workers.openDeployment(caller, deploymentId);
+    const { artifactId, environmentId } = deployment;
+    const size = deployment.size as Size;
+    if (deployment.status === 'failed' && deployment.workflows.length === 0) {
+      throw new Problem(
+        'INVALID_STATE',
+        `No worker of ${deploymentId} ever became ready, so nothing can be run on it.`,
+      );
+    }
+    checkWorkflow(workflow, deployment, deploymentId);
+    await this.queueLimit.admit(deployment.environment, inputs.length);
+
+    return this.projects.change(caller, deployment.projectId, async (tx, project) => {
+      const state = await loadProjectState(tx, project);
+      const environment = environmentIn(state, deployment.environment.name);
+      if (targetOf(environment) === null) throw notDeployed(environment.name);
+      requireFit(state.catalogue, size);
+      // An experiment that is already running holds the reservation that this one will use after it.
+      const extra = reservationFor(environment, size);
+      if (!fitsWithin(extra, sum([roomToReserve(state), environment.reserved]))) {
+        const needed = sum([projectNeed(state), extra]);
+        const detail = `An experiment at ${size.label} does not fit the quota of ${state.name}: it would need ${formatResources(needed)}, and the quota is ${formatResources(state.quota)}.`;
+        throw new Problem('QUOTA_EXCEEDED', detail, { quota: state.quota, needed, fixes: [] });
+      }
+
+      const shared = {
+        environmentId,
+        workflow,
+        timeoutMs,
+        artifactId,
+        size,
+        experimentOn: deploymentId,
+        createdBy: caller.principal.credentialId,
+      };
+      const rows = inputs.map((input): NewRunRow => ({
+        ...shared,
+        id: newId('run'),
+        input,
+        memoryMib: null,
+        maxSharing: null,
+        escalated: false,
+        rememberedWithinMib: null,
+      }));
+      await insertRuns(tx, rows);
+      this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
+      afterCommit(tx, () => this.wakeups.wake(`queue:${environmentId}`));
+      const runs = await this.results.summaries(
+        tx,
+        rows.map(({ id }) => id),
+      );
+      return {
+        result: { deploymentId, runs },
+        audit: { target: deploymentId, after: { workflow, runs: rows.length } },
+      };
+    });
+  }
+}

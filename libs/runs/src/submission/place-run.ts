@@ -1,0 +1,50 @@
+import { availableSizes, copyOf, findSize } from '@berthage/catalogue';
+import { formatMemory, type Size } from '@berthage/contracts';
+import { type EnvironmentState, presentSize, type ProjectState } from '@berthage/deployments';
+import { Problem } from '@berthage/platform';
+
+export interface InitialPlacement {
+  size: Size | null;
+  maxSharing: number | null;
+  escalated: boolean;
+  /** A size remembered for the workflow applies if its memory is above the first figure and within the second. */
+  rememberedWithinMib: [number, number] | null;
+}
+
+/**
+ * Where a new run goes. One that states its memory gets a worker on which as many as share it all fit: 300 MiB on a
+ * 1 GB environment shares with at most two others, and 1500 MiB goes alone on the 2 GB size, if escalation allows it.
+ */
+export function placeRun(
+  state: ProjectState,
+  environment: EnvironmentState,
+  memoryMib: number | null,
+): InitialPlacement {
+  const own = presentSize(state, environment);
+  const ceilingMib = findSize(state.catalogue, environment.escalationSize)?.memoryMib ?? 0;
+  if (memoryMib === null) {
+    return {
+      size: null,
+      maxSharing: null,
+      escalated: false,
+      rememberedWithinMib: ceilingMib > own.memoryMib ? [own.memoryMib, ceilingMib] : null,
+    };
+  }
+
+  const escalated = memoryMib > own.memoryMib;
+  const size = escalated ? availableSizes(state.catalogue).find((offered) => offered.memoryMib >= memoryMib) : own;
+  if (size === undefined || (escalated && size.memoryMib > ceilingMib)) {
+    const most = formatMemory(Math.max(own.memoryMib, ceilingMib));
+    const command = `berthage worker-size escalate ${size?.name ?? ''} --env ${environment.name}`;
+    throw new Problem(
+      'SIZE_TOO_LARGE',
+      `The run asks for ${formatMemory(memoryMib)} of memory, and ${environment.name} allows a run ${most}.`,
+      {
+        fixes: size ? [{ command, description: `lets a run have up to ${formatMemory(size.memoryMib)}` }] : [],
+      },
+    );
+  }
+  const fitting = Math.floor(size.memoryMib / memoryMib);
+  const maxSharing = fitting < environment.settings.concurrency ? fitting : null;
+  return { size: escalated ? copyOf(size) : null, maxSharing, escalated, rememberedWithinMib: null };
+}

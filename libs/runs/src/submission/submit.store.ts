@@ -1,0 +1,55 @@
+import type { IdempotencyKey, Queries, Statement } from '@berthage/platform';
+import type { InitialPlacement } from './place-run';
+
+export interface NewRunRow extends InitialPlacement, Partial<IdempotencyKey> {
+  id: string;
+  environmentId: string;
+  workflow: string;
+  input: string | null;
+  timeoutMs: number;
+  memoryMib: number | null;
+  createdBy: string;
+  artifactId?: string | null;
+  experimentOn?: string | null;
+  retryOf?: string;
+  keyScope?: string;
+}
+
+export interface InsertedRun {
+  id: string;
+  createdAt: Date;
+  needsSideWorker: boolean;
+}
+
+/** Leaves out a run whose idempotency key is taken or whose environment has been deleted. */
+export const INSERT_RUNS: Statement = {
+  name: 'insert-runs',
+  text: `
+    INSERT INTO runs (id, project_id, environment_id, workflow, input, artifact_id, size, max_sharing, own_sharing, escalated,
+      memory_mib, timeout_ms, deadline_at, created_by, idempotency_key, fingerprint, experiment_on, retry_of, key_scope)
+    SELECT n.id, e.project_id, e.id, n.workflow, n.input, n."artifactId", coalesce(p.size, n.size), sharing, sharing,
+      n.escalated OR p.size IS NOT NULL, n."memoryMib", n."timeoutMs", now() + n."timeoutMs" * interval '1 ms', n."createdBy",
+      n.key, n.fingerprint, n."experimentOn", n."retryOf", n."keyScope"
+    FROM json_to_recordset($1::json) AS n(id text, "environmentId" text, workflow text, input text, "artifactId" text, size jsonb,
+      "maxSharing" int, escalated boolean, "rememberedWithinMib" int[], "memoryMib" int, "timeoutMs" bigint, "createdBy" text,
+      key text, fingerprint text, "experimentOn" text, "retryOf" text, "keyScope" text)
+    CROSS JOIN LATERAL (SELECT id, project_id FROM environments WHERE id = n."environmentId" AND deleted_at IS NULL LIMIT 1) e
+    LEFT JOIN LATERAL (
+      SELECT size FROM workflow_placements
+      WHERE n."rememberedWithinMib" IS NOT NULL AND environment_id = e.id AND workflow = n.workflow AND expires_at > now()
+        AND (size->>'memoryMib')::int > n."rememberedWithinMib"[1] AND (size->>'memoryMib')::int <= n."rememberedWithinMib"[2]
+      LIMIT 1) p ON true
+    CROSS JOIN LATERAL (SELECT CASE WHEN p.size IS NULL THEN n."maxSharing" ELSE 1 END) AS alone(sharing)
+    ON CONFLICT (created_by, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
+    RETURNING id, created_at AS "createdAt", size IS NOT NULL OR max_sharing IS NOT NULL AS "needsSideWorker"`,
+};
+
+export function insertRuns(tx: Queries, runs: readonly NewRunRow[]): Promise<InsertedRun[]> {
+  return tx.$queryRawUnsafe<InsertedRun[]>(INSERT_RUNS.text, JSON.stringify(runs));
+}
+
+export async function countQueued(db: Queries, environmentId: string): Promise<number> {
+  const [row] = await db.$queryRaw<{ count: number }[]>`
+    SELECT count(*)::int FROM runs WHERE environment_id = ${environmentId} AND status = 'queued'`;
+  return row?.count ?? 0;
+}

@@ -1,0 +1,2 @@
+export * from './presence.service';
+export * from './worker-api.module';

@@ -1,0 +1,85 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Directives, Heartbeat, Registered, Registration } from '@berthage/contracts';
+import { recordWorkflows } from '@berthage/deployments';
+import { Database, Jobs, Loops, type Patience, Settings, Wakeups } from '@berthage/platform';
+import { attemptsToCancel } from '@berthage/runs';
+import { markReady, pulseIntervalMs, recordApiPulse, renewLease, type WorkerRecord } from '@berthage/workers';
+import { Injectable } from '@nestjs/common';
+import { workerIsGone } from './worker.guard';
+
+/** A worker whose working set is above this share of its size claims nothing. */
+const CROWDED_SHARE = 0.8;
+
+/** How a worker says that it is there, and learns what is wanted of it. */
+@Injectable()
+export class Presence {
+  constructor(
+    private readonly database: Database,
+    private readonly wakeups: Wakeups,
+    private readonly jobs: Jobs,
+    private readonly loops: Loops,
+    private readonly settings: Settings,
+  ) {}
+
+  /** Call once the port is open: from then on, a worker's silence is its own. */
+  startListening(): void {
+    const { leaseMs } = this.settings;
+    this.loops.every(pulseIntervalMs(leaseMs), 'Recording the api pulse', () =>
+      recordApiPulse(this.database.queries, leaseMs),
+    );
+  }
+
+  async register(worker: WorkerRecord, { sdk, workflows }: Registration): Promise<Registered> {
+    const db = this.database.queries;
+    if (worker.role === 'main' && worker.deploymentId !== null)
+      await recordWorkflows(db, worker.deploymentId, workflows);
+    await markReady(db, worker.id, sdk);
+    this.jobs.enqueue('reconcile-environment', worker.environmentId);
+
+    const { leaseMs, maxPayloadBytes, maxPayloadDepth } = this.settings;
+    const { concurrency } = await this.directivesFor(worker);
+    return {
+      workerId: worker.id,
+      concurrency,
+      leaseMs,
+      crowdedAboveMib: crowdedAboveMib(worker),
+      maxPayloadBytes,
+      maxPayloadDepth,
+    };
+  }
+
+  /** Renews the lease, then waits until the directives differ from those that the worker knows. */
+  async heartbeat(worker: WorkerRecord, { memoryMib, known }: Heartbeat, patience: Patience): Promise<Directives> {
+    const renewed = await renewLease(
+      this.database.queries,
+      worker.id,
+      memoryMib,
+      memoryMib > (crowdedAboveMib(worker) ?? Infinity),
+    );
+    if (renewed === undefined) throw workerIsGone();
+    if (renewed.hasRoomAgain) this.wakeups.wake(`queue:${worker.environmentId}`);
+
+    const changed = await this.wakeups.waitFor(`worker:${worker.id}`, patience, async () => {
+      const directives = await this.directivesFor(worker);
+      return isDeepStrictEqual(directives, known) ? undefined : directives;
+    });
+    return changed ?? known;
+  }
+
+  private async directivesFor({ id, placement }: WorkerRecord): Promise<Directives> {
+    const db = this.database.queries;
+    const [row] = await db.$queryRaw<{ drain: boolean; concurrency: number }[]>`
+      SELECT w.status = 'draining' AS drain, e.concurrency FROM workers w JOIN environments e ON e.id = w.environment_id
+      WHERE w.id = ${id} AND w.exited_at IS NULL`;
+    if (row === undefined) throw workerIsGone();
+    return {
+      drain: row.drain,
+      concurrency: Math.min(row.concurrency, placement?.maxSharing ?? Infinity),
+      cancel: await attemptsToCancel(db, id),
+    };
+  }
+}
+
+function crowdedAboveMib({ size }: WorkerRecord): number | null {
+  return size && Math.floor(size.memoryMib * CROWDED_SHARE);
+}

@@ -1,0 +1,48 @@
+import type { Claim, Directives, JournalPage, Recorded, Registered } from '@berthage/contracts';
+import { Checked, Database, patienceOf, Problem, Route, Settings } from '@berthage/platform';
+import { Claims, parseAttemptToken, readJournalPage, Recorder } from '@berthage/runs';
+import { Controller, UseGuards } from '@nestjs/common';
+import { Presence } from './presence.service';
+import { type WorkerCall, WorkerGuard } from './worker.guard';
+
+const CLAIM_WAIT_MS = 20_000;
+const HEARTBEATS_PER_LEASE = 4;
+
+@Controller()
+@UseGuards(WorkerGuard)
+export class WorkerController {
+  constructor(
+    private readonly database: Database,
+    private readonly presence: Presence,
+    private readonly claims: Claims,
+    private readonly recorder: Recorder,
+    private readonly settings: Settings,
+  ) {}
+
+  @Route('workerRegister')
+  register(@Checked() { worker, body }: WorkerCall<'workerRegister'>): Promise<Registered> {
+    return this.presence.register(worker, body);
+  }
+
+  @Route('workerHeartbeat')
+  heartbeat(@Checked() { worker, body, reply }: WorkerCall<'workerHeartbeat'>): Promise<Directives> {
+    return this.presence.heartbeat(worker, body, patienceOf(reply, this.settings.leaseMs / HEARTBEATS_PER_LEASE));
+  }
+
+  @Route('workerClaim')
+  claim(@Checked() { worker, body, reply }: WorkerCall<'workerClaim'>): Promise<Claim> {
+    return this.claims.claim(worker, body, patienceOf(reply, CLAIM_WAIT_MS));
+  }
+
+  @Route('workerJournal')
+  async journal(@Checked() { worker, body }: WorkerCall<'workerJournal'>): Promise<JournalPage> {
+    const page = await readJournalPage(this.database.queries, worker.id, parseAttemptToken(body.token), body.after);
+    if (page === undefined) throw new Problem('STALE_ATTEMPT', `This worker does not hold the attempt ${body.token}.`);
+    return page;
+  }
+
+  @Route('workerRecord')
+  async record(@Checked() { worker, body }: WorkerCall<'workerRecord'>): Promise<Recorded> {
+    return { notices: await this.recorder.record(worker.id, body.writes) };
+  }
+}

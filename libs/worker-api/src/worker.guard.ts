@@ -1,0 +1,48 @@
+import { hashToken } from '@berthage/access';
+import type { OperationName } from '@berthage/contracts';
+import {
+  admit,
+  bearerToken,
+  Database,
+  type Input,
+  operationOf,
+  Problem,
+  readInput,
+  Settings,
+} from '@berthage/platform';
+import { findWorker, type WorkerRecord } from '@berthage/workers';
+import { type CanActivate, type ExecutionContext, Injectable } from '@nestjs/common';
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { LRUCache } from 'lru-cache';
+
+const WORKER_TTL_MS = 500;
+
+/** `worker` may be slightly out of date. It says who is calling; each statement checks for itself that the worker still may. */
+export type WorkerCall<Name extends OperationName> = Input<Name> & { worker: WorkerRecord };
+
+export function workerIsGone(): Problem {
+  return new Problem('UNAUTHENTICATED', 'This token belongs to no live worker.');
+}
+
+@Injectable()
+export class WorkerGuard implements CanActivate {
+  private readonly workers = new LRUCache<string, WorkerRecord>({
+    max: 100_000,
+    ttl: WORKER_TTL_MS,
+    ignoreFetchAbort: true,
+    fetchMethod: (tokenHash) => findWorker(this.database.queries, { tokenHash }),
+  });
+
+  constructor(
+    private readonly database: Database,
+    private readonly settings: Settings,
+  ) {}
+
+  async canActivate(context: ExecutionContext): Promise<boolean> {
+    const [request, reply] = context.getArgs<[FastifyRequest, FastifyReply]>();
+    const worker = await this.workers.fetch(hashToken(bearerToken(request) ?? ''));
+    if (worker?.exitedAt !== null) throw workerIsGone();
+    admit(request, { ...(await readInput(operationOf(context), request, reply, this.settings)), worker });
+    return true;
+  }
+}
