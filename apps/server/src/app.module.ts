@@ -1,0 +1,21 @@
+import { AccessModule } from '@berthage/access';
+import { CatalogueModule } from '@berthage/catalogue';
+import { FleetModule } from '@berthage/fleet';
+import { type DatabaseAddress, PlatformModule, type Settings } from '@berthage/platform';
+import { RecoveryModule } from '@berthage/recovery';
+import { ResizingModule } from '@berthage/resizing';
+import { WorkerApiModule } from '@berthage/worker-api';
+import { type DynamicModule, Module } from '@nestjs/common';
+
+@Module({})
+export class AppModule {
+  static with(settings: Settings, address: DatabaseAddress): DynamicModule {
+    const { role } = settings.server;
+    const api =
+      role === 'controller' ? [] : [AccessModule, CatalogueModule, RecoveryModule, ResizingModule, WorkerApiModule];
+    return {
+      module: AppModule,
+      imports: [PlatformModule.with(settings, address), ...api, ...(role === 'api' ? [] : [FleetModule])],
+    };
+  }
+}

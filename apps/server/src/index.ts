@@ -1,0 +1,4 @@
+import 'reflect-metadata';
+
+export { StartupError } from '@berthage/platform';
+export * from './start-server';

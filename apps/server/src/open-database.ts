@@ -1,0 +1,31 @@
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import {
+  DatabaseAddress,
+  type EmbeddedDatabase,
+  migrate,
+  type Settings,
+  startEmbeddedDatabase,
+  StartupError,
+} from '@berthage/platform';
+
+// Both are relative to the built file, which is in dist/.
+const EMBEDDED_THREAD = new URL('./embedded-database.js', import.meta.url);
+const MIGRATIONS = fileURLToPath(new URL('../prisma/migrations', import.meta.url));
+
+/** Connects to PostgreSQL, or starts the embedded database, and migrates it. */
+export async function openDatabase({ databaseUrl, server }: Settings): Promise<EmbeddedDatabase> {
+  const database =
+    databaseUrl === undefined
+      ? await startEmbeddedDatabase(join(server.dataDir, 'database'), EMBEDDED_THREAD)
+      : { address: new DatabaseAddress({ connectionString: databaseUrl }), stop: () => Promise.resolve() };
+  try {
+    await migrate(database.address, MIGRATIONS);
+    return database;
+  } catch (error) {
+    await database.stop();
+    if (error instanceof StartupError || databaseUrl === undefined) throw error;
+    const { message, code } = error as NodeJS.ErrnoException;
+    throw new StartupError(`The database at DATABASE_URL cannot be used: ${message || (code ?? '')}`);
+  }
+}

@@ -1,0 +1,103 @@
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
+import { createFirstOperator } from '@berthage/access';
+import { Fleet } from '@berthage/fleet';
+import {
+  createHttpAdapter,
+  Database,
+  lockFolder,
+  openApiDocument,
+  type ServerOptions,
+  Settings,
+  StartupError,
+} from '@berthage/platform';
+import { Presence } from '@berthage/worker-api';
+import type { NestApplicationOptions } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import type { NestFastifyApplication } from '@nestjs/platform-fastify';
+import { type OpenAPIObject, SwaggerModule } from '@nestjs/swagger';
+import { AppModule } from './app.module';
+import { openDatabase } from './open-database';
+
+const NEST_OPTIONS: NestApplicationOptions = { logger: false, bodyParser: false, abortOnError: false };
+
+export interface RunningServer {
+  url: string;
+  isFirstStart: boolean;
+  bootLines: string[];
+  /** Once `hurry` is aborted, workers that are still draining are killed. */
+  stop(hurry: AbortSignal): Promise<void>;
+}
+
+export async function startServer(options: ServerOptions): Promise<RunningServer> {
+  const settings = new Settings(options);
+  const { role, dataDir } = options;
+  const undo: (() => void | Promise<void>)[] = [];
+  const close = async (): Promise<void> => {
+    for (const step of undo.toReversed()) await step();
+  };
+
+  try {
+    // Api processes keep nothing in the folder, so any number of them can share one.
+    mkdirSync(dataDir, { recursive: true, mode: 0o700 });
+    if (role !== 'api') undo.push(lockFolder(dataDir));
+    const database = await openDatabase(settings);
+    undo.push(() => database.stop());
+
+    const app = await NestFactory.create<NestFastifyApplication>(
+      AppModule.with(settings, database.address),
+      createHttpAdapter(role !== 'controller'),
+      NEST_OPTIONS,
+    );
+    undo.push(() => app.close());
+    const isFirstStart = role !== 'controller' && (await createFirstOperator(app.get(Database), settings));
+    SwaggerModule.setup('docs', app, openApiDocument(options.version) as OpenAPIObject, {
+      raw: ['json'],
+      jsonDocumentUrl: 'openapi.json',
+      customSiteTitle: 'Berthage API',
+      swaggerOptions: { validatorUrl: null },
+    });
+
+    const url = await listen(app, options);
+    if (role !== 'controller') {
+      app.get(Presence).startListening();
+      const addressFile = join(dataDir, 'url');
+      writeFileSync(addressFile, `${url}\n`);
+      undo.push(() => rmSync(addressFile, { force: true }));
+    }
+    const fleet = role === 'api' ? undefined : app.get(Fleet);
+    await fleet?.start(url);
+
+    const databaseLine = settings.isEmbedded
+      ? `Database: embedded, in ${dataDir}. It is for trying Berthage out: a power cut can lose data. Set DATABASE_URL for PostgreSQL`
+      : `Database: PostgreSQL, with jobs in ${settings.redisUrl === undefined ? 'PostgreSQL' : 'Redis'}`;
+    return {
+      url,
+      isFirstStart,
+      bootLines: [databaseLine, ...(fleet?.bootLines ?? [])],
+      async stop(hurry) {
+        if (settings.isEmbedded) await fleet?.drainAll(hurry);
+        await close();
+      },
+    };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+async function listen(app: NestFastifyApplication, { host, port }: ServerOptions): Promise<string> {
+  try {
+    await app.listen(port, host);
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    throw new StartupError(
+      code === 'EADDRINUSE'
+        ? `Port ${port} is in use. Pass another with --port.`
+        : `Cannot listen on ${host}:${port}: ${message}`,
+    );
+  }
+  const reachable = host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host;
+  return `http://${reachable.includes(':') ? `[${reachable}]` : reachable}:${(app.getHttpServer().address() as AddressInfo).port}`;
+}

@@ -1,0 +1,93 @@
+import type { WorkerExit } from '@berthage/contracts';
+import { releaseReservation } from '@berthage/deployments';
+import { afterCommit, Database, Jobs, Log, Turns, Wakeups } from '@berthage/platform';
+import { judgeExit } from '@berthage/recovery';
+import type { Runtime } from '@berthage/runtimes';
+import { lockWorker, markExited, type WorkerRecord } from '@berthage/workers';
+import { Inject, Injectable } from '@nestjs/common';
+import { LogCollector } from './log-collector';
+import { RUNTIME } from './runtime.token';
+
+/** Turns the end of a worker into a verdict on its row, and wakes recovery. */
+@Injectable()
+export class Exits {
+  private readonly turns = new Turns(4);
+  /** Why the controller itself is killing a worker, which the exit status would not say. */
+  private readonly condemned = new Map<string, string>();
+
+  constructor(
+    @Inject(RUNTIME) private readonly runtime: Runtime,
+    private readonly database: Database,
+    private readonly logs: LogCollector,
+    private readonly jobs: Jobs,
+    private readonly wakeups: Wakeups,
+    private readonly log: Log,
+  ) {}
+
+  /** The runtime keeps the evidence until the verdict is committed, so a failure here only means that the sweep tries again. */
+  collect(workerId: string): Promise<void> {
+    return this.turns.take(workerId, () =>
+      this.collectNow(workerId).catch((error: unknown) =>
+        this.log.failure('Recording an exit failed', error, { workerId }),
+      ),
+    );
+  }
+
+  /** Kills a worker that is of no more use, and calls it lost. Its place is freed only once it is really gone. */
+  async giveUp(workerId: string, evidence: string): Promise<void> {
+    if (!this.runtime.list().includes(workerId)) return this.recordWithoutProcess(workerId, 'lost', evidence);
+    if (this.runtime.exitOf(workerId) === undefined) this.condemned.set(workerId, evidence);
+    this.runtime.stop(workerId, 0);
+  }
+
+  /** For a worker that this runtime never started, or does not have. With its row ended, its token is dead. */
+  recordWithoutProcess(workerId: string, verdict: WorkerExit['verdict'], evidence: string): Promise<void> {
+    return this.record(workerId, null, () => ({ verdict, evidence, exitCode: null, signal: null, lastLogLines: [] }));
+  }
+
+  idle(): Promise<void> {
+    return this.turns.idle();
+  }
+
+  private async collectNow(workerId: string): Promise<void> {
+    const report = this.runtime.exitOf(workerId);
+    if (report === undefined) return;
+    await this.logs.collect(workerId);
+
+    await this.record(workerId, report.peakMemoryMib, ({ size, stopRequestedAt, status }) => {
+      const exit = judgeExit(report, {
+        memoryMib: size?.memoryMib ?? 0,
+        stopRequested: stopRequestedAt !== null,
+        draining: status === 'draining',
+      });
+      const evidence = this.condemned.get(workerId);
+      return evidence !== undefined && (exit.verdict === 'crashed' || exit.verdict === 'oom_suspected')
+        ? { ...exit, verdict: 'lost', evidence }
+        : exit;
+    });
+    await this.runtime.remove(workerId);
+    this.condemned.delete(workerId);
+  }
+
+  private record(
+    workerId: string,
+    peakMemoryMib: number | null,
+    judge: (worker: WorkerRecord) => WorkerExit,
+  ): Promise<void> {
+    return this.database.transaction(async (tx) => {
+      const worker = await lockWorker(tx, workerId);
+      if (worker?.exitedAt !== null) return;
+      const exit = judge(worker);
+      await markExited(tx, workerId, exit, peakMemoryMib);
+      await releaseReservation(tx, workerId);
+      this.jobs.enqueueAfterCommit(tx, 'recover-worker', workerId);
+      afterCommit(tx, () => {
+        this.wakeups.wake(`worker:${workerId}`);
+        this.log[exit.verdict === 'planned' ? 'debug' : 'warn'](`A worker ended: ${exit.evidence}`, {
+          workerId,
+          verdict: exit.verdict,
+        });
+      });
+    });
+  }
+}

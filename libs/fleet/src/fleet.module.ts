@@ -1,0 +1,39 @@
+import { Settings } from '@berthage/platform';
+import { RecoverWorker } from '@berthage/recovery';
+import { RunsModule } from '@berthage/runs';
+import { ProcessRuntime, type Runtime } from '@berthage/runtimes';
+import { Module } from '@nestjs/common';
+import { Exits } from './exits.service';
+import { Fleet } from './fleet.service';
+import { Launcher } from './launcher';
+import { LogCollector } from './log-collector';
+import { ReconcileEnvironment } from './reconcile-environment.processor';
+import { RUNTIME } from './runtime.token';
+import { Sweeper } from './sweeper';
+
+function openRuntime(settings: Settings): Runtime {
+  const { enforcement, sandbox, poolMemoryMib, firstWorkerUid, maxWorkerProcesses } = settings;
+  return new ProcessRuntime({
+    dataDir: settings.server.dataDir,
+    enforcement,
+    sandbox,
+    poolMemoryMib,
+    firstWorkerUid,
+    maxWorkerProcesses,
+  });
+}
+
+@Module({
+  imports: [RunsModule],
+  providers: [
+    { provide: RUNTIME, useFactory: openRuntime, inject: [Settings] },
+    Exits,
+    Fleet,
+    Launcher,
+    LogCollector,
+    ReconcileEnvironment,
+    RecoverWorker,
+    Sweeper,
+  ],
+})
+export class FleetModule {}

@@ -1,0 +1,78 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { saveRuntimeLimit } from '@berthage/catalogue';
+import { Database, forgetOldKeys, Jobs, Loops, Settings } from '@berthage/platform';
+import { RecoverWorker } from '@berthage/recovery';
+import type { Runtime } from '@berthage/runtimes';
+import { findWorkers, markStopRequested } from '@berthage/workers';
+import { type BeforeApplicationShutdown, Inject, Injectable } from '@nestjs/common';
+import { Exits } from './exits.service';
+import { Launcher } from './launcher';
+import { LogCollector } from './log-collector';
+import { purgeDeleted } from './purge';
+import { ReconcileEnvironment } from './reconcile-environment.processor';
+import { RUNTIME } from './runtime.token';
+import { Sweeper } from './sweeper';
+
+/** The controller role: its jobs, its loops, and what it does with its workers when it ends. */
+@Injectable()
+export class Fleet implements BeforeApplicationShutdown {
+  constructor(
+    @Inject(RUNTIME) private readonly runtime: Runtime,
+    private readonly database: Database,
+    private readonly reconciler: ReconcileEnvironment,
+    private readonly recovery: RecoverWorker,
+    private readonly launcher: Launcher,
+    private readonly exits: Exits,
+    private readonly sweeper: Sweeper,
+    private readonly logs: LogCollector,
+    private readonly jobs: Jobs,
+    private readonly loops: Loops,
+    private readonly settings: Settings,
+  ) {}
+
+  get bootLines(): readonly string[] {
+    return this.runtime.bootLines;
+  }
+
+  async start(ownUrl: string): Promise<void> {
+    const db = this.database.queries;
+    await saveRuntimeLimit(db, this.runtime.maxWorkerMemoryMib);
+    this.launcher.apiUrl = ownUrl;
+    this.runtime.watchExits((workerId) => void this.exits.collect(workerId));
+    this.jobs.handle('reconcile-environment', (id) => this.reconciler.run(id));
+    this.jobs.handle('recover-worker', (id) => this.recovery.run(id));
+    this.jobs.startConsuming();
+
+    this.loops.every(500, 'The sweep', () => this.sweeper.sweepWhatIsUnderWay());
+    this.loops.every(3000, 'The full sweep', () => this.sweeper.sweepEverything());
+    this.loops.every(250, 'Collecting logs', () => this.logs.collectAll());
+    this.loops.every(60_000, 'Purging', async () => {
+      await forgetOldKeys(db);
+      await purgeDeleted(db);
+    });
+  }
+
+  /** With the embedded database nobody is left to serve the workers, so they are drained, unless the operator is in a hurry. */
+  async drainAll(hurry: AbortSignal): Promise<void> {
+    this.reconciler.isWindingDown = true;
+    for (;;) {
+      const unfinished = await findWorkers(this.database.queries, { where: { runsAtExit: null } });
+      if (unfinished.length === 0) return;
+      for (const environmentId of new Set(unfinished.map((worker) => worker.environmentId)))
+        await this.jobs.runHere('reconcile-environment', environmentId);
+      for (const { id, stopRequestedAt } of hurry.aborted ? unfinished : []) {
+        if (stopRequestedAt === null) await markStopRequested(this.database.queries, id);
+        this.runtime.stop(id, 0);
+      }
+      await pause(100);
+    }
+  }
+
+  async beforeApplicationShutdown(): Promise<void> {
+    await this.jobs.stopRunning();
+    await this.launcher.close();
+    this.runtime.watchExits(() => undefined);
+    await this.exits.idle();
+    await this.runtime.close({ removeWorkers: this.settings.isEmbedded });
+  }
+}

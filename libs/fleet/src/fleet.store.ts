@@ -1,0 +1,133 @@
+import type { EnvironmentSettings, Resources, Size, WorkerExit } from '@berthage/contracts';
+import {
+  beyond,
+  type Deployed,
+  eachResource,
+  projectNeed,
+  type ProjectState,
+  roomToReserve,
+  sum,
+} from '@berthage/deployments';
+import type { Queries, Rows, Settings } from '@berthage/platform';
+import { loadDemand, loadWorkerLoads } from '@berthage/runs';
+import { apiUpSince, findWorkers } from '@berthage/workers';
+import type { FleetState, Goal, LiveWorker } from './planner/fleet-state';
+
+const RECENT_EXITS_MS = 5 * 60_000;
+const RECENT_EXITS = 50;
+
+const time = (date: Date | null | undefined): number | null => date?.getTime() ?? null;
+
+/** A deleted environment is not in `project`, and so has no deployment to serve. */
+export async function loadFleetState(
+  tx: Queries,
+  project: ProjectState,
+  environment: Rows.Environment,
+  limits: Settings,
+): Promise<FleetState> {
+  const { id: environmentId, minReplicas, maxReplicas, concurrency, drainGraceMs, unsafeDrainGraceMs } = environment;
+  const settings: EnvironmentSettings = { minReplicas, maxReplicas, concurrency, drainGraceMs, unsafeDrainGraceMs };
+  const now = Date.now();
+
+  const state = project.environments.find(({ id }) => id === environmentId);
+  const goalOf = (deployment: Deployed | null | undefined): Goal | null => {
+    if (!deployment) return null;
+    const graces = {
+      drainGraceMs: deployment.drainGraceMs ?? drainGraceMs,
+      unsafeDrainGraceMs: deployment.unsafeDrainGraceMs ?? unsafeDrainGraceMs,
+    };
+    return {
+      id: deployment.id,
+      artifactId: deployment.artifactId,
+      size: deployment.size,
+      createdAt: deployment.createdAtMs,
+      graces,
+    };
+  };
+
+  const inProject = await findWorkers(tx, {
+    where: { projectId: project.id, exitedAt: null, deploymentId: { not: null } },
+  });
+  const live = inProject.filter((worker) => worker.environmentId === environmentId);
+  const exited = await findWorkers(tx, {
+    where: { environmentId, exitedAt: { gt: new Date(now - RECENT_EXITS_MS) } },
+    orderBy: { exitedAt: 'desc' },
+    take: RECENT_EXITS,
+  });
+  // Read in this order, a run that is claimed in between is counted twice, and never missed.
+  const demand = await loadDemand(tx, environmentId, (maxReplicas + 1) * concurrency);
+  const loads = new Map(
+    (
+      await loadWorkerLoads(
+        tx,
+        live.map(({ id }) => id),
+      )
+    ).map((load) => [load.workerId, load]),
+  );
+
+  const need = projectNeed(project);
+  const allowed: Resources = eachResource((resource) => Math.max(project.quota[resource], need[resource]));
+  return {
+    now,
+    timing: limits,
+    settings,
+    rollingOut: goalOf(state?.rollingOut),
+    active: goalOf(state?.active),
+    workers: live.map((worker): LiveWorker => {
+      const { id, deploymentId, artifactId, placement } = worker;
+      const load = loads.get(id);
+      return {
+        id,
+        deploymentId,
+        artifactId,
+        placement,
+        size: worker.size as Size,
+        status: worker.status as LiveWorker['status'],
+        createdAt: worker.createdAt.getTime(),
+        launchedAt: time(worker.launchedAt),
+        readyAt: time(worker.readyAt),
+        crowdedSince: time(worker.crowdedSince),
+        stopAfter: time(worker.stopAfter),
+        killAfter: time(worker.killAfter),
+        runs: load?.runs ?? 0,
+        unsafeCalls: load?.unsafeCalls ?? 0,
+        holdsEndedRunSince: time(load?.holdsEndedRunSince),
+        lastBusyAt: time(load?.lastBusyAt),
+      };
+    }),
+    recentExits: exited.map(({ deploymentId, placement, exitedAt, readyAt, runsAtExit, exit }) => ({
+      deploymentId,
+      placement,
+      runsAtExit,
+      exitedAt: time(exitedAt) ?? now,
+      wasReady: readyAt !== null,
+      exit: exit as WorkerExit,
+    })),
+    backlog: demand.map((lane) => ({ ...lane, waitingSince: lane.waitingSince.getTime() })),
+    roomToRun: beyond(allowed, sum(inProject.map(({ size }) => size as Size))),
+    roomToReserve: roomToReserve(project),
+    apiUpSince: time(await apiUpSince(tx, limits.leaseMs)),
+  };
+}
+
+/** Environments in which something is under way, or has just ended. Each arm is served by an index. */
+export async function unsettledEnvironments(db: Queries): Promise<string[]> {
+  const rows = await db.$queryRaw<{ id: string }[]>`
+    SELECT environment_id AS id FROM deployments WHERE ended_at IS NULL AND status = 'rolling_out'
+    UNION SELECT environment_id FROM workers WHERE exited_at IS NULL AND (status <> 'ready' OR role = 'side' OR crowded_since IS NOT NULL)
+    UNION SELECT environment_id FROM workers WHERE exited_at > now() - interval '35 s' AND exit->>'verdict' <> 'planned'
+    UNION SELECT environment_id FROM runs WHERE worker_id IS NOT NULL AND ended_at IS NOT NULL`;
+  return rows.map(({ id }) => id);
+}
+
+/** Environments whose workers are not simply their minimum, all of the active deployment. This one reads every running environment. */
+export async function offMinimumEnvironments(db: Queries): Promise<string[]> {
+  const rows = await db.$queryRaw<{ id: string }[]>`
+    SELECT coalesce(wanted.environment_id, live.environment_id) AS id
+    FROM (SELECT d.id, d.environment_id, e.min_replicas FROM deployments d JOIN environments e ON e.id = d.environment_id
+          WHERE d.ended_at IS NULL AND d.status = 'active') wanted
+    FULL JOIN (SELECT deployment_id, environment_id, count(*) FROM workers
+               WHERE exited_at IS NULL AND deployment_id IS NOT NULL GROUP BY 1, 2) live ON live.deployment_id = wanted.id
+    WHERE coalesce(live.count, 0) IS DISTINCT FROM wanted.min_replicas`;
+  return rows.map(({ id }) => id);
+}

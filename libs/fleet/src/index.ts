@@ -1,0 +1,2 @@
+export * from './fleet.module';
+export * from './fleet.service';

@@ -1,0 +1,87 @@
+import type { Size } from '@berthage/contracts';
+import { readArtifact } from '@berthage/deployments';
+import { Database, isOutage, Log, Settings } from '@berthage/platform';
+import type { Runtime } from '@berthage/runtimes';
+import { markLaunched, recordProcess } from '@berthage/workers';
+import { Inject, Injectable } from '@nestjs/common';
+import { setTimeout as pause } from 'node:timers/promises';
+import { Exits } from './exits.service';
+import { RUNTIME } from './runtime.token';
+
+const OUTAGE_RETRY_MS = 500;
+
+export interface Launch {
+  workerId: string;
+  projectId: string;
+  artifactId: string;
+  size: Size;
+  token: string;
+}
+
+/** Starts the workers whose rows have been committed. It works in the background, so that a large artifact holds up no job. */
+@Injectable()
+export class Launcher {
+  /** Where workers reach the api role. */
+  apiUrl = '';
+  private readonly launching = new Map<string, Promise<void>>();
+  private closing = false;
+
+  constructor(
+    @Inject(RUNTIME) private readonly runtime: Runtime,
+    private readonly database: Database,
+    private readonly exits: Exits,
+    private readonly settings: Settings,
+    private readonly log: Log,
+  ) {}
+
+  launch(launch: Launch): void {
+    const { workerId } = launch;
+    const done = this.start(launch)
+      .catch(async (error: unknown) => {
+        this.log.failure('Starting a worker failed', error, { workerId });
+        await this.exits.giveUp(workerId, `it could not be started (${(error as Error).message.slice(0, 300)})`);
+      })
+      .catch(() => undefined)
+      .finally(() => this.launching.delete(workerId));
+    this.launching.set(workerId, done);
+  }
+
+  isLaunching(workerId: string): boolean {
+    return this.launching.has(workerId);
+  }
+
+  async close(): Promise<void> {
+    this.closing = true;
+    await Promise.all(this.launching.values());
+  }
+
+  private async start({ workerId, projectId, artifactId, size, token }: Launch): Promise<void> {
+    const db = this.database.queries;
+    const { command } = await this.throughOutages(() => db.artifact.findUniqueOrThrow({ where: { id: artifactId } }));
+    await this.throughOutages(() =>
+      this.runtime.prepare({ id: artifactId, projectId, read: () => readArtifact(db, artifactId) }),
+    );
+    await this.throughOutages(() => markLaunched(db, workerId));
+
+    const env = {
+      BERTHAGE_URL: this.settings.workerApiUrl ?? this.apiUrl,
+      BERTHAGE_WORKER_TOKEN: token,
+      BERTHAGE_WORKER_ID: workerId,
+      BERTHAGE_MEMORY_MIB: String(size.memoryMib),
+    };
+    const started = await this.runtime.start({ id: workerId, projectId, artifactId, command, size, env });
+    await this.throughOutages(() => recordProcess(db, workerId, started));
+  }
+
+  /** An outage of the database is no fault of the deployment's, and must not count against it. */
+  private async throughOutages<Result>(work: () => Promise<Result>): Promise<Result> {
+    for (;;) {
+      try {
+        return await work();
+      } catch (error) {
+        if (this.closing || !isOutage(error)) throw error;
+        await pause(OUTAGE_RETRY_MS);
+      }
+    }
+  }
+}

@@ -1,0 +1,46 @@
+import { Database, Log, Settings, Turns } from '@berthage/platform';
+import type { Runtime } from '@berthage/runtimes';
+import { appendLogs, findWorker, trimLogs, type WorkerRecord } from '@berthage/workers';
+import { Inject, Injectable } from '@nestjs/common';
+import { RUNTIME } from './runtime.token';
+
+/** Moves workers' output into the database, where each environment keeps its newest lines. */
+@Injectable()
+export class LogCollector {
+  /** One writer, so that line ids are committed in order and a reader who follows them misses none. */
+  private readonly turns = new Turns(1);
+  private readonly linesSinceTrim = new Map<string, number>();
+
+  constructor(
+    @Inject(RUNTIME) private readonly runtime: Runtime,
+    private readonly database: Database,
+    private readonly settings: Settings,
+    private readonly log: Log,
+  ) {}
+
+  async collectAll(): Promise<void> {
+    await Promise.all(this.runtime.list().map((id) => this.collect(id)));
+  }
+
+  collect(workerId: string): Promise<void> {
+    const db = this.database.queries;
+    return this.turns.take(workerId, () =>
+      this.runtime
+        .collectLogs(workerId, async (lines) => {
+          const worker = await findWorker(db, { id: workerId });
+          if (worker === undefined) return;
+          await appendLogs(db, worker, lines);
+          await this.trimNowAndThen(worker, lines.length);
+        })
+        .catch((error: unknown) => this.log.failure('Collecting logs failed', error, { workerId })),
+    );
+  }
+
+  private async trimNowAndThen({ environmentId }: WorkerRecord, added: number): Promise<void> {
+    const { maxLogLines } = this.settings;
+    const lines = (this.linesSinceTrim.get(environmentId) ?? Infinity) + added;
+    const isDue = lines > maxLogLines / 10;
+    this.linesSinceTrim.set(environmentId, isDue ? 0 : lines);
+    if (isDue) await trimLogs(this.database.queries, environmentId, maxLogLines);
+  }
+}

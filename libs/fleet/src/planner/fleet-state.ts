@@ -1,0 +1,119 @@
+import type {
+  DeploymentError,
+  DrainGraces,
+  EnvironmentSettings,
+  Resources,
+  Size,
+  WorkerExit,
+} from '@berthage/contracts';
+import type { Placement } from '@berthage/workers';
+
+// Times are milliseconds since the epoch.
+
+export interface Goal {
+  id: string;
+  artifactId: string;
+  size: Size;
+  createdAt: number;
+  /** The environment's graces, or this rollout's own. */
+  graces: DrainGraces;
+}
+
+export interface LiveWorker {
+  id: string;
+  deploymentId: string | null;
+  artifactId: string | null;
+  size: Size;
+  /** Null for a main worker. */
+  placement: Placement | null;
+  status: 'starting' | 'ready' | 'draining';
+  createdAt: number;
+  launchedAt: number | null;
+  readyAt: number | null;
+  crowdedSince: number | null;
+  stopAfter: number | null;
+  killAfter: number | null;
+  runs: number;
+  unsafeCalls: number;
+  holdsEndedRunSince: number | null;
+  lastBusyAt: number | null;
+}
+
+export interface RecentExit {
+  deploymentId: string | null;
+  placement: Placement | null;
+  exitedAt: number;
+  wasReady: boolean;
+  /** Null until its runs have been recovered. */
+  runsAtExit: number | null;
+  exit: WorkerExit;
+}
+
+export interface Backlog extends Placement {
+  queued: number;
+  waitingSince: number;
+  escalated: boolean;
+}
+
+export interface Timing {
+  readyTimeoutMs: number;
+  placeWaitMs: number;
+  scaleDownAfterMs: number;
+  cancelGraceMs: number;
+}
+
+/** All that the planner knows of one environment. */
+export interface FleetState {
+  now: number;
+  timing: Timing;
+  settings: EnvironmentSettings;
+  rollingOut: Goal | null;
+  active: Goal | null;
+  workers: readonly LiveWorker[];
+  /** Newest first. */
+  recentExits: readonly RecentExit[];
+  backlog: readonly Backlog[];
+  /** What more the project's live workers may take, and what more it may reserve for workers above their environment's size. */
+  roomToRun: Resources;
+  roomToReserve: Resources;
+  /** Null while no api process is up, when no worker could report that it is ready. */
+  apiUpSince: number | null;
+}
+
+export interface Start {
+  kind: 'start';
+  deploymentId: string;
+  artifactId: string;
+  size: Size;
+  placement: Placement | null;
+  reservation: Resources;
+  reason: string;
+}
+
+/** Without graces the worker hands each run over at its next step boundary, and nothing is cut. */
+export interface Drain {
+  kind: 'drain';
+  workerId: string;
+  graces: DrainGraces | null;
+  reason: string;
+}
+
+export type Action =
+  | Start
+  | Drain
+  | { kind: 'stop'; workerId: string; isIdle: boolean; reason: string }
+  | { kind: 'give_up'; workerId: string; reason: string }
+  | { kind: 'activate'; reason: string }
+  | { kind: 'fail'; error: DeploymentError; reason: string }
+  | { kind: 'skip_escalation'; placement: Placement; reason: string };
+
+/** A worker that is wanted. `essential` ones serve ordinary runs; `waiting` ones can claim a side worker's place; `extra` ones only add speed. */
+export interface Wish {
+  start: Start;
+  urgency: 'essential' | 'waiting' | 'extra';
+  since: number;
+}
+
+export function drain({ id }: LiveWorker, graces: DrainGraces | null, reason: string): Drain {
+  return { kind: 'drain', workerId: id, graces, reason };
+}

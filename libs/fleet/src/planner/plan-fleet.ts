@@ -1,0 +1,53 @@
+import { beyond, fitsWithin, sum } from '@berthage/deployments';
+import { type Action, drain, type FleetState, type Goal } from './fleet-state';
+import { planEndings } from './plan-endings';
+import { planMainWorkers } from './plan-main-workers';
+import { planSideWorkers } from './plan-side-workers';
+import { sharePlaces } from './share-places';
+import { rolloutFailure } from './start-failures';
+
+/** The next safe steps from the workers that are to the workers that are wanted. Apply them, and ask again. */
+export function planFleet(state: FleetState): Action[] {
+  const endings = planEndings(state);
+  const { rollingOut, active } = state;
+  const goal = rollingOut ?? active;
+  if (goal === null) {
+    const undrained = state.workers.filter(({ stopAfter }) => stopAfter === null);
+    return [...endings, ...undrained.map((worker) => drain(worker, state.settings, 'the environment is not running'))];
+  }
+
+  const error = rollingOut && rolloutFailure(state, rollingOut);
+  if (error) return [...endings, { kind: 'fail', error, reason: error.message }];
+
+  const base = active ?? goal;
+  const main = planMainWorkers(state, goal);
+  const side = planSideWorkers(state, base);
+  const drains = [...main.drains, ...side.drains];
+  if (main.rolloutIsDone)
+    return [
+      ...endings,
+      ...main.drains,
+      { kind: 'activate', reason: 'its workers are ready, and the old ones are leaving' },
+    ];
+  return [
+    ...endings,
+    ...drains,
+    ...skippedEscalations(state, base),
+    ...sharePlaces(state, [...main.wishes, ...side.wishes], main.wanted, drains),
+  ];
+}
+
+/** Escalation is skipped where the quota would have no room even after this environment's own larger workers had gone. */
+function skippedEscalations({ backlog, workers, roomToReserve }: FleetState, base: Goal): Action[] {
+  const room = sum([
+    roomToReserve,
+    ...workers.map(({ placement, size }) => beyond(placement?.size ? size : base.size, base.size)),
+  ]);
+  return backlog
+    .filter(({ escalated, size }) => escalated && size !== null && !fitsWithin(beyond(size, base.size), room))
+    .map(({ artifactId, size, maxSharing }) => ({
+      kind: 'skip_escalation',
+      placement: { artifactId, size, maxSharing },
+      reason: 'the quota has no room',
+    }));
+}

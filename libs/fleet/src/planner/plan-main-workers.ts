@@ -1,0 +1,120 @@
+import { NOTHING } from '@berthage/deployments';
+import type { Placement } from '@berthage/workers';
+import { type Drain, drain, type FleetState, type Goal, type LiveWorker, type Wish } from './fleet-state';
+
+export interface MainPlan {
+  wanted: number;
+  drains: Drain[];
+  wishes: Wish[];
+  rolloutIsDone: boolean;
+}
+
+/** Whether the environment's own workers can serve a placement. In mid-rollout they run either artifact. */
+export function isOrdinary({ rollingOut, active }: FleetState, { artifactId, size, maxSharing }: Placement): boolean {
+  return (
+    size === null && maxSharing === null && [null, rollingOut?.artifactId, active?.artifactId].includes(artifactId)
+  );
+}
+
+/**
+ * Brings the main workers to `goal`, and their number to what the backlog needs. With 3 wanted, 3 old and 1 new ready,
+ * 3 − 1 = 2 old are kept and one is drained; the next new one starts when that one has exited and freed its place.
+ */
+export function planMainWorkers(state: FleetState, goal: Goal): MainPlan {
+  const { rollingOut, active, settings } = state;
+  const mains = state.workers
+    .filter(({ placement, status }) => placement === null && status !== 'draining')
+    .sort(leastUsefulFirst);
+  const current = mains.filter(({ deploymentId }) => deploymentId === goal.id);
+  const ready = current.filter(({ status }) => status === 'ready');
+  const obsolete = mains.filter(
+    (worker) => worker.status === 'starting' && worker.deploymentId !== goal.id && worker.deploymentId !== active?.id,
+  );
+  const old = mains.filter((worker) => !current.includes(worker) && !obsolete.includes(worker));
+
+  const queued = state.backlog.filter((backlog) => isOrdinary(state, backlog));
+  const waiting = queued.reduce((runs, backlog) => runs + backlog.queued, 0);
+  // A worker that is short of memory takes no more, so while runs wait it counts as full.
+  const running = mains.reduce(
+    (runs, worker) => runs + (waiting > 0 && worker.crowdedSince !== null ? settings.concurrency : worker.runs),
+    0,
+  );
+  const needed = Math.min(
+    settings.maxReplicas,
+    Math.max(settings.minReplicas, Math.ceil((waiting + running) / settings.concurrency)),
+  );
+  const wanted = rollingOut ? Math.max(1, needed) : needed;
+
+  const keepOld = Math.max(0, ready.length > 0 || wanted === 0 ? wanted - ready.length : settings.maxReplicas);
+  const replaced = old.slice(0, Math.max(0, old.length - keepOld));
+  const beyondMax = current.slice(0, Math.max(0, current.length - settings.maxReplicas));
+  const drains = [
+    ...obsolete.map((worker) => drain(worker, goal.graces, 'its deployment was superseded before it was ready')),
+    ...replaced.map((worker) => drain(worker, goal.graces, 'its replacement is ready')),
+    ...beyondMax.map((worker) => drain(worker, settings, 'it is beyond the maximum')),
+  ];
+  if (old.length === 0 && beyondMax.length === 0) drains.push(...scaleDown(state, current, wanted));
+
+  const wish = (of: Goal, urgency: Wish['urgency'], since: number, reason: string): Wish => ({
+    start: {
+      kind: 'start',
+      deploymentId: of.id,
+      artifactId: of.artifactId,
+      size: of.size,
+      placement: null,
+      reservation: NOTHING,
+      reason,
+    },
+    urgency,
+    since,
+  });
+  // Until the new deployment has proved a worker, it is the last active one that makes up for losses.
+  const fallback = rollingOut && ready.length === 0 ? active : null;
+  const kept = old.length - replaced.length;
+  const missing = fallback ? needed - kept : wanted - kept - current.length;
+  const backlogSince = Math.min(state.now, ...queued.map(({ waitingSince }) => waitingSince));
+  const wishes = Array.from({ length: Math.max(0, missing) }, (_, at) => {
+    const belowMinimum = kept + current.length + at < Math.max(1, settings.minReplicas);
+    return wish(
+      fallback ?? goal,
+      'essential',
+      belowMinimum ? 0 : backlogSince,
+      belowMinimum ? 'too few workers' : 'the backlog needs it',
+    );
+  });
+  const needsReplacement = fallback
+    ? current.length === 0
+    : kept > 0 && missing <= 0 && current.length === ready.length && current.length < wanted;
+  if (needsReplacement) {
+    wishes.push(
+      wish(
+        goal,
+        'waiting',
+        Math.max(goal.createdAt, ...current.map(({ createdAt }) => createdAt)),
+        'it will replace an old worker',
+      ),
+    );
+  }
+
+  return {
+    wanted,
+    drains,
+    wishes,
+    rolloutIsDone: rollingOut !== null && old.length === 0 && ready.length >= Math.max(1, settings.minReplicas),
+  };
+}
+
+function leastUsefulFirst(a: LiveWorker, b: LiveWorker): number {
+  return Number(a.status === 'ready') - Number(b.status === 'ready') || a.runs - b.runs || a.createdAt - b.createdAt;
+}
+
+/** A spare worker goes when it is idle and has had its time. The last one goes only after that long without a run. */
+function scaleDown({ now, timing, workers }: FleetState, current: readonly LiveWorker[], wanted: number): Drain[] {
+  const lastBusyAt = Math.max(0, ...workers.map((worker) => (worker.placement ? 0 : (worker.lastBusyAt ?? 0))));
+  const keep = wanted === 0 && now - lastBusyAt < timing.scaleDownAfterMs ? 1 : wanted;
+  const ready = current.filter(({ status }) => status === 'ready');
+  return ready
+    .filter(({ runs, readyAt }) => runs === 0 && now - (readyAt ?? now) >= timing.scaleDownAfterMs)
+    .slice(0, Math.max(0, ready.length - keep))
+    .map((worker) => drain(worker, null, 'the backlog no longer needs it'));
+}

@@ -1,0 +1,51 @@
+import { beyond, fitsWithin } from '@berthage/deployments';
+import { type Drain, drain, type FleetState, type Start, type Wish } from './fleet-state';
+import { isBackingOff } from './start-failures';
+
+const RANK: Record<Wish['urgency'], number> = { essential: 0, waiting: 1, extra: 2 };
+
+/**
+ * Hands out the environment's max + 1 places: to ordinary runs first, then to whoever has waited longest. Side workers
+ * get only what the `wantedMains` leave, and give a place up once somebody has waited long enough for it.
+ */
+export function sharePlaces(
+  state: FleetState,
+  wishes: readonly Wish[],
+  wantedMains: number,
+  leaving: readonly Drain[],
+): (Start | Drain)[] {
+  const { now, timing, workers } = state;
+  const places = state.settings.maxReplicas + 1;
+  const sides = workers.filter(({ placement }) => placement !== null);
+  let free = places - workers.length;
+  let freeForSides = places - Math.max(1, wantedMains) - sides.length;
+  let { roomToRun, roomToReserve } = state;
+  let overdue = 0;
+
+  const starts: Start[] = [];
+  for (const { start, urgency, since } of wishes.toSorted(
+    (a, b) => RANK[a.urgency] - RANK[b.urgency] || a.since - b.since,
+  )) {
+    if (isBackingOff(state, start) || !fitsWithin(start.reservation, roomToReserve)) continue;
+    if (free <= 0 || (start.placement !== null && freeForSides <= 0)) {
+      if (urgency !== 'extra' && now - since >= timing.placeWaitMs) overdue++;
+    } else if (fitsWithin(start.size, roomToRun)) {
+      starts.push(start);
+      free--;
+      if (start.placement !== null) freeForSides--;
+      roomToRun = beyond(roomToRun, start.size);
+      roomToReserve = beyond(roomToReserve, start.reservation);
+    }
+  }
+
+  const isLeaving = (id: string): boolean => leaving.some(({ workerId }) => workerId === id);
+  const soonFree = workers.filter(({ id, status }) => status === 'draining' || isLeaving(id)).length;
+  // Each side worker has its turn first, or a long line would move without any run getting a step done.
+  const yielding = sides
+    .filter(
+      ({ id, status, readyAt }) => status === 'ready' && !isLeaving(id) && now - (readyAt ?? now) >= timing.placeWaitMs,
+    )
+    .sort((a, b) => a.createdAt - b.createdAt)
+    .slice(0, Math.max(0, overdue - soonFree));
+  return [...starts, ...yielding.map((worker) => drain(worker, null, 'another has waited for its place'))];
+}

@@ -1,0 +1,59 @@
+import { countOf, type DeploymentError, formatResources } from '@berthage/contracts';
+import { isOutOfMemory } from '@berthage/recovery';
+import { laneOf, type Placement } from '@berthage/workers';
+import type { FleetState, Goal, RecentExit, Start } from './fleet-state';
+
+const FIRST_BACK_OFF_MS = 250;
+const MAX_BACK_OFF_MS = 30_000;
+const FAILURES_TO_FAIL_ROLLOUT = 3;
+
+/** A worker that died with runs says nothing against its code or size: the runs are blamed instead. */
+function diedIdle({ exit, wasReady, runsAtExit }: RecentExit): boolean {
+  return exit.verdict !== 'planned' && (!wasReady || runsAtExit === 0);
+}
+
+export function exitsLike(
+  { recentExits }: FleetState,
+  deploymentId: string,
+  placement: Placement | null,
+): RecentExit[] {
+  const kindOf = (of: Placement | null): string => (of ? laneOf(of) : 'main');
+  return recentExits.filter(
+    (exit) => exit.deploymentId === deploymentId && kindOf(exit.placement) === kindOf(placement),
+  );
+}
+
+/** After idle deaths in a row, the next such worker waits 0.25 s, 0.5 s, 1 s and so on, up to 30 s. */
+export function isBackingOff(state: FleetState, { deploymentId, placement }: Start): boolean {
+  const exits = exitsLike(state, deploymentId, placement);
+  const firstOther = exits.findIndex((exit) => !diedIdle(exit));
+  const streak = firstOther === -1 ? exits.length : firstOther;
+  return (
+    streak > 0 &&
+    state.now < (exits[0]?.exitedAt ?? 0) + Math.min(MAX_BACK_OFF_MS, FIRST_BACK_OFF_MS * 2 ** (streak - 1))
+  );
+}
+
+/** Why a rollout has failed, if it has: a worker never became ready in time, or three died holding no run. */
+export function rolloutFailure(state: FleetState, { id, size }: Goal): DeploymentError | undefined {
+  const failures = exitsLike(state, id, null).filter(diedIdle);
+  const timedOut = failures.find(({ exit, wasReady }) => !wasReady && exit.evidence.includes('did not become ready'));
+  const last = timedOut ?? failures[0];
+  if (last === undefined || (!timedOut && failures.length < FAILURES_TO_FAIL_ROLLOUT)) return undefined;
+
+  const { verdict, evidence, lastLogLines } = last.exit;
+  if (timedOut)
+    return {
+      code: 'STARTUP_TIMED_OUT',
+      message: `The new worker started, but ${evidence}. Does its code call serve()?`,
+      lastLogLines,
+    };
+  const times = countOf(failures.length, 'time');
+  return isOutOfMemory(verdict)
+    ? {
+        code: 'STARTUP_OOM',
+        message: `The new worker ran out of memory at start-up ${times} on ${size.label} (${formatResources(size)}): ${evidence}.`,
+        lastLogLines,
+      }
+    : { code: 'STARTUP_FAILED', message: `The new worker failed at start-up ${times}: ${evidence}.`, lastLogLines };
+}

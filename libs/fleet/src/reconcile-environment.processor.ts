@@ -1,0 +1,129 @@
+import { hashToken, newToken } from '@berthage/access';
+import { activateRollout, failRollout, loadProjectState, type ProjectState, reserve } from '@berthage/deployments';
+import { afterCommit, Database, Log, newId, type Queries, type Rows, Settings, Wakeups } from '@berthage/platform';
+import { lockProject } from '@berthage/projects';
+import { cancelEnvironmentRuns, Endings, skipEscalation } from '@berthage/runs';
+import type { Runtime } from '@berthage/runtimes';
+import { insertWorker, markDraining, markStopRequested } from '@berthage/workers';
+import { Inject, Injectable } from '@nestjs/common';
+import { Exits } from './exits.service';
+import { loadFleetState } from './fleet.store';
+import { Launcher } from './launcher';
+import type { Action, FleetState } from './planner/fleet-state';
+import { planFleet } from './planner/plan-fleet';
+import { RUNTIME } from './runtime.token';
+
+const MAX_PASSES = 4;
+/** How long an idle worker has for its own clean-up between SIGTERM and SIGKILL. */
+const EXIT_GRACE_MS = 2000;
+const LEADS_ON = new Set<Action['kind']>(['drain', 'activate', 'fail', 'skip_escalation']);
+
+/** Compares an environment's wanted workers with its live ones and takes the next safe steps. It can die anywhere and run again. */
+@Injectable()
+export class ReconcileEnvironment {
+  /** Set to drain every worker, as if each environment were stopped. */
+  isWindingDown = false;
+
+  constructor(
+    @Inject(RUNTIME) private readonly runtime: Runtime,
+    private readonly database: Database,
+    private readonly launcher: Launcher,
+    private readonly exits: Exits,
+    private readonly endings: Endings,
+    private readonly wakeups: Wakeups,
+    private readonly settings: Settings,
+    private readonly log: Log,
+  ) {}
+
+  async run(environmentId: string): Promise<void> {
+    const found = await this.database.queries.environment.findUnique({
+      where: { id: environmentId },
+      select: { projectId: true },
+    });
+    for (let pass = 0; found !== null && pass < MAX_PASSES; pass++) {
+      const actions = await this.database.transaction((tx) => this.planAndWrite(tx, found.projectId, environmentId));
+      for (const action of actions) {
+        this.log.debug(`${action.kind}: ${action.reason}`, {
+          environmentId,
+          workerId: 'workerId' in action ? action.workerId : undefined,
+        });
+        await this.endProcess(action);
+      }
+      if (!actions.some(({ kind }) => LEADS_ON.has(kind))) return;
+    }
+  }
+
+  private async planAndWrite(tx: Queries, projectId: string, environmentId: string): Promise<Action[]> {
+    const record = await lockProject(tx, projectId);
+    const environment = await tx.environment.findUnique({ where: { id: environmentId } });
+    if (record === undefined || environment === null) return [];
+    const project = await loadProjectState(tx, record);
+    const state = await loadFleetState(tx, project, environment, this.settings);
+
+    const actions = planFleet(this.isWindingDown ? { ...state, rollingOut: null, active: null } : state);
+    for (const action of actions) await this.write(tx, project, environment, action);
+
+    if (environment.deletedAt !== null) this.endings.announce(tx, await cancelEnvironmentRuns(tx, environmentId));
+    for (const artifactId of oldCodeIn(state)) await this.endings.endRunsPastOldCode(tx, environmentId, artifactId);
+    return actions;
+  }
+
+  private async write(
+    tx: Queries,
+    project: ProjectState,
+    { id: environmentId }: Rows.Environment,
+    action: Action,
+  ): Promise<void> {
+    switch (action.kind) {
+      case 'start': {
+        const { deploymentId, artifactId, size, placement } = action;
+        const [workerId, token, projectId] = [newId('wrk'), newToken('wk'), project.id];
+        await insertWorker(tx, {
+          id: workerId,
+          projectId,
+          environmentId,
+          deploymentId,
+          artifactId,
+          size,
+          placement,
+          tokenHash: hashToken(token),
+          runtimeId: this.runtime.id,
+        });
+        await reserve(tx, workerId, environmentId, action.reservation);
+        return afterCommit(tx, () => this.launcher.launch({ workerId, projectId, artifactId, size, token }));
+      }
+      case 'drain':
+        await markDraining(tx, action.workerId, action.graces);
+        return afterCommit(tx, () => this.wakeups.wake(`worker:${action.workerId}`));
+      case 'stop':
+        return markStopRequested(tx, action.workerId);
+      case 'activate':
+        return activateRollout(tx, environmentId);
+      case 'fail':
+        return failRollout(tx, project, environmentId, action.error);
+      case 'skip_escalation':
+        await skipEscalation(tx, environmentId, action.placement);
+        return afterCommit(tx, () => this.wakeups.wake(`queue:${environmentId}`));
+      case 'give_up':
+        return;
+    }
+  }
+
+  /** The plan asks again on each pass until the worker has exited, so one that is still being launched can wait. */
+  private async endProcess(action: Action): Promise<void> {
+    if ((action.kind !== 'stop' && action.kind !== 'give_up') || this.launcher.isLaunching(action.workerId)) return;
+    if (action.kind === 'give_up') return this.exits.giveUp(action.workerId, action.reason);
+    if (!this.runtime.list().includes(action.workerId))
+      return this.exits.recordWithoutProcess(action.workerId, 'planned', 'Berthage asked it to stop');
+    this.runtime.stop(action.workerId, action.isIdle ? EXIT_GRACE_MS : 0);
+  }
+}
+
+/** The artifacts that runs still need, though the environment has left them. */
+function oldCodeIn({ rollingOut, active, backlog, workers }: FleetState): Set<string> {
+  if (active === null) return new Set();
+  const artifactIds = [...backlog, ...workers.flatMap(({ placement }) => placement ?? [])].flatMap(
+    ({ artifactId }) => artifactId ?? [],
+  );
+  return new Set(artifactIds.filter((id) => id !== active.artifactId && id !== rollingOut?.artifactId));
+}

@@ -1,0 +1,2 @@
+/** The injection token of the `Runtime`. */
+export const RUNTIME = Symbol('runtime');

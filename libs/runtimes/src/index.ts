@@ -1,0 +1,2 @@
+export * from './process/process-runtime';
+export type * from './runtime';

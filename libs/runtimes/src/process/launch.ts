@@ -1,0 +1,66 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync } from 'node:fs';
+import type { LogFiles } from './log-files';
+
+// The supervisor outlives the server and writes down how the worker ended. The worker joins its cgroups before any of
+// its own code runs; the supervisor stays outside them, so a kill for memory never takes it too.
+const SUPERVISOR = `
+  exit_file=$1; shift
+  (
+    exec 2>&3 3>&-
+    until [ "$1" = -- ]; do echo 0 > "$1/cgroup.procs" || exit 125; shift; done
+    shift; exec "$@"
+  )
+  echo $? > "$exit_file"`;
+
+export interface Launch {
+  command: readonly string[];
+  cwd: string;
+  env: Record<string, string>;
+  cgroupFolders: readonly string[];
+  exitFile: string;
+  logs: LogFiles;
+}
+
+export async function launchSupervisor({
+  command,
+  cwd,
+  env,
+  cgroupFolders,
+  exitFile,
+  logs,
+}: Launch): Promise<ChildProcess> {
+  const [stdout, stderr] = [logs.openForWorker('stdout'), logs.openForWorker('stderr')];
+  try {
+    const args = ['-c', SUPERVISOR, 'berthage-worker', exitFile, ...cgroupFolders, '--', ...command];
+    const supervisor = spawn('/bin/sh', args, {
+      cwd,
+      env,
+      detached: true,
+      stdio: ['ignore', stdout, 'ignore', stderr],
+    });
+    await once(supervisor, 'spawn');
+    supervisor.unref();
+    return supervisor;
+  } finally {
+    closeSync(stdout);
+    closeSync(stderr);
+  }
+}
+
+/** A plain command replaces its shell, so that signals reach the worker itself. */
+export function inShell(command: string): string[] {
+  const isPlain = /^[\w./-]+(\s[^;&|()\n]*)?$/.test(command) && !/^(exec|exit|\.)\s/.test(command);
+  return ['/bin/sh', '-c', isPlain ? `exec ${command}` : command];
+}
+
+/**
+ * Left alone, Node takes half the ceiling for its heap, or more than all of it on a small size. This leaves room for
+ * the young generation and for Node itself: 256 MiB gives an old space of 180 MiB, and 2048 MiB gives 1792.
+ */
+export function nodeOptionsFor(memoryMib: number): string {
+  const semiSpaceMib = Math.min(16, Math.max(1, Math.round(memoryMib / 64)));
+  const oldSpaceMib = Math.max(24, memoryMib - Math.max(64 + 3 * semiSpaceMib, Math.round(memoryMib / 8)));
+  return `--max-old-space-size=${oldSpaceMib} --max-semi-space-size=${semiSpaceMib}`;
+}

@@ -1,0 +1,89 @@
+import { closeSync, openSync, readSync, statSync, truncateSync } from 'node:fs';
+import { join } from 'node:path';
+import { formatBytes } from '@berthage/contracts';
+import type { LogSink } from '../runtime';
+import { loadJson, MIB, saveJson } from './files';
+
+const STREAMS = ['stdout', 'stderr'] as const;
+const MAX_BYTES_PER_PASS = 256 * 1024;
+const MAX_LINE_LENGTH = 8192;
+const MAX_FILE_BYTES = 16 * MIB;
+const NEWLINE = 10;
+
+type Stream = (typeof STREAMS)[number];
+
+/** A worker writes to files, not pipes, so that it outlives the server and loses no line while the server is away. */
+export class LogFiles {
+  private offsets: Record<Stream, number>;
+
+  constructor(private readonly folder: string) {
+    this.offsets = (loadJson(join(folder, 'offsets.json')) as Record<Stream, number> | undefined) ?? {
+      stdout: 0,
+      stderr: 0,
+    };
+  }
+
+  openForWorker(stream: Stream): number {
+    return openSync(join(this.folder, stream), 'a', 0o600);
+  }
+
+  /** A worker that writes faster than this collects loses its older lines, and a line says so. */
+  async collect(sink: LogSink, workerHasEnded: boolean): Promise<void> {
+    const offsets = { ...this.offsets };
+    const lines = STREAMS.flatMap((stream) => {
+      const size = this.sizeOf(stream);
+      const from = offsets[stream] > size ? 0 : offsets[stream];
+      const start = Math.max(from, size - (workerHasEnded || size - from > 4 * MIB ? MAX_BYTES_PER_PASS : Infinity));
+      let bytes = this.read(stream, start, Math.min(size - start, MAX_BYTES_PER_PASS));
+      const lineEnd = bytes.lastIndexOf(NEWLINE) + 1;
+      if (!workerHasEnded && (lineEnd > 0 || bytes.length < MAX_BYTES_PER_PASS)) bytes = bytes.subarray(0, lineEnd);
+      offsets[stream] = start + bytes.length;
+      const dropped = start > from ? [`[${formatBytes(start - from)} of output were dropped]`] : [];
+      return [...dropped, ...splitLines(bytes)].map((text) => ({ stream, text }));
+    });
+    if (lines.length === 0) return;
+
+    await sink(lines);
+    for (const stream of STREAMS) {
+      const size = this.sizeOf(stream);
+      // The worker appends, so it carries on at the start of the emptied file. A file is emptied once it has been read, or is far too large.
+      if (size > MAX_FILE_BYTES && (offsets[stream] === size || size > 4 * MAX_FILE_BYTES)) {
+        truncateSync(join(this.folder, stream));
+        offsets[stream] = 0;
+      }
+    }
+    saveJson(join(this.folder, 'offsets.json'), (this.offsets = offsets));
+  }
+
+  tail(stream: Stream): string[] {
+    const size = this.sizeOf(stream);
+    const length = Math.min(size, 64 * 1024);
+    return splitLines(this.read(stream, size - length, length));
+  }
+
+  private sizeOf(stream: Stream): number {
+    return statSync(join(this.folder, stream), { throwIfNoEntry: false })?.size ?? 0;
+  }
+
+  private read(stream: Stream, position: number, length: number): Buffer {
+    const bytes = Buffer.alloc(length);
+    if (length === 0) return bytes;
+    const file = openSync(join(this.folder, stream), 'r');
+    try {
+      return bytes.subarray(0, readSync(file, bytes, 0, length, position));
+    } finally {
+      closeSync(file);
+    }
+  }
+}
+
+function splitLines(bytes: Buffer): string[] {
+  if (bytes.length === 0) return [];
+  const lines = bytes
+    .toString('utf8')
+    .replace(/\r?\n$/, '')
+    .split(/\r?\n/);
+  return lines.map((line) =>
+    (line.length > MAX_LINE_LENGTH ? `${line.slice(0, MAX_LINE_LENGTH).toWellFormed()}…` : line).replaceAll('\0', '␀'),
+  );
+}

@@ -1,0 +1,199 @@
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
+import type { ArtifactSource, ExitReport, LogSink, Runtime, StartedWorker, WorkerSpec } from '../runtime';
+import { foldersOf, locateOwnCgroup } from './cgroups/locate';
+import { Pool, removeFormerPool } from './cgroups/pool';
+import { Confinement } from './confinement';
+import { loadJson, MIB, readIfThere, saveJson } from './files';
+import { inShell, launchSupervisor, nodeOptionsFor } from './launch';
+import { LogFiles } from './log-files';
+import { findProcess } from './process-table';
+import { WorkFolder } from './work-folder';
+import { type WorkerFacts, WorkerProcess } from './worker-process';
+
+const POLL_MS = 50;
+const SYSTEM_PATH = '/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin';
+const NEVER_LAUNCHED: WorkerFacts = {
+  projectId: 'none',
+  artifactId: '',
+  memoryMib: 0,
+  cgroup: null,
+  depth: 1,
+  supervisor: null,
+};
+
+export interface ProcessRuntimeOptions {
+  dataDir: string;
+  enforcement: 'auto' | 'watchdog';
+  sandbox: 'auto' | 'none';
+  poolMemoryMib: number | undefined;
+  firstWorkerUid: number;
+  maxWorkerProcesses: number;
+}
+
+/** Runs workers as processes of this host. It adopts those that an earlier server with the same data folder left. */
+export class ProcessRuntime implements Runtime {
+  readonly id: string;
+  readonly bootLines: readonly string[];
+  readonly maxWorkerMemoryMib: number | null;
+  private readonly confinement: Confinement;
+  private readonly folder: WorkFolder;
+  private readonly pool: Pool | undefined;
+  private readonly workers = new Map<string, WorkerProcess>();
+  private readonly poller = setInterval(() => this.pollAll(), POLL_MS).unref();
+  private onExit: (workerId: string) => void = () => undefined;
+
+  constructor(private readonly options: ProcessRuntimeOptions) {
+    this.confinement = Confinement.detect(options.firstWorkerUid, options.sandbox === 'auto');
+    this.folder = new WorkFolder(options.dataDir, this.confinement, options.firstWorkerUid);
+    this.id = this.folder.id;
+
+    const pool = this.openPool();
+    this.pool = pool instanceof Pool ? pool : undefined;
+    const limits =
+      pool instanceof Pool
+        ? pool.describe()
+        : `watchdog, which polls memory every ${POLL_MS} ms and does not limit CPU (${pool})`;
+    this.bootLines = [`Limits: ${limits}`, `Confinement: ${this.confinement.describe()}`];
+    const hardBytes = this.pool?.limit.hardBytes ?? null;
+    this.maxWorkerMemoryMib = hardBytes === null ? (options.poolMemoryMib ?? null) : Math.floor(hardBytes / MIB);
+
+    for (const id of this.folder.workerIds()) {
+      const facts = loadJson(join(this.folder.workerFolder(id), 'facts.json')) as WorkerFacts | undefined;
+      this.workers.set(id, new WorkerProcess(this.folder.workerFolder(id), facts ?? NEVER_LAUNCHED));
+    }
+  }
+
+  prepare(artifact: ArtifactSource): Promise<void> {
+    return this.folder.unpack(artifact);
+  }
+
+  async start(spec: WorkerSpec): Promise<StartedWorker> {
+    const { id, projectId, artifactId, size } = spec;
+    const home = this.folder.workerFolder(id);
+    const scratch = this.folder.addWorker(id, projectId);
+    const code = this.folder.artifactFolder(projectId, artifactId);
+    const cgroup = this.pool?.pathsOf(id) ?? null;
+
+    // Written before the cgroup exists, so that whatever a dying server leaves behind can be found.
+    const facts: WorkerFacts = {
+      projectId,
+      artifactId,
+      memoryMib: size.memoryMib,
+      cgroup,
+      depth: this.confinement.depth,
+      supervisor: null,
+    };
+    saveJson(join(home, 'facts.json'), facts);
+    try {
+      this.pool?.addWorker(id, size, this.options.maxWorkerProcesses);
+      const mounts = {
+        readOnly: [code, this.folder.bin, ...(cgroup ? [cgroup.folders.memory] : [])],
+        writable: [scratch],
+        hidden: [this.options.dataDir],
+      };
+      const supervisor = await launchSupervisor({
+        command: this.confinement.wrap(inShell(spec.command), this.folder.uidOf(projectId), mounts),
+        cwd: code,
+        env: {
+          PATH: `${this.folder.bin}:${SYSTEM_PATH}:/usr/sbin`,
+          HOME: scratch,
+          TMPDIR: scratch,
+          LANG: 'C.UTF-8',
+          NODE_OPTIONS: nodeOptionsFor(size.memoryMib),
+          ...(cgroup && { BERTHAGE_CGROUP_DIR: cgroup.folders.memory }),
+          ...spec.env,
+        },
+        cgroupFolders: cgroup ? foldersOf(cgroup) : [],
+        exitFile: join(home, 'exit'),
+        logs: new LogFiles(home),
+      });
+      const pid = supervisor.pid as number;
+      facts.supervisor = { pid, birth: findProcess(pid)?.birth ?? '' };
+      saveJson(join(home, 'facts.json'), facts);
+      supervisor.once('exit', () => this.poll(id));
+    } finally {
+      this.workers.set(id, new WorkerProcess(home, facts));
+    }
+    return { enforcement: this.pool?.enforcement ?? 'watchdog', pid: await this.mainPidOf(id) };
+  }
+
+  stop(workerId: string, graceMs: number): void {
+    this.workers.get(workerId)?.stop(graceMs);
+    this.poll(workerId);
+  }
+
+  list(): string[] {
+    return [...this.workers.keys()];
+  }
+
+  exitOf(workerId: string): ExitReport | undefined {
+    return this.workers.get(workerId)?.exit;
+  }
+
+  watchExits(listener: (workerId: string) => void): void {
+    this.onExit = listener;
+  }
+
+  async collectLogs(workerId: string, sink: LogSink): Promise<void> {
+    const worker = this.workers.get(workerId);
+    await worker?.logs.collect(sink, worker.exit !== undefined);
+  }
+
+  async remove(workerId: string): Promise<void> {
+    const worker = this.workers.get(workerId);
+    if (worker === undefined) return;
+    while (worker.exit === undefined) {
+      this.stop(workerId, 0);
+      await pause(5);
+    }
+    worker.enclosure.remove();
+    if (worker.facts.cgroup) removeFormerPool(worker.facts.cgroup, this.pool);
+    await rm(this.folder.workerFolder(workerId), { recursive: true, force: true });
+    this.workers.delete(workerId);
+    await this.folder.prune(
+      worker.facts.projectId,
+      new Set([...this.workers.values()].map(({ facts }) => facts.artifactId)),
+    );
+  }
+
+  async close({ removeWorkers }: { removeWorkers: boolean }): Promise<void> {
+    clearInterval(this.poller);
+    this.onExit = () => undefined;
+    if (removeWorkers) await Promise.all(this.list().map((id) => this.remove(id)));
+    if (this.workers.size > 0) return;
+    this.pool?.removeIfEmpty();
+    await rm(this.folder.path, { recursive: true, force: true });
+  }
+
+  /** A string is the reason why there can be none. */
+  private openPool(): Pool | string {
+    if (this.options.enforcement === 'watchdog') return 'as BERTHAGE_ENFORCEMENT asks';
+    const own = locateOwnCgroup(readIfThere('/proc/self/cgroup') ?? '', readIfThere('/proc/self/mountinfo') ?? '');
+    if (own === undefined) return process.platform === 'darwin' ? 'macOS has no cgroups' : 'no cgroup is mounted';
+    try {
+      return Pool.create(own, `berthage-${this.id}`, this.options.poolMemoryMib);
+    } catch (error) {
+      return `no writable cgroup: ${(error as Error).message}`;
+    }
+  }
+
+  private async mainPidOf(workerId: string): Promise<number | null> {
+    for (let worker; (worker = this.workers.get(workerId)) && worker.exit === undefined; await pause(10)) {
+      const pid = worker.mainPid();
+      if (pid !== undefined) return pid;
+    }
+    return null;
+  }
+
+  private pollAll(): void {
+    for (const id of this.workers.keys()) this.poll(id);
+  }
+
+  private poll(workerId: string): void {
+    const worker = this.workers.get(workerId);
+    if (worker === undefined || worker.exit !== undefined) return;
+    if (worker.poll()) this.onExit(workerId);
+  }
+}

@@ -1,0 +1,99 @@
+import { constants } from 'node:os';
+import { join } from 'node:path';
+import type { ExitReport } from '../runtime';
+import type { CgroupPaths } from './cgroups/locate';
+import { WorkerCgroup } from './cgroups/worker-cgroup';
+import type { Enclosure } from './enclosure';
+import { MIB, readIfThere } from './files';
+import { LogFiles } from './log-files';
+import { findProcess, listProcesses, signalIfAlive } from './process-table';
+import { Watchdog } from './watchdog';
+
+const LAST_LOG_LINES = 20;
+const V8_OUT_OF_MEMORY =
+  /^FATAL ERROR: .*(heap out of memory|process out of memory)|^# Fatal (JavaScript|process) (out of memory|OOM)/;
+
+/** What the next server needs in order to adopt a worker. */
+export interface WorkerFacts {
+  projectId: string;
+  artifactId: string;
+  memoryMib: number;
+  cgroup: CgroupPaths | null;
+  depth: number;
+  /** Null if the server died while it was launching the worker. */
+  supervisor: { pid: number; birth: string } | null;
+}
+
+/** Watches one worker, whether this server started it or adopted it. */
+export class WorkerProcess {
+  readonly logs: LogFiles;
+  readonly enclosure: Enclosure;
+  exit: ExitReport | undefined;
+  private peakBytes = 0;
+  private killAt = Infinity;
+
+  constructor(
+    private readonly folder: string,
+    readonly facts: WorkerFacts,
+  ) {
+    this.logs = new LogFiles(folder);
+    const ceilingBytes = facts.memoryMib * MIB;
+    this.enclosure = facts.cgroup
+      ? new WorkerCgroup(facts.cgroup, ceilingBytes)
+      : new Watchdog(facts.supervisor ?? { pid: -1, birth: '' }, ceilingBytes);
+  }
+
+  /** The process that runs the worker's command. Undefined until it has been started, and after it has ended. */
+  mainPid(): number | undefined {
+    if (!this.supervisorIsAlive()) return undefined;
+    const all = listProcesses().sort((a, b) => a.birth.localeCompare(b.birth, 'en', { numeric: true }));
+    let pid = this.facts.supervisor?.pid;
+    for (let generation = 0; generation < this.facts.depth; generation++)
+      pid = all.find(({ parent }) => parent === pid)?.pid;
+    return pid;
+  }
+
+  stop(graceMs: number): void {
+    const pid = graceMs > 0 && this.killAt === Infinity ? this.mainPid() : undefined;
+    if (pid !== undefined) signalIfAlive(pid, 'SIGTERM');
+    this.killAt = Math.min(this.killAt, Date.now() + graceMs);
+  }
+
+  /** Enforces the limit and the grace. Once nothing of the worker is left, sets `exit` and answers true. */
+  poll(): boolean {
+    const hasEnded = !this.supervisorIsAlive();
+    const { workingSetBytes, breached } = this.enclosure.check();
+    this.peakBytes = Math.max(this.peakBytes, workingSetBytes);
+    if (!hasEnded && !breached && Date.now() < this.killAt) return false;
+
+    // Children that detached would otherwise live on.
+    const pids = this.enclosure.pids();
+    for (const pid of pids) signalIfAlive(pid, 'SIGKILL');
+    if (hasEnded && pids.length === 0) this.exit = this.report();
+    return this.exit !== undefined;
+  }
+
+  private supervisorIsAlive(): boolean {
+    const { supervisor } = this.facts;
+    return supervisor !== null && findProcess(supervisor.pid)?.birth === supervisor.birth;
+  }
+
+  private report(): ExitReport {
+    const status = readIfThere(join(this.folder, 'exit'))?.trim();
+    const exitCode = status ? Number(status) : null;
+    // A shell reports death by signal N as 128 + N.
+    const signal = Object.entries(constants.signals).find(([, number]) => exitCode === 128 + number)?.[0] ?? null;
+    const evidence = this.enclosure.evidence();
+    const stderr = this.logs.tail('stderr');
+    const heapAbort =
+      (signal === 'SIGABRT' || signal === 'SIGTRAP') && stderr.some((line) => V8_OUT_OF_MEMORY.test(line));
+
+    // What a killed worker wanted is unknown, but it was at least its ceiling.
+    const atCeiling = evidence.kernelKill === 'own_limit' || evidence.watchdogKill || heapAbort;
+    const peakMemoryMib = Math.max(Math.ceil(this.peakBytes / MIB), atCeiling ? this.facts.memoryMib : 0) || null;
+    const lastLogLines = (stderr.length > 0 ? stderr : this.logs.tail('stdout'))
+      .slice(-LAST_LOG_LINES)
+      .map((line) => line.slice(0, 500).toWellFormed());
+    return { exitCode, signal, ...evidence, heapAbort, peakMemoryMib, lastLogLines };
+  }
+}

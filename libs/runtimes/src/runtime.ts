@@ -1,0 +1,59 @@
+import type { LogLine, Size } from '@berthage/contracts';
+
+export interface ArtifactSource {
+  id: string;
+  projectId: string;
+  /** The gzipped tar, which was checked when it was uploaded. */
+  read(): AsyncIterable<Uint8Array>;
+}
+
+export interface WorkerSpec {
+  id: string;
+  projectId: string;
+  artifactId: string;
+  command: string;
+  size: Size;
+  /** All that the worker's environment holds, beside what the runtime itself adds. */
+  env: Record<string, string>;
+}
+
+export interface StartedWorker {
+  enforcement: string;
+  pid: number | null;
+}
+
+export interface ExitReport {
+  exitCode: number | null;
+  signal: string | null;
+  /** Which limit the kernel killed at. `unknown` where there is no way to tell. */
+  kernelKill: 'own_limit' | 'shared_limit' | 'none' | 'unknown';
+  watchdogKill: boolean;
+  heapAbort: boolean;
+  peakMemoryMib: number | null;
+  lastLogLines: string[];
+}
+
+export type LogSink = (lines: Pick<LogLine, 'stream' | 'text'>[]) => Promise<void>;
+
+/** Where workers run. A runtime remembers a worker, across restarts of the server, from `start` until `remove`. */
+export interface Runtime {
+  /** The same after a restart, and different for each host. */
+  readonly id: string;
+  /** How limits are enforced and tenant code is confined here, for the operator. */
+  readonly bootLines: readonly string[];
+  readonly maxWorkerMemoryMib: number | null;
+
+  prepare(artifact: ArtifactSource): Promise<void>;
+  start(spec: WorkerSpec): Promise<StartedWorker>;
+  /** Asks the worker to end, and kills it with all its children after `graceMs`. */
+  stop(workerId: string, graceMs: number): void;
+  list(): string[];
+  /** Undefined until the worker, and everything that it started, has ended. */
+  exitOf(workerId: string): ExitReport | undefined;
+  watchExits(listener: (workerId: string) => void): void;
+  /** Hands over the lines written since the last call that succeeded. */
+  collectLogs(workerId: string, sink: LogSink): Promise<void>;
+  remove(workerId: string): Promise<void>;
+  /** Workers that are left running can be adopted by the next server. */
+  close(options: { removeWorkers: boolean }): Promise<void>;
+}
