@@ -1,0 +1,116 @@
+import { readFileSync } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
+import { decodeTextFile, RawJson, rawMembers } from '@berthage/contracts';
+import { type Command, InvalidArgumentError } from 'commander';
+import { UsageFailure } from './failure';
+
+const MS_PER_UNIT: Record<string, number> = { ms: 1, s: 1000, m: 60_000, min: 60_000, h: 3_600_000, d: 86_400_000 };
+
+export function wholeNumber(text: string): number {
+  if (!/^\d{1,15}$/.test(text.trim())) throw new InvalidArgumentError('It must be a whole number.');
+  return Number(text);
+}
+
+export function durationMs(text: string): number {
+  if (text.trim() === '0') return 0;
+  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) ?(ms|s|min|m|h|d)$/i.exec(text.trim()) ?? [];
+  const factor = MS_PER_UNIT[unit.toLowerCase()];
+  if (factor === undefined)
+    throw new InvalidArgumentError('It must be a time with its unit, such as 500ms, 10s, 5m or 2h.');
+  return Math.round(Number(amount) * factor);
+}
+
+/** GB and MB are binary, as Berthage prints them. A lone lowercase m is Kubernetes' thousandth, and never meant. */
+export function memoryMib(text: string): number {
+  const [, amount, prefix = ''] = /^(\d+(?:\.\d+)?) ?([mg])(?:i|ib|b)$/i.exec(text.trim()) ?? [];
+  const mib = Number(amount) * (prefix.toLowerCase() === 'g' ? 1024 : 1);
+  if (Number.isNaN(mib))
+    throw new InvalidArgumentError('It must be an amount of memory with its unit, such as 512Mi or 1.5GB.');
+  return Math.ceil(mib);
+}
+
+export function cpuMillis(text: string): number {
+  const [, amount, milli] = /^(\d+(?:\.\d+)?)(m)?$/.exec(text.trim()) ?? [];
+  if (amount === undefined) throw new InvalidArgumentError('It must be a number of vCPU, such as 2, 0.5 or 500m.');
+  return Math.round(Number(amount) * (milli ? 1 : 1000));
+}
+
+export interface ScaleOptions {
+  minReplicas?: number;
+  maxReplicas?: number;
+  concurrency?: number;
+}
+
+export function withScaleOptions(command: Command): Command {
+  return command
+    .option('--min-replicas <n>', 'the fewest workers; 0 scales to zero', wholeNumber)
+    .option('--max-replicas <n>', 'the most workers', wholeNumber)
+    .option('--concurrency <n>', 'runs per worker', wholeNumber);
+}
+
+export function withDrainTimeout(command: Command): Command {
+  return command.option(
+    '--drain-timeout <time>',
+    'stop each old worker after this long, whatever it is doing',
+    durationMs,
+  );
+}
+
+export function gracesOf({ drainTimeout }: { drainTimeout?: number }): {
+  drainGraceMs?: number;
+  unsafeDrainGraceMs?: number;
+} {
+  return { drainGraceMs: drainTimeout, unsafeDrainGraceMs: drainTimeout };
+}
+
+/** `-` is standard input. */
+export async function readText(path: string): Promise<string> {
+  let bytes: Buffer;
+  try {
+    bytes = path === '-' ? await buffer(process.stdin) : readFileSync(path);
+  } catch (error) {
+    throw new UsageFailure(`Cannot read ${path}: ${(error as Error).message}`);
+  }
+  const text = decodeTextFile(bytes);
+  if (text === undefined)
+    throw new UsageFailure(`${path === '-' ? 'Standard input' : path} is not UTF-8 or UTF-16 text.`);
+  return text;
+}
+
+function checkJson(text: string, what: string): RawJson {
+  try {
+    JSON.parse(text);
+  } catch (error) {
+    throw new UsageFailure(`${what} is not JSON: ${(error as Error).message}`);
+  }
+  return new RawJson(text.trim());
+}
+
+/** JSON given in place, as `@FILE`, or as `-`. It is sent as written, so that large numbers stay whole. */
+export async function jsonArgument(flag: string, value: string | undefined): Promise<RawJson | undefined> {
+  if (value === undefined) return undefined;
+  return checkJson(value === '-' || value.startsWith('@') ? await readText(value.replace(/^@/, '')) : value, flag);
+}
+
+/** A JSON array, or one JSON value on each line. */
+export async function jsonList(path: string): Promise<RawJson[]> {
+  const text = await readText(path);
+  const lines = text.split(/\r\n?|\n/);
+  const filled = lines.filter((line) => line.trim() !== '');
+  const isArray = text.trimStart().startsWith('[') && (filled.length === 1 || !isJson(filled[0] ?? ''));
+  const values = isArray
+    ? [...rawMembers(checkJson(text, path).text).values()].map((member) => new RawJson(member))
+    : lines.flatMap((line, at) => (line.trim() === '' ? [] : checkJson(line, `Line ${at + 1} of ${path}`)));
+  if (values.length === 0)
+    throw new UsageFailure(`${path} holds no inputs. Write a JSON array, or one JSON value on each line.`);
+  return values;
+}
+
+function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,172 @@
+import { type AuditEntry, formatResources, type Org, type Plan, type SizeEdit } from '@berthage/contracts';
+import type { Command } from 'commander';
+import { cpuMillis, memoryMib, wholeNumber } from '../arguments';
+import { act, type Context } from '../context';
+import { plain, table } from '../terminal/text';
+import { catalogueTable, quotaView } from '../views/sizes';
+
+interface Figures {
+  cpu: number;
+  memory: number;
+}
+type SizeOptions = Partial<Figures> & {
+  label?: string;
+  memoryRequest?: number;
+  priceMicrosPerHour?: number;
+  default?: true;
+  offer?: true;
+};
+
+export function addAdminCommands(program: Command): void {
+  const admin = program.command('admin').description('for operators: sizes, plans, organizations and quota');
+  const withFigures = (command: Command, method: 'option' | 'requiredOption' = 'requiredOption'): Command => {
+    command[method]('--cpu <vcpu>', 'such as 2 or 500m', cpuMillis);
+    return command[method]('--memory <amount>', 'such as 8GB or 512Mi', memoryMib);
+  };
+  const withSizeOptions = (command: Command): Command =>
+    command
+      .option('--label <text>')
+      .option('--memory-request <amount>', 'what placement counts, if less than the ceiling', memoryMib)
+      .option('--price-micros-per-hour <n>', 'in millionths of your currency', wholeNumber)
+      .option('--default', "make it the installation's default");
+
+  const size = admin.command('size').description('add, edit and retire sizes');
+  size
+    .command('list')
+    .description('list the sizes')
+    .action(act(async (context) => context.printAll(await context.client.all('listSizes', {}), catalogueTable)));
+  withSizeOptions(withFigures(size.command('create <name>').description('add a size'))).action(
+    act(async (context, name: string, options: SizeOptions & Figures) => {
+      const body = { ...editOf(options), ...resourcesOf(options), name };
+      context.print(await context.client.send('createSize', { body }), (created) => catalogueTable([created]));
+    }),
+  );
+  withSizeOptions(
+    withFigures(size.command('update <name>').description('edit a size; running workers keep their copy'), 'option'),
+  )
+    .option('--offer', 'offer a retired size again')
+    .action(act((context, name: string, options: SizeOptions) => editSize(context, name, editOf(options))));
+  size
+    .command('retire <name>')
+    .description('stop offering a size')
+    .action(act((context, name: string) => editSize(context, name, { offered: false })));
+
+  const plan = admin.command('plan').description('list and set plans');
+  plan
+    .command('list')
+    .description('list plans')
+    .action(act(async (context) => context.printAll(await context.client.all('listPlans', {}), planTable)));
+  withFigures(
+    plan.command('set <name>').description("create or replace a plan: each project's quota, and how many projects"),
+  )
+    .requiredOption('--max-projects <n>', 'per organization', wholeNumber)
+    .action(
+      act(async (context, name: string, options: Figures & { maxProjects: number }) => {
+        const body = { ...resourcesOf(options), maxProjects: options.maxProjects };
+        context.print(await context.client.send('putPlan', { name, body }), (saved) => planTable([saved]));
+      }),
+    );
+
+  const orgs = admin.command('org').description('list and create organizations');
+  orgs
+    .command('list')
+    .description('list organizations')
+    .action(act(async (context) => context.printAll(await context.client.all('listOrgs', {}), orgTable)));
+  orgs
+    .command('create <slug>')
+    .description('create an organization, which you then own')
+    .action(
+      act(async (context, slug: string) =>
+        context.print(await context.client.send('createOrg', { body: { slug } }), (org) => orgTable([org])),
+      ),
+    );
+  orgs
+    .command('update <slug>')
+    .description('move an organization to a plan')
+    .requiredOption('--plan <name>')
+    .action(
+      act(async (context, org: string, body: { plan: string }) =>
+        context.print(await context.client.send('updateOrg', { org, body }), (moved) => orgTable([moved])),
+      ),
+    );
+
+  const quota = admin.command('quota').description("override one project's quota");
+  withFigures(quota.command('set').description('set the override')).action(
+    act(async (context, options: Figures) =>
+      context.print(
+        await context.client.send('setQuota', { projectId: await context.projectId(), body: resourcesOf(options) }),
+        quotaView,
+      ),
+    ),
+  );
+  quota
+    .command('clear')
+    .description("go back to the plan's quota")
+    .action(
+      act(async (context) =>
+        context.print(await context.client.send('clearQuota', { projectId: await context.projectId() }), quotaView),
+      ),
+    );
+
+  program
+    .command('audit')
+    .description('list changes, newest first')
+    .option('--org <slug>', 'the organization', 'default')
+    .option('--limit <n>', 'how many', wholeNumber, 50)
+    .action(act(audit));
+}
+
+function resourcesOf({ cpu, memory }: Figures): { cpuMillis: number; memoryMib: number } {
+  return { cpuMillis: cpu, memoryMib: memory };
+}
+
+function editOf({
+  label,
+  cpu,
+  memory,
+  memoryRequest,
+  priceMicrosPerHour,
+  offer,
+  default: isDefault,
+}: SizeOptions): SizeEdit {
+  return {
+    label,
+    cpuMillis: cpu,
+    memoryMib: memory,
+    memoryRequestMib: memoryRequest,
+    priceMicrosPerHour,
+    offered: offer,
+    default: isDefault,
+  };
+}
+
+async function editSize(context: Context, name: string, body: SizeEdit): Promise<void> {
+  context.print(await context.client.send('updateSize', { name, body }), (edited) => catalogueTable([edited]));
+}
+
+function planTable(plans: readonly Plan[]): string {
+  return table(
+    ['NAME', 'QUOTA PER PROJECT', 'PROJECTS'],
+    plans.map((plan) => [plan.name, formatResources(plan), String(plan.maxProjects)]),
+  );
+}
+
+function orgTable(orgs: readonly Org[]): string {
+  return table(
+    ['ORGANIZATION', 'PLAN'],
+    orgs.map(({ slug, plan }) => [slug, plan]),
+  );
+}
+
+async function audit(context: Context, { org, limit }: { org: string; limit: number }): Promise<void> {
+  const row = (entry: AuditEntry): string[] => [
+    entry.createdAt,
+    entry.action,
+    plain(entry.target),
+    entry.projectId ?? '',
+    entry.userId ?? entry.credentialId,
+  ];
+  context.print(await context.client.send('listAuditEntries', { org, query: { limit } }), ({ items }) =>
+    table(['WHEN', 'ACTION', 'TARGET', 'PROJECT', 'BY'], items.map(row)),
+  );
+}

@@ -1,0 +1,212 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import {
+  type Environment,
+  formatSize,
+  type Hosting,
+  type LogLine,
+  type Worker,
+  type WorkerStatus,
+} from '@berthage/contracts';
+import { type Command, Option } from 'commander';
+import { durationMs, type ScaleOptions, wholeNumber, withScaleOptions } from '../arguments';
+import { act, type Context } from '../context';
+import { EXIT, UsageFailure } from '../failure';
+import { ago, paint, plain, status, table } from '../terminal/text';
+import { deploymentView } from '../views/deployment';
+import { quotaView } from '../views/sizes';
+import { waitForRollout } from '../waiting';
+
+const FOLLOW_POLL_MS = 500;
+
+interface Options extends ScaleOptions {
+  env?: string;
+  drainGrace?: number;
+  unsafeDrainGrace?: number;
+  hosting?: Hosting;
+  wait?: boolean;
+  force?: boolean;
+  yes?: boolean;
+}
+
+type Target = Record<'projectId' | 'environment', string>;
+
+export function addEnvironmentCommands(program: Command): void {
+  const group = program.command('env').description('list, scale, stop and start environments');
+  const named = (
+    verb: string,
+    description: string,
+    handler: (context: Context, target: Target, options: Options) => Promise<void>,
+  ): Command =>
+    group
+      .command(`${verb} [name]`)
+      .description(description)
+      .option('--env <name>', 'the same as giving the name')
+      .action(
+        act(async (context, name: string | undefined, options: Options) => {
+          const environment = name ?? options.env;
+          if (environment === undefined) throw new UsageFailure(`Which environment? Run "berthage env ${verb} NAME".`);
+          if (environment !== (options.env ?? environment))
+            throw new UsageFailure('The name and --env differ. Give one of them.');
+          await handler(context, { projectId: await context.projectId(), environment }, options);
+        }),
+      );
+  const withSettings = (command: Command): Command =>
+    withScaleOptions(command)
+      .option('--drain-grace <time>', 'how long a draining worker gets for open steps', durationMs)
+      .option('--unsafe-drain-grace <time>', 'how long it gets for calls that are not safe to repeat', durationMs);
+
+  group
+    .command('list')
+    .description('list environments')
+    .action(
+      act(async (context) =>
+        context.printAll(
+          await context.client.all('listEnvironments', { projectId: await context.projectId() }),
+          environmentTable,
+        ),
+      ),
+    );
+  withSettings(named('create', 'create an environment', create)).addOption(
+    new Option('--hosting <kind>', 'who runs its workers').choices(['managed', 'customer', 'serverless']),
+  );
+  withSettings(named('update', 'scale an environment, or set its graces', update));
+  named('stop', 'drain its workers; unfinished runs wait', async (context, target) =>
+    context.print(
+      await context.client.send('stopEnvironment', target),
+      ({ name }) =>
+        `${name} is stopped, and its workers are draining. Unfinished runs wait for "berthage env start ${name}".`,
+    ),
+  );
+  named('start', 'start it again', start).option('--no-wait', 'do not wait for the rollout');
+  named('delete', 'delete it', remove)
+    .option('--force', 'cancel its unfinished runs')
+    .option('-y, --yes', 'do not ask');
+  named('workers', 'list its workers', workers).addOption(
+    new Option('--status <status>', 'instead of the live ones').choices(['starting', 'ready', 'draining', 'exited']),
+  );
+
+  program
+    .command('quota')
+    .description("show the project's quota and what uses it")
+    .action(
+      act(async (context) =>
+        context.print(await context.client.send('getQuota', { projectId: await context.projectId() }), quotaView),
+      ),
+    );
+  program
+    .command('logs')
+    .description("print what an environment's workers wrote")
+    .option('--env <name>', 'the environment', 'preview')
+    .option('--worker <id>', 'only this worker')
+    .option('--tail <n>', 'how many lines to start with, up to 1000', wholeNumber, 100)
+    .option('-f, --follow', 'go on printing; with --json, one object for each line')
+    .action(act(logs));
+}
+
+function settingsOf({
+  minReplicas,
+  maxReplicas,
+  concurrency,
+  drainGrace,
+  unsafeDrainGrace,
+}: Options): ScaleOptions & { drainGraceMs?: number; unsafeDrainGraceMs?: number } {
+  return { minReplicas, maxReplicas, concurrency, drainGraceMs: drainGrace, unsafeDrainGraceMs: unsafeDrainGrace };
+}
+
+function environmentTable(environments: readonly Environment[]): string {
+  return table(
+    ['NAME', 'STATUS', 'SIZE', 'WORKERS', 'RUNS PER WORKER', 'ESCALATES TO'],
+    environments.map((one) => [
+      one.name,
+      one.status,
+      one.size ? formatSize(one.size) : one.hosting,
+      one.minReplicas === one.maxReplicas ? String(one.maxReplicas) : `${one.minReplicas} to ${one.maxReplicas}`,
+      String(one.concurrency),
+      one.escalation?.maxSize ?? '',
+    ]),
+  );
+}
+
+async function create(context: Context, { projectId, environment }: Target, options: Options): Promise<void> {
+  const body = { name: environment, hosting: options.hosting, ...settingsOf(options) };
+  context.print(await context.client.send('createEnvironment', { projectId, body }), (created) =>
+    environmentTable([created]),
+  );
+}
+
+async function update(context: Context, target: Target, options: Options): Promise<void> {
+  const body = settingsOf(options);
+  if (Object.values(body).every((value: unknown) => value === undefined))
+    throw new UsageFailure('Nothing to change. "berthage env update --help" lists the settings.');
+  context.print(await context.client.send('updateEnvironment', { ...target, body }), (updated) =>
+    environmentTable([updated]),
+  );
+}
+
+async function start(context: Context, target: Target, { wait }: Options): Promise<void> {
+  const answer = await context.client.send('startEnvironment', target);
+  const deploymentId = answer.body.deploymentId ?? '';
+  if (!wait)
+    return context.print(
+      answer,
+      ({ name }) => `${name} is starting:\n  berthage deploy status ${deploymentId} --watch`,
+    );
+  const { body } = await context.withProgress((progress) => waitForRollout(context.client, deploymentId, progress));
+  context.print(await context.client.send('getEnvironment', target), () => deploymentView(body));
+  if (body.status !== 'active') process.exitCode = EXIT.failed;
+}
+
+async function remove(context: Context, target: Target, { force, yes }: Options): Promise<void> {
+  await context.client.call('getEnvironment', target);
+  await context.confirm(`Delete ${target.environment}, with its deployments and runs?`, yes);
+  context.print(
+    await context.client.send('deleteEnvironment', { ...target, query: { force } }),
+    () => `${target.environment} is deleted.`,
+  );
+}
+
+async function workers(context: Context, target: Target, options: Options & { status?: WorkerStatus }): Promise<void> {
+  const row = (one: Worker): string[] => [
+    one.id,
+    one.role,
+    status(one.exit?.verdict ?? one.status),
+    one.size?.name ?? '',
+    one.memoryMib === null ? '' : `${one.memoryMib} MiB`,
+    one.enforcement ?? '',
+    String(one.pid ?? ''),
+    ago(one.createdAt),
+  ];
+  const answer = await context.client.send('listWorkers', { ...target, query: { status: options.status, limit: 200 } });
+  context.print(answer, ({ items }) =>
+    items.length === 0
+      ? 'No workers.'
+      : table(['ID', 'ROLE', 'STATUS', 'SIZE', 'USING', 'LIMITED BY', 'PID', 'STARTED'], items.map(row)),
+  );
+}
+
+async function logs(
+  context: Context,
+  options: { env: string; worker?: string; tail: number; follow?: boolean },
+): Promise<void> {
+  const target = { projectId: await context.projectId(), environment: options.env };
+  const workerId = options.worker;
+  const render = (line: LogLine): string =>
+    context.isJson
+      ? JSON.stringify(line)
+      : `${paint('dim', `${line.at} ${line.workerId.slice(-6)}`)} ${plain(line.text)}`;
+
+  let answer = await context.client.send('listEnvironmentLogs', {
+    ...target,
+    query: { workerId, tail: true, limit: options.tail },
+  });
+  if (!options.follow) return context.print(answer, ({ items }) => items.map(render).join('\n'));
+  for (;;) {
+    const { items, nextCursor, followCursor } = answer.body;
+    for (const line of items) console.log(render(line));
+    if (nextCursor === null) await pause(FOLLOW_POLL_MS);
+    answer = await context.client.send('listEnvironmentLogs', {
+      ...target,
+      query: { workerId, cursor: followCursor, limit: 1000 },
+    });
+  }
+}

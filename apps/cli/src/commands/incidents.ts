@@ -1,0 +1,111 @@
+import {
+  countOf,
+  formatSize,
+  type Incident,
+  type IncidentRetry,
+  type IncidentSummary,
+  type RetryOptions,
+} from '@berthage/contracts';
+import type { Command } from 'commander';
+import { wholeNumber } from '../arguments';
+import { act, type Context } from '../context';
+import { ago, fields, fixLines, plain, sections, status, table } from '../terminal/text';
+import { runTable } from '../views/run';
+import { withRetryOptions } from './runs';
+
+export function addIncidentCommands(program: Command): void {
+  const group = program.command('incidents').description('see why workers died, and which runs it hit');
+  group
+    .command('list')
+    .description('list incidents, newest first')
+    .option('--env <name>', 'only this environment')
+    .option('--limit <n>', 'how many', wholeNumber, 20)
+    .action(act(list));
+  group
+    .command('show <id>')
+    .description('show the evidence, the culprit and the fix')
+    .action(
+      act(async (context, incidentId: string) =>
+        context.print(await context.client.send('getIncident', { incidentId }), incidentView),
+      ),
+    );
+  withRetryOptions(group.command('retry <id>'))
+    .description('retry every run that the incident failed')
+    .action(
+      act(async (context, incidentId: string, body: RetryOptions) =>
+        context.print(await context.client.send('retryIncident', { incidentId, body }), retryView),
+      ),
+    );
+}
+
+async function list(context: Context, { env, limit }: { env?: string; limit: number }): Promise<void> {
+  const row = (one: IncidentSummary): string[] => [
+    one.id,
+    one.environment,
+    status(one.verdict),
+    one.size?.name ?? '',
+    String(one.runCount),
+    one.culpritRunId ?? '',
+    ago(one.createdAt),
+  ];
+  const answer = await context.client.send('listIncidents', {
+    query: { project: await context.projectId(), environment: env, limit },
+  });
+  context.print(answer, ({ items }) =>
+    items.length === 0
+      ? 'No incidents.'
+      : table(['ID', 'ENVIRONMENT', 'VERDICT', 'SIZE', 'RUNS', 'CULPRIT', 'WHEN'], items.map(row)),
+  );
+}
+
+function incidentView(incident: Incident): string {
+  const { id, deaths, runs, unknownCalls, size } = incident;
+  const openIn = (death: Incident['deaths'][number]): string =>
+    plain([...new Set(death.openSteps.map(({ name }) => name))].slice(0, 5).join(', '));
+  const retry = runs.some((run) => run.status === 'failed')
+    ? [{ command: `berthage incidents retry ${id}`, description: 'retries the runs that it failed' }]
+    : [];
+  return sections(
+    fields({
+      Incident: `${id} (${ago(incident.createdAt)})`,
+      Environment: incident.environment,
+      Verdict: `${status(incident.verdict)}: ${plain(incident.evidence)}`,
+      Size: size && formatSize(size),
+      Culprit: incident.culpritRunId ?? 'none: no run was to blame, or none has died alone',
+    }),
+    table(
+      ['WORKER', 'SIZE', 'VERDICT', 'RUNS ON IT', 'OPEN STEPS'],
+      deaths.map((death) => [
+        death.workerId,
+        death.size?.name ?? '',
+        status(death.exit.verdict),
+        String(death.runsOnWorker),
+        openIn(death),
+      ]),
+    ),
+    table(
+      ['RUN', 'WORKFLOW', 'STATUS', ''],
+      runs.map((run) => [run.id, plain(run.workflow), status(run.status), run.culprit ? '(culprit)' : '']),
+    ),
+    unknownCalls.length > 0 &&
+      table(
+        ['CALL OF UNKNOWN OUTCOME', 'RUN', 'STEP', 'STATUS', 'KEY'],
+        unknownCalls.map((call) => [
+          plain(call.name),
+          call.runId,
+          call.stepId,
+          status(call.status),
+          plain(call.idempotencyKey),
+        ]),
+      ),
+    fixLines([...incident.fixes, ...retry]),
+  );
+}
+
+function retryView({ runs, skipped }: IncidentRetry): string {
+  return sections(
+    `Retried ${countOf(runs.length, 'run')}.`,
+    runs.length > 0 && runTable(runs),
+    skipped.map(({ reason }) => `Skipped: ${plain(reason)}`).join('\n'),
+  );
+}

@@ -1,0 +1,119 @@
+import { existsSync, writeFileSync } from 'node:fs';
+import { basename, resolve } from 'node:path';
+import type { Answer, Client } from '@berthage/client';
+import { formatResources, MANIFEST_FILE, type Project } from '@berthage/contracts';
+import { type Command, Option } from 'commander';
+import { act, Context, findProject, splitProjectName } from '../context';
+import { UsageFailure } from '../failure';
+import { ago, table } from '../terminal/text';
+
+const WORKER_TEMPLATE = `import { serve, tool, workflow } from '@berthage/sdk';
+
+// Safe to repeat, so Berthage runs it again if its worker is killed in mid-call.
+const lookUp = tool('look_up', { recoveryPolicy: 'idempotent_retry' }, async (name) => ({ name, letters: name.length }));
+
+const hello = workflow('hello', async (input, ctx) => {
+  const name = await ctx.step('choose', () => input?.name ?? 'world');
+  const { letters } = await ctx.call(lookUp, name);
+  return { greeting: \`Hello, \${name}\`, letters };
+});
+
+await serve({ workflows: [hello] });
+`;
+
+export function addProjectCommands(program: Command): void {
+  program
+    .command('init')
+    .description('make this folder a project, with a worker to start from')
+    .addOption(new Option('--template <language>').choices(['typescript']).default('typescript'))
+    .action(act(init));
+
+  const group = program.command('project').description('list, create and delete projects');
+  group
+    .command('list')
+    .description('list projects')
+    .action(act(async (context) => context.printAll(await context.client.all('listProjects', {}), projectTable)));
+  group
+    .command('create <name>')
+    .description('create a project, as slug or org/slug')
+    .action(
+      act(async (context, name: string) =>
+        context.print(await createProject(context.client, name), (project) => projectTable([project])),
+      ),
+    );
+  group
+    .command('delete <name>')
+    .description('delete a project')
+    .option('--force', 'cancel its unfinished runs')
+    .option('-y, --yes', 'do not ask')
+    .action(act(remove));
+}
+
+function projectTable(projects: readonly Project[]): string {
+  if (projects.length === 0) return 'No projects. "berthage init" creates one.';
+  return table(
+    ['PROJECT', 'ID', 'QUOTA', 'CREATED'],
+    projects.map(({ org, slug, id, quota, createdAt }) => [
+      `${org}/${slug}`,
+      id,
+      formatResources(quota),
+      ago(createdAt),
+    ]),
+  );
+}
+
+export async function createProject(client: Client, name: string): Promise<Answer<Project>> {
+  const { org, slug } = splitProjectName(name);
+  const orgs = org === undefined ? [...new Set((await client.call('me', {})).roles.map((role) => role.org))] : [org];
+  const [only] = orgs;
+  if (only === undefined || orgs.length > 1)
+    throw new UsageFailure(`In which organization? Write it as ORG/${slug}. Yours are: ${orgs.join(', ') || 'none'}.`);
+  return client.send('createProject', { org: only, body: { slug } });
+}
+
+async function remove(
+  context: Context,
+  project: string,
+  { force, yes }: { force?: boolean; yes?: boolean },
+): Promise<void> {
+  const projectId = await new Context({ project }).projectId();
+  await context.confirm(`Delete ${project}, with all its environments and runs?`, yes);
+  context.print(
+    await context.client.send('deleteProject', { projectId, query: { force } }),
+    () => `${project} is deleted.`,
+  );
+}
+
+/** Writes only the files that are missing. */
+async function init(context: Context): Promise<void> {
+  const { client } = context;
+  const manifest = existsSync(MANIFEST_FILE) ? (await import('../manifest')).readManifest('.') : undefined;
+  const fromFolder = basename(resolve('.'))
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .slice(0, 63)
+    .replace(/^-|-$/g, '');
+  const name = context.options.project ?? manifest?.project ?? (fromFolder || 'agent');
+  const existing = name.startsWith('prj_')
+    ? await client.call('getProject', { projectId: name })
+    : await findProject(client, name);
+  const project = existing ?? (await createProject(client, name)).body;
+  const fullName = `${project.org}/${project.slug}`;
+
+  const lines = [`${existing ? 'Using' : 'Created'} the project ${fullName}.`];
+  const workerFile = existsSync('package.json') ? 'worker.mjs' : 'worker.js';
+  const files: Record<string, string> = manifest
+    ? {}
+    : { [MANIFEST_FILE]: `project: ${fullName}\ncommand: node ${workerFile}\n`, [workerFile]: WORKER_TEMPLATE };
+  for (const [file, text] of Object.entries(files).filter(([path]) => !existsSync(path))) {
+    writeFileSync(file, text);
+    lines.push(`Wrote ${file}.`);
+  }
+  const next = [
+    '',
+    'Next:',
+    '  berthage deploy',
+    ...(manifest ? [] : [`  berthage run hello --input '{"name": "Berthage"}'`]),
+  ];
+  context.print({ body: project, text: JSON.stringify(project) }, () => [...lines, ...next].join('\n'));
+}

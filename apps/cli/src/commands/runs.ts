@@ -1,0 +1,183 @@
+import type { Answer } from '@berthage/client';
+import {
+  countOf,
+  type Resolution,
+  type RetryOptions,
+  type Run,
+  runErrorCodes,
+  type RunFilter,
+} from '@berthage/contracts';
+import { type Command, Option } from 'commander';
+import { durationMs, jsonArgument, jsonList, memoryMib, wholeNumber } from '../arguments';
+import { act, type Context } from '../context';
+import { EXIT, UsageFailure } from '../failure';
+import { errorView, heldView, payloadText, runTable, runView } from '../views/run';
+import { waitForRun } from '../waiting';
+
+export function withRetryOptions(command: Command): Command {
+  return command
+    .addOption(
+      new Option('--artifact <which>', 'the code to go on with').choices(['current', 'original']).default('current'),
+    )
+    .option('--from-start', 'keep no step, and use new idempotency keys', false)
+    .option('--repeat-unknown', 'make a call of unknown outcome again', false);
+}
+
+export function addRunCommands(program: Command): void {
+  program
+    .command('run <workflow>')
+    .description('start a run, wait for it and print its output')
+    .option('--env <name>', 'the environment', 'preview')
+    .option('--input <json>', 'JSON, @FILE, or - for standard input')
+    .option('--timeout <time>', 'fail the run after this long (default: 24h)', durationMs)
+    .option('--memory <amount>', 'the memory that the run needs, such as 1.5GB', memoryMib)
+    .option('--no-wait', 'print its id at once')
+    .action(act(run));
+
+  const group = program.command('runs').description('list, inspect, cancel, retry and resolve runs');
+  group
+    .command('list')
+    .description('list runs, newest first')
+    .option('--env <name>', 'only this environment')
+    .addOption(
+      new Option('--status <status>').choices(['queued', 'running', 'held', 'completed', 'failed', 'cancelled']),
+    )
+    .option('--workflow <name>')
+    .addOption(new Option('--error-code <code>').choices(runErrorCodes))
+    .option('--limit <n>', 'how many, up to 1000', wholeNumber, 20)
+    .option('--cursor <cursor>', 'go on from the nextCursor of a --json listing')
+    .action(act(list));
+  group.command('show <id>').description('show a run with its attempts and steps').action(act(show));
+  group
+    .command('cancel <id>')
+    .description('cancel a run')
+    .action(
+      act(async (context, runId: string) =>
+        context.print(await context.client.send('cancelRun', { runId }), () => `${runId} is cancelled.`),
+      ),
+    );
+  withRetryOptions(group.command('retry <id>'))
+    .description('start a linked run from the finished steps')
+    .option('--no-wait', 'print its id at once')
+    .action(
+      act(async (context, runId: string, { wait, ...body }: RetryOptions & { wait: boolean }) =>
+        finish(context, await context.client.send('retryRun', { runId, body }), wait),
+      ),
+    );
+  group
+    .command('resolve <id> [step]')
+    .description('say what became of a held call')
+    .addOption(new Option('--outcome <outcome>').choices(['succeeded', 'not_applied', 'failed']).makeOptionMandatory())
+    .option('--result <json>', 'what the call returned, or why it failed: JSON, @FILE or -')
+    .action(act(resolve));
+
+  program
+    .command('experiment <deployment> <workflow>')
+    .description("run a set of inputs on a deployment's own code and size")
+    .requiredOption('--inputs <file>', 'a JSON array, or one JSON value on each line; - for standard input')
+    .option('--no-wait', 'print the runs at once')
+    .action(act(experiment));
+}
+
+async function run(
+  context: Context,
+  workflow: string,
+  options: { env: string; input?: string; timeout?: number; memory?: number; wait: boolean },
+): Promise<void> {
+  const body = {
+    workflow,
+    input: await jsonArgument('--input', options.input),
+    timeoutMs: options.timeout,
+    memoryMib: options.memory,
+  };
+  await finish(
+    context,
+    await context.client.send('submitRun', { projectId: await context.projectId(), environment: options.env, body }),
+    options.wait,
+  );
+}
+
+/** Standard output gets the run's output alone, so that it can be piped on. */
+async function finish(context: Context, started: Answer<Run>, wait: boolean): Promise<void> {
+  const runId = started.body.id;
+  if (!wait) return context.print(started, () => runId);
+  const answer = await context.withProgress((progress) => waitForRun(context.client, runId, progress));
+  const { status, warnings } = answer.body;
+  context.print(answer, () => (status === 'completed' ? payloadText(answer.text, 'output') : ''));
+  for (const warning of warnings) console.error(`Warning: ${warning}`);
+  if (status === 'completed') return;
+
+  process.exitCode = EXIT.failed;
+  if (status === 'failed') console.error(`${runId} failed with ${errorView(answer.body)}`);
+  else if (status === 'held')
+    console.error(`${runId} is held. ${heldView(answer.body, await context.client.all('listSteps', { runId }))}`);
+  else console.error(`${runId} was ${status}.`);
+}
+
+async function list(context: Context, { env, ...filter }: Partial<RunFilter> & { env?: string }): Promise<void> {
+  const answer = await context.client.send('listRuns', {
+    projectId: await context.projectId(),
+    query: { ...filter, environment: env },
+  });
+  context.print(answer, ({ items }) => runTable(items));
+}
+
+async function show(context: Context, runId: string): Promise<void> {
+  const answer = await context.client.send('getRun', { runId });
+  const steps = context.isJson ? [] : await context.client.all('listSteps', { runId });
+  context.print(answer, (body) => runView(body, answer.text, steps));
+}
+
+async function resolve(
+  context: Context,
+  runId: string,
+  step: string | undefined,
+  options: { outcome: Resolution['outcome']; result?: string },
+): Promise<void> {
+  const body = { outcome: options.outcome, result: await jsonArgument('--result', options.result) };
+  const held =
+    step === undefined
+      ? (await context.client.all('listSteps', { runId })).filter(({ status }) => status === 'held')
+      : [{ id: step }];
+  const [only] = held;
+  if (only === undefined || held.length > 1)
+    throw new UsageFailure(
+      `${runId} has ${countOf(held.length, 'held call')}. "berthage runs show ${runId}" lists its steps.`,
+    );
+  context.print(
+    await context.client.send('resolveStep', { runId, stepId: only.id, body }),
+    ({ status }) => `Step ${only.id} is resolved, and ${runId} is ${status}.`,
+  );
+}
+
+async function experiment(
+  context: Context,
+  deploymentId: string,
+  workflow: string,
+  options: { inputs: string; wait: boolean },
+): Promise<void> {
+  const started = await context.client.send('startExperiment', {
+    deploymentId,
+    body: { workflow, inputs: await jsonList(options.inputs) },
+  });
+  if (!options.wait) return context.print(started, ({ runs }) => runTable(runs));
+
+  const ended = await context.withProgress(async (progress) => {
+    const answers = [];
+    for (const { id } of started.body.runs) answers.push(await waitForRun(context.client, id, progress));
+    return answers;
+  });
+  const runs = ended.map(({ body }) => body);
+  const completed = runs.filter(({ status }) => status === 'completed').length;
+  const peakMib = Math.max(
+    0,
+    ...runs.flatMap(({ attempts }) => attempts.map(({ peakMemoryMib }) => peakMemoryMib ?? 0)),
+  );
+  const text = `{"deploymentId":${JSON.stringify(deploymentId)},"runs":[${ended.map((answer) => answer.text).join(',')}]}`;
+  context.print(
+    { body: runs, text },
+    () =>
+      `${runTable(runs)}\n\n${completed} of ${countOf(runs.length, 'run')} completed. The highest peak was ${peakMib} MiB.`,
+  );
+  if (completed < runs.length) process.exitCode = EXIT.failed;
+}

@@ -1,0 +1,114 @@
+import type { Answer } from '@berthage/client';
+import type { SizeChangeReport } from '@berthage/contracts';
+import type { Command } from 'commander';
+import { gracesOf, withDrainTimeout } from '../arguments';
+import { act, type Context } from '../context';
+import { EXIT, Failure, UsageFailure } from '../failure';
+import { sections } from '../terminal/text';
+import { deploymentView } from '../views/deployment';
+import { catalogueTable, previewView, settingsView } from '../views/sizes';
+import { waitForRollout } from '../waiting';
+
+interface ChangeOptions {
+  env?: string;
+  yes?: boolean;
+  dryRun?: boolean;
+  watch?: boolean;
+  drainTimeout?: number;
+}
+
+export function addWorkerSizeCommands(program: Command): void {
+  const group = program.command('worker-size').description('see and set how much CPU and memory workers get');
+
+  group
+    .command('list')
+    .description('list the sizes')
+    .action(act(async (context) => context.printAll(await context.client.all('listSizes', {}), catalogueTable)));
+
+  group
+    .command('show')
+    .description('show the size of each environment, and where it is set')
+    .option('--env <name>', 'only this environment')
+    .action(act(show));
+
+  const changing = (usage: string, description: string): Command =>
+    withDrainTimeout(group.command(usage).description(description))
+      .option('--env <name>', 'the environment; without it, the project default')
+      .option('-y, --yes', 'do not ask')
+      .option('--dry-run', 'show the preview, and change nothing')
+      .option('--watch', 'wait for the rollouts');
+  changing('set <size>', 'set a size, and replace the workers that it changes').action(act(change));
+  changing('clear', 'remove a size setting').action(
+    act((context, options: ChangeOptions) => change(context, null, options)),
+  );
+
+  group
+    .command('escalate [size]')
+    .description('let a run that runs out of memory move up, as far as this size')
+    .requiredOption('--env <name>', 'the environment')
+    .option('--off', 'switch escalation off')
+    .action(act(escalate));
+}
+
+async function show(context: Context, { env }: { env?: string }): Promise<void> {
+  const answer = await context.client.send('getSizeSettings', { projectId: await context.projectId() });
+  if (env === undefined) return context.print(answer, settingsView);
+  const body = { ...answer.body, environments: answer.body.environments.filter(({ name }) => name === env) };
+  if (body.environments.length === 0) throw new Failure(`The environment ${env} was not found.`);
+  context.print({ body, text: JSON.stringify(body) }, settingsView);
+}
+
+async function change(context: Context, size: string | null, options: ChangeOptions): Promise<void> {
+  const { client } = context;
+  const { env: environment } = options;
+  const projectId = await context.projectId();
+  const send = (dryRun: boolean, ifMatch?: string): Promise<Answer<SizeChangeReport>> => {
+    const request = { projectId, ifMatch, query: { dryRun, ...gracesOf(options) } };
+    if (environment === undefined)
+      return size === null
+        ? client.send('clearProjectSize', request)
+        : client.send('setProjectSize', { ...request, body: { size } });
+    return size === null
+      ? client.send('clearEnvironmentSize', { ...request, environment })
+      : client.send('setEnvironmentSize', { ...request, environment, body: { size } });
+  };
+
+  const preview = await send(true);
+  if (options.dryRun) return context.print(preview, previewView);
+  if (!(context.isJson && options.yes)) context.say(`${previewView(preview.body)}\n`);
+  await context.confirm('Apply this change?', options.yes);
+  const applied = await send(false, preview.etag);
+
+  const rollouts = applied.body.changes.flatMap(({ deploymentId }) => deploymentId ?? []);
+  const setting = environment === undefined ? 'The project default' : `The size of ${environment}`;
+  const follow = rollouts.map((id) => `  berthage deploy status ${id} --watch`).join('\n');
+  context.print(applied, () =>
+    sections(
+      `${setting} is ${size === null ? 'cleared' : `now ${size}`}.`,
+      follow && `Workers are being replaced:\n${follow}`,
+    ),
+  );
+
+  for (const id of options.watch ? rollouts : []) {
+    const { body } = await context.withProgress((progress) => waitForRollout(client, id, progress));
+    if (!context.isJson || body.status !== 'active') context.say(`\n${deploymentView(body)}`);
+    if (body.status !== 'active') process.exitCode = EXIT.failed;
+  }
+}
+
+async function escalate(
+  context: Context,
+  maxSize: string | undefined,
+  { env: environment, off }: { env: string; off?: boolean },
+): Promise<void> {
+  if ((maxSize === undefined) !== (off === true)) throw new UsageFailure('Give either a size or --off.');
+  const request = { projectId: await context.projectId(), environment };
+  const answer = await (maxSize === undefined
+    ? context.client.send('clearEscalation', request)
+    : context.client.send('setEscalation', { ...request, body: { maxSize } }));
+  context.print(answer, ({ escalation }) =>
+    escalation
+      ? `Runs in ${environment} may move up to ${escalation.maxSize}.`
+      : `Escalation is off in ${environment}.`,
+  );
+}

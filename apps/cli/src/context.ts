@@ -1,0 +1,105 @@
+import { type Answer, Client } from '@berthage/client';
+import { MANIFEST_FILE, type Page, type Project } from '@berthage/contracts';
+import type { Command } from 'commander';
+import { EXIT, Failure, UsageFailure } from './failure';
+import { findLogin } from './login';
+import { Progress } from './terminal/progress';
+
+interface GlobalOptions {
+  project?: string;
+  output?: 'text' | 'json';
+  json?: boolean;
+}
+
+/** What every command needs: the server, the project, and the way to print. */
+export class Context {
+  readonly isJson: boolean;
+  private connected: Client | undefined;
+
+  constructor(readonly options: GlobalOptions) {
+    this.isJson = options.json === true || options.output === 'json';
+  }
+
+  get client(): Client {
+    if (this.connected) return this.connected;
+    const { url, token } = findLogin();
+    return (this.connected = new Client(url, token));
+  }
+
+  /** From `--project`, or else from the manifest at or above `folder`. */
+  async projectId(folder = '.'): Promise<string> {
+    const { client } = this;
+    const name = this.options.project ?? (await projectInManifest(folder));
+    if (name === undefined)
+      throw new UsageFailure(
+        `Which project? Pass --project, or run this in a folder whose ${MANIFEST_FILE} names one.`,
+      );
+    if (name.startsWith('prj_')) return name;
+    const project = await findProject(client, name);
+    if (project === undefined)
+      throw new Failure(`There is no project ${name} that you can see. "berthage project create ${name}" creates it.`);
+    return project.id;
+  }
+
+  /** With `--json`, prints the API's own text. */
+  print<Body>({ body, text }: Pick<Answer<Body>, 'body' | 'text'>, render: (body: Body) => string): void {
+    const output = this.isJson ? text : render(body);
+    if (output !== '') console.log(output);
+  }
+
+  printAll<Item>(items: Item[], render: (items: Item[]) => string): void {
+    const page: Page<Item> = { items, nextCursor: null };
+    this.print({ body: items, text: JSON.stringify(page) }, render);
+  }
+
+  /** For people only: it never reaches the standard output of `--json`. */
+  say(text: string): void {
+    (this.isJson ? console.error : console.log)(text);
+  }
+
+  async withProgress<Result>(work: (progress: Progress) => Promise<Result>): Promise<Result> {
+    const progress = new Progress(this.isJson);
+    try {
+      return await work(progress);
+    } finally {
+      progress.stop();
+    }
+  }
+
+  async confirm(question: string, isAgreed: boolean | undefined): Promise<void> {
+    if (isAgreed) return;
+    if (!process.stdin.isTTY || !process.stderr.isTTY) {
+      throw new Failure('Nothing was changed: there is no terminal to ask on. Pass --yes to go ahead.', EXIT.usage);
+    }
+    const { confirm } = await import('@clack/prompts');
+    if ((await confirm({ message: question, initialValue: false, output: process.stderr })) !== true)
+      throw new Failure('Nothing was changed.', EXIT.usage);
+  }
+}
+
+/** Wraps a handler as a commander action, which gets its arguments, then its options, then the command. */
+export function act(
+  handler: (context: Context, ...args: never[]) => Promise<void> | void,
+): (...args: unknown[]) => Promise<void> | void {
+  return (...args) => handler(new Context((args.at(-1) as Command).optsWithGlobals()), ...(args as never[]));
+}
+
+export function splitProjectName(name: string): { org: string | undefined; slug: string } {
+  const slash = name.indexOf('/');
+  return { org: slash === -1 ? undefined : name.slice(0, slash), slug: name.slice(slash + 1) };
+}
+
+export async function findProject(client: Client, name: string): Promise<Project | undefined> {
+  const { items } = await client.call('listProjects', { query: splitProjectName(name) });
+  if (items.length > 1)
+    throw new UsageFailure(
+      `Several projects are named ${name}: ${items.map(({ org, slug }) => `${org}/${slug}`).join(', ')}. Say which.`,
+    );
+  return items[0];
+}
+
+async function projectInManifest(start: string): Promise<string | undefined> {
+  const { findManifestFolder, readManifest } = await import('./manifest');
+  const folder = findManifestFolder(start);
+  return folder && readManifest(folder).project;
+}

@@ -1,0 +1,65 @@
+import { ApiError, UnreachableError } from '@berthage/client';
+import { Command, CommanderError, Option } from 'commander';
+import { addAdminCommands } from './commands/admin';
+import { addAuthCommands } from './commands/auth';
+import { addDeployCommands } from './commands/deploy';
+import { addEnvironmentCommands } from './commands/env';
+import { addIncidentCommands } from './commands/incidents';
+import { addProjectCommands } from './commands/project';
+import { addRunCommands } from './commands/runs';
+import { addServerCommand } from './commands/server';
+import { addWorkerSizeCommands } from './commands/worker-size';
+import { Context } from './context';
+import { EXIT, Failure } from './failure';
+import { fixLines, plain } from './terminal/text';
+
+declare const BERTHAGE_VERSION: string;
+
+const program = new Command('berthage')
+  .description('A control plane for AI-agent workers')
+  .version(BERTHAGE_VERSION)
+  .option('--project <name>', 'id, slug or org/slug (default: from berthage.yaml)')
+  .addOption(new Option('--output <format>').choices(['text', 'json']))
+  .option('--json', 'the same as --output json')
+  .configureHelp({ showGlobalOptions: true })
+  .exitOverride();
+
+addServerCommand(program, BERTHAGE_VERSION);
+addProjectCommands(program);
+addDeployCommands(program);
+addWorkerSizeCommands(program);
+addRunCommands(program);
+addIncidentCommands(program);
+addEnvironmentCommands(program);
+addAuthCommands(program);
+addAdminCommands(program);
+
+/** Prints the error as a message, and returns the exit code. Only a fault of our own gets a stack. */
+function explain(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.usage;
+  if (error instanceof ApiError) {
+    const { code, detail, fixes = [], requestId } = error.problem;
+    if (new Context(program.opts()).isJson) console.log(error.text);
+    console.error(plain(detail) + (code === 'INTERNAL' ? ` (${requestId})` : ''));
+    if (fixes.length > 0) console.error(fixLines(fixes));
+    if (code !== 'UNAUTHENTICATED') return EXIT.failed;
+    console.error('Check BERTHAGE_TOKEN, or run "berthage auth login".');
+    return EXIT.signedOut;
+  }
+  if (error instanceof UnreachableError)
+    console.error(`${error.message} Is the server running? "berthage server" starts one.`);
+  else if (error instanceof Failure || (error instanceof Error && 'syscall' in error))
+    console.error(plain(error.message, { keepLines: true }));
+  else console.error(error);
+  return error instanceof Failure ? error.exitCode : EXIT.failed;
+}
+
+// A reader such as `head` may leave before the end. The server outlives whoever read its boot lines.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE') throw error;
+    if (program.args[0] !== 'server') process.exit();
+  });
+}
+
+program.parseAsync().catch((error: unknown) => (process.exitCode = explain(error)));

@@ -1,0 +1,32 @@
+import { paint } from './text';
+
+const FRAMES = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
+const CLEAR_LINE = '\r\x1b[2K';
+
+/** Says on standard error what is going on: one line that changes in a terminal, and a line for each change in a pipe. */
+export class Progress {
+  private text = '';
+  private frame = 0;
+  private readonly timer: NodeJS.Timeout | undefined;
+
+  constructor(private readonly isQuiet: boolean) {
+    if (process.stderr.isTTY && process.env.TERM !== 'dumb') this.timer = setInterval(() => this.draw(), 80).unref();
+  }
+
+  /** `detail` changes too often to be worth a line in a pipe. */
+  update(text: string, detail = ''): void {
+    if (this.timer === undefined && !this.isQuiet && text !== this.text) console.error(text);
+    this.text = this.timer === undefined ? text : `${text}${detail}`;
+  }
+
+  stop(): void {
+    clearInterval(this.timer);
+    if (this.timer !== undefined) process.stderr.write(CLEAR_LINE);
+  }
+
+  private draw(): void {
+    const spinner = paint('cyan', FRAMES[this.frame++ % FRAMES.length] ?? '', process.stderr);
+    if (this.text !== '')
+      process.stderr.write(`${CLEAR_LINE}${spinner} ${this.text.slice(0, (process.stderr.columns || 80) - 3)}`);
+  }
+}

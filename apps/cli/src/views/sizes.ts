@@ -1,0 +1,109 @@
+import {
+  type CatalogueSize,
+  countOf,
+  formatCpu,
+  formatMemory,
+  formatResources,
+  formatSize,
+  type Quota,
+  type SizeChangeReport,
+  type SizeSettings,
+  type SizeSource,
+} from '@berthage/contracts';
+import { paint, plain, sections, table } from '../terminal/text';
+
+const SET_ON: Record<SizeSource, string> = {
+  environment: 'environment',
+  project: 'project',
+  last_deployed: 'last deployment',
+  default: 'installation default',
+};
+const RETIRED = 'no longer offered';
+
+export function catalogueTable(sizes: readonly CatalogueSize[]): string {
+  return table(
+    ['NAME', 'SIZE', 'VCPU', 'MEMORY', ''],
+    sizes.map((size) => [
+      size.name,
+      plain(size.label),
+      String(size.cpuMillis / 1000),
+      formatMemory(size.memoryMib),
+      size.default ? '(default)' : size.offered ? '' : `(${RETIRED})`,
+    ]),
+  );
+}
+
+export function settingsView(settings: SizeSettings): string {
+  const rows = settings.environments.map(({ name, hosting, size, source, deployedSize }) => {
+    if (size === null || source === null)
+      return [name, hosting === 'customer' ? 'Customer-hosted' : 'Serverless', '', ''];
+    const differs = deployedSize && formatResources(deployedSize) !== formatResources(size);
+    const notes = [
+      size.name !== null && !size.offered && RETIRED,
+      differs && `runs at ${formatResources(deployedSize)} until the next deploy`,
+    ].filter(Boolean);
+    return [name, formatSize(size), SET_ON[source], notes.length > 0 ? `(${notes.join('; ')})` : ''];
+  });
+  const projectDefault = settings.default
+    ? formatSize(settings.default) + (settings.default.offered ? '' : `, ${RETIRED}`)
+    : 'not set';
+  return sections(`Project default: ${projectDefault}`, table(['ENVIRONMENT', 'SIZE', 'SET ON', ''], rows));
+}
+
+export function previewView({ changes, quota, unsafeCalls, peaksAbove }: SizeChangeReport): string {
+  const rows = changes.map((change) => [
+    change.environment,
+    formatSize(change.from),
+    formatSize(change.to),
+    change.replacesWorkers ? 'replaced, one at a time' : 'none replaced',
+  ]);
+  const warnings = [
+    ...unsafeCalls.map(
+      ({ environment, tool, count }) =>
+        `${environment} has ${countOf(count, 'call')} to ${plain(tool)} in flight, not safe to repeat. Its worker waits up to the long grace.`,
+    ),
+    ...peaksAbove.map(
+      ({ environment, workflow, runs, peakMemoryMib }) =>
+        `${countOf(runs, 'recent run')} of ${plain(workflow)} in ${environment} reached ${formatMemory(peakMemoryMib)}, which would not fit.`,
+    ),
+  ];
+  return sections(
+    rows.length > 0
+      ? table(['ENVIRONMENT', 'FROM', 'TO', 'WORKERS'], rows)
+      : 'No environment follows the project default: each has a size of its own.',
+    table(
+      [],
+      [
+        ['Quota', formatResources(quota.limit)],
+        ['Used now', formatResources(quota.before)],
+        ['Used after', formatResources(quota.after)],
+      ],
+    ),
+    warnings.map((warning) => `${paint('yellow', 'Warning:')} ${warning}`).join('\n'),
+  );
+}
+
+export function quotaView({ limit, used, source, environments }: Quota): string {
+  const rows = environments.map((one) => [
+    one.name,
+    one.size ? `${one.workers} × ${one.size.name ?? 'custom'}` : 'not running',
+    formatCpu(one.used.cpuMillis),
+    formatMemory(one.used.memoryMib),
+  ]);
+  return sections(
+    table(
+      ['ENVIRONMENT', 'COUNTS AS', 'CPU', 'MEMORY'],
+      [
+        ...rows,
+        ['Used', '', formatCpu(used.cpuMillis), formatMemory(used.memoryMib)],
+        [
+          'Quota',
+          source === 'plan' ? 'from the plan' : 'set by an operator',
+          formatCpu(limit.cpuMillis),
+          formatMemory(limit.memoryMib),
+        ],
+      ],
+    ),
+    'A running environment counts its most workers, and one more for rolling updates.',
+  );
+}

@@ -1,0 +1,35 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import type { Answer, Client } from '@berthage/client';
+import type { Deployment, Run } from '@berthage/contracts';
+import type { Progress } from './terminal/progress';
+import { workerCounts } from './views/deployment';
+
+const POLL_MS = 150;
+const RUN_WAIT_SECONDS = 1;
+
+export async function waitForRollout(
+  client: Client,
+  deploymentId: string,
+  progress?: Progress,
+): Promise<Answer<Deployment>> {
+  for (;;) {
+    const answer = await client.send('getDeployment', { deploymentId });
+    if (answer.body.status !== 'rolling_out') return answer;
+    progress?.update(`Rolling out to ${answer.body.environment}`, `; new workers: ${workerCounts(answer.body)}`);
+    await pause(POLL_MS);
+  }
+}
+
+/** Waits until the run has ended, or is held, which takes somebody to settle. */
+export async function waitForRun(client: Client, runId: string, progress: Progress): Promise<Answer<Run>> {
+  for (;;) {
+    const answer = await client.send('getRun', { runId, query: { wait: RUN_WAIT_SECONDS } });
+    const { status, endedAt, waitingFor, attempts } = answer.body;
+    if (endedAt !== null || status === 'held') return answer;
+    const last = attempts.findLast(({ endReason }) => endReason !== null);
+    const history = last ? ` (attempt ${last.number} ended: ${last.endReason ?? ''})` : '';
+    progress.update(
+      `${runId} is ${status}${waitingFor ? `, waiting for ${waitingFor.replace('_', ' ')}` : ''}${history}`,
+    );
+  }
+}

@@ -1,0 +1,2 @@
+project: default/incident-agent
+command: node worker.js

@@ -1,0 +1,138 @@
+import {
+  endpointOf,
+  type OperationName,
+  type Page,
+  type ParamsOf,
+  type ProblemDetails,
+  type QueryOf,
+  type RequestBodyOf,
+  type ResponseOf,
+  stringifyJson,
+} from '@berthage/contracts';
+
+const RETRY_DELAYS_MS = [200, 600, 1500];
+const ANSWER_TIMEOUT_MS = 60_000;
+
+export type Request<Name extends OperationName> = ParamsOf<Name> & {
+  query?: Partial<QueryOf<Name>>;
+  /** A `RawJson` anywhere in it is sent as it is. */
+  body?: RequestBodyOf<Name>;
+  ifMatch?: string;
+};
+
+export interface Answer<Body> {
+  body: Body;
+  /** The body as the server wrote it, in which large numbers are intact. */
+  text: string;
+  etag: string | undefined;
+}
+
+type ItemOf<Name extends OperationName> = ResponseOf<Name> extends Page<infer Item> ? Item : never;
+
+/** The server refused the request. */
+export class ApiError extends Error {
+  constructor(
+    readonly problem: ProblemDetails,
+    readonly text: string,
+  ) {
+    super(problem.detail);
+  }
+}
+
+/** No Berthage server answered. */
+export class UnreachableError extends Error {}
+
+export class Client {
+  constructor(
+    readonly url: string,
+    private readonly token: string,
+  ) {}
+
+  async call<Name extends OperationName>(name: Name, request: Request<Name>): Promise<ResponseOf<Name>> {
+    return (await this.send(name, request)).body;
+  }
+
+  /** Reads and POSTs are tried again after a passing failure. Each POST has an idempotency key, so it takes effect once. */
+  async send<Name extends OperationName>(name: Name, request: Request<Name>): Promise<Answer<ResponseOf<Name>>> {
+    const { method } = endpointOf(name);
+    const mayRepeat = method === 'GET' || (method === 'POST' && name !== 'uploadArtifact');
+    const key = method === 'POST' ? crypto.randomUUID() : undefined;
+    for (let failures = 0; ; failures++) {
+      try {
+        return await this.sendOnce(name, request, key);
+      } catch (error) {
+        const delayMs = RETRY_DELAYS_MS[failures];
+        const isPassing =
+          error instanceof UnreachableError || (error instanceof ApiError && error.problem.code === 'UNAVAILABLE');
+        if (!mayRepeat || !isPassing || delayMs === undefined) throw error;
+        await new Promise((resolve) => setTimeout(resolve, delayMs));
+      }
+    }
+  }
+
+  /** Every item of a list, however many pages it takes. */
+  async all<Name extends OperationName>(name: Name, request: Request<Name>): Promise<ItemOf<Name>[]> {
+    const items: ItemOf<Name>[] = [];
+    for (let cursor: string | null | undefined; cursor !== null;) {
+      const query: unknown = { ...request.query, limit: 1000, cursor };
+      const page = (await this.call(name, { ...request, query } as Request<Name>)) as Page<ItemOf<Name>>;
+      items.push(...page.items);
+      cursor = page.nextCursor;
+    }
+    return items;
+  }
+
+  private async sendOnce<Name extends OperationName>(
+    name: Name,
+    request: Request<Name>,
+    key: string | undefined,
+  ): Promise<Answer<ResponseOf<Name>>> {
+    const { method, path } = endpointOf(name);
+    const params = request as Record<string, string>;
+    const query = Object.entries((request.query ?? {}) as Record<string, string | number | boolean | undefined>).filter(
+      ([, value]) => value !== undefined,
+    );
+    const search = new URLSearchParams(
+      query.map(([field, value]): [string, string] => [field, String(value)]),
+    ).toString();
+    // Dots are escaped twice, or a name such as ".." would be taken for a step up in the path.
+    const segment = (param: string): string =>
+      encodeURIComponent(params[param] ?? '').replaceAll('.', '%252E') || '%20';
+    const target = `${this.url}${path.replace(/:(\w+)/g, (_, param: string) => segment(param))}${search && `?${search}`}`;
+
+    const isArchive = name === 'uploadArtifact';
+    const headers = {
+      authorization: `Bearer ${this.token}`,
+      ...(request.body !== undefined && { 'content-type': isArchive ? 'application/gzip' : 'application/json' }),
+      ...(key !== undefined && { 'idempotency-key': key }),
+      ...(request.ifMatch !== undefined && { 'if-match': request.ifMatch }),
+    };
+    const body = isArchive ? (request.body as AsyncIterable<Uint8Array>) : request.body && stringifyJson(request.body);
+    const signal = isArchive ? undefined : AbortSignal.timeout(ANSWER_TIMEOUT_MS);
+
+    let response: Response;
+    let text: string;
+    try {
+      response = await fetch(target, { method, headers, body, signal, duplex: 'half', redirect: 'error' });
+      text = await response.text();
+    } catch (error) {
+      const { code, message } = ((error as Error).cause ?? error) as { code?: unknown; message: string };
+      throw new UnreachableError(`Cannot reach ${this.url} (${typeof code === 'string' ? code : message}).`, {
+        cause: error,
+      });
+    }
+
+    const type = response.headers.get('content-type') ?? '';
+    if (type.startsWith('application/problem+json')) throw new ApiError(JSON.parse(text) as ProblemDetails, text);
+    if (!response.ok || (text !== '' && !type.startsWith('application/json'))) {
+      throw new UnreachableError(
+        `${this.url} answered with status ${response.status}, and not as a Berthage server does.`,
+      );
+    }
+    return {
+      body: (text === '' ? undefined : JSON.parse(text)) as ResponseOf<Name>,
+      text,
+      etag: response.headers.get('etag') ?? undefined,
+    };
+  }
+}

@@ -1,0 +1,85 @@
+import * as http from 'node:http';
+import { setTimeout as pause } from 'node:timers/promises';
+import type { BodyOf, ResponseOf } from '@berthage/contracts';
+
+const GIVE_UP_AFTER_MS = 10 * 60_000;
+const MAX_RETRY_DELAY_MS = 500;
+
+const PATHS = {
+  workerRegister: 'register',
+  workerHeartbeat: 'heartbeat',
+  workerClaim: 'claim',
+  workerJournal: 'journal',
+  workerRecord: 'record',
+} as const;
+
+export interface Address {
+  /** One URL, or several separated by commas, which are tried in turn. */
+  url: string;
+  token: string;
+}
+
+/** The server said no, and asking again would not change that. */
+export class Refusal extends Error {
+  constructor(
+    readonly code: string,
+    detail: string,
+  ) {
+    super(`The server refused this worker (${code}): ${detail}`);
+  }
+}
+
+/** Speaks the worker protocol. Every request is safe to repeat, so each is repeated until it is answered. */
+export class Connection {
+  private readonly servers: URL[];
+  private readonly token: string;
+  private preferred = 0;
+
+  constructor({ url, token }: Address) {
+    this.servers = url.split(',').map((one) => new URL(`${one.trim().replace(/\/+$/, '')}/v1/worker/`));
+    this.token = token;
+  }
+
+  async send<Name extends keyof typeof PATHS>(
+    name: Name,
+    body: BodyOf<Name>,
+    timeoutMs: number,
+    signal?: AbortSignal,
+  ): Promise<ResponseOf<Name>> {
+    const json = JSON.stringify(body);
+    const giveUpAt = Date.now() + GIVE_UP_AFTER_MS;
+    for (let failures = 0; ; failures++) {
+      const at = this.preferred;
+      try {
+        return (await this.post(new URL(PATHS[name], this.servers[at]), json, timeoutMs, signal)) as ResponseOf<Name>;
+      } catch (error) {
+        if (error instanceof Refusal || signal?.aborted) throw error;
+        if (Date.now() > giveUpAt) throw new Error('No server could be reached for 10 minutes.', { cause: error });
+        if (failures === 3) console.error(`berthage: cannot reach the server (${(error as Error).message}); trying on`);
+        this.preferred = (at + 1) % this.servers.length;
+        await pause(Math.min(MAX_RETRY_DELAY_MS, 10 * 2 ** failures) * (0.5 + Math.random()), undefined, { signal });
+      }
+    }
+  }
+
+  /** Node's own client with its keep-alive agent: `fetch` would add milliseconds to every run. */
+  private async post(url: URL, json: string, timeoutMs: number, signal?: AbortSignal): Promise<unknown> {
+    const { request } = url.protocol === 'https:' ? await import('node:https') : http;
+    const headers = { authorization: `Bearer ${this.token}`, 'content-type': 'application/json' };
+    const { status, text } = await new Promise<{ status: number; text: string }>((resolve, reject) => {
+      const outgoing = request(url, { method: 'POST', headers, timeout: timeoutMs, signal }, (response) => {
+        const chunks: Buffer[] = [];
+        response.on('data', (chunk: Buffer) => chunks.push(chunk)).on('error', reject);
+        response.on('end', () => resolve({ status: response.statusCode ?? 0, text: Buffer.concat(chunks).toString() }));
+      });
+      outgoing.on('error', reject).on('timeout', () => outgoing.destroy(new Error('no answer in time')));
+      outgoing.end(json);
+    });
+    if (status >= 500 || status === 429) throw new Error(`status ${status}`);
+    // What is not JSON came from something in between, and is tried again.
+    const answer: unknown = JSON.parse(text);
+    if (status < 300) return answer;
+    const { code, detail } = answer as { code: string; detail: string };
+    throw new Refusal(code, detail);
+  }
+}

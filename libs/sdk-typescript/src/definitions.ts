@@ -1,0 +1,75 @@
+import { checkName } from './execution/values.js';
+
+/** What becomes of a call that a kill, a crash or a resize cuts off. */
+export type RecoveryPolicy = 'idempotent_retry' | 'unknown_outcome' | 'hold';
+
+export interface Call {
+  /** The same each time that this step runs. Pass it to services that honour such keys. */
+  readonly idempotencyKey: string;
+  /** Aborted when the run is cancelled, times out, or ends without waiting for this step. */
+  readonly signal: AbortSignal;
+  readonly runId: string;
+  /** Counts the tries that the step's own `retry` setting makes on this worker, from 1. */
+  readonly tryNumber: number;
+}
+
+export interface StepOptions {
+  /** Tries again when the function throws. The delay (default 1000 ms) doubles each time, up to a minute. */
+  retry?: { maxAttempts: number; delayMs?: number };
+}
+
+export interface ToolOptions<Input, Output> extends StepOptions {
+  /** The default is `unknown_outcome`: a call that was cut off is not made again. */
+  recoveryPolicy?: RecoveryPolicy;
+  /** Asks the outside system about a call that was cut off. Return `{ result }` only if it is known to have taken effect. */
+  check?: (input: Input, call: Call) => Promise<{ result: Output } | undefined> | { result: Output } | undefined;
+}
+
+export interface Tool<Input, Output> extends ToolOptions<Input, Output> {
+  name: string;
+  recoveryPolicy: RecoveryPolicy;
+  run: (input: Input, call: Call) => Output | Promise<Output>;
+}
+
+/** Results pass through JSON, on the first run as on a replay: a Date comes back as a string. */
+export interface Context {
+  readonly runId: string;
+  /** Records the function's result. A step that is cut off runs again from its start. */
+  step<Result>(name: string, run: (call: Call) => Result | Promise<Result>, options?: StepOptions): Promise<Result>;
+  call<Input, Output>(tool: Tool<Input, Output>, input: Input): Promise<Output>;
+}
+
+export interface Workflow<Input = never, Output = unknown> {
+  name: string;
+  run: (input: Input, ctx: Context) => Output | Promise<Output>;
+}
+
+const POLICIES: readonly string[] = ['idempotent_retry', 'unknown_outcome', 'hold'];
+
+export function tool<Input, Output>(
+  name: string,
+  options: ToolOptions<Input, Output>,
+  run: Tool<Input, Output>['run'],
+): Tool<Input, Output> {
+  checkName('tool', name);
+  if (typeof run !== 'function')
+    throw new TypeError(`The tool ${name} needs a function: tool(name, options, function).`);
+  // A misspelt option would quietly leave the tool with another policy than its author meant.
+  const unknown = Object.keys(options).find((option) => !['recoveryPolicy', 'check', 'retry'].includes(option));
+  if (unknown !== undefined)
+    throw new TypeError(
+      `The tool ${name} has an unknown option ${unknown}. The options are recoveryPolicy, check and retry.`,
+    );
+  const { recoveryPolicy = 'unknown_outcome' } = options;
+  if (!POLICIES.includes(recoveryPolicy))
+    throw new TypeError(`The recoveryPolicy of ${name} must be one of ${POLICIES.join(', ')}, not ${recoveryPolicy}.`);
+  return { ...options, name, recoveryPolicy, run };
+}
+
+/** The function runs again from its start on each new worker, so all that it does outside steps must be repeatable. */
+export function workflow<Input, Output>(name: string, run: Workflow<Input, Output>['run']): Workflow<Input, Output> {
+  checkName('workflow', name);
+  if (typeof run !== 'function')
+    throw new TypeError(`The workflow ${name} needs a function: workflow(name, function).`);
+  return { name, run };
+}

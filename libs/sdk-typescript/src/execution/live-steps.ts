@@ -1,0 +1,123 @@
+import type { Notice, StepRecord } from '@berthage/contracts';
+import type { Entry, Outbox } from '../outbox.js';
+import type { Deliveries } from './deliveries.js';
+import type { Unsettled } from './replay.js';
+import type { Step } from './step.js';
+import { encode, encodeError, type Limits } from './values.js';
+
+type Report = Pick<StepRecord, 'status' | 'result' | 'byCheck' | 'input' | 'durationMs'>;
+
+export interface LiveStepsSetup {
+  token: string;
+  /** Commit even a safe step's start before it runs, so that a death can be traced to it. */
+  recordStarts: boolean;
+  limits: Limits;
+  outbox: Outbox;
+  deliveries: Deliveries;
+  onNotice: (code: Notice['code']) => void;
+  onStepClosed: () => void;
+}
+
+/** Runs the steps that have no recorded result, and commits each result before the workflow sees it. */
+export class LiveSteps {
+  private readonly open = new Set<Step>();
+  private lastPosition = 0;
+  private isClosed = false;
+
+  constructor(private readonly setup: LiveStepsSetup) {}
+
+  get openSteps(): readonly Step[] {
+    return [...this.open];
+  }
+
+  start(step: Step, recorded: Unsettled | undefined): void {
+    this.open.add(step);
+    void this.perform(step, recorded).finally(() => {
+      this.open.delete(step);
+      this.setup.onStepClosed();
+    });
+  }
+
+  /** After the attempt's end, nothing more is written. */
+  close(): void {
+    this.isClosed = true;
+    for (const step of this.open) step.abort();
+  }
+
+  private async perform(step: Step, recorded: Unsettled | undefined): Promise<void> {
+    if (recorded?.status === 'awaiting_check') {
+      const confirmed = await step.check();
+      if (confirmed) return this.settle(step, { ...this.outcomeOf(step, confirmed.result), byCheck: true });
+      if (step.wasAborted) return;
+    }
+    // It is the policy that the call was made under that counts, whatever the code says now.
+    if (recorded && recorded.status !== 'interrupted' && recorded.policy !== 'idempotent_retry') {
+      step.header.policy = recorded.policy;
+      return this.leaveUnrepeated(step);
+    }
+
+    const start = this.report(step, { status: 'running', input: step.input });
+    if (step.isUnsafe || step.header.hasCheck || this.setup.recordStarts) {
+      const notice = await start.committed;
+      if (step.wasAborted || notice?.declined.includes(step.header.index)) return;
+    }
+
+    const startedAt = Date.now();
+    let outcome: Report;
+    try {
+      outcome = this.outcomeOf(step, await step.run());
+    } catch (error) {
+      // An abort is no answer from the tool: a safe step can run again, and an unsafe one may have taken effect.
+      if (step.wasAborted) return step.isUnsafe ? this.leaveUnrepeated(step) : undefined;
+      outcome = { status: 'failed', result: encodeError(error, this.setup.limits) };
+    }
+    // A quick step ends before its start has left, and the two are sent as one.
+    const unsentStart = this.setup.outbox.withdraw(start.entry)
+      ? { input: step.input, durationMs: Math.max(0, Date.now() - startedAt) }
+      : {};
+    await this.settle(step, { ...outcome, ...unsentStart });
+  }
+
+  private outcomeOf({ header }: Step, value: unknown): Report {
+    try {
+      return { status: 'completed', result: encode(`The result of ${header.name}`, value, this.setup.limits) };
+    } catch (error) {
+      return { status: 'failed', result: encodeError(error, this.setup.limits) };
+    }
+  }
+
+  private async leaveUnrepeated(step: Step): Promise<void> {
+    if (step.header.policy !== 'hold') return this.settle(step, { status: 'unknown_outcome' });
+    this.setup.onNotice('HAND_OVER');
+    await this.report(step, { status: 'held' }).committed;
+  }
+
+  private async settle(step: Step, report: Report): Promise<void> {
+    step.isSettled = true;
+    const position = (this.lastPosition = Math.max(this.lastPosition, this.setup.deliveries.lastPosition) + 1);
+    const notice = await this.report(step, { ...report, position }).committed;
+    if (this.isClosed || (notice && notice.code !== 'HAND_OVER')) return;
+    await this.setup.deliveries.deliver(step, {
+      position,
+      status: report.status as 'completed',
+      result: report.result,
+    });
+  }
+
+  private report(
+    step: Step,
+    fields: Report & { position?: number },
+  ): { entry: Entry; committed: Promise<Notice | undefined> } {
+    const { token, outbox, onNotice } = this.setup;
+    const entry: Entry = { token, step: { ...step.header, ...fields }, committed: () => undefined };
+    if (this.isClosed) return { entry, committed: Promise.resolve(undefined) };
+    const committed = new Promise<Notice | undefined>((resolve) => {
+      entry.committed = (notice) => {
+        if (notice) onNotice(notice.code);
+        resolve(notice);
+      };
+    });
+    outbox.add(entry);
+    return { entry, committed };
+  }
+}

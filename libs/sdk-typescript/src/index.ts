@@ -1,0 +1,3 @@
+export * from './definitions.js';
+export * from './errors.js';
+export * from './serve.js';

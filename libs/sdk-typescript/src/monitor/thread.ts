@@ -1,0 +1,50 @@
+// Renews the lease and samples memory on a thread of its own, so that neither waits for code that does not yield.
+import { parentPort, workerData } from 'node:worker_threads';
+import type { Directives } from '@berthage/contracts';
+import { Connection } from '../connection.js';
+import { workingSetMib } from './cgroup.js';
+import { IS_BUSY, LATEST_MIB, type MonitorMessage, type MonitorSetup, PEAK_MIB } from './shared.js';
+
+const BUSY_SAMPLE_MS = 20;
+const IDLE_SAMPLE_MS = 100;
+const KILL_IF_STUCK_MS = 2000;
+
+const { address, registered, cells } = workerData as MonitorSetup;
+const connection = new Connection(address);
+const post = (message: MonitorMessage): void => parentPort?.postMessage(message);
+const isCrowded = (mib: number): boolean => mib > (registered.crowdedAboveMib ?? Infinity);
+
+let heartbeat = new AbortController();
+let reportedMib = 0;
+
+function sample(): void {
+  const mib = workingSetMib();
+  Atomics.store(cells, LATEST_MIB, mib);
+  if (mib > Atomics.load(cells, PEAK_MIB)) Atomics.store(cells, PEAK_MIB, mib);
+  // The server gives a crowded worker no runs, so it is told of a change at once.
+  if (isCrowded(mib) !== isCrowded(reportedMib)) heartbeat.abort();
+  setTimeout(sample, Atomics.load(cells, IS_BUSY) ? BUSY_SAMPLE_MS : IDLE_SAMPLE_MS);
+}
+
+sample();
+let known: Directives = { drain: false, concurrency: registered.concurrency, cancel: [] };
+for (;;) {
+  heartbeat = new AbortController();
+  reportedMib = Atomics.load(cells, LATEST_MIB);
+  try {
+    // The server answers within a quarter of the lease, which leaves time to try another if this one hangs.
+    const { drain, concurrency, cancel } = await connection.send(
+      'workerHeartbeat',
+      { memoryMib: reportedMib, known },
+      registered.leaseMs * 0.4,
+      heartbeat.signal,
+    );
+    known = { drain, concurrency, cancel };
+    post({ directives: known });
+  } catch (error) {
+    if (heartbeat.signal.aborted) continue;
+    post({ fatal: (error as Error).message });
+    setTimeout(() => process.kill(process.pid, 'SIGKILL'), KILL_IF_STUCK_MS);
+    break;
+  }
+}

@@ -1,0 +1,122 @@
+import type { ClaimedAttempt, Directives, JournalPage, Registered } from '@berthage/contracts';
+import type { Address, Connection } from './connection.js';
+import type { Workflow } from './definitions.js';
+import { Execution, type Host } from './execution/execution.js';
+import { Monitor } from './monitor/monitor.js';
+import { Outbox } from './outbox.js';
+
+/** The server answers a claim within 20 s. */
+const CLAIM_TIMEOUT_MS = 25_000;
+const JOURNAL_TIMEOUT_MS = 8000;
+
+interface Usage {
+  peakMemoryMib: number;
+  runsOnWorker: number;
+}
+
+/** Claims runs while it has room for them, until it is drained. */
+export class Worker implements Host {
+  readonly outbox: Outbox;
+  private readonly monitor: Monitor;
+  private readonly executions = new Map<Execution, Usage>();
+  private readonly draining = new AbortController();
+  private directives: Directives;
+  private onChange = (): void => undefined;
+
+  constructor(
+    address: Address,
+    private readonly connection: Connection,
+    readonly limits: Registered,
+    private readonly workflows: ReadonlyMap<string, Workflow>,
+  ) {
+    this.directives = { drain: false, concurrency: limits.concurrency, cancel: [] };
+    this.outbox = new Outbox(connection, this.onFatal);
+    this.monitor = new Monitor(address, limits, (directives) => this.obey(directives), this.onFatal);
+  }
+
+  async work(): Promise<void> {
+    const { signal } = this.draining;
+    for (let received = 0; !signal.aborted;) {
+      const slots = this.directives.concurrency - this.executions.size;
+      if (slots <= 0) {
+        await this.nextChange();
+        continue;
+      }
+      // If a drain cuts off a claim that had been granted, the server takes those runs back when this worker exits.
+      const claim = await this.connection
+        .send('workerClaim', { slots, received }, CLAIM_TIMEOUT_MS, signal)
+        .catch((error: unknown) => {
+          if (!signal.aborted) this.onFatal(error);
+        });
+      if (claim === undefined) break;
+      received = claim.received;
+      this.begin(claim.attempts);
+      if (claim.drain) this.drain();
+    }
+    while (this.executions.size > 0) await this.nextChange();
+    await this.monitor.stop();
+  }
+
+  drain(): void {
+    this.draining.abort();
+    for (const execution of this.executions.keys()) execution.notify('HAND_OVER');
+    this.onChange();
+  }
+
+  readJournal(token: string, after: number): Promise<JournalPage> {
+    return this.connection.send('workerJournal', { token, after }, JOURNAL_TIMEOUT_MS);
+  }
+
+  usageOf(execution: Execution): Partial<Usage> {
+    this.noteUsage();
+    return this.executions.get(execution) ?? {};
+  }
+
+  onEnded(execution: Execution): void {
+    this.executions.delete(execution);
+    if (this.executions.size === 0) this.monitor.setBusy(false);
+    this.onChange();
+  }
+
+  /** A worker that the server has given up on must not go on acting in the world. */
+  onFatal(this: void, error: unknown): never {
+    console.error(`berthage: ${error instanceof Error ? error.message : String(error)}`);
+    process.exit(1);
+  }
+
+  private begin(attempts: readonly ClaimedAttempt[]): void {
+    if (attempts.length === 0) return;
+    // What was used before these runs came is not theirs.
+    this.noteUsage();
+    this.monitor.setBusy(true);
+    const executions = attempts.map((attempt) => new Execution(attempt, this));
+    for (const execution of executions) this.executions.set(execution, { peakMemoryMib: 0, runsOnWorker: 0 });
+    this.noteUsage();
+
+    for (const execution of executions) {
+      const { token, workflow } = execution.attempt;
+      if (this.draining.signal.aborted || this.directives.cancel.includes(token)) execution.notify('HAND_OVER');
+      else void execution.run(this.workflows.get(workflow));
+    }
+  }
+
+  private obey(directives: Directives): void {
+    this.directives = directives;
+    for (const execution of this.executions.keys())
+      if (directives.cancel.includes(execution.attempt.token)) execution.notify('CANCEL');
+    if (directives.drain) this.drain();
+    this.onChange();
+  }
+
+  private noteUsage(): void {
+    const peakMib = this.monitor.takePeakMib();
+    for (const usage of this.executions.values()) {
+      usage.peakMemoryMib = Math.max(usage.peakMemoryMib, peakMib);
+      usage.runsOnWorker = Math.max(usage.runsOnWorker, this.executions.size);
+    }
+  }
+
+  private nextChange(): Promise<void> {
+    return new Promise((resolve) => (this.onChange = resolve));
+  }
+}
