@@ -41,9 +41,10 @@ export function projectNeed({ environments }: ProjectState): Resources {
   return sum(environments.flatMap((environment) => [environmentNeed(environment), environment.reserved]));
 }
 
-/** The project as it will be once every rollout has succeeded. */
-export function settled(state: ProjectState): ProjectState {
+/** The project as it will be once the rollouts of its environments, or only of `some`, have succeeded. */
+export function settled(state: ProjectState, some?: (environment: EnvironmentState) => boolean): ProjectState {
   const environments = state.environments.map((environment) => {
+    if (some && !some(environment)) return environment;
     const active = targetOf(environment);
     return { ...environment, rollingOut: null, active, lastActive: active ?? environment.lastActive };
   });

@@ -3,7 +3,7 @@ import { type Fix, formatCpu, formatMemory, type Resources } from '@berthage/con
 import { Problem } from '@berthage/platform';
 import { type Change, type Transition, transition } from '../planning/transition';
 import { environmentIn, isNeverDeployed, type ProjectState, targetOf } from '../project-state';
-import { presentSize } from '../resolution/resolve-size';
+import { presentSize, resolveSize } from '../resolution/resolve-size';
 import { findOverrun, needOnceDeployed, type Overrun } from './check-quota';
 import { eachResource, projectNeed, settled } from './need';
 
@@ -28,16 +28,18 @@ export function quotaRefusal(
           : formatMemory(resources.memoryMib) + (withUnit ? ' of memory' : ''),
       )
       .join(' and ');
-  const { label } = presentSize(next, environmentIn(next, overrun.onceDeployed ?? reached[0] ?? ''));
+  const affected = environmentIn(next, overrun.onceDeployed ?? reached[0] ?? '');
+  // One that already runs at the new size's numbers keeps its deployment, and with it the old label.
+  const { label } = change.kind === 'set_size' ? resolveSize(next, affected).size : presentSize(next, affected);
   const subject = change.kind === 'set_size' ? label : `${change.environment} at ${label}`;
   const when = overrun.onceDeployed === undefined ? '' : ` once ${overrun.onceDeployed} is deployed`;
 
-  const fixes = findRemedies(state, change, reached).map(({ first, then, needed }): Fix => ({
-    command: commandFor(first),
-    description: then
-      ? `then ${change.kind === 'set_size' ? label : 'this'} needs ${figures(needed)}`
-      : `needs ${figures(needed)}`,
-  }));
+  const fixes = findRemedies(state, change, reached).map(({ first, then, needed }): Fix => {
+    // The old size counts until the new one has rolled out, so the same change made at once would be refused again.
+    const wait = first.kind === 'set_size' && targetOf(affected) !== null ? ', once that has rolled out,' : '';
+    const sequel = then ? `then${wait} ${change.kind === 'set_size' ? label : 'this'} ` : '';
+    return { command: commandFor(first), description: `${sequel}needs ${figures(needed)}` };
+  });
   return new Problem(
     'QUOTA_EXCEEDED',
     `${subject} does not fit the quota of ${state.name}: it would need ${figures(overrun.needed, true)}${when}, and the quota is ${figures(state.quota)}.`,
@@ -86,7 +88,7 @@ export function findRemedies(state: ProjectState, change: Change, reached: reado
   return [...smallerSize, ...fewerReplicas.slice(0, 3), ...stops.slice(0, 3)];
 }
 
-/** The project's need after the changes, each made once the rollouts of the one before have ended. Undefined if one is refused. */
+/** The project's need after the changes, each made once the rollouts that the one before began have ended. Undefined if one is refused. */
 function needAfter(start: ProjectState, changes: readonly Change[]): Resources | undefined {
   let state = start;
   let needs: Resources[] = [];
@@ -102,7 +104,7 @@ function needAfter(start: ProjectState, changes: readonly Change[]): Resources |
     if (findOverrun(state, next, reached)) return undefined;
     const later = reached.filter((name) => isNeverDeployed(environmentIn(next, name)));
     needs = [projectNeed(next), ...later.map((name) => needOnceDeployed(next, name))];
-    state = next.environments.some((environment) => environment.rollingOut?.id === '') ? settled(next) : next;
+    state = settled(next, ({ rollingOut }) => rollingOut?.id === '');
   }
   return eachResource((resource) => Math.max(...needs.map((need) => need[resource])));
 }
