@@ -34,7 +34,9 @@ export function placeRun(
   const escalated = memoryMib > own.memoryMib;
   const size = escalated ? availableSizes(state.catalogue).find((offered) => offered.memoryMib >= memoryMib) : own;
   if (size === undefined || (escalated && size.memoryMib > ceilingMib)) {
-    const most = formatMemory(Math.max(own.memoryMib, ceilingMib));
+    // The ceiling itself may have been retired since it was set.
+    const largest = availableSizes(state.catalogue).findLast((offered) => offered.memoryMib <= ceilingMib);
+    const most = formatMemory(Math.max(own.memoryMib, largest?.memoryMib ?? 0));
     const command = `berthage worker-size escalate ${size?.name ?? ''} --env ${environment.name}`;
     throw new Problem(
       'SIZE_TOO_LARGE',
