@@ -8,10 +8,15 @@ export default defineConfig({
     hookTimeout: 120_000,
     maxWorkers: 2,
     projects: [
-      { extends: true, test: { name: 'unit', include: ['{apps,libs}/**/*.test.ts'] } },
+      { extends: true, test: { name: 'unit', include: ['{apps,libs}/**/*.test.ts', 'test/simulation/*.test.ts'] } },
       {
         extends: true,
-        test: { name: 'end-to-end', include: ['test/**/*.test.ts'], globalSetup: 'test/support/global-setup.ts' },
+        test: {
+          name: 'end-to-end',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/simulation/**'],
+          globalSetup: 'test/support/global-setup.ts',
+        },
       },
     ],
   },

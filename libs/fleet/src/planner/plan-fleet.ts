@@ -7,8 +7,9 @@ import { sharePlaces } from './share-places';
 import { rolloutFailure } from './start-failures';
 
 /** The next safe steps from the workers that are to the workers that are wanted. Apply them, and ask again. */
-export function planFleet(state: FleetState): Action[] {
-  const endings = planEndings(state);
+export function planFleet(seen: FleetState): Action[] {
+  const endings = planEndings(seen);
+  const state = afterEndings(seen, endings);
   const { rollingOut, active } = state;
   const goal = rollingOut ?? active;
   if (goal === null) {
@@ -35,6 +36,15 @@ export function planFleet(state: FleetState): Action[] {
     ...skippedEscalations(state, base),
     ...sharePlaces(state, [...main.wishes, ...side.wishes], main.wanted, drains),
   ];
+}
+
+/** A worker that leaves for its own condition must not be counted on, as a replacement or as one that is kept. */
+function afterEndings(state: FleetState, endings: readonly Action[]): FleetState {
+  const drained = new Set(endings.flatMap((action) => (action.kind === 'drain' ? action.workerId : [])));
+  const workers = state.workers.map((worker) =>
+    drained.has(worker.id) ? { ...worker, status: 'draining' as const } : worker,
+  );
+  return { ...state, workers };
 }
 
 /** Escalation is skipped where the quota would have no room even after this environment's own larger workers had gone. */

@@ -30,7 +30,11 @@ export function planMainWorkers(state: FleetState, goal: Goal): MainPlan {
   const obsolete = mains.filter(
     (worker) => worker.status === 'starting' && worker.deploymentId !== goal.id && worker.deploymentId !== active?.id,
   );
-  const old = mains.filter((worker) => !current.includes(worker) && !obsolete.includes(worker));
+  // A failed rollout goes back to the active deployment, so its ready workers are the last to be replaced.
+  const isProven = ({ deploymentId, status }: LiveWorker): boolean => deploymentId === active?.id && status === 'ready';
+  const old = mains
+    .filter((worker) => !current.includes(worker) && !obsolete.includes(worker))
+    .sort((a, b) => Number(isProven(a)) - Number(isProven(b)));
 
   const queued = state.backlog.filter((backlog) => isOrdinary(state, backlog));
   const waiting = queued.reduce((runs, backlog) => runs + backlog.queued, 0);

@@ -1,4 +1,4 @@
-import { beyond, fitsWithin } from '@berthage/deployments';
+import { beyond, eachResource, fitsWithin } from '@berthage/deployments';
 import { type Drain, drain, type FleetState, type Start, type Wish } from './fleet-state';
 import { isBackingOff } from './start-failures';
 
@@ -21,15 +21,19 @@ export function sharePlaces(
   let freeForSides = places - Math.max(1, wantedMains) - sides.length;
   let { roomToRun, roomToReserve } = state;
   let overdue = 0;
+  let lacksRoom = false;
 
   const starts: Start[] = [];
   for (const { start, urgency, since } of wishes.toSorted(
     (a, b) => RANK[a.urgency] - RANK[b.urgency] || a.since - b.since,
   )) {
     if (isBackingOff(state, start) || !fitsWithin(start.reservation, roomToReserve)) continue;
+    const isOverdue = urgency !== 'extra' && now - since >= timing.placeWaitMs;
     if (free <= 0 || (start.placement !== null && freeForSides <= 0)) {
-      if (urgency !== 'extra' && now - since >= timing.placeWaitMs) overdue++;
-    } else if (fitsWithin(start.size, roomToRun)) {
+      if (isOverdue) overdue++;
+    } else if (!fitsWithin(start.size, roomToRun)) {
+      lacksRoom ||= isOverdue && start.placement === null;
+    } else {
       starts.push(start);
       free--;
       if (start.placement !== null) freeForSides--;
@@ -40,6 +44,10 @@ export function sharePlaces(
 
   const isLeaving = (id: string): boolean => leaving.some(({ workerId }) => workerId === id);
   const soonFree = workers.filter(({ id, status }) => status === 'draining' || isLeaving(id)).length;
+  if (lacksRoom && soonFree === 0 && starts.length === 0) {
+    const room = makeRoom(state);
+    if (room) return [room];
+  }
   // Each side worker has its turn first, or a long line would move without any run getting a step done.
   const yielding = sides
     .filter(
@@ -48,4 +56,17 @@ export function sharePlaces(
     .sort((a, b) => a.createdAt - b.createdAt)
     .slice(0, Math.max(0, overdue - soonFree));
   return [...starts, ...yielding.map((worker) => drain(worker, null, 'another has waited for its place'))];
+}
+
+/**
+ * The quota no longer counts a failed or superseded deployment, so its larger workers can fill the room that their own
+ * replacements need. At max 1 and a quota of 2 GB, a 2 GB worker leaves none for one of 1 GB: it has to go first.
+ */
+function makeRoom({ workers, rollingOut, active, settings }: FleetState): Drain | undefined {
+  const counted = eachResource((resource) => Math.max(rollingOut?.size[resource] ?? 0, active?.size[resource] ?? 0));
+  const [leastBusy] = workers
+    .filter(({ placement, size }) => placement === null && !fitsWithin(size, counted))
+    .sort((a, b) => a.runs - b.runs);
+  const graces = (rollingOut ?? active)?.graces ?? settings;
+  return leastBusy && drain(leastBusy, graces, 'it fills the room in the quota that its replacement needs');
 }

@@ -1,0 +1,78 @@
+import { beyond, eachResource, projectNeed, roomToReserve, sum, withEnvironment } from '@berthage/deployments';
+import type { Deployed } from '@berthage/deployments';
+import { laneOf } from '@berthage/workers';
+import type { Backlog, FleetState, LiveWorker } from '../../libs/fleet/src/planner/fleet-state';
+import { environmentOf, isUnsafe, TIMING, type Worker, type World } from './world';
+
+/** The project with the reservations of its live workers. */
+export function projectOf(world: World) {
+  const reserved = sum(world.workers.map(({ reservation }) => reservation));
+  return withEnvironment(world.project, { ...environmentOf(world), reserved });
+}
+
+/** What `loadFleetState` would read. */
+export function observe(world: World): FleetState {
+  const project = projectOf(world);
+  const { settings, rollingOut, active } = environmentOf(world);
+  const goalOf = (deployment: Deployed | null) =>
+    deployment && {
+      id: deployment.id,
+      artifactId: deployment.artifactId,
+      size: deployment.size,
+      createdAt: deployment.createdAtMs,
+      graces: settings,
+    };
+  const need = projectNeed(project);
+  const allowed = eachResource((resource) => Math.max(project.quota[resource], need[resource]));
+  return {
+    now: world.now,
+    timing: TIMING,
+    settings,
+    rollingOut: goalOf(rollingOut),
+    active: goalOf(active),
+    workers: world.workers.map(loadOf),
+    recentExits: world.exits.slice(0, 50).filter(({ exitedAt }) => world.now - exitedAt < 300_000),
+    backlog: backlogOf(world, (settings.maxReplicas + 1) * settings.concurrency),
+    roomToRun: beyond(allowed, sum(world.workers.map(({ size }) => size))),
+    roomToReserve: roomToReserve(project),
+    apiUpSince: 0,
+  };
+}
+
+// Field by field, since spreading the worker would take most of the simulation's time.
+function loadOf(worker: Worker): LiveWorker {
+  const cancelledAt = worker.held.flatMap((run) => run.cancelledAt ?? []);
+  return {
+    id: worker.id,
+    deploymentId: worker.deploymentId,
+    artifactId: worker.artifactId,
+    size: worker.size,
+    placement: worker.placement,
+    status: worker.status,
+    createdAt: worker.createdAt,
+    launchedAt: worker.launchedAt,
+    readyAt: worker.readyAt,
+    crowdedSince: worker.crowdedSince,
+    stopAfter: worker.stopAfter,
+    killAfter: worker.killAfter,
+    lastBusyAt: worker.lastBusyAt,
+    runs: worker.held.length,
+    unsafeCalls: worker.held.filter(({ status, open }) => status === 'running' && open && isUnsafe(open.step)).length,
+    holdsEndedRunSince: cancelledAt.length > 0 ? Math.min(...cancelledAt) : null,
+  };
+}
+
+function backlogOf(world: World, cap: number) {
+  const lanes = new Map<string, Backlog>();
+  for (const run of world.runs) {
+    if (run.status !== 'queued') continue;
+    const { artifactId, size, maxSharing, waitingSince, escalated } = run;
+    const key = laneOf(run);
+    const lane = lanes.get(key) ?? { artifactId, size, maxSharing, waitingSince, escalated, queued: 0 };
+    lane.queued = Math.min(cap, lane.queued + 1);
+    lane.waitingSince = Math.min(lane.waitingSince, waitingSince);
+    lane.escalated ||= escalated;
+    lanes.set(key, lane);
+  }
+  return [...lanes.values()];
+}
