@@ -7,7 +7,18 @@ import { Random } from './random';
 import { reconcile } from './reconcile';
 import { recover } from './recover';
 import { work } from './work';
-import { ENVIRONMENT, environmentOf, hasEnded, isSettled, note, type Run, TICK_MS, type World } from './world';
+import {
+  ENVIRONMENT,
+  environmentOf,
+  hasEnded,
+  isSettled,
+  newStep,
+  note,
+  type Run,
+  submit,
+  TICK_MS,
+  type World,
+} from './world';
 
 const MAX_TICKS_TO_ROLL_OUT = 300;
 const MAX_TICKS_TO_CONVERGE = 3000;
@@ -83,7 +94,11 @@ function heal(world: World) {
 function rollOutUnderLoad(world: World) {
   for (let ticks = 0; environmentOf(world).rollingOut; ticks++) {
     assert(ticks < MAX_TICKS_TO_ROLL_OUT, 'The rollout was starved');
-    if (world.runs.filter(({ status }) => status === 'queued').length < 3) submitRuns(world);
+    const queued = world.runs.filter(({ status }) => status === 'queued');
+    if (queued.length < 3) submitRuns(world);
+    // A side worker that never runs dry leaves only when it is made to.
+    if (queued.filter(({ maxSharing }) => maxSharing === 2).length < 3)
+      submit(world, [newStep({ ticks: 3 })], { maxSharing: 2 });
     tick(world, 0);
   }
 }
