@@ -13,14 +13,13 @@ import {
   StartupError,
 } from '@berthage/platform';
 import { Presence } from '@berthage/worker-api';
-import type { NestApplicationOptions } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import type { NestFastifyApplication } from '@nestjs/platform-fastify';
 import { type OpenAPIObject, SwaggerModule } from '@nestjs/swagger';
 import { AppModule } from './app.module';
 import { openDatabase } from './open-database';
 
-const NEST_OPTIONS: NestApplicationOptions = { logger: false, bodyParser: false, abortOnError: false };
+const NEST_OPTIONS = { logger: false, bodyParser: false, abortOnError: false } as const;
 
 export interface RunningServer {
   url: string;

@@ -69,7 +69,6 @@ export class Artifacts {
     } catch (error) {
       throw request.errored ? Problem.invalid({ field: 'archive', message: 'ended before it was complete' }) : error;
     } finally {
-      request.resume();
       await file.close();
     }
     return { digest: `sha256:${hash.digest('hex')}`, packedBytes };

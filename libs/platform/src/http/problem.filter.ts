@@ -1,10 +1,13 @@
 import { STATUS_CODES } from 'node:http';
+import { finished } from 'node:stream/promises';
 import { type ProblemDetails, problemStatus } from '@berthage/contracts';
 import { type ArgumentsHost, Catch, type ExceptionFilter, HttpException } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { isOutage } from '../database/outage';
 import { Log } from '../log';
 import { Problem } from '../problem';
+
+const DISCARD_BODY_MS = 2000;
 
 @Catch()
 export class ProblemFilter implements ExceptionFilter {
@@ -16,7 +19,10 @@ export class ProblemFilter implements ExceptionFilter {
     if (!(error instanceof Problem) && problemStatus[problem.code] >= 500) {
       this.log.failure('A request failed', error, { requestId: request.id, route: request.routeOptions.url });
     }
-    sendProblem(host.switchToHttp().getResponse<FastifyReply>(), problem);
+    const send = (): void => sendProblem(host.switchToHttp().getResponse<FastifyReply>(), problem);
+    if (request.raw.complete) return send();
+    // A client that is still sending when its connection closes gets a broken pipe, and never sees the answer.
+    finished(request.raw.resume(), { signal: AbortSignal.timeout(DISCARD_BODY_MS) }).then(send, send);
   }
 }
 

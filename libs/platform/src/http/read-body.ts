@@ -10,8 +10,7 @@ export function readBody(request: IncomingMessage, maxBytes: number): Promise<st
     const chunks: Buffer[] = [];
     let bytes = 0;
     const refuse = (): void => {
-      // The rest is read and dropped, or a client that is still sending would not see the answer.
-      request.off('data', keep).resume();
+      request.off('data', keep);
       reject(
         new Problem('PAYLOAD_TOO_LARGE', `The request body is larger than the limit of ${formatBytes(maxBytes)}.`),
       );
