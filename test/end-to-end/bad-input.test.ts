@@ -1,0 +1,265 @@
+import { randomBytes } from 'node:crypto';
+import { gzipSync } from 'node:zlib';
+import { endpointOf, operations } from '@berthage/contracts';
+import { Header } from 'tar';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { Agent } from '../support/agent';
+import { http, useInstallation } from '../support/fixtures';
+import { times } from '../support/wait';
+
+const site = useInstallation({ env: { BERTHAGE_MAX_ARTIFACT_BYTES: '1000000', BERTHAGE_MAX_ARTIFACT_FILES: '50' } });
+let agent, deployment;
+beforeAll(async () => {
+  agent = await Agent.create(site);
+  deployment = await agent.deploy();
+});
+
+describe('a request', () => {
+  const nested = (depth) => `{"workflow":"echo","input":${'['.repeat(depth)}${']'.repeat(depth)}}`;
+
+  test.each([
+    ['that is not JSON', 'post', '/runs', '{"workflow": ', 400, /body: is not JSON/],
+    ['that is not an object', 'post', '/runs', '[]', 400, /expected object/],
+    ['with a field missing', 'post', '/runs', '{}', 400, /workflow: is required/],
+    ['with an unknown field', 'post', '/runs', '{"workflow":"echo","inptu":1}', 400, /inptu: is not a known field/],
+    ['with NUL in a name', 'post', '/runs', '{"workflow":"a\\u0000"}', 400, /workflow: must not contain NUL/],
+    ['for an unknown workflow', 'post', '/runs', '{"workflow":"nope"}', 422, /It has script, echo/],
+    ['nested too deep', 'post', '/runs', nested(201), 400, /input: is nested deeper than the limit of 200/],
+    ['nested absurdly deep', 'post', '/runs', nested(500_000), 400, /limit of 200/],
+    [
+      'with an input just too large',
+      'post',
+      '/runs',
+      `{"workflow":"echo","input":"${'x'.repeat(4 << 20)}"}`,
+      413,
+      /input is larger than the limit of 4 MiB/,
+    ],
+    ['far too large', 'post', '/runs', `"${'x'.repeat(20 << 20)}"`, 413, /limit of 4\.1 MiB/],
+    [
+      'with a size in a deploy',
+      'post',
+      '/deployments',
+      '{"artifactId":"art_1","size":"micro"}',
+      400,
+      /size: .*worker-size set/,
+    ],
+    [
+      'with a misspelt dryRun',
+      'put',
+      '/worker-size?dryrun=true',
+      '{"size":"small-1x"}',
+      400,
+      /dryrun: is not a known field/,
+    ],
+    ['with dryRun on a route that has none', 'post', '/stop?dryRun=true', '', 400, /dryRun: is not a known field/],
+    ['with too many workers', 'patch', '', '{"maxReplicas":101}', 400, /maxReplicas: .*limit of 100/],
+    ['with too many runs per worker', 'patch', '', '{"concurrency":1001}', 400, /concurrency: .*limit of 1000/],
+    ['with min above max', 'patch', '', '{"minReplicas":2}', 400, /minReplicas: 2 is above maxReplicas/],
+    ['with a limit of zero', 'get', '/workers?limit=0', undefined, 400, /limit/],
+    ['with a broken path', 'get', '/%zz', undefined, 400, /not a valid url/],
+    ['to no route', 'get', '/nothing', undefined, 404, /The route GET/],
+  ])('%s is refused with the cause, and changes nothing', async (_, method, path, body, status, detail) => {
+    const before = await agent.call('getEnvironment');
+    const answer = await http(site)
+      [method](agent.path + path)
+      .type('json')
+      .send(body);
+    expect(answer.type).toBe('application/problem+json');
+    expect(answer.body).toMatchObject({
+      status,
+      detail: expect.stringMatching(detail),
+      requestId: expect.stringMatching(/^req_/),
+    });
+    expect([await agent.call('getEnvironment'), (await agent.call('listRuns')).items]).toEqual([before, []]);
+  });
+
+  test('that is not UTF-8, or not marked as JSON, is refused', async () => {
+    const post = (type, body) =>
+      fetch(`${site.url}${agent.path}/runs`, {
+        method: 'POST',
+        body,
+        headers: { authorization: `Bearer ${site.token}`, 'content-type': type },
+      });
+    expect(await (await post('application/json', Buffer.from('{"workflow":"\xe9"}', 'latin1'))).text()).toContain(
+      'is not UTF-8',
+    );
+    expect((await post('text/plain', '{"workflow":"echo"}')).status).toBe(415);
+  });
+
+  test('to an environment with nothing deployed says how to deploy', async () => {
+    expect(await agent.in('staging').refusal('submitRun', { body: { workflow: 'echo' } })).toMatchObject({
+      code: 'NOT_DEPLOYED',
+      fixes: [{ command: 'berthage deploy --env staging' }],
+    });
+  });
+
+  test('with a hostile value in any parameter or field of any route never gets a 500', async () => {
+    const own = await Agent.create(site);
+    const { id: deploymentId, artifactId } = await own.deploy();
+    const { id: runId } = await own.call('submitRun', { body: { workflow: 'echo' } });
+    const ids = {
+      org: 'default',
+      name: 'spare',
+      projectId: own.projectId,
+      environment: 'production',
+      deploymentId,
+      runId,
+      stepId: '0',
+      incidentId: 'inc_1',
+    };
+    const valid = {
+      workflow: 'echo',
+      inputs: [1],
+      artifactId,
+      deploymentId,
+      size: 'micro',
+      maxSize: 'micro',
+      name: 'spare',
+      slug: 'spare',
+      plan: 'default',
+      cpuMillis: 4000,
+      memoryMib: 4000,
+      maxProjects: 1,
+      outcome: 'failed',
+    };
+    const hostile = [
+      '',
+      '\0',
+      "'; --",
+      '-1',
+      '9999999999',
+      '999999999999999',
+      '0000-01-01T00:00:00Z',
+      '9999-12-31T23:59:59-23:59',
+      'x'.repeat(300),
+      2 ** 31,
+      -1,
+      1e300,
+      null,
+      [],
+      '\ud800',
+    ];
+
+    const failures = [];
+    for (const [name, { access, query, body }] of Object.entries(operations)) {
+      if (access === 'worker' || name.startsWith('delete') || name === 'followRun') continue;
+      const { method, path } = endpointOf(name);
+      const base =
+        body?.shape &&
+        Object.fromEntries(
+          Object.entries(valid).filter(
+            ([field]) => body.shape[field] && !body.shape[field].safeParse(undefined).success,
+          ),
+        );
+      const send = async (params, search, fields) => {
+        const url = path.replace(/:(\w+)/g, (_, param) => encodeURIComponent(String(params[param]).toWellFormed()));
+        const { status } = await http(site)
+          [method.toLowerCase()](`${url}?${new URLSearchParams(search)}`)
+          .send(base && { ...base, ...fields });
+        if (status >= 500) failures.push([name, params, search, fields]);
+      };
+      for (const value of hostile) {
+        await Promise.all([
+          ...[...path.matchAll(/:(\w+)/g)].map(([, param]) => send({ ...ids, [param]: value }, {}, {})),
+          ...Object.keys(query?.shape ?? {}).map((field) => send(ids, { [field]: value }, {})),
+          ...Object.keys(body?.shape ?? {}).map((field) => send(ids, {}, { [field]: value })),
+        ]);
+      }
+    }
+    expect(failures).toEqual([]);
+  });
+});
+
+describe('an archive', () => {
+  const MANIFEST = { path: 'berthage.yaml', text: 'command: node worker.js' };
+  const tar = (...entries) =>
+    Buffer.concat([
+      ...entries.flatMap(({ text = '', ...fields }) => {
+        const header = new Header({ type: 'File', size: text.length, mode: 0o644, ...fields });
+        header.encode();
+        return [header.block, Buffer.from(text), Buffer.alloc((512 - (text.length % 512)) % 512)];
+      }),
+      Buffer.alloc(1024),
+    ]);
+  const archive = (...entries) => gzipSync(tar(...entries));
+
+  test.each([
+    ['with a path that climbs out', archive(MANIFEST, { path: 'a/../../evil' }), 400, /leads out of the archive/],
+    ['with an absolute path', archive(MANIFEST, { path: '/evil' }), 400, /leads out of the archive/],
+    [
+      'with a symbolic link',
+      archive(MANIFEST, { path: 'link', type: 'SymbolicLink', linkpath: 'worker.js' }),
+      400,
+      /"link" is a link/,
+    ],
+    [
+      'with a hard link',
+      archive(MANIFEST, { path: 'link', type: 'Link', linkpath: 'berthage.yaml' }),
+      400,
+      /"link" is a link/,
+    ],
+    ['with a device', archive(MANIFEST, { path: 'fifo', type: 'FIFO' }), 400, /only files and folders/],
+    ['with a file where a folder is', archive(MANIFEST, { path: 'a' }, { path: 'a/b' }), 400, /holds "a" twice/],
+    ['with two manifests', archive(MANIFEST, { ...MANIFEST, path: './berthage.yaml' }), 400, /twice/],
+    ['that unpacks to too much', archive(MANIFEST, { path: 'huge', size: 2 ** 31 }), 413, /limit of 1 GiB/],
+    ['with too many files', archive(MANIFEST, ...times(50, (at) => ({ path: `f${at}` }))), 413, /limit of 50 files/],
+    [
+      'padded with nothing',
+      gzipSync(Buffer.concat([tar(MANIFEST), Buffer.alloc(200 << 20)])),
+      400,
+      /belongs to no file/,
+    ],
+    ['that is too large', gzipSync(randomBytes(1_100_000)), 413, /larger than the limit/],
+    ['that is not gzip', tar(MANIFEST), 400, /not a whole gzip file/],
+    ['that is not tar', gzipSync('x'.repeat(2000)), 400, /not a whole tar file/],
+    ['that is compressed twice', gzipSync(archive(MANIFEST)), 400, /compressed twice/],
+    ['that is cut short', archive(MANIFEST).subarray(0, 60), 400, /not a whole gzip file/],
+    ['whose last file is cut short', gzipSync(tar(MANIFEST, { path: 'a', size: 9000 })), 400, /not a whole tar file/],
+    ['that is empty', Buffer.alloc(0), 400, /archive: /],
+    ['with no manifest', archive({ path: 'worker.js' }), 400, /has no berthage.yaml/],
+    [
+      'with a size in its manifest',
+      archive({ ...MANIFEST, text: 'command: x\nresources:\n  memory: 2Gi' }),
+      400,
+      /resources: .*worker-size set/,
+    ],
+  ])('%s is refused, and nothing is stored', async (_, bytes, status, detail) => {
+    const { body } = await http(site)
+      .post(`/v1/projects/${agent.projectId}/artifacts`)
+      .type('application/gzip')
+      .send(bytes);
+    expect(body).toMatchObject({ status, detail: expect.stringMatching(detail) });
+    expect(await site.sql('SELECT id FROM artifacts WHERE project_id = $1', [agent.projectId])).toEqual([
+      { id: deployment.artifactId },
+    ]);
+  });
+});
+
+test('the OpenAPI document has every operation, and each of its references resolves', async () => {
+  const { body: document, text } = await http(site).get('/openapi.json').expect(200);
+  const ids = Object.values(document.paths).flatMap((methods) =>
+    Object.values(methods).map(({ operationId }) => operationId),
+  );
+  expect(ids.sort()).toEqual(Object.keys(operations).sort());
+  const references = [...text.matchAll(/"\$ref":"([^"]*)"/g)].map(([, reference]) =>
+    reference.replace('#/components/schemas/', ''),
+  );
+  expect(references).toContain('Run');
+  expect(references.filter((name) => !(name in document.components.schemas))).toEqual([]);
+  await http(site).get('/docs').expect(200).expect('content-type', /html/);
+});
+
+test('a list is paged without gaps or repeats, and times are right whatever the zone of the database', async () => {
+  const before = Date.now();
+  const ids = [];
+  for (let run = 0; run < 5; run++)
+    ids.unshift((await agent.call('submitRun', { body: { workflow: 'echo' }, query: { wait: 60 } })).id);
+  const first = await agent.call('listRuns', {
+    query: { limit: 3, workflow: 'echo', from: new Date(before).toISOString() },
+  });
+  const second = await agent.call('listRuns', { query: { limit: 3, cursor: first.nextCursor } });
+  expect([[...first.items, ...second.items].map(({ id }) => id), second.nextCursor]).toEqual([ids, null]);
+  const { createdAt, attempts } = await agent.get(ids[0]);
+  for (const time of [createdAt, attempts[0].endedAt])
+    expect(Date.parse(time) >= before && Date.parse(time) <= Date.now() + 1).toBe(true);
+});

@@ -1,0 +1,78 @@
+import { execFileSync, spawn } from 'node:child_process';
+import { createReadStream, openSync, ftruncateSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { setTimeout as pause } from 'node:timers/promises';
+
+const MIB = 1024 * 1024;
+const kept = [];
+const fill = (mib) => Array.from({ length: mib }, () => Buffer.alloc(MIB, 1));
+
+/** What a scripted step can do after it has reported to the outside world. */
+export const behaviours = {
+  async allocate(mib) {
+    const buffers = fill(mib);
+    await pause(200);
+    return buffers.length;
+  },
+  async leak(mib) {
+    kept.push(fill(mib));
+    await pause(200);
+  },
+  fillHeap() {
+    for (;;) kept.push(Array.from({ length: 10_000 }, (_, at) => ({ at })));
+  },
+  churn(gib) {
+    const alive = Array.from({ length: 60 * 16 }, () => new Array(8192).fill(0.5));
+    // Each array outlives several collections of the young generation, so the old one has to be collected too.
+    for (let made = 0; made < gib * 1024 * 16; made++) alive[made % alive.length] = new Array(8192).fill(made + 0.5);
+    return alive.length;
+  },
+  async streamFile(mib) {
+    const path = `${tmpdir()}/large`;
+    ftruncateSync(openSync(path, 'w'), mib * MIB);
+    let bytes = 0;
+    for (let pass = 0; pass < 2; pass++) for await (const chunk of createReadStream(path)) bytes += chunk.length;
+    return bytes / MIB;
+  },
+  async fillTmpfs(mib) {
+    const path = `/dev/shm/${process.env.BERTHAGE_WORKER_ID}`;
+    const chunk = Buffer.alloc(MIB, 1);
+    for (let written = 0; written < mib; written++) writeFileSync(path, chunk, { flag: 'a' });
+    await pause(200);
+    rmSync(path);
+  },
+  childAllocates: (mib) =>
+    String(execFileSync('node', ['-e', `const kept = Buffer.alloc(${mib * MIB}, 1); setTimeout(() => kept, 1000)`])),
+  detachChild: () => spawn('sleep', ['600'], { detached: true, stdio: 'ignore' }).unref(),
+  shell: (command) => execFileSync('sh', ['-c', `(${command}) 2>&1; true`], { encoding: 'utf8' }),
+  environment: () => process.env,
+  abort: () => process.abort(),
+  exit: (code) => process.exit(code),
+  feignHeapAbort() {
+    console.error('FATAL ERROR: Reached heap limit Allocation failed - JavaScript heap out of memory');
+    process.exit(1);
+  },
+  spin() {
+    for (;;);
+  },
+  pause: (ms, { number }) => pause(ms, number),
+  print: (text) => console.log(text),
+  return: (value) => value,
+  returnText: (bytes) => 'x'.repeat(bytes),
+  returnOdd(kind) {
+    const cycle = {};
+    cycle.self = cycle;
+    return { bigint: 1n, cycle, undefined, date: new Date(0) }[kind];
+  },
+  throw(message) {
+    throw Object.assign(new RangeError(message), { code: 'SCRIPTED' });
+  },
+  throwUntilTry(lastTry, { tryNumber }) {
+    if (tryNumber < lastTry) throw new Error(`try ${tryNumber}`);
+    return tryNumber;
+  },
+  throwAtFirst(_, { number }) {
+    if (number === 2) throw new Error('not this time');
+    return number;
+  },
+};

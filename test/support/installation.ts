@@ -1,0 +1,119 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Client } from '@berthage/client';
+import { operations } from '@berthage/contracts';
+import { ProcessRuntime } from '@berthage/runtimes';
+import { cleanEnv, runCli } from './cli';
+import { ServerProcess } from './server-process';
+import { sql } from './services/services';
+import { freePort } from './wait';
+
+export const unique = () => randomBytes(6).toString('hex');
+
+/** Holds every answer to the contract that the OpenAPI document is made from. */
+class CheckedClient extends Client {
+  async send(name, request = {}) {
+    const answer = await super.send(name, request);
+    operations[name].response?.parse(answer.body);
+    return answer;
+  }
+}
+
+/** Real servers on a fresh database. `roles` has one entry for each process; `workerApiUrl` maps their addresses to those that workers use. */
+export class Installation {
+  token = `bth_pk_${unique()}${unique()}`;
+  folder = mkdtempSync(join(tmpdir(), 'berthage-test-'));
+
+  static async start(options = {}) {
+    const site = new Installation();
+    await site.boot(options).catch(async (error) => {
+      await site.dispose();
+      throw error;
+    });
+    return site;
+  }
+
+  async boot({
+    embedded = false,
+    roles = ['all'],
+    env = {},
+    postgres,
+    redis,
+    workerApiUrl = (urls) => urls.join(','),
+  }) {
+    const shared = { BERTHAGE_ADMIN_TOKEN: this.token };
+    if (!embedded) {
+      const name = `test_${unique()}`;
+      const adminUrl = postgres?.url ?? process.env.TEST_DATABASE_URL;
+      await sql(adminUrl, `CREATE DATABASE ${name}`);
+      this.databaseUrl = adminUrl.replace(/postgres$/, name);
+      Object.assign(shared, {
+        DATABASE_URL: this.databaseUrl,
+        REDIS_URL: redis?.url ?? process.env.TEST_REDIS_URL,
+        BERTHAGE_REDIS_PREFIX: name,
+      });
+    }
+
+    this.servers = [];
+    for (const role of roles)
+      this.servers.push(
+        new ServerProcess({ role, port: await freePort(), dataDir: join(this.folder, `data-${this.servers.length}`) }),
+      );
+    this.apis = this.servers.filter(({ role }) => role !== 'controller');
+    this.controller = this.servers.find(({ role }) => role !== 'api');
+    shared.BERTHAGE_WORKER_API_URL = await workerApiUrl(this.apis.map(({ url }) => url));
+    for (const server of this.servers) server.env = cleanEnv(this.folder, { ...shared, ...env });
+    await Promise.all(this.servers.map((server) => server.start()));
+
+    this.url = this.apis[0].url;
+    this.client = this.clientFor(this.token);
+  }
+
+  clientFor(token, url = this.url) {
+    return new CheckedClient(url, token);
+  }
+
+  call(name, request) {
+    return this.client.call(name, request);
+  }
+
+  cli(args, { env, cwd = this.folder, input } = {}) {
+    return runCli(args, {
+      cwd,
+      input,
+      env: cleanEnv(this.folder, { BERTHAGE_URL: this.url, BERTHAGE_TOKEN: this.token, ...env }),
+    });
+  }
+
+  sql(text, values) {
+    return sql(this.databaseUrl, text, values);
+  }
+
+  /** Returns the key of a new user with a role in an organization. No route makes users, so this writes the rows. */
+  async addUser(org, role) {
+    const [id, token] = [unique(), `bth_pk_${unique()}`];
+    await this.sql(
+      `WITH u AS (INSERT INTO users (id, name) VALUES ('usr_' || $1, $1)),
+         r AS (INSERT INTO roles (id, user_id, org_id, role) SELECT 'rol_' || $1, 'usr_' || $1, id, $3 FROM organizations WHERE slug = $2)
+       INSERT INTO credentials (id, kind, user_id, name, token_hash) VALUES ('crd_' || $1, 'personal_key', 'usr_' || $1, 'test', $4)`,
+      [id, org, role, createHash('sha256').update(token).digest('hex')],
+    );
+    return token;
+  }
+
+  /** Leaves no process, cgroup or file behind, and fails if a server logged a fault of its own. */
+  async dispose() {
+    const servers = this.servers ?? [];
+    await Promise.all(servers.map((server) => server.stop(server.env.DATABASE_URL ? 'SIGKILL' : 'SIGTERM')));
+    for (const { dataDir } of servers.filter(({ dataDir }) => existsSync(join(dataDir, 'runtime.json')))) {
+      await new ProcessRuntime({ dataDir, enforcement: 'auto', sandbox: 'none', firstWorkerUid: 2_000_000 }).close({
+        removeWorkers: true,
+      });
+    }
+    rmSync(this.folder, { recursive: true, force: true });
+    const faults = servers.flatMap((server) => server.faults);
+    if (faults.length > 0) throw new Error(`A server logged faults:\n${faults.slice(0, 5).join('\n')}`);
+  }
+}

@@ -1,0 +1,40 @@
+import { spawn } from 'node:child_process';
+import { BIN } from './cli';
+import { endProcess, until } from './wait';
+
+/** A `berthage server` that can be stopped, killed and started again on the same port and folder. */
+export class ServerProcess {
+  stdout = '';
+  log = '';
+
+  constructor({ role, port, dataDir, env }) {
+    Object.assign(this, { role, port, dataDir, env, url: `http://127.0.0.1:${port}` });
+  }
+
+  async start() {
+    this.stdout = '';
+    const args = [BIN, 'server', '--role', this.role, '--port', String(this.port), '--data-dir', this.dataDir];
+    const child = (this.child = spawn(process.execPath, args, { env: this.env, stdio: ['ignore', 'pipe', 'pipe'] }));
+    child.stdout.on('data', (text) => (this.stdout += text));
+    child.stderr.on('data', (text) => (this.log += text));
+    await until(() => {
+      if (child.exitCode !== null) throw new Error(`The server exited with ${child.exitCode}:\n${this.log}`);
+      return this.stdout.includes('is listening on');
+    });
+  }
+
+  /** Lines that show a fault of the server's own: an error that it logged, or anything that is not a log line. */
+  get faults() {
+    return this.log.split('\n').filter((line) => line !== '' && !/^\{"level":"(debug|info|warn)"/.test(line));
+  }
+
+  async stop(signal = 'SIGTERM') {
+    if (this.child === undefined) return;
+    this.child.kill('SIGCONT');
+    await endProcess(this.child, signal);
+  }
+
+  kill() {
+    return this.stop('SIGKILL');
+  }
+}

@@ -1,0 +1,37 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { setTimeout as pause } from 'node:timers/promises';
+import { inspect } from 'node:util';
+
+const GIVE_UP_MS = 90_000;
+
+/** Looks until `holds` is true of what it sees, and returns that. */
+export async function until(look, holds = Boolean) {
+  const deadline = Date.now() + GIVE_UP_MS;
+  for (;;) {
+    const seen = await look();
+    if (holds(seen)) return seen;
+    if (Date.now() > deadline)
+      throw new Error(`Gave up waiting for ${look} to satisfy ${holds}. Last seen: ${inspect(seen, { depth: 5 })}`);
+    await pause(25);
+  }
+}
+
+/** From below the range that the kernel hands out, so that a server can be restarted on its port. */
+export async function freePort() {
+  for (;;) {
+    const port = 10_000 + Math.floor(Math.random() * 20_000);
+    const probe = createServer().listen(port, '127.0.0.1');
+    if (await once(probe, 'listening').catch(() => false))
+      return new Promise((resolve) => probe.close(() => resolve(port)));
+  }
+}
+
+export async function endProcess(child, signal) {
+  if (child.exitCode !== null || child.signalCode !== null) return;
+  const exited = once(child, 'exit');
+  child.kill(signal);
+  await exited;
+}
+
+export const times = (count, make) => Array.from({ length: count }, (_, at) => make(at));
