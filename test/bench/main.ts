@@ -1,0 +1,63 @@
+// npm run bench -- [--json]
+import { startBerthage, startRestate } from './contenders';
+import { applyLoad, quantile } from './load';
+
+const ROUNDS = 3;
+const ROUND_MS = 8000;
+const IN_FLIGHT = 64;
+
+/** The median of each figure over the rounds. The contenders take turns, so that drift in the machine hits both. */
+async function compare(contenders, inFlight) {
+  const rounds = contenders.map(() => []);
+  for (let round = 0; round <= ROUNDS; round++) {
+    console.error(`${inFlight} in flight: ${round === 0 ? 'warming up' : `round ${round} of ${ROUNDS}`}`);
+    for (const [at, contender] of contenders.entries()) rounds[at].push(await applyLoad(contender, inFlight, ROUND_MS));
+  }
+  return (figure) =>
+    rounds.map((results) =>
+      quantile(
+        results.slice(1).map((result) => result[figure]),
+        0.5,
+      ),
+    );
+}
+
+function row(measure, [value, reference], { atLeast, atMost }) {
+  const round = (number) => Number(number.toPrecision(3));
+  const ratio = value / reference;
+  return {
+    measure,
+    value: round(value),
+    reference: round(reference),
+    ratio: round(ratio),
+    mustReach: atLeast ?? atMost,
+    met: atLeast ? ratio >= atLeast : ratio <= atMost,
+  };
+}
+
+const cleanUps = [];
+const onEnd = (cleanUp) => cleanUps.unshift(cleanUp);
+try {
+  const contenders = [await startBerthage(onEnd, IN_FLIGHT), await startRestate(onEnd)];
+  const [alone, loaded] = [await compare(contenders, 1), await compare(contenders, IN_FLIGHT)];
+  const rows = [
+    row(`Runs of three journaled steps a second, ${IN_FLIGHT} in flight, one worker`, loaded('runsPerSecond'), {
+      atLeast: 3,
+    }),
+    row('Submit to result in ms, 1 in flight, p50', alone('p50'), { atMost: 1 }),
+    row('Submit to result in ms, 1 in flight, p99', alone('p99'), { atMost: 1 }),
+  ];
+  if (process.argv.includes('--json')) console.log(JSON.stringify({ rows }));
+  else
+    console.table(
+      rows.map(({ measure, value, reference, ratio, met }) => ({
+        measure,
+        Berthage: value,
+        Restate: reference,
+        ratio,
+        met,
+      })),
+    );
+} finally {
+  for (const cleanUp of cleanUps) await cleanUp();
+}

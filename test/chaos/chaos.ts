@@ -1,0 +1,207 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { Agent } from '../support/agent';
+import { Installation } from '../support/installation';
+import { OutsideWorld } from '../support/outside-world';
+import { startPostgres, startRedis } from '../support/services/services';
+import { UnreliableProxy } from '../support/unreliable-proxy';
+import { times, until } from '../support/wait';
+import { violationsOfFence, violationsOfQuota, violationsOfRun } from './check';
+import { faultsFor, LEASE_MS } from './faults';
+
+const SETTINGS = { minReplicas: 2, maxReplicas: 3, concurrency: 15, drainGraceMs: 500 };
+const QUOTA = { cpuMillis: 2000, memoryMib: 2048 };
+const POLICIES = [undefined, undefined, 'idempotent_retry', 'default', 'hold'];
+const CLIENTS = 30;
+
+/** A linear congruential generator: the seed fixes the runs and the order of faults, though not their timing. */
+function seeded(seed) {
+  let state = seed >>> 0;
+  return () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32;
+}
+
+/** Drives runs through two api processes and a controller while faults strike, heals, and checks what came of each. */
+export async function runChaos({ seed, runs, faults, report = () => undefined }) {
+  const [postgres, redis, world] = [await startPostgres(), await startRedis(), await OutsideWorld.start()];
+  const proxies = [];
+  const workerApiUrl = async (urls) => {
+    for (const url of urls) proxies.push(await UnreliableProxy.start(url));
+    return proxies.map(({ url }) => url).join(',');
+  };
+  let site;
+  try {
+    const env = { BERTHAGE_LEASE_MS: String(LEASE_MS), BERTHAGE_PLACE_WAIT_MS: '1000' };
+    site = await Installation.start({ roles: ['api', 'api', 'controller'], postgres, redis, workerApiUrl, env });
+    const agent = await Agent.create(site, world, { ...SETTINGS, quota: QUOTA });
+    await agent.deploy();
+    return await new Storm({ site, agent, world, postgres, redis, proxies, seed, runs, faults, report }).play();
+  } finally {
+    for (const closable of [world, ...proxies]) closable.close();
+    await Promise.resolve(site?.dispose()).finally(() => Promise.all([postgres.dispose(), redis.dispose()]));
+  }
+}
+
+class Storm {
+  accepted = [];
+  violations = [];
+  struck = {};
+  faultCount = 0;
+  lateCopies = 0;
+  isOver = false;
+
+  constructor(fields) {
+    Object.assign(this, fields);
+  }
+
+  async play() {
+    const { toWorkers, toServers } = faultsFor({ ...this, random: seeded(this.seed) });
+    const background = [this.resolveHeldCalls(), this.sendLateCopies()];
+    await Promise.all([
+      this.submitRuns(),
+      this.strike(toWorkers, seeded(this.seed + 1)),
+      this.strike(toServers, seeded(this.seed + 2)),
+    ]);
+
+    this.report('Healing');
+    const unfinished = async () => (await this.site.sql('SELECT FROM runs WHERE ended_at IS NULL')).length;
+    // The wait starts afresh while runs keep ending. What is left once they stop is reported as stuck.
+    for (let left = Infinity; left > 0;) left = await until(unfinished, (now) => now < left).catch(() => 0);
+    this.isOver = true;
+    await Promise.all(background);
+    return this.judge();
+  }
+
+  /** Goes through each kind of fault in a shuffled order, again and again, for as long as runs are coming in. */
+  async strike(faults, random) {
+    const names = Object.keys(faults);
+    const isDone = () =>
+      this.faultCount >= this.faults && this.accepted.length >= this.runs && names.every((name) => this.struck[name]);
+    while (!isDone()) {
+      for (const [, name] of names.map((one) => [random(), one]).sort()) {
+        if (isDone() || (await faults[name]()) === false) continue;
+        this.struck[name] = (this.struck[name] ?? 0) + 1;
+        this.report(`Fault ${++this.faultCount}: ${name} (${this.accepted.length} runs accepted)`);
+        await pause(500 + random() * 1500);
+      }
+    }
+  }
+
+  /** As a careful client does: the same key again, through either process, until one answers. */
+  async submitRuns() {
+    const random = seeded(this.seed + 3);
+    const scripts = times(this.runs, () =>
+      times(2 + Math.floor(random() * 3), (at) => ({
+        name: `m${at}`,
+        policy: POLICIES[Math.floor(random() * POLICIES.length)],
+        does: 'pause',
+        amount: random() * 500,
+        catches: true,
+      })),
+    );
+    let next = 0;
+    const client = async () => {
+      for (let number; (number = next++) < this.runs;) {
+        // The runs are spread over the faults.
+        await until(() => number <= ((this.faultCount + 1) * this.runs) / this.faults);
+        await pause(Math.random() * 1000);
+        const body = JSON.stringify({ workflow: 'script', input: { world: this.world.url, moves: scripts[number] } });
+        const headers = {
+          authorization: `Bearer ${this.site.token}`,
+          'content-type': 'application/json',
+          'idempotency-key': `run-${number}`,
+        };
+        let tries = number;
+        const post = () =>
+          fetch(`${this.site.apis[tries++ % 2].url}${this.agent.path}/runs`, {
+            method: 'POST',
+            headers,
+            body,
+            signal: AbortSignal.timeout(2000),
+          })
+            .then((response) => response.json())
+            .catch(() => ({}));
+        this.accepted.push((await until(post, ({ id }) => id)).id);
+      }
+    };
+    await Promise.all(times(CLIENTS, client));
+  }
+
+  /** Plays the person who asks the outside world what became of a held call. */
+  async resolveHeldCalls() {
+    const resolve = async () => {
+      for (const { id: runId } of (await this.agent.call('listRuns', { query: { status: 'held' } })).items) {
+        for (const { id: stepId, name } of (await this.agent.steps(runId)).filter(({ status }) => status === 'held')) {
+          const [effect] = this.world.of(name, runId);
+          await this.agent.call('resolveStep', {
+            runId,
+            stepId,
+            body: effect ? { outcome: 'succeeded', result: effect.number } : { outcome: 'not_applied' },
+          });
+        }
+      }
+    };
+    while (!this.isOver)
+      await resolve()
+        .catch(() => undefined)
+        .then(() => pause(300));
+  }
+
+  /** Sends workers' writes again after they were answered, and after their runs may have moved on. */
+  async sendLateCopies() {
+    const answered = [];
+    for (const proxy of this.proxies) {
+      proxy.onExchange = (exchange) =>
+        exchange.path.endsWith('record') && exchange.status === 200 && answered.push({ proxy, exchange });
+    }
+    while (!this.isOver) {
+      const due = answered
+        .splice(0)
+        .filter(({ exchange }) => exchange.body.includes('"released"') || Math.random() < 0.2);
+      await pause(300);
+      const copy = async ({ proxy, exchange }) => {
+        const answer = await proxy.send(exchange, AbortSignal.timeout(2000));
+        this.lateCopies++;
+        this.violations.push(...violationsOfFence(exchange, answer));
+      };
+      await Promise.allSettled(due.map(copy));
+    }
+  }
+
+  async judge() {
+    const { agent, violations } = this;
+    const effects = new Map(this.accepted.map((runId) => [runId, []]));
+    for (const effect of this.world.effects) effects.get(effect.runId)?.push(effect);
+    const runs = [];
+    for (const id of this.accepted) runs.push(await agent.get(id).catch(({ problem }) => ({ id, problem })));
+    violations.push(...runs.flatMap((run) => violationsOfRun(run, effects.get(run.id))));
+
+    const stored = (await this.site.sql('SELECT FROM runs')).length;
+    if (stored !== this.runs) violations.push(`${stored} runs exist for ${this.runs} keys`);
+    const target = { projectId: agent.projectId, environment: agent.environment };
+    const workers = [
+      ...(await agent.workers()),
+      ...(await this.site.client.all('listWorkers', { ...target, query: { status: 'exited' } })),
+    ];
+    violations.push(
+      ...violationsOfQuota(
+        [...new Map(workers.map((worker) => [worker.id, worker])).values()],
+        QUOTA,
+        SETTINGS.maxReplicas + 1,
+      ),
+    );
+
+    const completed = runs.filter(({ status }) => status === 'completed').length;
+    if (completed < 0.99 * runs.length) violations.push(`only ${completed} of ${runs.length} runs completed`);
+    const moved = runs.filter(({ attempts }) => attempts?.length > 1).length;
+    return {
+      seed: this.seed,
+      runs: runs.length,
+      completed,
+      moved,
+      effects: this.world.effects.length,
+      faults: this.faultCount,
+      struck: this.struck,
+      lateCopies: this.lateCopies,
+      violations,
+    };
+  }
+}
