@@ -57,6 +57,11 @@ export default defineConfig(
     },
   },
   {
+    // Nest declares its options as a class, and takes them as a plain object.
+    files: ['apps/server/src/start-server.ts'],
+    rules: { '@typescript-eslint/no-unsafe-class-instance-assignment': 'off' },
+  },
+  {
     // Tests carry no annotations, so the rules that need types cannot judge them.
     files: ['**/*.test.ts', 'test/**/*.ts'],
     extends: [typescript.configs.disableTypeChecked],

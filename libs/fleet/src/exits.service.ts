@@ -11,7 +11,7 @@ import { RUNTIME } from './runtime.token';
 /** Turns the end of a worker into a verdict on its row, and wakes recovery. */
 @Injectable()
 export class Exits {
-  private readonly turns = new Turns(4);
+  private readonly turns = new Turns(Infinity);
   /** Why the controller itself is killing a worker, which the exit status would not say. */
   private readonly condemned = new Map<string, string>();
 
@@ -52,8 +52,6 @@ export class Exits {
   private async collectNow(workerId: string): Promise<void> {
     const report = this.runtime.exitOf(workerId);
     if (report === undefined) return;
-    await this.logs.collect(workerId);
-
     await this.record(workerId, report.peakMemoryMib, ({ size, stopRequestedAt, status }) => {
       const exit = judgeExit(report, {
         memoryMib: size?.memoryMib ?? 0,
@@ -65,6 +63,8 @@ export class Exits {
         ? { ...exit, verdict: 'lost', evidence }
         : exit;
     });
+    // After the verdict, so that recovery does not wait behind other workers' logs.
+    await this.logs.collect(workerId);
     await this.runtime.remove(workerId);
     this.condemned.delete(workerId);
   }

@@ -4,10 +4,10 @@ import { mkdtemp, open, rm } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Caller } from '@berthage/access';
+import { Access, type Caller } from '@berthage/access';
 import { type Artifact, formatBytes } from '@berthage/contracts';
 import { newId, Problem, type Rows, Settings } from '@berthage/platform';
-import { Projects } from '@berthage/projects';
+import { Projects, scopeOf } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { CHUNK_BYTES, insertChunks } from './artifacts.store';
 import { inspectArchive } from './inspect-archive';
@@ -15,13 +15,14 @@ import { inspectArchive } from './inspect-archive';
 @Injectable()
 export class Artifacts {
   constructor(
+    private readonly access: Access,
     private readonly projects: Projects,
     private readonly settings: Settings,
   ) {}
 
   /** The same bytes give the same artifact. They go to a file first, so that no transaction waits on the network. */
   async upload(caller: Caller, projectId: string, request: IncomingMessage): Promise<Artifact> {
-    await this.projects.open(caller, projectId);
+    const scope = scopeOf(await this.projects.open(caller, projectId));
     const folder = await mkdtemp(join(tmpdir(), 'berthage-upload-'));
     try {
       const file = join(folder, 'bundle.tgz');
@@ -29,12 +30,12 @@ export class Artifacts {
       const contents = await inspectArchive(createReadStream(file), this.settings);
       const idempotency = caller.idempotency && { ...caller.idempotency, fingerprint: `${projectId} ${digest}` };
 
-      return await this.projects.change({ ...caller, idempotency }, projectId, async (tx) => {
-        let row = await tx.artifact.findUnique({ where: { projectId_digest: { projectId, digest } } });
-        if (row === null) {
-          row = await tx.artifact.create({ data: { id: newId('art'), projectId, digest, packedBytes, ...contents } });
-          await insertChunks(tx, row.id, createReadStream(file, { highWaterMark: CHUNK_BYTES }));
-        }
+      // Not under the project's lock: storing a large artifact takes seconds, and would hold up its rollouts and recovery.
+      return await this.access.change({ ...caller, idempotency }, scope, async (tx) => {
+        const data = { id: newId('art'), projectId, digest, packedBytes, ...contents };
+        const { count } = await tx.artifact.createMany({ data, skipDuplicates: true });
+        if (count === 1) await insertChunks(tx, data.id, createReadStream(file, { highWaterMark: CHUNK_BYTES }));
+        const row = await tx.artifact.findUniqueOrThrow({ where: { projectId_digest: { projectId, digest } } });
         return { result: toArtifact(row), audit: { target: row.id, after: { digest } } };
       });
     } finally {

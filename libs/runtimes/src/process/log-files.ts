@@ -1,11 +1,12 @@
 import { closeSync, openSync, readSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
-import { formatBytes } from '@berthage/contracts';
 import type { LogSink } from '../runtime';
 import { loadJson, MIB, saveJson } from './files';
 
 const STREAMS = ['stdout', 'stderr'] as const;
 const MAX_BYTES_PER_PASS = 256 * 1024;
+const MAX_LINES_PER_PASS = 1000;
+const MAX_BEHIND_BYTES = 4 * MIB;
 const MAX_LINE_LENGTH = 8192;
 const MAX_FILE_BYTES = 16 * MIB;
 const NEWLINE = 10;
@@ -33,13 +34,13 @@ export class LogFiles {
     const lines = STREAMS.flatMap((stream) => {
       const size = this.sizeOf(stream);
       const from = offsets[stream] > size ? 0 : offsets[stream];
-      const start = Math.max(from, size - (workerHasEnded || size - from > 4 * MIB ? MAX_BYTES_PER_PASS : Infinity));
-      let bytes = this.read(stream, start, Math.min(size - start, MAX_BYTES_PER_PASS));
-      const lineEnd = bytes.lastIndexOf(NEWLINE) + 1;
-      if (!workerHasEnded && (lineEnd > 0 || bytes.length < MAX_BYTES_PER_PASS)) bytes = bytes.subarray(0, lineEnd);
+      const start = workerHasEnded || size - from > MAX_BEHIND_BYTES ? Math.max(from, size - MAX_BYTES_PER_PASS) : from;
+      const unread = this.read(stream, start, Math.min(size - start, MAX_BYTES_PER_PASS));
+      const bytes = workerHasEnded ? unread : wholeLinesOf(unread);
       offsets[stream] = start + bytes.length;
-      const dropped = start > from ? [`[${formatBytes(start - from)} of output were dropped]`] : [];
-      return [...dropped, ...splitLines(bytes)].map((text) => ({ stream, text }));
+      const all = splitLines(bytes);
+      const dropped = start > from || all.length > MAX_LINES_PER_PASS ? ['[some output was dropped here]'] : [];
+      return [...dropped, ...all.slice(-MAX_LINES_PER_PASS)].map((text) => ({ stream, text }));
     });
     if (lines.length === 0) return;
 
@@ -75,6 +76,15 @@ export class LogFiles {
       closeSync(file);
     }
   }
+}
+
+/** The first whole lines, so few that one worker's flood cannot keep the database from everyone else. */
+function wholeLinesOf(bytes: Buffer): Buffer {
+  let end = 0;
+  for (let line = 0; line < MAX_LINES_PER_PASS && bytes.includes(NEWLINE, end); line++)
+    end = bytes.indexOf(NEWLINE, end) + 1;
+  // A line that fills a whole pass is taken in parts.
+  return end === 0 && bytes.length === MAX_BYTES_PER_PASS ? bytes : bytes.subarray(0, end);
 }
 
 function splitLines(bytes: Buffer): string[] {
