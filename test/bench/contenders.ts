@@ -9,15 +9,19 @@ import { post } from './load';
 
 const RESTATE = resolve('test/bench/restate');
 
-/** PostgreSQL with fsync on, Redis, the public API, and one managed worker of the default size. */
-export async function startBerthage(onEnd, slots) {
+/** PostgreSQL with fsync on, Redis, and a server with its default settings. */
+export async function startInstallation(onEnd) {
   const postgres = await startPostgres({ fsync: true });
   onEnd(() => postgres.dispose());
   const redis = await startRedis();
   onEnd(() => redis.dispose());
   const site = await Installation.start({ postgres, redis });
   onEnd(() => site.dispose());
+  return site;
+}
 
+/** The public API, and one managed worker of the default size. */
+export async function startBerthage(site, slots) {
   const { id } = await site.call('createProject', { org: 'default', body: { slug: 'bench' } });
   const deployed = await site.cli([
     'deploy',

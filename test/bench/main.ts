@@ -1,6 +1,7 @@
 // npm run bench -- [--json]
-import { startBerthage, startRestate } from './contenders';
+import { startBerthage, startInstallation, startRestate } from './contenders';
 import { applyLoad, quantile } from './load';
+import { besideNoisyTenant, huntHog } from './scenarios';
 
 const ROUNDS = 3;
 const ROUND_MS = 8000;
@@ -38,26 +39,24 @@ function row(measure, [value, reference], { atLeast, atMost }) {
 const cleanUps = [];
 const onEnd = (cleanUp) => cleanUps.unshift(cleanUp);
 try {
-  const contenders = [await startBerthage(onEnd, IN_FLIGHT), await startRestate(onEnd)];
+  const site = await startInstallation(onEnd);
+  const contenders = [await startBerthage(site, IN_FLIGHT), await startRestate(onEnd)];
   const [alone, loaded] = [await compare(contenders, 1), await compare(contenders, IN_FLIGHT)];
+  const hunt = await huntHog(site);
+  const quiet = await besideNoisyTenant(site, contenders[0], ROUND_MS);
   const rows = [
     row(`Runs of three journaled steps a second, ${IN_FLIGHT} in flight, one worker`, loaded('runsPerSecond'), {
       atLeast: 3,
     }),
     row('Submit to result in ms, 1 in flight, p50', alone('p50'), { atMost: 1 }),
     row('Submit to result in ms, 1 in flight, p99', alone('p99'), { atMost: 1 }),
+    row('Seconds until a hog among nine light runs has failed', [hunt.failedAfterMs / 1000, 60], { atMost: 1 }),
+    row('Seconds from then until a new run has completed', [hunt.nextRunMs / 1000, 2], { atMost: 1 }),
+    row("A quiet tenant's p99 in ms beside a noisy one, against its idle p99", quiet.p99, { atMost: 3 }),
+    row("A quiet tenant's resize in ms beside a noisy one, against its idle one", quiet.resizeMs, { atMost: 3 }),
   ];
   if (process.argv.includes('--json')) console.log(JSON.stringify({ rows }));
-  else
-    console.table(
-      rows.map(({ measure, value, reference, ratio, met }) => ({
-        measure,
-        Berthage: value,
-        Restate: reference,
-        ratio,
-        met,
-      })),
-    );
+  else console.table(rows);
 } finally {
   for (const cleanUp of cleanUps) await cleanUp();
 }

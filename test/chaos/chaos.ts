@@ -2,6 +2,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { Agent } from '../support/agent';
 import { Installation } from '../support/installation';
 import { OutsideWorld } from '../support/outside-world';
+import { Random } from '../support/random';
 import { startPostgres, startRedis } from '../support/services/services';
 import { UnreliableProxy } from '../support/unreliable-proxy';
 import { times, until } from '../support/wait';
@@ -12,12 +13,6 @@ const SETTINGS = { minReplicas: 2, maxReplicas: 3, concurrency: 15, drainGraceMs
 const QUOTA = { cpuMillis: 2000, memoryMib: 2048 };
 const POLICIES = [undefined, undefined, 'idempotent_retry', 'default', 'hold'];
 const CLIENTS = 30;
-
-/** A linear congruential generator: the seed fixes the runs and the order of faults, though not their timing. */
-function seeded(seed) {
-  let state = seed >>> 0;
-  return () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32;
-}
 
 /** Drives runs through two api processes and a controller while faults strike, heals, and checks what came of each. */
 export async function runChaos({ seed, runs, faults, report = () => undefined }) {
@@ -53,12 +48,12 @@ class Storm {
   }
 
   async play() {
-    const { toWorkers, toServers } = faultsFor({ ...this, random: seeded(this.seed) });
+    const { toWorkers, toServers } = faultsFor({ ...this, random: new Random(this.seed) });
     const background = [this.resolveHeldCalls(), this.sendLateCopies()];
     await Promise.all([
       this.submitRuns(),
-      this.strike(toWorkers, seeded(this.seed + 1)),
-      this.strike(toServers, seeded(this.seed + 2)),
+      this.strike(toWorkers, new Random(this.seed + 1)),
+      this.strike(toServers, new Random(this.seed + 2)),
     ]);
 
     this.report('Healing');
@@ -76,24 +71,24 @@ class Storm {
     const isDone = () =>
       this.faultCount >= this.faults && this.accepted.length >= this.runs && names.every((name) => this.struck[name]);
     while (!isDone()) {
-      for (const [, name] of names.map((one) => [random(), one]).sort()) {
+      for (const [, name] of names.map((one) => [random.fraction(), one]).sort()) {
         if (isDone() || (await faults[name]()) === false) continue;
         this.struck[name] = (this.struck[name] ?? 0) + 1;
         this.report(`Fault ${++this.faultCount}: ${name} (${this.accepted.length} runs accepted)`);
-        await pause(500 + random() * 1500);
+        await pause(random.between(500, 2000));
       }
     }
   }
 
   /** As a careful client does: the same key again, through either process, until one answers. */
   async submitRuns() {
-    const random = seeded(this.seed + 3);
+    const random = new Random(this.seed + 3);
     const scripts = times(this.runs, () =>
-      times(2 + Math.floor(random() * 3), (at) => ({
+      times(random.between(2, 4), (at) => ({
         name: `m${at}`,
-        policy: POLICIES[Math.floor(random() * POLICIES.length)],
+        policy: random.pick(POLICIES),
         does: 'pause',
-        amount: random() * 500,
+        amount: random.between(0, 500),
         catches: true,
       })),
     );

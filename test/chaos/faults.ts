@@ -13,9 +13,8 @@ function signal(pid, name) {
 
 /** Each fault mends what it broke, and answers false if it found nothing to hit. A pause is how long the fault lasts. */
 export function faultsFor({ site, agent, postgres, redis, proxies, random }) {
-  const pick = (items) => items[Math.floor(random() * items.length)];
-  const upTo = (ms) => pause(random() * ms);
-  const someWorker = async () => pick((await agent.workers('ready').catch(() => [])).filter(({ pid }) => pid));
+  const upTo = (ms) => pause(random.between(0, ms));
+  const someWorker = async () => random.pick((await agent.workers('ready').catch(() => [])).filter(({ pid }) => pid));
 
   const restart = async (server) => {
     await server.kill();
@@ -40,20 +39,20 @@ export function faultsFor({ site, agent, postgres, redis, proxies, random }) {
       signal(worker.pid, 'SIGCONT');
     },
     async 'drop replies'() {
-      for (const proxy of proxies) proxy.dropsReply = () => random() < 0.3;
+      for (const proxy of proxies) proxy.dropsReply = () => random.chance(0.3);
       await upTo(1500);
       for (const proxy of proxies) proxy.dropsReply = () => false;
     },
     async resize() {
-      const size = pick(['micro', 'small-1x', 'small-2x']);
+      const size = random.pick(['micro', 'small-1x', 'small-2x']);
       // The largest does not fit the quota, and must be refused whatever else is going on.
       return agent.call('setEnvironmentSize', { body: { size } }).then(Boolean, () => false);
     },
   };
 
   const toServers = {
-    'kill an api': () => restart(pick(site.apis)),
-    'freeze an api': () => freeze(pick(site.apis)),
+    'kill an api': () => restart(random.pick(site.apis)),
+    'freeze an api': () => freeze(random.pick(site.apis)),
     'kill the controller': () => restart(site.controller),
     'freeze the controller': () => freeze(site.controller),
     async 'restart PostgreSQL'() {

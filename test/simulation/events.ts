@@ -5,7 +5,7 @@ import type { Change } from '../../libs/deployments/src/planning/transition';
 import { begin, deploy, orRefusal, scale, setSize, SIZES } from '../../libs/deployments/src/project.fixture';
 import { placeRun } from '../../libs/runs/src/submission/place-run';
 import { projectOf } from './observe';
-import type { Random } from './random';
+import type { Random } from '../support/random';
 import { type Code, ENVIRONMENT, environmentOf, exit, hasEnded, newStep, note, submit, type World } from './world';
 
 const POLICIES: (RecoveryPolicy | null)[] = [null, null, 'idempotent_retry', 'unknown_outcome', 'hold'];

@@ -3,7 +3,7 @@ import type { EnvironmentSettings } from '@berthage/contracts';
 import { beyond, fitsWithin, NOTHING, roomToReserve, targetOf } from '@berthage/deployments';
 import { after, deploy, environment, project, setSize, SIZES } from '../../libs/deployments/src/project.fixture';
 import { disturb, request, resolveHeldCalls, someScale, submitRuns } from './events';
-import { Random } from './random';
+import { Random } from '../support/random';
 import { reconcile } from './reconcile';
 import { recover } from './recover';
 import { work } from './work';

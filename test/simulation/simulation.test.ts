@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { converge, newWorld, playHistory } from './history';
-import { Random } from './random';
+import { Random } from '../support/random';
 import { newStep, submit } from './world';
 
 const { SIMULATION_SEED, SIMULATION_HISTORIES = '2000' } = process.env;

@@ -2,7 +2,7 @@ import type { RecoveryPolicy, Resources, Verdict } from '@berthage/contracts';
 import { environmentIn, type ProjectState } from '@berthage/deployments';
 import type { Standing } from '@berthage/runs';
 import type { LiveWorker, RecentExit } from '../../libs/fleet/src/planner/fleet-state';
-import type { Random } from './random';
+import type { Random } from '../support/random';
 
 export const ENVIRONMENT = 'production';
 export const TICK_MS = 1000;

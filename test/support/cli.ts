@@ -6,7 +6,7 @@ export const BIN = resolve('bin/berthage');
 
 /** Nothing of the developer's own login, server or settings reaches a test. */
 export function cleanEnv(home, env = {}) {
-  return { PATH: process.env.PATH, TMPDIR: process.env.TMPDIR, HOME: home, ...env };
+  return { PATH: process.env.PATH, TMPDIR: home, HOME: home, ...env };
 }
 
 /** Runs the real CLI. Without `input`, its standard input is a pipe that stays open. */
