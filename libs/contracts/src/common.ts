@@ -17,7 +17,7 @@ export const Timestamp = z.iso
 export function text(maxLength: number): z.ZodString {
   return z
     .string()
-    .min(1)
+    .min(1, 'must not be empty')
     .max(maxLength)
     .refine((value) => !value.includes('\0') && value.isWellFormed(), 'must not contain NUL or a lone surrogate');
 }

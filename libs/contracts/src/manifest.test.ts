@@ -12,6 +12,7 @@ test.each([
     'comments, quotes and a document marker',
     Buffer.from('---\n# mine\n\nproject: "default/agent"  \ncommand: \'node worker.js\' # starts it'),
   ],
+  ['a code fence and non-breaking spaces', Buffer.from(`\`\`\`yaml\n${CLEAN.replaceAll(': ', ':\u00a0')}\`\`\`\n`)],
   ['a folded command', Buffer.from('project: default/agent\ncommand: >\n  node\n  worker.js\n')],
 ])('a manifest with %s reads like a clean one', (_, bytes) => {
   expect(parseManifest(bytes)).toEqual({ manifest: { project: 'default/agent', command: 'node worker.js' } });
@@ -23,6 +24,7 @@ test('a project that looks like a number is still a name', () => {
 
 test.each([
   ['', /"key: value" lines/],
+  ['command:', /command: must not be empty/],
   ['project: a', /command: is required/],
   ['command: a\ncommand: b', /unique at line 2/],
   ['command: a\ncomand: b', /comand: is not a known field/],

@@ -20,11 +20,19 @@ export type Manifest = z.infer<typeof Manifest>;
 
 export type ManifestResult = { manifest: Manifest; error?: undefined } | { manifest?: undefined; error: string };
 
+/** Takes out what copying from a web page adds: code fences, and non-breaking spaces around a key. Lines keep their numbers. */
+function asTyped(source: string): string {
+  return source
+    .replace(/\r\n?/g, '\n')
+    .replace(/^```\w*\s*?$/gm, '')
+    .replace(/^[\w \u00a0]*:[ \u00a0]*/gm, (key) => key.replaceAll('\u00a0', ' '));
+}
+
 export function parseManifest(bytes: Uint8Array): ManifestResult {
   const source = decodeTextFile(bytes);
   if (source === undefined) return { error: 'is not UTF-8 or UTF-16 text' };
   // The failsafe schema keeps `project: 2024` and `command: true` as text.
-  const document = parseDocument(source.replace(/\r\n?/g, '\n'), { schema: 'failsafe', logLevel: 'error' });
+  const document = parseDocument(asTyped(source), { schema: 'failsafe', logLevel: 'error' });
   const [syntaxError] = document.errors;
   if (syntaxError) return { error: `is not valid YAML: ${syntaxError.message.replace(/:\n[^]*/, '')}` };
 
