@@ -188,15 +188,40 @@ describe('a retry', () => {
     expect(world.of('cut').map(({ key }) => key)).toEqual([call.key, call.key]);
   });
 
-  test('is refused if it might repeat an unsafe call that the failure led to', async () => {
-    const { agent } = await deployedAgent(site);
-    const { id: runId } = await agent.run([
-      { name: 'fails', does: 'throw', amount: 'no', onError: [{ name: 'apologize', policy: 'default' }] },
+  test('gets the earlier result of an unsafe call that was made after the failure, through any number of retries', async () => {
+    const { agent, world } = await deployedAgent(site);
+    const { id } = await agent.run([
+      {
+        name: 'fails',
+        does: 'throw',
+        amount: 'no',
+        onError: [
+          { name: 'apologize', policy: 'default' },
+          { name: 'mail', policy: 'idempotent_retry' },
+        ],
+      },
     ]);
+    const last = await agent.retry((await agent.retry(id)).id, { repeatUnknown: true });
+    expect([world.of('fails').length, world.of('apologize').length, world.of('mail').length]).toEqual([3, 1, 3]);
+    expect((await agent.call('getStep', { runId: last.id, stepId: '1' })).result).toBe(2);
+    expect(new Set(world.of('mail').map(({ key }) => key)).size).toBe(1);
+  });
+
+  test('is refused for an unsafe call that took effect, though its result could not be stored', async () => {
+    const { agent } = await deployedAgent(site);
+    const { id: runId } = await agent.run([{ name: 'pay', policy: 'default', does: 'returnOdd', amount: 'cycle' }]);
     expect(await agent.refusal('retryRun', { runId, body: {} })).toMatchObject({
       code: 'RETRY_WOULD_REPEAT',
-      detail: expect.stringContaining('apologize'),
+      detail: expect.stringContaining('took effect'),
     });
+  });
+
+  test("of an incident goes on from each run's latest retry", async () => {
+    const { agent, runId } = await cutOff([cut('default')]);
+    const { incidentId } = (await agent.ended(runId)).error;
+    const retryAll = async (body) => agent.ended((await agent.call('retryIncident', { incidentId, body })).runs[0].id);
+    expect((await retryAll({})).status).toBe('failed');
+    expect((await retryAll({ repeatUnknown: true })).status).toBe('completed');
   });
 
   test('is refused for a run that has not failed', async () => {

@@ -65,16 +65,19 @@ const StepIdentity = z.strictObject({
   key: text(200),
 });
 
+const SettledStatus = z.enum(['completed', 'failed', 'unknown_outcome']);
+
 export const JournalPage = z.object({
   settled: z.array(
     z.object({
       ...StepIdentity.shape,
       position: z.int(),
-      status: z.enum(['completed', 'failed', 'unknown_outcome']),
+      status: SettledStatus,
       result: JsonText.nullable(),
     }),
   ),
   more: z.boolean(),
+  carried: z.array(z.object({ key: z.string(), status: SettledStatus, result: JsonText.nullable() })),
   unsettled: z.array(
     z.object({
       ...StepIdentity.shape,

@@ -106,11 +106,14 @@ export async function loadIncident(db: Queries, row: IncidentRow): Promise<Incid
   };
 }
 
-/** The runs whose failure points to the incident. */
+/** The runs that the incident failed. One that has been retried since stands for its latest retry. */
 export async function runsFailedBy(db: Queries, incidentId: string): Promise<string[]> {
   const rows = await db.$queryRaw<{ id: string }[]>`
-    SELECT r.id FROM incident_runs i JOIN runs r ON r.id = i.run_id
-    WHERE i.incident_id = ${incidentId} AND r.error_code IN ('WORKER_OOM_KILLED', 'WORKER_TERMINATED', 'HOST_MEMORY_LOW', 'UNKNOWN_OUTCOME')
-    ORDER BY r.id`;
+    WITH RECURSIVE line AS (
+      SELECT r.id AS first, r.id FROM incident_runs i JOIN runs r ON r.id = i.run_id
+      WHERE i.incident_id = ${incidentId} AND r.error_code IN ('WORKER_OOM_KILLED', 'WORKER_TERMINATED', 'HOST_MEMORY_LOW', 'UNKNOWN_OUTCOME')
+      UNION ALL
+      SELECT line.first, r.id FROM line JOIN runs r ON r.retry_of = line.id)
+    SELECT DISTINCT max(id) AS id FROM line GROUP BY first ORDER BY 1`;
   return rows.map(({ id }) => id);
 }

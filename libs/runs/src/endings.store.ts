@@ -1,5 +1,6 @@
 import type { RunError } from '@berthage/contracts';
 import { Prisma, type Queries } from '@berthage/platform';
+import { laneOf, type Placement } from '@berthage/workers';
 
 const BATCH = 5000;
 
@@ -34,6 +35,18 @@ export function failOverdueRuns(db: Queries, error: RunError): Promise<EndedRun[
 
 export function failLongHeldRuns(db: Queries, holdMs: number, error: RunError): Promise<EndedRun[]> {
   return endRuns(db, Prisma.sql`status = 'held' AND waiting_since < ${ago(holdMs)}`, error);
+}
+
+export function failRunsQueuedFor(
+  db: Queries,
+  environmentId: string,
+  placement: Placement,
+  queuedBefore: Date,
+  error: RunError,
+): Promise<EndedRun[]> {
+  const condition = Prisma.sql`environment_id = ${environmentId} AND status = 'queued' AND waiting_since <= ${queuedBefore}
+    AND run_lane(artifact_id, size, max_sharing) = ${laneOf(placement)}`;
+  return endRuns(db, condition, error);
 }
 
 export function failRunsOnArtifact(

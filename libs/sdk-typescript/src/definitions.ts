@@ -1,4 +1,4 @@
-import { checkName } from './execution/values.js';
+import { checkName, checkTool } from './execution/values.js';
 
 /** What becomes of a call that a kill, a crash or a resize cuts off. */
 export type RecoveryPolicy = 'idempotent_retry' | 'unknown_outcome' | 'hold';
@@ -31,7 +31,7 @@ export interface Tool<Input, Output> extends ToolOptions<Input, Output> {
   run: (input: Input, call: Call) => Output | Promise<Output>;
 }
 
-/** Results pass through JSON, on the first run as on a replay: a Date comes back as a string. */
+/** Results, and the inputs of tools, pass through JSON, on the first run as on a replay: a Date comes back as a string. */
 export interface Context {
   readonly runId: string;
   /** Records the function's result. A step that is cut off runs again from its start. */
@@ -44,26 +44,20 @@ export interface Workflow<Input = never, Output = unknown> {
   run: (input: Input, ctx: Context) => Output | Promise<Output>;
 }
 
-const POLICIES: readonly string[] = ['idempotent_retry', 'unknown_outcome', 'hold'];
-
 export function tool<Input, Output>(
   name: string,
   options: ToolOptions<Input, Output>,
   run: Tool<Input, Output>['run'],
 ): Tool<Input, Output> {
-  checkName('tool', name);
-  if (typeof run !== 'function')
-    throw new TypeError(`The tool ${name} needs a function: tool(name, options, function).`);
   // A misspelt option would quietly leave the tool with another policy than its author meant.
   const unknown = Object.keys(options).find((option) => !['recoveryPolicy', 'check', 'retry'].includes(option));
   if (unknown !== undefined)
     throw new TypeError(
       `The tool ${name} has an unknown option ${unknown}. The options are recoveryPolicy, check and retry.`,
     );
-  const { recoveryPolicy = 'unknown_outcome' } = options;
-  if (!POLICIES.includes(recoveryPolicy))
-    throw new TypeError(`The recoveryPolicy of ${name} must be one of ${POLICIES.join(', ')}, not ${recoveryPolicy}.`);
-  return { ...options, name, recoveryPolicy, run };
+  const made = { ...options, name, recoveryPolicy: options.recoveryPolicy ?? 'unknown_outcome', run };
+  checkTool(made);
+  return made;
 }
 
 /** The function runs again from its start on each new worker, so all that it does outside steps must be repeatable. */

@@ -336,6 +336,7 @@ CREATE TABLE "runs" (
     "step_count" INTEGER NOT NULL DEFAULT 0,
     "journal_bytes" BIGINT NOT NULL DEFAULT 0,
     "key_scope" TEXT,
+    "carried_calls" TEXT,
     "retry_of" TEXT,
     "experiment_on" TEXT,
     "memory_mib" INTEGER,

@@ -1,4 +1,4 @@
-import type { Resolution } from '@berthage/contracts';
+import type { JournalPage, Resolution } from '@berthage/contracts';
 import type { Queries, Rows } from '@berthage/platform';
 import { unknownOutcomeError } from '../run-error';
 import type { RecordedStep } from './plan-retry';
@@ -11,7 +11,7 @@ export async function lockRun(tx: Queries, id: string): Promise<Rows.Run> {
 export function recordedSteps(db: Queries, runId: string): Promise<RecordedStep[]> {
   return db.step.findMany({
     where: { runId },
-    select: { index: true, position: true, calledAfter: true, name: true, policy: true, status: true },
+    select: { index: true, position: true, calledAfter: true, name: true, key: true, policy: true, status: true },
   });
 }
 
@@ -41,6 +41,37 @@ export async function copySteps(
       SELECT coalesce(max(index) + 1, 0), coalesce(sum(bytes), 0), CASE WHEN bool_or(status = 'held') THEN 'held' ELSE 'queued' END::run_status
       FROM copied)
     WHERE id = ${toRunId}`;
+}
+
+/** Gives a retry the outcomes of `calls`, and those that its forerunner was given and never came to use. */
+export async function carryCalls(
+  tx: Queries,
+  from: Rows.Run,
+  toRunId: string,
+  calls: readonly RecordedStep[],
+  usedKeys: ReadonlySet<string>,
+): Promise<void> {
+  const rows = await tx.step.findMany({
+    where: { runId: from.id, index: { in: calls.map(({ index }) => index) } },
+    select: { key: true, status: true, result: true },
+    orderBy: { index: 'asc' },
+  });
+  const carried: JournalPage['carried'] = [
+    ...(JSON.parse(from.carriedCalls ?? '[]') as JournalPage['carried']).filter(({ key }) => !usedKeys.has(key)),
+    ...rows.map(({ key, status, result }) => ({
+      key,
+      result,
+      status: status === 'completed' || status === 'failed' ? status : ('unknown_outcome' as const),
+    })),
+  ];
+  if (carried.length > 0)
+    await tx.run.updateMany({ where: { id: toRunId }, data: { carriedCalls: JSON.stringify(carried) } });
+}
+
+export async function resultBytesOf(db: Queries, runId: string, steps: readonly RecordedStep[]): Promise<number> {
+  const [row] = await db.$queryRaw<{ bytes: number | null }[]>`
+    SELECT sum(octet_length(result))::float8 AS bytes FROM steps WHERE run_id = ${runId} AND index = ANY(${steps.map(({ index }) => index)}::int[])`;
+  return row?.bytes ?? 0;
 }
 
 /** Settles a held call, and re-queues the run if it was the last. The time held does not count toward the timeout. */

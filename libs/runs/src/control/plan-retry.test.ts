@@ -11,8 +11,8 @@ function plan(journal, endedBy, repeatUnknown = false) {
     calledAfter,
     policy,
   }));
-  const { keep, wouldRepeat } = planRetry(steps, endedBy, repeatUnknown);
-  return { keep: keep.map(({ index }) => index), wouldRepeat: wouldRepeat.map(({ index }) => index) };
+  const { keep, carry } = planRetry(steps, endedBy, repeatUnknown);
+  return { keep: keep.map(({ index }) => index), carry: carry.map(({ index }) => index) };
 }
 const first = ['completed', 1, 0];
 
@@ -22,7 +22,7 @@ describe('planRetry', () => {
     ['interrupted', null],
     ['running', null],
   ])('keeps what finished, and runs again a step that ended the run as %s', (status, position) => {
-    expect(plan([first, [status, position, 1]], 1)).toEqual({ keep: [0], wouldRepeat: [] });
+    expect(plan([first, [status, position, 1]], 1)).toEqual({ keep: [0], carry: [] });
   });
 
   it('keeps everything of a run that failed outside any step', () => {
@@ -69,15 +69,26 @@ describe('planRetry', () => {
         ],
         0,
       ),
-    ).toEqual({ keep: [1], wouldRepeat: [] });
+    ).toEqual({ keep: [1], carry: [] });
   });
 
-  it('drops what the workflow did on seeing the failure, and names the unsafe calls in it', () => {
+  it('drops what the workflow did on seeing the failure, and carries the unsafe calls in it', () => {
     const cleanUp = [
       ['completed', 3, 2, 'idempotent_retry'],
       ['completed', 4, 3, 'unknown_outcome'],
       ['held', null, 4, 'hold'],
     ];
-    expect(plan([first, ['failed', 2, 1], ...cleanUp], 1)).toEqual({ keep: [0], wouldRepeat: [3, 4] });
+    expect(plan([first, ['failed', 2, 1], ...cleanUp], 1)).toEqual({ keep: [0], carry: [3, 4] });
+    expect(plan([first, ['failed', 2, 1], ...cleanUp], 1, true).carry).toEqual([3]);
+  });
+
+  it('runs again the safe steps that failed beside the one that ended the run', () => {
+    const fanOut = [
+      ['failed', 1, 0],
+      ['failed', 2, 0],
+      ['failed', 3, 0, 'hold'],
+      ['completed', 4, 0],
+    ];
+    expect(plan(fanOut, 0).keep).toEqual([2, 3]);
   });
 });

@@ -1,16 +1,21 @@
 import type { Rows } from '@berthage/platform';
 
-export type RecordedStep = Pick<Rows.Step, 'index' | 'position' | 'calledAfter' | 'name' | 'policy' | 'status'>;
+export type RecordedStep = Pick<Rows.Step, 'index' | 'position' | 'calledAfter' | 'name' | 'key' | 'policy' | 'status'>;
 
 export interface RetryPlan {
   keep: RecordedStep[];
-  /** Unsafe calls that were made after the step that runs again, and so might be made a second time. */
-  wouldRepeat: RecordedStep[];
+  /** Unsafe calls that have lost their place in the journal. If the retry makes one again, it gets the earlier outcome. */
+  carry: RecordedStep[];
+}
+
+export function isUnsafe({ policy }: Pick<RecordedStep, 'policy'>): boolean {
+  return policy === 'unknown_outcome' || policy === 'hold';
 }
 
 /**
- * Which of a run's steps its retry starts from. The step that ended it runs again, and whatever the workflow did on
- * seeing that step's result is dropped with it. A call of unknown outcome runs again only with `repeatUnknown`.
+ * Which of a run's steps its retry starts from. The step that ended it runs again, as do safe steps that failed beside
+ * it. What was called after its result may rest on that result, and is dropped. A call of unknown outcome runs again
+ * only with `repeatUnknown`.
  */
 export function planRetry(steps: readonly RecordedStep[], endedBy: number | null, repeatUnknown: boolean): RetryPlan {
   const lastSeen = steps.reduce((latest, { calledAfter }) => Math.max(latest, calledAfter), 0);
@@ -18,15 +23,19 @@ export function planRetry(steps: readonly RecordedStep[], endedBy: number | null
     ({ index, status }) =>
       index === endedBy && (status === 'failed' || (status === 'unknown_outcome' && repeatUnknown)),
   );
-  const follows = ({ calledAfter }: RecordedStep): boolean => calledAfter >= (ending?.position ?? Infinity);
+  const endingAt = ending?.position ?? Infinity;
+  const follows = ({ calledAfter }: RecordedStep): boolean => calledAfter >= endingAt;
+  const began = steps.filter(({ status }) => status !== 'running' && status !== 'interrupted');
+  const isInDoubt = ({ status }: RecordedStep): boolean => status !== 'completed' && status !== 'failed';
 
   const isKept = (step: RecordedStep): boolean => {
-    if (step === ending || follows(step) || step.status === 'running' || step.status === 'interrupted') return false;
-    if (step.status === 'completed' || step.status === 'failed' || !repeatUnknown) return true;
-    // The workflow caught this one and went on, so later steps rest on its being unknown.
-    return (step.position ?? Infinity) <= lastSeen;
+    if (step === ending || follows(step)) return false;
+    if (step.status === 'failed') return isUnsafe(step) || (step.position ?? 0) < endingAt;
+    // One that the workflow caught and went on from stays unknown, since later steps rest on that.
+    return !(isInDoubt(step) && repeatUnknown) || (step.position ?? Infinity) <= lastSeen;
   };
-  const mayHaveActed = ({ policy, status }: RecordedStep): boolean =>
-    (policy === 'unknown_outcome' || policy === 'hold') && status !== 'running' && status !== 'interrupted';
-  return { keep: steps.filter(isKept), wouldRepeat: steps.filter((step) => follows(step) && mayHaveActed(step)) };
+  return {
+    keep: began.filter(isKept),
+    carry: began.filter((step) => follows(step) && isUnsafe(step) && !(isInDoubt(step) && repeatUnknown)),
+  };
 }

@@ -8,8 +8,11 @@ import { Results } from '../results/results.service';
 import { checkEnvironmentRuns } from '../submission/check-workflow';
 import { placeRun } from '../submission/place-run';
 import { insertRuns } from '../submission/submit.store';
-import { copySteps, lockRun, recordedSteps } from './control.store';
-import { planRetry, type RecordedStep } from './plan-retry';
+import { carryCalls, copySteps, lockRun, recordedSteps, resultBytesOf } from './control.store';
+import { isUnsafe, planRetry, type RecordedStep, type RetryPlan } from './plan-retry';
+
+/** Carried results reach the worker in one piece, not in pages. */
+const MAX_CARRIED_BYTES = 16 * 1024 * 1024;
 
 @Injectable()
 export class Retries {
@@ -50,7 +53,8 @@ export class Retries {
     const artifactId = options.artifact === 'original' || experimentOn !== null ? run.artifactId : null;
     if (artifactId === null) checkEnvironmentRuns(environment, workflow);
     const placement = placeRun(state, environment, memoryMib);
-    const steps = options.fromStart ? [] : await stepsToKeep(tx, run, options);
+    const steps = options.fromStart ? undefined : await recordedSteps(tx, runId);
+    const plan = steps && (await planSafely(tx, run, steps, options));
 
     const id = newId('run');
     await insertRuns(tx, [
@@ -70,14 +74,23 @@ export class Retries {
         keyScope: options.fromStart ? undefined : (run.keyScope ?? runId),
       },
     ]);
-    await copySteps(tx, run, id, steps);
+    if (plan) {
+      await copySteps(tx, run, id, plan.keep);
+      await carryCalls(tx, run, id, plan.carry, new Set(steps.map(({ key }) => key)));
+    }
     afterCommit(tx, () => this.wakeups.wake(`queue:${environmentId}`));
     this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
     return id;
   }
 }
 
-async function stepsToKeep(tx: Queries, run: Rows.Run, { repeatUnknown }: RetryOptions): Promise<RecordedStep[]> {
+/** Refuses a retry that could not keep an unsafe call from being made again. */
+async function planSafely(
+  tx: Queries,
+  run: Rows.Run,
+  steps: readonly RecordedStep[],
+  { repeatUnknown }: RetryOptions,
+): Promise<RetryPlan> {
   // Two runs that went on from the same steps would each make the calls that come after them.
   const earlier = await tx.run.findFirst({ where: { retryOf: run.id, keyScope: { not: null } }, select: { id: true } });
   if (earlier) {
@@ -89,20 +102,38 @@ async function stepsToKeep(tx: Queries, run: Rows.Run, { repeatUnknown }: RetryO
   }
 
   const stepId = run.error === null ? null : (JSON.parse(run.error) as RunError).stepId;
-  const { keep, wouldRepeat } = planRetry(
-    await recordedSteps(tx, run.id),
-    stepId === null ? null : Number(stepId),
-    repeatUnknown,
-  );
-  if (wouldRepeat.length > 0 && !repeatUnknown) {
-    const tools = [...new Set(wouldRepeat.map(({ name }) => name))].slice(0, 10).join(', ');
+  const endedBy = stepId === null ? null : Number(stepId);
+  const ending =
+    endedBy === null ? null : await tx.step.findUnique({ where: { runId_index: { runId: run.id, index: endedBy } } });
+  if (
+    ending?.status === 'failed' &&
+    isUnsafe(ending) &&
+    !repeatUnknown &&
+    ending.result?.startsWith('{"tookEffect":true')
+  ) {
     throw new Problem(
       'RETRY_WOULD_REPEAT',
-      `After the step that ended it, ${run.id} called ${tools}, which a retry might call again.`,
+      `The call to ${ending.name} took effect; only its result could not be stored.`,
       {
-        fixes: [{ command: `berthage runs retry ${run.id} --repeat-unknown`, description: 'accepts that' }],
+        fixes: [
+          {
+            command: `berthage runs retry ${run.id} --repeat-unknown`,
+            description: 'makes the call again, with the same idempotency key',
+          },
+        ],
       },
     );
   }
-  return keep;
+
+  const plan = planRetry(steps, endedBy, repeatUnknown);
+  if ((await resultBytesOf(tx, run.id, plan.carry)) > MAX_CARRIED_BYTES) {
+    throw new Problem(
+      'RETRY_WOULD_REPEAT',
+      `The unsafe calls that ${run.id} made after its failure returned more than a retry can carry.`,
+      {
+        fixes: [{ command: `berthage runs retry ${run.id} --from-start`, description: 'makes every call again' }],
+      },
+    );
+  }
+  return plan;
 }

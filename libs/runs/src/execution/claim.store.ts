@@ -4,7 +4,8 @@ const MAX_INPUT_BYTES_PER_CLAIM = 4 * 1024 * 1024;
 
 const ATTEMPT_JSON = `json_build_object(
   'token', r.id || '.' || r.attempt, 'runId', r.id, 'number', r.attempt, 'workflow', r.workflow, 'input', r.input,
-  'keyScope', coalesce(r.key_scope, r.id), 'hasJournal', r.step_count > 0, 'recordStarts', r.incident_id IS NOT NULL)`;
+  'keyScope', coalesce(r.key_scope, r.id), 'hasJournal', r.step_count > 0 OR r.carried_calls IS NOT NULL,
+  'recordStarts', r.incident_id IS NOT NULL)`;
 
 const oldestIn = (lane: string, limit: string): string => `
   SELECT id, waiting_since, coalesce(octet_length(input), 0) AS bytes FROM runs

@@ -29,7 +29,7 @@ export async function readJournalPage(
     last !== undefined &&
     (await db.step.findFirst({ where: { runId, position: { gt: last } }, select: { index: true } }))
   ) {
-    return { settled, more: true, unsettled: [] };
+    return { settled, more: true, unsettled: [], carried: [] };
   }
 
   // A step that a worker left as running when it handed the run over is one that it did not start.
@@ -37,7 +37,8 @@ export async function readJournalPage(
     SELECT index, kind::text, name, input_hash AS "inputHash", key, policy::text,
       CASE status WHEN 'running' THEN 'interrupted' ELSE status::text END AS status
     FROM steps WHERE run_id = ${runId} AND position IS NULL`;
-  return { settled, more: false, unsettled };
+  const { carriedCalls } = await db.run.findUniqueOrThrow({ where: { id: runId }, select: { carriedCalls: true } });
+  return { settled, more: false, unsettled, carried: JSON.parse(carriedCalls ?? '[]') as JournalPage['carried'] };
 }
 
 /** The attempts on a worker whose runs have been cancelled or have timed out. */

@@ -118,12 +118,12 @@ export async function isolate(db: Queries, { runId, attempt }: AttemptId): Promi
   await db.run.updateMany({ where: { id: runId, attempt, status: 'running' }, data: { suspect: true, maxSharing: 1 } });
 }
 
-/** Clears a suspect if none of the steps that were open at a death still is. Says whether it now belongs on another worker. */
+/** Clears a suspect at a moment with no step open, when moving it holds nothing up. Says whether it now belongs on another worker. */
 export async function clearSuspect(db: Queries, { runId, attempt }: AttemptId): Promise<boolean> {
   const [cleared] = await db.$queryRaw<{ moves: boolean }[]>`
     UPDATE runs r SET suspect = false, max_sharing = r.own_sharing FROM runs before
     WHERE r.id = ${runId} AND before.id = r.id AND r.attempt = ${attempt} AND r.status = 'running'
-      AND NOT EXISTS (SELECT FROM steps WHERE run_id = r.id AND position IS NULL AND interruptions > 0)
+      AND NOT EXISTS (SELECT FROM steps WHERE run_id = r.id AND position IS NULL)
     RETURNING before.max_sharing IS DISTINCT FROM r.own_sharing AS moves`;
   return cleared?.moves ?? false;
 }

@@ -1,12 +1,13 @@
 import type { AttemptEnd, ClaimedAttempt, JournalPage, Notice } from '@berthage/contracts';
 import { Refusal } from '../connection.js';
-import type { Context, Workflow } from '../definitions.js';
+import type { Workflow } from '../definitions.js';
 import type { Outbox } from '../outbox.js';
+import { createContext } from './context.js';
 import { Deliveries } from './deliveries.js';
 import { LiveSteps } from './live-steps.js';
-import { matchRecorded, Replay, ReplayMismatch, type Unsettled } from './replay.js';
-import { hashOf, Step, type StepHeader, type StepWork } from './step.js';
-import { checkName, decode, describe, encode, type Limits } from './values.js';
+import { type Carried, matchRecorded, Replay, ReplayMismatch, type Unsettled } from './replay.js';
+import type { Step } from './step.js';
+import { decode, describe, encode, type Limits } from './values.js';
 
 /** What an attempt needs of the worker that it runs on. */
 export interface Host {
@@ -24,8 +25,11 @@ export class Execution {
   private readonly live: LiveSteps;
   private replay: Replay | undefined;
   private unsettled = new Map<number, Unsettled>();
+  private carried = new Map<string, Carried>();
   private called = 0;
-  /** Once either is set, no step starts. */
+  /** Unsafe calls that the workflow has made and has no result for. It does not end without them, awaited or not. */
+  private readonly owed = new Set<Step>();
+  /** Once set, no step starts. */
   private isLeaving = false;
   private outcome: AttemptEnd | undefined;
   private hasEnded = false;
@@ -57,10 +61,11 @@ export class Execution {
       });
     }
     if (attempt.hasJournal) void this.replayJournal();
+    const context = createContext(attempt, this.host.limits, this.deliveries, (step) => this.onCall(step));
     try {
       const output = encode(
         'The output of the run',
-        await workflow.run(decode(attempt.input) as never, this.context()),
+        await workflow.run(decode(attempt.input) as never, context),
         this.host.limits,
       );
       const mismatch = this.replay?.mismatchOnReturn(this.called);
@@ -73,75 +78,31 @@ export class Execution {
 
   notify(code: Notice['code']): void {
     this.isLeaving = true;
-    if (code !== 'HAND_OVER') for (const step of this.live.openSteps) step.abort();
+    if (code !== 'HAND_OVER') this.live.abort();
     if (code === 'STALE_ATTEMPT') this.end(undefined);
     else this.endIfDone();
   }
 
-  private context(): Context {
-    return {
-      runId: this.attempt.runId,
-      step: (name, run, options) => this.call('step', name, null, undefined, { ...options, run }),
-      call: (tool, input) => {
-        const { name, recoveryPolicy, retry, run, check } = tool;
-        return this.call('tool', name, recoveryPolicy, input, {
-          retry,
-          run: (call) => run(input, call),
-          check: check && ((call) => check(input, call)),
-        });
-      },
-    };
-  }
-
-  private call(
-    kind: StepHeader['kind'],
-    name: string,
-    policy: StepHeader['policy'],
-    value: unknown,
-    work: StepWork,
-  ): Promise<never> {
-    const { runId, keyScope } = this.attempt;
-    let input;
-    try {
-      const enclosing = Step.enclosing(runId);
-      if (enclosing !== undefined)
-        throw new Error(
-          `ctx was used inside ${enclosing}. Steps and tools cannot be nested: call them from the workflow.`,
-        );
-      checkName(kind, name);
-      input = encode(`The input of ${name}`, value, this.host.limits);
-    } catch (error) {
-      return Promise.reject(error as Error);
+  private onCall(step: Step): void {
+    this.called++;
+    if (step.isUnsafe && !this.outcome) {
+      this.owed.add(step);
+      const paid = (): void => {
+        this.owed.delete(step);
+        this.endIfDone();
+      };
+      step.promise.then(paid, paid);
     }
-
-    const index = this.called++;
-    const inputHash = kind === 'tool' ? hashOf(input ?? '') : null;
-    // The name and input are part of the key, so that a retry which takes another path never reuses one for another call.
-    const key =
-      this.deliveries.borrowKey(name, inputHash) ??
-      `${keyScope}-${index}-${hashOf(`${name}\n${inputHash ?? ''}`).slice(0, 8)}`;
-    const header = {
-      index,
-      kind,
-      name,
-      inputHash,
-      key,
-      policy,
-      hasCheck: work.check !== undefined,
-      calledAfter: this.deliveries.lastPosition,
-    };
-    const step = new Step(runId, header, input, work);
     if (this.replay) this.replay.add(step);
     else this.start(step);
-    return step.promise as Promise<never>;
   }
 
   private start(step: Step): void {
-    if (this.isLeaving || this.outcome) return;
+    if (this.isLeaving || (this.outcome && !this.owed.has(step))) return;
     const recorded = this.unsettled.get(step.header.index);
     try {
       if (recorded) matchRecorded(step, recorded);
-      this.live.start(step, recorded);
+      this.live.start(step, recorded, this.carried.get(step.header.key));
     } catch (error) {
       this.fail(error);
     }
@@ -154,6 +115,7 @@ export class Execution {
       if (rest === undefined) return;
       this.replay = undefined;
       this.unsettled = new Map(rest.unsettled.map((recorded) => [recorded.index, recorded]));
+      this.carried = new Map(rest.carried.map((call) => [call.key, call]));
       for (const step of rest.waiting) this.start(step);
     } catch (error) {
       if (error instanceof ReplayMismatch) this.fail(error);
@@ -164,7 +126,10 @@ export class Execution {
 
   private fail(error: unknown): void {
     const { name, message, stack } = describe(error);
-    if (error instanceof ReplayMismatch) return this.conclude({ outcome: 'failed', code: 'REPLAY_MISMATCH', message });
+    if (error instanceof ReplayMismatch) {
+      this.owed.clear();
+      return this.conclude({ outcome: 'failed', code: 'REPLAY_MISMATCH', message });
+    }
     const stepIndex = this.deliveries.stepBehind(error);
     this.conclude({
       outcome: 'failed',
@@ -177,15 +142,15 @@ export class Execution {
 
   private conclude(outcome: AttemptEnd): void {
     this.outcome ??= outcome;
+    this.live.abandonSafeSteps();
     this.endIfDone();
   }
 
-  /** A run with an outcome waits only for unsafe calls, whose results must not be lost. One that is leaving waits for every open step. */
+  /** A run that owes a call which cannot start here is handed back, even if its workflow has returned. */
   private endIfDone(): void {
-    const open = this.outcome || this.isLeaving ? this.live.openSteps : undefined;
-    if (open === undefined) return;
-    if (this.outcome ? !open.some((step) => step.isUnsafe) : open.length === 0)
-      this.end(this.outcome ?? { outcome: 'released' });
+    if (!this.live.isIdle) return;
+    if (this.outcome && this.owed.size === 0) this.end(this.outcome);
+    else if (this.isLeaving) this.end({ outcome: 'released' });
   }
 
   private end(end: AttemptEnd | undefined): void {

@@ -1,7 +1,7 @@
 import type { Notice, StepRecord } from '@berthage/contracts';
 import type { Entry, Outbox } from '../outbox.js';
 import type { Deliveries } from './deliveries.js';
-import type { Unsettled } from './replay.js';
+import type { Carried, Unsettled } from './replay.js';
 import type { Step } from './step.js';
 import { encode, encodeError, type Limits } from './values.js';
 
@@ -26,22 +26,38 @@ export class LiveSteps {
 
   constructor(private readonly setup: LiveStepsSetup) {}
 
-  get openSteps(): readonly Step[] {
-    return [...this.open];
+  get isIdle(): boolean {
+    return this.open.size === 0;
   }
 
-  start(step: Step, recorded: Unsettled | undefined): void {
+  start(step: Step, recorded: Unsettled | undefined, carried: Carried | undefined): void {
     this.open.add(step);
-    void this.perform(step, recorded).finally(() => {
+    const work = carried
+      ? this.settle(step, { status: carried.status, result: carried.result ?? undefined, input: step.input })
+      : this.perform(step, recorded);
+    void work.finally(() => {
       this.open.delete(step);
       this.setup.onStepClosed();
     });
   }
 
+  abort(): void {
+    for (const step of this.open) step.abort();
+  }
+
+  /** They are no longer waited for, and their results are not recorded. If the run goes on, they run again. */
+  abandonSafeSteps(): void {
+    for (const step of this.open) {
+      if (step.isUnsafe) continue;
+      step.abort();
+      this.open.delete(step);
+    }
+  }
+
   /** After the attempt's end, nothing more is written. */
   close(): void {
     this.isClosed = true;
-    for (const step of this.open) step.abort();
+    this.abort();
   }
 
   private async perform(step: Step, recorded: Unsettled | undefined): Promise<void> {
@@ -59,7 +75,9 @@ export class LiveSteps {
     const start = this.report(step, { status: 'running', input: step.input });
     if (step.isUnsafe || step.header.hasCheck || this.setup.recordStarts) {
       const notice = await start.committed;
-      if (step.wasAborted || notice?.declined.includes(step.header.index)) return;
+      // A step that races this call, such as a timer, must not win only because the call has to move to another worker.
+      if (notice?.declined.includes(step.header.index)) return this.abandonSafeSteps();
+      if (step.wasAborted) return;
     }
 
     const startedAt = Date.now();
@@ -82,7 +100,11 @@ export class LiveSteps {
     try {
       return { status: 'completed', result: encode(`The result of ${header.name}`, value, this.setup.limits) };
     } catch (error) {
-      return { status: 'failed', result: encodeError(error, this.setup.limits) };
+      // The mark keeps a retry from taking this for a call that failed.
+      return {
+        status: 'failed',
+        result: encodeError(Object.assign(error as Error, { tookEffect: true }), this.setup.limits),
+      };
     }
   }
 
@@ -93,6 +115,7 @@ export class LiveSteps {
   }
 
   private async settle(step: Step, report: Report): Promise<void> {
+    if (!this.open.has(step)) return;
     step.isSettled = true;
     const position = (this.lastPosition = Math.max(this.lastPosition, this.setup.deliveries.lastPosition) + 1);
     const notice = await this.report(step, { ...report, position }).committed;

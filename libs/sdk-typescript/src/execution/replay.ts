@@ -6,6 +6,7 @@ const STALL_MS = 60_000;
 
 type Recorded = JournalPage['settled' | 'unsettled'][number];
 export type Unsettled = JournalPage['unsettled'][number];
+export type Carried = JournalPage['carried'][number];
 
 export class ReplayMismatch extends Error {
   constructor(index: number, difference: string) {
@@ -44,9 +45,9 @@ export class Replay {
   }
 
   /** Gives the steps that the journal has no result for, and what it knows of those. Undefined if it was stopped. */
-  async run(): Promise<{ waiting: Step[]; unsettled: Unsettled[] } | undefined> {
+  async run(): Promise<{ waiting: Step[]; unsettled: Unsettled[]; carried: Carried[] } | undefined> {
     for (;;) {
-      const { settled, more, unsettled } = await this.readPage(this.deliveries.lastPosition);
+      const { settled, more, unsettled, carried } = await this.readPage(this.deliveries.lastPosition);
       this.page = settled.reverse();
       for (let entry; (entry = this.page.at(-1)); this.page.pop()) {
         const step = await this.calledStep(entry);
@@ -54,7 +55,7 @@ export class Replay {
         matchRecorded(step, entry);
         await this.deliveries.deliver(step, entry);
       }
-      if (!more) return this.isOver ? undefined : { waiting: [...this.waiting.values()], unsettled };
+      if (!more) return this.isOver ? undefined : { waiting: [...this.waiting.values()], unsettled, carried };
     }
   }
 

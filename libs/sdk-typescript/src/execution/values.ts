@@ -2,6 +2,7 @@ import { inspect } from 'node:util';
 import { formatBytes, nestingDepth, type Registered } from '@berthage/contracts';
 import { StepError } from '../errors.js';
 
+const POLICIES: readonly unknown[] = ['idempotent_retry', 'unknown_outcome', 'hold'];
 const MAX_NAME_LENGTH = 200;
 const MAX_TEXT_LENGTH = 8000;
 const MAX_ERROR_FIELDS = 20;
@@ -20,6 +21,21 @@ export function checkName(what: string, name: unknown): void {
   throw new TypeError(
     `A ${what}'s name must be 1 to ${MAX_NAME_LENGTH} characters, with no NUL or lone surrogate, not ${inspect(name, { maxStringLength: 60 })}.`,
   );
+}
+
+export function checkTool(tool: unknown): void {
+  const { name, recoveryPolicy, run } = (tool ?? {}) as Record<string, unknown>;
+  if (typeof run !== 'function' || recoveryPolicy === undefined) {
+    throw new TypeError(
+      `${typeof name === 'string' ? name : inspect(tool)} is not a tool. Make one with tool(name, options, function).`,
+    );
+  }
+  checkName('tool', name);
+  if (!POLICIES.includes(recoveryPolicy)) {
+    throw new TypeError(
+      `The recoveryPolicy of ${String(name)} must be one of ${POLICIES.join(', ')}, not ${inspect(recoveryPolicy)}.`,
+    );
+  }
 }
 
 /** Undefined stays undefined. `what` names the value in the error, such as "The result of plan". */
