@@ -177,6 +177,16 @@ describe('with escalation', () => {
     ]);
   });
 
+  test('a queued run goes back to the environment once that has grown as large', async () => {
+    const { agent } = await deployedAgent(site);
+    await agent.call('setEscalation', { body: { maxSize: 'small-1x' } });
+    await agent.call('stopEnvironment');
+    const runId = await agent.submit([hog({ amount: 600 })], { memoryMib: 400 });
+    await agent.beginResize('small-2x');
+    await agent.call('startEnvironment');
+    expect((await agent.ended(runId)).attempts).toMatchObject([{ endReason: 'finished', size: { name: 'small-2x' } }]);
+  });
+
   test('a run can state the memory that it needs, up to the ceiling', async () => {
     const { agent } = await deployedAgent(site);
     const asking = (memoryMib) => ({ body: { workflow: 'echo', memoryMib } });

@@ -237,6 +237,21 @@ describe('after a deploy of new code', () => {
     ]);
   });
 
+  test('such a run fails with the cause if its code cannot start at the present size', async () => {
+    const { agent, world } = await newAgent(site, { size: 'small-1x', drainGraceMs: 0 });
+    await agent.deploy(NEEDS_300_MIB);
+    const runId = await agent.submit([{ name: 'first' }, { name: 'second', gate: 'never' }]);
+    await world.reached('second');
+    await agent.call('stopEnvironment');
+    await agent.beginResize('micro');
+    await agent.deploy();
+    expect((await agent.ended(runId)).error).toMatchObject({
+      code: 'WORKER_OOM_KILLED',
+      message: expect.stringContaining('failed at start-up 3 times on Micro'),
+      fixes: [{ command: 'berthage worker-size set small-1x --env production' }],
+    });
+  });
+
   test('such a run fails by itself after a day', async () => {
     const { agent, runId, old } = await withRunOnOldCode();
     await site.sql("UPDATE deployments SET ended_at = now() - interval '25 hours' WHERE id = $1", [old.id]);

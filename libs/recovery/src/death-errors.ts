@@ -58,3 +58,12 @@ export function hostPressureError({ incidentId }: Circumstances, kills: number):
   const message = `The host ran short of memory ${countOf(kills, 'time')} before the run could finish a step. Its worker was within its own size, so a larger one will not help: the host needs more memory or fewer workers.`;
   return runError('HOST_MEMORY_LOW', message, { incidentId });
 }
+
+/** The error of runs whose own code cannot start on the size that they would get. */
+export function cannotStartError(death: Circumstances, times: number): RunError {
+  const { exit, size } = death;
+  const message = `The code that the run needs failed at start-up ${countOf(times, 'time')} on ${size.label} (${formatResources(size)}): ${exit.evidence}.`;
+  return runError(isOutOfMemory(exit.verdict) ? 'WORKER_OOM_KILLED' : 'WORKER_TERMINATED', message, {
+    fixes: fixesFor(death),
+  });
+}

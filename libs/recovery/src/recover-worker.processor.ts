@@ -3,13 +3,15 @@ import type { Size, WorkerExit } from '@berthage/contracts';
 import { fitsWithin, loadProjectState, type ProjectState, reservationFor, roomToReserve } from '@berthage/deployments';
 import { afterCommit, Database, Jobs, Log, newId, type Queries, Wakeups } from '@berthage/platform';
 import { lockProject, type ProjectRecord } from '@berthage/projects';
-import { applySettlements, type InterruptedRun, lockInterruptedRuns } from '@berthage/runs';
-import { findWorker, lockWorker, markRecovered, type WorkerRecord } from '@berthage/workers';
+import { applySettlements, Endings, failRunsQueuedFor, type InterruptedRun, lockInterruptedRuns } from '@berthage/runs';
+import { findWorker, findWorkers, laneOf, lockWorker, markRecovered, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { blame } from './blame';
-import { type Circumstances, fixesFor } from './death-errors';
+import { cannotStartError, type Circumstances, fixesFor } from './death-errors';
 import { recordDeath } from './incidents.store';
 import { settleRuns } from './settle-runs';
+
+const STARTS_TO_TRY = 3;
 
 type DeadWorker = WorkerRecord & { exit: WorkerExit; size: Size };
 
@@ -18,6 +20,7 @@ type DeadWorker = WorkerRecord & { exit: WorkerExit; size: Size };
 export class RecoverWorker {
   constructor(
     private readonly database: Database,
+    private readonly endings: Endings,
     private readonly jobs: Jobs,
     private readonly wakeups: Wakeups,
     private readonly log: Log,
@@ -33,9 +36,30 @@ export class RecoverWorker {
       if (project === undefined || worker?.runsAtExit !== null) return;
       const runs = await lockInterruptedRuns(tx, workerId);
       if (runs.length > 0) await this.settle(tx, project, worker, runs);
+      else await this.failRunsIfCodeCannotStart(tx, project, worker);
       await markRecovered(tx, workerId, runs.length);
       this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', worker.environmentId);
     });
+  }
+
+  /** Old code has no rollout to fail in its place, so its runs would wait for their timeout with nothing to say why. */
+  private async failRunsIfCodeCannotStart(tx: Queries, project: ProjectRecord, worker: DeadWorker): Promise<void> {
+    const { placement, environmentId, deploymentId } = worker;
+    if (!placement?.artifactId || worker.readyAt !== null) return;
+    const recent = await findWorkers(tx, {
+      where: { environmentId, deploymentId, artifactId: placement.artifactId },
+      orderBy: { id: 'desc' },
+      take: 50,
+    });
+    const failures = recent
+      .filter((other) => other.placement && laneOf(other.placement) === laneOf(placement))
+      .slice(0, STARTS_TO_TRY);
+    const neverStarted = ({ readyAt, exit }: WorkerRecord): boolean =>
+      readyAt === null && exit !== null && exit.verdict !== 'planned' && exit.verdict !== 'host_pressure';
+    if (failures.length < STARTS_TO_TRY || !failures.every(neverStarted)) return;
+
+    const error = cannotStartError(circumstancesOf(await loadProjectState(tx, project), worker, ''), STARTS_TO_TRY);
+    this.endings.announce(tx, await failRunsQueuedFor(tx, environmentId, placement, worker.createdAt, error));
   }
 
   private async settle(tx: Queries, project: ProjectRecord, worker: DeadWorker, runs: InterruptedRun[]): Promise<void> {

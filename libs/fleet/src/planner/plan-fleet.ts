@@ -47,17 +47,25 @@ function afterEndings(state: FleetState, endings: readonly Action[]): FleetState
   return { ...state, workers };
 }
 
-/** Escalation is skipped where the quota would have no room even after this environment's own larger workers had gone. */
+/**
+ * Escalation is skipped where the environment has since grown as large, or where the quota would have no room even
+ * after this environment's own larger workers had gone.
+ */
 function skippedEscalations({ backlog, workers, roomToReserve }: FleetState, base: Goal): Action[] {
   const room = sum([
     roomToReserve,
     ...workers.map(({ placement, size }) => beyond(placement?.size ? size : base.size, base.size)),
   ]);
   return backlog
-    .filter(({ escalated, size }) => escalated && size !== null && !fitsWithin(beyond(size, base.size), room))
+    .filter(
+      ({ escalated, size }) =>
+        escalated &&
+        size !== null &&
+        (size.memoryMib <= base.size.memoryMib || !fitsWithin(beyond(size, base.size), room)),
+    )
     .map(({ artifactId, size, maxSharing }) => ({
       kind: 'skip_escalation',
       placement: { artifactId, size, maxSharing },
-      reason: 'the quota has no room',
+      reason: 'the size is no longer larger, or the quota has no room',
     }));
 }
