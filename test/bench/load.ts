@@ -19,6 +19,7 @@ export function post(url, headers, body) {
         );
       },
     );
+    outgoing.setTimeout(20_000, () => outgoing.destroy(new Error(`${url} did not answer`)));
     outgoing.on('error', reject).end(JSON.stringify(body));
   });
 }
