@@ -36,6 +36,8 @@ const mayImport = {
 export default defineConfig(
   { ignores: ['dist', '.nx', 'libs/platform/src/generated'] },
   js.configs.recommended,
+  // Prettier decides where lines break, and breaks a chain before `[method](…)`.
+  { rules: { 'no-unexpected-multiline': 'off' } },
   {
     files: ['**/*.{js,mjs}'],
     languageOptions: {
