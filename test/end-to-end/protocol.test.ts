@@ -1,3 +1,4 @@
+import pg from 'pg';
 import { expect, test } from 'vitest';
 import { newAgent, useInstallation } from '../support/fixtures';
 import { times, until } from '../support/wait';
@@ -130,4 +131,25 @@ test("a bad write is refused by itself, and does not fail another run's in the s
     worker.write(good.token, [finished(0, '1')]),
   ]);
   expect(answers).toEqual(['position', 'result', []]);
+});
+
+test('a write that waits for a timeout to commit is taken, and told to cancel', async () => {
+  const { agent, worker } = await byHand();
+  const runId = await agent.submit([]);
+  const [{ token }] = (await worker.claim(0)).attempts;
+  const timeout = new pg.Client(site.databaseUrl);
+  await timeout.connect();
+  await timeout.query('BEGIN');
+  await timeout.query("UPDATE runs SET status = 'failed', ended_at = now(), error = '{}' WHERE id = $1", [runId]);
+
+  const written = worker.write(token, [finished(0, '1')]);
+  const waiting =
+    "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%fenced%' AND datname = current_database()";
+  await until(
+    () => site.sql(waiting),
+    (rows) => rows.length > 0,
+  );
+  await timeout.query('COMMIT');
+  await timeout.end();
+  expect(await written).toEqual([{ token, code: 'CANCEL', declined: [] }]);
 });

@@ -48,7 +48,8 @@ export const RECORD: Statement = {
           outcome text, output text, "errorCode" text, error text, "stepIndex" int, "peakMemoryMib" int, "runsOnWorker" int)
         ORDER BY "runId") w,
       LATERAL (
-        SELECT status AS was, suspect, solo_tools FROM runs
+        SELECT status AS was, ended_at AS was_ended_at, error AS was_error, error_code AS was_error_code, suspect, solo_tools
+        FROM runs
         -- The fence. Written as a row, so that the run is found by its id and not among its worker's runs.
         WHERE id = w."runId" AND (attempt, worker_id) IS NOT DISTINCT FROM (w.attempt, w."workerId") FOR NO KEY UPDATE) r,
       LATERAL (
@@ -101,10 +102,11 @@ export const RECORD: Statement = {
       -- A run that is handed back before its first step has not begun, and may take newer code.
       artifact_id = CASE WHEN n.status = 'queued' AND greatest(r.step_count, n.step_count) = 0
         AND r.experiment_on IS NULL AND r.retry_of IS NULL THEN NULL ELSE r.artifact_id END,
-      ended_at = CASE WHEN n.ends THEN now() ELSE r.ended_at END,
+      -- What a CHECK ties to the status comes from the locked row too: r may be from before a cancel that we waited for.
+      ended_at = CASE WHEN n.ends THEN now() ELSE n.was_ended_at END,
       output = CASE WHEN n.ends THEN n.output ELSE r.output END,
-      error = CASE WHEN n.ends THEN coalesce(n.escaped, n.error) ELSE r.error END,
-      error_code = CASE WHEN n.ends THEN coalesce(n.escaped::json->>'code', n."errorCode") ELSE r.error_code END
+      error = CASE WHEN n.ends THEN coalesce(n.escaped, n.error) ELSE n.was_error END,
+      error_code = CASE WHEN n.ends THEN coalesce(n.escaped::json->>'code', n."errorCode") ELSE n.was_error_code END
     FROM next n WHERE r.id = n."runId"
     RETURNING r.id AS "runId", r.environment_id AS "environmentId", r.status::text, r.suspect, r.step_count AS "stepCount",
       r.journal_bytes::float8 AS "journalBytes", n.bytes IS NOT NULL AS "settledAStep", n.worker_is_ready AS "workerIsReady",
