@@ -15,22 +15,25 @@ const modules = [
   'recovery',
   'worker-api',
   'fleet',
+  'insights',
   'resizing',
+  'webhooks',
 ];
 
 const mayImport = {
   contracts: [],
   'sdk-typescript': ['contracts'],
   client: ['contracts'],
+  capacity: ['contracts'],
   runtimes: ['contracts'],
   ...Object.fromEntries(
     modules.map((name, at) => [
       name,
-      ['contracts', ...modules.slice(0, at), ...(name === 'fleet' ? ['runtimes'] : [])],
+      ['contracts', 'capacity', ...modules.slice(0, at), ...(name === 'fleet' ? ['runtimes'] : [])],
     ]),
   ),
   server: ['contracts', ...modules],
-  cli: ['contracts', 'client', 'server'],
+  cli: ['contracts', 'client', 'capacity', 'server'],
 };
 
 export default defineConfig(

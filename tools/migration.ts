@@ -1,6 +1,6 @@
-// npm run migration -- NAME   writes the SQL that takes the migrations to prisma/schema.prisma
+// npm run migration -- NAME   writes the SQL that takes the migrations to prisma/schema
 // npm run migration -- --check   fails if any is needed
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -10,6 +10,7 @@ import { bindMigrationAwareSqlAdapterFactory, ColumnTypeEnum } from '@prisma/dri
 import type { SchemaEngine } from '@prisma/schema-engine-wasm';
 import type pg from 'pg';
 
+const SCHEMA = 'prisma/schema';
 const MIGRATIONS = 'prisma/migrations';
 const CHAR_OID = 18;
 const TEXT_OID = 25;
@@ -67,12 +68,11 @@ async function missingSql(): Promise<string | undefined> {
   const pool = database.address.pool(1);
   try {
     await migrate(database.address, MIGRATIONS);
-    const content = readFileSync('prisma/schema.prisma', 'utf8');
-    const files = [{ path: 'schema.prisma', content }];
+    const files = readdirSync(SCHEMA).map((path) => ({ path, content: readFileSync(join(SCHEMA, path), 'utf8') }));
     const adapter = bindMigrationAwareSqlAdapterFactory(await adapterFor(pool));
     const engine = await (
       await loadEngine()
-    ).new({ datamodels: [['schema.prisma', content]] }, () => undefined, adapter);
+    ).new({ datamodels: files.map(({ path, content }) => [path, content]) }, () => undefined, adapter);
     const { exitCode, stdout } = await engine.diff({
       from: { tag: 'schemaDatasource', files, configDir: 'prisma' },
       to: { tag: 'schemaDatamodel', files },
@@ -97,7 +97,7 @@ const sql = await missingSql();
 if (sql === undefined) {
   console.log('The schema and the migrations agree.');
 } else if (name === '--check') {
-  console.error(`prisma/schema.prisma differs from the migrations. "npm run migration -- NAME" would write:\n\n${sql}`);
+  console.error(`${SCHEMA} differs from the migrations. "npm run migration -- NAME" would write:\n\n${sql}`);
   process.exitCode = 1;
 } else {
   const folder = join(MIGRATIONS, `${new Date().toISOString().replace(/\D/g, '').slice(0, 14)}_${name}`);

@@ -1,0 +1,45 @@
+import { Project } from '../access';
+import { pageOf, PageQuery, Slug } from '../common';
+import { Environment, EnvironmentSettings, NewEnvironment } from '../environments';
+import * as sizes from '../sizes';
+import { Force, type Operations, SlugOnly } from './operation';
+
+export const projectOperations = {
+  listProjects: {
+    summary: 'List the projects that the caller may see',
+    access: 'signed_in',
+    query: PageQuery.extend({ org: Slug.optional(), slug: Slug.optional() }),
+    response: pageOf(Project),
+  },
+  listOrgProjects: {
+    summary: 'List an organization’s projects',
+    access: 'oversee',
+    query: PageQuery,
+    response: pageOf(Project),
+  },
+  createProject: { summary: 'Create a project', access: 'administer', body: SlugOnly, response: Project, status: 201 },
+  getProject: { summary: 'Get a project', access: 'oversee', response: Project },
+  deleteProject: { summary: 'Delete a project', access: 'administer', query: Force },
+  getQuota: { summary: 'Get a project’s quota and its use', access: 'oversee', response: sizes.Quota },
+  setQuota: { summary: 'Override the plan’s quota', access: 'operate', body: sizes.QuotaLimit, response: sizes.Quota },
+  clearQuota: { summary: 'Go back to the plan’s quota', access: 'operate', response: sizes.Quota },
+
+  listEnvironments: { summary: 'List environments', access: 'read', query: PageQuery, response: pageOf(Environment) },
+  createEnvironment: {
+    summary: 'Create an environment',
+    access: 'administer',
+    body: NewEnvironment,
+    response: Environment,
+    status: 201,
+  },
+  getEnvironment: { summary: 'Get an environment', access: 'read', response: Environment },
+  updateEnvironment: {
+    summary: 'Scale an environment, or set its graces',
+    access: 'deploy',
+    body: EnvironmentSettings.partial(),
+    response: Environment,
+  },
+  deleteEnvironment: { summary: 'Delete an environment', access: 'administer', query: Force },
+  stopEnvironment: { summary: 'Drain an environment’s workers', access: 'deploy', response: Environment },
+  startEnvironment: { summary: 'Start a stopped environment', access: 'deploy', response: Environment },
+} as const satisfies Operations;

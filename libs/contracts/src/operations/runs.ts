@@ -1,0 +1,60 @@
+import { z } from 'zod';
+import { Id, NumberedPageQuery, pageOf, PageQuery, Slug, Timestamp } from '../common';
+import * as runs from '../runs';
+import type { Operations } from './operation';
+
+export const runOperations = {
+  submitRun: {
+    summary: 'Start a run',
+    access: 'run',
+    query: runs.WaitQuery,
+    body: runs.NewRun,
+    response: runs.Run,
+    status: 202,
+  },
+  listRuns: {
+    summary: 'List runs, newest first',
+    access: 'read',
+    query: runs.RunFilter,
+    response: pageOf(runs.RunSummary),
+  },
+  getRun: { summary: 'Get a run, or wait for its end', access: 'read', query: runs.WaitQuery, response: runs.Run },
+  followRun: { summary: 'Follow a run and its steps until it ends', access: 'read', response: 'event_stream' },
+  listSteps: {
+    summary: 'List a run’s steps',
+    access: 'read',
+    query: NumberedPageQuery,
+    response: pageOf(runs.StepSummary),
+  },
+  getStep: { summary: 'Get a step with its payloads', access: 'read', response: runs.Step },
+  cancelRun: { summary: 'Cancel a run', access: 'run', response: runs.Run },
+  retryRun: {
+    summary: 'Start a linked run from the recorded steps',
+    access: 'run',
+    body: runs.RetryOptions,
+    response: runs.Run,
+    status: 202,
+  },
+  resolveStep: { summary: 'Say what became of a held call', access: 'run', body: runs.Resolution, response: runs.Run },
+
+  listIncidents: {
+    summary: 'List incidents, newest first',
+    access: 'signed_in',
+    query: PageQuery.extend({
+      org: Slug.optional(),
+      project: z.union([Id, Slug]).optional(),
+      environment: Slug.optional(),
+      from: Timestamp.optional(),
+      to: Timestamp.optional(),
+    }),
+    response: pageOf(runs.IncidentSummary),
+  },
+  getIncident: { summary: 'Get an incident', access: 'read', response: runs.Incident },
+  retryIncident: {
+    summary: 'Retry the runs that an incident failed',
+    access: 'run',
+    body: runs.RetryOptions,
+    response: runs.IncidentRetry,
+    status: 202,
+  },
+} as const satisfies Operations;

@@ -1,0 +1,30 @@
+import * as protocol from '../worker-protocol';
+import type { Operations } from './operation';
+
+export const workerOperations = {
+  workerRegister: {
+    summary: 'Become ready',
+    access: 'worker',
+    body: protocol.Registration,
+    response: protocol.Registered,
+  },
+  workerHeartbeat: {
+    summary: 'Renew the lease and wait for directives',
+    access: 'worker',
+    body: protocol.Heartbeat,
+    response: protocol.Directives,
+  },
+  workerClaim: { summary: 'Wait for runs', access: 'worker', body: protocol.ClaimRequest, response: protocol.Claim },
+  workerJournal: {
+    summary: 'Read a page of a run’s journal',
+    access: 'worker',
+    body: protocol.JournalRequest,
+    response: protocol.JournalPage,
+  },
+  workerRecord: {
+    summary: 'Commit steps and the ends of attempts',
+    access: 'worker',
+    body: protocol.RecordRequest,
+    response: protocol.Recorded,
+  },
+} as const satisfies Operations;
