@@ -15,7 +15,10 @@ export interface WriteRow extends AttemptId {
   error?: string;
   stepIndex?: number;
   peakMemoryMib?: number;
+  baseMemoryMib?: number;
   runsOnWorker?: number;
+  cpuMs?: number;
+  throttledMs?: number;
 }
 
 /** A write that passed the fence, and how the run stands after it. */
@@ -45,7 +48,8 @@ export const RECORD: Statement = {
       SELECT w.*, r.*, k.*
       FROM (
         SELECT * FROM json_to_recordset($1::json) AS ("runId" text, attempt int, "workerId" text, steps json, holds boolean,
-          outcome text, output text, "errorCode" text, error text, "stepIndex" int, "peakMemoryMib" int, "runsOnWorker" int)
+          outcome text, output text, "errorCode" text, error text, "stepIndex" int, "peakMemoryMib" int,
+          "baseMemoryMib" int, "runsOnWorker" int, "cpuMs" bigint, "throttledMs" bigint)
         ORDER BY "runId") w,
       LATERAL (
         SELECT status AS was, ended_at AS was_ended_at, error AS was_error, error_code AS was_error_code, suspect, solo_tools
@@ -90,7 +94,8 @@ export const RECORD: Statement = {
       FROM fenced f, LATERAL (SELECT max(index) + 1 AS step_count, sum(settled_bytes) AS bytes FROM written WHERE run_id = f."runId") added
     ), closed AS (
       UPDATE attempts a SET ended_at = now(), end_reason = CASE WHEN n.ends THEN 'finished' ELSE 'planned' END::end_reason,
-        peak_memory_mib = n."peakMemoryMib", runs_on_worker = n."runsOnWorker"
+        peak_memory_mib = n."peakMemoryMib", base_memory_mib = n."baseMemoryMib", runs_on_worker = n."runsOnWorker",
+        cpu_ms = n."cpuMs", throttled_ms = n."throttledMs"
       FROM next n WHERE n.outcome IS NOT NULL AND a.run_id = n."runId" AND a.number = n.attempt
     )
     UPDATE runs r SET status = n.status,
