@@ -37,6 +37,8 @@ export const Attempt = z
     charged: z.boolean(),
     peakMemoryMib: z.int().nullable(),
     runsOnWorker: z.int().nullable().meta({ description: 'The most runs on the worker at once, this one included.' }),
+    cpuMs: z.int().nullable().meta({ description: 'The CPU time that the whole worker used meanwhile.' }),
+    throttledMs: z.int().nullable().meta({ description: 'How long the worker was held at its CPU limit meanwhile.' }),
   })
   .meta({ id: 'Attempt' });
 export type Attempt = z.infer<typeof Attempt>;

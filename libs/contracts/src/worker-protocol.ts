@@ -33,7 +33,11 @@ export const Directives = z.strictObject({
 });
 export type Directives = z.infer<typeof Directives>;
 
-export const Heartbeat = z.strictObject({ memoryMib: Count, known: Directives });
+export const Heartbeat = z.strictObject({
+  memoryMib: Count,
+  peakMemoryMib: Count.optional().meta({ description: 'The highest working set since the heartbeat before.' }),
+  known: Directives,
+});
 export type Heartbeat = z.infer<typeof Heartbeat>;
 
 export const ClaimRequest = z.strictObject({ slots: Count.min(1), received: z.int().min(0) });
@@ -104,7 +108,16 @@ export const StepRecord = StepIdentity.extend({
 });
 export type StepRecord = z.infer<typeof StepRecord>;
 
-const Usage = { peakMemoryMib: Count.optional(), runsOnWorker: Count.optional() };
+const Total = z.int().min(0);
+
+/** Figures of the whole worker over the attempt, neighbours included. */
+const Usage = {
+  peakMemoryMib: Count.optional(),
+  baseMemoryMib: Count.optional().meta({ description: 'The working set before the worker took its first run.' }),
+  runsOnWorker: Count.optional(),
+  cpuMs: Total.optional(),
+  throttledMs: Total.optional(),
+};
 
 export const AttemptEnd = z.discriminatedUnion('outcome', [
   z.strictObject({ outcome: z.literal('completed'), output: JsonText.optional(), ...Usage }),

@@ -3,22 +3,19 @@ import type { Address, Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
 import { Monitor } from './monitor/monitor.js';
+import { type Usage, UsageMeter } from './monitor/usage-meter.js';
 import { Outbox } from './outbox.js';
 
 /** The server answers a claim within 20 s. */
 const CLAIM_TIMEOUT_MS = 25_000;
 const JOURNAL_TIMEOUT_MS = 8000;
 
-interface Usage {
-  peakMemoryMib: number;
-  runsOnWorker: number;
-}
-
 /** Claims runs while it has room for them, until it is drained. */
 export class Worker implements Host {
   readonly outbox: Outbox;
   private readonly monitor: Monitor;
-  private readonly executions = new Map<Execution, Usage>();
+  private readonly executions = new Set<Execution>();
+  private readonly meter: UsageMeter;
   private readonly draining = new AbortController();
   private directives: Directives;
   private onChange = (): void => undefined;
@@ -32,6 +29,7 @@ export class Worker implements Host {
     this.directives = { drain: false, concurrency: limits.concurrency, cancel: [] };
     this.outbox = new Outbox(connection, this.onFatal);
     this.monitor = new Monitor(address, limits, (directives) => this.obey(directives), this.onFatal);
+    this.meter = new UsageMeter(this.monitor);
   }
 
   async work(): Promise<void> {
@@ -59,7 +57,7 @@ export class Worker implements Host {
 
   drain(): void {
     this.draining.abort();
-    for (const execution of this.executions.keys()) execution.notify('HAND_OVER');
+    for (const execution of this.executions) execution.notify('HAND_OVER');
     this.onChange();
   }
 
@@ -68,12 +66,12 @@ export class Worker implements Host {
   }
 
   usageOf(execution: Execution): Partial<Usage> {
-    this.noteUsage();
-    return this.executions.get(execution) ?? {};
+    return this.meter.usageOf(execution);
   }
 
   onEnded(execution: Execution): void {
     this.executions.delete(execution);
+    this.meter.end(execution);
     if (this.executions.size === 0) this.monitor.setBusy(false);
     this.onChange();
   }
@@ -86,12 +84,10 @@ export class Worker implements Host {
 
   private begin(attempts: readonly ClaimedAttempt[]): void {
     if (attempts.length === 0) return;
-    // What was used before these runs came is not theirs.
-    this.noteUsage();
     this.monitor.setBusy(true);
     const executions = attempts.map((attempt) => new Execution(attempt, this));
-    for (const execution of executions) this.executions.set(execution, { peakMemoryMib: 0, runsOnWorker: 0 });
-    this.noteUsage();
+    for (const execution of executions) this.executions.add(execution);
+    this.meter.begin(executions);
 
     for (const execution of executions) {
       const { token, workflow } = execution.attempt;
@@ -102,18 +98,10 @@ export class Worker implements Host {
 
   private obey(directives: Directives): void {
     this.directives = directives;
-    for (const execution of this.executions.keys())
+    for (const execution of this.executions)
       if (directives.cancel.includes(execution.attempt.token)) execution.notify('CANCEL');
     if (directives.drain) this.drain();
     this.onChange();
-  }
-
-  private noteUsage(): void {
-    const peakMib = this.monitor.takePeakMib();
-    for (const usage of this.executions.values()) {
-      usage.peakMemoryMib = Math.max(usage.peakMemoryMib, peakMib);
-      usage.runsOnWorker = Math.max(usage.runsOnWorker, this.executions.size);
-    }
   }
 
   private nextChange(): Promise<void> {

@@ -3,7 +3,14 @@ import type { Directives, Heartbeat, Registered, Registration } from '@berthage/
 import { recordWorkflows } from '@berthage/deployments';
 import { Database, Jobs, Loops, type Patience, Settings, Wakeups } from '@berthage/platform';
 import { attemptsToCancel } from '@berthage/runs';
-import { markReady, pulseIntervalMs, recordApiPulse, renewLease, type WorkerRecord } from '@berthage/workers';
+import {
+  markReady,
+  pulseIntervalMs,
+  recordApiPulse,
+  recordSample,
+  renewLease,
+  type WorkerRecord,
+} from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { workerIsGone } from './worker.guard';
 
@@ -49,7 +56,11 @@ export class Presence {
   }
 
   /** Renews the lease, then waits until the directives differ from those that the worker knows. */
-  async heartbeat(worker: WorkerRecord, { memoryMib, known }: Heartbeat, patience: Patience): Promise<Directives> {
+  async heartbeat(
+    worker: WorkerRecord,
+    { memoryMib, peakMemoryMib, known }: Heartbeat,
+    patience: Patience,
+  ): Promise<Directives> {
     const renewed = await renewLease(
       this.database.queries,
       worker.id,
@@ -58,6 +69,7 @@ export class Presence {
     );
     if (renewed === undefined) throw workerIsGone();
     if (renewed.hasRoomAgain) this.wakeups.wake(`queue:${worker.environmentId}`);
+    await recordSample(this.database.queries, worker.id, memoryMib, peakMemoryMib);
 
     const changed = await this.wakeups.waitFor(`worker:${worker.id}`, patience, async () => {
       const directives = await this.directivesFor(worker);

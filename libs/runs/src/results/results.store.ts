@@ -42,7 +42,8 @@ export const LOAD_RUNS: Statement = {
       (SELECT coalesce(json_agg(json_build_object(
          'number', a.number, 'workerId', a.worker_id, 'artifactId', w.artifact_id, 'size', w.size,
          'startedAt', ${rfc3339('a.started_at')}, 'endedAt', ${rfc3339('a.ended_at')}, 'endReason', a.end_reason,
-         'charged', a.charged, 'peakMemoryMib', a.peak_memory_mib, 'runsOnWorker', a.runs_on_worker) ORDER BY a.number), '[]')
+         'charged', a.charged, 'peakMemoryMib', a.peak_memory_mib, 'runsOnWorker', a.runs_on_worker,
+         'cpuMs', a.cpu_ms, 'throttledMs', a.throttled_ms) ORDER BY a.number), '[]')
        FROM attempts a, LATERAL (SELECT artifact_id, size FROM workers WHERE id = a.worker_id LIMIT 1) w
        WHERE a.run_id = r.id) AS attempts
     FROM runs r WHERE r.id = ANY($1::text[])`,

@@ -89,7 +89,7 @@ export class ProcessRuntime implements Runtime {
     try {
       this.pool?.addWorker(id, size, this.options.maxWorkerProcesses);
       const mounts = {
-        readOnly: [code, this.folder.bin, ...(cgroup ? [cgroup.folders.memory] : [])],
+        readOnly: [code, this.folder.bin, ...(cgroup ? foldersOf(cgroup) : [])],
         writable: [scratch],
         hidden: [this.options.dataDir],
       };
@@ -103,6 +103,7 @@ export class ProcessRuntime implements Runtime {
           LANG: 'C.UTF-8',
           NODE_OPTIONS: nodeOptionsFor(size.memoryMib),
           ...(cgroup && { BERTHAGE_CGROUP_DIR: cgroup.folders.memory }),
+          ...(cgroup?.folders.cpu && { BERTHAGE_CPU_CGROUP_DIR: cgroup.folders.cpu }),
           ...spec.env,
         },
         cgroupFolders: cgroup ? foldersOf(cgroup) : [],

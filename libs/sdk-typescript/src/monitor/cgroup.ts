@@ -1,24 +1,27 @@
 import { openSync, readSync } from 'node:fs';
 
 const MIB = 1024 * 1024;
-const folder = process.env.BERTHAGE_CGROUP_DIR;
+const MS_PER_CLOCK_TICK = 10;
+const { BERTHAGE_CGROUP_DIR: memoryFolder, BERTHAGE_CPU_CGROUP_DIR: cpuFolder } = process.env;
 const buffer = Buffer.alloc(8192);
 
-/** Reads the first of these files that the worker's own cgroup has, and keeps it open. */
-function reader(...names: string[]): (() => string) | undefined {
+/** Reads the first of these files that the folder has, and keeps it open. */
+function reader(folder: string | undefined, ...names: string[]): (() => string) | undefined {
   for (const name of folder === undefined ? [] : names) {
     try {
       const file = openSync(`${folder ?? ''}/${name}`, 'r');
       return () => buffer.toString('latin1', 0, readSync(file, buffer, 0, buffer.length, 0));
     } catch {
-      // It belongs to the other version of cgroups.
+      // It belongs to the other version of cgroups, or to another system.
     }
   }
   return undefined;
 }
 
-const readStat = reader('memory.stat');
-const readKills = reader('memory.oom_control', 'memory.events');
+const readStat = reader(memoryFolder, 'memory.stat');
+const readKills = reader(memoryFolder, 'memory.oom_control', 'memory.events');
+const readCpuStat = reader(cpuFolder, 'cpu.stat');
+const readProcessStat = reader('/proc/self', 'stat');
 
 /** Children and tmpfs count, and page cache does not. With no cgroup, this process's resident size stands in. */
 export function workingSetMib(): number {
@@ -26,6 +29,30 @@ export function workingSetMib(): number {
   let bytes = 0;
   for (const [, amount] of readStat().matchAll(/^(?:rss|anon|shmem) (\d+)/gm)) bytes += Number(amount);
   return Math.ceil(bytes / MIB);
+}
+
+export interface CpuTimes {
+  cpuMs: number;
+  throttledMs: number;
+}
+
+/** Totals since the worker started. The `cpu.stat` of cgroup v1 has the throttling, in nanoseconds, and no usage. */
+export function cpuTimes(): CpuTimes {
+  const stat = readCpuStat?.() ?? '';
+  const [, usageMicros] = /^usage_usec (\d+)/m.exec(stat) ?? [];
+  const [, unit, throttled = 0] = /^throttled_(usec|time) (\d+)/m.exec(stat) ?? [];
+  return {
+    cpuMs: usageMicros === undefined ? processCpuMs() : Number(usageMicros) / 1000,
+    throttledMs: Number(throttled) / (unit === 'time' ? 1e6 : 1000),
+  };
+}
+
+/** A child counts once it has ended. */
+function processCpuMs(): number {
+  const { user, system } = process.cpuUsage();
+  const stat = readProcessStat?.() ?? '';
+  const [childUser = 0, childSystem = 0] = stat.slice(stat.lastIndexOf(')')).split(' ').slice(14, 16).map(Number);
+  return (user + system) / 1000 + (childUser + childSystem) * MS_PER_CLOCK_TICK;
 }
 
 /**

@@ -3,16 +3,22 @@ import { runInNewContext } from 'node:vm';
 import { Worker } from 'node:worker_threads';
 import type { Directives, Registered } from '@berthage/contracts';
 import type { Address } from '../connection.js';
-import { workingSetMib } from './cgroup.js';
+import { type CpuTimes, cpuTimes, workingSetMib } from './cgroup.js';
 import { IS_BUSY, LATEST_MIB, type MonitorMessage, type MonitorSetup, PEAK_MIB } from './shared.js';
 
 const SAMPLE_AT_MOST_EVERY_MS = 5;
+
+export interface Reading extends CpuTimes {
+  latestMib: number;
+  peakMib: number;
+}
 
 /** The main thread's side of the monitor thread. */
 export class Monitor {
   private readonly cells = new Int32Array(new SharedArrayBuffer(3 * Int32Array.BYTES_PER_ELEMENT));
   private readonly thread: Worker;
   private sampledAt = 0;
+  private cpu = cpuTimes();
   private collectedToMib = 0;
 
   constructor(
@@ -34,14 +40,19 @@ export class Monitor {
     );
   }
 
-  /** The highest working set since this was last called. */
-  takePeakMib(): number {
+  /** `peakMib` is the highest working set since this was last called. */
+  takeReading(): Reading {
     if (Date.now() - this.sampledAt >= SAMPLE_AT_MOST_EVERY_MS) {
       this.sampledAt = Date.now();
       Atomics.store(this.cells, LATEST_MIB, workingSetMib());
+      this.cpu = cpuTimes();
     }
     const latest = Atomics.load(this.cells, LATEST_MIB);
-    return Math.max(latest, Atomics.exchange(this.cells, PEAK_MIB, latest));
+    return {
+      latestMib: latest,
+      peakMib: Math.max(latest, Atomics.exchange(this.cells, PEAK_MIB, latest)),
+      ...this.cpu,
+    };
   }
 
   setBusy(isBusy: boolean): void {

@@ -16,10 +16,12 @@ const isCrowded = (mib: number): boolean => mib > (registered.crowdedAboveMib ??
 
 let heartbeat = new AbortController();
 let reportedMib = 0;
+let unreportedPeakMib = 0;
 
 function sample(): void {
   const mib = workingSetMib();
   Atomics.store(cells, LATEST_MIB, mib);
+  unreportedPeakMib = Math.max(unreportedPeakMib, mib);
   if (mib > Atomics.load(cells, PEAK_MIB)) Atomics.store(cells, PEAK_MIB, mib);
   // The server gives a crowded worker no runs, so it is told of a change at once.
   if (isCrowded(mib) !== isCrowded(reportedMib)) heartbeat.abort();
@@ -31,17 +33,21 @@ let known: Directives = { drain: false, concurrency: registered.concurrency, can
 for (;;) {
   heartbeat = new AbortController();
   reportedMib = Atomics.load(cells, LATEST_MIB);
+  const peakMemoryMib = Math.max(unreportedPeakMib, reportedMib);
+  unreportedPeakMib = 0;
   try {
     // The server answers within a quarter of the lease, which leaves time to try another if this one hangs.
     const { drain, concurrency, cancel } = await connection.send(
       'workerHeartbeat',
-      { memoryMib: reportedMib, known },
+      { memoryMib: reportedMib, peakMemoryMib, known },
       registered.leaseMs * 0.4,
       heartbeat.signal,
     );
     known = { drain, concurrency, cancel };
     post({ directives: known });
   } catch (error) {
+    // A heartbeat that was cut short may never have arrived.
+    unreportedPeakMib = Math.max(unreportedPeakMib, peakMemoryMib);
     if (heartbeat.signal.aborted) continue;
     post({ fatal: (error as Error).message });
     setTimeout(() => process.kill(process.pid, 'SIGKILL'), KILL_IF_STUCK_MS);
