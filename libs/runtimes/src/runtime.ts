@@ -15,6 +15,8 @@ export interface WorkerSpec {
   size: Size;
   /** All that the worker's environment holds, beside what the runtime itself adds. */
   env: Record<string, string>;
+  /** Variables that the tenant chose. They must reach only the tenant's own code. */
+  secrets?: Record<string, string>;
 }
 
 export interface StartedWorker {

@@ -14,6 +14,8 @@ const SUPERVISOR = `
   )
   echo $? > "$exit_file"`;
 
+const SECRET_PREFIX = 'BERTHAGE_SECRET_';
+
 export interface Launch {
   command: readonly string[];
   cwd: string;
@@ -49,10 +51,20 @@ export async function launchSupervisor({
   }
 }
 
+/** A secret named LD_PRELOAD must not act on the supervisor, which may be root. `inShell` gives each its name back. */
+export function disguised(secrets: Record<string, string>): Record<string, string> {
+  return Object.fromEntries(Object.entries(secrets).map(([name, value]) => [SECRET_PREFIX + name, value]));
+}
+
 /** A plain command replaces its shell, so that signals reach the worker itself. */
-export function inShell(command: string): string[] {
+export function inShell(command: string, secretNames: readonly string[]): string[] {
+  const unusable = secretNames.find((name) => !/^[A-Za-z_]\w*$/.test(name));
+  if (unusable !== undefined) throw new Error(`${JSON.stringify(unusable)} cannot be the name of a variable`);
+  const exports = secretNames.map(
+    (name) => `export ${name}="$${SECRET_PREFIX}${name}"; unset ${SECRET_PREFIX}${name}; `,
+  );
   const isPlain = /^[\w./-]+(\s[^;&|()\n]*)?$/.test(command) && !/^(exec|exit|\.)\s/.test(command);
-  return ['/bin/sh', '-c', isPlain ? `exec ${command}` : command];
+  return ['/bin/sh', '-c', exports.join('') + (isPlain ? `exec ${command}` : command)];
 }
 
 /**

@@ -6,7 +6,7 @@ import { foldersOf, locateOwnCgroup } from './cgroups/locate';
 import { Pool, removeFormerPool } from './cgroups/pool';
 import { Confinement } from './confinement';
 import { loadJson, MIB, readIfThere, saveJson } from './files';
-import { inShell, launchSupervisor, nodeOptionsFor } from './launch';
+import { disguised, inShell, launchSupervisor, nodeOptionsFor } from './launch';
 import { LogFiles } from './log-files';
 import { findProcess } from './process-table';
 import { WorkFolder } from './work-folder';
@@ -70,7 +70,7 @@ export class ProcessRuntime implements Runtime {
   }
 
   async start(spec: WorkerSpec): Promise<StartedWorker> {
-    const { id, projectId, artifactId, size } = spec;
+    const { id, projectId, artifactId, size, secrets = {} } = spec;
     const home = this.folder.workerFolder(id);
     const scratch = this.folder.addWorker(id, projectId);
     const code = this.folder.artifactFolder(projectId, artifactId);
@@ -94,7 +94,11 @@ export class ProcessRuntime implements Runtime {
         hidden: [this.options.dataDir],
       };
       const supervisor = await launchSupervisor({
-        command: this.confinement.wrap(inShell(spec.command), this.folder.uidOf(projectId), mounts),
+        command: this.confinement.wrap(
+          inShell(spec.command, Object.keys(secrets)),
+          this.folder.uidOf(projectId),
+          mounts,
+        ),
         cwd: code,
         env: {
           PATH: `${this.folder.bin}:${SYSTEM_PATH}:/usr/sbin`,
@@ -105,6 +109,7 @@ export class ProcessRuntime implements Runtime {
           ...(cgroup && { BERTHAGE_CGROUP_DIR: cgroup.folders.memory }),
           ...(cgroup?.folders.cpu && { BERTHAGE_CPU_CGROUP_DIR: cgroup.folders.cpu }),
           ...spec.env,
+          ...disguised(secrets),
         },
         cgroupFolders: cgroup ? foldersOf(cgroup) : [],
         exitFile: join(home, 'exit'),
