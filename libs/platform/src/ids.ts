@@ -1,7 +1,8 @@
 import { randomFillSync } from 'node:crypto';
 
 export type IdPrefix =
-  'usr' | 'org' | 'rol' | 'crd' | 'aud' | 'prj' | 'env' | 'art' | 'dep' | 'wrk' | 'run' | 'inc' | 'req';
+  | ('usr' | 'org' | 'rol' | 'inv' | 'crd' | 'tru' | 'aud' | 'req')
+  | ('prj' | 'env' | 'key' | 'sec' | 'art' | 'ins' | 'dep' | 'wrk' | 'run' | 'inc' | 'whk' | 'msg');
 
 const entropy = Buffer.alloc(8 * 512);
 let entropyUsed = entropy.length;

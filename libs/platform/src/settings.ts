@@ -67,6 +67,12 @@ export class Settings {
   readonly holdMs = whole('BERTHAGE_HOLD_MS', 7 * 86_400_000);
   readonly oldCodeMs = whole('BERTHAGE_OLD_CODE_MS', 86_400_000);
 
+  readonly installMemoryMib = whole('BERTHAGE_INSTALL_MEMORY_MIB', 2048, 64);
+  readonly installTimeoutMs = whole('BERTHAGE_INSTALL_TIMEOUT_MS', 600_000);
+  readonly allowedInternalAddresses = optionalText('BERTHAGE_ALLOW_INTERNAL_ADDRESSES');
+  readonly webhookTimeoutMs = whole('BERTHAGE_WEBHOOK_TIMEOUT_MS', 15_000);
+  readonly webhookRetryMs = whole('BERTHAGE_WEBHOOK_RETRY_MS', 5000);
+
   readonly maxPayloadBytes = whole('BERTHAGE_MAX_PAYLOAD_BYTES', 4 * MIB, 1024);
   readonly maxPayloadDepth = whole('BERTHAGE_MAX_PAYLOAD_DEPTH', 200);
   readonly maxJournalBytes = whole('BERTHAGE_MAX_JOURNAL_BYTES', 512 * MIB);
