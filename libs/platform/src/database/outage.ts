@@ -3,13 +3,20 @@ const PASSING_CODE = /^(08|53|57P0|40001|40P01|P10(01|02|08|17)|P20(24|28|34|37)
 const PASSING_MESSAGE =
   /Connection terminated|connection error|timeout exceeded when trying to connect|terminating connection|database system is|Can't reach database|closed the connection|ECONNREFUSED|ECONNRESET|EPIPE|deadlock detected/;
 
+// Inside a transaction, Prisma lets its adapter's errors through as they are, with the kind as their message.
+const PASSING_KIND =
+  /^(ConnectionClosed|DatabaseNotReachable|SocketTimeout|TooManyConnections|TransactionWriteConflict)$/;
+
 /** Whether trying again later may work: the database is away or busy, and the request was not at fault. */
 export function isOutage(error: unknown): boolean {
   if (!(error instanceof Error)) return false;
   const { code } = error as { code?: unknown };
+  const sqlState = (error.cause as { originalCode?: unknown } | null | undefined)?.originalCode;
   return (
     (typeof code === 'string' && PASSING_CODE.test(code)) ||
     PASSING_MESSAGE.test(error.message) ||
+    PASSING_KIND.test(error.message) ||
+    (typeof sqlState === 'string' && PASSING_CODE.test(sqlState)) ||
     isOutage(error.cause)
   );
 }
