@@ -129,7 +129,7 @@ describe('with no terminal', () => {
 
   test.each([
     ['worker-size list', { BERTHAGE_TOKEN: '' }, 4, /BERTHAGE_TOKEN/],
-    ['worker-size list', { BERTHAGE_TOKEN: 'bth_pk_wrong' }, 4, /does not know that key/],
+    ['worker-size list', { BERTHAGE_TOKEN: 'bth_pk_wrong' }, 4, /incomplete or mistyped/],
     ['worker-size list', { BERTHAGE_URL: 'localhost' }, 2, /BERTHAGE_URL must be a URL/],
     ['worker-size lsit', {}, 2, /Did you mean list/],
     ['worker-size show', {}, 2, /Pass --project/],

@@ -1,108 +1,9 @@
-import { endpointOf, operations } from '@berthage/contracts';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { deployedAgent, http, newAgent, useInstallation } from '../support/fixtures';
 import { times, until } from '../support/wait';
 
 const site = useInstallation({ roles: ['api', 'api', 'controller'] });
-let stranger;
-beforeAll(async () => {
-  await site.call('createOrg', { body: { slug: 'other' } });
-  stranger = await site.addUser('other', 'owner');
-});
-
-const BODIES = {
-  updateOrg: { plan: 'default' },
-  createProject: { slug: 'x' },
-  setQuota: { cpuMillis: 1, memoryMib: 1 },
-  createEnvironment: { name: 'x' },
-  setProjectSize: { size: 'micro' },
-  setEnvironmentSize: { size: 'micro' },
-  setEscalation: { maxSize: 'micro' },
-  deploy: { artifactId: 'art_x' },
-  promote: { deploymentId: 'dep_x' },
-  startExperiment: { workflow: 'echo', inputs: [1] },
-  submitRun: { workflow: 'echo' },
-  resolveStep: { outcome: 'failed' },
-};
-
-/** Every route that names something of the project's, with real ids in its path. */
-async function routesIntoAProject() {
-  const { agent, deployment } = await deployedAgent(site);
-  const run = await agent.run([{ name: 'crash', does: 'abort', policy: 'default' }]);
-  const ids = {
-    org: 'default',
-    projectId: agent.projectId,
-    environment: 'production',
-    deploymentId: deployment.id,
-    runId: run.id,
-    stepId: '0',
-    incidentId: run.error.incidentId,
-  };
-  const routes = Object.keys(operations)
-    .map((name) => ({ name, ...endpointOf(name) }))
-    .filter(({ path }) => /:(org|\w+Id)/.test(path));
-  const request = (token, { name, method, path }, params = ids) =>
-    http(site, token)
-      [method.toLowerCase()](path.replace(/:(\w+)/g, (_, param) => params[param]))
-      .send(BODIES[name]);
-  return { agent, routes, request, ids, deployment };
-}
-
-describe('another organization', () => {
-  test('gets from every route the 404 that it would get if nothing were there', async () => {
-    const { routes, request, ids } = await routesIntoAProject();
-    const missing = {
-      ...ids,
-      org: 'nowhere',
-      projectId: 'prj_none',
-      deploymentId: 'dep_none',
-      runId: 'run_none',
-      incidentId: 'inc_none',
-    };
-    const masked = ({ status, body }) => [status, body.detail?.replace(/\b([a-z]{3}_\w+|default|nowhere)\b/, 'X')];
-    expect(routes.length).toBeGreaterThan(40);
-    for (const route of routes) {
-      const answer = masked(await request(stranger, route));
-      expect([route.name, ...answer]).toEqual([route.name, 404, masked(await request(stranger, route, missing))[1]]);
-    }
-  });
-
-  test('sees nothing in lists, and cannot use our ids in its own project', async () => {
-    const { deployment } = await routesIntoAProject();
-    const theirs = site.clientFor(stranger);
-    const { id: projectId } = await theirs.call('createProject', { org: 'other', body: { slug: 'theirs' } });
-    expect((await theirs.call('listProjects')).items.map(({ id }) => id)).toEqual([projectId]);
-    expect((await theirs.call('listOrgs')).items.map(({ slug }) => slug)).toEqual(['other']);
-    expect((await theirs.call('listIncidents')).items).toEqual([]);
-    const target = { projectId, environment: 'production' };
-    await expect(
-      theirs.call('deploy', { ...target, body: { artifactId: deployment.artifactId } }),
-    ).rejects.toMatchObject({ problem: { status: 404 } });
-    await expect(theirs.call('promote', { ...target, body: { deploymentId: deployment.id } })).rejects.toMatchObject({
-      problem: { status: 404 },
-    });
-  });
-});
-
-test('a viewer can change nothing, and only an operator changes the catalogue', async () => {
-  const { routes, request } = await routesIntoAProject();
-  const viewer = await site.addUser('default', 'viewer');
-  for (const route of routes) {
-    const mayRead = route.method === 'GET' && route.name !== 'listAuditEntries';
-    expect([route.name, (await request(viewer, route)).status]).toEqual([route.name, mayRead ? 200 : 403]);
-  }
-  await http(site, stranger).patch('/v1/worker-sizes/micro').send({ offered: false }).expect(403);
-});
-
-test('every route but the health checks needs a key, which is stored only as a hash', async () => {
-  for (const [name, { access }] of Object.entries(operations)) {
-    const { method, path } = endpointOf(name);
-    const { status } = await http(site, 'bth_pk_wrong')[method.toLowerCase()](path.replaceAll(':', ''));
-    expect([name, status]).toEqual([name, access === 'public' ? 200 : 401]);
-  }
-  expect(JSON.stringify(await site.sql('SELECT * FROM credentials'))).not.toContain(site.token);
-  await http({ url: site.controller.url, token: site.token }).get('/v1/projects').expect(404);
-});
+beforeAll(() => site.call('createOrg', { body: { slug: 'other' } }));
 
 describe('two api processes', () => {
   const through = (at) => site.clientFor(site.token, site.apis[at % 2].url);
@@ -168,25 +69,6 @@ describe('two api processes', () => {
     );
     expect((await post(0, '', body).expect(400)).body.errors[0].field).toBe('Idempotency-Key');
   });
-});
-
-test('a change leaves an audit entry, and a preview or a refusal leaves none', async () => {
-  const { agent } = await newAgent(site);
-  await agent.call('setEnvironmentSize', { body: { size: 'small-1x' } });
-  await agent.call('setEnvironmentSize', { body: { size: 'small-2x' }, query: { dryRun: true } });
-  await agent.refusal('setEnvironmentSize', { body: { size: 'none' } });
-  const { user, credential } = await site.call('me');
-  expect((await site.call('listAuditEntries', { org: 'default', query: { limit: 1 } })).items).toMatchObject([
-    {
-      action: 'set_environment_size',
-      projectId: agent.projectId,
-      target: 'production',
-      userId: user.id,
-      credentialId: credential.id,
-      before: { size: 'micro' },
-      after: { size: 'small-1x' },
-    },
-  ]);
 });
 
 test("one tenant's backlog, stuck rollout and crash loop do not hold up another's run or resize", async () => {

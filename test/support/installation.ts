@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -11,6 +11,8 @@ import { sql } from './services/services';
 import { freePort } from './wait';
 
 export const unique = () => randomBytes(6).toString('hex');
+
+export const tokenOf = (link) => new URL(link).hash.slice(1);
 
 /** Holds every answer to the contract that the OpenAPI document is made from. */
 class CheckedClient extends Client {
@@ -43,7 +45,13 @@ export class Installation {
     redis,
     workerApiUrl = (urls) => urls.join(','),
   }) {
-    const shared = { BERTHAGE_ADMIN_TOKEN: this.token };
+    const shared = {
+      BERTHAGE_ADMIN_TOKEN: this.token,
+      BERTHAGE_SECRET_KEY: randomBytes(32).toString('base64'),
+      // One key serves all the tests of a file, and they poll.
+      BERTHAGE_MAX_REQUESTS_PER_SECOND: '1000000',
+      BERTHAGE_MAX_RUN_REQUESTS_PER_SECOND: '1000000',
+    };
     if (!embedded) {
       const name = `test_${unique()}`;
       const adminUrl = postgres?.url ?? process.env.TEST_DATABASE_URL;
@@ -91,16 +99,26 @@ export class Installation {
     return sql(this.databaseUrl, text, values);
   }
 
-  /** Returns the key of a new user with a role in an organization. No route makes users, so this writes the rows. */
+  /** A new user, who comes in by invitation as anyone would. */
+  async addMember(org, role, projectId) {
+    const [email, password] = [`${unique()}@example.com`, `password ${unique()}`];
+    const { url } = await this.call('createInvitation', { org, body: { email, role, projectId } });
+    const body = { token: tokenOf(url), name: role, password, keyName: 'test' };
+    const { user, token } = await this.clientFor().call('signUp', { body });
+    return { ...user, password, token, client: this.clientFor(token) };
+  }
+
   async addUser(org, role) {
-    const [id, token] = [unique(), `bth_pk_${unique()}`];
-    await this.sql(
-      `WITH u AS (INSERT INTO users (id, name) VALUES ('usr_' || $1, $1)),
-         r AS (INSERT INTO roles (id, user_id, org_id, role) SELECT 'rol_' || $1, 'usr_' || $1, id, $3 FROM organizations WHERE slug = $2)
-       INSERT INTO credentials (id, kind, user_id, name, token_hash) VALUES ('crd_' || $1, 'personal_key', 'usr_' || $1, 'test', $4)`,
-      [id, org, role, createHash('sha256').update(token).digest('hex')],
+    return (await this.addMember(org, role)).token;
+  }
+
+  /** Every row of every table, as text. */
+  async dump() {
+    const tables = await this.sql(
+      `SELECT format('%I.%I', schemaname, tablename) AS name FROM pg_tables WHERE schemaname = 'public'`,
     );
-    return token;
+    const rows = await this.sql(tables.map(({ name }) => `SELECT t::text FROM ${name} t`).join(' UNION ALL '));
+    return rows.map(({ t }) => t).join('\n');
   }
 
   /** Leaves no process, cgroup or file behind, and fails if a server logged a fault of its own. */

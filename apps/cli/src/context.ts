@@ -3,6 +3,7 @@ import { MANIFEST_FILE, type Page, type Project } from '@berthage/contracts';
 import type { Command } from 'commander';
 import { EXIT, Failure, UsageFailure } from './failure';
 import { findLogin } from './login';
+import { hasTerminal } from './private-input';
 import { Progress } from './terminal/progress';
 
 interface GlobalOptions {
@@ -26,11 +27,12 @@ export class Context {
     return (this.connected = new Client(url, token));
   }
 
-  /** From `--project`, or else from the manifest at or above `folder`. */
+  /** From `--project`, or else from the manifest at or above `folder`, or else the service token's own. */
   async projectId(folder = '.'): Promise<string> {
     const { client } = this;
-    const name = this.options.project ?? (await projectInManifest(folder));
-    if (name === undefined)
+    const name =
+      this.options.project ?? (await projectInManifest(folder)) ?? (await client.call('me', {})).credential.projectId;
+    if (name === null)
       throw new UsageFailure(
         `Which project? Pass --project, or run this in a folder whose ${MANIFEST_FILE} names one.`,
       );
@@ -39,6 +41,16 @@ export class Context {
     if (project === undefined)
       throw new Failure(`There is no project ${name} that you can see. "berthage project create ${name}" creates it.`);
     return project.id;
+  }
+
+  /** From `--org`, or else the project's, or else the only one in which the user has a role. */
+  async org(given: string | undefined): Promise<string> {
+    if (given !== undefined) return given;
+    if ((this.options.project ?? (await projectInManifest('.'))) !== undefined)
+      return (await this.client.call('getProject', { projectId: await this.projectId() })).org;
+    const [only, ...others] = new Set((await this.client.call('me', {})).roles.map(({ org }) => org));
+    if (only !== undefined && others.length === 0) return only;
+    throw new UsageFailure(`Which organization? Pass --org. Yours are: ${[only ?? 'none', ...others].join(', ')}.`);
   }
 
   /** With `--json`, prints the API's own text. */
@@ -68,7 +80,7 @@ export class Context {
 
   async confirm(question: string, isAgreed: boolean | undefined): Promise<void> {
     if (isAgreed) return;
-    if (!process.stdin.isTTY || !process.stderr.isTTY) {
+    if (!hasTerminal()) {
       throw new Failure('Nothing was changed: there is no terminal to ask on. Pass --yes to go ahead.', EXIT.usage);
     }
     const { confirm } = await import('@clack/prompts');

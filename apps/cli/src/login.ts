@@ -10,6 +10,8 @@ export interface Login {
   token: string;
   /** Where the key came from. */
   source: string;
+  /** Signing in made the key, so nothing else uses it and signing out may revoke it. */
+  isOwnKey?: boolean;
 }
 
 function variable(name: string): string | undefined {
@@ -46,12 +48,12 @@ export function checkToken(token: string, from: string): string {
   return token;
 }
 
-function storedLogin(): Login | undefined {
+export function storedLogin(): Login | undefined {
   const text = read(loginFile());
   if (text === undefined) return undefined;
   try {
-    const { url, token } = JSON.parse(text) as Login;
-    return { url: url.trim(), token: token.trim(), source: loginFile() };
+    const { url, token, isOwnKey } = JSON.parse(text) as Login;
+    return { url: url.trim(), token: token.trim(), source: loginFile(), isOwnKey };
   } catch {
     throw new Failure(`${loginFile()} is damaged. Run "berthage auth login" again.`, EXIT.signedOut);
   }
@@ -83,9 +85,9 @@ export function findLogin(): Login {
   );
 }
 
-export function saveLogin(url: string, token: string): void {
+export function saveLogin(login: Omit<Login, 'source'>): void {
   mkdirSync(dirname(loginFile()), { recursive: true, mode: 0o700 });
-  writeFileSync(loginFile(), `${JSON.stringify({ url, token })}\n`, { mode: 0o600 });
+  writeFileSync(loginFile(), `${JSON.stringify(login)}\n`, { mode: 0o600 });
 }
 
 export function forgetLogin(): void {

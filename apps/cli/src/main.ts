@@ -1,12 +1,16 @@
 import { ApiError, UnreachableError } from '@berthage/client';
 import { Command, CommanderError, Option } from 'commander';
 import { addAdminCommands } from './commands/admin';
+import { addAuditCommand } from './commands/audit';
 import { addAuthCommands } from './commands/auth';
+import { addCredentialCommands } from './commands/credentials';
 import { addDeployCommands } from './commands/deploy';
 import { addEnvironmentCommands } from './commands/env';
 import { addIncidentCommands } from './commands/incidents';
+import { addMemberCommands } from './commands/members';
 import { addProjectCommands } from './commands/project';
 import { addRunCommands } from './commands/runs';
+import { addSecretCommands } from './commands/secrets';
 import { addServerCommand } from './commands/server';
 import { addWorkerSizeCommands } from './commands/worker-size';
 import { Context } from './context';
@@ -31,7 +35,11 @@ addWorkerSizeCommands(program);
 addRunCommands(program);
 addIncidentCommands(program);
 addEnvironmentCommands(program);
+addSecretCommands(program);
 addAuthCommands(program);
+addMemberCommands(program);
+addCredentialCommands(program);
+addAuditCommand(program);
 addAdminCommands(program);
 
 /** Prints the error as a message, and returns the exit code. Only a fault of our own gets a stack. */
@@ -43,7 +51,8 @@ function explain(error: unknown): number {
     console.error(plain(detail) + (code === 'INTERNAL' ? ` (${requestId})` : ''));
     if (fixes.length > 0) console.error(fixLines(fixes));
     if (code !== 'UNAUTHENTICATED') return EXIT.failed;
-    console.error('Check BERTHAGE_TOKEN, or run "berthage auth login".');
+    if (program.args[0] !== 'auth' || program.args[1] === 'status')
+      console.error('Check BERTHAGE_TOKEN, or run "berthage auth login".');
     return EXIT.signedOut;
   }
   if (error instanceof UnreachableError)

@@ -1,7 +1,7 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
-import { createFirstOperator } from '@berthage/access';
+import { createFirstOperator, issueLink } from '@berthage/access';
 import { Fleet } from '@berthage/fleet';
 import {
   createHttpAdapter,
@@ -12,6 +12,7 @@ import {
   Settings,
   StartupError,
 } from '@berthage/platform';
+import { Keyring } from '@berthage/projects';
 import { Presence } from '@berthage/worker-api';
 import { NestFactory } from '@nestjs/core';
 import type { NestFastifyApplication } from '@nestjs/platform-fastify';
@@ -23,7 +24,8 @@ const NEST_OPTIONS = { logger: false, bodyParser: false, abortOnError: false } a
 
 export interface RunningServer {
   url: string;
-  isFirstStart: boolean;
+  /** On the first start, the link that signs in the first operator. */
+  signInLink: string | undefined;
   bootLines: string[];
   /** Once `hurry` is aborted, workers that are still draining are killed. */
   stop(hurry: AbortSignal): Promise<void>;
@@ -46,11 +48,11 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
 
     const app = await NestFactory.create<NestFastifyApplication>(
       AppModule.with(settings, database.address),
-      createHttpAdapter(role !== 'controller'),
+      createHttpAdapter(settings),
       NEST_OPTIONS,
     );
     undo.push(() => app.close());
-    const isFirstStart = role !== 'controller' && (await createFirstOperator(app.get(Database), settings));
+    const operatorId = role === 'controller' ? undefined : await createFirstOperator(app.get(Database), settings);
     SwaggerModule.setup('docs', app, openApiDocument(options.version) as OpenAPIObject, {
       raw: ['json'],
       jsonDocumentUrl: 'openapi.json',
@@ -68,13 +70,17 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     const fleet = role === 'api' ? undefined : app.get(Fleet);
     await fleet?.start(url);
 
+    const link =
+      operatorId === undefined
+        ? undefined
+        : await issueLink(app.get(Database).queries, operatorId, 'sign_in', settings.publicUrl ?? url);
     const databaseLine = settings.isEmbedded
       ? `Database: embedded, in ${dataDir}. It is for trying Berthage out: a power cut can lose data. Set DATABASE_URL for PostgreSQL`
       : `Database: PostgreSQL, with jobs in ${settings.redisUrl === undefined ? 'PostgreSQL' : 'Redis'}`;
     return {
       url,
-      isFirstStart,
-      bootLines: [databaseLine, ...(fleet?.bootLines ?? [])],
+      signInLink: link?.url,
+      bootLines: [databaseLine, app.get(Keyring).bootLine, ...(fleet?.bootLines ?? [])],
       async stop(hurry) {
         if (settings.isEmbedded) await fleet?.drainAll(hurry);
         await close();

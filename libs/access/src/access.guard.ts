@@ -1,42 +1,87 @@
-import { type Operation, operations } from '@berthage/contracts';
+import { endpoints, type Operation, operations } from '@berthage/contracts';
 import { admit, bearerToken, operationOf, Problem, readInput, Settings } from '@berthage/platform';
 import { type CanActivate, type ExecutionContext, Injectable } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { Access } from './access.service';
-import type { Caller } from './caller';
-import { hashToken } from './tokens';
+import { readCookie, refuseCrossSite } from './browser';
+import type { Caller, Visitor } from './caller';
+import type { Principal } from './principal';
+import { RateLimits } from './rate-limits';
+import { suspended } from './refusals';
+import { hashToken, isMiscopied } from './tokens';
 
-/** Authenticates and validates every request but those of workers, which have a guard of their own. */
+/** Authenticates, limits and validates every request but those of workers, which have a guard of their own. */
 @Injectable()
 export class AccessGuard implements CanActivate {
   constructor(
     private readonly access: Access,
+    private readonly rateLimits: RateLimits,
     private readonly settings: Settings,
   ) {}
 
   async canActivate(context: ExecutionContext): Promise<boolean> {
     const operation = operationOf(context);
-    const { access }: Operation = operations[operation];
-    if (access === 'public' || access === 'worker') return true;
+    const { access, query: querySchema }: Operation = operations[operation];
+    if (access === 'worker' || !endpoints[operation].includes(' /v1/')) return true;
 
     const [request, reply] = context.getArgs<[FastifyRequest, FastifyReply]>();
-    const token = bearerToken(request);
-    if (token === undefined)
-      throw new Problem('UNAUTHENTICATED', 'Send a key in the header "Authorization: Bearer KEY".');
-    const tokenHash = hashToken(token);
-    const principal = await this.access.authenticate(tokenHash);
-    if (principal === undefined) throw new Problem('UNAUTHENTICATED', 'This server does not know that key.');
+    const origin = this.settings.publicUrl ?? `${request.protocol}://${request.host}`;
+    const visitor: Visitor = { operation, requestId: request.id, address: request.ip, origin };
+    reply.header('cache-control', 'no-store').header('x-request-id', request.id);
+    if (access === 'public') {
+      this.rateLimits.admit(visitor.address, operation, reply);
+      refuseCrossSite(request, origin, false);
+      admit(request, { ...(await readInput(operation, request, reply, this.settings)), visitor });
+      return true;
+    }
+
+    const { principal, token, tokenHash } = await this.identify(request, origin);
+    this.rateLimits.admit(principal.credentialId, operation, reply);
+    if (access === 'signed_in' && principal.token?.isSuspended) throw suspended();
+    if (access === 'account') requireOwnAccount(principal);
 
     const input = await readInput(operation, request, reply, this.settings);
-    const isDryRun = (request.query as { dryRun?: string }).dryRun?.toLowerCase() === 'true';
+    const query = input.query as unknown as { dryRun?: boolean; environment?: string };
+    // A token of one environment lists that environment's things unless it asks for others.
+    if (querySchema?.shape.environment) query.environment ??= principal.token?.environment ?? undefined;
     const caller: Caller = {
+      ...visitor,
       principal,
+      token,
       tokenHash,
-      operation,
-      requestId: request.id,
-      idempotency: isDryRun ? undefined : input.idempotency,
+      environment: (input.params as { environment?: string }).environment ?? query.environment,
+      body: input.body,
+      isDryRun: query.dryRun === true,
+      idempotency: query.dryRun ? undefined : input.idempotency,
     };
     admit(request, { ...input, caller });
     return true;
   }
+
+  private async identify(
+    request: FastifyRequest,
+    origin: string,
+  ): Promise<Pick<Caller, 'principal' | 'token' | 'tokenHash'>> {
+    const isCookie = request.headers.authorization === undefined;
+    const token = isCookie ? readCookie(request, origin, 'session') : bearerToken(request);
+    if (token === undefined)
+      throw new Problem('UNAUTHENTICATED', 'Sign in, or send a key in the header "Authorization: Bearer KEY".');
+
+    const tokenHash = hashToken(token);
+    const principal = await this.access.authenticate(tokenHash);
+    if (principal === undefined || (principal.kind === 'session') !== isCookie) {
+      const cause = isMiscopied(token)
+        ? 'That key is incomplete or mistyped: its checksum does not match.'
+        : 'That key has expired, was revoked, or is of another server.';
+      throw new Problem('UNAUTHENTICATED', isCookie ? 'The session has ended. Sign in again.' : cause);
+    }
+    if (isCookie) refuseCrossSite(request, origin, true);
+    return { principal, token, tokenHash };
+  }
+}
+
+function requireOwnAccount(principal: Principal): void {
+  if (principal.user !== null && !principal.isRestricted) return;
+  const what = principal.token ? 'A service token' : 'A key that is limited to a role or an organization';
+  throw new Problem('FORBIDDEN', `${what} cannot manage an account or its credentials.`);
 }

@@ -1,10 +1,13 @@
 import { type Operation, operations, type Permission } from '@berthage/contracts';
-import { Database, newId, oncePerKey, Problem, type Queries } from '@berthage/platform';
+import { Database, Log, oncePerKey, Problem, type Queries } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
-import { findPrincipal } from './access.store';
+import { actorOf, appendAuditEntry, type Audited } from './audit/audit.store';
 import type { Caller } from './caller';
-import { decideAccess, type Principal, type Scope } from './decide-access';
+import { decideAccess, type Scope } from './decide-access';
+import type { Principal } from './principal';
+import { findPrincipal, findTokenHash, noteUse } from './principal.store';
+import { changesSize, refusalFor } from './refusals';
 
 /** How long a credential or role that was taken away may still be honoured. */
 const PRINCIPAL_TTL_MS = 500;
@@ -19,7 +22,7 @@ export const INSTALLATION: NamedScope = { name: 'The installation' };
 /** What a change answers, and what its audit entry says. A dry run has no `audit`. */
 export interface Changed<Result> {
   result: Result;
-  audit: { target: string; orgId?: string; before?: object | null; after?: object | null } | undefined;
+  audit: Audited | undefined;
 }
 
 @Injectable()
@@ -28,75 +31,103 @@ export class Access {
     max: 10_000,
     ttl: PRINCIPAL_TTL_MS,
     ignoreFetchAbort: true,
-    fetchMethod: (tokenHash) => findPrincipal(this.database.queries, tokenHash),
+    fetchMethod: async (tokenHash) => {
+      const db = this.database.queries;
+      const found = await findPrincipal(db, tokenHash);
+      if (found?.isUseDue) await noteUse(db, found.principal.credentialId);
+      return found?.principal;
+    },
   });
 
-  constructor(private readonly database: Database) {}
+  constructor(
+    private readonly database: Database,
+    private readonly log: Log,
+  ) {}
 
   authenticate(tokenHash: string): Promise<Principal | undefined> {
     return this.principals.fetch(tokenHash);
   }
 
-  /** The caller's rights as they are this moment, for lists that must show what was just created. */
-  async refreshed(caller: Caller, db = this.database.queries): Promise<Principal> {
-    const principal = await findPrincipal(db, caller.tokenHash);
-    if (principal === undefined) throw new Problem('UNAUTHENTICATED', 'This credential is no longer valid.');
-    return principal;
+  /** Whether a credential that was used earlier would still be given the permission. */
+  async stillHolds(credentialId: string, permission: Permission, scope: Scope): Promise<boolean> {
+    const tokenHash = await findTokenHash(this.database.queries, credentialId);
+    const principal = tokenHash === undefined ? undefined : await this.authenticate(tokenHash);
+    return principal !== undefined && decideAccess(principal, permission, scope).kind === 'allowed';
   }
 
-  /** Demands the permission that the caller's operation declares, or a further one. */
-  async require(caller: Caller, scope: NamedScope, permission = permissionOf(caller)): Promise<void> {
-    if (decideAccess(caller.principal, permission, scope).kind === 'allowed') return;
-    demand(await this.refreshed(caller), permission, scope);
+  /** The caller's rights as they are this moment, for lists that must show what was just created. */
+  async refreshed<Who extends Principal>(caller: Caller<Who>, db = this.database.queries): Promise<Who> {
+    const found = await findPrincipal(db, caller.tokenHash);
+    if (found === undefined) throw new Problem('UNAUTHENTICATED', 'This credential is no longer valid.');
+    return found.principal as Who;
+  }
+
+  /** Demands the permission that the caller's operation declares, or a further one. Call it again after a wait. */
+  async require(caller: Caller, scope: NamedScope, permission?: Permission): Promise<void> {
+    const cached = await this.authenticate(caller.tokenHash);
+    if (cached && refusalOf(cached, caller, scope, permission) === undefined) return;
+    const refusal = refusalOf(await this.refreshed(caller), caller, scope, permission);
+    if (refusal === undefined) return;
+    await this.noteRefusal(caller, scope, refusal);
+    throw refusal;
   }
 
   /** The one way to change anything: authorizing, the idempotency key, the change and its audit entry share a commit. */
-  change<Result>(caller: Caller, scope: NamedScope, work: (tx: Queries) => Promise<Changed<Result>>): Promise<Result> {
-    return this.database.transaction(async (tx) => {
-      const principal = await this.refreshed(caller, tx);
-      demand(principal, permissionOf(caller), scope);
-      const { credentialId } = principal;
+  async change<Result>(
+    caller: Caller,
+    scope: NamedScope,
+    work: (tx: Queries) => Promise<Changed<Result>>,
+  ): Promise<Result> {
+    try {
+      return await this.database.transaction(async (tx) => {
+        const principal = await this.refreshed(caller, tx);
+        const refusal = refusalOf(principal, caller, scope);
+        if (refusal) throw refusal;
 
-      const audited = async (): Promise<Result> => {
-        const { result, audit } = await work(tx);
-        if (audit === undefined) return result;
-        await tx.auditEntry.create({
-          data: {
-            id: newId('aud'),
-            orgId: audit.orgId ?? scope.orgId,
-            projectId: scope.projectId,
-            userId: principal.user.id,
-            credentialId,
-            requestId: caller.requestId,
-            action: caller.operation.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
-            target: audit.target,
-            before: audit.before ?? undefined,
-            after: audit.after ?? undefined,
-          },
-        });
-        return result;
-      };
-      return caller.idempotency ? oncePerKey(tx, credentialId, caller.idempotency, audited) : audited();
-    });
+        const audited = async (): Promise<Result> => {
+          const { result, audit } = await work(tx);
+          const { orgId, projectId } = scope;
+          if (audit) await appendAuditEntry(tx, caller, actorOf(principal), { orgId, projectId, ...audit });
+          return result;
+        };
+        const { idempotency, token } = caller;
+        return idempotency ? oncePerKey(tx, { ...principal, token }, idempotency, audited) : audited();
+      });
+    } catch (error) {
+      if (error instanceof Problem) await this.noteRefusal(caller, scope, error);
+      throw error;
+    }
+  }
+
+  /** Another tenant's tries are left out, or anyone could write to an organization's log. */
+  private async noteRefusal(caller: Caller, { orgId, projectId }: Scope, { code, message }: Problem): Promise<void> {
+    if (!changesSize(caller) || caller.isDryRun || code === 'NOT_FOUND' || code === 'UNAUTHENTICATED') return;
+    const after = storable({ code, detail: message, request: caller.body ?? {} });
+    const target = caller.environment ?? projectId ?? 'catalogue';
+    await appendAuditEntry(this.database.queries, caller, actorOf(caller.principal), {
+      orgId,
+      projectId,
+      target,
+      after,
+      outcome: 'refused',
+    }).catch((error: unknown) => this.log.failure('Recording a refusal failed', error));
   }
 }
 
-function permissionOf({ operation }: Caller): Permission {
-  const { access }: Operation = operations[operation];
-  if (access === 'public' || access === 'signed_in' || access === 'worker')
-    throw new Error(`${operation} has no permission to check`);
-  return access;
+/** A refused request may hold what jsonb refuses too. */
+function storable(fields: object): object {
+  const clean = (_: string, value: unknown): unknown =>
+    typeof value === 'string' ? value.toWellFormed().replaceAll('\0', '␀') : value;
+  return JSON.parse(JSON.stringify(fields, clean)) as object;
 }
 
-function demand(principal: Principal, permission: Permission, scope: NamedScope): void {
-  const decision = decideAccess(principal, permission, scope);
-  if (decision.kind === 'hidden') throw Problem.notFound(scope.name);
-  if (decision.kind === 'forbidden') {
-    throw new Problem(
-      'FORBIDDEN',
-      decision.needs === 'operator'
-        ? 'Only an operator may do this.'
-        : `This needs the role ${decision.needs} or higher.`,
-    );
-  }
+function refusalOf(principal: Principal, caller: Caller, scope: NamedScope, further?: Permission): Problem | undefined {
+  const { access }: Operation = operations[caller.operation];
+  const permission = further ?? access;
+  // These are about the caller's own account, and the guard has checked all that there is to check.
+  if ((permission === 'signed_in' || permission === 'account') && scope.projectId === undefined) return undefined;
+  if (permission === 'signed_in' || permission === 'account' || permission === 'public' || permission === 'worker')
+    throw new Error(`${caller.operation} has no permission to check`);
+  const decision = decideAccess(principal, permission, { environment: caller.environment, ...scope });
+  return refusalFor(decision, caller, scope.name);
 }

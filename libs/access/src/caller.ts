@@ -1,14 +1,31 @@
 import type { OperationName } from '@berthage/contracts';
 import type { IdempotencyKey, Input } from '@berthage/platform';
-import type { Principal } from './decide-access';
+import type { Person, Principal } from './principal';
 
-/** Who is calling, and for what. */
-export interface Caller {
-  principal: Principal;
-  tokenHash: string;
+/** What is known of a request before it is known who makes it. */
+export interface Visitor {
   operation: OperationName;
   requestId: string;
+  address: string;
+  /** The server's own address as people reach it, for links. */
+  origin: string;
+}
+
+/** Who is calling, and for what. */
+export interface Caller<Who extends Principal = Principal> extends Visitor {
+  principal: Who;
+  token: string;
+  tokenHash: string;
+  /** The environment that the path or the query names. */
+  environment: string | undefined;
+  body: unknown;
+  isDryRun: boolean;
   idempotency: IdempotencyKey | undefined;
 }
 
 export type Call<Name extends OperationName> = Input<Name> & { caller: Caller };
+
+/** For an operation that no service token can reach. */
+export type PersonalCall<Name extends OperationName> = Input<Name> & { caller: Caller<Person> };
+
+export type PublicCall<Name extends OperationName> = Input<Name> & { visitor: Visitor };

@@ -1,46 +1,64 @@
-import type { Permission, Role } from '@berthage/contracts';
+import { isAtLeast, type Permission, permissions, type Role, type Rule, type TokenScope } from '@berthage/contracts';
+import type { Person, Principal, Service } from './principal';
 
-export interface Grant {
-  orgId: string;
-  orgSlug: string;
-  projectId: string | null;
-  role: Role;
-}
-
-export interface Principal {
-  credentialId: string;
-  user: { id: string; email: string | null; name: string; operator: boolean };
-  grants: readonly Grant[];
-}
-
-/** What a request touches. With neither id it is the installation itself. */
+/** What a request touches. With no id at all it is the installation itself. */
 export interface Scope {
   orgId?: string;
   projectId?: string;
+  /** Either of these two says which environment. With neither, the request reaches all of a project's. */
+  environmentId?: string;
+  environment?: string;
 }
 
-export type AccessDecision = { kind: 'allowed' } | { kind: 'hidden' } | { kind: 'forbidden'; needs: Role | 'operator' };
+export type AccessDecision =
+  | { kind: 'allowed' | 'hidden' | 'suspended' | 'needs_person' }
+  | { kind: 'needs_role'; role: Role | 'operator' }
+  | { kind: 'needs_scope'; scopes: readonly TokenScope[] }
+  | { kind: 'other_environment'; own: string };
 
-const RANK: Record<Role, number> = { viewer: 1, developer: 2, admin: 3, owner: 4 };
-
-const LEAST_ROLE: Record<Permission, Role | 'operator'> = {
-  oversee: 'viewer',
-  read: 'viewer',
-  run: 'developer',
-  deploy: 'developer',
-  resize: 'developer',
-  administer: 'admin',
-  operate: 'operator',
-};
+export function decideAccess(principal: Principal, permission: Permission, scope: Scope): AccessDecision {
+  return principal.token
+    ? decideForService(principal.token, permissions[permission], scope)
+    : decideForPerson(principal, permission, scope);
+}
 
 /** An operator sees that projects exist and what they use, but needs a role like anyone else to look inside. */
-export function decideAccess({ user, grants }: Principal, permission: Permission, scope: Scope): AccessDecision {
-  if (user.operator && (permission === 'operate' || permission === 'oversee')) return { kind: 'allowed' };
-  const held = grants.filter(
-    ({ orgId, projectId }) => orgId === scope.orgId && (projectId ?? scope.projectId) === scope.projectId,
+function decideForPerson({ user, grants }: Person, permission: Permission, scope: Scope): AccessDecision {
+  const rule: Rule = permissions[permission];
+  if (user.operator && (rule.role === 'operator' || rule.operator)) return { kind: 'allowed' };
+
+  const inOrg = grants.filter(({ orgId }) => orgId === scope.orgId);
+  const held = inOrg.filter(({ projectId }) => projectId === null || projectId === scope.projectId);
+  // A member of one project knows of its organization, but not of its other projects.
+  const known = scope.projectId === undefined ? inOrg : held;
+  if (known.length === 0 && scope.orgId !== undefined && !user.operator) return { kind: 'hidden' };
+  if (permission === 'oversee' && scope.projectId === undefined) return { kind: 'allowed' };
+  if (known.some(({ isSuspended }) => isSuspended)) return { kind: 'suspended' };
+
+  const least = rule.role;
+  const isAllowed = least !== 'operator' && held.some(({ role }) => isAtLeast(role, least));
+  return isAllowed ? { kind: 'allowed' } : { kind: 'needs_role', role: least };
+}
+
+function decideForService(token: Service['token'], rule: Rule, scope: Scope): AccessDecision {
+  const isElsewhere = (id: string | undefined, own: string): boolean => id !== undefined && id !== own;
+  if (isElsewhere(scope.orgId, token.orgId) || isElsewhere(scope.projectId, token.projectId)) return { kind: 'hidden' };
+  if (token.isSuspended) return { kind: 'suspended' };
+  if (rule.scopes === undefined) return { kind: 'needs_person' };
+  if (!rule.scopes.some((one) => token.scopes.includes(one))) return { kind: 'needs_scope', scopes: rule.scopes };
+  if (token.environment === null || rule.projectWide) return { kind: 'allowed' };
+
+  const isOwn =
+    scope.environmentId === undefined
+      ? scope.environment === token.environment
+      : scope.environmentId === token.environmentId;
+  return isOwn ? { kind: 'allowed' } : { kind: 'other_environment', own: token.environment };
+}
+
+/** The highest of the roles, or undefined if there is none. */
+export function highest(roles: readonly (Role | null)[]): Role | undefined {
+  return roles.reduce<Role | undefined>(
+    (best, role) => (role !== null && (best === undefined || isAtLeast(role, best)) ? role : best),
+    undefined,
   );
-  if (held.length === 0 && scope.orgId !== undefined && !user.operator) return { kind: 'hidden' };
-  const needs = LEAST_ROLE[permission];
-  const isAllowed = needs !== 'operator' && held.some(({ role }) => RANK[role] >= RANK[needs]);
-  return isAllowed ? { kind: 'allowed' } : { kind: 'forbidden', needs };
 }

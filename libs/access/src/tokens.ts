@@ -1,11 +1,30 @@
 import { createHash, randomBytes } from 'node:crypto';
 
-/** `pk` is a personal key, `wk` a managed worker's token. */
-export function newToken(kind: 'pk' | 'wk'): string {
-  return `bth_${kind}_${randomBytes(24).toString('hex')}`;
+/** A personal key, a service token, a managed worker's token, a browser's session, a link, a device's code. */
+type TokenKind = 'pk' | 'st' | 'wk' | 'ses' | 'lnk' | 'dev';
+
+const CHECKSUM_LENGTH = 8;
+
+export function newToken(kind: TokenKind): string {
+  const body = `bth_${kind}_${randomBytes(24).toString('hex')}`;
+  return body + checksumOf(body);
 }
 
 /** Tokens are random and long, so a fast hash is enough, and it lets one be looked up. */
 export function hashToken(token: string): string {
   return createHash('sha256').update(token).digest('hex');
+}
+
+/** The checksum tells a token that was copied badly from one that is unknown, and lets a scanner be sure of a find. */
+export function isMiscopied(token: string): boolean {
+  return token.startsWith('bth_') && !token.endsWith(checksumOf(token.slice(0, -CHECKSUM_LENGTH)));
+}
+
+/** Enough to tell one's keys apart. The first operator's key may be of their own choosing, and then shows nothing. */
+export function hintOf(token: string): string {
+  return `${/^bth_[a-z]+_[0-9a-f]{4}(?=[0-9a-f]{52}$)/.exec(token)?.[0] ?? ''}…`;
+}
+
+function checksumOf(body: string): string {
+  return hashToken(body).slice(0, CHECKSUM_LENGTH);
 }

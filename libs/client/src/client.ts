@@ -34,6 +34,7 @@ export class ApiError extends Error {
   constructor(
     readonly problem: ProblemDetails,
     readonly text: string,
+    readonly retryAfterSeconds: number,
   ) {
     super(problem.detail);
   }
@@ -45,7 +46,8 @@ export class UnreachableError extends Error {}
 export class Client {
   constructor(
     readonly url: string,
-    private readonly token: string,
+    /** Without one, a browser sends its session's cookie. */
+    private readonly token?: string,
   ) {}
 
   async call<Name extends OperationName>(name: Name, request: Request<Name>): Promise<ResponseOf<Name>> {
@@ -55,16 +57,18 @@ export class Client {
   /** Reads and POSTs are tried again after a passing failure. Each POST has an idempotency key, so it takes effect once. */
   async send<Name extends OperationName>(name: Name, request: Request<Name>): Promise<Answer<ResponseOf<Name>>> {
     const { method } = endpointOf(name);
-    const mayRepeat = method === 'GET' || (method === 'POST' && name !== 'uploadArtifact');
+    const mayRepeat = method === 'GET' || method === 'POST';
     const key = method === 'POST' ? crypto.randomUUID() : undefined;
     for (let failures = 0; ; failures++) {
       try {
         return await this.sendOnce(name, request, key);
       } catch (error) {
-        const delayMs = RETRY_DELAYS_MS[failures];
         const isPassing =
           error instanceof UnreachableError || (error instanceof ApiError && error.problem.code === 'UNAVAILABLE');
-        if (!mayRepeat || !isPassing || delayMs === undefined) throw error;
+        // Past the rate limit nothing was done, whatever the method. A longer wait is a throttle, and the caller's to see.
+        const isLimited = error instanceof ApiError && error.problem.status === 429 && error.retryAfterSeconds === 1;
+        const delayMs = RETRY_DELAYS_MS[failures];
+        if (name === 'uploadArtifact' || !(isLimited || (mayRepeat && isPassing)) || delayMs === undefined) throw error;
         await new Promise((resolve) => setTimeout(resolve, delayMs));
       }
     }
@@ -102,7 +106,7 @@ export class Client {
 
     const isArchive = name === 'uploadArtifact';
     const headers = {
-      authorization: `Bearer ${this.token}`,
+      ...(this.token !== undefined && { authorization: `Bearer ${this.token}` }),
       ...(request.body !== undefined && { 'content-type': isArchive ? 'application/gzip' : 'application/json' }),
       ...(key !== undefined && { 'idempotency-key': key }),
       ...(request.ifMatch !== undefined && { 'if-match': request.ifMatch }),
@@ -123,7 +127,8 @@ export class Client {
     }
 
     const type = response.headers.get('content-type') ?? '';
-    if (type.startsWith('application/problem+json')) throw new ApiError(JSON.parse(text) as ProblemDetails, text);
+    if (type.startsWith('application/problem+json'))
+      throw new ApiError(JSON.parse(text) as ProblemDetails, text, Number(response.headers.get('retry-after')));
     if (!response.ok || (text !== '' && !type.startsWith('application/json'))) {
       throw new UnreachableError(
         `${this.url} answered with status ${response.status}, and not as a Berthage server does.`,

@@ -1,9 +1,9 @@
-import type { Caller } from '@berthage/access';
-import type { ChangeReport, EnvironmentSettings } from '@berthage/contracts';
+import { actorIdOf, type Caller } from '@berthage/access';
+import type { ChangeReport, EnvironmentChange, EnvironmentSettings } from '@berthage/contracts';
 import { Jobs, Problem, type Queries, Settings } from '@berthage/platform';
-import { Projects } from '@berthage/projects';
+import { type ProjectRecord, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
-import { planChange } from './planning/plan-change';
+import { type Plan, planChange } from './planning/plan-change';
 import type { Change } from './planning/transition';
 import { environmentIn, type ProjectState } from './project-state';
 import { loadProjectState, saveProjectState } from './project-state.store';
@@ -47,9 +47,7 @@ export class Changes {
           audit: undefined,
         };
 
-      const { environmentIds, deploymentIds } = await saveProjectState(tx, before, next, caller.principal.user.id);
-      for (const id of environmentIds) this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', id);
-      const made = changes.map((one) => ({ ...one, deploymentId: deploymentIds.get(one.environment) ?? null }));
+      const made = await this.save(tx, caller, before, { next, changes });
       const state = await loadProjectState(tx, project);
       return {
         result: await present({ report: { dryRun, changes: made, quota }, etag, state }, tx),
@@ -60,6 +58,12 @@ export class Changes {
         },
       };
     });
+  }
+
+  /** For a change that is part of another, which holds the project's lock and writes the audit entry. */
+  async write(tx: Queries, caller: Caller, project: ProjectRecord, change: Change): Promise<EnvironmentChange[]> {
+    const before = await loadProjectState(tx, project);
+    return this.save(tx, caller, before, planChange(before, change));
   }
 
   checkLimits({ maxReplicas = 0, concurrency = 0 }: Partial<EnvironmentSettings>): void {
@@ -76,6 +80,17 @@ export class Changes {
         message: `is above the limit of ${limits.maxConcurrency} runs per worker`,
       });
     }
+  }
+
+  private async save(
+    tx: Queries,
+    { principal }: Caller,
+    before: ProjectState,
+    { next, changes }: Pick<Plan, 'next' | 'changes'>,
+  ): Promise<EnvironmentChange[]> {
+    const { environmentIds, deploymentIds } = await saveProjectState(tx, before, next, actorIdOf(principal));
+    for (const id of environmentIds) this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', id);
+    return changes.map((one) => ({ ...one, deploymentId: deploymentIds.get(one.environment) ?? null }));
   }
 }
 

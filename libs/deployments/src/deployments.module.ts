@@ -8,11 +8,13 @@ import { QuotasController } from './quota/quotas.controller';
 import { Quotas } from './quota/quotas.service';
 import { ReleasesController } from './releases.controller';
 import { Releases } from './releases.service';
+import { SecretChanges } from './secrets/secret-changes.service';
+import { SecretsController } from './secrets/secrets.controller';
 
 @Module({
   imports: [ProjectsModule],
-  controllers: [EnvironmentsController, QuotasController, ReleasesController],
-  providers: [Artifacts, Changes, Environments, Quotas, Releases],
+  controllers: [EnvironmentsController, QuotasController, ReleasesController, SecretsController],
+  providers: [Artifacts, Changes, Environments, Quotas, Releases, SecretChanges],
   exports: [Changes, Environments, ProjectsModule],
 })
 export class DeploymentsModule {}

@@ -9,6 +9,11 @@ import { environmentIn } from './project-state';
 export class EnvironmentsController {
   constructor(private readonly environments: Environments) {}
 
+  @Route('listAllEnvironments')
+  listAll(@Checked() { caller, query }: Call<'listAllEnvironments'>): Promise<Page<Environment>> {
+    return this.environments.listAll(caller, query);
+  }
+
   @Route('listEnvironments')
   async list(@Checked() { caller, params, query }: Call<'listEnvironments'>): Promise<Page<Environment>> {
     const state = await this.environments.stateOf(caller, params.projectId);

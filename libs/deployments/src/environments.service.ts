@@ -1,8 +1,8 @@
 import { Access, type Caller } from '@berthage/access';
 import { markedIn } from '@berthage/catalogue';
-import type { Environment, NewEnvironment } from '@berthage/contracts';
-import { Database, Problem, Settings } from '@berthage/platform';
-import { insertEnvironment, Projects, scopeOf } from '@berthage/projects';
+import type { Environment, NewEnvironment, Page, QueryOf } from '@berthage/contracts';
+import { Database, newestFirst, Problem, Settings, toPage } from '@berthage/platform';
+import { environmentsReadableBy, findProjects, insertEnvironment, Projects, scopeOf } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { Changes } from './changes.service';
 import type { Change } from './planning/transition';
@@ -22,6 +22,24 @@ export class Environments {
 
   async stateOf(caller: Caller, projectId: string): Promise<ProjectState> {
     return loadProjectState(this.database.queries, await this.projects.open(caller, projectId));
+  }
+
+  async listAll(caller: Caller, query: QueryOf<'listAllEnvironments'>): Promise<Page<Environment>> {
+    const db = this.database.queries;
+    const readable = environmentsReadableBy(await this.access.refreshed(caller), query);
+    const rows = await db.environment.findMany(newestFirst(query, { ...readable, deletedAt: null }));
+    const found = new Map<string, Environment>();
+    for (const project of await findProjects(db, { id: { in: rows.map(({ projectId }) => projectId) } })) {
+      const state = await loadProjectState(db, project);
+      for (const environment of state.environments) found.set(environment.id, toEnvironment(state, environment));
+    }
+    const { items, nextCursor } = toPage(
+      rows,
+      query,
+      ({ id }) => id,
+      ({ id }) => found.get(id) ?? [],
+    );
+    return { items: items.flat(), nextCursor };
   }
 
   async create(caller: Caller, projectId: string, fields: NewEnvironment): Promise<Environment> {

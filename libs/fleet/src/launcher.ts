@@ -1,6 +1,7 @@
 import type { Size } from '@berthage/contracts';
 import { readArtifact } from '@berthage/deployments';
-import { Database, isOutage, Log, Settings } from '@berthage/platform';
+import { Database, isOutage, Log, Problem, Settings } from '@berthage/platform';
+import { Secrets } from '@berthage/projects';
 import type { Runtime } from '@berthage/runtimes';
 import { markLaunched, recordProcess } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
@@ -29,6 +30,7 @@ export class Launcher {
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
     private readonly database: Database,
+    private readonly secrets: Secrets,
     private readonly exits: Exits,
     private readonly settings: Settings,
     private readonly log: Log,
@@ -38,7 +40,7 @@ export class Launcher {
     const { workerId } = launch;
     const done = this.start(launch)
       .catch(async (error: unknown) => {
-        this.log.failure('Starting a worker failed', error, { workerId });
+        if (!(error instanceof Problem)) this.log.failure('Starting a worker failed', error, { workerId });
         await this.exits.giveUp(workerId, `it could not be started (${(error as Error).message.slice(0, 300)})`);
       })
       .catch(() => undefined)
@@ -57,6 +59,7 @@ export class Launcher {
 
   private async start({ workerId, projectId, artifactId, size, token }: Launch): Promise<void> {
     const db = this.database.queries;
+    const { environmentId } = await this.throughOutages(() => db.worker.findUniqueOrThrow({ where: { id: workerId } }));
     const { command } = await this.throughOutages(() => db.artifact.findUniqueOrThrow({ where: { id: artifactId } }));
     await this.throughOutages(() =>
       this.runtime.prepare({ id: artifactId, projectId, read: () => readArtifact(db, artifactId) }),
@@ -69,7 +72,8 @@ export class Launcher {
       BERTHAGE_WORKER_ID: workerId,
       BERTHAGE_MEMORY_MIB: String(size.memoryMib),
     };
-    const started = await this.runtime.start({ id: workerId, projectId, artifactId, command, size, env });
+    const secrets = await this.throughOutages(() => this.secrets.variablesFor(db, environmentId));
+    const started = await this.runtime.start({ id: workerId, projectId, artifactId, command, size, env, secrets });
     await this.throughOutages(() => recordProcess(db, workerId, started));
   }
 

@@ -1,10 +1,11 @@
 import { Database, Log, Settings, Turns } from '@berthage/platform';
+import { Secrets } from '@berthage/projects';
 import type { Runtime } from '@berthage/runtimes';
 import { appendLogs, findWorker, trimLogs, type WorkerRecord } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { RUNTIME } from './runtime.token';
 
-/** Moves workers' output into the database, where each environment keeps its newest lines. */
+/** Moves workers' output into the database with secrets masked, where each environment keeps its newest lines. */
 @Injectable()
 export class LogCollector {
   /** One writer, so that line ids are committed in order and a reader who follows them misses none. */
@@ -14,6 +15,7 @@ export class LogCollector {
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
     private readonly database: Database,
+    private readonly secrets: Secrets,
     private readonly settings: Settings,
     private readonly log: Log,
   ) {}
@@ -29,11 +31,23 @@ export class LogCollector {
         .collectLogs(workerId, async (lines) => {
           const worker = await findWorker(db, { id: workerId });
           if (worker === undefined) return;
-          await appendLogs(db, worker, lines);
+          const mask = await this.secrets.maskFor(db, worker.environmentId);
+          await appendLogs(
+            db,
+            worker,
+            lines.map(({ stream, text }) => ({ stream, text: mask(text) })),
+          );
           await this.trimNowAndThen(worker, lines.length);
         })
         .catch((error: unknown) => this.log.failure('Collecting logs failed', error, { workerId })),
     );
+  }
+
+  /** For a worker's output that is stored in some other place. */
+  async mask(workerId: string, lines: readonly string[]): Promise<string[]> {
+    const db = this.database.queries;
+    const worker = lines.length === 0 ? undefined : await findWorker(db, { id: workerId });
+    return worker === undefined ? [] : lines.map(await this.secrets.maskFor(db, worker.environmentId));
   }
 
   private async trimNowAndThen({ environmentId }: WorkerRecord, added: number): Promise<void> {

@@ -26,3 +26,12 @@ export async function purgeDeleted(db: Queries): Promise<void> {
     await db.project.deleteMany({ where: { id, artifacts: { none: {} } } });
   }
 }
+
+/** A secret's earlier value is kept only to mask it in the logs of workers that were started with it. */
+export async function purgeReplacedSecrets(db: Queries): Promise<void> {
+  await db.$executeRaw`
+    DELETE FROM secrets s WHERE s.replaced_at < now() - interval '1 min' AND NOT EXISTS (
+      SELECT FROM environments e JOIN workers w ON w.environment_id = e.id
+      WHERE e.project_id = s.project_id AND e.id = coalesce(s.environment_id, e.id)
+        AND (w.exited_at IS NULL OR w.exited_at > now() - interval '1 min') AND w.created_at < s.replaced_at + interval '1 min')`;
+}

@@ -9,12 +9,13 @@ import { Jobs } from './jobs/jobs';
 import { Loops } from './jobs/loops';
 import { Wakeups } from './jobs/wakeups';
 import { Log } from './log';
+import { RateCounters } from './rate-counters';
 import { Settings } from './settings';
 
 @Module({})
 export class PlatformModule {
   static with(settings: Settings, address: DatabaseAddress): DynamicModule {
-    const services = [Log, Database, HotPath, Jobs, Loops, Wakeups];
+    const services = [Log, Database, HotPath, Jobs, Loops, Wakeups, RateCounters];
     return {
       module: PlatformModule,
       global: true,

@@ -1,6 +1,6 @@
 import { describeFieldErrors, type FieldError, type ProblemCode, type ProblemDetails } from '@berthage/contracts';
 
-type Extras = Pick<ProblemDetails, 'errors' | 'fixes' | 'quota' | 'needed'>;
+type Extras = Pick<ProblemDetails, 'errors' | 'fixes' | 'quota' | 'needed'> & { retryAfterSeconds?: number };
 
 /** A refusal that the caller can act on. It becomes an RFC 9457 response. */
 export class Problem extends Error {

@@ -1,3 +1,6 @@
+import { isIP } from 'node:net';
+import { GITHUB_ACTIONS } from '@berthage/contracts';
+
 const MIB = 1024 * 1024;
 
 export type ServerRole = 'all' | 'api' | 'controller';
@@ -43,13 +46,75 @@ function optionalUrl(name: string, schemes: RegExp): string | undefined {
   return value;
 }
 
-/** Everything that an operator can set. docs/settings.md says what each one means. */
+function list(name: string, fallback: string[] = []): string[] {
+  return (
+    optionalText(name)
+      ?.split(/[\s,]+/)
+      .filter(Boolean) ?? fallback
+  );
+}
+
+function addresses(name: string): string[] {
+  const entries = list(name);
+  const wrong = entries.find((entry) => isIP(entry.replace(/\/\d{1,3}$/, '')) === 0);
+  if (wrong !== undefined) throw new StartupError(`${name} must list addresses or CIDR ranges, not "${wrong}".`);
+  return entries;
+}
+
+/** Signing keys are fetched from an issuer, so plain HTTP will do only on this host. */
+function issuerUrl(name: string, value: string): string {
+  if (URL.canParse(value) && /^(https:\/\/|http:\/\/(127\.0\.0\.1|localhost)([:/]|$))/.test(value)) return value;
+  throw new StartupError(`${name} must be an https:// URL, not "${value}".`);
+}
+
+function origin(name: string): string | undefined {
+  const value = optionalUrl(name, /^https?:\/\//)?.replace(/\/$/, '');
+  if (value === undefined) return undefined;
+  if (URL.canParse(value) && new URL(value).pathname === '/') return new URL(value).origin;
+  throw new StartupError(`${name} must be a scheme and a host with no path, such as https://berthage.example.com.`);
+}
+
+export interface OidcProvider {
+  issuer: string;
+  clientId: string;
+  clientSecret: string | undefined;
+  label: string;
+}
+
+function oidcProvider(): OidcProvider | undefined {
+  const [issuer, clientId] = [optionalText('BERTHAGE_OIDC_ISSUER'), optionalText('BERTHAGE_OIDC_CLIENT_ID')];
+  if (issuer === undefined && clientId === undefined) return undefined;
+  if (issuer === undefined || clientId === undefined || optionalText('BERTHAGE_PUBLIC_URL') === undefined)
+    throw new StartupError(
+      'OpenID Connect needs BERTHAGE_OIDC_ISSUER, BERTHAGE_OIDC_CLIENT_ID and BERTHAGE_PUBLIC_URL.',
+    );
+  return {
+    issuer: issuerUrl('BERTHAGE_OIDC_ISSUER', issuer),
+    clientId,
+    clientSecret: optionalText('BERTHAGE_OIDC_CLIENT_SECRET'),
+    label: optionalText('BERTHAGE_OIDC_LABEL') ?? 'single sign-on',
+  };
+}
+
+/** Everything that an operator can set. docs/server.md says what each one means. */
 export class Settings {
   readonly databaseUrl = optionalUrl('DATABASE_URL', /^postgres(ql)?:\/\//);
   readonly redisUrl = optionalUrl('REDIS_URL', /^rediss?:\/\//);
   readonly redisPrefix = optionalText('BERTHAGE_REDIS_PREFIX') ?? 'berthage';
   readonly adminToken = optionalText('BERTHAGE_ADMIN_TOKEN');
   readonly logLevel = choice('BERTHAGE_LOG_LEVEL', ['info', 'debug', 'warn', 'error']);
+
+  readonly publicUrl = origin('BERTHAGE_PUBLIC_URL');
+  readonly trustedProxies = addresses('BERTHAGE_TRUSTED_PROXIES');
+  readonly secretKeys = list('BERTHAGE_SECRET_KEY');
+  readonly oidc = oidcProvider();
+  readonly ciIssuers = list('BERTHAGE_CI_ISSUERS', [GITHUB_ACTIONS, 'https://gitlab.com']).map((issuer) =>
+    issuerUrl('BERTHAGE_CI_ISSUERS', issuer),
+  );
+  readonly sessionMs = whole('BERTHAGE_SESSION_MS', 14 * 86_400_000);
+  readonly auditKeepDays = whole('BERTHAGE_AUDIT_KEEP_DAYS', 400, 30);
+  readonly maxRequestsPerSecond = whole('BERTHAGE_MAX_REQUESTS_PER_SECOND', 100);
+  readonly maxRunRequestsPerSecond = whole('BERTHAGE_MAX_RUN_REQUESTS_PER_SECOND', 5000);
 
   readonly runtime = choice('BERTHAGE_RUNTIME', ['process']);
   readonly workerApiUrl = optionalUrl('BERTHAGE_WORKER_API_URL', /^https?:\/\//);

@@ -1,17 +1,18 @@
-import { Access, type Caller, type Changed, type NamedScope, Orgs } from '@berthage/access';
-import { countOf, type Page, type Project, type QueryOf } from '@berthage/contracts';
+import { Access, type Caller, type Changed, type NamedScope, Orgs, searchAuditLog } from '@berthage/access';
+import { type AuditEntry, type AuditFilter, countOf, type Page, type Project, type QueryOf } from '@berthage/contracts';
 import { Database, newestFirst, newId, Problem, type Queries, toPage } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
-import {
-  findProject,
-  findProjects,
-  insertEnvironment,
-  lockProject,
-  type ProjectRecord,
-  readableBy,
-} from './projects.store';
+import { findProject, findProjects, insertEnvironment, lockProject, type ProjectRecord } from './projects.store';
+import { knownTo } from './visibility';
 
 const FIRST_ENVIRONMENTS = ['preview', 'staging', 'production'];
+
+/** Something in a project, with the id or the name of its environment if it has one. */
+interface Owned {
+  projectId: string;
+  environmentId?: string | undefined;
+  environment?: string | object;
+}
 
 /** The door to everything in a project: no other module reads or changes a project's data without coming through it. */
 @Injectable()
@@ -22,31 +23,34 @@ export class Projects {
     private readonly orgs: Orgs,
   ) {}
 
-  async open(caller: Caller, projectId: string, name = `The project ${projectId}`): Promise<ProjectRecord> {
-    const project = await this.find(projectId, name);
-    await this.access.require(caller, scopeOf(project, name));
+  async open(caller: Caller, projectId: string): Promise<ProjectRecord> {
+    const project = await this.find(projectId, `The project ${projectId}`);
+    await this.access.require(caller, scopeOf(project));
     return project;
   }
 
   /** For a thing that was looked up by its id alone: one in a project that the caller may not see is as good as missing. */
-  async openOwnerOf<Thing extends { projectId: string }>(
+  async openOwnerOf<Thing extends Owned>(
     caller: Caller,
     name: string,
     thing: Thing | null | undefined,
   ): Promise<Thing> {
     if (!thing) throw Problem.notFound(name);
-    await this.open(caller, thing.projectId, name);
+    const { projectId, environmentId, environment } = thing;
+    const where = { environmentId, environment: typeof environment === 'string' ? environment : undefined };
+    await this.access.require(caller, { ...scopeOf(await this.find(projectId, name), name), ...where });
     return thing;
   }
 
-  /** `Access.change`, under the project's lock. */
+  /** `Access.change`, under the project's lock. Where the path names no environment, the target has to. */
   async change<Result>(
     caller: Caller,
-    projectId: string,
+    target: string | Owned,
     work: (tx: Queries, project: ProjectRecord) => Promise<Changed<Result>>,
   ): Promise<Result> {
+    const { projectId, environmentId }: Owned = typeof target === 'string' ? { projectId: target } : target;
     const name = `The project ${projectId}`;
-    return this.access.change(caller, scopeOf(await this.find(projectId, name), name), async (tx) => {
+    return this.access.change(caller, { ...scopeOf(await this.find(projectId, name)), environmentId }, async (tx) => {
       const locked = await lockProject(tx, projectId);
       if (locked?.deletedAt !== null) throw Problem.notFound(name);
       return work(tx, locked);
@@ -55,9 +59,8 @@ export class Projects {
 
   async list(caller: Caller, query: QueryOf<'listProjects'>): Promise<Page<Project>> {
     const principal = await this.access.refreshed(caller);
-    const visible = principal.user.operator ? {} : readableBy(principal);
     const { where, ...page } = newestFirst(query, {
-      ...visible,
+      ...knownTo(principal),
       deletedAt: null,
       slug: query.slug,
       org: { slug: query.org },
@@ -65,10 +68,13 @@ export class Projects {
     return toPage(await findProjects(this.database.queries, where, page), query, ({ id }) => id, toProject);
   }
 
-  async create(caller: Caller, orgSlug: string, slug: string): Promise<Project> {
-    const { org, scope } = await this.orgs.open(caller, orgSlug);
-    return this.access.change(caller, scope, async (tx) => {
-      await tx.$executeRaw`SELECT FROM organizations WHERE id = ${org.id} FOR NO KEY UPDATE`;
+  async auditLog(caller: Caller, projectId: string, filter: AuditFilter): Promise<Page<AuditEntry>> {
+    const { orgId } = await this.open(caller, projectId);
+    return searchAuditLog(this.database.queries, { orgId, projectId }, filter);
+  }
+
+  create(caller: Caller, orgSlug: string, slug: string): Promise<Project> {
+    return this.orgs.change(caller, orgSlug, async (tx, org) => {
       const inOrg = { orgId: org.id, deletedAt: null };
       if ((await tx.project.count({ where: { ...inOrg, slug } })) > 0) {
         throw new Problem('ALREADY_EXISTS', `There is already a project ${orgSlug}/${slug}.`);
@@ -87,7 +93,7 @@ export class Projects {
       const quota = { cpuMillis: plan.cpuMillis, memoryMib: plan.memoryMib };
       return {
         result: toProject({ id, org: orgSlug, slug, quota, createdAt }),
-        audit: { target: id, after: { slug } },
+        audit: { target: id, projectId: id, after: { slug } },
       };
     });
   }

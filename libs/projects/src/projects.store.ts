@@ -1,4 +1,4 @@
-import type { Principal } from '@berthage/access';
+import { revokeAccessTo } from '@berthage/access';
 import type { EnvironmentSettings, NewEnvironment, Resources } from '@berthage/contracts';
 import { newId, type Prisma, Problem, type Queries, type Rows } from '@berthage/platform';
 
@@ -9,6 +9,7 @@ export interface ProjectRecord {
   slug: string;
   quota: Resources;
   quotaIsOverridden: boolean;
+  isSuspended: boolean;
   createdAt: Date;
   deletedAt: Date | null;
 }
@@ -24,6 +25,7 @@ export async function findProjects(
     org: org.slug,
     quota: { cpuMillis: quotaCpuMillis ?? org.plan.cpuMillis, memoryMib: quotaMemoryMib ?? org.plan.memoryMib },
     quotaIsOverridden: quotaCpuMillis !== null,
+    isSuspended: org.suspendedAt !== null,
   }));
 }
 
@@ -33,7 +35,7 @@ export async function findProject(db: Queries, id: string): Promise<ProjectRecor
     SELECT p.id, p.org_id AS "orgId", o.slug AS org, p.slug, p.created_at AS "createdAt", p.deleted_at AS "deletedAt",
       json_build_object('cpuMillis', coalesce(p.quota_cpu_millis, l.cpu_millis),
                         'memoryMib', coalesce(p.quota_memory_mib, l.memory_mib)) AS quota,
-      p.quota_cpu_millis IS NOT NULL AS "quotaIsOverridden"
+      p.quota_cpu_millis IS NOT NULL AS "quotaIsOverridden", o.suspended_at IS NOT NULL AS "isSuspended"
     FROM projects p JOIN organizations o ON o.id = p.org_id JOIN plans l ON l.name = o.plan_name
     WHERE p.id = ${id}`;
   return project;
@@ -45,13 +47,6 @@ export async function lockProject(tx: Queries, id: string): Promise<ProjectRecor
   return findProject(tx, id);
 }
 
-/** The projects in which the principal holds a role. */
-export function readableBy({ grants }: Principal): Prisma.ProjectWhereInput {
-  const orgIds = grants.filter(({ projectId }) => projectId === null).map(({ orgId }) => orgId);
-  const projectIds = grants.flatMap(({ projectId }) => projectId ?? []);
-  return { OR: [{ orgId: { in: orgIds } }, { id: { in: projectIds } }] };
-}
-
 export async function saveQuotaOverride(tx: Queries, id: string, quota: Resources | null): Promise<void> {
   await tx.project.update({
     where: { id },
@@ -60,7 +55,8 @@ export async function saveQuotaOverride(tx: Queries, id: string, quota: Resource
 }
 
 export async function markProjectDeleted(tx: Queries, id: string): Promise<void> {
-  await tx.project.update({ where: { id }, data: { deletedAt: new Date() } });
+  const { orgId } = await tx.project.update({ where: { id }, data: { deletedAt: new Date() } });
+  await revokeAccessTo(tx, { orgId, projectId: id });
 }
 
 export function environmentNotFound(project: ProjectRecord, name: string): Problem {
@@ -87,5 +83,10 @@ export async function saveEnvironmentSettings(tx: Queries, id: string, settings:
 }
 
 export async function markEnvironmentDeleted(tx: Queries, id: string): Promise<void> {
-  await tx.environment.update({ where: { id }, data: { deletedAt: new Date() } });
+  const { project } = await tx.environment.update({
+    where: { id },
+    data: { deletedAt: new Date() },
+    select: { project: true },
+  });
+  await revokeAccessTo(tx, { orgId: project.orgId, projectId: project.id, environmentId: id });
 }

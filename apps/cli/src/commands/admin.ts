@@ -1,9 +1,10 @@
-import { type AuditEntry, formatResources, type Org, type Plan, type SizeEdit } from '@berthage/contracts';
+import { formatResources, type Plan, type SizeEdit } from '@berthage/contracts';
 import type { Command } from 'commander';
 import { cpuMillis, memoryMib, wholeNumber } from '../arguments';
 import { act, type Context } from '../context';
-import { plain, table } from '../terminal/text';
+import { table } from '../terminal/text';
 import { catalogueTable, quotaView } from '../views/sizes';
+import { addTenantCommands } from './admin-tenants';
 
 interface Figures {
   cpu: number;
@@ -18,7 +19,9 @@ type SizeOptions = Partial<Figures> & {
 };
 
 export function addAdminCommands(program: Command): void {
-  const admin = program.command('admin').description('for operators: sizes, plans, organizations and quota');
+  const admin = program
+    .command('admin')
+    .description('for operators: sizes, plans, quota, organizations, users and the secrets’ key');
   const withFigures = (command: Command, method: 'option' | 'requiredOption' = 'requiredOption'): Command => {
     command[method]('--cpu <vcpu>', 'such as 2 or 500m', cpuMillis);
     return command[method]('--memory <amount>', 'such as 8GB or 512Mi', memoryMib);
@@ -67,28 +70,7 @@ export function addAdminCommands(program: Command): void {
       }),
     );
 
-  const orgs = admin.command('org').description('list and create organizations');
-  orgs
-    .command('list')
-    .description('list organizations')
-    .action(act(async (context) => context.printAll(await context.client.all('listOrgs', {}), orgTable)));
-  orgs
-    .command('create <slug>')
-    .description('create an organization, which you then own')
-    .action(
-      act(async (context, slug: string) =>
-        context.print(await context.client.send('createOrg', { body: { slug } }), (org) => orgTable([org])),
-      ),
-    );
-  orgs
-    .command('update <slug>')
-    .description('move an organization to a plan')
-    .requiredOption('--plan <name>')
-    .action(
-      act(async (context, org: string, body: { plan: string }) =>
-        context.print(await context.client.send('updateOrg', { org, body }), (moved) => orgTable([moved])),
-      ),
-    );
+  addTenantCommands(admin);
 
   const quota = admin.command('quota').description("override one project's quota");
   withFigures(quota.command('set').description('set the override')).action(
@@ -107,13 +89,6 @@ export function addAdminCommands(program: Command): void {
         context.print(await context.client.send('clearQuota', { projectId: await context.projectId() }), quotaView),
       ),
     );
-
-  program
-    .command('audit')
-    .description('list changes, newest first')
-    .option('--org <slug>', 'the organization', 'default')
-    .option('--limit <n>', 'how many', wholeNumber, 50)
-    .action(act(audit));
 }
 
 function resourcesOf({ cpu, memory }: Figures): { cpuMillis: number; memoryMib: number } {
@@ -148,25 +123,5 @@ function planTable(plans: readonly Plan[]): string {
   return table(
     ['NAME', 'QUOTA PER PROJECT', 'PROJECTS'],
     plans.map((plan) => [plan.name, formatResources(plan), String(plan.maxProjects)]),
-  );
-}
-
-function orgTable(orgs: readonly Org[]): string {
-  return table(
-    ['ORGANIZATION', 'PLAN'],
-    orgs.map(({ slug, plan }) => [slug, plan]),
-  );
-}
-
-async function audit(context: Context, { org, limit }: { org: string; limit: number }): Promise<void> {
-  const row = (entry: AuditEntry): string[] => [
-    entry.createdAt,
-    entry.action,
-    plain(entry.target),
-    entry.projectId ?? '',
-    entry.userId ?? entry.credentialId,
-  ];
-  context.print(await context.client.send('listAuditEntries', { org, query: { limit } }), ({ items }) =>
-    table(['WHEN', 'ACTION', 'TARGET', 'PROJECT', 'BY'], items.map(row)),
   );
 }

@@ -1,19 +1,39 @@
 import { Client } from '@berthage/client';
-import type { Me } from '@berthage/contracts';
-import type { Command } from 'commander';
-import { readText } from '../arguments';
+import { type Command, Option } from 'commander';
 import { act, type Context } from '../context';
-import { EXIT, Failure } from '../failure';
-import { checkToken, checkUrl, DEFAULT_URL, findLogin, forgetLogin, saveLogin } from '../login';
+import { UsageFailure } from '../failure';
+import { checkToken, checkUrl, DEFAULT_URL, findLogin, forgetLogin, saveLogin, storedLogin } from '../login';
+import { hasTerminal, readNewPassword, readPrivate } from '../private-input';
+import * as signIn from '../sign-in';
 import { fields, plain } from '../terminal/text';
+import { identityView } from '../views/access';
+
+interface LoginOptions {
+  url?: string;
+  device?: boolean;
+  withToken?: boolean;
+  email?: string;
+  trust?: string;
+  audience?: string;
+}
 
 export function addAuthCommands(program: Command): void {
   const group = program.command('auth').description('sign in and out');
   group
     .command('login')
-    .description('store a personal key, read from standard input')
+    .description('sign in: through the browser in a terminal, and otherwise with a key on standard input')
     .option('--url <url>', 'the server')
+    .addOption(new Option('--device', 'through the browser').conflicts(['withToken', 'email', 'trust']))
+    .addOption(new Option('--with-token', 'read a key from standard input').conflicts(['email', 'trust']))
+    .addOption(new Option('--email <email>', 'with a password').conflicts('trust'))
+    .option('--trust <id>', "in CI, with the job's OIDC token")
+    .option('--audience <text>', 'of that token, if the trust has one of its own')
     .action(act(login));
+  group
+    .command('accept <link>')
+    .description('follow an invitation, a password reset or a sign-in link')
+    .option('--name <name>', 'for a new account')
+    .action(act(accept));
   group
     .command('status')
     .description('show who you are signed in as')
@@ -21,35 +41,89 @@ export function addAuthCommands(program: Command): void {
       act(async (context) => context.print(await context.client.send('me', {}), (me) => identityView(me, findLogin()))),
     );
   group
-    .command('logout')
-    .description('forget the stored key')
-    .action(
-      act((context) => {
-        forgetLogin();
-        context.say('The stored key is forgotten.');
-      }),
-    );
+    .command('approve <code>')
+    .description('approve the sign-in of another device')
+    .option('--deny', 'deny it instead')
+    .option('-y, --yes', 'do not ask')
+    .action(act(approve));
+  group
+    .command('password')
+    .description('set your password. From a pipe: the new one, after a line with the present one if you have one')
+    .option('--email <email>', 'set your email too, if you have none')
+    .action(act(setPassword));
+  group.command('logout').description('forget the stored key, and revoke it if signing in made it').action(act(logout));
+
+  program
+    .command('studio')
+    .description('print a link that signs you in to Studio, once and within 15 minutes')
+    .action(act(async (context) => context.print(await context.client.send('createSignInLink', {}), ({ url }) => url)));
 }
 
-function identityView({ user, roles }: Me, { url, source }: { url: string; source?: string }): string {
-  return fields({
-    Server: url,
-    User: plain(user.email ?? user.name) + (user.operator ? ' (operator)' : ''),
-    Roles: roles.map(({ org, role }) => `${role} of ${org}`).join(', '),
-    'Key from': source,
-  });
+async function login(context: Context, options: LoginOptions): Promise<void> {
+  const url = checkUrl(options.url ?? (process.env.BERTHAGE_URL?.trim() || DEFAULT_URL), '--url');
+  const server = new Client(url);
+  if (options.trust !== undefined)
+    return keep(context, url, await signIn.byTrust(server, options.trust, options.audience));
+  if (options.email !== undefined) return keep(context, url, await signIn.byPassword(server, options.email));
+  if (options.device ?? (hasTerminal() && !options.withToken)) return keep(context, url, await signIn.byDevice(server));
+  const typed = options.withToken ? (await readPrivate(`Your key for ${url}`)).trim() : await signIn.byPipedKey();
+  await keep(context, url, checkToken(typed, 'Standard input'), { isOwnKey: false });
 }
 
-async function login(context: Context, options: { url?: string }): Promise<void> {
-  const url = checkUrl(options.url ?? process.env.BERTHAGE_URL ?? DEFAULT_URL, '--url');
-  const typed = process.stdin.isTTY
-    ? await (
-        await import('@clack/prompts')
-      ).password({ message: `Your personal key for ${url}`, output: process.stderr })
-    : await readText('-');
-  if (typeof typed !== 'string') throw new Failure('Nothing was changed.', EXIT.usage);
-  const token = checkToken(typed.trim(), 'Standard input');
+async function keep(context: Context, url: string, token: string, { isOwnKey = true } = {}): Promise<void> {
   const answer = await new Client(url, token).send('me', {});
-  saveLogin(url, token);
+  saveLogin({ url, token, isOwnKey });
   context.print(answer, (me) => identityView(me, { url }));
+}
+
+async function accept(context: Context, link: string, { name }: { name?: string }): Promise<void> {
+  const { url, page, token } = signIn.parseLink(link);
+  const server = new Client(url);
+  const invitation = page === 'invitation' ? await server.call('readInvitation', { body: { token } }) : undefined;
+  if (!invitation?.hasAccount) return keep(context, url, await signIn.byLink(server, page, token, name));
+
+  if (context.client.url !== url)
+    throw new UsageFailure(`${invitation.email} has an account. Sign in first: berthage auth login --url ${url}`);
+  context.print(
+    await context.client.send('acceptInvitation', { body: { token } }),
+    ({ org, role, projectId }) => `You have joined ${projectId === null ? org : `a project of ${org}`} as ${role}.`,
+  );
+}
+
+async function approve(context: Context, userCode: string, options: { deny?: boolean; yes?: boolean }): Promise<void> {
+  const { client } = context;
+  if (options.deny) return context.print(await client.send('denyDeviceLogin', { userCode }), () => 'Denied.');
+  const { keyName, address } = await client.call('getDeviceLogin', { userCode });
+  context.say(fields({ Device: plain(keyName), Address: plain(address) }));
+  await context.confirm(
+    'Give it a key with all your rights? Only do so if you began this sign-in yourself.',
+    options.yes,
+  );
+  context.print(await client.send('approveDeviceLogin', { userCode }), () => 'Approved.');
+}
+
+async function setPassword(context: Context, { email }: { email?: string }): Promise<void> {
+  const { client } = context;
+  const hasPassword = (await client.call('me', {})).user?.hasPassword === true;
+  const typed = process.stdin.isTTY
+    ? [...(hasPassword ? [await readPrivate('Present password')] : []), await readNewPassword()]
+    : (await readPrivate('')).split(/\r?\n/);
+  if (email !== undefined) await client.call('updateMe', { body: { email } });
+  const body = { password: typed.at(-1) ?? '', currentPassword: typed.at(-2) };
+  context.print(
+    await client.send('setPassword', { body }),
+    () => 'Your password is set, and your other sessions have ended.',
+  );
+}
+
+async function logout(context: Context): Promise<void> {
+  let stored: ReturnType<typeof storedLogin>;
+  try {
+    stored = storedLogin();
+    if (stored?.isOwnKey) await new Client(stored.url, stored.token).call('signOut', {});
+    context.say(stored?.isOwnKey ? 'The stored key is revoked and forgotten.' : 'The stored key is forgotten.');
+  } catch (error) {
+    context.say(`The stored key is forgotten, but was not revoked: ${plain((error as Error).message)}`);
+  }
+  forgetLogin();
 }

@@ -43,7 +43,10 @@ async function serve({ demo, ...options }: Options, version: string): Promise<vo
   });
   try {
     for (const line of server.bootLines) console.log(line);
-    if (server.isFirstStart) console.log(`Created the first operator, whose key is in ${dataDir}/admin-token`);
+    if (server.signInLink !== undefined) {
+      console.log(`Created the first operator, whose key is in ${dataDir}/admin-token`);
+      console.log(`Sign in to Studio, once and within 15 minutes: ${server.signInLink}`);
+    }
     console.log(`Berthage ${version} is listening on ${server.url}`);
     if (demo) {
       const { setUpDemo } = await import('../demo');

@@ -15,20 +15,20 @@ const rollout = {
 } as const;
 
 export const deploymentOperations = {
-  uploadArtifact: { summary: 'Upload a bundle', access: 'deploy', body: 'archive', response: Artifact, status: 201 },
+  uploadArtifact: { summary: 'Upload a bundle', access: 'upload', body: 'archive', response: Artifact, status: 201 },
   deploy: { summary: 'Deploy an artifact', body: DeployRequest, ...rollout },
   promote: { summary: 'Deploy another deployment’s artifact', body: PromoteRequest, ...rollout },
   rollBack: { summary: 'Deploy an earlier artifact', body: RollbackRequest, ...rollout },
   listDeployments: {
     summary: 'List deployments, newest first',
-    access: 'read',
+    access: 'inspect',
     query: PageQuery.extend({ environment: Slug.optional(), status: DeploymentStatus.optional() }),
     response: pageOf(Deployment),
   },
-  getDeployment: { summary: 'Get a deployment', access: 'read', response: Deployment },
+  getDeployment: { summary: 'Get a deployment', access: 'inspect', response: Deployment },
   listDeploymentLogs: {
     summary: 'Read the logs of a deployment’s workers',
-    access: 'read',
+    access: 'read_rollouts',
     query: LogQuery,
     response: LogPage,
   },
@@ -46,7 +46,7 @@ export const deploymentOperations = {
   },
   listWorkers: {
     summary: 'List workers: the live ones, unless a status is given',
-    access: 'read',
+    access: 'read_rollouts',
     query: PageQuery.extend({ status: WorkerStatus.optional() }),
     response: pageOf(Worker),
   },

@@ -1,23 +1,27 @@
 import type { z } from 'zod';
 import type { OperationName } from '../endpoints';
 import { accessOperations } from './access';
+import { accountOperations } from './account';
 import { deploymentOperations } from './deployments';
 import { healthOperations } from './health';
 import { projectOperations } from './projects';
 import { runOperations } from './runs';
+import { secretOperations } from './secrets';
 import { sizeOperations } from './sizes';
 import { workerOperations } from './worker';
 import type { Operation } from './operation';
 
-export type { Operation, Permission } from './operation';
+export type { Operation } from './operation';
 
 /** The one definition of the wire. The server validates by it, the client is typed by it, and OpenAPI is made from it. */
 export const operations = {
   ...healthOperations,
+  ...accountOperations,
   ...accessOperations,
   ...sizeOperations,
   ...projectOperations,
   ...deploymentOperations,
+  ...secretOperations,
   ...runOperations,
   ...workerOperations,
 } as const satisfies Record<OperationName, Operation>;

@@ -1,19 +1,18 @@
 import { z } from 'zod';
-import { Flag, Slug } from '../common';
+import { Flag, type Page, pageOf, PageQuery, Slug } from '../common';
 import type { OperationName } from '../endpoints';
-
-/** What a role, or an operator, is allowed to do. */
-export type Permission = 'oversee' | 'read' | 'run' | 'deploy' | 'resize' | 'administer' | 'operate';
+import type { Permission } from '../permissions';
 
 export interface Operation {
   summary: string;
-  access: Permission | 'public' | 'signed_in' | 'worker';
+  /** `signed_in` takes any credential, and `account` only a person's session or unrestricted key. */
+  access: Permission | 'public' | 'signed_in' | 'account' | 'worker';
   query?: z.ZodObject;
   /** `archive` is a gzipped tar, sent as the body. */
   body?: z.ZodType | 'archive';
   /** Absent when the answer is 204. */
   response?: z.ZodType | 'event_stream';
-  status?: 201 | 202;
+  status?: 201 | 202 | 303;
 }
 
 export type Operations = Partial<Record<OperationName, Operation>>;
@@ -21,3 +20,7 @@ export type Operations = Partial<Record<OperationName, Operation>>;
 export const DryRun = z.strictObject({ dryRun: Flag.default(false) });
 export const Force = z.strictObject({ force: Flag.default(false) });
 export const SlugOnly = z.strictObject({ slug: Slug });
+
+export function listOf<Item>(item: z.ZodType<Item>): { query: typeof PageQuery; response: z.ZodType<Page<Item>> } {
+  return { query: PageQuery, response: pageOf(item) };
+}

@@ -1,5 +1,6 @@
+import { z } from 'zod';
 import { Project } from '../access';
-import { pageOf, PageQuery, Slug } from '../common';
+import { Id, pageOf, PageQuery, Slug } from '../common';
 import { Environment, EnvironmentSettings, NewEnvironment } from '../environments';
 import * as sizes from '../sizes';
 import { Force, type Operations, SlugOnly } from './operation';
@@ -24,7 +25,18 @@ export const projectOperations = {
   setQuota: { summary: 'Override the plan’s quota', access: 'operate', body: sizes.QuotaLimit, response: sizes.Quota },
   clearQuota: { summary: 'Go back to the plan’s quota', access: 'operate', response: sizes.Quota },
 
-  listEnvironments: { summary: 'List environments', access: 'read', query: PageQuery, response: pageOf(Environment) },
+  listAllEnvironments: {
+    summary: 'List the environments of every project that the caller may see',
+    access: 'signed_in',
+    query: PageQuery.extend({ org: Slug.optional(), project: z.union([Id, Slug]).optional() }),
+    response: pageOf(Environment),
+  },
+  listEnvironments: {
+    summary: 'List environments',
+    access: 'inspect',
+    query: PageQuery,
+    response: pageOf(Environment),
+  },
   createEnvironment: {
     summary: 'Create an environment',
     access: 'administer',
@@ -32,7 +44,7 @@ export const projectOperations = {
     response: Environment,
     status: 201,
   },
-  getEnvironment: { summary: 'Get an environment', access: 'read', response: Environment },
+  getEnvironment: { summary: 'Get an environment', access: 'inspect', response: Environment },
   updateEnvironment: {
     summary: 'Scale an environment, or set its graces',
     access: 'deploy',

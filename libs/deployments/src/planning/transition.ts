@@ -24,6 +24,8 @@ export type Change =
   | { kind: 'set_size'; environment: string | null; size: string | null; graces: Partial<DrainGraces> }
   | { kind: 'deploy'; environment: string; release: Release; settings: Partial<EnvironmentSettings> }
   | { kind: 'configure'; environment: string; settings: Partial<EnvironmentSettings> }
+  /** A null environment means all but those named in `except`. */
+  | { kind: 'secrets'; environment: string | null; except: readonly string[] }
   | { kind: 'start' | 'stop'; environment: string };
 
 export interface Transition {
@@ -35,6 +37,7 @@ export interface Transition {
 /** The project after a change, with no regard to quota. Throws if the change makes no sense. */
 export function transition(state: ProjectState, change: Change): Transition {
   if (change.kind === 'set_size') return setSize(state, change);
+  if (change.kind === 'secrets') return renewSecrets(state, change);
 
   const environment = environmentIn(state, change.environment);
   if (change.kind !== 'configure') requireManaged(environment, 'INVALID_STATE');
@@ -106,7 +109,18 @@ function setSize(state: ProjectState, { environment: name, size, graces }: Chang
   return { next, reached: reached.map((environment) => environment.name) };
 }
 
-function sameRelease({ artifactId, source, workflows, rolledBackFrom }: Deployed, reason: 'resize' | 'start'): Release {
+function renewSecrets(state: ProjectState, { environment: only, except }: Change & { kind: 'secrets' }): Transition {
+  const reached = state.environments.filter(
+    (one) => targetOf(one) !== null && one.name === (only ?? one.name) && !except.includes(one.name),
+  );
+  const next = reached.reduce(
+    (sofar, one) => withEnvironment(sofar, rollOut(sofar, one, sameRelease(deployed(one), 'secrets'))),
+    state,
+  );
+  return { next, reached: reached.map(({ name }) => name) };
+}
+
+function sameRelease({ artifactId, source, workflows, rolledBackFrom }: Deployed, reason: Release['reason']): Release {
   return { reason, artifactId, source, workflows, rolledBackFrom };
 }
 

@@ -9,7 +9,7 @@ import { eachResource, projectNeed, settled } from './need';
 
 /** A fix is the command for `first`, and then the refused change again, unless `first` takes its place. */
 export interface Remedy {
-  first: Change;
+  first: Exclude<Change, { kind: 'secrets' }>;
   then: Change | undefined;
   needed: Resources;
 }
@@ -31,7 +31,7 @@ export function quotaRefusal(
   const affected = environmentIn(next, overrun.onceDeployed ?? reached[0] ?? '');
   // One that already runs at the new size's numbers keeps its deployment, and with it the old label.
   const { label } = change.kind === 'set_size' ? resolveSize(next, affected).size : presentSize(next, affected);
-  const subject = change.kind === 'set_size' ? label : `${change.environment} at ${label}`;
+  const subject = change.kind === 'set_size' ? label : `${affected.name} at ${label}`;
   const when = overrun.onceDeployed === undefined ? '' : ` once ${overrun.onceDeployed} is deployed`;
 
   const fixes = findRemedies(state, change, reached).map(({ first, then, needed }): Fix => {
@@ -49,7 +49,7 @@ export function quotaRefusal(
 
 /** The largest size that fits, the most replicas that fit, and what to stop. Each has been tried, so each works. */
 export function findRemedies(state: ProjectState, change: Change, reached: readonly string[]): Remedy[] {
-  const firstThatFits = (candidates: [Change, Change | undefined][]): Remedy[] => {
+  const firstThatFits = (candidates: [Remedy['first'], Change | undefined][]): Remedy[] => {
     for (const [first, then] of candidates) {
       const needed = needAfter(state, then ? [first, then] : [first]);
       if (needed) return [{ first, then, needed }];
@@ -109,7 +109,7 @@ function needAfter(start: ProjectState, changes: readonly Change[]): Resources |
   return eachResource((resource) => Math.max(...needs.map((need) => need[resource])));
 }
 
-function commandFor(change: Change): string {
+function commandFor(change: Remedy['first']): string {
   const flags = Object.entries('settings' in change ? change.settings : {})
     .filter(([setting]) => !setting.endsWith('Ms'))
     .map(([setting, value]) => ` --${setting.replace('Replicas', '-replicas')} ${value}`)

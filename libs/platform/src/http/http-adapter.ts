@@ -3,13 +3,15 @@ import { FastifyAdapter } from '@nestjs/platform-fastify';
 import type { FastifyReply } from 'fastify';
 import { newId } from '../ids';
 import { Problem } from '../problem';
+import type { Settings } from '../settings';
 import { sendProblem } from './problem.filter';
 
 /** A process that does not serve the API still answers health checks. */
-export function createHttpAdapter(servesApi: boolean): FastifyAdapter {
+export function createHttpAdapter({ server, trustedProxies }: Settings): FastifyAdapter {
   const adapter = new FastifyAdapter({
     genReqId: () => newId('req'),
     skipMiddie: true,
+    trustProxy: trustedProxies.length > 0 && trustedProxies,
     frameworkErrors: (error: Error, _request: unknown, reply: FastifyReply) =>
       sendProblem(reply, new Problem('VALIDATION_FAILED', error.message.slice(0, 300))),
   });
@@ -18,7 +20,7 @@ export function createHttpAdapter(servesApi: boolean): FastifyAdapter {
   fastify.removeAllContentTypeParsers();
   fastify.addContentTypeParser('*', (_request, _payload, done) => done(null));
   fastify.setReplySerializer(stringifyJson);
-  if (!servesApi) {
+  if (server.role === 'controller') {
     fastify.addHook('onRequest', (request, reply, done) => {
       if (request.routeOptions.url?.startsWith('/v1/'))
         sendProblem(

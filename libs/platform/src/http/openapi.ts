@@ -41,7 +41,7 @@ export function openApiDocument(version: string): object {
         in: 'query',
         schema,
       })),
-      ...(method === 'POST' && access !== 'worker' ? [header('Idempotency-Key')] : []),
+      ...(method === 'POST' && access !== 'worker' && access !== 'public' ? [header('Idempotency-Key')] : []),
       ...(query?.shape.dryRun ? [header('If-Match')] : []),
     ];
     const content = response === 'event_stream' ? { 'text/event-stream': {} } : response && json(response, 'output');
@@ -51,7 +51,7 @@ export function openApiDocument(version: string): object {
       operationId: name,
       summary,
       'x-access': access,
-      security: access === 'public' ? [] : [{ bearer: [] }],
+      security: access === 'public' ? [] : [{ bearer: [] }, ...(access === 'worker' ? [] : [{ session: [] }])],
       parameters,
       requestBody: body && {
         required: true,
@@ -64,6 +64,9 @@ export function openApiDocument(version: string): object {
       },
     };
   }
-  const securitySchemes = { bearer: { type: 'http', scheme: 'bearer' } };
+  const securitySchemes = {
+    bearer: { type: 'http', scheme: 'bearer' },
+    session: { type: 'apiKey', in: 'cookie', name: 'berthage_session' },
+  };
   return { openapi: '3.1.0', info: { title: 'Berthage', version }, paths, components: { schemas, securitySchemes } };
 }

@@ -26,7 +26,9 @@ export class ProblemFilter implements ExceptionFilter {
   }
 }
 
-export function sendProblem(reply: FastifyReply, { code, message, extras }: Problem): void {
+export function sendProblem(reply: FastifyReply, problem: Problem): void {
+  const { code, message } = problem;
+  const { retryAfterSeconds = 1, ...extras } = problem.extras;
   const status = problemStatus[code];
   const title = STATUS_CODES[status] ?? code;
   const details: ProblemDetails = {
@@ -38,7 +40,7 @@ export function sendProblem(reply: FastifyReply, { code, message, extras }: Prob
     requestId: reply.request.id,
     ...extras,
   };
-  if (status === 429 || status === 503) reply.header('retry-after', '1');
+  if (status === 429 || status === 503) reply.header('retry-after', retryAfterSeconds);
   if (status === 401) reply.header('www-authenticate', 'Bearer');
   reply.status(status).type('application/problem+json').send(JSON.stringify(details));
 }

@@ -76,7 +76,9 @@ function parseJson(text: string, request: FastifyRequest): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw Problem.invalid({ field: 'body', message: `is not JSON (${(error as Error).message})` });
+    // The parser quotes the body, which may hold a secret.
+    const cause = (error as Error).message.replace(/(^|, )(\.\.\.)?".*$/s, '');
+    throw Problem.invalid({ field: 'body', message: cause === '' ? 'is not JSON' : `is not JSON (${cause})` });
   }
 }
 

@@ -41,6 +41,11 @@ export class ControlController {
     return this.deletions.deleteEnvironment(caller, params.projectId, params.environment, query.force);
   }
 
+  @Route('deleteOrg')
+  deleteOrg(@Checked() { caller, params, query }: Call<'deleteOrg'>): Promise<void> {
+    return this.deletions.deleteOrg(caller, params.org, query.force);
+  }
+
   @Route('deleteProject')
   deleteProject(@Checked() { caller, params, query }: Call<'deleteProject'>): Promise<void> {
     return this.deletions.deleteProject(caller, params.projectId, query.force);

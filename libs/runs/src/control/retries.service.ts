@@ -24,8 +24,7 @@ export class Retries {
   ) {}
 
   async retry(caller: Caller, runId: string, options: RetryOptions): Promise<Run> {
-    const { projectId } = await this.results.open(caller, runId);
-    const id = await this.projects.change(caller, projectId, async (tx, project) => {
+    const id = await this.projects.change(caller, await this.results.open(caller, runId), async (tx, project) => {
       const retryId = await this.startRetry(tx, await loadProjectState(tx, project), caller, runId, options);
       return { result: retryId, audit: { target: runId, after: { runId: retryId, ...options } } };
     });

@@ -25,8 +25,7 @@ export class RunControl {
   ) {}
 
   async cancel(caller: Caller, runId: string): Promise<Run> {
-    const { projectId } = await this.results.open(caller, runId);
-    await this.projects.change(caller, projectId, async (tx) => {
+    await this.projects.change(caller, await this.results.open(caller, runId), async (tx) => {
       const { status } = await lockRun(tx, runId);
       if (status === 'completed' || status === 'failed')
         throw new Problem('INVALID_STATE', `${runId} has already ${status}.`);
@@ -44,7 +43,7 @@ export class RunControl {
   ): Promise<Run> {
     const { projectId, environmentId } = await this.results.open(caller, runId);
     const index = stepIndexOf(stepId);
-    await this.projects.change(caller, projectId, async (tx) => {
+    await this.projects.change(caller, { projectId, environmentId }, async (tx) => {
       const run = await lockRun(tx, runId);
       const step = await tx.step.findUnique({
         where: { runId_index: { runId, index } },
@@ -64,8 +63,9 @@ export class RunControl {
   }
 
   async retire(caller: Caller, deploymentId: string): Promise<ResponseOf<'retireDeployment'>> {
-    const { projectId, artifactId, environment } = await this.workers.openDeployment(caller, deploymentId);
-    return this.projects.change(caller, projectId, async (tx, project) => {
+    const deployment = await this.workers.openDeployment(caller, deploymentId);
+    const { artifactId, environment } = deployment;
+    return this.projects.change(caller, deployment, async (tx, project) => {
       const { rollingOut, active, stopped } = environmentIn(await loadProjectState(tx, project), environment.name);
       if ([rollingOut, active, stopped].some((current) => current?.artifactId === artifactId)) {
         throw new Problem(

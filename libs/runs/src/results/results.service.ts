@@ -61,7 +61,9 @@ export class Results {
 
   async get(caller: Caller, id: string, patience: Patience): Promise<Run> {
     const row = await this.projects.openOwnerOf(caller, `The run ${id}`, await this.loads.add(id, ASSUMED_BYTES));
-    return this.waitForEnd(this.toRun(row), patience);
+    if (row.endedAt !== null || patience.timeoutMs === 0) return this.toRun(row);
+    // Again, since the caller may have lost their rights while they waited.
+    return this.projects.openOwnerOf(caller, `The run ${id}`, await this.waitForEnd(this.toRun(row), patience));
   }
 
   async list(caller: Caller, projectId: string, filter: RunFilter): Promise<Page<RunSummary>> {

@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Caller } from '@berthage/access';
-import { Database, Wakeups } from '@berthage/platform';
+import { Database, Problem, Wakeups } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Results } from './results.service';
 import { Steps } from './steps.service';
@@ -21,11 +21,11 @@ export class RunEvents {
 
   async open(caller: Caller, runId: string, abandoned: () => boolean): Promise<AsyncIterable<string>> {
     await this.results.open(caller, runId);
-    return this.follow(runId, abandoned);
+    return this.follow(caller, runId, abandoned);
   }
 
   /** Sends each step and the run whenever they differ from what was last sent. The last event is the ended run. */
-  private async *follow(runId: string, abandoned: () => boolean): AsyncGenerator<string> {
+  private async *follow(caller: Caller, runId: string, abandoned: () => boolean): AsyncGenerator<string> {
     const sent = new Map<string, string>();
     let firstUnsettled = 0;
     let lastSentAt = Date.now();
@@ -36,7 +36,7 @@ export class RunEvents {
       return `event: ${event}\ndata: ${json}\n\n`;
     };
 
-    while (!abandoned() && !this.wakeups.isClosing) {
+    while (!abandoned() && !this.wakeups.isClosing && (await this.mayStillFollow(caller, runId))) {
       const [run] = await this.results.summaries(this.database.queries, [runId]);
       if (run === undefined) return;
       let text = '';
@@ -57,6 +57,16 @@ export class RunEvents {
       }
       if (run.endedAt !== null) return;
       await pause(LOOK_EVERY_MS);
+    }
+  }
+
+  private async mayStillFollow(caller: Caller, runId: string): Promise<boolean> {
+    try {
+      await this.results.open(caller, runId);
+      return true;
+    } catch (error) {
+      if (error instanceof Problem) return false;
+      throw error;
     }
   }
 }

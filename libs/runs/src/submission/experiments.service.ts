@@ -53,7 +53,7 @@ export class Experiments {
     checkWorkflow(workflow, deployment, deploymentId);
     await this.queueLimit.admit(deployment.environment, inputs.length);
 
-    return this.projects.change(caller, deployment.projectId, async (tx, project) => {
+    return this.projects.change(caller, deployment, async (tx, project) => {
       const state = await loadProjectState(tx, project);
       const environment = environmentIn(state, deployment.environment.name);
       if (targetOf(environment) === null) throw notDeployed(environment.name);

@@ -1,4 +1,4 @@
-import { Access, type Caller } from '@berthage/access';
+import { Access, actorOf, type Caller, type NamedScope } from '@berthage/access';
 import { type BodyOf, type ParamsOf, RawJson, type Run } from '@berthage/contracts';
 import {
   environmentIn,
@@ -25,7 +25,7 @@ import { Results } from '../results/results.service';
 import { checkEnvironmentRuns } from './check-workflow';
 import { type InitialPlacement, placeRun } from './place-run';
 import { QueueLimit } from './queue-limit';
-import { INSERT_RUNS, type InsertedRun, type NewRunRow } from './submit.store';
+import { type InsertedRun, type NewRunRow, SUBMIT_RUNS } from './submit.store';
 
 export const DEFAULT_TIMEOUT_MS = 86_400_000;
 const PROJECT_TTL_MS = 500;
@@ -34,6 +34,7 @@ const SCALE_CHECK_EVERY_MS = 200;
 type Request = Omit<BodyOf<'submitRun'>, 'input'> & ParamsOf<'submitRun'> & { input: string | null };
 
 interface Destination {
+  scope: NamedScope;
   environment: EnvironmentState;
   placement: InitialPlacement;
 }
@@ -54,7 +55,7 @@ export class Submissions {
   private readonly recentlyScaled = new LRUCache<string, true>({ max: 10_000, ttl: SCALE_CHECK_EVERY_MS });
   private readonly inserts = new Batcher<NewRunRow, InsertedRun | undefined>(async (runs) => {
     const inserted = new Map(
-      (await this.hotPath.run<InsertedRun>(INSERT_RUNS, [JSON.stringify(runs)])).map((row) => [row.id, row]),
+      (await this.hotPath.run<InsertedRun>(SUBMIT_RUNS, [JSON.stringify(runs)])).map((row) => [row.id, row]),
     );
     for (const environmentId of new Set(runs.map((run) => run.environmentId)))
       this.wakeups.wake(`queue:${environmentId}`);
@@ -89,24 +90,31 @@ export class Submissions {
       accepted = await this.insert(id, caller, request, destination);
       return accepted.id === id && patience.timeoutMs > 0 ? undefined : accepted;
     });
-    if (found === undefined) return this.results.load(id);
-    return found.id === id ? found : this.results.waitForEnd(found, patience);
+    const run = await (found === undefined
+      ? this.results.load(id)
+      : found.id === id
+        ? found
+        : this.results.waitForEnd(found, patience));
+    // Again, since the caller may have lost their rights while they waited.
+    if (patience.timeoutMs > 0) await this.access.require(caller, destination.scope);
+    return run;
   }
 
   private async destinationOf(caller: Caller, request: Request): Promise<Destination> {
     const state = await this.projects.fetch(request.projectId);
     if (state === undefined) throw Problem.notFound(`The project ${request.projectId}`);
-    await this.access.require(caller, scopeOf(state));
+    const scope = scopeOf(state);
+    await this.access.require(caller, scope);
     const environment = environmentIn(state, request.environment);
     checkEnvironmentRuns(environment, request.workflow);
-    return { environment, placement: placeRun(state, environment, request.memoryMib ?? null) };
+    return { scope, environment, placement: placeRun(state, environment, request.memoryMib ?? null) };
   }
 
   private async insert(
     id: string,
     caller: Caller,
     request: Request,
-    { environment, placement }: Destination,
+    { scope, environment, placement }: Destination,
   ): Promise<Run> {
     const { workflow, input, timeoutMs = DEFAULT_TIMEOUT_MS, memoryMib = null } = request;
     const createdBy = caller.principal.credentialId;
@@ -120,6 +128,11 @@ export class Submissions {
       createdBy,
       ...placement,
       ...caller.idempotency,
+      auditId: newId('aud'),
+      orgId: scope.orgId,
+      ...actorOf(caller.principal),
+      address: caller.address,
+      requestId: caller.requestId,
     };
     const inserted = await this.inserts.add(row, input?.length);
     if (inserted === undefined) return this.earlierRun(caller, environment);

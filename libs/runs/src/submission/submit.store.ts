@@ -21,31 +21,43 @@ export interface InsertedRun {
   needsSideWorker: boolean;
 }
 
+const NEW_RUNS = `
+  SELECT * FROM json_to_recordset($1::json) AS n(id text, "environmentId" text, workflow text, input text, "artifactId" text,
+    size jsonb, "maxSharing" int, escalated boolean, "rememberedWithinMib" int[], "memoryMib" int, "timeoutMs" bigint,
+    "createdBy" text, key text, fingerprint text, "experimentOn" text, "retryOf" text, "keyScope" text,
+    "auditId" text, "orgId" text, actor text, "userId" text, address text, "requestId" text)`;
+
 /** Leaves out a run whose idempotency key is taken or whose environment has been deleted. */
-export const INSERT_RUNS: Statement = {
-  name: 'insert-runs',
+const INSERT = `
+  INSERT INTO runs (id, project_id, environment_id, workflow, input, artifact_id, size, max_sharing, own_sharing, escalated,
+    memory_mib, timeout_ms, deadline_at, created_by, idempotency_key, fingerprint, experiment_on, retry_of, key_scope)
+  SELECT n.id, e.project_id, e.id, n.workflow, n.input, n."artifactId", coalesce(p.size, n.size), sharing, sharing,
+    n.escalated OR p.size IS NOT NULL, n."memoryMib", n."timeoutMs", now() + n."timeoutMs" * interval '1 ms', n."createdBy",
+    n.key, n.fingerprint, n."experimentOn", n."retryOf", n."keyScope"
+  FROM n
+  CROSS JOIN LATERAL (SELECT id, project_id FROM environments WHERE id = n."environmentId" AND deleted_at IS NULL LIMIT 1) e
+  LEFT JOIN LATERAL (
+    SELECT size FROM workflow_placements
+    WHERE n."rememberedWithinMib" IS NOT NULL AND environment_id = e.id AND workflow = n.workflow AND expires_at > now()
+      AND (size->>'memoryMib')::int > n."rememberedWithinMib"[1] AND (size->>'memoryMib')::int <= n."rememberedWithinMib"[2]
+    LIMIT 1) p ON true
+  CROSS JOIN LATERAL (SELECT CASE WHEN p.size IS NULL THEN n."maxSharing" ELSE 1 END) AS alone(sharing)
+  ON CONFLICT (created_by, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
+  RETURNING id, project_id, created_at AS "createdAt", size IS NOT NULL OR max_sharing IS NOT NULL AS "needsSideWorker"`;
+
+/** The one change that does not go through `Access.change`, so the statement writes the audit entries itself. */
+export const SUBMIT_RUNS: Statement = {
+  name: 'submit-runs',
   text: `
-    INSERT INTO runs (id, project_id, environment_id, workflow, input, artifact_id, size, max_sharing, own_sharing, escalated,
-      memory_mib, timeout_ms, deadline_at, created_by, idempotency_key, fingerprint, experiment_on, retry_of, key_scope)
-    SELECT n.id, e.project_id, e.id, n.workflow, n.input, n."artifactId", coalesce(p.size, n.size), sharing, sharing,
-      n.escalated OR p.size IS NOT NULL, n."memoryMib", n."timeoutMs", now() + n."timeoutMs" * interval '1 ms', n."createdBy",
-      n.key, n.fingerprint, n."experimentOn", n."retryOf", n."keyScope"
-    FROM json_to_recordset($1::json) AS n(id text, "environmentId" text, workflow text, input text, "artifactId" text, size jsonb,
-      "maxSharing" int, escalated boolean, "rememberedWithinMib" int[], "memoryMib" int, "timeoutMs" bigint, "createdBy" text,
-      key text, fingerprint text, "experimentOn" text, "retryOf" text, "keyScope" text)
-    CROSS JOIN LATERAL (SELECT id, project_id FROM environments WHERE id = n."environmentId" AND deleted_at IS NULL LIMIT 1) e
-    LEFT JOIN LATERAL (
-      SELECT size FROM workflow_placements
-      WHERE n."rememberedWithinMib" IS NOT NULL AND environment_id = e.id AND workflow = n.workflow AND expires_at > now()
-        AND (size->>'memoryMib')::int > n."rememberedWithinMib"[1] AND (size->>'memoryMib')::int <= n."rememberedWithinMib"[2]
-      LIMIT 1) p ON true
-    CROSS JOIN LATERAL (SELECT CASE WHEN p.size IS NULL THEN n."maxSharing" ELSE 1 END) AS alone(sharing)
-    ON CONFLICT (created_by, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
-    RETURNING id, created_at AS "createdAt", size IS NOT NULL OR max_sharing IS NOT NULL AS "needsSideWorker"`,
+    WITH n AS (${NEW_RUNS}), inserted AS (${INSERT}), audited AS (
+      INSERT INTO audit_entries (id, org_id, project_id, actor, user_id, credential_id, address, request_id, action, target)
+      SELECT n."auditId", n."orgId", i.project_id, n.actor, n."userId", n."createdBy", n.address, n."requestId", 'submit_run', n.id
+      FROM n JOIN inserted i ON i.id = n.id)
+    SELECT id, "createdAt", "needsSideWorker" FROM inserted`,
 };
 
 export function insertRuns(tx: Queries, runs: readonly NewRunRow[]): Promise<InsertedRun[]> {
-  return tx.$queryRawUnsafe<InsertedRun[]>(INSERT_RUNS.text, JSON.stringify(runs));
+  return tx.$queryRawUnsafe<InsertedRun[]>(`WITH n AS (${NEW_RUNS}) ${INSERT}`, JSON.stringify(runs));
 }
 
 export async function countQueued(db: Queries, environmentId: string): Promise<number> {

@@ -1,23 +1,13 @@
-import type { AuditEntry, Me, Org, Page } from '@berthage/contracts';
+import type { AuditEntry, Org, Page } from '@berthage/contracts';
 import { Checked, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
-import { Access } from './access.service';
-import type { Call } from './caller';
-import { Orgs, toOrg } from './orgs.service';
+import type { Call } from '../caller';
+import { Orgs } from './orgs.service';
+import { toOrg } from './orgs.store';
 
 @Controller()
-export class AccessController {
-  constructor(
-    private readonly access: Access,
-    private readonly orgs: Orgs,
-  ) {}
-
-  @Route('me')
-  async me(@Checked() { caller }: Call<'me'>): Promise<Me> {
-    const { user, credentialId, grants } = await this.access.refreshed(caller);
-    const roles = grants.map(({ orgSlug, projectId, role }) => ({ org: orgSlug, projectId, role }));
-    return { user, credential: { id: credentialId, kind: 'personal_key' }, roles };
-  }
+export class OrgsController {
+  constructor(private readonly orgs: Orgs) {}
 
   @Route('listOrgs')
   list(@Checked() { caller, query }: Call<'listOrgs'>): Promise<Page<Org>> {
@@ -36,7 +26,7 @@ export class AccessController {
 
   @Route('updateOrg')
   update(@Checked() { caller, params, body }: Call<'updateOrg'>): Promise<Org> {
-    return this.orgs.moveToPlan(caller, params.org, body.plan);
+    return this.orgs.update(caller, params.org, body);
   }
 
   @Route('listAuditEntries')

@@ -1,0 +1,61 @@
+import type { AuditFilter } from '@berthage/contracts';
+import type { Command } from 'commander';
+import { durationMs, wholeNumber } from '../arguments';
+import { act, type Context } from '../context';
+import { auditTable } from '../views/access';
+
+interface Options {
+  org?: string;
+  all?: boolean;
+  action?: string;
+  actor?: string;
+  credential?: string;
+  target?: string;
+  refused?: boolean;
+  runs?: boolean;
+  since?: number;
+  limit: number;
+  cursor?: string;
+}
+
+export function addAuditCommand(program: Command): void {
+  program
+    .command('audit')
+    .description("search an organization's audit log, or with --project one project's; newest first")
+    .option('--org <slug>', "default: the project's, or your only one")
+    .option('--all', 'for operators: the whole installation, with sign-ins and keys')
+    .option('--action <name>', 'such as set_environment_size')
+    .option('--actor <name>', "a person's email, or a token's name")
+    .option('--credential <id>')
+    .option('--target <name>', 'an id, or the name of an environment or a secret')
+    .option('--refused', 'only refusals')
+    .option('--runs', 'include the submission of runs')
+    .option('--since <time>', 'such as 2h or 7d', durationMs)
+    .option('--limit <n>', 'how many', wholeNumber, 50)
+    .option('--cursor <cursor>', 'go on from an earlier page')
+    .action(act(search));
+}
+
+async function search(context: Context, options: Options): Promise<void> {
+  const { action, actor, credential, target, refused, runs, since, limit, cursor } = options;
+  const query: AuditFilter = {
+    action,
+    exceptAction: runs || action !== undefined ? undefined : 'submit_run',
+    actor,
+    credentialId: credential,
+    target,
+    outcome: refused ? 'refused' : undefined,
+    from: since === undefined ? undefined : new Date(Math.max(0, Date.now() - since)).toISOString(),
+    limit,
+    cursor,
+  };
+  const { client } = context;
+  const answer = await (options.all
+    ? client.send('listAllAuditEntries', { query })
+    : context.options.project === undefined
+      ? client.send('listAuditEntries', { org: await context.org(options.org), query })
+      : client.send('listProjectAuditEntries', { projectId: await context.projectId(), query }));
+  context.print(answer, ({ items }) => auditTable(items));
+  if (answer.body.nextCursor !== null && !context.isJson)
+    console.error(`There is more: --cursor ${answer.body.nextCursor}`);
+}

@@ -1,0 +1,131 @@
+import type { AuditEntry, LeftBehind, Me, Org, PersonalKey, ServiceToken, Trust, User } from '@berthage/contracts';
+import { ago, fields, indent, plain, sections, table } from '../terminal/text';
+
+export const labelOf = ({ email, name }: User): string => plain(email ?? name);
+
+export function expiry(expiresAt: string | null): string {
+  if (expiresAt === null) return 'never';
+  return `${expiresAt.slice(0, 16).replace('T', ' ')} UTC${Date.parse(expiresAt) < Date.now() ? ' (expired)' : ''}`;
+}
+
+const lastUse = (lastUsedAt: string | null): string => (lastUsedAt === null ? 'never' : ago(lastUsedAt));
+
+export function identityView(
+  { user, credential, roles }: Me,
+  { url, source }: { url: string; source?: string },
+): string {
+  const { name, projectId, environment, scopes, expiresAt } = credential;
+  return fields({
+    Server: url,
+    User: user && labelOf(user) + (user.operator ? ' (operator)' : ''),
+    Roles: roles.map((held) => `${held.role} of ${held.projectId ?? held.org}`).join(', '),
+    'Service token': user === null && plain(name),
+    Project: projectId,
+    Environment: environment,
+    Scopes: scopes.join(', '),
+    Expires: expiresAt && expiry(expiresAt),
+    'Key from': source,
+  });
+}
+
+export function orgTable(orgs: readonly Org[]): string {
+  return table(
+    ['ORGANIZATION', 'PLAN', 'STATUS'],
+    orgs.map(({ slug, plan, suspended }) => [slug, plan, suspended ? 'suspended' : 'active']),
+  );
+}
+
+export function userTable(users: readonly User[]): string {
+  return table(
+    ['ID', 'EMAIL', 'NAME', 'OPERATOR'],
+    users.map(({ id, email, name, operator }) => [id, plain(email ?? ''), plain(name), operator ? 'yes' : '']),
+  );
+}
+
+export function keyTable(keys: readonly PersonalKey[]): string {
+  return table(
+    ['ID', 'NAME', 'KEY', 'LIMITED TO', 'EXPIRES', 'LAST USED'],
+    keys.map(({ id, name, hint, role, org, expiresAt, lastUsedAt }) => [
+      id,
+      plain(name),
+      hint,
+      [role, org].filter(Boolean).join(' in '),
+      expiry(expiresAt),
+      lastUse(lastUsedAt),
+    ]),
+  );
+}
+
+export function tokenTable(tokens: readonly ServiceToken[]): string {
+  return table(
+    ['ID', 'NAME', 'TOKEN', 'SCOPES', 'ENVIRONMENT', 'EXPIRES', 'LAST USED'],
+    tokens.map(({ id, name, hint, scopes, environment, expiresAt, lastUsedAt }) => [
+      id,
+      plain(name),
+      hint,
+      scopes.join(','),
+      environment ?? 'all',
+      expiry(expiresAt),
+      lastUse(lastUsedAt),
+    ]),
+  );
+}
+
+export function trustTable(trusts: readonly Trust[]): string {
+  const conditions = ({ claims }: Trust): string =>
+    Object.entries(claims)
+      .map(([claim, values]) => `${claim}=${values.join('|')}`)
+      .join(' ');
+  return table(
+    ['ID', 'NAME', 'SCOPES', 'ENVIRONMENT', 'ISSUER', 'CLAIMS'],
+    trusts.map((trust) => [
+      trust.id,
+      plain(trust.name),
+      trust.scopes.join(','),
+      trust.environment ?? 'all',
+      plain(trust.issuer),
+      plain(conditions(trust)),
+    ]),
+  );
+}
+
+export function leftBehindView({ serviceTokens, trusts }: LeftBehind): string {
+  if (serviceTokens.length + trusts.length === 0) return 'They made no service token or trust that still works.';
+  const commands = [
+    ...serviceTokens.map(({ id, projectId }) => `berthage token revoke ${id} --project ${projectId}`),
+    ...trusts.map(({ id, projectId }) => `berthage trust delete ${id} --project ${projectId}`),
+  ];
+  return sections(
+    'They made these, which go on working:',
+    serviceTokens.length > 0 && indent(tokenTable(serviceTokens)),
+    trusts.length > 0 && indent(trustTable(trusts)),
+    `To end them:\n${indent(commands.join('\n'))}`,
+  );
+}
+
+export function auditTable(entries: readonly AuditEntry[]): string {
+  return table(
+    ['WHEN', 'BY', 'ACTION', 'TARGET', 'CHANGE'],
+    entries.map((entry) => [
+      entry.createdAt,
+      plain(entry.actor),
+      entry.action + (entry.outcome === 'refused' ? ' (refused)' : ''),
+      plain(entry.target),
+      plain(differences(entry).slice(0, 200)),
+    ]),
+  );
+}
+
+function differences(entry: AuditEntry): string {
+  const [before = {}, after = {}] = [entry.before, entry.after].map(
+    (state) => (state ?? {}) as Record<string, unknown>,
+  );
+  const shown = (value: unknown): string => (typeof value === 'string' ? value : JSON.stringify(value ?? null));
+  return Object.keys({ ...before, ...after })
+    .filter((field) => shown(before[field]) !== shown(after[field]))
+    .map(
+      (field) =>
+        `${field}: ${[before, after].flatMap((state) => (field in state ? shown(state[field]) : [])).join(' → ')}`,
+    )
+    .join(', ');
+}

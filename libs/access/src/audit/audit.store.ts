@@ -1,0 +1,59 @@
+import type { AuditEntry, AuditFilter, Page, User } from '@berthage/contracts';
+import { newestFirst, newId, type Queries, toPage } from '@berthage/platform';
+import type { Visitor } from '../caller';
+import { nameOf, type Principal } from '../principal';
+
+export type Actor = Pick<AuditEntry, 'actor' | 'userId' | 'credentialId'>;
+
+export interface Audited {
+  target: string;
+  orgId?: string | undefined;
+  projectId?: string | undefined;
+  outcome?: AuditEntry['outcome'];
+  before?: object | null;
+  after?: object | null;
+}
+
+export function actorOf({ user, name, credentialId }: Principal): Actor {
+  return { actor: user ? nameOf(user) : name, userId: user?.id ?? null, credentialId };
+}
+
+/** A user who is signing in, and so came with no credential. */
+export function asUser(user: User): Actor {
+  return { actor: nameOf(user), userId: user.id, credentialId: null };
+}
+
+export async function appendAuditEntry(
+  db: Queries,
+  { operation, requestId, address }: Visitor,
+  actor: Actor,
+  { before, after, ...entry }: Audited,
+): Promise<void> {
+  const action = operation.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+  const states = { before: before ?? undefined, after: after ?? undefined };
+  await db.auditEntry.createMany({
+    data: { id: newId('aud'), action, requestId, address, ...actor, ...entry, ...states },
+  });
+}
+
+export async function searchAuditLog(
+  db: Queries,
+  within: { orgId?: string; projectId?: string },
+  { limit, cursor, from, to, exceptAction, ...equal }: AuditFilter,
+): Promise<Page<AuditEntry>> {
+  const page = { limit, cursor };
+  const where = { AND: [within, equal, { action: { not: exceptAction }, createdAt: { gte: from, lt: to } }] };
+  return toPage(
+    await db.auditEntry.findMany(newestFirst(page, where)),
+    page,
+    ({ id }) => id,
+    (row) => ({ ...row, createdAt: row.createdAt.toISOString() }),
+  );
+}
+
+/** Ids are in the order of time, so only the oldest entries are looked at. Says how many went. */
+export function forgetOldAuditEntries(db: Queries, keepDays: number): Promise<number> {
+  return db.$executeRaw`
+    DELETE FROM audit_entries WHERE created_at < now() - ${keepDays}::int * interval '1 day'
+      AND id IN (SELECT id FROM audit_entries ORDER BY id LIMIT 10000)`;
+}

@@ -1,0 +1,72 @@
+import type { LeftBehind, Member, Page, PageQuery, Role } from '@berthage/contracts';
+import { Database, Problem, type Queries } from '@berthage/platform';
+import { Injectable } from '@nestjs/common';
+import { Access, INSTALLATION } from '../access.service';
+import type { Caller } from '../caller';
+import { leftBehindBy } from '../credentials/credentials.store';
+import type { Person } from '../principal';
+import { getMember, listMembers, removeFromOrg, saveRole } from './members.store';
+import { Orgs } from './orgs.service';
+import { lockOrg } from './orgs.store';
+
+@Injectable()
+export class Members {
+  constructor(
+    private readonly database: Database,
+    private readonly access: Access,
+    private readonly orgs: Orgs,
+  ) {}
+
+  async list(caller: Caller, slug: string, query: PageQuery): Promise<Page<Member>> {
+    const { org } = await this.orgs.open(caller, slug);
+    return listMembers(this.database.queries, { orgId: org.id, projectId: null }, query);
+  }
+
+  setRole(caller: Caller<Person>, slug: string, userId: string, role: Role): Promise<Member> {
+    return this.orgs.change(caller, slug, async (tx, { id: orgId }) => {
+      const member = await getMember(tx, orgId, userId);
+      await this.requireRightTo(tx, caller, orgId, [member.role, role]);
+      await saveRole(tx, { orgId, projectId: null }, userId, role);
+      const { email } = member.user;
+      return {
+        result: { ...member, role },
+        audit: { target: userId, before: { email, role: member.role }, after: { email, role } },
+      };
+    });
+  }
+
+  remove(caller: Caller<Person>, slug: string, userId: string): Promise<LeftBehind> {
+    return this.orgs.change(caller, slug, async (tx, { id: orgId }) => {
+      const { user, ...roles } = await getMember(tx, orgId, userId);
+      await this.requireRightTo(tx, caller, orgId, [roles.role]);
+      await removeFromOrg(tx, orgId, userId);
+      return {
+        result: await leftBehindBy(tx, { createdBy: userId, orgId }),
+        audit: { target: userId, before: { email: user.email, ...roles } },
+      };
+    });
+  }
+
+  async leave(caller: Caller<Person>, slug: string): Promise<void> {
+    await this.access.change(caller, INSTALLATION, async (tx) => {
+      const { user, grants } = await this.access.refreshed(caller, tx);
+      const grant = grants.find(({ orgSlug }) => orgSlug === slug);
+      if (grant === undefined) throw Problem.notFound(`The organization ${slug}`);
+      const { id: orgId } = await lockOrg(tx, grant.orgId);
+      const { role, projects } = await getMember(tx, orgId, user.id);
+      await removeFromOrg(tx, orgId, user.id);
+      return { result: null, audit: { target: user.id, orgId, before: { role, projects } } };
+    });
+  }
+
+  /** Call it under the organization's lock: the caller's own role may have gone while they waited for that. */
+  async requireRightTo(tx: Queries, caller: Caller<Person>, orgId: string, roles: (Role | null)[]): Promise<void> {
+    const { grants } = await this.access.refreshed(caller, tx);
+    const own = grants.find((grant) => grant.orgId === orgId && grant.projectId === null)?.role;
+    if (own === 'owner' || (own === 'admin' && !roles.includes('owner'))) return;
+    throw new Problem(
+      'FORBIDDEN',
+      own === 'admin' ? 'Only an owner can make, change or remove an owner.' : 'This needs the role admin or higher.',
+    );
+  }
+}

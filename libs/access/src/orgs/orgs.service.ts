@@ -1,0 +1,69 @@
+import type { AuditEntry, AuditFilter, BodyOf, Org, Page, PageQuery } from '@berthage/contracts';
+import { Database, newestFirst, Problem, type Queries, type Rows, toPage } from '@berthage/platform';
+import { Injectable } from '@nestjs/common';
+import { Access, type Changed, INSTALLATION, type NamedScope } from '../access.service';
+import { searchAuditLog } from '../audit/audit.store';
+import type { Caller } from '../caller';
+import { actorIdOf } from '../principal';
+import { insertOrg, lockOrg, toOrg } from './orgs.store';
+
+@Injectable()
+export class Orgs {
+  constructor(
+    private readonly database: Database,
+    private readonly access: Access,
+  ) {}
+
+  /** The organization and its scope, if the caller may do its operation there. */
+  async open(caller: Caller, slug: string): Promise<{ org: Rows.Organization; scope: NamedScope }> {
+    const name = `The organization ${slug}`;
+    const org = await this.database.queries.organization.findFirst({ where: { slug, deletedAt: null } });
+    if (org === null) throw Problem.notFound(name);
+    const scope = { name, orgId: org.id };
+    await this.access.require(caller, scope);
+    return { org, scope };
+  }
+
+  /** `Access.change`, under the organization's lock. */
+  async change<Result>(
+    caller: Caller,
+    slug: string,
+    work: (tx: Queries, org: Rows.Organization) => Promise<Changed<Result>>,
+  ): Promise<Result> {
+    const { org, scope } = await this.open(caller, slug);
+    return this.access.change(caller, scope, async (tx) => work(tx, await lockOrg(tx, org.id)));
+  }
+
+  async list(caller: Caller, query: PageQuery): Promise<Page<Org>> {
+    const principal = await this.access.refreshed(caller);
+    const own = principal.token ? [principal.token.orgId] : principal.grants.map(({ orgId }) => orgId);
+    const where = { deletedAt: null, AND: principal.user?.operator ? [] : [{ id: { in: own } }] };
+    const rows = await this.database.queries.organization.findMany(newestFirst(query, where));
+    return toPage(rows, query, ({ id }) => id, toOrg);
+  }
+
+  create(caller: Caller, slug: string): Promise<Org> {
+    return this.access.change(caller, INSTALLATION, async (tx) => {
+      const org = await insertOrg(tx, slug, actorIdOf(caller.principal));
+      if (org === undefined) throw new Problem('ALREADY_EXISTS', `There is already an organization ${slug}.`);
+      return { result: toOrg(org), audit: { target: org.id, orgId: org.id, after: { slug } } };
+    });
+  }
+
+  /** The fleet's sweep drains the workers of a suspended organization, and starts them again when it is resumed. */
+  update(caller: Caller, slug: string, { plan, suspended }: BodyOf<'updateOrg'>): Promise<Org> {
+    return this.change(caller, slug, async (tx, org) => {
+      if (plan !== undefined && (await tx.plan.count({ where: { name: plan } })) === 0)
+        throw Problem.invalid({ field: 'plan', message: `there is no plan ${plan}` });
+      const suspendedAt = (suspended ?? org.suspendedAt !== null) ? (org.suspendedAt ?? new Date()) : null;
+      const updated = await tx.organization.update({ where: { id: org.id }, data: { planName: plan, suspendedAt } });
+      const [before, after] = [org, updated].map(toOrg).map(({ plan, suspended }) => ({ plan, suspended }));
+      return { result: toOrg(updated), audit: { target: org.id, before, after } };
+    });
+  }
+
+  async auditLog(caller: Caller, slug: string, filter: AuditFilter): Promise<Page<AuditEntry>> {
+    const { org } = await this.open(caller, slug);
+    return searchAuditLog(this.database.queries, { orgId: org.id }, filter);
+  }
+}

@@ -1,0 +1,92 @@
+import { randomInt } from 'node:crypto';
+import type { DeviceLogin, ResponseOf, StartedDeviceLogin } from '@berthage/contracts';
+import { Database, Problem, type Rows } from '@berthage/platform';
+import { Injectable } from '@nestjs/common';
+import { Access, INSTALLATION } from '../access.service';
+import { appendAuditEntry } from '../audit/audit.store';
+import type { Caller, Visitor } from '../caller';
+import type { Person } from '../principal';
+import { hashToken, newToken } from '../tokens';
+import { getUser } from '../users.store';
+import { SignIns } from './sign-ins.service';
+import { countTry, forgiveOneTry } from './throttle.store';
+
+// RFC 8628's alphabet: with no vowels it spells no words.
+const LETTERS = 'BCDFGHJKLMNPQRSTVWXZ';
+const LIFE_MS = 10 * 60_000;
+const POLL_MS = 1000;
+const STARTS_PER_ADDRESS = 50;
+const WRONG_CODES_PER_USER = 20;
+
+/** The device flow: the CLI shows a code, and gets a key once someone who is signed in has approved that code. */
+@Injectable()
+export class DeviceLogins {
+  constructor(
+    private readonly database: Database,
+    private readonly access: Access,
+    private readonly signIns: SignIns,
+  ) {}
+
+  async start(visitor: Visitor, keyName: string): Promise<StartedDeviceLogin> {
+    const { address, origin } = visitor;
+    await countTry(this.database.queries, ['device', address], STARTS_PER_ADDRESS);
+    const userCode = spelled(Array.from({ length: 8 }, () => LETTERS[randomInt(LETTERS.length)]).join(''));
+    const [deviceCode, expiresAt] = [newToken('dev'), new Date(Date.now() + LIFE_MS)];
+    await this.database.transaction(async (tx) => {
+      await tx.deviceLogin.create({
+        data: { userCode, deviceCodeHash: hashToken(deviceCode), keyName, address, expiresAt },
+      });
+      const actor = { actor: 'anonymous', userId: null, credentialId: null };
+      await appendAuditEntry(tx, visitor, actor, { target: userCode, after: { keyName } });
+    });
+    const verificationUrl = `${origin}/device?code=${userCode}`;
+    return { deviceCode, userCode, verificationUrl, intervalMs: POLL_MS, expiresAt: expiresAt.toISOString() };
+  }
+
+  /** The key is made only now, so that it is never stored. */
+  collect(visitor: Visitor, deviceCode: string): Promise<ResponseOf<'collectDeviceLogin'>> {
+    return this.database.transaction(async (tx) => {
+      const where = { deviceCodeHash: hashToken(deviceCode), expiresAt: { gt: new Date() } };
+      const login = await tx.deviceLogin.findFirst({ where });
+      if (login && login.status !== 'approved') return { status: login.status, token: null };
+      if (!login?.userId || (await tx.deviceLogin.deleteMany({ where })).count === 0)
+        throw new Problem('NOT_FOUND', 'The code has expired. Sign in again.');
+      const { token } = await this.signIns.enter(tx, visitor, await getUser(tx, login.userId), login.keyName);
+      return { status: 'approved', token };
+    });
+  }
+
+  async get({ principal }: Caller<Person>, typed: string): Promise<DeviceLogin> {
+    const db = this.database.queries;
+    const guesses = ['user code', principal.user.id];
+    await countTry(db, guesses, WRONG_CODES_PER_USER);
+    const login = await db.deviceLogin.findFirst({
+      where: { userCode: spelled(typed), expiresAt: { gt: new Date() } },
+    });
+    if (login === null) throw new Problem('NOT_FOUND', `No device is waiting with the code ${spelled(typed)}.`);
+    await forgiveOneTry(db, guesses);
+    return toDeviceLogin(login);
+  }
+
+  async decide(caller: Caller<Person>, typed: string, status: 'approved' | 'denied'): Promise<DeviceLogin> {
+    const login = await this.get(caller, typed);
+    const { userCode, keyName, address } = login;
+    return this.access.change(caller, INSTALLATION, async (tx) => {
+      const { count } = await tx.deviceLogin.updateMany({
+        where: { userCode, status: 'pending' },
+        data: { status, userId: caller.principal.user.id },
+      });
+      if (count === 0) throw new Problem('INVALID_STATE', `The code ${userCode} has already been answered.`);
+      return { result: { ...login, status }, audit: { target: userCode, after: { keyName, address } } };
+    });
+  }
+}
+
+function spelled(typed: string): string {
+  const letters = typed.toUpperCase().replaceAll('-', '');
+  return `${letters.slice(0, 4)}-${letters.slice(4)}`;
+}
+
+function toDeviceLogin({ userCode, keyName, address, status, createdAt, expiresAt }: Rows.DeviceLogin): DeviceLogin {
+  return { userCode, keyName, address, status, createdAt: createdAt.toISOString(), expiresAt: expiresAt.toISOString() };
+}

@@ -1,0 +1,103 @@
+import type { BodyOf, User } from '@berthage/contracts';
+import { Database, Problem, type Queries, type Rows, Settings } from '@berthage/platform';
+import { Injectable } from '@nestjs/common';
+import { appendAuditEntry, asUser } from '../audit/audit.store';
+import type { Visitor } from '../caller';
+import { issueCredential, revokeCredentials } from '../credentials/credentials.store';
+import { findInvitation, join } from '../orgs/invitations.store';
+import { insertUser, toUser, useLink } from '../users.store';
+import { hashPassword, isPassword } from './passwords';
+import { countTry, forgiveOneTry, forgiveTries } from './throttle.store';
+
+/** A key that comes of signing in sits in a file on somebody's laptop, so it does not last for ever. */
+const LOGIN_KEY_MS = 90 * 86_400_000;
+
+// The tightest limit is on the pair, so that a stranger elsewhere needs ten addresses to lock someone out.
+const TRIES = { pair: 10, email: 100, address: 100 };
+
+/** The token is a personal key if a name was given for one, and otherwise a session. */
+export interface Entered {
+  user: User;
+  token: string;
+}
+
+@Injectable()
+export class SignIns {
+  constructor(
+    private readonly database: Database,
+    private readonly settings: Settings,
+  ) {}
+
+  async withPassword(visitor: Visitor, { email, password, keyName }: BodyOf<'signIn'>): Promise<Entered> {
+    const db = this.database.queries;
+    const keys = { address: ['address', visitor.address], pair: [visitor.address, email], email: ['email', email] };
+    for (const kind of ['address', 'pair', 'email'] as const) await countTry(db, keys[kind], TRIES[kind]);
+
+    const user = await db.user.findUnique({ where: { email } });
+    const wrong = new Problem('UNAUTHENTICATED', 'The email or the password is wrong.');
+    if (!(await isPassword(password, user?.passwordHash)) || user === null) {
+      if (user) await appendAuditEntry(db, visitor, asUser(user), { target: user.id, outcome: 'refused' });
+      throw wrong;
+    }
+    await forgiveTries(db, keys.pair);
+    await forgiveOneTry(db, keys.email);
+    await forgiveOneTry(db, keys.address);
+    return this.database.transaction(async (tx) => {
+      // Hashing takes long enough for a reset to come in between.
+      const unchanged = await tx.$executeRaw`
+        SELECT FROM users WHERE id = ${user.id} AND password_hash = ${user.passwordHash} FOR SHARE`;
+      if (unchanged === 0) throw wrong;
+      return this.enter(tx, visitor, user, keyName);
+    });
+  }
+
+  byLink(visitor: Visitor, { token, keyName }: BodyOf<'signInByLink'>): Promise<Entered> {
+    return this.database.transaction(async (tx) =>
+      this.enter(tx, visitor, await useLink(tx, 'sign_in', token), keyName),
+    );
+  }
+
+  /** A reset is how an account is taken back, so nothing that its last holder had goes on working. */
+  async resetPassword(visitor: Visitor, { token, password, keyName }: BodyOf<'resetPassword'>): Promise<Entered> {
+    const db = this.database.queries;
+    await countTry(db, ['address', visitor.address], TRIES.address);
+    const passwordHash = await hashPassword(password);
+    return this.database.transaction(async (tx) => {
+      const { id: userId, email } = await useLink(tx, 'password_reset', token);
+      const user = await tx.user.update({ where: { id: userId }, data: { passwordHash } });
+      await revokeCredentials(tx, { userId });
+      await tx.identity.deleteMany({ where: { userId } });
+      await tx.userLink.deleteMany({ where: { userId } });
+      await tx.deviceLogin.deleteMany({ where: { userId } });
+      await forgiveTries(tx, ['email', email ?? '']);
+      await forgiveTries(tx, [visitor.address, email ?? '']);
+      return this.enter(tx, visitor, user, keyName);
+    });
+  }
+
+  async signUp(visitor: Visitor, { token, name, password, keyName }: BodyOf<'signUp'>): Promise<Entered> {
+    const { email } = await findInvitation(this.database.queries, token);
+    const passwordHash = await hashPassword(password);
+    return this.database.transaction(async (tx) => {
+      const user = await insertUser(tx, { email, name, passwordHash });
+      await appendAuditEntry(tx, visitor, asUser(user), (await join(tx, token, user)).audit);
+      return this.enter(tx, visitor, user, keyName);
+    });
+  }
+
+  async enter(tx: Queries, visitor: Visitor, user: Rows.User, keyName: string | undefined): Promise<Entered> {
+    const [kind, lifeMs] =
+      keyName === undefined
+        ? (['session', this.settings.sessionMs] as const)
+        : (['personal_key', LOGIN_KEY_MS] as const);
+    const { row, token } = await issueCredential(tx, {
+      kind,
+      name: keyName ?? 'session',
+      userId: user.id,
+      createdBy: user.id,
+      expiresAt: new Date(Date.now() + lifeMs),
+    });
+    await appendAuditEntry(tx, visitor, asUser(user), { target: row.id, after: { kind, name: keyName } });
+    return { user: toUser(user), token };
+  }
+}

@@ -1,0 +1,28 @@
+import { z } from 'zod';
+import { Flag } from '../common';
+import { Secret, SecretChange, SecretValue } from '../secrets';
+import { listOf, type Operations } from './operation';
+
+const change = {
+  access: 'set_secrets',
+  query: z.strictObject({ restart: Flag.default(true) }),
+  response: SecretChange,
+} as const;
+const body = z.strictObject({ value: SecretValue });
+
+export const secretOperations = {
+  listProjectSecrets: {
+    summary: 'List the names of all secrets in a project',
+    access: 'list_secrets',
+    ...listOf(Secret),
+  },
+  setProjectSecret: { summary: 'Set a secret for every environment', body, ...change },
+  deleteProjectSecret: { summary: 'Delete a secret of the project', ...change },
+  listEnvironmentSecrets: {
+    summary: 'List the names of the secrets that an environment’s workers get',
+    access: 'list_secrets',
+    ...listOf(Secret),
+  },
+  setEnvironmentSecret: { summary: 'Set a secret for one environment', body, ...change },
+  deleteEnvironmentSecret: { summary: 'Delete a secret of an environment', ...change },
+} as const satisfies Operations;

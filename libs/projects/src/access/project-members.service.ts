@@ -1,0 +1,62 @@
+import {
+  Access,
+  type Caller,
+  getMember,
+  highest,
+  leftBehindBy,
+  listMembers,
+  lockOrg,
+  saveRole,
+} from '@berthage/access';
+import type { LeftBehind, Member, Page, PageQuery, ProjectMember, Role } from '@berthage/contracts';
+import { Database, Problem } from '@berthage/platform';
+import { Injectable } from '@nestjs/common';
+import { Projects, scopeOf } from '../projects.service';
+
+@Injectable()
+export class ProjectMembers {
+  constructor(
+    private readonly database: Database,
+    private readonly access: Access,
+    private readonly projects: Projects,
+  ) {}
+
+  async list(caller: Caller, projectId: string, query: PageQuery): Promise<Page<ProjectMember>> {
+    const { orgId } = await this.projects.open(caller, projectId);
+    const page = await listMembers(this.database.queries, { orgId, projectId }, query);
+    return { ...page, items: page.items.map((member) => inProject(member, projectId)) };
+  }
+
+  async setRole(caller: Caller, projectId: string, userId: string, role: Role): Promise<ProjectMember> {
+    const project = await this.projects.open(caller, projectId);
+    return this.access.change(caller, scopeOf(project), async (tx) => {
+      const { id: orgId } = await lockOrg(tx, project.orgId);
+      const { user, projectRole } = inProject(await getMember(tx, orgId, userId), projectId);
+      await saveRole(tx, { orgId, projectId }, userId, role);
+      return {
+        result: inProject(await getMember(tx, orgId, userId), projectId),
+        audit: { target: userId, before: { email: user.email, role: projectRole }, after: { email: user.email, role } },
+      };
+    });
+  }
+
+  async clearRole(caller: Caller, projectId: string, userId: string): Promise<LeftBehind> {
+    const project = await this.projects.open(caller, projectId);
+    return this.access.change(caller, scopeOf(project), async (tx) => {
+      const { id: orgId } = await lockOrg(tx, project.orgId);
+      const { user, projectRole } = inProject(await getMember(tx, orgId, userId), projectId);
+      if (projectRole === null)
+        throw new Problem('INVALID_STATE', `${user.email ?? user.name} has no role of their own in this project.`);
+      await saveRole(tx, { orgId, projectId }, userId, null);
+      return {
+        result: await leftBehindBy(tx, { createdBy: userId, orgId, projectId }),
+        audit: { target: userId, before: { email: user.email, role: projectRole } },
+      };
+    });
+  }
+}
+
+function inProject({ user, role: orgRole, projects }: Member, projectId: string): ProjectMember {
+  const projectRole = projects.find((grant) => grant.projectId === projectId)?.role ?? null;
+  return { user, role: highest([orgRole, projectRole]) ?? 'viewer', orgRole, projectRole };
+}

@@ -1,0 +1,105 @@
+import type { Secret } from '@berthage/contracts';
+import { newId, Problem, type Queries, type Rows } from '@berthage/platform';
+import { Injectable } from '@nestjs/common';
+import { type Mask, maskOf } from './mask';
+import { Vault } from './vault';
+
+const MAX_SECRETS = 200;
+/** A project's and an environment's together must fit in what a kernel lets a process be started with. */
+const MAX_BYTES = 256 * 1024;
+/** What encrypting adds to a value: its key's id, a nonce and a tag, before base64. */
+const SEALED_OVERHEAD_BYTES = 53;
+
+export interface SecretPlace {
+  projectId: string;
+  /** Null for the project as a whole. */
+  environmentId: string | null;
+  name: string;
+}
+
+const labelOf = ({ environmentId, name }: SecretPlace): string => `secret ${environmentId ?? 'project'} ${name}`;
+
+/** Stores secrets, and gives them to those who start workers. Callers have been let into the project. */
+@Injectable()
+export class Secrets {
+  constructor(private readonly vault: Vault) {}
+
+  /** For an environment, those that its workers get; for the project, all of them. */
+  async list(db: Queries, projectId: string, environmentId?: string): Promise<(Secret & { id: string })[]> {
+    const rows = await db.secret.findMany({
+      where: {
+        projectId,
+        replacedAt: null,
+        OR: [{ environmentId: null }, { environment: { id: environmentId, deletedAt: null } }],
+      },
+      include: { environment: true },
+      orderBy: [{ name: 'asc' }, { environmentId: { sort: 'asc', nulls: 'first' } }],
+    });
+    const inEffect = environmentId === undefined ? rows : [...new Map(rows.map((row) => [row.name, row])).values()];
+    return inEffect.map(({ id, name, environment, createdBy, createdAt }) => ({
+      id,
+      name,
+      environment: environment?.name ?? null,
+      updatedBy: createdBy,
+      updatedAt: createdAt.toISOString(),
+    }));
+  }
+
+  /** The caller holds the project's lock. Says whether there was a value before. */
+  async remove(tx: Queries, place: SecretPlace): Promise<boolean> {
+    const data = { replacedAt: new Date() };
+    return (await tx.secret.updateMany({ where: { ...place, replacedAt: null }, data })).count > 0;
+  }
+
+  /** The caller holds the project's lock, and has removed the value before. */
+  async add(tx: Queries, place: SecretPlace, value: string, createdBy: string): Promise<void> {
+    const { projectId, environmentId } = place;
+    const others = await tx.secret.findMany({ where: { projectId, environmentId, replacedAt: null } });
+    const bytes = others.reduce((sum, { sealed }) => sum + sealed.length * 0.75 - SEALED_OVERHEAD_BYTES, 0);
+    if (others.length >= MAX_SECRETS || bytes + Buffer.byteLength(value) > MAX_BYTES) {
+      const holder = environmentId === null ? 'A project' : 'An environment';
+      throw new Problem('QUOTA_EXCEEDED', `${holder} can have ${MAX_SECRETS} secrets of its own, of 256 KiB together.`);
+    }
+    const sealed = await this.vault.seal(tx, projectId, labelOf(place), value);
+    await tx.secret.create({ data: { id: newId('sec'), ...place, sealed, createdBy } });
+  }
+
+  async variablesFor(db: Queries, environmentId: string): Promise<Record<string, string>> {
+    const rows = (await reaching(db, environmentId)).filter(({ replacedAt }) => replacedAt === null);
+    const inEffect = [...new Map(rows.map((row) => [row.name, row])).values()];
+    const values = await this.open(db, inEffect);
+    return Object.fromEntries(inEffect.map((row) => [row.name, values(row)]));
+  }
+
+  /** It covers values that have since been replaced, which older workers still hold. */
+  async maskFor(db: Queries, environmentId: string): Promise<Mask> {
+    const rows = await reaching(db, environmentId);
+    const values = await this.open(db, rows);
+    const known = rows.flatMap((row) => {
+      try {
+        return values(row);
+      } catch (error) {
+        // A lost key must not also stop the recording of logs and exits.
+        if (error instanceof Problem) return [];
+        throw error;
+      }
+    });
+    return maskOf(known);
+  }
+
+  private async open(db: Queries, [first]: readonly Rows.Secret[]): Promise<(row: Rows.Secret) => string> {
+    const opener = first && (await this.vault.openerFor(db, first.projectId));
+    return (row) => opener?.(labelOf(row), row.sealed) ?? '';
+  }
+}
+
+/** The project's come first, so that the environment's win. */
+function reaching(db: Queries, environmentId: string): Promise<Rows.Secret[]> {
+  return db.secret.findMany({
+    where: {
+      project: { environments: { some: { id: environmentId } } },
+      OR: [{ environmentId: null }, { environmentId }],
+    },
+    orderBy: { environmentId: { sort: 'asc', nulls: 'first' } },
+  });
+}

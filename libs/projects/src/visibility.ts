@@ -1,0 +1,38 @@
+import type { Principal } from '@berthage/access';
+import type { Prisma } from '@berthage/platform';
+
+const NONE = { id: { in: [] } };
+
+/** The projects that the principal may know of. An operator knows of all, and can look into none by that alone. */
+export function knownTo(principal: Principal): Prisma.ProjectWhereInput {
+  if (principal.token) return { AND: [{ id: principal.token.projectId }] };
+  return principal.user.operator ? {} : readableBy(principal);
+}
+
+/** The projects in which the principal may read everything. A token of one environment has none. */
+export function readableBy(principal: Principal): Prisma.ProjectWhereInput {
+  if (principal.token) {
+    const { projectId, environmentId, scopes } = principal.token;
+    // Under OR, as below, so that a filter on `id` beside it cannot take its place.
+    return { OR: [scopes.includes('read') && environmentId === null ? { id: projectId } : NONE] };
+  }
+  const grants = principal.grants.filter(({ isSuspended }) => !isSuspended);
+  const orgIds = grants.filter(({ projectId }) => projectId === null).map(({ orgId }) => orgId);
+  const projectIds = grants.flatMap(({ projectId }) => projectId ?? []);
+  return { OR: [{ orgId: { in: orgIds } }, { id: { in: projectIds } }] };
+}
+
+/** The environments that the principal may read, narrowed by the filters that lists across projects share. */
+export function environmentsReadableBy(
+  principal: Principal,
+  { org, project, environment }: { org?: string; project?: string; environment?: string },
+): Prisma.EnvironmentWhereInput {
+  const named = project?.startsWith('prj_') ? { id: project } : { slug: project };
+  const own = principal.token?.scopes.includes('read') ? principal.token.environmentId : null;
+  return {
+    AND: [
+      own === null ? { project: readableBy(principal) } : { id: own },
+      { name: environment, project: { ...named, org: { slug: org }, deletedAt: null } },
+    ],
+  };
+}
