@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'rolldown';
 
 const { version, license } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -23,12 +23,23 @@ await build({
   output: { dir: 'dist', chunkFileNames: '[name]-[hash].js', sourcemap: true, keepNames: true },
 });
 
+const sdkEntries = ['index', 'ai', 'serverless', 'testing'];
 await build({
   ...common,
-  input: { index: './libs/sdk-typescript/src/index.ts', monitor: './libs/sdk-typescript/src/monitor/thread.ts' },
+  input: {
+    ...Object.fromEntries(sdkEntries.map((name) => [name, `./libs/sdk-typescript/src/${name}.ts`])),
+    monitor: './libs/sdk-typescript/src/monitor/thread.ts',
+  },
   output: { dir: 'dist/sdk', chunkFileNames: '[name].js' },
 });
 execFileSync('node_modules/.bin/tsc', ['-p', 'libs/sdk-typescript/tsconfig.types.json'], { stdio: 'inherit' });
-const exports = { '.': { types: './types/index.d.ts', default: './index.js' } };
+const exports = Object.fromEntries(
+  sdkEntries.map((name) => [
+    name === 'index' ? '.' : `./${name}`,
+    { types: `./types/${name}.d.ts`, default: `./${name}.js` },
+  ]),
+);
 const sdkPackage = { name: '@berthage/sdk', version, license, type: 'module', exports };
 writeFileSync('dist/sdk/package.json', `${JSON.stringify(sdkPackage, null, 2)}\n`);
+
+cpSync('libs/sdk-python', 'dist/sdk-python', { recursive: true, filter: (path) => !/(__pycache__|tests)$/.test(path) });

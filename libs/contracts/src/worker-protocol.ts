@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { Id, text } from './common';
+import { Id, Slug, text } from './common';
 import { CodeName, RecoveryPolicy } from './runs';
+import { Hosting } from './sizes';
 
 const Count = z.int32().min(0);
 
@@ -9,15 +10,35 @@ const JsonText = z.string();
 
 export const AttemptToken = z.string().regex(/^run_[0-9a-z]{1,40}\.[1-9]\d{0,8}$/, 'is not an attempt token');
 
+export const JoinRequest = z.strictObject({
+  projectId: Id.optional().meta({ description: 'By default, the project of the service token.' }),
+  environment: Slug.optional().meta({ description: 'By default, the one that the service token is for.' }),
+  name: text(200).optional().meta({ description: 'What listings call the worker, such as its host name.' }),
+});
+export type JoinRequest = z.infer<typeof JoinRequest>;
+
+export const Joined = z.object({ workerId: Id, token: z.string() });
+export type Joined = z.infer<typeof Joined>;
+
+export const LeaveRequest = z.strictObject({ reason: z.enum(['drained', 'crashed', 'out_of_memory']) });
+export type LeaveRequest = z.infer<typeof LeaveRequest>;
+
+export const Empty = z.strictObject({});
+export type Empty = z.infer<typeof Empty>;
+
 export const Registration = z.strictObject({
   protocol: z.literal(1, 'this server speaks worker protocol 1'),
   sdk: text(100),
   workflows: z.array(CodeName).min(1).max(1000),
+  instance: text(100)
+    .optional()
+    .meta({ description: 'A random value. Only the first to register with one is accepted.' }),
 });
 export type Registration = z.infer<typeof Registration>;
 
 export const Registered = z.object({
   workerId: Id,
+  hosting: Hosting,
   concurrency: z.int(),
   leaseMs: z.int(),
   crowdedAboveMib: z.int().nullable(),

@@ -1,17 +1,30 @@
 import * as http from 'node:http';
 import { setTimeout as pause } from 'node:timers/promises';
-import type { BodyOf, ResponseOf } from '@berthage/contracts';
+import type * as protocol from '@berthage/contracts';
 
 const GIVE_UP_AFTER_MS = 10 * 60_000;
 const MAX_RETRY_DELAY_MS = 500;
+const TIMEOUT_MS = 8000;
 
 const PATHS = {
+  workerJoin: 'join',
+  workerDrain: 'drain',
   workerRegister: 'register',
   workerHeartbeat: 'heartbeat',
   workerClaim: 'claim',
   workerJournal: 'journal',
   workerRecord: 'record',
 } as const;
+
+interface Exchanges {
+  workerJoin: [protocol.JoinRequest, protocol.Joined];
+  workerDrain: [protocol.Empty, protocol.Empty];
+  workerRegister: [protocol.Registration, protocol.Registered];
+  workerHeartbeat: [protocol.Heartbeat, protocol.Directives];
+  workerClaim: [protocol.ClaimRequest, protocol.Claim];
+  workerJournal: [protocol.JournalRequest, protocol.JournalPage];
+  workerRecord: [{ writes: protocol.AttemptWrite[] }, protocol.Recorded];
+}
 
 export interface Address {
   /** One URL, or several separated by commas, which are tried in turn. */
@@ -36,22 +49,24 @@ export class Connection {
   private preferred = 0;
 
   constructor({ url, token }: Address) {
+    if (!url.split(',').every((one) => /^\s*https?:\/\//i.test(one)))
+      throw new TypeError(`The server's address must start with http:// or https://, not ${JSON.stringify(url)}.`);
     this.servers = url.split(',').map((one) => new URL(`${one.trim().replace(/\/+$/, '')}/v1/worker/`));
-    this.token = token;
+    this.token = token.trim();
   }
 
   async send<Name extends keyof typeof PATHS>(
     name: Name,
-    body: BodyOf<Name>,
-    timeoutMs: number,
+    body: Exchanges[Name][0],
+    timeoutMs = TIMEOUT_MS,
     signal?: AbortSignal,
-  ): Promise<ResponseOf<Name>> {
+  ): Promise<Exchanges[Name][1]> {
     const json = JSON.stringify(body);
     const giveUpAt = Date.now() + GIVE_UP_AFTER_MS;
     for (let failures = 0; ; failures++) {
       const at = this.preferred;
       try {
-        return (await this.post(new URL(PATHS[name], this.servers[at]), json, timeoutMs, signal)) as ResponseOf<Name>;
+        return (await this.post(new URL(PATHS[name], this.servers[at]), json, timeoutMs, signal)) as Exchanges[Name][1];
       } catch (error) {
         if (error instanceof Refusal || signal?.aborted) throw error;
         if (Date.now() > giveUpAt) throw new Error('No server could be reached for 10 minutes.', { cause: error });
@@ -60,6 +75,12 @@ export class Connection {
         await pause(Math.min(MAX_RETRY_DELAY_MS, 10 * 2 ** failures) * (0.5 + Math.random()), undefined, { signal });
       }
     }
+  }
+
+  /** Tried once: if it is lost, the lease says the same a little later. */
+  async leave(reason: protocol.LeaveRequest['reason']): Promise<void> {
+    const url = new URL('leave', this.servers[this.preferred]);
+    await this.post(url, JSON.stringify({ reason }), TIMEOUT_MS).catch(() => undefined);
   }
 
   /** Node's own client with its keep-alive agent: `fetch` would add milliseconds to every run. */

@@ -1,10 +1,7 @@
-import type { AttemptEnd, AttemptWrite, Notice, StepRecord } from '@berthage/contracts';
-import type { Connection } from './connection.js';
-import { dieIfAChildWasKilled } from './monitor/cgroup.js';
+import type { AttemptEnd, AttemptWrite, Notice, Recorded, StepRecord } from '@berthage/contracts';
 
 const MAX_BATCH_CHARACTERS = 1024 * 1024;
 const CHARACTERS_PER_ENTRY = 500;
-const TIMEOUT_MS = 8000;
 
 export interface Entry {
   token: string;
@@ -20,7 +17,7 @@ export class Outbox {
   private busy = false;
 
   constructor(
-    private readonly connection: Connection,
+    private readonly record: (writes: AttemptWrite[]) => Promise<Recorded>,
     private readonly onFatal: (error: unknown) => void,
   ) {}
 
@@ -55,8 +52,7 @@ export class Outbox {
     }
 
     if (batch.length > 0) {
-      dieIfAChildWasKilled();
-      const { notices } = await this.connection.send('workerRecord', { writes: [...writes.values()] }, TIMEOUT_MS);
+      const { notices } = await this.record([...writes.values()]);
       const byToken = new Map(notices.map((notice) => [notice.token, notice]));
       for (const { token, committed } of batch) committed(byToken.get(token));
       // The runs that were just answered get a turn to report their next step, and so join the next batch.

@@ -1,36 +1,44 @@
-import { Connection } from './connection.js';
+import { hostname } from 'node:os';
+import { type Address, Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
+import { byName, registrationOf } from './registration.js';
 import { Worker } from './worker.js';
 
-declare const BERTHAGE_VERSION: string;
-
-const REGISTER_TIMEOUT_MS = 8000;
-
+/** Only a customer-hosted worker needs more than its workflows. */
 export interface ServeOptions {
   workflows: readonly Workflow[];
+  /** The server. The default is `BERTHAGE_URL`. */
+  url?: string;
+  /** A service token with the scope `worker`. The default is `BERTHAGE_TOKEN`. */
+  token?: string;
+  /** The default is `BERTHAGE_ENVIRONMENT`, or else the one that the token is for. */
+  environment?: string;
 }
 
 /** Runs these workflows until Berthage drains the worker, or it gets SIGTERM. Resolves once every run has been handed over. */
-export async function serve({ workflows }: ServeOptions): Promise<void> {
-  const byName = new Map(workflows.map((workflow) => [workflow.name, workflow]));
-  if (byName.size === 0) throw new TypeError('serve() needs at least one workflow.');
-  const repeated = workflows.find((workflow) => byName.get(workflow.name) !== workflow);
-  if (repeated) throw new TypeError(`Two workflows are named ${repeated.name}.`);
-
-  const { BERTHAGE_URL: url, BERTHAGE_WORKER_TOKEN: token } = process.env;
-  if (!url || !token)
-    throw new Error('This program is a Berthage worker, and Berthage starts it: run "berthage deploy" in its folder.');
-
-  const connection = new Connection({ url, token });
-  const registration = { protocol: 1 as const, sdk: `typescript/${BERTHAGE_VERSION}`, workflows: [...byName.keys()] };
-  const worker = new Worker(
-    { url, token },
-    connection,
-    await connection.send('workerRegister', registration, REGISTER_TIMEOUT_MS),
-    byName,
-  );
+export async function serve(options: ServeOptions): Promise<void> {
+  const workflows = byName(options.workflows);
+  const address = await addressFor(options);
+  const connection = new Connection(address);
+  const registered = await connection.send('workerRegister', registrationOf(workflows));
+  const worker = new Worker(address, connection, registered, workflows);
   const drain = (): void => worker.drain();
   process.on('SIGTERM', drain);
   await worker.work();
   process.off('SIGTERM', drain);
+}
+
+async function addressFor(options: ServeOptions): Promise<Address> {
+  const { BERTHAGE_URL, BERTHAGE_WORKER_TOKEN, BERTHAGE_TOKEN, BERTHAGE_ENVIRONMENT } = process.env;
+  // A worker that Berthage started is that worker, whatever its code or its secrets say.
+  if (BERTHAGE_URL && BERTHAGE_WORKER_TOKEN) return { url: BERTHAGE_URL, token: BERTHAGE_WORKER_TOKEN };
+
+  const { url = BERTHAGE_URL, token = BERTHAGE_TOKEN, environment = BERTHAGE_ENVIRONMENT } = options;
+  if (!url || !token) {
+    throw new Error(
+      'This program is a Berthage worker. Run "berthage dev" or "berthage deploy" in its folder, or set BERTHAGE_URL and BERTHAGE_TOKEN to host it yourself.',
+    );
+  }
+  const request = { environment: environment || undefined, name: hostname().slice(0, 200) || undefined };
+  return { url, token: (await new Connection({ url, token }).send('workerJoin', request)).token };
 }

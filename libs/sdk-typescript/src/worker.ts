@@ -2,13 +2,13 @@ import type { ClaimedAttempt, Directives, JournalPage, Registered } from '@berth
 import type { Address, Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
+import { dieIfAChildWasKilled } from './monitor/cgroup.js';
 import { Monitor } from './monitor/monitor.js';
 import { type Usage, UsageMeter } from './monitor/usage-meter.js';
 import { Outbox } from './outbox.js';
 
 /** The server answers a claim within 20 s. */
 const CLAIM_TIMEOUT_MS = 25_000;
-const JOURNAL_TIMEOUT_MS = 8000;
 
 /** Claims runs while it has room for them, until it is drained. */
 export class Worker implements Host {
@@ -17,8 +17,18 @@ export class Worker implements Host {
   private readonly executions = new Set<Execution>();
   private readonly meter: UsageMeter;
   private readonly draining = new AbortController();
+  private readonly ended = new AbortController();
   private directives: Directives;
   private onChange = (): void => undefined;
+
+  /** A worker that the server has given up on must not go on acting in the world. */
+  readonly onFatal = (error: unknown): never => {
+    const message = error instanceof Error ? error.message : String(error);
+    // Only the message survives the way from the monitor's thread.
+    const graceIsOver = this.draining.signal.aborted && message.includes('(UNAUTHENTICATED)');
+    console.error(`berthage: ${graceIsOver ? 'the time to drain is over; the open runs go on elsewhere' : message}`);
+    process.exit(graceIsOver ? 0 : 1);
+  };
 
   constructor(
     address: Address,
@@ -27,7 +37,10 @@ export class Worker implements Host {
     private readonly workflows: ReadonlyMap<string, Workflow>,
   ) {
     this.directives = { drain: false, concurrency: limits.concurrency, cancel: [] };
-    this.outbox = new Outbox(connection, this.onFatal);
+    this.outbox = new Outbox((writes) => {
+      dieIfAChildWasKilled();
+      return connection.send('workerRecord', { writes });
+    }, this.onFatal);
     this.monitor = new Monitor(address, limits, (directives) => this.obey(directives), this.onFatal);
     this.meter = new UsageMeter(this.monitor);
   }
@@ -52,17 +65,21 @@ export class Worker implements Host {
       if (claim.drain) this.drain();
     }
     while (this.executions.size > 0) await this.nextChange();
+    this.ended.abort();
     await this.monitor.stop();
+    if (this.isUnwatched) await this.connection.leave('drained');
   }
 
   drain(): void {
+    if (this.draining.signal.aborted) return;
+    if (this.isUnwatched) this.connection.send('workerDrain', {}, undefined, this.ended.signal).catch(() => undefined);
     this.draining.abort();
     for (const execution of this.executions) execution.notify('HAND_OVER');
     this.onChange();
   }
 
   readJournal(token: string, after: number): Promise<JournalPage> {
-    return this.connection.send('workerJournal', { token, after }, JOURNAL_TIMEOUT_MS);
+    return this.connection.send('workerJournal', { token, after });
   }
 
   usageOf(execution: Execution): Partial<Usage> {
@@ -76,10 +93,9 @@ export class Worker implements Host {
     this.onChange();
   }
 
-  /** A worker that the server has given up on must not go on acting in the world. */
-  onFatal(this: void, error: unknown): never {
-    console.error(`berthage: ${error instanceof Error ? error.message : String(error)}`);
-    process.exit(1);
+  /** No runtime watches a customer's worker, so it tells the server itself when it drains and when it ends. */
+  private get isUnwatched(): boolean {
+    return this.limits.hosting !== 'managed';
   }
 
   private begin(attempts: readonly ClaimedAttempt[]): void {

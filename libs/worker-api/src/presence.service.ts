@@ -47,6 +47,7 @@ export class Presence {
     const { concurrency } = await this.directivesFor(worker);
     return {
       workerId: worker.id,
+      hosting: 'managed',
       concurrency,
       leaseMs,
       crowdedAboveMib: crowdedAboveMib(worker),

@@ -1,0 +1,2 @@
+project: default/incident-agent-python
+command: python3 worker.py

@@ -1,0 +1,35 @@
+"""Write AI agents that Berthage can kill, move and resume."""
+
+from ._definitions import (
+    BlockingContext,
+    Call,
+    Confirmed,
+    Context,
+    RecoveryPolicy,
+    Retry,
+    Tool,
+    Workflow,
+    tool,
+    workflow,
+)
+from ._errors import StepError, UnknownOutcomeError
+from ._serve import serve, serve_async
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BlockingContext",
+    "Call",
+    "Confirmed",
+    "Context",
+    "RecoveryPolicy",
+    "Retry",
+    "StepError",
+    "Tool",
+    "UnknownOutcomeError",
+    "Workflow",
+    "serve",
+    "serve_async",
+    "tool",
+    "workflow",
+]

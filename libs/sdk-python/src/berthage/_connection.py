@@ -1,0 +1,133 @@
+import asyncio
+import contextlib
+import http.client
+import json
+import random
+import socket
+import sys
+import threading
+import time
+from urllib.parse import urlsplit
+
+from ._threads import in_thread
+from ._values import Json
+
+TIMEOUT_S = 8.0
+_GIVE_UP_AFTER_S = 600
+_MAX_RETRY_DELAY_S = 0.5
+
+
+class RefusalError(Exception):
+    """The server said no, and asking again would not change that."""
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(f"The server refused this worker ({code}): {detail}")
+        self.code = code
+
+
+class AbortedError(Exception):
+    pass
+
+
+class Abort:
+    """Lets another thread end a request that is waiting for its answer."""
+
+    def __init__(self) -> None:
+        self.is_set = False
+        self.socket: socket.socket | None = None
+
+    def set(self) -> None:
+        self.is_set = True
+        waiting = self.socket
+        if waiting is not None:
+            with contextlib.suppress(OSError):
+                waiting.shutdown(socket.SHUT_RDWR)
+
+
+class Connection:
+    """Speaks the worker protocol. Every request is safe to repeat, so each is repeated until it is answered."""
+
+    def __init__(self, url: str, token: str) -> None:
+        """`url` is one address, or several separated by commas, which are tried in turn."""
+        self._servers = [urlsplit(one.strip().rstrip("/")) for one in url.split(",")]
+        if any(server.scheme not in ("http", "https") or not server.hostname for server in self._servers):
+            raise ValueError(f"The server's address must start with http:// or https://, not {url!r}.")
+        self._headers = {"authorization": f"Bearer {token.strip()}", "content-type": "application/json"}
+        self._idle: list[list[http.client.HTTPConnection]] = [[] for _ in self._servers]
+        self._lock = threading.Lock()
+        self._preferred = 0
+
+    async def send(self, route: str, body: Json, timeout_s: float = TIMEOUT_S) -> Json:
+        abort = Abort()
+        try:
+            return await in_thread(self.send_blocking, route, body, timeout_s, abort)
+        except asyncio.CancelledError:
+            abort.set()
+            raise
+
+    def send_blocking(self, route: str, body: Json, timeout_s: float, abort: Abort) -> Json:
+        payload = json.dumps(body, separators=(",", ":")).encode()
+        give_up_at = time.monotonic() + _GIVE_UP_AFTER_S
+        failures = 0
+        while True:
+            at = self._preferred
+            try:
+                return self._post(at, route, payload, timeout_s, abort)
+            except (OSError, ValueError, http.client.HTTPException) as error:
+                if abort.is_set:
+                    raise AbortedError from None
+                if time.monotonic() > give_up_at:
+                    raise ConnectionError("No server could be reached for 10 minutes.") from error
+                if failures == 3:
+                    print(f"berthage: cannot reach the server ({error}); trying on", file=sys.stderr)
+                self._preferred = (at + 1) % len(self._servers)
+                time.sleep(min(_MAX_RETRY_DELAY_S, 0.01 * 2 ** min(failures, 10)) * (0.5 + random.random()))
+                failures += 1
+
+    def leave(self, reason: str) -> None:
+        """Tried once: if it is lost, the lease says the same a little later."""
+        with contextlib.suppress(Exception):
+            self._post(self._preferred, "leave", json.dumps({"reason": reason}).encode(), TIMEOUT_S, Abort())
+
+    def close(self) -> None:
+        with self._lock:
+            for idle in self._idle:
+                while idle:
+                    idle.pop().close()
+
+    def _post(self, at: int, route: str, payload: bytes, timeout_s: float, abort: Abort) -> Json:
+        link = self._link_to(at)
+        try:
+            link.timeout = timeout_s
+            if link.sock is None:
+                link.connect()
+            link.sock.settimeout(timeout_s)
+            abort.socket = link.sock
+            if abort.is_set:
+                raise AbortedError
+            link.request("POST", f"{self._servers[at].path}/v1/worker/{route}", payload, self._headers)
+            response = link.getresponse()
+            text = response.read()
+        except BaseException:
+            link.close()
+            raise
+        finally:
+            abort.socket = None
+        with self._lock:
+            self._idle[at].append(link)
+
+        if response.status >= 500 or response.status == 429:
+            raise ConnectionError(f"status {response.status}")
+        # What is not JSON came from something in between, and is tried again.
+        answer: Json = json.loads(text)
+        if response.status >= 300:
+            raise RefusalError(answer.get("code", str(response.status)), answer.get("detail", ""))
+        return answer
+
+    def _link_to(self, at: int) -> http.client.HTTPConnection:
+        with self._lock:
+            if self._idle[at]:
+                return self._idle[at].pop()
+        server = self._servers[at]
+        kind = http.client.HTTPSConnection if server.scheme == "https" else http.client.HTTPConnection
+        return kind(server.netloc)

@@ -1,0 +1,183 @@
+import threading
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, Protocol, TypeVar, get_args, overload
+
+from ._values import check_name
+
+RecoveryPolicy = Literal["idempotent_retry", "unknown_outcome", "hold"]
+"""What becomes of a call that a kill, a crash or a resize cuts off."""
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a step's or a tool's function is given, if it has a parameter for it."""
+
+    idempotency_key: str
+    """The same each time that this step runs. Pass it to services that honour such keys."""
+    run_id: str
+    try_number: int
+    """Counts the tries that the step's own `retry` setting makes on this worker, from 1."""
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    """Set when the run is cancelled, times out, or ends without this step. An async function is cancelled too."""
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Tries again when the function raises. The delay doubles each time, up to a minute."""
+
+    max_attempts: int
+    delay_ms: float = 1000
+
+
+@dataclass(frozen=True)
+class Confirmed(Generic[Out]):
+    """What a tool's check returns when the call is known to have taken effect."""
+
+    result: Out
+
+
+Check = Callable[..., Confirmed[Any] | Awaitable[Confirmed[Any] | None] | None]
+
+
+@dataclass(frozen=True)
+class Tool(Generic[In, Out]):
+    name: str
+    run: Callable[..., Any]
+    recovery_policy: RecoveryPolicy = "unknown_outcome"
+    check: Check | None = None
+    retry: Retry | None = None
+
+    def __post_init__(self) -> None:
+        check_name("tool", self.name)
+        if self.recovery_policy not in get_args(RecoveryPolicy):
+            choices = ", ".join(get_args(RecoveryPolicy))
+            raise ValueError(
+                f"The recovery_policy of {self.name} must be one of {choices}, not {self.recovery_policy!r}."
+            )
+        check_retry(self.name, self.retry)
+
+
+@dataclass(frozen=True)
+class Workflow:
+    name: str
+    run: Callable[..., Any]
+
+    def __post_init__(self) -> None:
+        check_name("workflow", self.name)
+
+
+class Context(Protocol):
+    """The `ctx` of an async workflow. Results and tools' inputs pass through JSON: a tuple comes back as a list."""
+
+    @property
+    def run_id(self) -> str: ...
+
+    @overload
+    async def step(
+        self,
+        name: str,
+        run: Callable[[], Awaitable[Out]] | Callable[[Call], Awaitable[Out]],
+        *,
+        retry: Retry | None = None,
+    ) -> Out: ...
+    @overload
+    async def step(
+        self, name: str, run: Callable[[], Out] | Callable[[Call], Out], *, retry: Retry | None = None
+    ) -> Out: ...
+
+    async def call(self, tool: Tool[In, Out], input: In) -> Out: ...
+
+
+class BlockingContext(Protocol):
+    """The `ctx` of a workflow that is a plain function. Its steps run one after another."""
+
+    @property
+    def run_id(self) -> str: ...
+
+    @overload
+    def step(
+        self,
+        name: str,
+        run: Callable[[], Awaitable[Out]] | Callable[[Call], Awaitable[Out]],
+        *,
+        retry: Retry | None = None,
+    ) -> Out: ...
+    @overload
+    def step(self, name: str, run: Callable[[], Out] | Callable[[Call], Out], *, retry: Retry | None = None) -> Out: ...
+
+    def call(self, tool: Tool[In, Out], input: In) -> Out: ...
+
+
+class _MakesTool(Protocol):
+    @overload
+    def __call__(
+        self, run: Callable[[In], Awaitable[Out]] | Callable[[In, Call], Awaitable[Out]], /
+    ) -> Tool[In, Out]: ...
+    @overload
+    def __call__(self, run: Callable[[In], Out] | Callable[[In, Call], Out], /) -> Tool[In, Out]: ...
+
+
+@overload
+def tool(name: Callable[[In], Awaitable[Out]] | Callable[[In, Call], Awaitable[Out]], /) -> Tool[In, Out]: ...
+@overload
+def tool(name: Callable[[In], Out] | Callable[[In, Call], Out], /) -> Tool[In, Out]: ...
+@overload
+def tool(
+    name: str | None = None,
+    *,
+    recovery_policy: RecoveryPolicy = "unknown_outcome",
+    check: Check | None = None,
+    retry: Retry | None = None,
+) -> _MakesTool: ...
+def tool(
+    name: Any = None,
+    *,
+    recovery_policy: RecoveryPolicy = "unknown_outcome",
+    check: Check | None = None,
+    retry: Retry | None = None,
+) -> Any:
+    """Makes a tool of a function `(input)` or `(input, call)`. By default a call that is cut off is not made again.
+
+    `check(input, call)` asks the outside system about such a call, and returns `Confirmed(result)` or None.
+    """
+    return _decorator(name, lambda name, run: Tool(name, run, recovery_policy, check, retry))
+
+
+@overload
+def workflow(name: Callable[..., Any], /) -> Workflow: ...
+@overload
+def workflow(name: str | None = None) -> Callable[[Callable[..., Any]], Workflow]: ...
+def workflow(name: Any = None) -> Any:
+    """Makes a workflow of a function `(input, ctx)`.
+
+    It runs again from its start on each new worker, so all that it does outside steps must be repeatable.
+    """
+    return _decorator(name, Workflow)
+
+
+def _decorator(name: Any, make: Callable[[str, Callable[..., Any]], object]) -> object:
+    """Works bare and with arguments. With no name given, the function's own is used."""
+    if callable(name):
+        return make(name.__name__, name)
+    return lambda run: make(run.__name__ if name is None else name, run)
+
+
+def check_retry(name: str, retry: object) -> None:
+    if retry is not None and not isinstance(retry, Retry):
+        raise TypeError(f"The retry of {name} must be like Retry(max_attempts=3), not {retry!r}.")
+
+
+def by_name(workflows: Iterable[Workflow]) -> dict[str, Workflow]:
+    named: dict[str, Workflow] = {}
+    for one in workflows:
+        if not isinstance(one, Workflow):
+            raise TypeError(f"{getattr(one, '__name__', one)} is not a workflow. Put @workflow above it.")
+        if named.setdefault(one.name, one) is not one:
+            raise ValueError(f"Two workflows are named {one.name}.")
+    if not named:
+        raise ValueError("At least one workflow is needed.")
+    return named

@@ -1,0 +1,209 @@
+import asyncio
+import contextvars
+import inspect
+import json
+from typing import Any, Protocol
+
+from .._connection import RefusalError
+from .._definitions import Workflow
+from .._errors import is_out_of_memory
+from .._outbox import Entry, Outbox
+from .._threads import arguments_for, in_thread, is_async, spawn
+from .._values import Json, Limits, decode, describe, encode
+from .context import AttemptContext, ThreadContext
+from .deliveries import Deliveries
+from .live_steps import LiveSteps, Setup
+from .replay import Replay, ReplayMismatchError, match_recorded
+from .step import Step, running_now
+
+
+class Host(Protocol):
+    """What an attempt needs of the worker that it runs on."""
+
+    limits: Limits
+    outbox: Outbox
+
+    async def read_journal(self, token: str, after: int) -> Json: ...
+    def usage_of(self, execution: "Execution") -> Json: ...
+    def on_ended(self, execution: "Execution") -> None: ...
+    def on_fatal(self, error: Exception) -> None: ...
+
+
+class Execution:
+    """One attempt at one run: replays its journal, goes on from there, and finishes the run or hands it back."""
+
+    def __init__(self, attempt: Json, host: Host) -> None:
+        self.attempt = attempt
+        self._host = host
+        self._deliveries = Deliveries()
+        self._live = LiveSteps(
+            Setup(
+                token=attempt["token"],
+                record_starts=attempt["recordStarts"],
+                limits=host.limits,
+                outbox=host.outbox,
+                deliveries=self._deliveries,
+                on_notice=self.notify,
+                on_step_closed=self._end_if_done,
+                on_fatal=host.on_fatal,
+            )
+        )
+        self._replay: Replay | None = None
+        self._unsettled: dict[int, Json] = {}
+        self._carried: dict[str, Json] = {}
+        self._called = 0
+        self._awaited: set[asyncio.Future[Any]] = set()
+        # Unsafe calls that the workflow has made and has no result for. It does not end without them.
+        self._owed: set[Step] = set()
+        self._is_leaving = False
+        self._outcome: Json | None = None
+        self._has_ended = False
+
+    def start(self, workflow: Workflow | None) -> None:
+        if workflow is None:
+            message = f"The deployed code has no workflow {json.dumps(self.attempt['workflow'], ensure_ascii=False)}."
+            self._conclude({"outcome": "failed", "code": "WORKFLOW_UNKNOWN", "message": message})
+            return
+        if self.attempt["hasJournal"]:
+            self._replay = Replay(lambda after: self._host.read_journal(self.attempt["token"], after), self._deliveries)
+            self._awaited.add(spawn(self._replay_journal(self._replay)))
+        spawn(self._run(workflow))
+
+    def notify(self, code: str) -> None:
+        self._is_leaving = True
+        if code != "HAND_OVER":
+            self._live.abort()
+        if code == "STALE_ATTEMPT":
+            self._end(None)
+        else:
+            self._end_if_done()
+
+    async def _run(self, workflow: Workflow) -> None:
+        if self._has_ended:
+            return
+        own_code = contextvars.copy_context()
+        own_code.run(running_now.set, self._deliveries)
+        task = own_code.run(spawn, self._call_workflow(workflow))
+        self._awaited.add(task)
+        await asyncio.wait([task])
+        if task.cancelled():
+            self._fail(RuntimeError("The workflow raised CancelledError."))
+
+    async def _call_workflow(self, workflow: Workflow) -> None:
+        loop = asyncio.get_running_loop()
+        ctx = AttemptContext(self.attempt, self._host.limits, self._deliveries, self._on_call)
+        run = workflow.run
+        try:
+            input = decode(self.attempt["input"])
+            if is_async(run):
+                value = await run(*arguments_for(run, input, ctx))
+            else:
+                value = await in_thread(lambda: run(*arguments_for(run, input, ThreadContext(ctx, loop))))
+                if inspect.iscoroutine(value):
+                    value.close()
+                    raise TypeError(f"The workflow {workflow.name} returned a coroutine. Declare it with async def.")
+            output = encode("The output of the run", value, self._host.limits)
+            # A call that was left to a task, and not awaited, gets its turn to be made.
+            await asyncio.sleep(0)
+            mismatch = self._replay and self._replay.mismatch_on_return(self._called)
+            if mismatch:
+                raise mismatch
+            self._conclude({"outcome": "completed", "output": output})
+        except Exception as error:
+            self._fail(error)
+
+    def _on_call(self, step: Step) -> None:
+        if self._has_ended:
+            step.result.cancel()
+            return
+        self._called += 1
+        self._awaited.add(step.result)
+        if step.is_unsafe and self._outcome is None:
+            self._owed.add(step)
+        step.result.add_done_callback(lambda _: self._on_delivered(step))
+        if self._replay:
+            self._replay.add(step)
+        else:
+            self._start(step)
+
+    def _on_delivered(self, step: Step) -> None:
+        self._awaited.discard(step.result)
+        self._owed.discard(step)
+        self._end_if_done()
+
+    def _start(self, step: Step) -> None:
+        if self._is_leaving or (self._outcome and step not in self._owed):
+            return
+        recorded = self._unsettled.get(step.header["index"])
+        try:
+            if recorded:
+                match_recorded(step, recorded)
+            self._live.start(step, recorded, self._carried.get(step.header["key"]))
+        except ReplayMismatchError as error:
+            self._fail(error)
+
+    async def _replay_journal(self, replay: Replay) -> None:
+        try:
+            last_page = await replay.run()
+        except ReplayMismatchError as error:
+            self._fail(error)
+        except Exception as error:
+            if isinstance(error, RefusalError) and error.code == "STALE_ATTEMPT":
+                self.notify("STALE_ATTEMPT")
+            else:
+                self._host.on_fatal(error)
+        else:
+            self._replay = None
+            self._unsettled = {recorded["index"]: recorded for recorded in last_page["unsettled"]}
+            self._carried = {call["key"]: call for call in last_page["carried"]}
+            for step in replay.waiting.values():
+                self._start(step)
+
+    def _fail(self, error: Exception) -> None:
+        if is_out_of_memory(error):
+            self._host.on_fatal(error)
+            return
+        described = describe(error)
+        name, message = described["name"], described["message"]
+        if isinstance(error, ReplayMismatchError):
+            self._owed.clear()
+            self._conclude({"outcome": "failed", "code": "REPLAY_MISMATCH", "message": message})
+            return
+        index = self._deliveries.step_behind(error)
+        self._conclude(
+            {
+                "outcome": "failed",
+                "code": "WORKFLOW_ERROR",
+                "message": message if name in ("Error", "Exception") else f"{name}: {message}",
+                "stack": described["stack"],
+                **({} if index is None else {"stepIndex": index}),
+            }
+        )
+
+    def _conclude(self, outcome: Json) -> None:
+        self._outcome = self._outcome or outcome
+        self._live.abandon_safe_steps()
+        self._end_if_done()
+
+    def _end_if_done(self) -> None:
+        """A run that owes a call which cannot start here is handed back, even if its workflow has returned."""
+        if not self._live.is_idle:
+            return
+        if self._outcome and not self._owed:
+            self._end(self._outcome)
+        elif self._is_leaving:
+            self._end({"outcome": "released"})
+
+    def _end(self, end: Json | None) -> None:
+        if self._has_ended:
+            return
+        self._has_ended = self._is_leaving = True
+        self._live.close()
+        # What still waits here would wait for ever, and keep all that it holds.
+        for waiting in self._awaited:
+            waiting.cancel()
+        if end is None:
+            self._host.on_ended(self)
+        else:
+            end = {**end, **self._host.usage_of(self)}
+            self._host.outbox.add(Entry(self.attempt["token"], lambda _: self._host.on_ended(self), end=end))

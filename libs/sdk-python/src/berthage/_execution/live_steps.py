@@ -1,0 +1,152 @@
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .._errors import is_out_of_memory
+from .._outbox import Entry, Outbox
+from .._threads import spawn
+from .._values import Json, Limits, encode, encode_error
+from .deliveries import Deliveries
+from .step import Step, running_now
+
+
+@dataclass(frozen=True)
+class Setup:
+    token: str
+    record_starts: bool
+    """Commit even a safe step's start before it runs, so that a death can be traced to it."""
+    limits: Limits
+    outbox: Outbox
+    deliveries: Deliveries
+    on_notice: Callable[[str], None]
+    on_step_closed: Callable[[], None]
+    on_fatal: Callable[[Exception], None]
+
+
+class LiveSteps:
+    """Runs the steps that have no recorded result, and commits each result before the workflow sees it."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._open: set[Step] = set()
+        self._last_position = 0
+        self._is_closed = False
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._open
+
+    def start(self, step: Step, recorded: Json | None, carried: Json | None) -> None:
+        self._open.add(step)
+        # The task, and all that it starts, must not be taken for the workflow's own code.
+        mark = running_now.set(step)
+        spawn(self._see_through(step, recorded, carried))
+        running_now.reset(mark)
+
+    def abort(self) -> None:
+        for step in self._open:
+            step.abort()
+
+    def abandon_safe_steps(self) -> None:
+        """They are no longer waited for, and their results are not recorded. If the run goes on, they run again."""
+        for step in [step for step in self._open if not step.is_unsafe]:
+            step.abort()
+            self._open.remove(step)
+
+    def close(self) -> None:
+        """After the attempt's end, nothing more is written."""
+        self._is_closed = True
+        self.abort()
+
+    async def _see_through(self, step: Step, recorded: Json | None, carried: Json | None) -> None:
+        try:
+            if carried:
+                await self._settle(
+                    step, {"status": carried["status"], "result": carried["result"], "input": step.input}
+                )
+            else:
+                await self._perform(step, recorded)
+        except Exception as error:
+            self._setup.on_fatal(error)
+        else:
+            self._open.discard(step)
+            self._setup.on_step_closed()
+
+    async def _perform(self, step: Step, recorded: Json | None) -> None:
+        if recorded and recorded["status"] == "awaiting_check":
+            confirmed = await step.check()
+            if confirmed:
+                return await self._settle(step, {**self._outcome_of(step, confirmed.result), "byCheck": True})
+            if step.was_aborted:
+                return None
+        # It is the policy that the call was made under that counts, whatever the code says now.
+        if recorded and recorded["status"] != "interrupted" and recorded["policy"] != "idempotent_retry":
+            step.header["policy"] = recorded["policy"]
+            return await self._leave_unrepeated(step)
+
+        start, committed = self._report(step, {"status": "running", "input": step.input})
+        if step.is_unsafe or step.header["hasCheck"] or self._setup.record_starts:
+            notice = await committed
+            # A step that races this call, such as a timer, must not win only because the call has to move.
+            if notice and step.header["index"] in notice["declined"]:
+                return self.abandon_safe_steps()
+            if step.was_aborted:
+                return None
+
+        started_at = time.monotonic()
+        try:
+            outcome = self._outcome_of(step, await step.run())
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            # An abort is no answer from the tool: a safe step can run again, and an unsafe one may have taken effect.
+            if step.was_aborted:
+                return await self._leave_unrepeated(step) if step.is_unsafe else None
+            outcome = {"status": "failed", "result": encode_error(error, self._setup.limits)}
+        # A quick step ends before its start has left, and the two are sent as one.
+        if self._setup.outbox.withdraw(start):
+            outcome |= {"input": step.input, "durationMs": round((time.monotonic() - started_at) * 1000)}
+        return await self._settle(step, outcome)
+
+    def _outcome_of(self, step: Step, value: object) -> Json:
+        limits = self._setup.limits
+        try:
+            return {"status": "completed", "result": encode(f"The result of {step.header['name']}", value, limits)}
+        except (TypeError, ValueError) as error:
+            # The mark keeps a retry from taking this for a call that failed.
+            return {"status": "failed", "result": encode_error(error, limits, tookEffect=True)}
+
+    async def _leave_unrepeated(self, step: Step) -> None:
+        if step.header["policy"] == "hold":
+            self._setup.on_notice("HAND_OVER")
+            await self._report(step, {"status": "held"})[1]
+        else:
+            await self._settle(step, {"status": "unknown_outcome"})
+
+    async def _settle(self, step: Step, report: Json) -> None:
+        if step not in self._open:
+            return
+        step.is_settled = True
+        deliveries = self._setup.deliveries
+        position = self._last_position = max(self._last_position, deliveries.last_position) + 1
+        notice = await self._report(step, {**report, "position": position})[1]
+        if not self._is_closed and (notice is None or notice["code"] == "HAND_OVER"):
+            await deliveries.deliver(step, position, report["status"], report.get("result"))
+
+    def _report(self, step: Step, fields: Json) -> tuple[Entry, "asyncio.Future[Json | None]"]:
+        committed: asyncio.Future[Json | None] = asyncio.get_running_loop().create_future()
+
+        def on_commit(notice: Json | None) -> None:
+            if notice:
+                self._setup.on_notice(notice["code"])
+            if not committed.done():
+                committed.set_result(notice)
+
+        given = {name: value for name, value in fields.items() if value is not None}
+        entry = Entry(self._setup.token, on_commit, step={**step.header, **given})
+        if self._is_closed:
+            committed.set_result(None)
+        else:
+            self._setup.outbox.add(entry)
+        return entry, committed

@@ -1,0 +1,70 @@
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from ._threads import spawn
+from ._values import Json
+
+_MAX_BATCH_CHARACTERS = 1024 * 1024
+_CHARACTERS_PER_ENTRY = 500
+
+
+@dataclass(eq=False)
+class Entry:
+    token: str
+    committed: Callable[[Json | None], None]
+    """Called with the attempt's notice after the commit, in the order in which the entries were added."""
+    step: Json | None = None
+    end: Json | None = None
+
+
+class Outbox:
+    """Keeps one request in flight, and lets what all the runs report meanwhile form the next."""
+
+    def __init__(self, record: Callable[[Json], Awaitable[Json]], on_fatal: Callable[[Exception], None]) -> None:
+        self._record = record
+        self._on_fatal = on_fatal
+        self._unsent: dict[Entry, None] = {}
+        self._is_busy = False
+
+    def add(self, entry: Entry) -> None:
+        self._unsent[entry] = None
+        if not self._is_busy:
+            self._is_busy = True
+            spawn(self._flush())
+
+    def withdraw(self, entry: Entry) -> bool:
+        """True if the entry had not left yet, and now never will."""
+        return self._unsent.pop(entry, True) is None
+
+    async def _flush(self) -> None:
+        try:
+            while self._unsent:
+                batch, writes = self._take_batch()
+                answer = await self._record({"writes": writes})
+                notices = {notice["token"]: notice for notice in answer["notices"]}
+                for entry in batch:
+                    entry.committed(notices.get(entry.token))
+                await asyncio.sleep(0)
+            self._is_busy = False
+        except Exception as error:
+            self._on_fatal(error)
+
+    def _take_batch(self) -> tuple[list[Entry], list[Json]]:
+        batch: list[Entry] = []
+        writes: dict[str, Json] = {}
+        characters = 0
+        for entry in self._unsent:
+            if characters > _MAX_BATCH_CHARACTERS:
+                break
+            write = writes.setdefault(entry.token, {"token": entry.token, "steps": []})
+            if entry.step:
+                write["steps"].append(entry.step)
+            if entry.end:
+                write["end"] = entry.end
+            fields = (entry.step or entry.end or {}).values()
+            characters += _CHARACTERS_PER_ENTRY + sum(len(value) for value in fields if isinstance(value, str))
+            batch.append(entry)
+        for entry in batch:
+            del self._unsent[entry]
+        return batch, list(writes.values())

@@ -1,0 +1,65 @@
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+_tasks: set["asyncio.Task[Any]"] = set()
+
+
+def spawn(work: Coroutine[Any, Any, Result]) -> "asyncio.Task[Result]":
+    """The event loop itself holds a task only weakly."""
+    task = asyncio.get_running_loop().create_task(work)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task
+
+
+def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: object) -> None:
+    """From another thread, which may outlive the loop."""
+    with contextlib.suppress(RuntimeError):
+        loop.call_soon_threadsafe(callback, *args)
+
+
+def in_thread(work: Callable[..., Result], *args: object) -> "asyncio.Future[Result]":
+    """Not the loop's executor: that has few threads, and one that never returns keeps the process from exiting."""
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[Result] = loop.create_future()
+
+    def settle(how: Callable[[Any], None], value: object) -> None:
+        if not future.done():
+            how(value)
+
+    def run() -> None:
+        try:
+            call_on(loop, settle, future.set_result, work(*args))
+        except StopIteration:
+            # A future refuses to hold this one.
+            call_on(loop, settle, future.set_exception, RuntimeError("The function raised StopIteration."))
+        except BaseException as error:
+            call_on(loop, settle, future.set_exception, error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return future
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def arguments_for(function: Callable[..., Any], *offered: object) -> tuple[object, ...]:
+    """Leaves off the last argument unless the function asks for it: by needing it, or by naming it call or ctx."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return offered[:-1]
+    positional = [one for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
+    if len(positional) < len(offered):
+        return offered[:-1]
+    # In `lambda page=page: fetch(page)` the parameter only captures a value.
+    last = positional[len(offered) - 1]
+    return offered if last.default is last.empty or last.name in ("call", "ctx") else offered[:-1]

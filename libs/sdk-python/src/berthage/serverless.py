@@ -1,0 +1,141 @@
+"""Runs attempts inside requests from Berthage, for a serverless environment."""
+
+import asyncio
+import base64
+import contextlib
+import hashlib
+import hmac
+import json
+import os
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
+from typing import Any
+
+from ._connection import Connection, RefusalError
+from ._definitions import Workflow, by_name
+from ._errors import is_out_of_memory
+from ._execution.execution import Execution
+from ._monitor import Monitor
+from ._outbox import Outbox
+from ._serve import registration_of
+from ._threads import call_on, in_thread
+from ._values import Json, Limits
+
+__all__ = ["Handler"]
+
+_TOLERANCE_S = 300
+_MAX_BODY_BYTES = 64 * 1024
+
+_Message = MutableMapping[str, Any]
+
+
+class Handler:
+    """An ASGI application. For any other framework, call `handle`.
+
+    `signing_secret` defaults to BERTHAGE_SIGNING_SECRET. `url` is where Berthage is reached, and defaults to
+    BERTHAGE_URL, or else to the address in the signed request.
+    """
+
+    def __init__(
+        self, workflows: Iterable[Workflow], *, signing_secret: str | None = None, url: str | None = None
+    ) -> None:
+        self._workflows = by_name(workflows)
+        self._secret = signing_secret
+        self._url = url
+
+    async def handle(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, str]:
+        """Returns the status and the text to answer with, once the attempt has ended."""
+        secret = self._secret or os.environ.get("BERTHAGE_SIGNING_SECRET")
+        if not secret:
+            return 500, "BERTHAGE_SIGNING_SECRET is not set."
+        if not _is_signed(secret, body, {name.lower(): value for name, value in headers.items()}):
+            return 401, "The signature is wrong, or more than 5 minutes old."
+        data = json.loads(body)["data"]
+        url = self._url or os.environ.get("BERTHAGE_URL") or data["url"]
+        try:
+            with contextlib.closing(Connection(url, data["token"])) as connection:
+                registration = {**registration_of(self._workflows), "instance": uuid.uuid4().hex}
+                await _Invocation(connection, await connection.send("register", registration)).run(self._workflows)
+        except RefusalError as error:
+            return 409, str(error)
+        return 200, "Done."
+
+    async def __call__(
+        self, scope: _Message, receive: Callable[[], Awaitable[_Message]], send: Callable[[_Message], Awaitable[None]]
+    ) -> None:
+        if scope["type"] != "http":
+            return
+        body, more = b"", True
+        while more and len(body) <= _MAX_BODY_BYTES:
+            message = await receive()
+            body, more = body + message.get("body", b""), message.get("more_body", False)
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        status, text = await self.handle(body, headers)
+        await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", b"text/plain")]})
+        await send({"type": "http.response.body", "body": text.encode()})
+
+
+def _is_signed(secret: str, body: bytes, headers: Mapping[str, str]) -> bool:
+    """By the rules of Standard Webhooks."""
+    timestamp = headers.get("webhook-timestamp", "")
+    try:
+        is_fresh = abs(time.time() - int(timestamp)) <= _TOLERANCE_S
+        key = base64.b64decode(secret.strip().removeprefix("whsec_"))
+    except (ValueError, OverflowError):
+        return False
+    signed = f"{headers.get('webhook-id', '')}.{timestamp}.".encode() + body
+    wanted = b"v1," + base64.b64encode(hmac.digest(key, signed, hashlib.sha256))
+    given = headers.get("webhook-signature", "").encode().split()
+    return bool(key) and is_fresh and any(hmac.compare_digest(wanted, one) for one in given)
+
+
+class _Invocation:
+    """A worker for one attempt. The process is not its own, so whatever goes wrong, it only drops the attempt."""
+
+    def __init__(self, connection: Connection, registered: Json) -> None:
+        self.limits = Limits(registered["maxPayloadBytes"], registered["maxPayloadDepth"])
+        self.outbox = Outbox(lambda writes: connection.send("record", writes), self.on_fatal)
+        self._connection = connection
+        self._registered = registered
+        self._ended = asyncio.Event()
+        self._error: Exception | None = None
+
+    async def run(self, workflows: dict[str, Workflow]) -> None:
+        for attempt in (await self._connection.send("claim", {"slots": 1, "received": 0}))["attempts"]:
+            await self._execute(Execution(attempt, self), workflows.get(attempt["workflow"]))
+        if self._error and not is_out_of_memory(self._error):
+            raise self._error
+        await in_thread(self._connection.leave, "out_of_memory" if self._error else "drained")
+
+    async def read_journal(self, token: str, after: int) -> Json:
+        return await self._connection.send("journal", {"token": token, "after": after})
+
+    def usage_of(self, execution: Execution) -> Json:
+        return {"runsOnWorker": 1}
+
+    def on_ended(self, execution: Execution) -> None:
+        self._ended.set()
+
+    def on_fatal(self, error: Exception) -> None:
+        self._error = self._error or error
+        self._ended.set()
+
+    async def _execute(self, execution: Execution, workflow: Workflow | None) -> None:
+        def obey(directives: Json) -> None:
+            if directives["cancel"] or directives["drain"]:
+                execution.notify("CANCEL" if directives["cancel"] else "HAND_OVER")
+
+        loop = asyncio.get_running_loop()
+        monitor = Monitor(
+            self._connection,
+            self._registered,
+            lambda directives: call_on(loop, obey, directives),
+            lambda error: call_on(loop, self.on_fatal, error),
+        )
+        try:
+            execution.start(workflow)
+            await self._ended.wait()
+        finally:
+            monitor.stop()
+            execution.notify("STALE_ATTEMPT")

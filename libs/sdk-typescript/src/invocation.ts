@@ -1,0 +1,69 @@
+import { randomUUID } from 'node:crypto';
+import type { ClaimedAttempt, Directives, JournalPage, Registered } from '@berthage/contracts';
+import type { Connection } from './connection.js';
+import type { Workflow } from './definitions.js';
+import { Execution, type Host } from './execution/execution.js';
+import { Outbox } from './outbox.js';
+import { registrationOf } from './registration.js';
+
+/** A worker for one attempt. The process is not its own, so it starts no thread, and on a fault only drops the attempt. */
+export class Invocation implements Host {
+  readonly outbox: Outbox;
+  onEnded: () => void = () => undefined;
+  onFatal: (error: unknown) => void = () => undefined;
+  private readonly ended = new AbortController();
+
+  private constructor(
+    private readonly connection: Connection,
+    readonly limits: Registered,
+  ) {
+    this.outbox = new Outbox(
+      (writes) => connection.send('workerRecord', { writes }, undefined, this.ended.signal),
+      (error) => this.onFatal(error),
+    );
+  }
+
+  static async run(connection: Connection, workflows: ReadonlyMap<string, Workflow>): Promise<void> {
+    // A proxy may deliver the request twice, and only one of the two may run the attempt.
+    const registered = await connection.send('workerRegister', {
+      ...registrationOf(workflows),
+      instance: randomUUID(),
+    });
+    const [attempt] = (await connection.send('workerClaim', { slots: 1, received: 0 })).attempts;
+    if (attempt) await new Invocation(connection, registered).execute(attempt, workflows.get(attempt.workflow));
+    await connection.leave('drained');
+  }
+
+  readJournal(token: string, after: number): Promise<JournalPage> {
+    return this.connection.send('workerJournal', { token, after }, undefined, this.ended.signal);
+  }
+
+  usageOf(): { runsOnWorker: number } {
+    return { runsOnWorker: 1 };
+  }
+
+  private async execute(attempt: ClaimedAttempt, workflow: Workflow | undefined): Promise<void> {
+    const execution = new Execution(attempt, this);
+    try {
+      await new Promise<void>((resolve, reject) => {
+        [this.onEnded, this.onFatal] = [resolve, reject];
+        this.keepLease(execution).catch(reject);
+        void execution.run(workflow);
+      });
+    } finally {
+      this.ended.abort();
+      execution.notify('STALE_ATTEMPT');
+    }
+  }
+
+  private async keepLease(execution: Execution): Promise<never> {
+    const { concurrency, leaseMs } = this.limits;
+    for (let known: Directives = { drain: false, concurrency, cancel: [] }; ;) {
+      const heartbeat = { memoryMib: Math.ceil(process.memoryUsage.rss() / 2 ** 20), known };
+      const answer = await this.connection.send('workerHeartbeat', heartbeat, leaseMs * 0.4, this.ended.signal);
+      known = { drain: answer.drain, concurrency: answer.concurrency, cancel: answer.cancel };
+      if (known.cancel.length > 0) execution.notify('CANCEL');
+      else if (known.drain) execution.notify('HAND_OVER');
+    }
+  }
+}

@@ -1,0 +1,16 @@
+import type { Registration } from '@berthage/contracts';
+import type { Workflow } from './definitions.js';
+
+declare const BERTHAGE_VERSION: string;
+
+export function byName(workflows: readonly Workflow[]): Map<string, Workflow> {
+  const named = new Map(workflows.map((workflow) => [workflow.name, workflow]));
+  if (named.size === 0) throw new TypeError('At least one workflow is needed.');
+  const repeated = workflows.find((workflow) => named.get(workflow.name) !== workflow);
+  if (repeated) throw new TypeError(`Two workflows are named ${repeated.name}.`);
+  return named;
+}
+
+export function registrationOf(workflows: ReadonlyMap<string, Workflow>): Registration {
+  return { protocol: 1, sdk: `typescript/${BERTHAGE_VERSION}`, workflows: [...workflows.keys()] };
+}

@@ -1,0 +1,100 @@
+import { describe, expect, test } from 'vitest';
+import { tool, UnknownOutcomeError, workflow } from './index.js';
+import { RunFailedError, RunHeldError, TestRun } from './testing.js';
+
+/** A run that plans, pages once (again if told to), and reports. `effects` is what reached the world. */
+function paging(options = {}, { pagesAgain = false, stubs } = {}) {
+  const effects = [];
+  const page = tool('page', options, (who, call) => (effects.push(call.idempotencyKey), `paged ${who}`));
+  const triage = workflow('triage', async (alert, ctx) => {
+    const who = await ctx.step('plan', () => (effects.push('plan'), alert.team));
+    return ctx.call(page, who).catch((error) => {
+      if (!(error instanceof UnknownOutcomeError)) throw error;
+      return pagesAgain ? ctx.call(page, who) : 'unknown';
+    });
+  });
+  return { run: new TestRun(triage, { team: 'ops' }, { stubs }), effects };
+}
+
+test('runs a workflow to its end, once, and shows its steps', async () => {
+  const { run, effects } = paging();
+  expect([await run.finish(), await run.finish(), effects.length]).toEqual(['paged ops', 'paged ops', 2]);
+  expect(run.steps).toMatchObject([
+    { name: 'plan', kind: 'step', status: 'completed', result: 'ops' },
+    { name: 'page', kind: 'tool', input: 'ops', result: 'paged ops', idempotencyKey: effects[1] },
+  ]);
+});
+
+test.each([
+  ['unknown_outcome', 'before_effect', 'unknown', 0],
+  ['unknown_outcome', 'after_effect', 'unknown', 1],
+  ['unknown_outcome', 'after_result', 'paged ops', 1],
+  ['idempotent_retry', 'before_effect', 'paged ops', 1],
+  ['idempotent_retry', 'after_effect', 'paged ops', 2],
+  ['idempotent_retry', 'after_result', 'paged ops', 1],
+])(
+  'a call under %s that is killed %s gives "%s" and takes effect %i times',
+  async (recoveryPolicy, moment, output, times) => {
+    const { run, effects } = paging({ recoveryPolicy });
+    await run.killAt('page', moment);
+    expect(await run.finish()).toBe(output);
+    expect(effects).toEqual(['plan', ...Array(times).fill(run.steps[1].idempotencyKey)]);
+  },
+);
+
+test('can kill again, at a later call of the same tool', async () => {
+  const { run, effects } = paging({}, { pagesAgain: true });
+  await run.killAt('page');
+  await run.killAt('page', 'after_effect', { occurrence: 2 });
+  await expect(run.finish()).rejects.toMatchObject({
+    constructor: RunFailedError,
+    message: expect.stringContaining('may or may not'),
+  });
+  expect(effects).toEqual(['plan', effects[1], effects[1]]);
+});
+
+test('runs the check of a call that was cut off', async () => {
+  const { run } = paging({ check: () => ({ result: 'found' }) });
+  await run.killAt('page');
+  expect(await run.finish()).toBe('found');
+});
+
+describe('a held call', () => {
+  async function held() {
+    const { run } = paging({ recoveryPolicy: 'hold' });
+    await run.killAt('page');
+    await expect(run.finish()).rejects.toThrow(RunHeldError);
+    return run;
+  }
+
+  test.each([
+    ['succeeded', 'by hand'],
+    ['not_applied', 'paged ops'],
+  ])('goes on when it is resolved as %s', async (outcome, output) => {
+    const run = await held();
+    run.resolve('page', outcome, 'by hand');
+    expect(await run.finish()).toBe(output);
+  });
+
+  test('throws when it is resolved as failed', async () => {
+    const run = await held();
+    run.resolve('page', 'failed', 'The pager was down.');
+    await expect(run.finish()).rejects.toThrow('The pager was down.');
+  });
+});
+
+test('stubs stand in for steps and tools', async () => {
+  const { run, effects } = paging({}, { stubs: { plan: () => 'db', page: (who) => `stubbed ${who}` } });
+  expect([await run.finish(), effects]).toEqual(['stubbed db', []]);
+});
+
+test('finds a workflow that does not repeat itself', async () => {
+  let starts = 0;
+  const run = new TestRun(workflow('fickle', (_, ctx) => ctx.step(`step ${++starts}`, () => 1)));
+  await run.killAt('step 1', 'after_result');
+  await expect(run.finish()).rejects.toMatchObject({ code: 'REPLAY_MISMATCH' });
+});
+
+test('says so when the place of a kill is never reached', async () => {
+  await expect(paging().run.killAt('pgae')).rejects.toThrow('before call 1 of pgae. Its steps were: plan, page.');
+});

@@ -1,0 +1,70 @@
+"""The agent that the conformance suite drives. docs/worker-protocol.md describes it, for other languages."""
+
+import asyncio
+import json
+import os
+from urllib.parse import urlsplit
+
+from berthage import Confirmed, Retry, StepError, UnknownOutcomeError, serve, tool, workflow
+
+detached = set()
+
+
+async def tell(body):
+    """On the event loop, not in a thread, so that cancelling a step closes its request."""
+    address = urlsplit(os.environ["CONFORMANCE_URL"])
+    reader, writer = await asyncio.open_connection(address.hostname, address.port)
+    try:
+        text = json.dumps(body)
+        writer.write(f"POST /effect HTTP/1.0\r\ncontent-length: {len(text)}\r\n\r\n{text}".encode())
+        return json.loads((await reader.read()).partition(b"\r\n\r\n")[2])
+    finally:
+        writer.close()
+
+
+async def perform(move, call):
+    answer = await tell({"name": move["name"], "key": call.idempotency_key, "tryNumber": call.try_number})
+    if "error" in answer:
+        raise Exception(answer["error"])
+    while move.get("does") == "spin":
+        pass
+    return answer["value"]
+
+
+def take(move, ctx):
+    name = move["name"]
+    retry = Retry(move["maxAttempts"], delay_ms=1) if "maxAttempts" in move else None
+    if move.get("does") == "nest":
+        return ctx.step(name, lambda: ctx.step("inner", lambda: 1))
+    if "policy" not in move:
+        return ctx.step(name, lambda call: perform(move, call), retry=retry)
+
+    async def check(_, call):
+        answer = await tell({"name": f"check {name}", "key": call.idempotency_key})
+        return Confirmed(answer["value"]) if "value" in answer else None
+
+    @tool(name, recovery_policy=move["policy"], retry=retry, check=check if move.get("checks") else None)
+    async def scripted(_, call):
+        return await perform(move, call)
+
+    return ctx.call(scripted, move.get("input", name))
+
+
+async def play(moves, ctx):
+    results = []
+    for move in moves:
+        try:
+            if "together" in move:
+                results.append(await asyncio.gather(*(play(branch, ctx) for branch in move["together"])))
+            elif move.get("detached"):
+                detached.add(asyncio.create_task(take(move, ctx)))
+            else:
+                results.append(await take(move, ctx))
+        except (StepError, UnknownOutcomeError) as error:
+            if not move.get("catches"):
+                raise
+            results.append("unknown" if isinstance(error, UnknownOutcomeError) else f"caught {error}")
+    return results
+
+
+serve([workflow("script")(play)])
