@@ -52,12 +52,16 @@ export class Exits {
   private async collectNow(workerId: string): Promise<void> {
     const report = this.runtime.exitOf(workerId);
     if (report === undefined) return;
+    const lastLogLines = await this.logs.mask(workerId, report.lastLogLines);
     await this.record(workerId, report.peakMemoryMib, ({ size, stopRequestedAt, status }) => {
-      const exit = judgeExit(report, {
-        memoryMib: size?.memoryMib ?? 0,
-        stopRequested: stopRequestedAt !== null,
-        draining: status === 'draining',
-      });
+      const exit = judgeExit(
+        { ...report, lastLogLines },
+        {
+          memoryMib: size?.memoryMib ?? 0,
+          stopRequested: stopRequestedAt !== null,
+          draining: status === 'draining',
+        },
+      );
       const evidence = this.condemned.get(workerId);
       return evidence !== undefined && (exit.verdict === 'crashed' || exit.verdict === 'oom_suspected')
         ? { ...exit, verdict: 'lost', evidence }

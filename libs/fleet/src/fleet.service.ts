@@ -1,4 +1,5 @@
 import { setTimeout as pause } from 'node:timers/promises';
+import { forgetExpired } from '@berthage/access';
 import { saveRuntimeLimit } from '@berthage/catalogue';
 import { Database, forgetOldKeys, Jobs, Loops, Settings } from '@berthage/platform';
 import { RecoverWorker } from '@berthage/recovery';
@@ -8,7 +9,7 @@ import { type BeforeApplicationShutdown, Inject, Injectable } from '@nestjs/comm
 import { Exits } from './exits.service';
 import { Launcher } from './launcher';
 import { LogCollector } from './log-collector';
-import { purgeDeleted } from './purge';
+import { purgeDeleted, purgeReplacedSecrets } from './purge';
 import { ReconcileEnvironment } from './reconcile-environment.processor';
 import { RUNTIME } from './runtime.token';
 import { Sweeper } from './sweeper';
@@ -49,6 +50,8 @@ export class Fleet implements BeforeApplicationShutdown {
     this.loops.every(60_000, 'Purging', async () => {
       await forgetOldKeys(db);
       await purgeDeleted(db);
+      await purgeReplacedSecrets(db);
+      await forgetExpired(db, this.settings.auditKeepDays);
     });
   }
 

@@ -60,7 +60,9 @@ export class ReconcileEnvironment {
     const project = await loadProjectState(tx, record);
     const state = await loadFleetState(tx, project, environment, this.settings);
 
-    const actions = planFleet(this.isWindingDown ? { ...state, rollingOut: null, active: null } : state);
+    const actions = planFleet(
+      this.isWindingDown || record.isSuspended ? { ...state, rollingOut: null, active: null } : state,
+    );
     for (const action of actions) await this.write(tx, project, environment, action);
 
     if (environment.deletedAt !== null) this.endings.announce(tx, await cancelEnvironmentRuns(tx, environmentId));

@@ -2,7 +2,7 @@ import { Access, type Caller } from '@berthage/access';
 import type { Incident, IncidentRetry, IncidentSummary, Page, QueryOf, RetryOptions } from '@berthage/contracts';
 import { loadProjectState } from '@berthage/deployments';
 import { Database, newestFirst, Problem, toPage } from '@berthage/platform';
-import { Projects, readableBy } from '@berthage/projects';
+import { environmentsReadableBy, Projects } from '@berthage/projects';
 import { Results, Retries } from '@berthage/runs';
 import { Injectable } from '@nestjs/common';
 import { type IncidentRow, loadIncident, runsFailedBy, SUMMARY_PARTS, toIncidentSummary } from './incidents.store';
@@ -18,14 +18,8 @@ export class Incidents {
   ) {}
 
   async list(caller: Caller, query: QueryOf<'listIncidents'>): Promise<Page<IncidentSummary>> {
-    const named = query.project?.startsWith('prj_') ? { id: query.project } : { slug: query.project };
-    const project = {
-      ...readableBy(await this.access.refreshed(caller)),
-      ...named,
-      org: { slug: query.org },
-      deletedAt: null,
-    };
-    const where = { environment: { name: query.environment, project }, createdAt: { gte: query.from, lt: query.to } };
+    const environment = environmentsReadableBy(await this.access.refreshed(caller), query);
+    const where = { environment, createdAt: { gte: query.from, lt: query.to } };
     const rows = await this.database.queries.incident.findMany({
       ...newestFirst(query, where),
       include: SUMMARY_PARTS,
@@ -38,8 +32,7 @@ export class Incidents {
   }
 
   async retry(caller: Caller, id: string, options: RetryOptions): Promise<IncidentRetry> {
-    const { projectId } = await this.open(caller, id);
-    return this.projects.change(caller, projectId, async (tx, project) => {
+    return this.projects.change(caller, await this.open(caller, id), async (tx, project) => {
       const state = await loadProjectState(tx, project);
       const started: string[] = [];
       const skipped: IncidentRetry['skipped'] = [];
