@@ -48,7 +48,7 @@ describe('which size an environment gets', () => {
       size: { name: null, cpuMillis: 1500, memoryMib: 1024 },
       sizeSource: 'last_deployed',
     });
-    const admin = site.clientFor(await site.addUser('default', 'admin'));
+    const admin = (await site.addMember('default', 'admin')).client;
     await expect(
       admin.call('createEnvironment', { projectId: agent.projectId, body: { ...body, name: 'older' } }),
     ).rejects.toMatchObject({ problem: { status: 403 } });

@@ -34,7 +34,7 @@ export const sizeOperations = {
 
   getSizeSettings: {
     summary: 'Get each environment’s size and its source',
-    access: 'read',
+    access: 'inspect',
     response: sizes.SizeSettings,
   },
   setProjectSize: { summary: 'Set the project’s default size', body: SizeChoice, ...resize },
