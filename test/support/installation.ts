@@ -72,7 +72,8 @@ export class Installation {
     this.apis = this.servers.filter(({ role }) => role !== 'controller');
     this.controller = this.servers.find(({ role }) => role !== 'api');
     shared.BERTHAGE_WORKER_API_URL = await workerApiUrl(this.apis.map(({ url }) => url));
-    for (const server of this.servers) server.env = cleanEnv(this.folder, { ...shared, ...env });
+    const own = typeof env === 'function' ? env(this.apis.map(({ url }) => url)) : env;
+    for (const server of this.servers) server.env = cleanEnv(this.folder, { ...shared, ...own });
     await Promise.all(this.servers.map((server) => server.start()));
 
     this.url = this.apis[0].url;
