@@ -31,6 +31,17 @@ export function formatDuration(ms: number): string {
   return ms < 172_800_000 ? `${Math.round(ms / 3_600_000)} h` : `${Math.round(ms / 86_400_000)} days`;
 }
 
+/** A share that is not zero is never shown as 0%. */
+export function formatShare(share: number): string {
+  return share > 0 && share < 0.0005 ? 'under 0.1%' : `${Number((share * 100).toFixed(1))}%`;
+}
+
+/** An amount in the operator's currency, which Berthage does not know the name of. */
+export function formatCost(micros: number): string {
+  const maximumFractionDigits = Math.abs(micros) < 1e6 ? 4 : 2;
+  return (micros / 1e6).toLocaleString('en-US', { minimumFractionDigits: 2, maximumFractionDigits });
+}
+
 export function formatBytes(bytes: number): string {
   const units = ['bytes', 'KiB', 'MiB', 'GiB'];
   const power = Math.min(3, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
