@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { decodeTextFile, RawJson, rawMembers } from '@berthage/contracts';
+import { decodeTextFile, InputError, parseTypedCpu, parseTypedMemory, RawJson, rawMembers } from '@berthage/contracts';
 import { type Command, InvalidArgumentError } from 'commander';
 import { UsageFailure } from './failure';
 
@@ -20,20 +20,19 @@ export function durationMs(text: string): number {
   return Math.round(Number(amount) * factor);
 }
 
-/** GB and MB are binary, as Berthage prints them. A lone lowercase m is Kubernetes' thousandth, and never meant. */
-export function memoryMib(text: string): number {
-  const [, amount, prefix = ''] = /^(\d+(?:\.\d+)?) ?([mg])(?:i|ib|b)$/i.exec(text.trim()) ?? [];
-  const mib = Number(amount) * (prefix.toLowerCase() === 'g' ? 1024 : 1);
-  if (Number.isNaN(mib))
-    throw new InvalidArgumentError('It must be an amount of memory with its unit, such as 512Mi or 1.5GB.');
-  return Math.ceil(mib);
+/** Lets commander name the flag in front of a reader's message. */
+export function argument<Value>(read: (text: string) => Value): (text: string) => Value {
+  return (text) => {
+    try {
+      return read(text);
+    } catch (error) {
+      throw error instanceof InputError ? new InvalidArgumentError(error.message) : error;
+    }
+  };
 }
 
-export function cpuMillis(text: string): number {
-  const [, amount, milli] = /^(\d+(?:\.\d+)?)(m)?$/.exec(text.trim()) ?? [];
-  if (amount === undefined) throw new InvalidArgumentError('It must be a number of vCPU, such as 2, 0.5 or 500m.');
-  return Math.round(Number(amount) * (milli ? 1 : 1000));
-}
+export const memoryMib = argument((text) => Math.ceil(parseTypedMemory(text)));
+export const cpuMillis = argument((text) => parseTypedCpu(text, { mayBeZero: true }));
 
 export interface ScaleOptions {
   minReplicas?: number;

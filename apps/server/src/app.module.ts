@@ -1,6 +1,7 @@
 import { AccessModule } from '@berthage/access';
 import { CatalogueModule } from '@berthage/catalogue';
 import { FleetModule } from '@berthage/fleet';
+import { InsightsModule, MeterModule } from '@berthage/insights';
 import { type DatabaseAddress, PlatformModule, type Settings } from '@berthage/platform';
 import { RecoveryModule } from '@berthage/recovery';
 import { ResizingModule } from '@berthage/resizing';
@@ -12,10 +13,12 @@ export class AppModule {
   static with(settings: Settings, address: DatabaseAddress): DynamicModule {
     const { role } = settings.server;
     const api =
-      role === 'controller' ? [] : [AccessModule, CatalogueModule, RecoveryModule, ResizingModule, WorkerApiModule];
+      role === 'controller'
+        ? []
+        : [AccessModule, CatalogueModule, RecoveryModule, InsightsModule, ResizingModule, WorkerApiModule];
     return {
       module: AppModule,
-      imports: [PlatformModule.with(settings, address), ...api, ...(role === 'api' ? [] : [FleetModule])],
+      imports: [PlatformModule.with(settings, address), ...api, ...(role === 'api' ? [] : [FleetModule, MeterModule])],
     };
   }
 }

@@ -1,7 +1,9 @@
 import { Access, type Caller, INSTALLATION } from '@berthage/access';
+import { ratioRefusal } from '@berthage/capacity';
 import { type CatalogueSize, type NewSize, type Plan, type SizeEdit, Slug } from '@berthage/contracts';
-import { Database, Problem, type Queries } from '@berthage/platform';
+import { Database, Problem, type Queries, Settings } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
+import { sameNumbers } from './catalogue';
 import { loadCatalogue } from './catalogue.store';
 
 @Injectable()
@@ -9,6 +11,7 @@ export class CatalogueService {
   constructor(
     private readonly database: Database,
     private readonly access: Access,
+    private readonly settings: Settings,
   ) {}
 
   async sizes(): Promise<readonly CatalogueSize[]> {
@@ -31,6 +34,7 @@ export class CatalogueService {
         default: false,
       };
       const size = await save(tx, { ...defaults, ...fields });
+      this.checkRatio(size);
       return { result: size, audit: { target: size.name, after: size } };
     });
   }
@@ -43,6 +47,8 @@ export class CatalogueService {
       const follows = before.memoryRequestMib === before.memoryMib;
       const memoryRequestMib = follows ? (edit.memoryMib ?? before.memoryMib) : before.memoryRequestMib;
       const after = await save(tx, { ...before, memoryRequestMib, ...edit });
+      // A size from before the cap can still be relabelled, priced or retired.
+      if (!sameNumbers(before, after) || (after.offered && !before.offered)) this.checkRatio(after);
       return { result: after, audit: { target: name, before, after } };
     });
   }
@@ -56,6 +62,11 @@ export class CatalogueService {
       const after = await tx.plan.upsert({ where, create: plan, update: plan });
       return { result: after, audit: { target: plan.name, before, after } };
     });
+  }
+
+  private checkRatio({ memoryMib, memoryRequestMib }: CatalogueSize): void {
+    const refusal = ratioRefusal(memoryMib, memoryRequestMib, this.settings.maxMemoryRatio);
+    if (refusal !== undefined) throw Problem.invalid({ field: 'memoryRequestMib', message: refusal });
   }
 }
 

@@ -130,6 +130,13 @@ export const endpoints = {
   getIncident: 'GET /v1/incidents/:incidentId',
   retryIncident: 'POST /v1/incidents/:incidentId/retry',
 
+  listUsage: 'GET /v1/usage',
+  getUsage: `GET ${E}/usage`,
+  getWorkerSamples: `GET ${E}/worker-samples`,
+  listAdvice: 'GET /v1/advice',
+  getAdvice: `GET ${E}/advice`,
+  estimateCapacity: 'POST /v1/capacity/estimates',
+
   workerRegister: 'POST /v1/worker/register',
   workerHeartbeat: 'POST /v1/worker/heartbeat',
   workerClaim: 'POST /v1/worker/claim',

@@ -31,6 +31,13 @@ function whole(name: string, fallback: number, min = 1): number {
   return optionalWhole(name, min) ?? fallback;
 }
 
+function optionalRatio(name: string): number | undefined {
+  const value = optionalText(name);
+  if (value === undefined) return undefined;
+  if (/^\d{1,6}(\.\d{1,6})?$/.test(value) && Number(value) >= 1) return Number(value);
+  throw new StartupError(`${name} must be a number of at least 1, such as 4 or 2.5, not "${value}".`);
+}
+
 function choice<const Choice extends string>(name: string, choices: readonly [Choice, ...Choice[]]): Choice {
   const value = optionalText(name) ?? choices[0];
   const chosen = choices.find((option) => option === value);
@@ -148,6 +155,7 @@ export class Settings {
   readonly maxEnvironments = whole('BERTHAGE_MAX_ENVIRONMENTS', 100, 3);
   readonly maxReplicas = whole('BERTHAGE_MAX_REPLICAS', 100);
   readonly maxConcurrency = whole('BERTHAGE_MAX_CONCURRENCY', 1000);
+  readonly maxMemoryRatio = optionalRatio('BERTHAGE_MAX_MEMORY_RATIO');
   readonly maxQueuedRuns = whole('BERTHAGE_MAX_QUEUED_RUNS', 1_000_000);
   readonly maxLogLines = whole('BERTHAGE_MAX_LOG_LINES', 50_000);
 

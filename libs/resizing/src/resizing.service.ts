@@ -13,9 +13,10 @@ import {
   targetOf,
   toEnvironment,
 } from '@berthage/deployments';
+import { peaksAbove } from '@berthage/insights';
 import { Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
-import { peaksAbove, unsafeCallsInFlight } from './preview.store';
+import { unsafeCallsInFlight } from './preview.store';
 
 export interface SizeChange {
   environment: string | null;
@@ -47,10 +48,14 @@ export class Resizing {
       const replaced = report.changes
         .filter(({ replacesWorkers }) => replacesWorkers)
         .map(({ environment }) => environment);
-      const ceilings = report.changes.map(({ environment, to }) => ({ environment, memoryMib: to.memoryMib }));
+      const ceilings = report.changes.map(({ environment, to }) => ({
+        environmentId: environmentIn(state, environment).id,
+        environment,
+        memoryMib: to.memoryMib,
+      }));
       const risks = {
         unsafeCalls: await unsafeCallsInFlight(tx, state.id, replaced),
-        peaksAbove: await peaksAbove(tx, state.id, ceilings),
+        peaksAbove: await peaksAbove(tx, ceilings),
       };
       return { report: { ...report, ...risks }, etag };
     });

@@ -2,12 +2,15 @@ import type { Answer } from '@berthage/client';
 import type { SizeChangeReport } from '@berthage/contracts';
 import type { Command } from 'commander';
 import { gracesOf, withDrainTimeout } from '../arguments';
+import { headroom } from '../capacity/flags';
 import { act, type Context } from '../context';
 import { EXIT, Failure, UsageFailure } from '../failure';
 import { sections } from '../terminal/text';
+import { adviceView } from '../views/advice';
 import { deploymentView } from '../views/deployment';
 import { catalogueTable, previewView, settingsView } from '../views/sizes';
 import { waitForRollout } from '../waiting';
+import { fromOf, withSince } from './usage';
 
 interface ChangeOptions {
   env?: string;
@@ -30,6 +33,11 @@ export function addWorkerSizeCommands(program: Command): void {
     .description('show the size of each environment, and where it is set')
     .option('--env <name>', 'only this environment')
     .action(act(show));
+
+  withSince(group.command('advise').description('say which size and how many runs per worker fit, from recent runs'))
+    .option('--env <name>', 'the environment; without it, every one that is running')
+    .option('--headroom <rule>', 'a percentage above the highest peak, or half', headroom, '25')
+    .action(act(advise));
 
   const changing = (usage: string, description: string): Command =>
     withDrainTimeout(group.command(usage).description(description))
@@ -56,6 +64,18 @@ async function show(context: Context, { env }: { env?: string }): Promise<void> 
   const body = { ...answer.body, environments: answer.body.environments.filter(({ name }) => name === env) };
   if (body.environments.length === 0) throw new Failure(`The environment ${env} was not found.`);
   context.print({ body, text: JSON.stringify(body) }, settingsView);
+}
+
+async function advise(context: Context, options: { env?: string; headroom: string; since?: number }): Promise<void> {
+  const { client } = context;
+  const projectId = await context.projectId();
+  const query = { headroom: options.headroom, from: fromOf(options) };
+  if (options.env !== undefined)
+    return context.print(await client.send('getAdvice', { projectId, environment: options.env, query }), adviceView);
+  context.printAll(
+    await client.all('listAdvice', { query: { ...query, project: projectId } }),
+    (all) => all.map(adviceView).join('\n\n\n') || 'No environment is running. --env names one that is not.',
+  );
 }
 
 async function change(context: Context, size: string | null, options: ChangeOptions): Promise<void> {

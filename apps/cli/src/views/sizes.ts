@@ -20,6 +20,10 @@ const SET_ON: Record<SizeSource, string> = {
 };
 const RETIRED = 'no longer offered';
 
+function inBrackets(...notes: (string | false | null)[]): string {
+  return notes.some(Boolean) ? `(${notes.filter(Boolean).join('; ')})` : '';
+}
+
 export function catalogueTable(sizes: readonly CatalogueSize[]): string {
   return table(
     ['NAME', 'SIZE', 'VCPU', 'MEMORY', ''],
@@ -28,7 +32,11 @@ export function catalogueTable(sizes: readonly CatalogueSize[]): string {
       plain(size.label),
       String(size.cpuMillis / 1000),
       formatMemory(size.memoryMib),
-      size.default ? '(default)' : size.offered ? '' : `(${RETIRED})`,
+      inBrackets(
+        size.default && 'default',
+        !size.offered && RETIRED,
+        size.memoryRequestMib < size.memoryMib && `requests ${formatMemory(size.memoryRequestMib)}`,
+      ),
     ]),
   );
 }
@@ -38,11 +46,11 @@ export function settingsView(settings: SizeSettings): string {
     if (size === null || source === null)
       return [name, hosting === 'customer' ? 'Customer-hosted' : 'Serverless', '', ''];
     const differs = deployedSize && formatResources(deployedSize) !== formatResources(size);
-    const notes = [
+    const notes = inBrackets(
       size.name !== null && !size.offered && RETIRED,
       differs && `runs at ${formatResources(deployedSize)} until the next deploy`,
-    ].filter(Boolean);
-    return [name, formatSize(size), SET_ON[source], notes.length > 0 ? `(${notes.join('; ')})` : ''];
+    );
+    return [name, formatSize(size), SET_ON[source], notes];
   });
   const projectDefault = settings.default
     ? formatSize(settings.default) + (settings.default.offered ? '' : `, ${RETIRED}`)

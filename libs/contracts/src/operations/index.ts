@@ -4,6 +4,7 @@ import { accessOperations } from './access';
 import { accountOperations } from './account';
 import { deploymentOperations } from './deployments';
 import { healthOperations } from './health';
+import { insightOperations } from './insights';
 import { projectOperations } from './projects';
 import { runOperations } from './runs';
 import { secretOperations } from './secrets';
@@ -23,6 +24,7 @@ export const operations = {
   ...deploymentOperations,
   ...secretOperations,
   ...runOperations,
+  ...insightOperations,
   ...workerOperations,
 } as const satisfies Record<OperationName, Operation>;
 

@@ -1,0 +1,69 @@
+import { cpuQuantity, type LimitedBy, memoryQuantity, type QosClass, type Resources } from '@berthage/contracts';
+
+const BURST_CPU_MILLIS = 2000;
+
+/** What the scheduler counts: of a node's room, or of one pod. A node's is Infinity where it is unknown. */
+export interface Space extends Resources {
+  pods: number;
+}
+
+export const DIMENSIONS = ['memoryMib', 'cpuMillis', 'pods'] as const;
+export type Dimension = (typeof DIMENSIONS)[number];
+export const LIMIT_NAMES: Record<Dimension, LimitedBy> = { memoryMib: 'memory', cpuMillis: 'cpu', pods: 'pods' };
+
+export function eachDimension(amount: (dimension: Dimension) => number): Space {
+  return { memoryMib: amount('memoryMib'), cpuMillis: amount('cpuMillis'), pods: amount('pods') };
+}
+
+/** What is left of `room` with `count` of `pod` in it. */
+export function without(room: Space, pod: Space, count = 1): Space {
+  return eachDimension((dimension) => Math.max(0, room[dimension] - count * pod[dimension]));
+}
+
+function timesIn(room: Space, pod: Space, dimension: Dimension): number {
+  return pod[dimension] === 0 ? Infinity : Math.floor(room[dimension] / pod[dimension]);
+}
+
+export function howManyFit(room: Space, pod: Space): number {
+  return Math.min(timesIn(room, pod, 'memoryMib'), timesIn(room, pod, 'cpuMillis'), timesIn(room, pod, 'pods'));
+}
+
+export interface Fit {
+  workers: number;
+  limitedBy: LimitedBy;
+  /** Why none fits. */
+  reason: string | null;
+}
+
+/** floor((allocatable − other requests) / (request + overhead)), the least over memory, CPU and pod count. */
+export function fitOnNode(allocatable: Space, other: Space, pod: Space): Fit {
+  const room = without(allocatable, other);
+  const workers = howManyFit(room, pod);
+  const tightest = DIMENSIONS.find((dimension) => timesIn(room, pod, dimension) === workers) ?? 'memoryMib';
+  const fit = { workers, limitedBy: LIMIT_NAMES[tightest], reason: null };
+  if (workers > 0) return fit;
+  if (tightest === 'pods') return { ...fit, reason: `all ${allocatable.pods} places for pods are taken` };
+
+  const show = (space: Space): string =>
+    tightest === 'cpuMillis' ? cpuQuantity(space.cpuMillis) : memoryQuantity(Math.floor(space.memoryMib));
+  const sum =
+    other[tightest] > 0 ? `free: ${show(allocatable)} allocatable, less ${show(other)} for other pods` : 'allocatable';
+  const asked = show({ ...pod, memoryMib: Math.ceil(pod.memoryMib) });
+  return {
+    ...fit,
+    reason: `it requests ${asked} of ${tightest === 'cpuMillis' ? 'CPU' : 'memory'}, and ${show(room)} is ${sum}`,
+  };
+}
+
+/** A worker is guaranteed its size's CPU, and may burst to this. */
+export function cpuLimitOf({ cpuMillis }: Pick<Resources, 'cpuMillis'>): number {
+  return Math.max(cpuMillis, BURST_CPU_MILLIS);
+}
+
+/** Kubernetes' class for a pod of one container. A limit of zero is no limit. */
+export function qosClassOf(request: Resources, limit: Resources | null): QosClass {
+  const { cpuMillis, memoryMib } = limit ?? { cpuMillis: 0, memoryMib: 0 };
+  if (request.cpuMillis + request.memoryMib + cpuMillis + memoryMib === 0) return 'best_effort';
+  const isExact = request.cpuMillis === cpuMillis && request.memoryMib === memoryMib;
+  return isExact && cpuMillis > 0 && memoryMib > 0 ? 'guaranteed' : 'burstable';
+}

@@ -1,0 +1,57 @@
+import { Access, type Caller } from '@berthage/access';
+import type { Advice, AdviceQuery, Page, ParamsOf, QueryOf } from '@berthage/contracts';
+import { environmentIn, loadProjectState, type ProjectState, requireManaged } from '@berthage/deployments';
+import { Database, newestFirst, Settings, toPage } from '@berthage/platform';
+import { environmentsReadableBy, findProjects, Projects } from '@berthage/projects';
+import { Injectable } from '@nestjs/common';
+import { readTallies } from '../usage/tallies.store';
+import { hoursOf } from '../usage/window';
+import { advise } from './advise';
+
+@Injectable()
+export class Adviser {
+  constructor(
+    private readonly database: Database,
+    private readonly access: Access,
+    private readonly projects: Projects,
+    private readonly settings: Settings,
+  ) {}
+
+  async get(caller: Caller, { projectId, environment }: ParamsOf<'getAdvice'>, query: AdviceQuery): Promise<Advice> {
+    const state = await loadProjectState(this.database.queries, await this.projects.open(caller, projectId));
+    return this.adviceFor(state, environment, query);
+  }
+
+  async list(caller: Caller, query: QueryOf<'listAdvice'>): Promise<Page<Advice>> {
+    const db = this.database.queries;
+    const readable = environmentsReadableBy(await this.access.refreshed(caller), query);
+    const where = { ...readable, deletedAt: null, deployments: { some: { endedAt: null } } };
+    const rows = await db.environment.findMany(newestFirst(query, where));
+    const { items: environments, nextCursor } = toPage(
+      rows,
+      query,
+      ({ id }) => id,
+      (row) => row,
+    );
+
+    const states = new Map<string, ProjectState>();
+    for (const record of await findProjects(db, { id: { in: environments.map(({ projectId }) => projectId) } }))
+      states.set(record.id, await loadProjectState(db, record));
+    const items: Advice[] = [];
+    for (const { id, projectId, name } of environments) {
+      const state = states.get(projectId);
+      if (state?.environments.some((environment) => environment.id === id))
+        items.push(await this.adviceFor(state, name, query));
+    }
+    return { items, nextCursor };
+  }
+
+  private async adviceFor(state: ProjectState, name: string, { headroom, ...window }: AdviceQuery): Promise<Advice> {
+    const environment = environmentIn(state, name);
+    requireManaged(environment, 'SIZE_NOT_APPLICABLE');
+    const span = hoursOf(window);
+    const selection = { environmentIds: [environment.id] };
+    const tallies = await this.database.transaction((tx) => readTallies(tx, selection, span, 'workflow'));
+    return advise(state, environment, tallies, { span, now: Date.now(), headroom, limits: this.settings });
+  }
+}

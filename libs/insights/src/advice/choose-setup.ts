@@ -1,0 +1,92 @@
+import { allowedPeakMib, cpuLimitOf, maxOf } from '@berthage/capacity';
+import type { Setup, Size } from '@berthage/contracts';
+import type { Evidence } from './evidence';
+
+export interface Choices {
+  present: Setup;
+  /** Those on offer. */
+  sizes: readonly Size[];
+  headroom: string;
+  limits: { maxReplicas: number; maxConcurrency: number };
+  fitsQuota: (setup: Setup) => boolean;
+}
+
+export interface Choice {
+  /** Undefined if no size holds even one run. */
+  setup: Setup | undefined;
+  /** The size that would have been advised if the quota had room for it. */
+  beyondQuota?: Size;
+}
+
+/** The least size that holds the busiest worker seen; failing that, whatever keeps the most runs going at once. */
+export function chooseSetup(evidence: Evidence, choices: Choices): Choice {
+  const { present, headroom, fitsQuota } = choices;
+  const { memory } = evidence;
+  const runsOn = (size: Size, atMost: number): number =>
+    memory.runsWithin(allowedPeakMib(size.memoryMib, headroom), atMost);
+  const holdsNow = runsOn(present.size, memory.sharing) === memory.sharing;
+  const mayShrink = evidence.isEnough && holdsNow;
+
+  const setups = sizesByPreference(evidence, choices, mayShrink)
+    .map((size) => ({ ...present, size, concurrency: runsOn(size, present.concurrency) }))
+    // A few runs that fit are no ground to hold others back.
+    .map((setup) => (!evidence.isEnough && holdsNow ? { ...setup, concurrency: present.concurrency } : setup))
+    .filter(({ concurrency }) => concurrency > 0);
+  const slotsOf = ({ maxReplicas, concurrency }: Setup): number => maxReplicas * Math.min(concurrency, memory.sharing);
+  const roomiest = (some: readonly Setup[]): Setup | undefined =>
+    some.find((setup) => slotsOf(setup) === maxOf(some, slotsOf));
+
+  const wanted = roomiest(setups);
+  if (wanted === undefined) return { setup: undefined };
+  if (fitsQuota(wanted)) return { setup: scale(wanted, evidence, choices, runsOn) };
+  const affordable = roomiest(setups.flatMap((setup) => mostReplicas(setup, 1, fitsQuota) ?? []));
+  return { setup: affordable ?? wanted, beyondQuota: wanted.size };
+}
+
+/** Enough CPU comes first, then a request that covers p95, then the price, then the figures. */
+function sizesByPreference(evidence: Evidence, { present, sizes }: Choices, mayShrink: boolean): Size[] {
+  const now = present.size;
+  const all = [now, ...sizes].filter(({ memoryMib }) => mayShrink || memoryMib >= now.memoryMib);
+  const cpuMillis = mayShrink ? Math.min(now.cpuMillis, evidence.cpuMillis ?? 0) : now.cpuMillis;
+  const requestMib = Math.max(evidence.peaks.p95Mib, mayShrink ? 0 : now.memoryRequestMib);
+  const arePriced = mayShrink && all.every(({ priceMicrosPerHour }) => priceMicrosPerHour !== null);
+  const rank = (size: Size): number[] => [
+    Number(cpuLimitOf(size) <= evidence.throttledAtMillis),
+    Number(size.cpuMillis < (evidence.throttledShare === undefined ? cpuMillis : now.cpuMillis)),
+    Number(size.memoryRequestMib < requestMib),
+    arePriced ? (size.priceMicrosPerHour ?? 0) : 0,
+    size.memoryMib,
+    size.cpuMillis,
+    size.memoryRequestMib,
+  ];
+  return all.sort((a, b) => {
+    const ofB = rank(b);
+    return rank(a).reduce((order, value, at) => order || value - (ofB[at] ?? 0), 0);
+  });
+}
+
+/** Against a queue, twice the room: on the same workers if they have CPU and memory to spare, or else on more. */
+function scale(
+  setup: Setup,
+  evidence: Evidence,
+  choices: Choices,
+  runsOn: (size: Size, atMost: number) => number,
+): Setup {
+  if (evidence.isIdle) return { ...setup, minReplicas: 0 };
+  if (evidence.backlogMs === undefined) return setup;
+  const { present, limits, fitsQuota } = choices;
+  const concurrency = runsOn(setup.size, Math.min(limits.maxConcurrency, 2 * present.concurrency));
+  const fuller =
+    evidence.waitingShare !== undefined && concurrency > setup.concurrency ? { ...setup, concurrency } : setup;
+  const maxReplicas = Math.ceil((2 * present.maxReplicas * present.concurrency) / fuller.concurrency);
+  const more = { ...fuller, maxReplicas: Math.min(limits.maxReplicas, maxReplicas) };
+  return mostReplicas(more, setup.maxReplicas, fitsQuota) ?? fuller;
+}
+
+function mostReplicas(setup: Setup, atLeast: number, fitsQuota: Choices['fitsQuota']): Setup | undefined {
+  for (let maxReplicas = setup.maxReplicas; maxReplicas >= atLeast; maxReplicas--) {
+    const fewer = { ...setup, maxReplicas, minReplicas: Math.min(setup.minReplicas, maxReplicas) };
+    if (fitsQuota(fewer)) return fewer;
+  }
+  return undefined;
+}

@@ -1,0 +1,79 @@
+import { cpuLimitOf, ENOUGH_RUNS, maxOf, summarizePeaks, sumOf } from '@berthage/capacity';
+import type { Activity, Peaks, Setup } from '@berthage/contracts';
+import { toActivity } from '../usage/add-up';
+import type { Tallies } from '../usage/tallies.store';
+import { HOUR_MS } from '../usage/window';
+import { MemoryModel } from './memory-model';
+
+const THROTTLED_SHARE = 0.1;
+const QUEUED_MS = 1000;
+const QUEUED_SHARE = 0.25;
+const WAITING_SHARE = 0.7;
+const IDLE_SHARE = 0.05;
+
+/** What the window shows about an environment as it is set up today. */
+export interface Evidence {
+  peaks: Peaks;
+  activity: Activity;
+  memory: MemoryModel;
+  isEnough: boolean;
+  kills: number;
+  workerMs: number;
+  /** The share of their life in which workers had a run, at most. */
+  busyShare: number;
+  /** The CPU that a worker needs guaranteed. Undefined if none was reported. */
+  cpuMillis: number | undefined;
+  /** The highest CPU limit at which workers were throttled, or 0. */
+  throttledAtMillis: number;
+  /** Each of these is set only if it is a finding. */
+  killedAtMib?: number;
+  throttledShare?: number;
+  backlogMs?: number;
+  waitingShare?: number;
+  isIdle: boolean;
+}
+
+export function weighEvidence(tallies: Tallies, { size, concurrency, minReplicas, maxReplicas }: Setup): Evidence {
+  const [peaks, activity] = [summarizePeaks(tallies.peaks), toActivity(tallies.activity)];
+  const { runMs, toolMs, stepMs, meanCpuMillis } = activity;
+  const isEnough = peaks.count >= ENOUGH_RUNS;
+  const workerMs = sumOf(tallies.time, (row) => row.workerMs);
+  const busyShare = Math.min(1, runMs / (workerMs || 1));
+
+  // What went wrong with less memory, CPU or room than today's has been dealt with.
+  const emptyKillMib = maxOf(tallies.time, (row) => (row.emptyKills > 0 ? (row.size?.memoryMib ?? 0) : 0));
+  const killedAtMib = maxOf(tallies.peaks, (row) => (row.killed && row.runsOnWorker <= concurrency ? row.maxMib : 0));
+  const highestKillMib = Math.max(emptyKillMib, killedAtMib);
+  const throttledShareAt = (limit: number): number =>
+    toActivity(tallies.activity.filter((row) => cpuLimitOf(row) === limit)).throttledShare ?? 0;
+  const limits = [...new Set(tallies.activity.map(cpuLimitOf))];
+  const throttledAtMillis = maxOf(limits, (limit) => (throttledShareAt(limit) >= THROTTLED_SHARE ? limit : 0));
+  const roomy = tallies.activity.filter(({ slots }) => slots >= maxReplicas * concurrency);
+  const backlogMs = sumOf(roomy, (row) => row.backlogMs);
+  const meanBacklogMs = backlogMs / (sumOf(roomy, (row) => row.firstAttempts) || 1);
+  const isQueued = meanBacklogMs >= QUEUED_MS && backlogMs >= QUEUED_SHARE * sumOf(roomy, (row) => row.runMs);
+
+  const waitingShare = (toolMs + stepMs) / (runMs || 1);
+  const isCpuLight = meanCpuMillis !== null && meanCpuMillis < Math.max(1000, size.cpuMillis) / 2;
+  const isThrottled = throttledAtMillis >= cpuLimitOf(size);
+  // The guarantee should cover a worker's average. Bursts are left to the limit, which is 2 vCPU on the smallest size too.
+  const meanSharing = sumOf(tallies.peaks, (row) => row.attempts * row.runsOnWorker) / (activity.attempts || 1);
+  const dutyCycle = Math.min(1, runMs / Math.max(1, meanSharing) / (workerMs || 1));
+  const isPastBurst = (meanCpuMillis ?? 0) > cpuLimitOf({ cpuMillis: 0 });
+  return {
+    peaks,
+    activity,
+    memory: new MemoryModel(tallies.peaks, emptyKillMib, concurrency),
+    isEnough,
+    kills: sumOf(tallies.time, (row) => row.kills),
+    workerMs,
+    busyShare,
+    cpuMillis: meanCpuMillis === null ? undefined : meanCpuMillis * (isPastBurst ? 1 : dutyCycle),
+    killedAtMib: highestKillMib >= size.memoryMib ? highestKillMib : undefined,
+    throttledAtMillis,
+    throttledShare: isThrottled ? throttledShareAt(throttledAtMillis) : undefined,
+    backlogMs: isEnough && isQueued ? meanBacklogMs : undefined,
+    waitingShare: isEnough && isCpuLight && !isThrottled && waitingShare >= WAITING_SHARE ? waitingShare : undefined,
+    isIdle: minReplicas > 0 && workerMs >= HOUR_MS && busyShare < IDLE_SHARE && !isQueued,
+  };
+}

@@ -1,0 +1,71 @@
+import { maxOf, percentile } from '@berthage/capacity';
+import type { PeakTally } from '../usage/tallies.store';
+
+/**
+ * What a worker would peak at with a given number of runs on it. A peak is the whole worker's, so one run's part of it
+ * is an estimate: the peak less the worker's base, over the runs that shared it.
+ */
+export class MemoryModel {
+  /** The most runs that were seen on a worker, within what the environment allows today. */
+  readonly sharing: number;
+  readonly typicalRunMib: number;
+  readonly heavyRunMib: number;
+  private readonly baseMib: number;
+
+  /** `emptyKillMib` is the highest ceiling at which a worker was killed with no run on it. */
+  constructor(
+    private readonly peaks: readonly PeakTally[],
+    private readonly emptyKillMib: number,
+    concurrency: number,
+  ) {
+    this.sharing = Math.min(concurrency, maxOf(peaks, ({ runsOnWorker }) => runsOnWorker) || 1);
+    const lowestBase = peaks.reduce((lowest, { baseMib }) => Math.min(lowest, baseMib ?? Infinity), Infinity);
+    this.baseMib = lowestBase === Infinity ? 0 : lowestBase;
+
+    // A shared kill says nothing of one run. On the fullest workers, what grows only once is spread the thinnest.
+    const telling = peaks.filter(({ killed, runsOnWorker }) => !killed || runsOnWorker === 1);
+    const fullest = maxOf(telling, ({ runsOnWorker }) => runsOnWorker);
+    const parts = telling
+      .filter(({ runsOnWorker }) => runsOnWorker >= fullest / 2)
+      .map((row) => ({ value: Math.max(0, row.maxMib - this.baseMib) / row.runsOnWorker, weight: row.attempts }));
+    this.typicalRunMib = percentile(parts, 50);
+    this.heavyRunMib = percentile(parts, 95);
+  }
+
+  /** Up to `sharing` this is the highest peak that was seen, and more than that where it was a kill. 0 with no evidence. */
+  peakWith(runs: number): number {
+    if (runs > this.sharing) return Math.ceil(this.peakWith(this.sharing) + (runs - this.sharing) * this.heavyRunMib);
+    const aboveEmptyKill = this.emptyKillMib > 0 ? this.emptyKillMib + 1 : 0;
+    return Math.ceil(
+      Math.max(
+        aboveEmptyKill,
+        maxOf(this.peaks, (row) => this.peakOf(row, runs)),
+      ),
+    );
+  }
+
+  /** The most runs, up to `atMost`, with which a worker stays at or below this. 0 if not even one does. */
+  runsWithin(peakMib: number, atMost: number): number {
+    let [fits, tooMany] = [0, atMost + 1];
+    while (tooMany - fits > 1) {
+      const runs = Math.floor((fits + tooMany) / 2);
+      if (this.peakWith(runs) <= peakMib) fits = runs;
+      else tooMany = runs;
+    }
+    return fits;
+  }
+
+  /**
+   * With a base of 20 MiB and runs of 60, eight that were killed together at 256 MiB wanted 20 + 8 × 60 = 500, and four
+   * of them want 260. A peak of 1000 MiB among eight may be one run's, so with four it is still 1000 − 4 × 60.
+   */
+  private peakOf({ maxMib, killed, runsOnWorker }: PeakTally, runs: number): number {
+    const { baseMib, typicalRunMib, heavyRunMib } = this;
+    const together = runsOnWorker > 1 ? baseMib + (runsOnWorker - 1) * typicalRunMib + heavyRunMib : 0;
+    const wanted = killed ? Math.max(maxMib + 1, together) : maxMib;
+    if (runs >= runsOnWorker) return wanted;
+    const evenly = baseMib + ((wanted - baseMib) * runs) / runsOnWorker;
+    // The runs of a shared kill were run again apart, so a heavy one among them has a peak of its own on record.
+    return killed ? evenly : Math.max(evenly, wanted - (runsOnWorker - runs) * typicalRunMib);
+  }
+}

@@ -1,0 +1,3 @@
+export * from './insights.module';
+export * from './peaks-above';
+export { MeterModule } from './usage/meter.service';

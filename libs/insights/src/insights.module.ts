@@ -1,0 +1,14 @@
+import { AccessModule } from '@berthage/access';
+import { ProjectsModule } from '@berthage/projects';
+import { Module } from '@nestjs/common';
+import { Adviser } from './advice/advice.service';
+import { Estimates } from './estimates.service';
+import { InsightsController } from './insights.controller';
+import { UsageService } from './usage/usage.service';
+
+@Module({
+  imports: [AccessModule, ProjectsModule],
+  controllers: [InsightsController],
+  providers: [Adviser, Estimates, UsageService],
+})
+export class InsightsModule {}

@@ -1,0 +1,61 @@
+import { Prisma, type Queries } from '@berthage/platform';
+import { ACTIVITY_FIGURES, type Figures, PEAK_FIGURES, TIME_FIGURES, uncounted, withoutJit } from './uncounted.store';
+
+const DAY_MS = 86_400_000;
+const KEEP_USAGE_MS = 400 * DAY_MS;
+const KEEP_PEAKS_MS = 90 * DAY_MS;
+const MAX_ROWS_TO_DELETE = 100_000;
+
+function addTo(table: string, source: string, key: string, figures: Figures, labels = ''): Prisma.Sql {
+  const each = (text: (column: string, how: Figures[string]) => string): string =>
+    Object.entries(figures)
+      .map(([column, how]) => text(column, how))
+      .join(', ');
+  const merged = (column: string, how: Figures[string]): string =>
+    how === 'sum'
+      ? `old.${column} + excluded.${column}`
+      : `${how === 'max' ? 'greatest' : 'least'}(old.${column}, excluded.${column})`;
+  return Prisma.raw(`
+    INSERT INTO ${table} AS old (${key}${labels}, ${each((column) => column)})
+    SELECT ${key}${labels}, ${each((column, how) => `${how}(${column})`)} FROM ${source} GROUP BY ${key}${labels}
+    ON CONFLICT (${key}) DO UPDATE SET ${each((column, how) => `${column} = ${merged(column, how)}`)}`);
+}
+
+/** Adds to the rollups and moves the cursors in one statement, so that nothing is counted twice or never. */
+export async function rollUp(tx: Queries): Promise<void> {
+  const isOurTurn = (await tx.$executeRaw`SELECT FROM usage_watermark FOR UPDATE SKIP LOCKED`) > 0;
+  if (!isOurTurn) return;
+  await withoutJit(tx);
+  await tx.$executeRaw`
+    WITH ${uncounted(Prisma.sql`true`)},
+    activity AS (${addTo('usage_rollups', 'new_activity', 'environment_id, hour, workflow, cpu_millis, slots', ACTIVITY_FIGURES)}),
+    peaks AS (${addTo('peak_rollups', 'new_peaks', 'environment_id, hour, workflow, runs_on_worker, killed, bucket_mib', PEAK_FIGURES)}),
+    times AS (${addTo('worker_rollups', 'new_time', 'environment_id, hour, size', TIME_FIGURES, ', project_id, org, project, environment')})
+    INSERT INTO usage_cursors (worker_id, counted_until, last_ordinal, open_ordinals, done)
+    SELECT id, until, greatest(last_ordinal, highest), coalesce(open, '{}'), done
+    FROM worker LEFT JOIN (
+      SELECT worker_id, max(ordinal) AS highest, array_agg(ordinal) FILTER (WHERE ended_at IS NULL) AS open FROM seen GROUP BY 1
+    ) progress ON worker_id = id
+    ON CONFLICT (worker_id) DO UPDATE SET counted_until = excluded.counted_until, last_ordinal = excluded.last_ordinal,
+      open_ordinals = excluded.open_ordinals, done = excluded.done`;
+
+  // The hour allows for an exit that is committed late, or dated by a clock that is behind.
+  await tx.$executeRaw`
+    WITH moved AS (
+      UPDATE usage_watermark SET exited_until = greatest(exited_until, least(now() - interval '1 hour', (
+        SELECT min(w.exited_at) - interval '1 ms' FROM workers w LEFT JOIN usage_cursors c ON c.worker_id = w.id
+        WHERE w.exited_at > exited_until AND c.done IS NOT TRUE)))
+      RETURNING exited_until)
+    DELETE FROM usage_cursors c WHERE NOT EXISTS (
+      SELECT FROM workers w WHERE w.id = c.worker_id AND (w.exited_at IS NULL OR w.exited_at > (SELECT exited_until FROM moved)))`;
+}
+
+export async function forgetOldRollups(db: Queries): Promise<void> {
+  const olderThan = (ms: number): { where: { hour: { lt: Date } }; limit: number } => ({
+    where: { hour: { lt: new Date(Date.now() - ms) } },
+    limit: MAX_ROWS_TO_DELETE,
+  });
+  await db.usageRollup.deleteMany(olderThan(KEEP_USAGE_MS));
+  await db.workerRollup.deleteMany(olderThan(KEEP_USAGE_MS));
+  await db.peakRollup.deleteMany(olderThan(KEEP_PEAKS_MS));
+}

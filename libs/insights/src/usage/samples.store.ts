@@ -1,0 +1,47 @@
+import type { WorkerSamples } from '@berthage/contracts';
+import type { Queries } from '@berthage/platform';
+import { findWorkers, SAMPLE_STEP_MS } from '@berthage/workers';
+import { groupBy } from './add-up';
+import { type Span, toTimestamps } from './window';
+
+const MAX_WORKERS = 100;
+const MAX_SAMPLES = 360;
+
+export async function readSamples(
+  db: Queries,
+  where: { environmentId: string; id: string | undefined },
+  span: Span,
+): Promise<WorkerSamples> {
+  const { from, to } = span;
+  const stepMs = Math.ceil((to.getTime() - from.getTime()) / MAX_SAMPLES / SAMPLE_STEP_MS) * SAMPLE_STEP_MS;
+  const workers = await findWorkers(db, {
+    where: { ...where, createdAt: { lt: to }, OR: [{ exitedAt: null }, { exitedAt: { gte: from } }] },
+    orderBy: [{ exitedAt: { sort: 'desc', nulls: 'first' } }, { id: 'desc' }],
+    take: MAX_WORKERS,
+  });
+  // A killed worker sent no last heartbeat, so its line ends at the peak that its exit recorded.
+  const rows = await db.$queryRaw<{ workerId: string; at: Date; memoryMib: number; peakMemoryMib: number }[]>`
+    SELECT worker_id AS "workerId", date_bin(${stepMs}::float8 * interval '1 ms', at, 'epoch') AS at,
+      (array_agg(memory_mib ORDER BY at DESC))[1] AS "memoryMib", max(peak_memory_mib) AS "peakMemoryMib"
+    FROM (
+      SELECT worker_id, at, memory_mib, peak_memory_mib FROM worker_samples
+      UNION ALL
+      SELECT id, exited_at, peak_memory_mib, peak_memory_mib FROM workers
+      WHERE exit->>'verdict' IN ('oom', 'oom_suspected') AND peak_memory_mib IS NOT NULL) sample
+    WHERE worker_id = ANY(${workers.map(({ id }) => id)}::text[]) AND at > ${new Date(from.getTime() - SAMPLE_STEP_MS)} AND at < ${to}
+    GROUP BY 1, 2 ORDER BY 2`;
+  const samples = groupBy(rows, ({ workerId }) => workerId);
+
+  return {
+    ...toTimestamps(span),
+    stepMs,
+    workers: workers.map(({ id, size, createdAt, exitedAt, exit }) => ({
+      id,
+      size,
+      createdAt: createdAt.toISOString(),
+      exitedAt: exitedAt?.toISOString() ?? null,
+      verdict: exit?.verdict ?? null,
+      samples: (samples.get(id) ?? []).map(({ workerId, at, ...figures }) => ({ at: at.toISOString(), ...figures })),
+    })),
+  };
+}
