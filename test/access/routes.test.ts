@@ -39,11 +39,12 @@ function send({ method, path }, { token, cookie }, { body, query = {}, ...params
 
 function refusalFor(who, { path }, rule) {
   if (NOBODY.includes(who) || rule.may.includes('managedWorker')) return 'UNAUTHENTICATED';
-  const outsiders = /\{(projectId|deploymentId|runId|incidentId)\}/.test(path)
-    ? OF_ANOTHER_PROJECT
-    : path.includes('{org}') && !rule.isOwnAccount
-      ? OF_ANOTHER_ORG
-      : [];
+  const outsiders =
+    /\{(projectId|deploymentId|runId|incidentId)\}/.test(path) || rule.namesProjectInBody
+      ? OF_ANOTHER_PROJECT
+      : path.includes('{org}') && !rule.isOwnAccount
+        ? OF_ANOTHER_ORG
+        : [];
   if (outsiders.includes(who)) return 'NOT_FOUND';
   return rule.isSize && tenant.callers[who].scopes ? 'SERVICE_TOKEN_CANNOT_RESIZE' : 'FORBIDDEN';
 }
@@ -80,7 +81,8 @@ test.each(Object.entries(rules))(
       if (code !== 'NOT_FOUND') continue;
 
       const shape = ({ body }) => body.detail.replace(/\b([a-z]{3}_\w+|acme|nowhere)\b/, 'X');
-      expect(shape(answer)).toBe(shape(await send(route, caller, { ...request, ...MISSING })));
+      const body = rule.namesProjectInBody ? { ...request.body, projectId: MISSING.projectId } : request.body;
+      expect(shape(answer)).toBe(shape(await send(route, caller, { ...request, ...MISSING, body })));
     }
 
     for (const who of may) {

@@ -33,6 +33,16 @@ const resources = { cpuMillis: 16_000, memoryMib: 32_768 };
 const quietly = { name: 'KEY', query: { restart: false } };
 const deviceLogin = async (tenant) => ({ userCode: (await tenant.newDeviceLogin()).userCode });
 const sized = { may: DEVELOPERS, isSize: true };
+/** The name is refused before any connection is made. */
+const nowhere = { url: 'https://localhost:1/' };
+const webhook = async (t) => ({ webhookId: (await t.call('createWebhook', { body: nowhere })).id });
+const unmanaged = async (t, hosting) =>
+  (t[hosting] ??= (await t.call('createEnvironment', { body: { name: hosting, hosting } })).name);
+async function endpoint(t) {
+  const environment = await unmanaged(t, 'serverless');
+  await t.call('setEndpoint', { environment, body: nowhere });
+  return { environment };
+}
 const asWorker = { may: ['managedWorker'], answers: 400, changes: false };
 
 /**
@@ -47,6 +57,8 @@ export const rules = {
   workerClaim: asWorker,
   workerJournal: asWorker,
   workerRecord: asWorker,
+  workerDrain: { ...asWorker, answers: 409 },
+  workerLeave: asWorker,
 
   getSignInMethods: { may: PUBLIC },
   startOidc: { may: PUBLIC, answers: 409, changes: false },
@@ -236,6 +248,27 @@ export const rules = {
   listIncidents: { may: SIGNED_IN },
   getIncident: { may: READERS },
   retryIncident: { may: RUNNERS },
+
+  listWebhooks: { may: ADMINS },
+  createWebhook: { may: ADMINS, ask: () => ({ body: nowhere }) },
+  deleteWebhook: { may: ADMINS, fresh: webhook },
+  testWebhook: { may: ADMINS, fresh: webhook },
+  listWebhookDeliveries: { may: ADMINS, fresh: webhook },
+  retryWebhookDelivery: {
+    may: ADMINS,
+    async fresh(t) {
+      const target = await webhook(t);
+      return { ...target, deliveryId: (await t.call('testWebhook', target)).id };
+    },
+  },
+  getEndpoint: { may: [...VIEWERS, 'read'], ask: endpoint },
+  setEndpoint: { may: ADMINS, ask: async (t) => ({ ...(await endpoint(t)), body: nowhere }) },
+  clearEndpoint: { may: ADMINS, ask: endpoint },
+  workerJoin: {
+    may: [...DEVELOPERS, 'worker'],
+    namesProjectInBody: true,
+    ask: async (t) => ({ body: { projectId: t.ids.projectId, environment: await unmanaged(t, 'customer') } }),
+  },
 
   signOut: { may: SIGNED_IN },
 };

@@ -3,15 +3,16 @@ import { describe, expect, test } from 'vitest';
 import { charges, endReasons, host, useInstallation } from '../support/fixtures';
 
 describe.each([
-  ['the embedded database', { embedded: true }],
-  ['PostgreSQL and Redis', {}],
-])('on %s', (_, options) => {
+  ['incident-agent', 'the embedded database', { embedded: true }],
+  ['incident-agent', 'PostgreSQL and Redis', {}],
+  ['incident-agent-python', 'PostgreSQL and Redis', {}],
+])('%s on %s', (example, _, options) => {
   const site = useInstallation(options);
-  const cli = (args) => site.cli(args, { cwd: resolve('examples/incident-agent') });
+  const cli = (args) => site.cli(args, { cwd: resolve('examples', example) });
   const triage = (input) => cli(['run', 'triage', '--env', 'production', '--json', '--input', JSON.stringify(input)]);
 
   test('a search that is killed on the default size completes after a resize', async () => {
-    expect((await cli('init')).stdout).toContain('Created the project default/incident-agent');
+    expect((await cli('init')).stdout).toContain(`Created the project default/${example}.`);
     const deployed = await cli('deploy --env production');
     expect(deployed).toMatchObject({ code: 0, stdout: expect.stringContaining('Size: small-2x (1 vCPU, 1 GB)') });
 

@@ -1,15 +1,5 @@
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { onTestFinished } from 'vitest';
-
-/** Serves `handle(request, response)` on loopback until the test ends, and gives its address. */
-export async function loopbackServer(handle) {
-  const server = createServer(handle).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  onTestFinished(() => server.close().closeAllConnections());
-  return `http://127.0.0.1:${server.address().port}`;
-}
+import { loopbackServer } from './loopback-server';
 
 /** An OpenAI-compatible endpoint. `reply(messages, number)` gives `{ text }`, `{ calls: [[tool, input]] }` or `{ status }`. */
 export async function scriptedModel(reply) {

@@ -2,6 +2,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import type { Answer, Client } from '@berthage/client';
 import type { Deployment, Run } from '@berthage/contracts';
 import type { Progress } from './terminal/progress';
+import { plain } from './terminal/text';
 import { workerCounts } from './views/deployment';
 
 const POLL_MS = 150;
@@ -12,8 +13,17 @@ export async function waitForRollout(
   deploymentId: string,
   progress?: Progress,
 ): Promise<Answer<Deployment>> {
-  for (;;) {
+  let cursor: string | undefined;
+  for (let mayInstall = progress !== undefined; ;) {
     const answer = await client.send('getDeployment', { deploymentId });
+    // Read after the status, so that the last lines of an install that has ended are among them.
+    while (mayInstall) {
+      const page = await client.call('listDeploymentLogs', { deploymentId, query: { cursor, limit: 1000 } });
+      for (const { stream, text } of page.items) if (stream === 'install') progress?.print(`  ${plain(text)}`);
+      cursor = page.followCursor;
+      mayInstall = page.items.every(({ stream }) => stream === 'install');
+      if (page.nextCursor === null) break;
+    }
     if (answer.body.status !== 'rolling_out') return answer;
     progress?.update(`Rolling out to ${answer.body.environment}`, `; new workers: ${workerCounts(answer.body)}`);
     await pause(POLL_MS);

@@ -5,6 +5,7 @@ import { InsightsModule, MeterModule } from '@berthage/insights';
 import { type DatabaseAddress, PlatformModule, type Settings } from '@berthage/platform';
 import { RecoveryModule } from '@berthage/recovery';
 import { ResizingModule } from '@berthage/resizing';
+import { DispatcherModule, WebhooksModule } from '@berthage/webhooks';
 import { WorkerApiModule } from '@berthage/worker-api';
 import { type DynamicModule, Module } from '@nestjs/common';
 
@@ -15,10 +16,19 @@ export class AppModule {
     const api =
       role === 'controller'
         ? []
-        : [AccessModule, CatalogueModule, RecoveryModule, InsightsModule, ResizingModule, WorkerApiModule];
+        : [
+            AccessModule,
+            CatalogueModule,
+            RecoveryModule,
+            InsightsModule,
+            ResizingModule,
+            WebhooksModule,
+            WorkerApiModule,
+          ];
+    const controller = role === 'api' ? [] : [FleetModule, MeterModule, DispatcherModule];
     return {
       module: AppModule,
-      imports: [PlatformModule.with(settings, address), ...api, ...(role === 'api' ? [] : [FleetModule, MeterModule])],
+      imports: [PlatformModule.with(settings, address), ...api, ...controller],
     };
   }
 }

@@ -13,6 +13,7 @@ import {
   StartupError,
 } from '@berthage/platform';
 import { Keyring } from '@berthage/projects';
+import { Dispatcher } from '@berthage/webhooks';
 import { Presence } from '@berthage/worker-api';
 import { NestFactory } from '@nestjs/core';
 import type { NestFastifyApplication } from '@nestjs/platform-fastify';
@@ -69,6 +70,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     }
     const fleet = role === 'api' ? undefined : app.get(Fleet);
     await fleet?.start(url);
+    if (role !== 'api') app.get(Dispatcher).start();
 
     const link =
       operatorId === undefined

@@ -3,11 +3,16 @@ import { Id, Slug, text, Timestamp } from './common';
 import { DrainGraces, Scale } from './environments';
 import { Size, SizeSource } from './sizes';
 
+/** Where a bundle holds the SDKs that the CLI ships. */
+export const NODE_SDK_FOLDER = 'node_modules/@berthage/sdk';
+export const PYTHON_SDK_PATH = '.berthage/sdk';
+
 export const Artifact = z
   .object({
     id: Id,
     digest: z.string(),
     command: z.string(),
+    install: z.string().nullable(),
     packedBytes: z.int(),
     unpackedBytes: z.int(),
     fileCount: z.int(),
@@ -32,7 +37,7 @@ export const DeploymentStatus = z.enum(['rolling_out', 'active', 'superseded', '
 export type DeploymentStatus = z.infer<typeof DeploymentStatus>;
 
 export const DeploymentError = z.object({
-  code: z.enum(['STARTUP_OOM', 'STARTUP_FAILED', 'STARTUP_TIMED_OUT']),
+  code: z.enum(['STARTUP_OOM', 'STARTUP_FAILED', 'STARTUP_TIMED_OUT', 'INSTALL_FAILED']),
   message: z.string(),
   lastLogLines: z.array(z.string()),
 });

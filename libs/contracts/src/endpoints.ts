@@ -137,11 +137,24 @@ export const endpoints = {
   getAdvice: `GET ${E}/advice`,
   estimateCapacity: 'POST /v1/capacity/estimates',
 
+  listWebhooks: `GET ${P}/webhooks`,
+  createWebhook: `POST ${P}/webhooks`,
+  deleteWebhook: `DELETE ${P}/webhooks/:webhookId`,
+  testWebhook: `POST ${P}/webhooks/:webhookId/test`,
+  listWebhookDeliveries: `GET ${P}/webhooks/:webhookId/deliveries`,
+  retryWebhookDelivery: `POST ${P}/webhooks/:webhookId/deliveries/:deliveryId/retry`,
+  getEndpoint: `GET ${E}/endpoint`,
+  setEndpoint: `PUT ${E}/endpoint`,
+  clearEndpoint: `DELETE ${E}/endpoint`,
+
+  workerJoin: 'POST /v1/worker/join',
   workerRegister: 'POST /v1/worker/register',
   workerHeartbeat: 'POST /v1/worker/heartbeat',
   workerClaim: 'POST /v1/worker/claim',
   workerJournal: 'POST /v1/worker/journal',
   workerRecord: 'POST /v1/worker/record',
+  workerDrain: 'POST /v1/worker/drain',
+  workerLeave: 'POST /v1/worker/leave',
 } as const;
 
 export type OperationName = keyof typeof endpoints;

@@ -29,7 +29,8 @@ test.each([
   ['command: a\ncommand: b', /unique at line 2/],
   ['command: a\ncomand: b', /comand: is not a known field/],
   ['command: a\nworker_size: micro', /worker_size: .*worker-size set/],
-  ['command: a\ninstall: npm ci', /install: is not supported/],
+  ['command: a\ninstallSecrets: [NPM_TOKEN]', /installSecrets: has no use without install/],
+  ['command: a\ninstall: b\ninstallSecrets: NPM_TOKEN', /installSecrets: must be a list/],
   ['command: *nothing', /is not valid YAML/],
   ['command: caf\xe9', /is not UTF-8/],
 ])('%j is refused with the cause', (text, message) => {

@@ -4,18 +4,32 @@ import { text } from './common';
 import { describeFieldErrors, fieldErrors } from './field-errors';
 import { decodeTextFile } from './text-file';
 
-const NoInstall = z.never('is not supported: install the dependencies in the folder, and they are bundled with it');
+const Command = z.string().trim().pipe(text(4000));
+const SecretNames = z
+  .array(
+    z
+      .string()
+      .trim()
+      .regex(/^[A-Za-z_]\w*$/, 'must be the name of a secret'),
+    'must be a list, such as [NPM_TOKEN]',
+  )
+  .max(100);
 
-const Manifest = z.strictObject({
-  project: z
-    .string()
-    .trim()
-    .regex(/^(prj_\w+|([a-z0-9-]+\/)?[a-z0-9-]+)$/, 'must be org/slug, a slug or an id, in lowercase')
-    .optional(),
-  command: z.string().trim().pipe(text(4000)),
-  install: NoInstall.optional(),
-  installSecrets: NoInstall.optional(),
-});
+const Manifest = z
+  .strictObject({
+    project: z
+      .string()
+      .trim()
+      .regex(/^(prj_\w+|([a-z0-9-]+\/)?[a-z0-9-]+)$/, 'must be org/slug, a slug or an id, in lowercase')
+      .optional(),
+    command: Command,
+    install: Command.optional(),
+    installSecrets: SecretNames.optional(),
+  })
+  .refine(({ install, installSecrets }) => install !== undefined || !installSecrets?.length, {
+    path: ['installSecrets'],
+    error: 'has no use without install',
+  });
 export type Manifest = z.infer<typeof Manifest>;
 
 export type ManifestResult = { manifest: Manifest; error?: undefined } | { manifest?: undefined; error: string };

@@ -22,6 +22,8 @@ export type WorkerExit = z.infer<typeof WorkerExit>;
 export const Worker = z
   .object({
     id: Id,
+    name: z.string().nullable().meta({ description: 'What a customer-hosted worker called itself.' }),
+    sdk: z.string().nullable(),
     deploymentId: Id.nullable(),
     artifactId: Id.nullable(),
     role: z.enum(['main', 'side']),
@@ -39,7 +41,12 @@ export const Worker = z
 export type Worker = z.infer<typeof Worker>;
 
 export const LogLine = z
-  .object({ workerId: Id, at: Timestamp, stream: z.enum(['stdout', 'stderr']), text: z.string() })
+  .object({
+    workerId: Id.meta({ description: 'For the stream `install`, the id of that install.' }),
+    at: Timestamp,
+    stream: z.enum(['stdout', 'stderr', 'install']),
+    text: z.string(),
+  })
   .meta({ id: 'LogLine' });
 export type LogLine = z.infer<typeof LogLine>;
 

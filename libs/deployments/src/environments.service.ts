@@ -94,7 +94,7 @@ export function toEnvironment(state: ProjectState, environment: EnvironmentState
     hosting,
     ...settings,
     legacyResources,
-    status: target ? 'running' : environment.stopped ? 'stopped' : 'not_deployed',
+    status: target || hosting !== 'managed' ? 'running' : environment.stopped ? 'stopped' : 'not_deployed',
     size: resolved ? markedIn(state.catalogue, resolved.size) : null,
     sizeSource: resolved?.source ?? null,
     deploymentId: target?.id ?? null,

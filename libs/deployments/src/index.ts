@@ -1,4 +1,4 @@
-export { readArtifact } from './artifacts/artifacts.store';
+export * from './artifacts';
 export * from './changes.service';
 export * from './deployments.module';
 export * from './deployments.store';

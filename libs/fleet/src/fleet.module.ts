@@ -5,6 +5,9 @@ import { ProcessRuntime, type Runtime } from '@berthage/runtimes';
 import { Module } from '@nestjs/common';
 import { Exits } from './exits.service';
 import { Fleet } from './fleet.service';
+import { HostedFleet } from './hosted/hosted-fleet';
+import { Invoker } from './hosted/invoker';
+import { Installs } from './installs';
 import { Launcher } from './launcher';
 import { LogCollector } from './log-collector';
 import { ReconcileEnvironment } from './reconcile-environment.processor';
@@ -29,6 +32,9 @@ function openRuntime(settings: Settings): Runtime {
     { provide: RUNTIME, useFactory: openRuntime, inject: [Settings] },
     Exits,
     Fleet,
+    HostedFleet,
+    Installs,
+    Invoker,
     Launcher,
     LogCollector,
     ReconcileEnvironment,

@@ -7,6 +7,9 @@ import type { Runtime } from '@berthage/runtimes';
 import { findWorkers, markStopRequested } from '@berthage/workers';
 import { type BeforeApplicationShutdown, Inject, Injectable } from '@nestjs/common';
 import { Exits } from './exits.service';
+import { HostedFleet } from './hosted/hosted-fleet';
+import { Invoker } from './hosted/invoker';
+import { Installs } from './installs';
 import { Launcher } from './launcher';
 import { LogCollector } from './log-collector';
 import { purgeDeleted, purgeReplacedSecrets } from './purge';
@@ -23,6 +26,9 @@ export class Fleet implements BeforeApplicationShutdown {
     private readonly reconciler: ReconcileEnvironment,
     private readonly recovery: RecoverWorker,
     private readonly launcher: Launcher,
+    private readonly installs: Installs,
+    private readonly hosted: HostedFleet,
+    private readonly invoker: Invoker,
     private readonly exits: Exits,
     private readonly sweeper: Sweeper,
     private readonly logs: LogCollector,
@@ -39,6 +45,7 @@ export class Fleet implements BeforeApplicationShutdown {
     const db = this.database.queries;
     await saveRuntimeLimit(db, this.runtime.maxWorkerMemoryMib);
     this.launcher.apiUrl = ownUrl;
+    this.invoker.apiUrl = this.settings.publicUrl ?? this.settings.workerApiUrl ?? ownUrl;
     this.runtime.watchExits((workerId) => void this.exits.collect(workerId));
     this.jobs.handle('reconcile-environment', (id) => this.reconciler.run(id));
     this.jobs.handle('recover-worker', (id) => this.recovery.run(id));
@@ -46,6 +53,8 @@ export class Fleet implements BeforeApplicationShutdown {
 
     this.loops.every(500, 'The sweep', () => this.sweeper.sweepWhatIsUnderWay());
     this.loops.every(3000, 'The full sweep', () => this.sweeper.sweepEverything());
+    this.loops.every(3000, 'Checking the credentials of workers', () => this.hosted.dismissUnwelcome());
+    this.loops.every(this.settings.leaseMs / 4, 'Renewing the leases of open calls', () => this.invoker.renewLeases());
     this.loops.every(250, 'Collecting logs', () => this.logs.collectAll());
     this.loops.every(60_000, 'Purging', async () => {
       await forgetOldKeys(db);
@@ -59,7 +68,7 @@ export class Fleet implements BeforeApplicationShutdown {
   async drainAll(hurry: AbortSignal): Promise<void> {
     this.reconciler.isWindingDown = true;
     for (;;) {
-      const unfinished = await findWorkers(this.database.queries, { where: { runsAtExit: null } });
+      const unfinished = await findWorkers(this.database.queries, { where: { runsAtExit: null, hosting: 'managed' } });
       if (unfinished.length === 0) return;
       for (const environmentId of new Set(unfinished.map((worker) => worker.environmentId)))
         await this.jobs.runHere('reconcile-environment', environmentId);
@@ -73,7 +82,7 @@ export class Fleet implements BeforeApplicationShutdown {
 
   async beforeApplicationShutdown(): Promise<void> {
     await this.jobs.stopRunning();
-    await this.launcher.close();
+    await Promise.all([this.installs.close(), this.launcher.close(), this.invoker.close()]);
     this.runtime.watchExits(() => undefined);
     await this.exits.idle();
     await this.runtime.close({ removeWorkers: this.settings.isEmbedded });

@@ -10,8 +10,8 @@ import {
 } from '@berthage/deployments';
 import type { Queries, Rows, Settings } from '@berthage/platform';
 import { loadDemand, loadWorkerLoads } from '@berthage/runs';
-import { apiUpSince, findWorkers } from '@berthage/workers';
-import type { FleetState, Goal, LiveWorker } from './planner/fleet-state';
+import { apiUpSince, findWorkers, type WorkerRecord } from '@berthage/workers';
+import type { FleetState, Goal, LiveWorker, RecentExit } from './planner/fleet-state';
 
 const RECENT_EXITS_MS = 5 * 60_000;
 const RECENT_EXITS = 50;
@@ -49,21 +49,10 @@ export async function loadFleetState(
     where: { projectId: project.id, exitedAt: null, deploymentId: { not: null } },
   });
   const live = inProject.filter((worker) => worker.environmentId === environmentId);
-  const exited = await findWorkers(tx, {
-    where: { environmentId, exitedAt: { gt: new Date(now - RECENT_EXITS_MS) } },
-    orderBy: { exitedAt: 'desc' },
-    take: RECENT_EXITS,
-  });
+  const recentExits = await loadRecentExits(tx, environmentId);
   // Read in this order, a run that is claimed in between is counted twice, and never missed.
   const demand = await loadDemand(tx, environmentId, (maxReplicas + 1) * concurrency);
-  const loads = new Map(
-    (
-      await loadWorkerLoads(
-        tx,
-        live.map(({ id }) => id),
-      )
-    ).map((load) => [load.workerId, load]),
-  );
+  const workers = (await withLoads(tx, live)) as LiveWorker[];
 
   const need = projectNeed(project);
   const allowed: Resources = eachResource((resource) => Math.max(project.quota[resource], need[resource]));
@@ -73,36 +62,8 @@ export async function loadFleetState(
     settings,
     rollingOut: goalOf(state?.rollingOut),
     active: goalOf(state?.active),
-    workers: live.map((worker): LiveWorker => {
-      const { id, deploymentId, artifactId, placement } = worker;
-      const load = loads.get(id);
-      return {
-        id,
-        deploymentId,
-        artifactId,
-        placement,
-        size: worker.size as Size,
-        status: worker.status as LiveWorker['status'],
-        createdAt: worker.createdAt.getTime(),
-        launchedAt: time(worker.launchedAt),
-        readyAt: time(worker.readyAt),
-        crowdedSince: time(worker.crowdedSince),
-        stopAfter: time(worker.stopAfter),
-        killAfter: time(worker.killAfter),
-        runs: load?.runs ?? 0,
-        unsafeCalls: load?.unsafeCalls ?? 0,
-        holdsEndedRunSince: time(load?.holdsEndedRunSince),
-        lastBusyAt: time(load?.lastBusyAt),
-      };
-    }),
-    recentExits: exited.map(({ deploymentId, placement, exitedAt, readyAt, runsAtExit, exit }) => ({
-      deploymentId,
-      placement,
-      runsAtExit,
-      exitedAt: time(exitedAt) ?? now,
-      wasReady: readyAt !== null,
-      exit: exit as WorkerExit,
-    })),
+    workers,
+    recentExits,
     backlog: demand.map((lane) => ({ ...lane, waitingSince: lane.waitingSince.getTime() })),
     roomToRun: beyond(allowed, sum(inProject.map(({ size }) => size as Size))),
     roomToReserve: roomToReserve(project),
@@ -110,11 +71,59 @@ export async function loadFleetState(
   };
 }
 
+/** Only a managed worker has a size. */
+export async function withLoads(
+  tx: Queries,
+  live: readonly WorkerRecord[],
+): Promise<(Omit<LiveWorker, 'size'> & Pick<WorkerRecord, 'size'>)[]> {
+  const ids = live.map(({ id }) => id);
+  const loads = new Map((await loadWorkerLoads(tx, ids)).map((load) => [load.workerId, load]));
+  return live.map((worker) => {
+    const { id, deploymentId, artifactId, placement } = worker;
+    const load = loads.get(id);
+    return {
+      id,
+      deploymentId,
+      artifactId,
+      placement,
+      size: worker.size,
+      status: worker.status as LiveWorker['status'],
+      createdAt: worker.createdAt.getTime(),
+      launchedAt: time(worker.launchedAt),
+      readyAt: time(worker.readyAt),
+      crowdedSince: time(worker.crowdedSince),
+      stopAfter: time(worker.stopAfter),
+      killAfter: time(worker.killAfter),
+      runs: load?.runs ?? 0,
+      unsafeCalls: load?.unsafeCalls ?? 0,
+      holdsEndedRunSince: time(load?.holdsEndedRunSince),
+      lastBusyAt: time(load?.lastBusyAt),
+    };
+  });
+}
+
+export async function loadRecentExits(tx: Queries, environmentId: string): Promise<RecentExit[]> {
+  const exited = await findWorkers(tx, {
+    where: { environmentId, exitedAt: { gt: new Date(Date.now() - RECENT_EXITS_MS) } },
+    orderBy: { exitedAt: 'desc' },
+    take: RECENT_EXITS,
+  });
+  return exited.map(({ deploymentId, placement, exitedAt, readyAt, runsAtExit, exit }) => ({
+    deploymentId,
+    placement,
+    runsAtExit,
+    exitedAt: time(exitedAt) ?? 0,
+    wasReady: readyAt !== null,
+    exit: exit as WorkerExit,
+  }));
+}
+
 /** Environments in which something is under way, or has just ended. Each arm is served by an index. */
 export async function unsettledEnvironments(db: Queries): Promise<string[]> {
   const rows = await db.$queryRaw<{ id: string }[]>`
     SELECT environment_id AS id FROM deployments WHERE ended_at IS NULL AND status = 'rolling_out'
-    UNION SELECT environment_id FROM workers WHERE exited_at IS NULL AND (status <> 'ready' OR role = 'side' OR crowded_since IS NOT NULL)
+    UNION SELECT environment_id FROM workers
+      WHERE exited_at IS NULL AND (status <> 'ready' OR role = 'side' OR crowded_since IS NOT NULL OR hosting = 'serverless')
     UNION SELECT environment_id FROM workers WHERE exited_at > now() - interval '35 s' AND exit->>'verdict' <> 'planned'
     UNION SELECT environment_id FROM runs WHERE worker_id IS NOT NULL AND ended_at IS NOT NULL`;
   return rows.map(({ id }) => id);

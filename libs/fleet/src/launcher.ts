@@ -1,5 +1,4 @@
 import type { Size } from '@berthage/contracts';
-import { readArtifact } from '@berthage/deployments';
 import { Database, isOutage, Log, Problem, Settings } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
 import type { Runtime } from '@berthage/runtimes';
@@ -7,6 +6,7 @@ import { markLaunched, recordProcess } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { setTimeout as pause } from 'node:timers/promises';
 import { Exits } from './exits.service';
+import { Installs } from './installs';
 import { RUNTIME } from './runtime.token';
 
 const OUTAGE_RETRY_MS = 500;
@@ -31,6 +31,7 @@ export class Launcher {
     @Inject(RUNTIME) private readonly runtime: Runtime,
     private readonly database: Database,
     private readonly secrets: Secrets,
+    private readonly installs: Installs,
     private readonly exits: Exits,
     private readonly settings: Settings,
     private readonly log: Log,
@@ -60,10 +61,9 @@ export class Launcher {
   private async start({ workerId, projectId, artifactId, size, token }: Launch): Promise<void> {
     const db = this.database.queries;
     const { environmentId } = await this.throughOutages(() => db.worker.findUniqueOrThrow({ where: { id: workerId } }));
-    const { command } = await this.throughOutages(() => db.artifact.findUniqueOrThrow({ where: { id: artifactId } }));
-    await this.throughOutages(() =>
-      this.runtime.prepare({ id: artifactId, projectId, read: () => readArtifact(db, artifactId) }),
-    );
+    const artifact = await this.throughOutages(() => db.artifact.findUniqueOrThrow({ where: { id: artifactId } }));
+    const code = await this.throughOutages(() => this.installs.codeOf(artifact, workerId));
+    await this.throughOutages(() => this.runtime.prepare(code));
     await this.throughOutages(() => markLaunched(db, workerId));
 
     const env = {
@@ -73,7 +73,8 @@ export class Launcher {
       BERTHAGE_MEMORY_MIB: String(size.memoryMib),
     };
     const secrets = await this.throughOutages(() => this.secrets.variablesFor(db, environmentId));
-    const started = await this.runtime.start({ id: workerId, projectId, artifactId, command, size, env, secrets });
+    const spec = { id: workerId, projectId, artifactId: code.id, command: artifact.command, size, env, secrets };
+    const started = await this.runtime.start(spec);
     await this.throughOutages(() => recordProcess(db, workerId, started));
   }
 

@@ -8,6 +8,8 @@ import { insertWorker, markDraining, markStopRequested } from '@berthage/workers
 import { Inject, Injectable } from '@nestjs/common';
 import { Exits } from './exits.service';
 import { loadFleetState } from './fleet.store';
+import { HostedFleet } from './hosted/hosted-fleet';
+import { Installs } from './installs';
 import { Launcher } from './launcher';
 import type { Action, FleetState } from './planner/fleet-state';
 import { planFleet } from './planner/plan-fleet';
@@ -28,6 +30,8 @@ export class ReconcileEnvironment {
     @Inject(RUNTIME) private readonly runtime: Runtime,
     private readonly database: Database,
     private readonly launcher: Launcher,
+    private readonly installs: Installs,
+    private readonly hosted: HostedFleet,
     private readonly exits: Exits,
     private readonly endings: Endings,
     private readonly wakeups: Wakeups,
@@ -36,10 +40,8 @@ export class ReconcileEnvironment {
   ) {}
 
   async run(environmentId: string): Promise<void> {
-    const found = await this.database.queries.environment.findUnique({
-      where: { id: environmentId },
-      select: { projectId: true },
-    });
+    const found = await this.database.queries.environment.findUnique({ where: { id: environmentId } });
+    if (found && found.hosting !== 'managed') return this.hosted.reconcile(found, { mayCall: !this.isWindingDown });
     for (let pass = 0; found !== null && pass < MAX_PASSES; pass++) {
       const actions = await this.database.transaction((tx) => this.planAndWrite(tx, found.projectId, environmentId));
       for (const action of actions) {
@@ -61,13 +63,29 @@ export class ReconcileEnvironment {
     const state = await loadFleetState(tx, project, environment, this.settings);
 
     const actions = planFleet(
-      this.isWindingDown || record.isSuspended ? { ...state, rollingOut: null, active: null } : state,
+      this.isWindingDown || record.isSuspended
+        ? { ...state, rollingOut: null, active: null }
+        : await this.onceInstalled(tx, environment, state),
     );
     for (const action of actions) await this.write(tx, project, environment, action);
 
     if (environment.deletedAt !== null) this.endings.announce(tx, await cancelEnvironmentRuns(tx, environmentId));
     for (const artifactId of oldCodeIn(state)) await this.endings.endRunsPastOldCode(tx, environmentId, artifactId);
     return actions;
+  }
+
+  /** Until its install has succeeded, a rollout is kept from the planner, so that it takes no place and touches no worker. */
+  private async onceInstalled(
+    tx: Queries,
+    { id: environmentId, projectId }: Rows.Environment,
+    state: FleetState,
+  ): Promise<FleetState> {
+    const { rollingOut } = state;
+    if (rollingOut === null || !(await this.installs.isNeeded(tx, rollingOut.artifactId))) return state;
+    afterCommit(tx, () =>
+      this.installs.beginFor(projectId, rollingOut.artifactId, { environmentId, deploymentId: rollingOut.id }),
+    );
+    return { ...state, rollingOut: null };
   }
 
   private async write(

@@ -19,6 +19,7 @@ export * from './jobs/loops';
 export * from './jobs/turns';
 export * from './jobs/wakeups';
 export * from './log';
+export * from './outbound/outbound';
 export * from './paging';
 export * from './platform.module';
 export * from './problem';

@@ -14,7 +14,8 @@ import { isOutOfMemory } from './judge-exit';
 export interface Circumstances {
   exit: Pick<WorkerExit, 'verdict' | 'evidence'>;
   environment: string;
-  size: Size;
+  /** Null for a customer-hosted or serverless worker. */
+  size: Size | null;
   /** The next size on offer above `size`. */
   largerSize: Size | undefined;
   /** Whether a culprit may move to `largerSize`: escalation allows it, and the quota has room. */
@@ -22,7 +23,8 @@ export interface Circumstances {
   incidentId: string;
 }
 
-export function fixesFor({ exit, environment, largerSize }: Circumstances): Fix[] {
+export function fixesFor({ exit, environment, size, largerSize }: Circumstances): Fix[] {
+  if (size === null) return [];
   if (exit.verdict === 'crashed')
     return [{ command: `berthage logs --env ${environment}`, description: 'shows what the worker printed' }];
   if (!isOutOfMemory(exit.verdict) || largerSize === undefined) return [];
@@ -43,6 +45,12 @@ export function culpritError(death: Circumstances, deaths: number, steps: readon
   if (!isOutOfMemory(exit.verdict)) {
     return runError('WORKER_TERMINATED', `The run's worker died${times} ${where}: ${exit.evidence}.${sequel}`, more);
   }
+  if (size === null)
+    return runError(
+      'WORKER_OOM_KILLED',
+      `The run ran out of memory${times} ${where}.${sequel} Give its worker more, where you host it.`,
+      more,
+    );
   const what = exit.verdict === 'oom' ? 'ran out of memory' : 'was killed, probably for memory,';
   const advice = fixes[0]
     ? `Give it a larger worker: ${fixes[0].command}`
@@ -59,10 +67,16 @@ export function hostPressureError({ incidentId }: Circumstances, kills: number):
   return runError('HOST_MEMORY_LOW', message, { incidentId });
 }
 
+export function sharedDeathsError({ exit, incidentId }: Circumstances, deaths: number): RunError {
+  const message = `The run's worker died ${countOf(deaths, 'time')} before the run could finish a step, and no worker was idle to try it alone. The last time, ${exit.evidence}.`;
+  return runError('WORKER_TERMINATED', message, { incidentId });
+}
+
 /** The error of runs whose own code cannot start on the size that they would get. */
 export function cannotStartError(death: Circumstances, times: number): RunError {
   const { exit, size } = death;
-  const message = `The code that the run needs failed at start-up ${countOf(times, 'time')} on ${size.label} (${formatResources(size)}): ${exit.evidence}.`;
+  const where = size ? ` on ${size.label} (${formatResources(size)})` : '';
+  const message = `The code that the run needs failed at start-up ${countOf(times, 'time')}${where}: ${exit.evidence}.`;
   return runError(isOutOfMemory(exit.verdict) ? 'WORKER_OOM_KILLED' : 'WORKER_TERMINATED', message, {
     fixes: fixesFor(death),
   });

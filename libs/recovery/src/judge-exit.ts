@@ -8,6 +8,7 @@ export interface ExitEvidence {
   kernelKill: 'own_limit' | 'shared_limit' | 'none' | 'unknown';
   watchdogKill: boolean;
   heapAbort: boolean;
+  memoryError?: boolean;
   lastLogLines: string[];
 }
 
@@ -25,6 +26,7 @@ export function judgeExit(seen: ExitEvidence, { memoryMib, stopRequested, draini
     [kernelKill === 'own_limit', 'oom', `the kernel killed it at ${ceiling}`],
     [seen.watchdogKill, 'oom', `the watchdog killed it past ${ceiling}`],
     [seen.heapAbort, 'oom', `its heap reached the limit set from ${ceiling}`],
+    [seen.memoryError === true, 'oom', 'Python raised MemoryError'],
     [kernelKill === 'shared_limit', 'host_pressure', 'the kernel killed it because the host was short of memory'],
     [stopRequested || (draining && exitCode === 0), 'planned', 'Berthage asked it to stop'],
     [

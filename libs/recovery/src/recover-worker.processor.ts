@@ -1,5 +1,5 @@
 import { findSize, nextSizeUp } from '@berthage/catalogue';
-import type { Size, WorkerExit } from '@berthage/contracts';
+import type { WorkerExit } from '@berthage/contracts';
 import { fitsWithin, loadProjectState, type ProjectState, reservationFor, roomToReserve } from '@berthage/deployments';
 import { afterCommit, Database, Jobs, Log, newId, type Queries, Wakeups } from '@berthage/platform';
 import { lockProject, type ProjectRecord } from '@berthage/projects';
@@ -13,7 +13,7 @@ import { settleRuns } from './settle-runs';
 
 const STARTS_TO_TRY = 3;
 
-type DeadWorker = WorkerRecord & { exit: WorkerExit; size: Size };
+type DeadWorker = WorkerRecord & { exit: WorkerExit };
 
 /** Settles the runs of a worker that has exited, in one transaction. Run twice, the second finds it done. */
 @Injectable()
@@ -65,7 +65,8 @@ export class RecoverWorker {
   private async settle(tx: Queries, project: ProjectRecord, worker: DeadWorker, runs: InterruptedRun[]): Promise<void> {
     const { verdict } = worker.exit;
     // The deaths that it takes to find a culprit, or to wait out a shortage, all belong to the incident that began them.
-    const ongoing = runs.find((run) => (verdict === 'host_pressure' ? run.pressureKills > 0 : run.suspect))?.incidentId;
+    const isCounted = verdict === 'host_pressure' || worker.size === null;
+    const ongoing = runs.find((run) => (isCounted ? run.pressureKills > 0 : run.suspect))?.incidentId;
     const death = circumstancesOf(await loadProjectState(tx, project), worker, ongoing ?? newId('inc'));
     const settlements = settleRuns(death, runs);
 
@@ -93,7 +94,7 @@ function circumstancesOf(
   incidentId: string,
 ): Circumstances {
   const environment = state.environments.find(({ id }) => id === environmentId);
-  const largerSize = nextSizeUp(state.catalogue, size);
+  const largerSize = size ? nextSizeUp(state.catalogue, size) : undefined;
   const ceiling = findSize(state.catalogue, environment?.escalationSize ?? null);
   const mayEscalate =
     environment !== undefined &&

@@ -1,7 +1,13 @@
 import { copyOf } from '@berthage/catalogue';
-import { type InterruptedRun, type OpenStep, type Settlement, unknownOutcomeError } from '@berthage/runs';
+import {
+  ALONE_AFTER_DEATHS,
+  type InterruptedRun,
+  type OpenStep,
+  type Settlement,
+  unknownOutcomeError,
+} from '@berthage/runs';
 import { type Blame, blame } from './blame';
-import { type Circumstances, culpritError, hostPressureError } from './death-errors';
+import { type Circumstances, culpritError, hostPressureError, sharedDeathsError } from './death-errors';
 import { isOutOfMemory } from './judge-exit';
 
 export const BUDGETS = { oomKills: 3, otherDeaths: 5, pressureKills: 10 } as const;
@@ -35,6 +41,15 @@ function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): S
     return { ...settlement, pressureKills, status: 'failed', error: hostPressureError(death, pressureKills) };
   }
 
+  // Without side workers, the count of deaths is what makes a worker take the run alone.
+  if (death.size === null) {
+    const pressureKills = run.pressureKills + 1;
+    if (verdict.kind === 'culprit')
+      return charge(death, openSteps, { ...settlement, pressureKills: Math.max(ALONE_AFTER_DEATHS, pressureKills) });
+    if (pressureKills < BUDGETS.pressureKills) return { ...settlement, pressureKills };
+    return { ...settlement, pressureKills, status: 'failed', error: sharedDeathsError(death, pressureKills) };
+  }
+
   const unrepeated = openSteps.filter((step) => fateOf(step) !== 'interrupted').map(({ name }) => name);
   const marked = { ...settlement, soloTools: [...new Set([...run.soloTools, ...unrepeated])] };
   if (verdict.kind === 'suspects') {
@@ -45,11 +60,15 @@ function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): S
   }
 
   const alone = { ...marked, suspect: true, maxSharing: 1 };
-  const budget = isOutOfMemory(death.exit.verdict) ? 'oomKills' : 'otherDeaths';
-  if (budget === 'oomKills' && death.mayEscalate && death.largerSize && !isExperiment) {
+  if (isOutOfMemory(death.exit.verdict) && death.mayEscalate && death.largerSize && !isExperiment) {
     return { ...alone, size: copyOf(death.largerSize), ownSharing: 1, escalated: true };
   }
-  const charged = { ...alone, charged: true, [budget]: run[budget] + 1 };
+  return charge(death, openSteps, alone);
+}
+
+function charge(death: Circumstances, openSteps: readonly OpenStep[], run: Settlement): Settlement {
+  const budget = isOutOfMemory(death.exit.verdict) ? 'oomKills' : 'otherDeaths';
+  const charged = { ...run, charged: true, [budget]: run[budget] + 1 };
   if (charged[budget] < BUDGETS[budget]) return charged;
   return { ...charged, status: 'failed', error: culpritError(death, charged[budget], openSteps) };
 }

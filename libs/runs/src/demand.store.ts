@@ -57,7 +57,8 @@ export async function environmentsWithQueuedRuns(db: Queries): Promise<string[]>
       SELECT (SELECT environment_id FROM runs WHERE status = 'queued' AND environment_id > waiting.id ORDER BY 1 LIMIT 1)
       FROM waiting WHERE waiting.id IS NOT NULL)
     SELECT e.id FROM waiting JOIN environments e USING (id)
-    WHERE e.deleted_at IS NOT NULL OR EXISTS (SELECT FROM deployments WHERE environment_id = e.id AND ended_at IS NULL)`;
+    WHERE e.deleted_at IS NOT NULL OR EXISTS (SELECT FROM endpoints WHERE environment_id = e.id)
+      OR EXISTS (SELECT FROM deployments WHERE environment_id = e.id AND ended_at IS NULL)`;
   return rows.map(({ id }) => id);
 }
 

@@ -8,6 +8,8 @@ export interface OpenStep {
   hasCheck: boolean;
 }
 
+export { ALONE_AFTER_DEATHS } from './execution/claim.store';
+
 /** The fields of a run that its worker's death can change. */
 export interface Standing {
   size: Size | null;
@@ -18,6 +20,7 @@ export interface Standing {
   soloTools: string[];
   oomKills: number;
   otherDeaths: number;
+  /** Deaths that were not its fault alone, since a step last finished. A managed run counts only those of host pressure. */
   pressureKills: number;
 }
 

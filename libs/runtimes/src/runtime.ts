@@ -19,6 +19,17 @@ export interface WorkerSpec {
   secrets?: Record<string, string>;
 }
 
+/** An install is confined like a worker, with `command` run in a copy of the artifact that it may change. */
+export interface InstallSpec extends Omit<WorkerSpec, 'env'> {
+  /** Where to write the folder that a successful install leaves, as a gzipped tar that has not been checked. */
+  resultFile: string;
+  /** Anything beyond this is cut off the result. */
+  maxResultBytes: number;
+  onLogs: LogSink;
+  /** Kills it. */
+  signal: AbortSignal;
+}
+
 export interface StartedWorker {
   enforcement: string;
   pid: number | null;
@@ -31,6 +42,8 @@ export interface ExitReport {
   kernelKill: 'own_limit' | 'shared_limit' | 'none' | 'unknown';
   watchdogKill: boolean;
   heapAbort: boolean;
+  /** Python ended on a MemoryError. */
+  memoryError: boolean;
   peakMemoryMib: number | null;
   lastLogLines: string[];
 }
@@ -44,8 +57,12 @@ export interface Runtime {
   /** How limits are enforced and tenant code is confined here, for the operator. */
   readonly bootLines: readonly string[];
   readonly maxWorkerMemoryMib: number | null;
+  /** Equal wherever the result of an install can run: system, processor, and the versions of Node and Python. */
+  readonly platform: string;
 
   prepare(artifact: ArtifactSource): Promise<void>;
+  /** For an artifact that has been prepared. Resolves when nothing of the install is left running. */
+  install(spec: InstallSpec): Promise<ExitReport>;
   start(spec: WorkerSpec): Promise<StartedWorker>;
   /** Asks the worker to end, and kills it with all its children after `graceMs`. */
   stop(workerId: string, graceMs: number): void;

@@ -36,18 +36,18 @@ export class Presence {
     );
   }
 
-  async register(worker: WorkerRecord, { sdk, workflows }: Registration): Promise<Registered> {
+  async register(worker: WorkerRecord, { sdk, workflows, instance }: Registration): Promise<Registered> {
     const db = this.database.queries;
     if (worker.role === 'main' && worker.deploymentId !== null)
       await recordWorkflows(db, worker.deploymentId, workflows);
-    await markReady(db, worker.id, sdk);
+    if (!(await markReady(db, worker.id, sdk, instance ?? null))) throw workerIsGone();
     this.jobs.enqueue('reconcile-environment', worker.environmentId);
 
     const { leaseMs, maxPayloadBytes, maxPayloadDepth } = this.settings;
     const { concurrency } = await this.directivesFor(worker);
     return {
       workerId: worker.id,
-      hosting: 'managed',
+      hosting: worker.hosting,
       concurrency,
       leaseMs,
       crowdedAboveMib: crowdedAboveMib(worker),
@@ -79,7 +79,7 @@ export class Presence {
     return changed ?? known;
   }
 
-  private async directivesFor({ id, placement }: WorkerRecord): Promise<Directives> {
+  private async directivesFor({ id, hosting, placement }: WorkerRecord): Promise<Directives> {
     const db = this.database.queries;
     const [row] = await db.$queryRaw<{ drain: boolean; concurrency: number }[]>`
       SELECT w.status = 'draining' AS drain, e.concurrency FROM workers w JOIN environments e ON e.id = w.environment_id
@@ -87,7 +87,7 @@ export class Presence {
     if (row === undefined) throw workerIsGone();
     return {
       drain: row.drain,
-      concurrency: Math.min(row.concurrency, placement?.maxSharing ?? Infinity),
+      concurrency: hosting === 'serverless' ? 1 : Math.min(row.concurrency, placement?.maxSharing ?? Infinity),
       cancel: await attemptsToCancel(db, id),
     };
   }

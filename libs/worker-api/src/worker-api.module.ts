@@ -1,7 +1,9 @@
 import { RunsModule } from '@berthage/runs';
 import { Module } from '@nestjs/common';
+import { JoinController } from './join.controller';
+import { Membership } from './membership.service';
 import { Presence } from './presence.service';
 import { WorkerController } from './worker.controller';
 
-@Module({ imports: [RunsModule], controllers: [WorkerController], providers: [Presence] })
+@Module({ imports: [RunsModule], controllers: [JoinController, WorkerController], providers: [Membership, Presence] })
 export class WorkerApiModule {}

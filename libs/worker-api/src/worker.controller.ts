@@ -1,7 +1,8 @@
-import type { Claim, Directives, JournalPage, Recorded, Registered } from '@berthage/contracts';
+import type { Claim, Directives, Empty, JournalPage, Recorded, Registered } from '@berthage/contracts';
 import { Checked, Database, patienceOf, Problem, Route, Settings } from '@berthage/platform';
 import { Claims, parseAttemptToken, readJournalPage, Recorder } from '@berthage/runs';
 import { Controller, UseGuards } from '@nestjs/common';
+import { Membership } from './membership.service';
 import { Presence } from './presence.service';
 import { type WorkerCall, WorkerGuard } from './worker.guard';
 
@@ -14,6 +15,7 @@ export class WorkerController {
   constructor(
     private readonly database: Database,
     private readonly presence: Presence,
+    private readonly membership: Membership,
     private readonly claims: Claims,
     private readonly recorder: Recorder,
     private readonly settings: Settings,
@@ -31,7 +33,8 @@ export class WorkerController {
 
   @Route('workerClaim')
   claim(@Checked() { worker, body, reply }: WorkerCall<'workerClaim'>): Promise<Claim> {
-    return this.claims.claim(worker, body, patienceOf(reply, CLAIM_WAIT_MS));
+    // A serverless call was made for a run that was waiting. If that has gone, nobody should pay for waiting.
+    return this.claims.claim(worker, body, patienceOf(reply, worker.hosting === 'serverless' ? 0 : CLAIM_WAIT_MS));
   }
 
   @Route('workerJournal')
@@ -44,5 +47,17 @@ export class WorkerController {
   @Route('workerRecord')
   async record(@Checked() { worker, body }: WorkerCall<'workerRecord'>): Promise<Recorded> {
     return { notices: await this.recorder.record(worker.id, body.writes) };
+  }
+
+  @Route('workerDrain')
+  async drain(@Checked() { worker }: WorkerCall<'workerDrain'>): Promise<Empty> {
+    await this.membership.drain(worker);
+    return {};
+  }
+
+  @Route('workerLeave')
+  async leave(@Checked() { worker, body }: WorkerCall<'workerLeave'>): Promise<Empty> {
+    await this.membership.leave(worker, body);
+    return {};
   }
 }

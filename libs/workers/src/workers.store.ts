@@ -47,6 +47,13 @@ export async function insertWorker(tx: Queries, { placement, ...fields }: NewWor
   });
 }
 
+export type NewUnmanagedWorker = Pick<WorkerRecord, 'id' | 'projectId' | 'environmentId' | 'hosting' | 'tokenHash'> &
+  Partial<Pick<WorkerRecord, 'credentialId' | 'name'>>;
+
+export async function insertUnmanagedWorker(tx: Queries, fields: NewUnmanagedWorker): Promise<void> {
+  await tx.worker.createMany({ data: { ...fields, status: 'starting', role: 'main' } });
+}
+
 export async function markLaunched(db: Queries, id: string): Promise<void> {
   await db.worker.updateMany({ where: { id }, data: { launchedAt: new Date() } });
 }
@@ -59,11 +66,13 @@ export async function recordProcess(
   await db.worker.updateMany({ where: { id }, data: process });
 }
 
-export async function markReady(db: Queries, id: string, sdk: string): Promise<void> {
-  await db.$executeRaw`
+/** False if the worker has exited, or another instance has registered as it. */
+export async function markReady(db: Queries, id: string, sdk: string, instance: string | null): Promise<boolean> {
+  const count = await db.$executeRaw`
     UPDATE workers SET status = CASE WHEN status = 'starting' THEN 'ready' ELSE status END,
-      sdk = ${sdk}, ready_at = coalesce(ready_at, now()), last_seen_at = now()
-    WHERE id = ${id} AND exited_at IS NULL`;
+      sdk = ${sdk}, instance = ${instance}, ready_at = coalesce(ready_at, now()), last_seen_at = now()
+    WHERE id = ${id} AND exited_at IS NULL AND (instance IS NULL OR instance = ${instance})`;
+  return count > 0;
 }
 
 /** Says whether the worker has just stopped being crowded. Undefined if it has exited. */
@@ -112,9 +121,11 @@ export async function markRecovered(tx: Queries, id: string, runsAtExit: number)
 }
 
 export function toWorker(worker: WorkerRecord): Worker {
-  const { id, deploymentId, artifactId, role, status, size, enforcement, pid, memoryMib, exit } = worker;
+  const { id, name, sdk, deploymentId, artifactId, role, status, size, enforcement, pid, memoryMib, exit } = worker;
   return {
     id,
+    name,
+    sdk,
     deploymentId,
     artifactId,
     role,

@@ -6,7 +6,7 @@ import { Failure } from '../failure';
 
 const IGNORE_FILES = ['.gitignore', '.berthageignore'];
 /** Left out whatever the ignore files say. The links in node_modules/.bin would not work as copies. */
-const NEVER = /(^|\/)(\.git|\.env|\.env\.[^/]*|[^/]*\.env|node_modules\/\.bin)$/i;
+const NEVER = /(^|\/)(\.git|\.env|\.env\.[^/]*|[^/]*\.env|node_modules\/\.bin|__pycache__)$/i;
 
 export interface BundleFile {
   /** Its path in the bundle. */
@@ -22,7 +22,7 @@ interface Rules {
 }
 
 /** The files of a project, in a fixed order. A link is followed if it stays inside the folder. */
-export function listFiles(folder: string, { useIgnoreFiles = true } = {}): BundleFile[] {
+export function listFiles(folder: string, { useIgnoreFiles = true, leavesOut = NEVER } = {}): BundleFile[] {
   const root = realpathSync(folder);
 
   const walk = (path: string, inherited: readonly Rules[], ancestors: readonly string[]): BundleFile[] => {
@@ -33,8 +33,14 @@ export function listFiles(folder: string, { useIgnoreFiles = true } = {}): Bundl
         const source = join(path, entry);
         const name = posix(relative(root, source));
         const stats = statSync(source, { throwIfNoEntry: false });
-        if (NEVER.test(name) || (name !== MANIFEST_FILE && isIgnored(source, stats?.isDirectory() ?? false, rules)))
+        if (
+          NEVER.test(name) ||
+          leavesOut.test(name) ||
+          (name !== MANIFEST_FILE && isIgnored(source, stats?.isDirectory() ?? false, rules))
+        )
           return [];
+        // A virtual environment works only on the machine that made it.
+        if (stats?.isDirectory() && existsSync(join(source, 'pyvenv.cfg'))) return [];
 
         const real = stats && realpathSync(source);
         if (stats === undefined || real === undefined || !real.startsWith(root + sep) || ancestors.includes(real)) {

@@ -1,24 +1,20 @@
 import { createReadStream } from 'node:fs';
 import { pipeline } from 'node:stream';
-import { fileURLToPath } from 'node:url';
 import { createGzip } from 'node:zlib';
 import { Header, Pax } from 'tar';
 import { Failure } from '../failure';
 import { type BundleFile, listFiles } from './list-files';
+import { sdksFor } from './shipped-sdks';
 
-const SDK_IN_BUNDLE = 'node_modules/@berthage/sdk/';
-// Relative to the built file, which is in dist/.
-const SHIPPED_SDK = fileURLToPath(new URL('./sdk', import.meta.url));
 const BLOCK = 512;
 
-/** The project's files, and the SDK that this CLI ships if the project brings none. */
+/** The project's files, and the SDKs that this CLI ships for its languages, unless it brings its own. */
 export function bundleOf(folder: string): BundleFile[] {
   const files = listFiles(folder);
-  if (files.some(({ name }) => name.startsWith(SDK_IN_BUNDLE))) return files;
-  return [
-    ...files,
-    ...listFiles(SHIPPED_SDK, { useIgnoreFiles: false }).map((file) => ({ ...file, name: SDK_IN_BUNDLE + file.name })),
-  ];
+  const shipped = sdksFor(files).flatMap(({ source, inBundle }) =>
+    listFiles(source, { useIgnoreFiles: false }).map((file) => ({ ...file, name: `${inBundle}/${file.name}` })),
+  );
+  return [...files, ...shipped];
 }
 
 /** A gzipped tar with no times or owners in it, so that the same files always make the same artifact. */

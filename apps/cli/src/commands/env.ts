@@ -15,6 +15,7 @@ import { ago, paint, plain, status, table } from '../terminal/text';
 import { deploymentView } from '../views/deployment';
 import { quotaView } from '../views/sizes';
 import { waitForRollout } from '../waiting';
+import { addEndpointCommands } from './endpoint';
 
 const FOLLOW_POLL_MS = 500;
 
@@ -84,6 +85,7 @@ export function addEnvironmentCommands(program: Command): void {
   named('workers', 'list its workers', workers).addOption(
     new Option('--status <status>', 'instead of the live ones').choices(['starting', 'ready', 'draining', 'exited']),
   );
+  addEndpointCommands(group);
 
   program
     .command('quota')
@@ -120,7 +122,11 @@ function environmentTable(environments: readonly Environment[]): string {
       one.name,
       one.status,
       one.size ? formatSize(one.size) : one.hosting,
-      one.minReplicas === one.maxReplicas ? String(one.maxReplicas) : `${one.minReplicas} to ${one.maxReplicas}`,
+      one.hosting !== 'managed'
+        ? ''
+        : one.minReplicas === one.maxReplicas
+          ? String(one.maxReplicas)
+          : `${one.minReplicas} to ${one.maxReplicas}`,
       String(one.concurrency),
       one.escalation?.maxSize ?? '',
     ]),
@@ -168,7 +174,7 @@ async function remove(context: Context, target: Target, { force, yes }: Options)
 async function workers(context: Context, target: Target, options: Options & { status?: WorkerStatus }): Promise<void> {
   const row = (one: Worker): string[] => [
     one.id,
-    one.role,
+    one.name === null ? one.role : plain(one.name),
     status(one.exit?.verdict ?? one.status),
     one.size?.name ?? '',
     one.memoryMib === null ? '' : `${one.memoryMib} MiB`,

@@ -2,31 +2,25 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import type { Answer, Client } from '@berthage/client';
 import { formatResources, MANIFEST_FILE, type Project } from '@berthage/contracts';
-import { type Command, Option } from 'commander';
+import { Argument, type Command, Option } from 'commander';
+import { SDK_PACKAGES } from '../bundle/shipped-sdks';
 import { act, Context, findProject, splitProjectName } from '../context';
 import { UsageFailure } from '../failure';
+import { type Language, LANGUAGES, templateFor } from '../templates';
 import { ago, table } from '../terminal/text';
-
-const WORKER_TEMPLATE = `import { serve, tool, workflow } from '@berthage/sdk';
-
-// Safe to repeat, so Berthage runs it again if its worker is killed in mid-call.
-const lookUp = tool('look_up', { recoveryPolicy: 'idempotent_retry' }, async (name) => ({ name, letters: name.length }));
-
-const hello = workflow('hello', async (input, ctx) => {
-  const name = await ctx.step('choose', () => input?.name ?? 'world');
-  const { letters } = await ctx.call(lookUp, name);
-  return { greeting: \`Hello, \${name}\`, letters };
-});
-
-await serve({ workflows: [hello] });
-`;
 
 export function addProjectCommands(program: Command): void {
   program
     .command('init')
     .description('make this folder a project, with a worker to start from')
-    .addOption(new Option('--template <language>').choices(['typescript']).default('typescript'))
+    .addOption(new Option('--template <language>').choices(LANGUAGES).default('typescript'))
     .action(act(init));
+
+  program
+    .command('sdk-path')
+    .description('print the folder of an SDK that this CLI ships, for npm or pip to install')
+    .addArgument(new Argument('<language>').choices(LANGUAGES))
+    .action((language: Language) => console.log(SDK_PACKAGES[language]));
 
   const group = program.command('project').description('list, create and delete projects');
   group
@@ -85,7 +79,7 @@ async function remove(
 }
 
 /** Writes only the files that are missing. */
-async function init(context: Context): Promise<void> {
+async function init(context: Context, { template }: { template: Language }): Promise<void> {
   const { client } = context;
   const manifest = existsSync(MANIFEST_FILE) ? (await import('../manifest')).readManifest('.') : undefined;
   const fromFolder = basename(resolve('.'))
@@ -101,10 +95,9 @@ async function init(context: Context): Promise<void> {
   const fullName = `${project.org}/${project.slug}`;
 
   const lines = [`${existing ? 'Using' : 'Created'} the project ${fullName}.`];
-  const workerFile = existsSync('package.json') ? 'worker.mjs' : 'worker.js';
-  const files: Record<string, string> = manifest
-    ? {}
-    : { [MANIFEST_FILE]: `project: ${fullName}\ncommand: node ${workerFile}\n`, [workerFile]: WORKER_TEMPLATE };
+  const { file: workerFile, source, command, install } = templateFor(template);
+  const fields = `project: ${fullName}\ncommand: ${command}\n${install ? `install: ${install}\n` : ''}`;
+  const files: Record<string, string> = manifest ? {} : { [MANIFEST_FILE]: fields, [workerFile]: source };
   for (const [file, text] of Object.entries(files).filter(([path]) => !existsSync(path))) {
     writeFileSync(file, text);
     lines.push(`Wrote ${file}.`);

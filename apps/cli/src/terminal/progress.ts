@@ -19,6 +19,12 @@ export class Progress {
     this.text = this.timer === undefined ? text : `${text}${detail}`;
   }
 
+  /** A line that stays, above the one that changes. */
+  print(line: string): void {
+    if (this.timer !== undefined) process.stderr.write(CLEAR_LINE);
+    if (this.timer !== undefined || !this.isQuiet) console.error(line);
+  }
+
   stop(): void {
     clearInterval(this.timer);
     if (this.timer !== undefined) process.stderr.write(CLEAR_LINE);

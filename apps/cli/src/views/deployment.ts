@@ -24,7 +24,7 @@ export function deploymentView(deployment: Deployment): string {
     }),
     error &&
       error.lastLogLines.length > 0 &&
-      `The worker's last lines:\n${indent(error.lastLogLines.map((line) => plain(line)).join('\n'))}`,
+      `The ${error.code === 'INSTALL_FAILED' ? 'install' : 'worker'}'s last lines:\n${indent(error.lastLogLines.map((line) => plain(line)).join('\n'))}`,
   );
 }
 

@@ -9,6 +9,7 @@ import { projectOperations } from './projects';
 import { runOperations } from './runs';
 import { secretOperations } from './secrets';
 import { sizeOperations } from './sizes';
+import { webhookOperations } from './webhooks';
 import { workerOperations } from './worker';
 import type { Operation } from './operation';
 
@@ -25,6 +26,7 @@ export const operations = {
   ...secretOperations,
   ...runOperations,
   ...insightOperations,
+  ...webhookOperations,
   ...workerOperations,
 } as const satisfies Record<OperationName, Operation>;
 

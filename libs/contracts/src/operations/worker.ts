@@ -2,6 +2,13 @@ import * as protocol from '../worker-protocol';
 import type { Operations } from './operation';
 
 export const workerOperations = {
+  workerJoin: {
+    summary: 'Become a worker of a customer-hosted environment',
+    access: 'work',
+    body: protocol.JoinRequest,
+    response: protocol.Joined,
+    status: 201,
+  },
   workerRegister: {
     summary: 'Become ready',
     access: 'worker',
@@ -26,5 +33,17 @@ export const workerOperations = {
     access: 'worker',
     body: protocol.RecordRequest,
     response: protocol.Recorded,
+  },
+  workerDrain: {
+    summary: 'Say that an unmanaged worker is draining',
+    access: 'worker',
+    body: protocol.Empty,
+    response: protocol.Empty,
+  },
+  workerLeave: {
+    summary: 'Say that an unmanaged worker has ended',
+    access: 'worker',
+    body: protocol.LeaveRequest,
+    response: protocol.Empty,
   },
 } as const satisfies Operations;

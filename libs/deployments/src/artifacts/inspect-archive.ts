@@ -17,6 +17,8 @@ export interface ArchiveLimits {
 
 export interface ArchiveContents {
   command: string;
+  install: string | undefined;
+  installSecrets: string[] | undefined;
   unpackedBytes: number;
   fileCount: number;
 }
@@ -25,20 +27,40 @@ function malformed(message: string): Problem {
   return Problem.invalid({ field: 'archive', message });
 }
 
-/** Reads a gzipped tar to its end without writing anything, and refuses it unless it is safe to unpack. */
+/** Refuses an upload unless it is safe to unpack and has a manifest. */
 export async function inspectArchive(packed: Readable, limits: ArchiveLimits): Promise<ArchiveContents> {
-  const tree = new Tree(limits);
+  const tree = new Tree(limits, { allowsLinks: false });
   let manifest: Buffer[] | undefined;
-  let refusal: Problem | undefined;
+  await readEntries(packed, tree, (path, entry) => {
+    if (path !== MANIFEST_FILE || entry.type === 'Directory') return;
+    if (entry.size > MAX_MANIFEST_BYTES)
+      throw malformed(`${MANIFEST_FILE} is larger than ${formatBytes(MAX_MANIFEST_BYTES)}`);
+    const chunks: Buffer[] = (manifest = []);
+    entry.on('data', (chunk: Buffer) => chunks.push(chunk));
+  });
 
+  if (manifest === undefined) throw malformed(`has no ${MANIFEST_FILE} at its top`);
+  const parsed = parseManifest(Buffer.concat(manifest));
+  if (parsed.error !== undefined) throw Problem.invalid({ field: MANIFEST_FILE, message: parsed.error });
+  const { command, install, installSecrets } = parsed.manifest;
+  return { command, install, installSecrets, unpackedBytes: tree.unpackedBytes, fileCount: tree.fileCount };
+}
+
+/** Tenant code packs what an install leaves, so it gets the same scrutiny. Package managers need links, though. */
+export function inspectInstalled(packed: Readable, limits: ArchiveLimits): Promise<void> {
+  return readEntries(packed, new Tree(limits, { allowsLinks: true }), () => undefined);
+}
+
+/** Reads a gzipped tar to its end without writing anything. */
+async function readEntries(
+  packed: Readable,
+  tree: Tree,
+  visit: (path: string, entry: ReadEntry) => void,
+): Promise<void> {
+  let refusal: Problem | undefined;
   const onEntry = (entry: ReadEntry): void => {
     try {
-      if (tree.add(entry) === MANIFEST_FILE && entry.type !== 'Directory') {
-        if (entry.size > MAX_MANIFEST_BYTES)
-          throw malformed(`${MANIFEST_FILE} is larger than ${formatBytes(MAX_MANIFEST_BYTES)}`);
-        const chunks: Buffer[] = (manifest = []);
-        entry.on('data', (chunk: Buffer) => chunks.push(chunk));
-      }
+      visit(tree.add(entry), entry);
     } catch (error) {
       refusal ??= error as Problem;
     }
@@ -68,11 +90,6 @@ export async function inspectArchive(packed: Readable, limits: ArchiveLimits): P
   }
   parser.end();
   if (refusal) throw refusal;
-
-  if (manifest === undefined) throw malformed(`has no ${MANIFEST_FILE} at its top`);
-  const parsed = parseManifest(Buffer.concat(manifest));
-  if (parsed.error !== undefined) throw Problem.invalid({ field: MANIFEST_FILE, message: parsed.error });
-  return { command: parsed.manifest.command, unpackedBytes: tree.unpackedBytes, fileCount: tree.fileCount };
 }
 
 /** The paths seen so far. */
@@ -81,13 +98,21 @@ class Tree {
   fileCount = 0;
   entryCount = 0;
   private readonly kinds = new Map<string, 'file' | 'folder'>();
+  private readonly plainFiles = new Set<string>();
 
-  constructor(private readonly limits: ArchiveLimits) {}
+  constructor(
+    private readonly limits: ArchiveLimits,
+    private readonly rules: { allowsLinks: boolean },
+  ) {}
 
   /** Returns the entry's path in its plain form. */
-  add({ path, type, size }: ReadEntry): string {
+  add({ path, type, size, linkpath = '' }: ReadEntry): string {
     const shown = JSON.stringify(path.slice(0, 200));
-    const isFile = type === 'File' || type === 'OldFile';
+    const isPlainFile = type === 'File' || type === 'OldFile';
+    // A link counts as a file, so nothing can lie beneath it. A hard one may name only a file of the archive.
+    const isLink = type === 'SymbolicLink' || (type === 'Link' && this.plainFiles.has(linkpath));
+    const isFile = isPlainFile || (isLink && this.rules.allowsLinks);
+    if (isPlainFile && this.rules.allowsLinks) this.plainFiles.add(path);
     if (!isFile && type !== 'Directory') {
       throw malformed(
         `${shown} is ${type.endsWith('Link') ? 'a link' : `of type ${type}`}; only files and folders are allowed`,

@@ -114,6 +114,6 @@ export interface Wish {
   since: number;
 }
 
-export function drain({ id }: LiveWorker, graces: DrainGraces | null, reason: string): Drain {
+export function drain({ id }: Pick<LiveWorker, 'id'>, graces: DrainGraces | null, reason: string): Drain {
   return { kind: 'drain', workerId: id, graces, reason };
 }

@@ -7,18 +7,21 @@ const ATTEMPT_JSON = `json_build_object(
   'keyScope', coalesce(r.key_scope, r.id), 'hasJournal', r.step_count > 0 OR r.carried_calls IS NOT NULL,
   'recordStarts', r.incident_id IS NOT NULL)`;
 
-const oldestIn = (lane: string, limit: string): string => `
-  SELECT id, waiting_since, coalesce(octet_length(input), 0) AS bytes FROM runs
-  WHERE environment_id = $4 AND status = 'queued' AND run_lane(artifact_id, size, max_sharing) = ${lane}
+/** A customer-hosted run that was in this many deaths with no step finished between them is next tried alone. */
+export const ALONE_AFTER_DEATHS = 2;
+const WAIT_TO_BE_ALONE = "interval '1 minute'";
+
+const oldestIn = (lane: string, limit: string, condition = 'true'): string => `
+  SELECT id, waiting_since, pressure_kills, coalesce(octet_length(input), 0) AS bytes FROM runs
+  WHERE environment_id = $4 AND status = 'queued' AND run_lane(artifact_id, size, max_sharing) = ${lane} AND ${condition}
   ORDER BY waiting_since, id LIMIT ${limit} FOR NO KEY UPDATE SKIP LOCKED`;
 
 // The share lock makes a drain or an exit wait for this claim, so that whatever comes after it sees these runs.
 // A worker that is short of memory, or that is for one run alone, takes runs only while it is fresh.
-export const CLAIM: Statement = {
-  name: 'claim',
-  text: `
+const claimFrom = (candidates: string): string => `
     WITH worker AS (
-      SELECT w.status, w.artifact_id, w.crowded_since IS NOT NULL AS crowded, (w.placement->>'maxSharing')::int AS max_sharing,
+      SELECT w.status, w.artifact_id, w.crowded_since IS NOT NULL AS crowded,
+        CASE w.hosting WHEN 'serverless' THEN 1 ELSE (w.placement->>'maxSharing')::int END AS max_sharing,
         (SELECT concurrency FROM environments WHERE id = $4) AS concurrency,
         coalesce((SELECT ordinal FROM attempts WHERE worker_id = $1 ORDER BY ordinal DESC LIMIT 1), 0) AS given
       FROM workers w WHERE w.id = $1 FOR SHARE
@@ -27,12 +30,9 @@ export const CLAIM: Statement = {
         THEN greatest(0, least($3::int, least(concurrency, max_sharing) - (SELECT count(*) FROM runs WHERE worker_id = $1)))
         ELSE 0 END AS slots
       FROM worker
-    ), begun AS (${oldestIn('$5', '(SELECT slots FROM room)')}
-    ), fresh AS (${oldestIn('$6', '(SELECT slots FROM room) - (SELECT count(*) FROM begun)')}
-    ), chosen AS (
+    ), ${candidates}, chosen AS (
       SELECT id FROM (
-        SELECT id, sum(bytes) OVER (ORDER BY rank, waiting_since, id) - bytes AS bytes_before
-        FROM (SELECT *, 0 AS rank FROM begun UNION ALL SELECT *, 1 FROM fresh) both_lanes) sized
+        SELECT id, sum(bytes) OVER (ORDER BY rank, waiting_since, id) - bytes AS bytes_before FROM candidates) sized
       WHERE bytes_before < ${MAX_INPUT_BYTES_PER_CLAIM}
     ), claimed AS (
       UPDATE runs r SET status = 'running', attempt = r.attempt + 1, worker_id = $1, artifact_id = (SELECT artifact_id FROM worker)
@@ -41,7 +41,31 @@ export const CLAIM: Statement = {
     ), opened AS (
       INSERT INTO attempts (run_id, number, worker_id, ordinal) SELECT id, attempt, $1, $2 + row_number() OVER () FROM claimed
     )
-    SELECT status::text, given::float8, (SELECT coalesce(json_agg(json ORDER BY id), '[]') FROM claimed) AS attempts FROM worker`,
+    SELECT status::text, given::float8, (SELECT coalesce(json_agg(json ORDER BY id), '[]') FROM claimed) AS attempts FROM worker`;
+
+export const CLAIM: Statement = {
+  name: 'claim',
+  text: claimFrom(`
+    begun AS (${oldestIn('$5', '(SELECT slots FROM room)')}
+    ), fresh AS (${oldestIn('$6', '(SELECT slots FROM room) - (SELECT count(*) FROM begun)')}
+    ), candidates AS (SELECT *, 0 AS rank FROM begun UNION ALL SELECT *, 1 FROM fresh)`),
+};
+
+// Berthage cannot start a side worker on the customer's machine, so a suspect goes to a worker that is idle, which then
+// takes nothing else until the suspect has finished a step. If none is idle for a minute, any worker takes it.
+export const CLAIM_CUSTOMER_HOSTED: Statement = {
+  name: 'claim-customer-hosted',
+  text: claimFrom(`
+    held AS (
+      SELECT count(*) = 0 AS is_idle, coalesce(bool_or(pressure_kills >= ${ALONE_AFTER_DEATHS}), false) AS has_suspect
+      FROM runs WHERE worker_id = $1
+    ), oldest AS (${oldestIn(
+      '$5',
+      '(SELECT CASE WHEN has_suspect THEN 0 ELSE slots END FROM room, held)',
+      `(pressure_kills < ${ALONE_AFTER_DEATHS} OR (SELECT is_idle FROM held) OR waiting_since < now() - ${WAIT_TO_BE_ALONE})`,
+    )}
+    ), suspect AS (SELECT id FROM oldest WHERE pressure_kills >= ${ALONE_AFTER_DEATHS} ORDER BY waiting_since, id LIMIT 1
+    ), candidates AS (SELECT *, 0 AS rank FROM oldest WHERE id = coalesce((SELECT id FROM suspect), id))`),
 };
 
 export const CLAIM_AGAIN: Statement = {

@@ -1,8 +1,8 @@
 import type { Claim, ClaimedAttempt, ClaimRequest } from '@berthage/contracts';
-import { HotPath, isUniqueViolation, type Patience, Wakeups } from '@berthage/platform';
+import { HotPath, isUniqueViolation, type Patience, Problem, Wakeups } from '@berthage/platform';
 import { ANYWHERE, laneOf, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
-import { CLAIM, CLAIM_AGAIN } from './claim.store';
+import { CLAIM, CLAIM_AGAIN, CLAIM_CUSTOMER_HOSTED } from './claim.store';
 
 @Injectable()
 export class Claims {
@@ -16,17 +16,20 @@ export class Claims {
     const placement = worker.placement ?? ANYWHERE;
     const begunLane = laneOf({ ...placement, artifactId: worker.artifactId });
     const freshLane = laneOf(placement) === begunLane ? null : laneOf(placement);
+    const [statement, ...lanes] =
+      worker.hosting === 'customer' ? [CLAIM_CUSTOMER_HOSTED, begunLane] : [CLAIM, begunLane, freshLane];
 
     const look = async (): Promise<Claim | undefined> => {
-      const [row] = await this.hotPath.run<{ status: string; given: number; attempts: ClaimedAttempt[] }>(CLAIM, [
+      const [row] = await this.hotPath.run<{ status: string; given: number; attempts: ClaimedAttempt[] }>(statement, [
         worker.id,
         received,
         slots,
         worker.environmentId,
-        begunLane,
-        freshLane,
+        ...lanes,
       ]);
       if (row === undefined) return undefined;
+      // Told to drain, it would take its end for a planned one.
+      if (row.status === 'exited') throw new Problem('UNAUTHENTICATED', 'This token belongs to no live worker.');
       if (row.attempts.length > 0)
         return { received: received + row.attempts.length, attempts: row.attempts, drain: false };
       if (row.given === received) return row.status === 'ready' ? undefined : { received, attempts: [], drain: true };

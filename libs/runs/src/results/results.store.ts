@@ -28,7 +28,8 @@ const SUMMARY_COLUMNS = `
   r.status::text, r.retry_of AS "retryOf", r.experiment_on AS "experimentOn", r.error, r.step_count AS "stepCount",
   r.journal_bytes::float8 AS "journalBytes", r.created_at AS "createdAt", r.ended_at AS "endedAt",
   CASE r.status WHEN 'held' THEN 'resolution' WHEN 'queued' THEN (
-    SELECT CASE WHEN count(*) = 0 THEN 'environment_start'
+    SELECT CASE WHEN count(*) = 0 THEN
+        (SELECT CASE hosting WHEN 'managed' THEN 'environment_start' ELSE 'worker' END FROM environments WHERE id = r.environment_id)
       WHEN r.size IS NULL AND r.max_sharing IS NULL AND bool_or(d.artifact_id = coalesce(r.artifact_id, d.artifact_id)) THEN 'worker'
       ELSE 'side_worker' END
     FROM deployments d WHERE d.environment_id = r.environment_id AND d.ended_at IS NULL) END AS "waitingFor"`;

@@ -20,6 +20,13 @@ export function placeRun(
   environment: EnvironmentState,
   memoryMib: number | null,
 ): InitialPlacement {
+  if (environment.hosting !== 'managed') {
+    if (memoryMib === null) return { size: null, maxSharing: null, escalated: false, rememberedWithinMib: null };
+    throw new Problem(
+      'SIZE_NOT_APPLICABLE',
+      `Berthage does not run the workers of ${environment.name}, so a run there cannot ask for memory.`,
+    );
+  }
   const own = presentSize(state, environment);
   const ceilingMib = findSize(state.catalogue, environment.escalationSize)?.memoryMib ?? 0;
   if (memoryMib === null) {

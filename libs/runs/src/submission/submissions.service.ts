@@ -138,7 +138,10 @@ export class Submissions {
     if (inserted === undefined) return this.earlierRun(caller, environment);
 
     const { minReplicas, maxReplicas } = environment.settings;
-    if ((inserted.needsSideWorker || minReplicas < maxReplicas) && !this.recentlyScaled.has(environment.id)) {
+    const { hosting } = environment;
+    const mayNeedWorker =
+      hosting === 'managed' ? inserted.needsSideWorker || minReplicas < maxReplicas : hosting === 'serverless';
+    if (mayNeedWorker && !this.recentlyScaled.has(environment.id)) {
       this.recentlyScaled.set(environment.id, true);
       this.jobs.enqueue('reconcile-environment', environment.id);
     }
@@ -149,7 +152,11 @@ export class Submissions {
       workflow,
       status: 'queued',
       waitingFor:
-        targetOf(environment) === null ? 'environment_start' : inserted.needsSideWorker ? 'side_worker' : 'worker',
+        hosting === 'managed' && targetOf(environment) === null
+          ? 'environment_start'
+          : inserted.needsSideWorker
+            ? 'side_worker'
+            : 'worker',
       retryOf: null,
       experimentOn: null,
       error: null,

@@ -1,4 +1,6 @@
-import { readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { constants, createWriteStream, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { pipeline } from 'node:stream/promises';
 
 export const MIB = 1024 * 1024;
 
@@ -27,5 +29,17 @@ export function loadJson(path: string): unknown {
     return JSON.parse(readFileSync(path, 'utf8'));
   } catch {
     return undefined;
+  }
+}
+
+/** Tenant code could have left a link to one of the server's files there, or a pipe that never ends. */
+export async function copyTenantFile(from: string, to: string, maxBytes: number): Promise<void> {
+  const file = await open(from, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  try {
+    const stats = await file.stat();
+    if (!stats.isFile() || stats.nlink > 1) throw new Error('its result is not a plain file');
+    await pipeline(file.createReadStream({ end: maxBytes, autoClose: false }), createWriteStream(to));
+  } finally {
+    await file.close();
   }
 }

@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync } from 'node:fs';
+import { replacingItsShell } from '@berthage/contracts';
 import type { LogFiles } from './log-files';
 
 // The supervisor outlives the server and writes down how the worker ended. The worker joins its cgroups before any of
@@ -56,15 +57,15 @@ export function disguised(secrets: Record<string, string>): Record<string, strin
   return Object.fromEntries(Object.entries(secrets).map(([name, value]) => [SECRET_PREFIX + name, value]));
 }
 
-/** A plain command replaces its shell, so that signals reach the worker itself. */
+/** This shell runs as the tenant, so it is here that the tenant's variables and programs come into effect. */
 export function inShell(command: string, secretNames: readonly string[]): string[] {
   const unusable = secretNames.find((name) => !/^[A-Za-z_]\w*$/.test(name));
   if (unusable !== undefined) throw new Error(`${JSON.stringify(unusable)} cannot be the name of a variable`);
   const exports = secretNames.map(
     (name) => `export ${name}="$${SECRET_PREFIX}${name}"; unset ${SECRET_PREFIX}${name}; `,
   );
-  const isPlain = /^[\w./-]+(\s[^;&|()\n]*)?$/.test(command) && !/^(exec|exit|\.)\s/.test(command);
-  return ['/bin/sh', '-c', exports.join('') + (isPlain ? `exec ${command}` : command)];
+  const ownPath = 'export PATH="$BERTHAGE_OWN_PATH:$PATH"; unset BERTHAGE_OWN_PATH; ';
+  return ['/bin/sh', '-c', ownPath + exports.join('') + replacingItsShell(command)];
 }
 
 /**

@@ -1,19 +1,21 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
-import type { ArtifactSource, ExitReport, LogSink, Runtime, StartedWorker, WorkerSpec } from '../runtime';
+import { INSTALL_FOLDER, INSTALL_RESULT, INSTALL_SCRIPT } from '../install-script';
+import type { ArtifactSource, ExitReport, InstallSpec, LogSink, Runtime, StartedWorker, WorkerSpec } from '../runtime';
 import { foldersOf, locateOwnCgroup } from './cgroups/locate';
 import { Pool, removeFormerPool } from './cgroups/pool';
 import { Confinement } from './confinement';
-import { loadJson, MIB, readIfThere, saveJson } from './files';
+import { copyTenantFile, loadJson, MIB, readIfThere, saveJson } from './files';
 import { disguised, inShell, launchSupervisor, nodeOptionsFor } from './launch';
 import { LogFiles } from './log-files';
 import { findProcess } from './process-table';
+import { Toolchain } from './toolchain';
 import { WorkFolder } from './work-folder';
 import { type WorkerFacts, WorkerProcess } from './worker-process';
 
 const POLL_MS = 50;
-const SYSTEM_PATH = '/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin';
+const INSTALL_LOGS_EVERY_MS = 100;
 const NEVER_LAUNCHED: WorkerFacts = {
   projectId: 'none',
   artifactId: '',
@@ -39,14 +41,18 @@ export class ProcessRuntime implements Runtime {
   readonly maxWorkerMemoryMib: number | null;
   private readonly confinement: Confinement;
   private readonly folder: WorkFolder;
+  private readonly toolchain: Toolchain;
   private readonly pool: Pool | undefined;
   private readonly workers = new Map<string, WorkerProcess>();
+  /** They run as workers that only `install` knows of. The next server takes one that is left for an orphan. */
+  private readonly installs = new Set<string>();
   private readonly poller = setInterval(() => this.pollAll(), POLL_MS).unref();
   private onExit: (workerId: string) => void = () => undefined;
 
   constructor(private readonly options: ProcessRuntimeOptions) {
     this.confinement = Confinement.detect(options.firstWorkerUid, options.sandbox === 'auto');
     this.folder = new WorkFolder(options.dataDir, this.confinement, options.firstWorkerUid);
+    this.toolchain = new Toolchain(this.folder.bin, this.confinement);
     this.id = this.folder.id;
 
     const pool = this.openPool();
@@ -65,8 +71,38 @@ export class ProcessRuntime implements Runtime {
     }
   }
 
+  get platform(): string {
+    return this.toolchain.platform;
+  }
+
   prepare(artifact: ArtifactSource): Promise<void> {
     return this.folder.unpack(artifact);
+  }
+
+  async install({ command, resultFile, maxResultBytes, onLogs, signal, ...spec }: InstallSpec): Promise<ExitReport> {
+    const { id } = spec;
+    const home = this.folder.scratchFolder(id);
+    const env = {
+      ...this.toolchain.variablesFor(join(home, INSTALL_FOLDER)),
+      ...(await this.toolchain.readyToInstall()),
+      BERTHAGE_INSTALL: command,
+    };
+    this.installs.add(id);
+    try {
+      await this.start({ ...spec, command: INSTALL_SCRIPT, env });
+      let exit: ExitReport | undefined;
+      while (exit === undefined) {
+        await pause(INSTALL_LOGS_EVERY_MS);
+        if (signal.aborted) this.stop(id, 0);
+        exit = this.exitOf(id);
+        await this.collectLogs(id, onLogs);
+      }
+      if (exit.exitCode === 0) await copyTenantFile(join(home, INSTALL_RESULT), resultFile, maxResultBytes);
+      return exit;
+    } finally {
+      await this.remove(id);
+      this.installs.delete(id);
+    }
   }
 
   async start(spec: WorkerSpec): Promise<StartedWorker> {
@@ -101,7 +137,7 @@ export class ProcessRuntime implements Runtime {
         ),
         cwd: code,
         env: {
-          PATH: `${this.folder.bin}:${SYSTEM_PATH}:/usr/sbin`,
+          ...this.toolchain.variablesFor(code),
           HOME: scratch,
           TMPDIR: scratch,
           LANG: 'C.UTF-8',
@@ -131,7 +167,7 @@ export class ProcessRuntime implements Runtime {
   }
 
   list(): string[] {
-    return [...this.workers.keys()];
+    return [...this.workers.keys()].filter((id) => !this.installs.has(id));
   }
 
   exitOf(workerId: string): ExitReport | undefined {
@@ -200,6 +236,6 @@ export class ProcessRuntime implements Runtime {
   private poll(workerId: string): void {
     const worker = this.workers.get(workerId);
     if (worker === undefined || worker.exit !== undefined) return;
-    if (worker.poll()) this.onExit(workerId);
+    if (worker.poll() && !this.installs.has(workerId)) this.onExit(workerId);
   }
 }

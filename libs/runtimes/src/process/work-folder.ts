@@ -12,11 +12,11 @@ import {
   symlinkSync,
   utimesSync,
 } from 'node:fs';
-import { mkdtemp, rename, rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { mkdir, mkdtemp, rename, rm, symlink } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
-import { extract } from 'tar';
+import { extract, type ReadEntry } from 'tar';
 import type { ArtifactSource } from '../runtime';
 import type { Confinement } from './confinement';
 import { loadJson, saveJson } from './files';
@@ -85,9 +85,14 @@ export class WorkFolder {
     return join(this.path, 'workers', workerId);
   }
 
-  /** Returns the one folder in which the worker may write. */
+  /** The one folder in which the worker may write. */
+  scratchFolder(workerId: string): string {
+    return join(this.workerFolder(workerId), 'scratch');
+  }
+
+  /** Returns its scratch folder. */
   addWorker(workerId: string, projectId: string): string {
-    const scratch = join(this.workerFolder(workerId), 'scratch');
+    const scratch = this.scratchFolder(workerId);
     makeFolder(this.workerFolder(workerId), PASSABLE);
     makeFolder(scratch, 0o700);
     if (this.confinement.switchesUid) chownSync(scratch, this.uidOf(projectId), this.uidOf(projectId));
@@ -129,6 +134,7 @@ export class WorkFolder {
 
     const draft = await mkdtemp(join(parent, 'new-'));
     try {
+      const links: { path: string; target: string }[] = [];
       const unpacker = extract({
         cwd: draft,
         strict: true,
@@ -136,10 +142,18 @@ export class WorkFolder {
         noMtime: true,
         chmod: true,
         processUmask: 0o022,
+        // A virtual environment links to the system's Python, which the unpacker would refuse. Links are made last.
+        filter: (path, entry) => {
+          const { type, linkpath = '' } = entry as ReadEntry;
+          if (type === 'SymbolicLink') links.push({ path: join(draft, path), target: linkpath });
+          return type !== 'SymbolicLink';
+        },
         // Whatever modes the archive has, the worker can read its code and nobody gains a privilege from it.
         onReadEntry: (entry) => (entry.mode = entry.type === 'Directory' || (entry.mode ?? 0) & 0o100 ? 0o755 : 0o644),
       });
       await pipeline(artifact.read(), createGunzip(), unpacker as unknown as NodeJS.WritableStream);
+      for (const { path } of links) await mkdir(dirname(path), { recursive: true, mode: 0o755 });
+      for (const { path, target } of links) await symlink(target, path);
       chmodSync(draft, 0o755);
       await rename(draft, folder);
     } finally {

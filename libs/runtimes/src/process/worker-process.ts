@@ -12,6 +12,8 @@ import { Watchdog } from './watchdog';
 const LAST_LOG_LINES = 20;
 const V8_OUT_OF_MEMORY =
   /^FATAL ERROR: .*(heap out of memory|process out of memory)|^# Fatal (JavaScript|process) (out of memory|OOM)/;
+/** The last line of a traceback. NumPy has a class of its own. */
+const PYTHON_OUT_OF_MEMORY = /^([\w.]+\._?Array)?MemoryError\b/;
 
 /** What the next server needs in order to adopt a worker. */
 export interface WorkerFacts {
@@ -87,13 +89,14 @@ export class WorkerProcess {
     const stderr = this.logs.tail('stderr');
     const heapAbort =
       (signal === 'SIGABRT' || signal === 'SIGTRAP') && stderr.some((line) => V8_OUT_OF_MEMORY.test(line));
+    const memoryError = exitCode === 1 && PYTHON_OUT_OF_MEMORY.test(stderr.at(-1) ?? '');
 
     // What a killed worker wanted is unknown, but it was at least its ceiling.
-    const atCeiling = evidence.kernelKill === 'own_limit' || evidence.watchdogKill || heapAbort;
+    const atCeiling = evidence.kernelKill === 'own_limit' || evidence.watchdogKill || heapAbort || memoryError;
     const peakMemoryMib = Math.max(Math.ceil(this.peakBytes / MIB), atCeiling ? this.facts.memoryMib : 0) || null;
     const lastLogLines = (stderr.length > 0 ? stderr : this.logs.tail('stdout'))
       .slice(-LAST_LOG_LINES)
       .map((line) => line.slice(0, 500).toWellFormed());
-    return { exitCode, signal, ...evidence, heapAbort, peakMemoryMib, lastLogLines };
+    return { exitCode, signal, ...evidence, heapAbort, memoryError, peakMemoryMib, lastLogLines };
   }
 }

@@ -1,0 +1,27 @@
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { NODE_SDK_FOLDER, PYTHON_SDK_PATH } from '@berthage/contracts';
+import type { BundleFile } from './list-files';
+
+// Relative to the built file, which is in dist/.
+const DIST = fileURLToPath(new URL('.', import.meta.url));
+
+/** What a package manager can install. */
+export const SDK_PACKAGES = { typescript: join(DIST, 'sdk'), python: join(DIST, 'sdk-python') };
+
+export const NODE_SDK = { source: SDK_PACKAGES.typescript, inBundle: NODE_SDK_FOLDER };
+export const PYTHON_SDK = {
+  source: join(SDK_PACKAGES.python, 'src/berthage'),
+  inBundle: `${PYTHON_SDK_PATH}/berthage`,
+};
+
+/** Those that a project needs and has no copy of. */
+export function sdksFor(files: readonly BundleFile[]): (typeof NODE_SDK)[] {
+  const has = (folder: string): boolean => files.some(({ name }) => name.startsWith(`${folder}/`));
+  const own = files.filter(({ name }) => !name.includes('node_modules/'));
+  const usesPython = own.some(({ name }) => /(\.py|\.whl|pyproject\.toml|requirements\.txt)$/.test(name));
+  const usesNode = !usesPython || own.some(({ name }) => /(\.[cm]?[jt]s|package\.json)$/.test(name));
+  return [...(usesNode ? [NODE_SDK] : []), ...(usesPython ? [PYTHON_SDK] : [])].filter(
+    ({ inBundle }) => !has(inBundle),
+  );
+}

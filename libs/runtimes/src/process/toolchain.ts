@@ -1,0 +1,82 @@
+import { spawnSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { cp, rm, symlink } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { PYTHON_SDK_PATH } from '@berthage/contracts';
+import type { Confinement } from './confinement';
+
+const SYSTEM_PATH = '/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin:/usr/sbin';
+const NODE_PREFIX = dirname(dirname(process.execPath));
+
+/** The languages that tenant code gets: the server's own Node with its npm, and the system's Python. */
+export class Toolchain {
+  private knownPlatform: string | undefined;
+  private npm: Promise<void> | undefined;
+
+  constructor(
+    private readonly bin: string,
+    private readonly confinement: Confinement,
+  ) {}
+
+  get platform(): string {
+    return (this.knownPlatform ??= `${process.platform}-${process.arch} node-abi-${process.versions.modules} ${pythonTag()}`);
+  }
+
+  /** For code in the folder `code`, so that it finds what an install put there. */
+  variablesFor(code: string): Record<string, string> {
+    const pythonPackages = join(code, '.berthage/python');
+    return {
+      // The supervisor, which may be root, looks for its programs here too, so the tenant's folders are added only inside.
+      PATH: `${this.bin}:${SYSTEM_PATH}`,
+      BERTHAGE_OWN_PATH: `${join(code, 'node_modules/.bin')}:${join(pythonPackages, 'bin')}`,
+      PYTHONPATH: join(code, PYTHON_SDK_PATH),
+      PYTHONUSERBASE: pythonPackages,
+      PYTHONUNBUFFERED: '1',
+    };
+  }
+
+  /** Makes npm available, and returns what an install needs beside `variablesFor`. */
+  async readyToInstall(): Promise<Record<string, string>> {
+    await (this.npm ??= this.provideNpm().catch((error: unknown) => {
+      this.npm = undefined;
+      throw error;
+    }));
+    const { confinement } = this;
+    const headers = join(NODE_PREFIX, 'include/node');
+    return {
+      npm_config_update_notifier: 'false',
+      npm_config_audit: 'false',
+      npm_config_fund: 'false',
+      // Otherwise node-gyp downloads the headers.
+      ...(existsSync(headers) && !confinement.hides(headers) && { npm_config_nodedir: NODE_PREFIX }),
+      PIP_DISABLE_PIP_VERSION_CHECK: '1',
+      // pip installs into PYTHONUSERBASE when it cannot write to the system, and must be made to where it can.
+      PIP_BREAK_SYSTEM_PACKAGES: '1',
+      ...(!confinement.sandboxes && !confinement.switchesUid && { PIP_USER: '1' }),
+    };
+  }
+
+  private async provideNpm(): Promise<void> {
+    const installed = join(NODE_PREFIX, 'lib/node_modules/npm');
+    if (!existsSync(installed)) return;
+    const reachable = this.confinement.hides(installed) ? join(this.bin, 'npm-package') : installed;
+    if (reachable !== installed) {
+      await rm(reachable, { recursive: true, force: true });
+      await cp(installed, reachable, { recursive: true, dereference: true });
+    }
+    for (const name of ['npm', 'npx']) {
+      await rm(join(this.bin, name), { force: true });
+      await symlink(join(reachable, `bin/${name}-cli.js`), join(this.bin, name));
+    }
+  }
+}
+
+function pythonTag(): string {
+  const script = 'import sysconfig; print(sysconfig.get_config_var("SOABI"))';
+  const { status, stdout } = spawnSync('python3', ['-I', '-c', script], {
+    env: { PATH: SYSTEM_PATH },
+    encoding: 'utf8',
+    timeout: 30_000,
+  });
+  return status === 0 ? stdout.trim() : 'no-python';
+}

@@ -1,0 +1,97 @@
+import { Database, Log, Loops, Outbound, type Rows, Settings, Turns } from '@berthage/platform';
+import { Vault } from '@berthage/projects';
+import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
+import {
+  type ClaimedDelivery,
+  claimDeliveries,
+  forgetOldDeliveries,
+  recordAttempt,
+  webhooksWithDueDeliveries,
+} from './deliveries.store';
+import { RELAY_BATCH, relayOutbox } from './outbox.store';
+import { planDelivery } from './plan-delivery';
+
+const LOOK_EVERY_MS = 500;
+const RELAY_BATCHES_PER_LOOK = 10;
+const WEBHOOKS_AT_ONCE = 64;
+const DELIVERIES_AT_ONCE_PER_WEBHOOK = 8;
+/** How long after a try's timeout another controller may make it again. */
+const LEASE_MARGIN_MS = 2000;
+
+/** Delivers the outbox, at least once. Webhooks take turns, so one that hangs holds up no other. */
+@Injectable()
+export class Dispatcher implements BeforeApplicationShutdown {
+  private readonly turns = new Turns(WEBHOOKS_AT_ONCE);
+  private readonly underWay = new Set<AbortController>();
+  private isClosing = false;
+
+  constructor(
+    private readonly database: Database,
+    private readonly outbound: Outbound,
+    private readonly vault: Vault,
+    private readonly loops: Loops,
+    private readonly settings: Settings,
+    private readonly log: Log,
+  ) {}
+
+  start(): void {
+    const db = this.database.queries;
+    this.loops.every(LOOK_EVERY_MS, 'Delivering webhooks', async () => {
+      let hasMore = (await db.outboxEvent.findFirst({ select: { id: true } })) !== null;
+      for (let batches = 0; hasMore && batches < RELAY_BATCHES_PER_LOOK; batches++)
+        hasMore = (await this.database.transaction(relayOutbox)) === RELAY_BATCH;
+      for (const webhook of await webhooksWithDueDeliveries(db)) this.giveTurn(webhook);
+    });
+    this.loops.every(60_000, 'Forgetting old deliveries', () => forgetOldDeliveries(db));
+  }
+
+  async beforeApplicationShutdown(): Promise<void> {
+    this.isClosing = true;
+    for (const request of this.underWay) request.abort();
+    await this.turns.idle();
+  }
+
+  private giveTurn(webhook: Rows.Webhook): void {
+    void this.turns.take(webhook.id, () =>
+      this.deliverSome(webhook).catch((error: unknown) =>
+        this.log.failure('Delivering a webhook failed', error, { webhookId: webhook.id }),
+      ),
+    );
+  }
+
+  private async deliverSome(webhook: Rows.Webhook): Promise<void> {
+    if (this.isClosing) return;
+    const db = this.database.queries;
+    const { id, projectId, url, sealedSecret } = webhook;
+    const leaseMs = this.settings.webhookTimeoutMs + LEASE_MARGIN_MS;
+    const claimed = await claimDeliveries(db, id, DELIVERIES_AT_ONCE_PER_WEBHOOK, leaseMs);
+    if (claimed.length === 0) return;
+    // A key that the server lacks shows in the delivery log, like any other reason for no answer.
+    const secret = this.vault.open(db, projectId, id, sealedSecret);
+    await Promise.all(claimed.map((delivery) => this.deliver(delivery, url, secret)));
+    if (claimed.length === DELIVERIES_AT_ONCE_PER_WEBHOOK) this.giveTurn(webhook);
+  }
+
+  private async deliver(delivery: ClaimedDelivery, url: string, opening: Promise<string>): Promise<void> {
+    const { webhookTimeoutMs, webhookRetryMs } = this.settings;
+    const [at, request] = [new Date(), new AbortController()];
+    const timer = setTimeout(() => request.abort(), webhookTimeoutMs);
+    this.underWay.add(request);
+    const { status, text } = await opening
+      .then((secret) => this.outbound.post({ url, secret, id: delivery.id, body: delivery.body }, request.signal))
+      .catch((error: unknown) => ({ status: null, text: (error as Error).message }));
+    clearTimeout(timer);
+    this.underWay.delete(request);
+    // A try that the shutdown cut off says nothing about the receiver, and falls due again by itself.
+    if (this.isClosing && status === null) return;
+
+    const attempt = {
+      at: at.toISOString(),
+      durationMs: Date.now() - at.getTime(),
+      responseStatus: status,
+      detail: text,
+    };
+    const fate = planDelivery(status, delivery.tries, webhookRetryMs, Math.random());
+    await recordAttempt(this.database.queries, delivery, attempt, fate);
+  }
+}

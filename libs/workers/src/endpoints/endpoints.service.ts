@@ -1,0 +1,89 @@
+import type { Caller } from '@berthage/access';
+import type { EndpointRequest, ParamsOf, ServerlessEndpoint } from '@berthage/contracts';
+import { Database, Jobs, newSigningSecret, Outbound, Problem, type Queries, type Rows } from '@berthage/platform';
+import { getEnvironment, type ProjectRecord, Projects, Vault } from '@berthage/projects';
+import { Injectable } from '@nestjs/common';
+import { findWorkers } from '../workers.store';
+
+const DEFAULT_TIMEOUT_MS = 300_000;
+
+type Target = ParamsOf<'getEndpoint'>;
+
+/** The address that a serverless environment's runs are sent to, and the secret that signs those calls. */
+@Injectable()
+export class Endpoints {
+  constructor(
+    private readonly database: Database,
+    private readonly projects: Projects,
+    private readonly vault: Vault,
+    private readonly outbound: Outbound,
+    private readonly jobs: Jobs,
+  ) {}
+
+  async get(caller: Caller, { projectId, environment }: Target): Promise<ServerlessEndpoint> {
+    const db = this.database.queries;
+    const environmentId = await serverlessId(db, await this.projects.open(caller, projectId), environment);
+    const endpoint = await db.endpoint.findUnique({ where: { environmentId } });
+    if (endpoint === null) throw Problem.notFound(`The endpoint of ${environment}`);
+
+    const where = { environmentId, exitedAt: { gt: endpoint.updatedAt } };
+    const [last] = await findWorkers(db, { where, orderBy: { exitedAt: 'desc' }, take: 1 });
+    const failed = last?.exit &&
+      last.exitedAt &&
+      last.exit.verdict !== 'planned' && { at: last.exitedAt.toISOString(), evidence: last.exit.evidence };
+    return { ...toEndpoint(endpoint), lastFailure: failed || null };
+  }
+
+  set(caller: Caller, { projectId, environment }: Target, request: EndpointRequest): Promise<ServerlessEndpoint> {
+    return this.projects.change(caller, projectId, async (tx, project) => {
+      const environmentId = await serverlessId(tx, project, environment);
+      this.outbound.requireUsable(request.url);
+      const before = await tx.endpoint.findUnique({ where: { environmentId } });
+      const kept = request.rotateSecret ? undefined : before?.sealedSecret;
+      const signingSecret = newSigningSecret();
+      const fields = {
+        url: request.url,
+        timeoutMs: request.timeoutMs ?? before?.timeoutMs ?? DEFAULT_TIMEOUT_MS,
+        sealedSecret: kept ?? (await this.vault.seal(tx, projectId, environmentId, signingSecret)),
+        updatedAt: new Date(),
+      };
+      const endpoint = await tx.endpoint.upsert({
+        where: { environmentId },
+        create: { environmentId, ...fields },
+        update: fields,
+      });
+      this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
+      return {
+        result: { ...toEndpoint(endpoint), signingSecret: kept ? null : signingSecret },
+        audit: {
+          target: environment,
+          before: before && audited(before),
+          after: { ...audited(endpoint), newSecret: !kept },
+        },
+      };
+    });
+  }
+
+  async clear(caller: Caller, { projectId, environment }: Target): Promise<void> {
+    await this.projects.change(caller, projectId, async (tx, project) => {
+      await tx.endpoint.deleteMany({ where: { environmentId: await serverlessId(tx, project, environment) } });
+      return { result: null, audit: { target: environment } };
+    });
+  }
+}
+
+async function serverlessId(db: Queries, project: ProjectRecord, name: string): Promise<string> {
+  const { id, hosting } = await getEnvironment(db, project, name);
+  if (hosting === 'serverless') return id;
+  throw new Problem('INVALID_STATE', `${name} is not serverless, so it has no endpoint.`, {
+    fixes: [{ command: 'berthage env create NAME --hosting serverless', description: 'creates one that is' }],
+  });
+}
+
+function audited({ url, timeoutMs }: Rows.Endpoint): object {
+  return { origin: new URL(url).origin, timeoutMs };
+}
+
+function toEndpoint({ url, timeoutMs, updatedAt }: Rows.Endpoint): ServerlessEndpoint {
+  return { url, timeoutMs, signingSecret: null, lastFailure: null, updatedAt: updatedAt.toISOString() };
+}
