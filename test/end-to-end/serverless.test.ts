@@ -5,6 +5,7 @@ import { Webhook } from 'standardwebhooks';
 import { expect, test } from 'vitest';
 import { createHandler } from '../../libs/sdk-typescript/src/serverless';
 import { charges, endReasons, useInstallation } from '../support/fixtures';
+import { loopbackServer } from '../support/loopback-server';
 import { hostedAgent, runProgram } from '../support/own-workers';
 import { freePort, times, until } from '../support/wait';
 
@@ -136,6 +137,18 @@ test('a call that outlives a controller kill finishes its run', async () => {
   await site.controller.start();
   world.open('go');
   expect(endReasons(await agent.ended(runId))).toEqual(['finished']);
+});
+
+test('a handler that cannot reach the server says so', async () => {
+  const BERTHAGE_URL = await loopbackServer((_, response) => response.destroy());
+  const told = [false, true].map(async (python) => {
+    const { agent, start, lastFailure } = await serverlessAgent({ python });
+    await start({ BERTHAGE_URL });
+    await agent.submit([]);
+    return lastFailure();
+  });
+  for (const evidence of await Promise.all(told))
+    expect(evidence).toContain(`502 (The handler cannot reach Berthage at ${BERTHAGE_URL}.`);
 });
 
 test('the CLI shows why calls fail, and a new secret is shown once', async () => {

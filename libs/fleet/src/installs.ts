@@ -149,7 +149,7 @@ export class Installs {
         { id, environmentId, deploymentId },
         lines.map(({ text }) => ({ stream: 'install', text: mask(text) })),
       );
-      if (lines.length >= 100) await trimLogs(db, environmentId, settings.maxLogLines);
+      await trimLogs(db, environmentId, settings.maxLogLines);
     };
 
     const command = artifact.install ?? '';

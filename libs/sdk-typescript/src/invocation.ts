@@ -6,6 +6,11 @@ import { Execution, type Host } from './execution/execution.js';
 import { Outbox } from './outbox.js';
 import { registrationOf } from './registration.js';
 
+/** The usual cause is a wrong address, and the platform bills for the wait. */
+const REACH_SERVER_WITHIN_MS = 5000;
+
+export class ServerUnreachable extends Error {}
+
 /** A worker for one attempt. The process is not its own, so it starts no thread, and on a fault only drops the attempt. */
 export class Invocation implements Host {
   readonly outbox: Outbox;
@@ -25,10 +30,13 @@ export class Invocation implements Host {
 
   static async run(connection: Connection, workflows: ReadonlyMap<string, Workflow>): Promise<void> {
     // A proxy may deliver the request twice, and only one of the two may run the attempt.
-    const registered = await connection.send('workerRegister', {
-      ...registrationOf(workflows),
-      instance: randomUUID(),
-    });
+    const registration = { ...registrationOf(workflows), instance: randomUUID() };
+    const patience = AbortSignal.timeout(REACH_SERVER_WITHIN_MS);
+    const registered = await connection
+      .send('workerRegister', registration, undefined, patience)
+      .catch((error: unknown) => {
+        throw patience.aborted ? new ServerUnreachable() : error;
+      });
     const [attempt] = (await connection.send('workerClaim', { slots: 1, received: 0 })).attempts;
     if (attempt) await new Invocation(connection, registered).execute(attempt, workflows.get(attempt.workflow));
     await connection.leave('drained');

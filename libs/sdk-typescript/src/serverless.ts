@@ -1,7 +1,7 @@
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import { Connection, Refusal } from './connection.js';
 import type { Workflow } from './definitions.js';
-import { Invocation } from './invocation.js';
+import { Invocation, ServerUnreachable } from './invocation.js';
 import { byName } from './registration.js';
 
 const TOLERANCE_SECONDS = 300;
@@ -34,6 +34,8 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
       return new Response('Done.');
     } catch (error) {
       if (error instanceof Refusal) return new Response(error.message, { status: 409 });
+      if (error instanceof ServerUnreachable)
+        return new Response(`The handler cannot reach Berthage at ${url}. Set BERTHAGE_URL.`, { status: 502 });
       throw error;
     }
   };

@@ -26,6 +26,8 @@ __all__ = ["Handler"]
 
 _TOLERANCE_S = 300
 _MAX_BODY_BYTES = 64 * 1024
+# The usual cause is a wrong address, and the platform bills for the wait.
+_REACH_SERVER_WITHIN_S = 5
 
 _Message = MutableMapping[str, Any]
 
@@ -55,8 +57,12 @@ class Handler:
         url = self._url or os.environ.get("BERTHAGE_URL") or data["url"]
         try:
             with contextlib.closing(Connection(url, data["token"])) as connection:
+                # A proxy may deliver the request twice, and only one of the two may run the attempt.
                 registration = {**registration_of(self._workflows), "instance": uuid.uuid4().hex}
-                await _Invocation(connection, await connection.send("register", registration)).run(self._workflows)
+                registered = await asyncio.wait_for(connection.send("register", registration), _REACH_SERVER_WITHIN_S)
+                await _Invocation(connection, registered).run(self._workflows)
+        except asyncio.TimeoutError:
+            return 502, f"The handler cannot reach Berthage at {url}. Set BERTHAGE_URL."
         except RefusalError as error:
             return 409, str(error)
         return 200, "Done."
