@@ -1,5 +1,6 @@
 import js from '@eslint/js';
 import nx from '@nx/eslint-plugin';
+import reactHooks from 'eslint-plugin-react-hooks';
 import { defineConfig } from 'eslint/config';
 import typescript from 'typescript-eslint';
 
@@ -33,6 +34,7 @@ const mayImport = {
     ]),
   ),
   server: ['contracts', ...modules],
+  studio: ['contracts', 'client'],
   cli: ['contracts', 'client', 'capacity', 'server'],
 };
 
@@ -48,7 +50,7 @@ export default defineConfig(
     },
   },
   {
-    files: ['**/*.ts'],
+    files: ['**/*.{ts,tsx}'],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { project: 'tsconfig.json', tsconfigRootDir: import.meta.dirname } },
     rules: {
@@ -62,6 +64,11 @@ export default defineConfig(
     },
   },
   {
+    files: ['apps/studio/**/*.{ts,tsx}'],
+    extends: [reactHooks.configs.flat.recommended],
+    languageOptions: { parserOptions: { project: 'apps/studio/tsconfig.json' } },
+  },
+  {
     // Nest declares its options as a class, and takes them as a plain object.
     files: ['apps/server/src/start-server.ts'],
     rules: { '@typescript-eslint/no-unsafe-class-instance-assignment': 'off' },
@@ -73,7 +80,7 @@ export default defineConfig(
     rules: { '@typescript-eslint/explicit-function-return-type': 'off' },
   },
   {
-    files: ['{apps,libs}/**/*.ts'],
+    files: ['{apps,libs}/**/*.{ts,tsx}'],
     plugins: { '@nx': nx },
     rules: {
       '@nx/enforce-module-boundaries': [

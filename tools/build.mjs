@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'rolldown';
+import { buildStudio } from './build-studio.mjs';
 
 const { version, license } = JSON.parse(readFileSync('package.json', 'utf8'));
 const common = {
@@ -22,6 +23,8 @@ await build({
   },
   output: { dir: 'dist', chunkFileNames: '[name]-[hash].js', sourcemap: true, keepNames: true },
 });
+
+await buildStudio(common.treeshake);
 
 const sdkEntries = ['index', 'ai', 'serverless', 'testing'];
 await build({

@@ -49,7 +49,7 @@ refresh({
 });
 refresh({
   label: 'Building',
-  inputs: ['package-lock.json', 'apps', 'libs', 'tools/build.mjs'],
+  inputs: ['package-lock.json', 'apps', 'libs', 'tools/build.mjs', 'tools/build-studio.mjs'],
   stamp: 'dist/.stamp',
   command: [process.execPath, 'tools/build.mjs'],
 });

@@ -231,6 +231,7 @@ export const rules = {
   startExperiment: { may: RUNNERS, ask: () => ({ body: { workflow: 'echo', inputs: [1] } }) },
   submitRun: { may: RUNNERS, ask: () => ({ body: { workflow: 'echo' } }) },
   listRuns: { may: READERS, ask: () => ({ query: { environment: 'production' } }) },
+  getBacklog: { may: INSPECTORS },
   getRun: { may: RUN_READERS },
   followRun: { may: RUN_READERS },
   listSteps: { may: RUN_READERS },
@@ -268,6 +269,17 @@ export const rules = {
     may: [...DEVELOPERS, 'worker'],
     namesProjectInBody: true,
     ask: async (t) => ({ body: { projectId: t.ids.projectId, environment: await unmanaged(t, 'customer') } }),
+  },
+
+  listUsage: { may: SIGNED_IN },
+  getUsage: { may: READERS },
+  getWorkerSamples: { may: READERS },
+  listAdvice: { may: SIGNED_IN },
+  getAdvice: { may: READERS },
+  estimateCapacity: {
+    may: SIGNED_IN,
+    changes: false,
+    ask: () => ({ body: { nodeTypes: [{ name: 'node', ...resources }], workers: [{ size: 'micro', count: 1 }] } }),
   },
 
   signOut: { may: SIGNED_IN },

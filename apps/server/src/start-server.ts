@@ -20,6 +20,7 @@ import type { NestFastifyApplication } from '@nestjs/platform-fastify';
 import { type OpenAPIObject, SwaggerModule } from '@nestjs/swagger';
 import { AppModule } from './app.module';
 import { openDatabase } from './open-database';
+import { serveStudio } from './serve-studio';
 
 const NEST_OPTIONS = { logger: false, bodyParser: false, abortOnError: false } as const;
 
@@ -60,6 +61,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       customSiteTitle: 'Berthage API',
       swaggerOptions: { validatorUrl: null },
     });
+
+    if (role !== 'controller') serveStudio(app);
 
     const url = await listen(app, options);
     if (role !== 'controller') {

@@ -27,7 +27,7 @@ export interface Answer<Body> {
   etag: string | undefined;
 }
 
-type ItemOf<Name extends OperationName> = ResponseOf<Name> extends Page<infer Item> ? Item : never;
+export type ItemOf<Name extends OperationName> = ResponseOf<Name> extends Page<infer Item> ? Item : never;
 
 /** The server refused the request. */
 export class ApiError extends Error {
@@ -42,6 +42,11 @@ export class ApiError extends Error {
 
 /** No Berthage server answered. */
 export class UnreachableError extends Error {}
+
+/** Not `randomUUID`, which a browser offers only over HTTPS. */
+function randomKey(): string {
+  return crypto.getRandomValues(new Uint32Array(4)).join('-');
+}
 
 export class Client {
   constructor(
@@ -58,7 +63,7 @@ export class Client {
   async send<Name extends OperationName>(name: Name, request: Request<Name>): Promise<Answer<ResponseOf<Name>>> {
     const { method } = endpointOf(name);
     const mayRepeat = method === 'GET' || method === 'POST';
-    const key = method === 'POST' ? crypto.randomUUID() : undefined;
+    const key = method === 'POST' ? randomKey() : undefined;
     for (let failures = 0; ; failures++) {
       try {
         return await this.sendOnce(name, request, key);
@@ -117,7 +122,9 @@ export class Client {
     let response: Response;
     let text: string;
     try {
-      response = await fetch(target, { method, headers, body, signal, duplex: 'half', redirect: 'error' });
+      // Node takes a stream for a body, which the browser's types do not know.
+      const options: object = { method, headers, body, signal, duplex: 'half', redirect: 'error' };
+      response = await fetch(target, options);
       text = await response.text();
     } catch (error) {
       const { code, message } = ((error as Error).cause ?? error) as { code?: unknown; message: string };

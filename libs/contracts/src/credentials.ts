@@ -45,8 +45,6 @@ export type ServiceToken = z.infer<typeof ServiceToken>;
 export const IssuedServiceToken = ServiceToken.extend(ShownOnce);
 export type IssuedServiceToken = z.infer<typeof IssuedServiceToken>;
 
-export const GITHUB_ACTIONS = 'https://token.actions.githubusercontent.com';
-
 export const NewTrust = z.strictObject({
   name: Name,
   issuer: text(500),

@@ -118,6 +118,7 @@ export const endpoints = {
 
   submitRun: `POST ${E}/runs`,
   listRuns: `GET ${P}/runs`,
+  getBacklog: `GET ${P}/backlog`,
   getRun: 'GET /v1/runs/:runId',
   followRun: 'GET /v1/runs/:runId/events',
   listSteps: 'GET /v1/runs/:runId/steps',

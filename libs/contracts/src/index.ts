@@ -1,5 +1,6 @@
 export * from './access';
 export * from './advice';
+export * from './audited-change';
 export * from './capacity';
 export * from './common';
 export * from './credentials';
@@ -10,6 +11,7 @@ export * from './error-codes';
 export * from './field-errors';
 export * from './format';
 export * from './manifest';
+export * from './names';
 export * from './operations';
 export * from './permissions';
 export * from './quantity';

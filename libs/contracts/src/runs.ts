@@ -55,6 +55,7 @@ export const RunSummary = z
     experimentOn: Id.nullable(),
     error: RunError.nullable(),
     warnings: z.array(z.string()),
+    stepCount: z.int(),
     createdAt: Timestamp,
     endedAt: Timestamp.nullable(),
   })
@@ -146,11 +147,31 @@ export const Resolution = z
   });
 export type Resolution = z.infer<typeof Resolution>;
 
+export const Backlog = z
+  .object({
+    environments: z.array(
+      z.object({
+        name: Slug,
+        queued: z.int(),
+        isCapped: z.boolean().meta({ description: 'More are queued than the 10,000 that are counted.' }),
+        running: z.int(),
+        held: z.int(),
+      }),
+    ),
+  })
+  .meta({ id: 'Backlog' });
+export type Backlog = z.infer<typeof Backlog>;
+
+export const IncidentStatus = z.enum(['open', 'closed']).meta({
+  description: 'Open, for up to 7 days, while a run that it hit is unfinished, or failed by it and not retried.',
+});
+
 export const IncidentSummary = z
   .object({
     id: Id,
     projectId: Id,
     environment: Slug,
+    status: IncidentStatus,
     verdict: Verdict,
     evidence: z.string(),
     size: Size.nullable(),

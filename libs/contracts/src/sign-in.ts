@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { Name, User } from './access';
 import { Timestamp } from './common';
-
-export const MIN_PASSWORD_LENGTH = 12;
+import { MIN_PASSWORD_LENGTH } from './names';
 
 export const Password = z.string().max(256);
 export const NewPassword = Password.min(MIN_PASSWORD_LENGTH, `must have at least ${MIN_PASSWORD_LENGTH} characters`);

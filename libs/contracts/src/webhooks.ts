@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Id, Slug, text, Timestamp } from './common';
 import { DeploymentError, DeploymentReason, DeploymentStatus } from './deployments';
+import { WEBHOOK_EVENT_TYPES } from './names';
 import { IncidentSummary, RunError } from './runs';
 
 export const OutboundUrl = z
@@ -13,9 +14,6 @@ export const OutboundUrl = z
   })
   .refine((url) => new URL(url).username + new URL(url).password === '', 'must not hold a user name or a password');
 
-export const WEBHOOK_EVENT_TYPES = ['incident.opened', 'run.held', 'run.failed', 'rollout.finished'] as const;
-export type WebhookEventType = (typeof WEBHOOK_EVENT_TYPES)[number];
-
 const Where = z.object({ projectId: Id, environment: Slug });
 const OfRun = Where.extend({ runId: Id, workflow: z.string() });
 const event = <Type extends string, Data extends z.ZodType>(
@@ -27,7 +25,10 @@ const event = <Type extends string, Data extends z.ZodType>(
 /** The body of a delivery. */
 export const WebhookEvent = z
   .discriminatedUnion('type', [
-    event('incident.opened', IncidentSummary.omit({ id: true, createdAt: true }).extend({ incidentId: Id })),
+    event(
+      'incident.opened',
+      IncidentSummary.omit({ id: true, status: true, createdAt: true }).extend({ incidentId: Id }),
+    ),
     event(
       'run.held',
       OfRun.extend({ calls: z.array(z.object({ stepId: z.string(), name: z.string(), idempotencyKey: z.string() })) }),

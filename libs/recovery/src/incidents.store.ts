@@ -48,6 +48,12 @@ export async function recordDeath(
   });
 }
 
+const DEATH_ERRORS = ['WORKER_OOM_KILLED', 'WORKER_TERMINATED', 'HOST_MEMORY_LOW', 'UNKNOWN_OUTCOME'];
+const OPEN_FOR_MS = 7 * 86_400_000;
+
+/** An incident that began before this is closed, whatever became of its runs. */
+export const openSince = (): Date => new Date(Date.now() - OPEN_FOR_MS);
+
 export const SUMMARY_PARTS = {
   environment: { select: { name: true } },
   deaths: { orderBy: { at: 'asc' }, take: 1, omit: { openSteps: true } },
@@ -64,7 +70,7 @@ export function toIncidentSummary({
   createdAt,
   deaths,
   _count,
-}: IncidentRow): IncidentSummary {
+}: IncidentRow): Omit<IncidentSummary, 'status'> {
   const { verdict, evidence } = deaths[0]?.exit as WorkerExit;
   return {
     id,
@@ -93,6 +99,7 @@ export async function loadIncident(db: Queries, row: IncidentRow): Promise<Incid
     ORDER BY s.run_id, s.index`;
   return {
     ...toIncidentSummary(row),
+    status: (await openAmong(db, [row.id])).has(row.id) ? 'open' : 'closed',
     deaths: deaths.map(({ workerId, size, exit, runsOnWorker, openSteps, at }) => ({
       workerId,
       size: size as Size | null,
@@ -106,12 +113,21 @@ export async function loadIncident(db: Queries, row: IncidentRow): Promise<Incid
   };
 }
 
+export async function openAmong(db: Queries, incidentIds: readonly string[]): Promise<Set<string>> {
+  const rows = await db.$queryRaw<{ id: string }[]>`
+    SELECT id FROM incidents WHERE id = ANY(${incidentIds}) AND created_at > ${openSince()} AND EXISTS (
+      SELECT FROM incident_runs i JOIN runs r ON r.id = i.run_id
+      WHERE i.incident_id = incidents.id AND (r.ended_at IS NULL
+        OR r.error_code = ANY(${DEATH_ERRORS}) AND NOT EXISTS (SELECT FROM runs WHERE retry_of = r.id)))`;
+  return new Set(rows.map(({ id }) => id));
+}
+
 /** The runs that the incident failed. One that has been retried since stands for its latest retry. */
 export async function runsFailedBy(db: Queries, incidentId: string): Promise<string[]> {
   const rows = await db.$queryRaw<{ id: string }[]>`
     WITH RECURSIVE line AS (
       SELECT r.id AS first, r.id FROM incident_runs i JOIN runs r ON r.id = i.run_id
-      WHERE i.incident_id = ${incidentId} AND r.error_code IN ('WORKER_OOM_KILLED', 'WORKER_TERMINATED', 'HOST_MEMORY_LOW', 'UNKNOWN_OUTCOME')
+      WHERE i.incident_id = ${incidentId} AND r.error_code = ANY(${DEATH_ERRORS})
       UNION ALL
       SELECT line.first, r.id FROM line JOIN runs r ON r.retry_of = line.id)
     SELECT DISTINCT max(id) AS id FROM line GROUP BY first ORDER BY 1`;

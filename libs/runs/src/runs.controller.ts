@@ -1,6 +1,7 @@
 import { Readable } from 'node:stream';
 import type { Call } from '@berthage/access';
 import {
+  type Backlog,
   type Page,
   rawMembers,
   type ResponseOf,
@@ -49,6 +50,11 @@ export class RunsController {
   @Route('listRuns')
   list(@Checked() { caller, params, query }: Call<'listRuns'>): Promise<Page<RunSummary>> {
     return this.results.list(caller, params.projectId, query);
+  }
+
+  @Route('getBacklog')
+  backlog(@Checked() { caller, params }: Call<'getBacklog'>): Promise<Backlog> {
+    return this.results.backlog(caller, params.projectId);
   }
 
   @Route('getRun')

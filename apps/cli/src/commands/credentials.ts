@@ -1,5 +1,5 @@
 import type { Answer } from '@berthage/client';
-import type { Role, TokenScope } from '@berthage/contracts';
+import { GITHUB_ACTIONS, GITLAB, type Role, type TokenScope } from '@berthage/contracts';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { durationMs } from '../arguments';
 import { act, type Context } from '../context';
@@ -8,10 +8,7 @@ import { plain, sections } from '../terminal/text';
 import { expiry, keyTable, tokenTable, trustTable } from '../views/access';
 import { ROLES } from './members';
 
-const ISSUERS: Record<string, string> = {
-  github: 'https://token.actions.githubusercontent.com',
-  gitlab: 'https://gitlab.com',
-};
+const ISSUERS: Record<string, string> = { github: GITHUB_ACTIONS, gitlab: GITLAB };
 
 interface Rights {
   scopes: TokenScope[];

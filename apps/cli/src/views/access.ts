@@ -1,4 +1,14 @@
-import type { AuditEntry, LeftBehind, Me, Org, PersonalKey, ServiceToken, Trust, User } from '@berthage/contracts';
+import {
+  type AuditEntry,
+  describeAuditedChange,
+  type LeftBehind,
+  type Me,
+  type Org,
+  type PersonalKey,
+  type ServiceToken,
+  type Trust,
+  type User,
+} from '@berthage/contracts';
 import { ago, fields, indent, plain, sections, table } from '../terminal/text';
 
 export const labelOf = ({ email, name }: User): string => plain(email ?? name);
@@ -111,21 +121,7 @@ export function auditTable(entries: readonly AuditEntry[]): string {
       plain(entry.actor),
       entry.action + (entry.outcome === 'refused' ? ' (refused)' : ''),
       plain(entry.target),
-      plain(differences(entry).slice(0, 200)),
+      plain(describeAuditedChange(entry).slice(0, 200)),
     ]),
   );
-}
-
-function differences(entry: AuditEntry): string {
-  const [before = {}, after = {}] = [entry.before, entry.after].map(
-    (state) => (state ?? {}) as Record<string, unknown>,
-  );
-  const shown = (value: unknown): string => (typeof value === 'string' ? value : JSON.stringify(value ?? null));
-  return Object.keys({ ...before, ...after })
-    .filter((field) => shown(before[field]) !== shown(after[field]))
-    .map(
-      (field) =>
-        `${field}: ${[before, after].flatMap((state) => (field in state ? shown(state[field]) : [])).join(' → ')}`,
-    )
-    .join(', ');
 }

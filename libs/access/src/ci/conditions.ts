@@ -1,11 +1,11 @@
-import { type FieldError, GITHUB_ACTIONS, type Trust } from '@berthage/contracts';
+import { type FieldError, GITHUB_ACTIONS, GITLAB, type Trust } from '@berthage/contracts';
 
 type Conditions = Trust['claims'];
 
 /** Names can be given up and taken by someone else. These cannot. */
 const REQUIRED_IDS: Record<string, readonly string[]> = {
   [GITHUB_ACTIONS]: ['repository_id', 'repository_owner_id'],
-  'https://gitlab.com': ['project_id', 'namespace_id'],
+  [GITLAB]: ['project_id', 'namespace_id'],
 };
 
 /** Every token of an issuer can have these, so they single out no job. */

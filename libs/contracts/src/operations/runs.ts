@@ -18,6 +18,7 @@ export const runOperations = {
     query: runs.RunFilter,
     response: pageOf(runs.RunSummary),
   },
+  getBacklog: { summary: 'Count each environment’s unfinished runs', access: 'inspect', response: runs.Backlog },
   getRun: { summary: 'Get a run, or wait for its end', access: 'read_runs', query: runs.WaitQuery, response: runs.Run },
   followRun: { summary: 'Follow a run and its steps until it ends', access: 'read_runs', response: 'event_stream' },
   listSteps: {
@@ -44,6 +45,7 @@ export const runOperations = {
       org: Slug.optional(),
       project: z.union([Id, Slug]).optional(),
       environment: Slug.optional(),
+      status: runs.IncidentStatus.optional(),
       from: Timestamp.optional(),
       to: Timestamp.optional(),
     }),

@@ -1,5 +1,6 @@
 import type { Caller } from '@berthage/access';
 import {
+  type Backlog,
   countOf,
   formatBytes,
   type Page,
@@ -22,6 +23,7 @@ import {
 } from '@berthage/platform';
 import { getEnvironment, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
+import { loadBacklog } from './backlog.store';
 import { LOAD_RUNS, listSummaries, loadSummaries, type RunRow, type SummaryRow } from './results.store';
 
 const WARN_AT_SHARE = 0.8;
@@ -79,6 +81,11 @@ export class Results {
     );
   }
 
+  async backlog(caller: Caller, projectId: string): Promise<Backlog> {
+    await this.projects.open(caller, projectId);
+    return { environments: await loadBacklog(this.database.queries, projectId) };
+  }
+
   async summaries(db: Queries, ids: readonly string[]): Promise<RunSummary[]> {
     return (await loadSummaries(db, ids)).map((row) => this.toSummary(row));
   }
@@ -126,6 +133,7 @@ export class Results {
       ...row,
       error: error === null ? null : (JSON.parse(error) as RunError),
       warnings,
+      stepCount,
       createdAt: createdAt.toISOString(),
       endedAt: endedAt?.toISOString() ?? null,
     };

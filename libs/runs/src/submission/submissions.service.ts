@@ -161,6 +161,7 @@ export class Submissions {
       experimentOn: null,
       error: null,
       warnings: [],
+      stepCount: 0,
       createdAt: inserted.createdAt.toISOString(),
       endedAt: null,
       input: new RawJson(input ?? 'null'),

@@ -1,0 +1,21 @@
+import { ApiError, Client } from '@berthage/client';
+import type { ProblemCode } from '@berthage/contracts';
+import { QueryCache, QueryClient } from '@tanstack/react-query';
+
+export const client = new Client(location.origin);
+
+export function hasCode(error: unknown, code: ProblemCode): boolean {
+  return error instanceof ApiError && error.problem.code === code;
+}
+
+export const queries: QueryClient = new QueryClient({
+  // The client has already tried again where that can help, and the server may well be on this machine.
+  defaultOptions: { queries: { retry: false, networkMode: 'always' }, mutations: { networkMode: 'always' } },
+  queryCache: new QueryCache({
+    // A session that has ended shows on whichever request comes first. Asking who we are then leads to the sign-in page.
+    onError: (error, { queryKey }) => {
+      if (hasCode(error, 'UNAUTHENTICATED') && queryKey[0] !== 'me')
+        void queries.invalidateQueries({ queryKey: ['me'] });
+    },
+  }),
+});

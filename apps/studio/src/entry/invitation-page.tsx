@@ -1,0 +1,50 @@
+import type { ResponseOf } from '@berthage/contracts';
+import type { ReactNode } from 'react';
+import { client } from '../api/client';
+import { useApi } from '../api/hooks';
+import { Field, Form, type Typed } from '../ui/form';
+import { Loaded, Loading } from '../ui/loaded';
+import { EntryCard } from './entry-card';
+import { enter, linkToken, NewPasswordField, OidcButton } from './parts';
+
+export function InvitationPage(): ReactNode {
+  const token = linkToken();
+  return (
+    <EntryCard title="You are invited">
+      <Loaded query={useApi('readInvitation', { body: { token } }, { everyMs: false })}>
+        {(invitation) => <Acceptance invitation={invitation} token={token} />}
+      </Loaded>
+    </EntryCard>
+  );
+}
+
+function Acceptance({ invitation, token }: { invitation: ResponseOf<'readInvitation'>; token: string }): ReactNode {
+  const { org, role, email, projectId, hasAccount } = invitation;
+  const me = useApi('me', {}, { everyMs: false });
+  if (!me.isFetched) return <Loading />;
+  const isSignedIn = me.data?.user?.email === email;
+
+  const accept = async (typed: Typed): Promise<unknown> => {
+    const password = typed.text('password');
+    if (!hasAccount) return client.call('signUp', { body: { token, name: typed.text('name'), password } });
+    if (!isSignedIn) await client.call('signIn', { body: { email, password } });
+    return client.call('acceptInvitation', { body: { token } });
+  };
+  return (
+    <>
+      <p>
+        Join {projectId && 'a project of '}
+        <strong>{org}</strong> as {role}.
+      </p>
+      <Form submit="Accept invitation" send={accept} onDone={() => enter(`/orgs/${org}`)}>
+        <Field label="Email" value={email} autoComplete="username" readOnly />
+        {!hasAccount && <Field label="Name" name="name" autoComplete="name" maxLength={100} autoFocus />}
+        {!hasAccount && <NewPasswordField />}
+        {hasAccount && !isSignedIn && (
+          <Field label="Password" name="password" type="password" autoComplete="current-password" />
+        )}
+      </Form>
+      {!isSignedIn && <OidcButton verb="Accept with" flow={{ invitation: token, returnTo: `/orgs/${org}` }} />}
+    </>
+  );
+}

@@ -1,0 +1,119 @@
+import type { Incident } from '@berthage/contracts';
+import type { ReactNode } from 'react';
+import { Link } from 'wouter';
+import { useApi } from '../api/hooks';
+import { Loaded } from '../ui/loaded';
+import { Fixes } from '../ui/notice';
+import { Facts, Page, Section } from '../ui/page';
+import { Lines } from '../ui/payload';
+import { Table } from '../ui/table';
+import { Badge, ShortId, SizeText, When } from '../ui/text';
+import { IncidentActions } from './incident-actions';
+
+export function IncidentPage({ incidentId }: { incidentId: string }): ReactNode {
+  const query = useApi('getIncident', { incidentId });
+  const { data } = query;
+  return (
+    <Page
+      title={data ? `Incident in ${data.environment}` : 'Incident'}
+      beside={data && <Badge of={data.status} />}
+      lead={<code>{incidentId}</code>}
+      actions={data && <IncidentActions incident={data} />}
+    >
+      <Loaded query={query}>{(incident) => <Details incident={incident} />}</Loaded>
+    </Page>
+  );
+}
+
+function RunLink({ id }: { id: string }): ReactNode {
+  return (
+    <Link href={`/runs/${id}`}>
+      <ShortId of={id} />
+    </Link>
+  );
+}
+
+function Details({ incident }: { incident: Incident }): ReactNode {
+  const { verdict, evidence, size, culpritRunId, deaths, runs, unknownCalls, fixes, createdAt } = incident;
+  const lastLines = deaths.at(-1)?.exit.lastLogLines ?? [];
+  return (
+    <>
+      <div className="card stack">
+        <Facts
+          of={{
+            Verdict: <Badge of={verdict} />,
+            Size: size && <SizeText of={size} />,
+            Culprit: culpritRunId ? <RunLink id={culpritRunId} /> : 'No run has died alone',
+            Began: <When at={createdAt} />,
+          }}
+        />
+        <Facts of={{ Evidence: evidence }} />
+        <Fixes fixes={fixes} />
+      </div>
+      <Section title="Runs hit" lead="Only a run that died alone is charged. The others are run again, apart.">
+        <Table
+          label="Runs hit"
+          items={runs}
+          keyOf={({ id }) => id}
+          empty="The worker held no run."
+          columns={[
+            { title: 'Run', cell: ({ id }) => <RunLink id={id} /> },
+            {
+              title: 'Workflow',
+              kind: 'wide extra',
+              cell: ({ workflow }) => <span className="clipped">{workflow}</span>,
+            },
+            { title: 'Part', cell: ({ culprit }) => <Badge of={culprit ? 'culprit' : 'neighbour'} /> },
+            { title: 'Now', cell: ({ status }) => <Badge of={status} /> },
+          ]}
+        />
+      </Section>
+      {unknownCalls.length > 0 && (
+        <Section
+          title="Calls of unknown outcome"
+          lead="They were cut off and not repeated. Each may have taken effect."
+        >
+          <Table
+            label="Calls of unknown outcome"
+            items={unknownCalls}
+            keyOf={({ runId, stepId }) => `${runId} ${stepId}`}
+            empty={null}
+            columns={[
+              { title: 'Run', cell: ({ runId }) => <RunLink id={runId} /> },
+              { title: 'Tool', cell: ({ name }) => <span className="clipped short">{name}</span> },
+              { title: 'Key', kind: 'wide extra', cell: ({ idempotencyKey }) => <code>{idempotencyKey}</code> },
+              { title: 'Status', cell: ({ status }) => <Badge of={status} /> },
+            ]}
+          />
+        </Section>
+      )}
+      <Section title="Deaths">
+        <Table
+          label="Deaths"
+          items={deaths}
+          keyOf={({ workerId }) => workerId}
+          empty={null}
+          columns={[
+            { title: 'Worker', kind: 'extra', cell: ({ workerId }) => <ShortId of={workerId} /> },
+            { title: 'Verdict', cell: ({ exit }) => <Badge of={exit.verdict} /> },
+            { title: 'Size', kind: 'extra', cell: (death) => <SizeText of={death.size} /> },
+            { title: 'Runs on it', cell: ({ runsOnWorker }) => runsOnWorker },
+            {
+              title: 'Open steps',
+              kind: 'wide extra',
+              cell: ({ openSteps }) => (
+                <span className="clipped">{[...new Set(openSteps.map(({ name }) => name))].join(', ')}</span>
+              ),
+            },
+            { title: 'When', cell: ({ at }) => <When at={at} /> },
+          ]}
+        />
+      </Section>
+      {lastLines.length > 0 && (
+        <Section title="The last worker’s last lines">
+          <Lines label="Last lines">{lastLines.join('\n')}</Lines>
+        </Section>
+      )}
+    </>
+  );
+}

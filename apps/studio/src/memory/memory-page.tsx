@@ -1,0 +1,108 @@
+import type { Environment } from '@berthage/contracts';
+import { keepPreviousData, useQuery } from '@tanstack/react-query';
+import type { ReactNode } from 'react';
+import { client } from '../api/client';
+import { useAll, useApi } from '../api/hooks';
+import { useEnvironments, useProject } from '../project/context';
+import { ChangeSizeButton } from '../sizes/change-size';
+import { SelectFilter, useFilter } from '../ui/filters';
+import { Empty, Loaded } from '../ui/loaded';
+import { Page, Section } from '../ui/page';
+import { AdviceCard } from './advice-card';
+import { NodeEstimate } from './node-estimate';
+import { PeaksChart } from './peaks-chart';
+import { WorkingSetChart } from './working-set-chart';
+
+const WINDOWS = [
+  ['', 'Last hour'],
+  ['10', 'Last 10 minutes'],
+  ['360', 'Last 6 hours'],
+  ['1440', 'Last day'],
+] as const;
+const EVERY_MS = 5000;
+
+export function MemoryPage(): ReactNode {
+  const query = useEnvironments();
+  const [wanted] = useFilter('environment');
+  const deployed = (query.data ?? [])
+    .filter(({ hosting, status }) => hosting === 'managed' && status !== 'not_deployed')
+    .reverse();
+  const environment = deployed.find(({ name }) => name === wanted) ?? deployed[0];
+  return (
+    <Page
+      title="Memory"
+      actions={
+        environment && (
+          <>
+            <SelectFilter name="environment" label="Environment" choices={deployed.map(({ name }) => name)} />
+            <ChangeSizeButton environment={environment} />
+          </>
+        )
+      }
+    >
+      <Loaded query={query}>
+        {(environments) =>
+          environment ? (
+            <>
+              <Figures key={environment.id} environment={environment} />
+              <Section
+                title="Nodes"
+                lead="For this project’s running environments at their most workers, with Berthage’s own pods."
+              >
+                <NodeEstimate environments={environments} />
+              </Section>
+            </>
+          ) : (
+            <Empty>Figures appear here once something is deployed to a managed environment.</Empty>
+          )
+        }
+      </Loaded>
+    </Page>
+  );
+}
+
+function Figures({ environment }: { environment: Environment }): ReactNode {
+  const where = { projectId: useProject().projectId, environment: environment.name };
+  const minutes = Number(useFilter('minutes')[0]) || 60;
+  const samples = useQuery({
+    queryKey: ['getWorkerSamples', where, minutes],
+    queryFn: () =>
+      client.call('getWorkerSamples', {
+        ...where,
+        query: { from: new Date(Date.now() - minutes * 60_000).toISOString() },
+      }),
+    refetchInterval: EVERY_MS,
+    placeholderData: keepPreviousData,
+  });
+  const deployments = useApi(
+    'listDeployments',
+    { ...where, query: { environment: environment.name, limit: 50 } },
+    { everyMs: EVERY_MS },
+  );
+  const advice = useApi('getAdvice', where, { everyMs: EVERY_MS });
+  const catalogue = useAll('listSizes', {}, { everyMs: false }).data ?? [];
+  return (
+    <>
+      <Section title="Workers" actions={<SelectFilter name="minutes" label="Time" choices={WINDOWS} />}>
+        <Loaded query={samples}>
+          {(loaded) => <WorkingSetChart samples={loaded} deployments={deployments.data?.items ?? []} />}
+        </Loaded>
+      </Section>
+      <Loaded query={advice}>
+        {(loaded) => (
+          <>
+            <Section
+              title="Peaks per run"
+              lead="Over 7 days: the most that each run’s worker held, against the sizes on offer."
+            >
+              <PeaksChart advice={loaded} catalogue={catalogue} />
+            </Section>
+            <Section title="Advice">
+              <AdviceCard advice={loaded} environment={environment} />
+            </Section>
+          </>
+        )}
+      </Loaded>
+    </>
+  );
+}

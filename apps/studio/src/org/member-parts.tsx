@@ -1,0 +1,78 @@
+import type { LeftBehind, Role, User } from '@berthage/contracts';
+import type { ReactNode } from 'react';
+import { client } from '../api/client';
+import { Command, ShownOnce } from '../ui/copy';
+import { FormButton } from '../ui/dialog';
+import { Field, Select } from '../ui/form';
+import { Notice } from '../ui/notice';
+
+const ROLES = [
+  ['viewer', 'Viewer: reads'],
+  ['developer', 'Developer: deploys, resizes and runs'],
+  ['admin', 'Admin: manages projects, members and tokens'],
+  ['owner', 'Owner: can also delete the organization'],
+] as const;
+
+export function RoleField({ upTo, current = 'developer' }: { upTo: 'admin' | 'owner'; current?: Role }): ReactNode {
+  return (
+    <Select label="Role" name="role" choices={upTo === 'owner' ? ROLES : ROLES.slice(0, -1)} defaultValue={current} />
+  );
+}
+
+export function UserText({ of: { name, email } }: { of: User }): ReactNode {
+  return (
+    <>
+      <span className="clipped short">{name}</span>
+      <small className="clipped short">{email}</small>
+    </>
+  );
+}
+
+export function InviteButton({
+  org,
+  projectId,
+  upTo,
+}: {
+  org: string;
+  projectId?: string;
+  upTo: 'admin' | 'owner';
+}): ReactNode {
+  return (
+    <FormButton
+      label="Invite"
+      title={projectId ? 'Invite someone to this project alone' : `Invite someone to ${org}`}
+      look="primary"
+      submit="Create link"
+      send={(typed) =>
+        client.call('createInvitation', {
+          org,
+          body: { email: typed.text('email'), role: typed.text('role') as Role, projectId },
+        })
+      }
+      after={({ url }) => <ShownOnce what="link" text={url} />}
+    >
+      <Field
+        label="Email"
+        name="email"
+        type="email"
+        hint="No mail is sent: you get a link to hand over, good for 7 days."
+      />
+      <RoleField upTo={upTo} />
+    </FormButton>
+  );
+}
+
+export function LeftBehindNotice({ serviceTokens, trusts }: LeftBehind): ReactNode {
+  if (serviceTokens.length + trusts.length === 0) return <p>They made no service token or trust that still works.</p>;
+  return (
+    <Notice tone="warn">
+      <p>They made these, which go on working. End them under the project’s Tokens, or with:</p>
+      {serviceTokens.map(({ id, name, projectId }) => (
+        <Command key={id} text={`berthage token revoke ${id} --project ${projectId}`} note={name} />
+      ))}
+      {trusts.map(({ id, name, projectId }) => (
+        <Command key={id} text={`berthage trust delete ${id} --project ${projectId}`} note={name} />
+      ))}
+    </Notice>
+  );
+}

@@ -1,0 +1,49 @@
+import { countOf } from '@berthage/contracts';
+import type { ReactNode } from 'react';
+import { Link } from 'wouter';
+import { useApi } from '../api/hooks';
+import { Section } from '../ui/page';
+import { Badge, ShortId, When } from '../ui/text';
+import { useProject } from './context';
+
+const SHOWN = 5;
+
+/** What waits for a person. It takes no room when there is nothing. */
+export function Attention(): ReactNode {
+  const { projectId } = useProject();
+  const incidents = useApi('listIncidents', { query: { project: projectId, status: 'open', limit: SHOWN } }).data;
+  const held = useApi('listRuns', { projectId, query: { status: 'held', limit: SHOWN } }).data;
+  if (!incidents?.items.length && !held?.items.length) return null;
+  return (
+    <Section
+      title="Needs attention"
+      actions={
+        <>
+          {incidents?.nextCursor && <Link href="/incidents?status=open">All open incidents</Link>}
+          {held?.nextCursor && <Link href="/runs?status=held">All held runs</Link>}
+        </>
+      }
+    >
+      <ul className="card list">
+        {incidents?.items.map(({ id, verdict, environment, size, runCount, createdAt }) => (
+          <li key={id}>
+            <Badge of={verdict} />
+            <Link href={`/incidents/${id}`}>
+              A worker of {environment} died{size && ` on ${size.label}`}, with {countOf(runCount, 'run')}
+            </Link>
+            <When at={createdAt} />
+          </li>
+        ))}
+        {held?.items.map(({ id, workflow, environment, createdAt }) => (
+          <li key={id}>
+            <Badge of="held" />
+            <Link href={`/runs/${id}`}>
+              {workflow} in {environment} waits to be told what became of a call <ShortId of={id} />
+            </Link>
+            <When at={createdAt} />
+          </li>
+        ))}
+      </ul>
+    </Section>
+  );
+}

@@ -1,0 +1,79 @@
+import { type Backlog, countOf, type Environment, type Worker } from '@berthage/contracts';
+import type { ReactNode } from 'react';
+import { Link } from 'wouter';
+import { useApi } from '../api/hooks';
+import { MemoryMeter } from '../memory/memory-meter';
+import { ChangeSizeButton } from '../sizes/change-size';
+import { Facts } from '../ui/page';
+import { Badge, SizeText, When, wordsFor } from '../ui/text';
+
+const METERS = 4;
+
+type Waiting = Backlog['environments'][number];
+
+export function EnvironmentCard({
+  environment,
+  backlog,
+}: {
+  environment: Environment;
+  backlog: Waiting | undefined;
+}): ReactNode {
+  const { projectId, name, hosting, status, size, deploymentId } = environment;
+  const isManaged = hosting === 'managed';
+  const deployment = useApi(
+    'getDeployment',
+    { deploymentId: deploymentId ?? '' },
+    { enabled: deploymentId !== null },
+  ).data;
+  const hasWorkers = !isManaged || status !== 'not_deployed';
+  const workers = useApi('listWorkers', { projectId, environment: name }, { enabled: hasWorkers }).data?.items ?? [];
+  const health =
+    deployment?.status === 'rolling_out' ? 'rolling_out' : deployment && (deployment.healthy ? 'healthy' : 'unhealthy');
+  return (
+    <article className="card stack" aria-label={name}>
+      <div className="row apart">
+        <h3>{name}</h3>
+        <Badge of={isManaged ? (health ?? status) : hosting} />
+      </div>
+      <Facts
+        of={{
+          Size: size && <SizeText of={size} />,
+          Workers: hasWorkers && countsOf(workers),
+          Backlog: hasWorkers && backlog && <BacklogText backlog={backlog} />,
+          Deployed: deployment && (
+            <Link href={`/deployments/${deployment.id}`}>
+              <When at={deployment.createdAt} />
+            </Link>
+          ),
+        }}
+      />
+      {workers.slice(0, METERS).map((worker) => (
+        <MemoryMeter key={worker.id} worker={worker} />
+      ))}
+      <div className="row apart last">
+        <span className="row">
+          {hasWorkers && <Link href={`/runs?environment=${name}`}>Runs</Link>}
+          {hasWorkers && isManaged && <Link href={`/memory?environment=${name}`}>Memory</Link>}
+        </span>
+        <ChangeSizeButton environment={environment} />
+      </div>
+    </article>
+  );
+}
+
+function countsOf(workers: readonly Worker[]): string {
+  const statuses = [...new Set(workers.map(({ status }) => status))];
+  const count = (status: string): string =>
+    `${workers.filter((worker) => worker.status === status).length} ${wordsFor(status)}`;
+  return statuses.map(count).join(', ') || 'none';
+}
+
+function BacklogText({ backlog: { name, queued, running, held, isCapped } }: { backlog: Waiting }): ReactNode {
+  if (queued + running + held === 0) return 'none';
+  return (
+    <Link href={`/runs?environment=${name}&status=${queued > 0 ? 'queued' : running > 0 ? 'running' : 'held'}`}>
+      {isCapped && 'over '}
+      {countOf(queued, 'run')} queued, {running} running{held > 0 && `, ${held} held`}
+    </Link>
+  );
+}

@@ -1,0 +1,62 @@
+import type { ReactNode } from 'react';
+import { useApi } from '../api/hooks';
+import { Command } from '../ui/copy';
+import { Empty, Loaded } from '../ui/loaded';
+import { Page, Section } from '../ui/page';
+import { Attention } from './attention';
+import { useEnvironments, useProject } from './context';
+import { EnvironmentCard } from './environment-card';
+import { QuotaBars } from './quota-bars';
+
+export function OverviewPage(): ReactNode {
+  const { project, projectId } = useProject();
+  const backlog = useApi('getBacklog', { projectId }).data?.environments;
+  const quota = useApi('getQuota', { projectId });
+  return (
+    <Page title={project.slug} lead={`A project of ${project.org}`}>
+      <Attention />
+      <Loaded query={useEnvironments()}>
+        {(environments) => (
+          <>
+            {environments.every(({ status, hosting }) => status === 'not_deployed' && hosting === 'managed') && (
+              <FirstDeploy />
+            )}
+            <Section title="Environments">
+              {environments.length === 0 && (
+                <Empty>There are no environments. An admin can add one under Settings.</Empty>
+              )}
+              <div className="cards">
+                {environments.toReversed().map((environment) => (
+                  <EnvironmentCard
+                    key={environment.id}
+                    environment={environment}
+                    backlog={backlog?.find(({ name }) => name === environment.name)}
+                  />
+                ))}
+              </div>
+            </Section>
+          </>
+        )}
+      </Loaded>
+      <Section title="Quota" lead="A running environment counts its most workers, and one more for rollouts.">
+        <Loaded query={quota}>{(loaded) => <QuotaBars quota={loaded} />}</Loaded>
+      </Section>
+    </Page>
+  );
+}
+
+function FirstDeploy(): ReactNode {
+  const { project } = useProject();
+  return (
+    <Section title="Deploy your first agent" lead="Run these in an empty folder, or in your agent’s.">
+      <div className="card stack">
+        <Command text={`berthage auth login --url ${location.origin}`} />
+        <Command
+          text={`berthage init --project ${project.org}/${project.slug}`}
+          note="writes a manifest, and a worker to start from"
+        />
+        <Command text="berthage deploy --env preview" />
+      </div>
+    </Section>
+  );
+}

@@ -1,0 +1,90 @@
+import { rawMembers, type Run } from '@berthage/contracts';
+import { type ReactNode, useMemo } from 'react';
+import { Link } from 'wouter';
+import { useWithText } from '../api/hooks';
+import { Loaded } from '../ui/loaded';
+import { Notice } from '../ui/notice';
+import { Facts, Page, Section } from '../ui/page';
+import { Lines, Payload } from '../ui/payload';
+import { Badge, durationBetween, ShortId, When, wordsFor } from '../ui/text';
+import { RunActions } from './run-actions';
+import { Timeline } from './timeline';
+
+export function RunPage({ runId }: { runId: string }): ReactNode {
+  const query = useWithText(
+    'getRun',
+    { runId },
+    (run) => run.endedAt !== null && run.attempts.every(({ endedAt }) => endedAt !== null),
+  );
+  const run = query.data?.body;
+  return (
+    <Page
+      title={run?.workflow ?? 'Run'}
+      beside={run && <Badge of={run.status} />}
+      lead={<code>{runId}</code>}
+      actions={run && <RunActions run={run} />}
+    >
+      <Loaded query={query}>{({ body, text }) => <Details run={body} text={text} />}</Loaded>
+    </Page>
+  );
+}
+
+function Details({ run, text }: { run: Run; text: string }): ReactNode {
+  const { environment, status, waitingFor, error, warnings, retryOf, experimentOn, createdAt, endedAt } = run;
+  const raw = useMemo(() => rawMembers(text), [text]);
+  return (
+    <>
+      {error && (
+        <Notice tone="bad">
+          <p>
+            <strong>{error.code}</strong> {error.message}
+          </p>
+          {error.stack && <Lines label="Stack">{error.stack}</Lines>}
+          {error.incidentId && <Link href={`/incidents/${error.incidentId}`}>See the incident, and fix it</Link>}
+        </Notice>
+      )}
+      {status === 'held' && (
+        <Notice tone="warn">
+          A call was cut off, and may or may not have taken effect. The run waits until it is resolved below.
+        </Notice>
+      )}
+      {warnings.map((warning) => (
+        <Notice key={warning} tone="warn">
+          {warning}
+        </Notice>
+      ))}
+      <div className="card">
+        <Facts
+          of={{
+            Environment: environment,
+            Created: <When at={createdAt} />,
+            Took: endedAt && durationBetween(createdAt, endedAt),
+            'Waiting for': waitingFor && wordsFor(waitingFor),
+            Steps: run.stepCount.toLocaleString('en-US'),
+            'Retry of': retryOf && (
+              <Link href={`/runs/${retryOf}`}>
+                <ShortId of={retryOf} />
+              </Link>
+            ),
+            'Experiment on': experimentOn && (
+              <Link href={`/deployments/${experimentOn}`}>
+                <ShortId of={experimentOn} />
+              </Link>
+            ),
+          }}
+        />
+      </div>
+      <Timeline run={run} />
+      <div className="halves">
+        <Section title="Input">
+          <Payload label="Input" json={raw.get('input')} />
+        </Section>
+        {status === 'completed' && (
+          <Section title="Output">
+            <Payload label="Output" json={raw.get('output')} />
+          </Section>
+        )}
+      </div>
+    </>
+  );
+}

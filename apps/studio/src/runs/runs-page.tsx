@@ -1,0 +1,90 @@
+import { type RunFilter, runErrorCodes } from '@berthage/contracts';
+import type { ReactNode } from 'react';
+import { Link, useLocation } from 'wouter';
+import { client } from '../api/client';
+import { useEnvironmentChoices, useEnvironments, useProject } from '../project/context';
+import { FormButton } from '../ui/dialog';
+import { SelectFilter, TextFilter, useFilter } from '../ui/filters';
+import { Field, Select, TextArea } from '../ui/form';
+import { Page } from '../ui/page';
+import { typedJson } from '../ui/payload';
+import { PagedTable } from '../ui/table';
+import { Badge, durationBetween, ShortId, When, wordsFor } from '../ui/text';
+
+const STATUSES = ['queued', 'running', 'held', 'completed', 'failed', 'cancelled'];
+
+export function RunsPage(): ReactNode {
+  const { projectId, can } = useProject();
+  const query = {
+    environment: useFilter('environment')[0],
+    status: useFilter('status')[0],
+    workflow: useFilter('workflow')[0],
+    errorCode: useFilter('errorCode')[0],
+  } as Partial<RunFilter>;
+  return (
+    <Page title="Runs" actions={can('run') && <StartRun />}>
+      <div className="row filters">
+        <SelectFilter name="environment" label="Environment" choices={useEnvironmentChoices()} />
+        <SelectFilter name="status" label="Status" choices={[['', 'Any status'], ...STATUSES]} />
+        <SelectFilter name="errorCode" label="Error" choices={[['', 'Any error'], ...runErrorCodes]} />
+        <TextFilter name="workflow" label="Workflow" />
+      </div>
+      <PagedTable
+        label="Runs"
+        list="listRuns"
+        request={{ projectId, query }}
+        keyOf={({ id }) => id}
+        empty={Object.values(query).some(Boolean) ? 'No run matches these filters.' : 'Nothing has run yet.'}
+        columns={[
+          {
+            title: 'Run',
+            cell: ({ id }) => (
+              <Link href={`/runs/${id}`}>
+                <ShortId of={id} />
+              </Link>
+            ),
+          },
+          { title: 'Workflow', cell: ({ workflow }) => <span className="clipped short">{workflow}</span> },
+          { title: 'Environment', kind: 'extra', cell: ({ environment }) => environment },
+          { title: 'Status', cell: ({ status }) => <Badge of={status} /> },
+          {
+            title: 'Detail',
+            kind: 'wide extra',
+            cell: ({ error, waitingFor }) => (
+              <span className="muted clipped">
+                {error?.message ?? (waitingFor && `waiting for ${wordsFor(waitingFor)}`)}
+              </span>
+            ),
+          },
+          { title: 'Took', kind: 'extra', cell: ({ createdAt, endedAt }) => durationBetween(createdAt, endedAt) },
+          { title: 'Created', kind: 'extra', cell: ({ createdAt }) => <When at={createdAt} /> },
+        ]}
+      />
+    </Page>
+  );
+}
+
+function StartRun(): ReactNode {
+  const { projectId } = useProject();
+  const [, navigate] = useLocation();
+  const ready = (useEnvironments().data ?? []).filter(
+    ({ status, hosting }) => status !== 'not_deployed' || hosting !== 'managed',
+  );
+  if (ready.length === 0) return null;
+  return (
+    <FormButton
+      label="Start a run"
+      title="Start a run"
+      look="primary"
+      send={(typed) => {
+        const body = { workflow: typed.text('workflow'), input: typedJson(typed.optional('input'), 'The input') };
+        return client.call('submitRun', { projectId, environment: typed.text('environment'), body });
+      }}
+      onDone={({ id }) => navigate(`/runs/${id}`)}
+    >
+      <Select label="Environment" name="environment" choices={ready.map(({ name }) => name)} />
+      <Field label="Workflow" name="workflow" />
+      <TextArea label="Input" name="input" hint="JSON, or nothing." />
+    </FormButton>
+  );
+}

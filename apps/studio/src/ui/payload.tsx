@@ -1,0 +1,46 @@
+import { formatBytes, RawJson } from '@berthage/contracts';
+import { type ReactNode, useMemo } from 'react';
+import { prettyJson } from './pretty-json';
+
+/** Laying out more than this would freeze the page. */
+const MAX_SHOWN = 50_000;
+
+export function Lines({ label, children }: { label: string; children: ReactNode }): ReactNode {
+  return (
+    <pre className="lines" role="group" aria-label={label} tabIndex={0}>
+      {children}
+    </pre>
+  );
+}
+
+export function Payload({ label, json = 'null' }: { label: string; json: string | undefined }): ReactNode {
+  const isCut = json.length > MAX_SHOWN;
+  const text = useMemo(() => (isCut ? `${json.slice(0, MAX_SHOWN)}…` : prettyJson(json)), [json, isCut]);
+  return (
+    <>
+      <Lines label={label}>{text}</Lines>
+      {isCut && (
+        <button type="button" onClick={() => download(`${label.toLowerCase()}.json`, json)}>
+          Download all {formatBytes(new Blob([json]).size)}
+        </button>
+      )}
+    </>
+  );
+}
+
+function download(name: string, text: string): void {
+  const href = URL.createObjectURL(new Blob([text], { type: 'application/json' }));
+  Object.assign(document.createElement('a'), { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
+/** JSON that a user typed, to be sent as it is. */
+export function typedJson(text: string | undefined, what: string): RawJson | undefined {
+  if (text === undefined) return undefined;
+  try {
+    JSON.parse(text);
+  } catch (error) {
+    throw new Error(`${what} is not JSON: ${(error as Error).message}`, { cause: error });
+  }
+  return new RawJson(text);
+}

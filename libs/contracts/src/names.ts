@@ -1,0 +1,9 @@
+// Apart from the schemas that use them, so that Studio and the CLI can have them without zod.
+
+export const GITHUB_ACTIONS = 'https://token.actions.githubusercontent.com';
+export const GITLAB = 'https://gitlab.com';
+
+export const WEBHOOK_EVENT_TYPES = ['incident.opened', 'run.held', 'run.failed', 'rollout.finished'] as const;
+export type WebhookEventType = (typeof WEBHOOK_EVENT_TYPES)[number];
+
+export const MIN_PASSWORD_LENGTH = 12;
