@@ -15,7 +15,7 @@ import {
 import { countOf, formatShare, memoryQuantity } from '@berthage/contracts';
 import type { Context } from '../context';
 import { Failure, UsageFailure } from '../failure';
-import { fields, sections } from '../terminal/text';
+import { fields, plain, sections } from '../terminal/text';
 import { histogram, peakTable } from '../views/peaks';
 import { print, readWith } from './files';
 
@@ -39,7 +39,12 @@ export async function peaks(context: Context, path: string, options: PeaksOption
   if (request !== undefined && request > (ceiling ?? Infinity))
     throw new UsageFailure('--request cannot be above --ceiling.');
 
-  const { source, peaksMib, warnings } = await readWith(path, (bytes) => readPeaks(bytes, { ...options, unitMib }));
+  const {
+    source,
+    column = null,
+    peaksMib,
+    warnings,
+  } = await readWith(path, (bytes) => readPeaks(bytes, { ...options, unitMib }));
   const summary = summarizePeaks(groupPeaks(peaksMib));
   const { count } = summary;
   if (count < ENOUGH_RUNS)
@@ -69,6 +74,7 @@ export async function peaks(context: Context, path: string, options: PeaksOption
     neededMemoryMib,
     neededRequestMib: Math.min(neededMemoryMib, Math.max(requestAbove(summary.p95Mib), leastRequestMib)),
     source,
+    column,
     warnings,
   };
 
@@ -79,6 +85,7 @@ export async function peaks(context: Context, path: string, options: PeaksOption
     ...(ceiling ? [{ mib: ceiling, label: `ceiling, ${memoryQuantity(ceiling)}` }] : []),
   ];
   const lines = fields({
+    Column: column && plain(column),
     'Above the request': counted(aboveRequest, ', open to eviction when the node is short'),
     "Above today's request": counted(aboveFromRequest, ''),
     'Newly exposed': counted(newlyExposed, ' to eviction, and none to an out-of-memory kill'),

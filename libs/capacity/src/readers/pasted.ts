@@ -13,6 +13,8 @@ export interface PeakOptions {
 
 export interface PeakFile {
   source: 'table' | 'kubectl_top' | 'prometheus';
+  /** The heading of the column that was read. */
+  column?: string;
   peaksMib: number[];
   warnings: string[];
 }

@@ -30,17 +30,21 @@ describe('a table', () => {
       'memory_limit_mib,mean_memory_mib,max_memory_mib\n2048,9,150.5\n2048,9,1024\n2048,9,1536.25',
     ],
     ['a line break in a cell', CLEAN.replace('b,1', '"b\nb, ""b""",1')],
+    ['a line break in a heading', 'id,"Peak\r\n(MiB)"\r\n1,150.5\r\n2,1024\r\n3,1536.25'],
+    ['a number for a heading', 'memory_mib,2026\n150.5,1\n1024,2\n1536.25,3'],
+    ['the size beside the peak', 'memory_mib,peak\n2048,150.5Mi\n2048,1Gi\n2048,1536.25Mi'],
+    ['workflows named like summaries', CLEAN.replace('a,150', 'count,150').replace('b,1', 'max,1')],
     ['its header repeated', CLEAN.replace('c,', 'run,peak_mib,seconds\nc,')],
     ['a prompt and a code fence', `\`\`\`csv\n$ cat peaks.csv\n${CLEAN}\`\`\`\n`],
     ['Markdown', '| run | peak MiB |\n|---|---:|\n| a | 150.5 |\n| b | 1024 |\n| c | 1536.25 |'],
   ])('with %s reads like a clean one', async (_, text) => {
-    expect(await read(text)).toEqual({ source: 'table', peaksMib: PEAKS, warnings: [] });
+    expect(await read(text)).toMatchObject({ source: 'table', peaksMib: PEAKS, warnings: [] });
   });
 
   test('says what it left out', async () => {
-    expect(await read(`${CLEAN}d,,1\ne,N/A,2\nTotal,2710.75,15\n`)).toMatchObject({
+    expect(await read(`${CLEAN}d,,1\ne,N/A,2\nTotal,2710.75,15\nMean,903.6,3\n\n`)).toMatchObject({
       peaksMib: PEAKS,
-      warnings: ['Left out 2 rows with no peak.', 'Left out what is not a run: "Total" in line 7.'],
+      warnings: ['Left out 2 rows with no peak.', 'Left out what is not a run: "Total" in line 7, "Mean" in line 8.'],
     });
   });
 
@@ -52,6 +56,7 @@ describe('a table', () => {
     ['run,peak\na,512Mi\nb,512m\n', /Did you mean Mi\?/],
     ['run,peak_mib\na,"1,024"\nb,900\n', /Line 2 has "1,024", which can be read two ways. Pass --decimal/],
     ['run;peak_mib\na;1.024\n', /two ways/],
+    ['run\tpeak_mib\na\t1.024\nb\t950\n', /two ways/],
     ['run;peak_mib\na;1.5\nb;2,5\n', /Line 3 has "2,5", with a decimal comma, but line 2 has "1.5"/],
     ['run,peak_mib\na,1,024\n', /Line 2 has more cells than the header/],
     ['a_mib,b_mib\n1,2\n', /"a_mib", "b_mib". Name one with --column/],

@@ -37,7 +37,10 @@ export function findLayout(lines: readonly string[], options: PeakOptions): Layo
   const delimiters = DELIMITERS.filter(
     (delimiter) => delimiter === '\0' || lines.some((line) => line.includes(delimiter)),
   );
-  const tables = delimiters.map((delimiter) => ({ delimiter, rows: lines.map((line) => split(line, delimiter)) }));
+  const tables = delimiters.map((delimiter) => ({
+    delimiter,
+    rows: joinQuoted(lines).map((line) => split(line, delimiter)),
+  }));
   const headed = tables.flatMap(({ delimiter, rows }) =>
     headersIn(rows, options).map((found) => ({ ...found, delimiter })),
   );
@@ -70,13 +73,24 @@ export function findLayout(lines: readonly string[], options: PeakOptions): Layo
   };
 }
 
+/** Puts a cell that is quoted over up to three lines back together. The lines that it took are left empty. */
+function joinQuoted(lines: readonly string[]): string[] {
+  const isOdd = (line: string): boolean => line.split('"').length % 2 === 0;
+  const joined = [...lines];
+  for (const [at, line] of joined.entries()) {
+    const more = isOdd(line) && /(^|[\t;,|])"[^"]*$/.test(line) ? joined.slice(at + 1, at + 3).findIndex(isOdd) + 1 : 0;
+    joined[at] = [line, ...joined.splice(at + 1, more, ...Array<string>(more).fill(''))].join(' ');
+  }
+  return joined;
+}
+
 function split(line: string, delimiter: string): string[] {
   if (/^\s*(```|sep=.\s*$)/i.test(line)) return [];
   try {
     const [row = []] = parse(line, { ...CSV_OPTIONS, delimiter });
     return delimiter !== '\0' && row.length < 2 ? [] : row.map((_, at) => cellAt(row, at));
   } catch {
-    // A quoted cell goes on to the next line.
+    // A quote is left open.
     return [];
   }
 }
@@ -94,6 +108,7 @@ function scoreOf(heading: string): number {
     heading.includes('%')
   )
     return 0;
+  if (/^peaks?$/.test(words)) return 5;
   const isMemory = /\b(mem|memory|ram|(max)?rss|working ?set)\b/.test(words) || unitInHeading(heading) !== undefined;
   const isPeak = /\b(peaks?|max(imum|rss)?|highest|hwm)\b/.test(words);
   return (isMemory ? 3 : 0) + (isPeak ? 2 : 0) + (/\b(value|usage|used|mem|memory)\b/.test(words) ? 1 : 0);
@@ -110,15 +125,17 @@ interface Header {
   gap: number;
 }
 
-/** The rows that could be the header: those with no number in them, above a column of numbers. */
+/** The rows that could be the header: those with text above a column of numbers. */
 function headersIn(rows: readonly string[][], { column: wanted }: PeakOptions): Header[] {
   return rows.flatMap((header, firstLine) => {
     const above = rows.slice(0, firstLine);
     const isRepeat = above.some((row) => row.join() === header.join());
-    if (isRepeat || header.every(isBlank) || header.some((cell) => parseAmount(cell) !== undefined)) return [];
+    if (isRepeat || header.every(isBlank)) return [];
     const below = rows.slice(firstLine + 1).filter((row) => !row.every(isBlank));
     const gapOf = (at: number): number => below.findIndex((row) => isAmount(row[at] ?? ''));
-    const numeric = header.flatMap((heading, at) => (heading !== '' && gapOf(at) !== -1 ? at : []));
+    const numeric = header.flatMap((heading, at) =>
+      heading !== '' && !parseAmount(heading) && gapOf(at) !== -1 ? at : [],
+    );
     const score = (at: number): number => {
       const heading = header[at] ?? '';
       if (wanted !== undefined)
@@ -134,7 +151,8 @@ function headersIn(rows: readonly string[][], { column: wanted }: PeakOptions): 
     const isAmongFigures = above.some(
       (row) => row.length === header.length && columns.some((at) => isAmount(row[at] ?? '')),
     );
-    if (wanted !== undefined || found.gap !== 0 || isAmongFigures) return [];
+    if (wanted !== undefined || found.gap !== 0 || isAmongFigures || header.some((cell) => parseAmount(cell)))
+      return [];
     // A column that says it is of peaks and holds none is a fault to report, and no reason to take another.
     const promised = header.findIndex((heading) => scoreOf(heading) >= TELLING);
     return promised === -1 ? found : { ...found, columns: [promised] };
