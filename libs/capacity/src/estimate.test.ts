@@ -105,3 +105,8 @@ test('the best type is the cheapest that every pod fits, and the own pods take t
   ]);
   expect(result.best).toBe('mid');
 });
+
+test('a question too large to answer at once is refused', () => {
+  const nodeTypes = Array(11).fill({ name: 'a', cpuMillis: 1000, memoryMib: 1000 });
+  expect(() => estimate({ nodeTypes, workers: Array(100).fill({ size: 'micro', count: 1 }) })).toThrow('fewer types');
+});

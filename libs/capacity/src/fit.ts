@@ -17,15 +17,24 @@ export function eachDimension(amount: (dimension: Dimension) => number): Space {
 
 /** What is left of `room` with `count` of `pod` in it. */
 export function without(room: Space, pod: Space, count = 1): Space {
-  return eachDimension((dimension) => Math.max(0, room[dimension] - count * pod[dimension]));
+  if (count === 0) return room;
+  return {
+    memoryMib: Math.max(0, room.memoryMib - count * pod.memoryMib),
+    cpuMillis: Math.max(0, room.cpuMillis - count * pod.cpuMillis),
+    pods: Math.max(0, room.pods - count * pod.pods),
+  };
 }
 
-function timesIn(room: Space, pod: Space, dimension: Dimension): number {
-  return pod[dimension] === 0 ? Infinity : Math.floor(room[dimension] / pod[dimension]);
+function timesIn(room: number, request: number): number {
+  return request === 0 ? Infinity : Math.floor(room / request);
 }
 
 export function howManyFit(room: Space, pod: Space): number {
-  return Math.min(timesIn(room, pod, 'memoryMib'), timesIn(room, pod, 'cpuMillis'), timesIn(room, pod, 'pods'));
+  return Math.min(
+    timesIn(room.memoryMib, pod.memoryMib),
+    timesIn(room.cpuMillis, pod.cpuMillis),
+    timesIn(room.pods, pod.pods),
+  );
 }
 
 export interface Fit {
@@ -39,7 +48,7 @@ export interface Fit {
 export function fitOnNode(allocatable: Space, other: Space, pod: Space): Fit {
   const room = without(allocatable, other);
   const workers = howManyFit(room, pod);
-  const tightest = DIMENSIONS.find((dimension) => timesIn(room, pod, dimension) === workers) ?? 'memoryMib';
+  const tightest = DIMENSIONS.find((dimension) => timesIn(room[dimension], pod[dimension]) === workers) ?? 'memoryMib';
   const fit = { workers, limitedBy: LIMIT_NAMES[tightest], reason: null };
   if (workers > 0) return fit;
   if (tightest === 'pods') return { ...fit, reason: `all ${allocatable.pods} places for pods are taken` };

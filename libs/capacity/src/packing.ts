@@ -1,4 +1,4 @@
-import { DIMENSIONS, eachDimension, howManyFit, type Space, without } from './fit';
+import { DIMENSIONS, howManyFit, type Space, without } from './fit';
 import { maxOf, sumOf } from './peaks';
 
 const MAX_SEARCH_DEPTH = 1500;
@@ -10,7 +10,13 @@ export interface Batch {
 }
 
 export function totalOf(batches: readonly Batch[]): Space {
-  return eachDimension((dimension) => sumOf(batches, ({ space, count }) => (count > 0 ? space[dimension] * count : 0)));
+  const total = { memoryMib: 0, cpuMillis: 0, pods: 0 };
+  for (const { space, count } of batches) {
+    total.memoryMib += count * space.memoryMib;
+    total.cpuMillis += count * space.cpuMillis;
+    total.pods += count * space.pods;
+  }
+  return total;
 }
 
 /** Each pod must fit such a node by itself. `least` equals `nodes` when no packing can be better. */
@@ -88,7 +94,7 @@ function packGreedily(nodes: readonly Batch[], pods: readonly Batch[]): number {
         if (taken.every((some) => some === 0)) break;
         const repeats = Math.min(unused, ...left.map((pod, at) => Math.floor(pod.count / (taken[at] ?? 0))));
         left = left
-          .map((pod, at) => ({ ...pod, count: pod.count - repeats * (taken[at] ?? 0) }))
+          .map((pod, at) => ({ space: pod.space, count: pod.count - repeats * (taken[at] ?? 0) }))
           .filter((pod) => pod.count > 0);
         used += repeats;
         unused -= repeats;

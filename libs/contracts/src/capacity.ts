@@ -1,6 +1,9 @@
 import { z } from 'zod';
 import { Resources, text } from './common';
 
+/** Each node type is packed by itself, on the server's event loop. */
+const MAX_PAIRS = 1000;
+
 const CpuMillis = z.int32().min(0);
 const MemoryMib = z
   .number()
@@ -52,19 +55,26 @@ const PodGroup = z
     },
   );
 
-export const EstimateRequest = z.strictObject({
-  nodeTypes: z.array(NodeType).min(1).max(50),
-  workers: z.array(WorkerGroup).max(100).optional().meta({
-    description: 'Without it, every running environment of the installation, which only an operator may ask for.',
-  }),
-  pods: z.array(PodGroup).max(20).default([]).meta({ description: 'Other pods that need a place.' }),
-  overhead: Amounts.partial().default({}).meta({ description: 'What the sandbox adds to each worker.' }),
-  rollout: z.boolean().default(true).meta({ description: 'Count one more worker for each environment.' }),
-  spareNodes: z.int().min(0).max(100).default(1).meta({ description: 'How many nodes may be lost.' }),
-  controlPlane: z.boolean().default(true).meta({ description: 'Berthage itself runs in the cluster.' }),
-  databases: z.boolean().default(false).meta({ description: 'PostgreSQL and Redis run in the cluster.' }),
-  grantedQuota: Amounts.optional().meta({ description: 'For the installation, the quota of all projects by default.' }),
-});
+export const EstimateRequest = z
+  .strictObject({
+    nodeTypes: z.array(NodeType).min(1).max(50),
+    workers: z.array(WorkerGroup).max(100).optional().meta({
+      description: 'Without it, every running environment of the installation, which only an operator may ask for.',
+    }),
+    pods: z.array(PodGroup).max(20).default([]).meta({ description: 'Other pods that need a place.' }),
+    overhead: Amounts.partial().default({}).meta({ description: 'What the sandbox adds to each worker.' }),
+    rollout: z.boolean().default(true).meta({ description: 'Count one more worker for each environment.' }),
+    spareNodes: z.int().min(0).max(100).default(1).meta({ description: 'How many nodes may be lost.' }),
+    controlPlane: z.boolean().default(true).meta({ description: 'Berthage itself runs in the cluster.' }),
+    databases: z.boolean().default(false).meta({ description: 'PostgreSQL and Redis run in the cluster.' }),
+    grantedQuota: Amounts.optional().meta({
+      description: 'For the installation, the quota of all projects by default.',
+    }),
+  })
+  .refine(({ nodeTypes, workers = [], pods }) => nodeTypes.length * (workers.length + pods.length) <= MAX_PAIRS, {
+    path: ['nodeTypes'],
+    error: `times the groups of workers and pods must be at most ${MAX_PAIRS}: ask about fewer types at a time`,
+  });
 export type EstimateRequest = z.infer<typeof EstimateRequest>;
 
 export const QosClass = z.enum(['guaranteed', 'burstable', 'best_effort']);
