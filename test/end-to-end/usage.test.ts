@@ -96,7 +96,13 @@ test('size-hours and cost follow the workers’ lives, hour by hour, and outlive
   expect((await agent.call('getUsage', { query })).workers).toMatchObject({ workerHours: 1, costMicros: 3_600_000 });
   expect((await agent.cli('usage')).stdout).toMatch(/production .* 9\.0\d\n/);
 
-  await until(async () => (await site.sql("SELECT FROM usage_cursors WHERE worker_id = 'wrk_old' AND done")).length);
+  // Once its exit is long past, a worker's cursor is dropped, and it is not counted again.
+  const cursors = () => site.sql("SELECT done FROM usage_cursors WHERE worker_id = 'wrk_old'");
+  await until(cursors, ([cursor]) => cursor?.done);
+  await site.sql("UPDATE workers SET exited_at = now() - interval '2 hours' WHERE id = 'wrk_old'");
+  await until(cursors, ([cursor]) => cursor === undefined);
+  expect((await agent.call('getUsage')).workers).toEqual(workers);
+
   await agent.call('deleteEnvironment');
   await site.sql('DELETE FROM environments WHERE id = $1', [environmentId]);
   const page = await site.call('listUsage', { query: { project: agent.projectId } });

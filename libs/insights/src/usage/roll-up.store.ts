@@ -4,6 +4,8 @@ import { ACTIVITY_FIGURES, type Figures, PEAK_FIGURES, TIME_FIGURES, uncounted, 
 const DAY_MS = 86_400_000;
 const KEEP_USAGE_MS = 400 * DAY_MS;
 const KEEP_PEAKS_MS = 90 * DAY_MS;
+/** Time that has been rolled up cannot be taken back, and a worker that looks live may have just exited. */
+const EXIT_COMMITTED_WITHIN_MS = 60_000;
 const MAX_ROWS_TO_DELETE = 100_000;
 
 function addTo(table: string, source: string, key: string, figures: Figures, labels = ''): Prisma.Sql {
@@ -27,7 +29,7 @@ export async function rollUp(tx: Queries): Promise<void> {
   if (!isOurTurn) return;
   await withoutJit(tx);
   await tx.$executeRaw`
-    WITH ${uncounted(Prisma.sql`true`)},
+    WITH ${uncounted(Prisma.sql`true`, EXIT_COMMITTED_WITHIN_MS)},
     activity AS (${addTo('usage_rollups', 'new_activity', 'environment_id, hour, workflow, cpu_millis, slots', ACTIVITY_FIGURES)}),
     peaks AS (${addTo('peak_rollups', 'new_peaks', 'environment_id, hour, workflow, runs_on_worker, killed, bucket_mib', PEAK_FIGURES)}),
     times AS (${addTo('worker_rollups', 'new_time', 'environment_id, hour, size', TIME_FIGURES, ', project_id, org, project, environment')})
@@ -39,10 +41,10 @@ export async function rollUp(tx: Queries): Promise<void> {
     ON CONFLICT (worker_id) DO UPDATE SET counted_until = excluded.counted_until, last_ordinal = excluded.last_ordinal,
       open_ordinals = excluded.open_ordinals, done = excluded.done`;
 
-  // The hour allows for an exit that is committed late, or dated by a clock that is behind.
+  // The ten minutes allow for an exit that is committed late, or dated by a clock that is behind.
   await tx.$executeRaw`
     WITH moved AS (
-      UPDATE usage_watermark SET exited_until = greatest(exited_until, least(now() - interval '1 hour', (
+      UPDATE usage_watermark SET exited_until = greatest(exited_until, least(now() - interval '10 min', (
         SELECT min(w.exited_at) - interval '1 ms' FROM workers w LEFT JOIN usage_cursors c ON c.worker_id = w.id
         WHERE w.exited_at > exited_until AND c.done IS NOT TRUE)))
       RETURNING exited_until)

@@ -31,11 +31,12 @@ const hourOf = (time: string): Prisma.Sql => Prisma.raw(`date_bin('1 hour', ${ti
 /**
  * What the cursors have not yet counted, as `new_activity`, `new_peaks` and `new_time` in the shape of the rollups.
  * The roll-up adds it to them, and a reader adds it to what it reads, so both see each attempt once and at once.
+ * A live worker's time is counted up to `lagMs` ago.
  *
  * Attempts are found by their worker and ordinal, an index that claims need anyway. Each LATERAL has a LIMIT or an
  * aggregate, which keeps it a lookup by key whatever the statistics say.
  */
-export function uncounted(scope: Prisma.Sql): Prisma.Sql {
+export function uncounted(scope: Prisma.Sql, lagMs = 0): Prisma.Sql {
   return Prisma.sql`
     worker AS MATERIALIZED (
       SELECT * FROM (
@@ -43,7 +44,7 @@ export function uncounted(scope: Prisma.Sql): Prisma.Sql {
           e.max_replicas * e.concurrency AS slots, w.size, w.ready_at, w.runs_at_exit,
           coalesce(w.exit->>'verdict' IN ('oom', 'oom_suspected'), false) AS killed,
           coalesce(c.counted_until, w.created_at) AS since,
-          greatest(c.counted_until, w.created_at, coalesce(w.exited_at, now()::timestamptz(3))) AS until,
+          greatest(c.counted_until, w.created_at, coalesce(w.exited_at, (now() - ${lagMs}::float8 * interval '1 ms')::timestamptz(3))) AS until,
           coalesce(c.last_ordinal, 0) AS last_ordinal, c.open_ordinals,
           w.runs_at_exit IS NOT NULL AND NOT EXISTS (
             SELECT FROM attempts WHERE worker_id = w.id AND ordinal > coalesce(c.last_ordinal, 0) + ${MAX_ATTEMPTS} LIMIT 1 OFFSET 0) AS done
