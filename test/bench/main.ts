@@ -1,6 +1,7 @@
 // npm run bench -- [--json]
 import { startBerthage, startInstallation, startRestate } from './contenders';
 import { applyLoad, quantile } from './load';
+import { readManyPeaks } from './peaks';
 import { besideNoisyTenant, huntHog } from './scenarios';
 
 const ROUNDS = 3;
@@ -39,6 +40,7 @@ function row(measure, [value, reference], { atLeast, atMost }) {
 const cleanUps = [];
 const onEnd = (cleanUp) => cleanUps.unshift(cleanUp);
 try {
+  const readings = readManyPeaks();
   const site = await startInstallation(onEnd);
   const contenders = [await startBerthage(site, IN_FLIGHT), await startRestate(onEnd)];
   const [alone, loaded] = [await compare(contenders, 1), await compare(contenders, IN_FLIGHT)];
@@ -54,6 +56,10 @@ try {
     row('Seconds from then until a new run has completed', [hunt.nextRunMs / 1000, 2], { atMost: 1 }),
     row("A quiet tenant's p99 in ms beside a noisy one, against its idle p99", quiet.p99, { atMost: 3 }),
     row("A quiet tenant's resize in ms beside a noisy one, against its idle one", quiet.resizeMs, { atMost: 3 }),
+    ...readings.flatMap(({ kind, few, many }) => [
+      row(`MiB to read a million peaks (${kind})`, [many.mib, 300], { atMost: 1 }),
+      row(`Milliseconds to read them, against 100,000 (${kind})`, [many.ms, few.ms], { atMost: 12 }),
+    ]),
   ];
   if (process.argv.includes('--json')) console.log(JSON.stringify({ rows }));
   else console.table(rows);

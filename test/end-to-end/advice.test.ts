@@ -2,16 +2,10 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { version } from '../support/agent';
 import { deployedAgent, endReasons, host, http, newAgent, useInstallation } from '../support/fixtures';
+import { does } from '../support/moves';
 import { times, until } from '../support/wait';
 
 const site = useInstallation();
-const does = (behaviour, amount, more) => ({
-  name: behaviour,
-  does: behaviour,
-  amount,
-  policy: 'idempotent_retry',
-  ...more,
-});
 const echoes = async (agent, count) =>
   agent.allEnded(await Promise.all(times(count, () => agent.submit([], { workflow: 'echo', input: 1 }))));
 

@@ -1,16 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { version } from '../support/agent';
 import { charges, deployedAgent, endReasons, host, newAgent, useInstallation } from '../support/fixtures';
+import { does } from '../support/moves';
 import { times, until } from '../support/wait';
 
 const site = useInstallation();
-const does = (behaviour, amount, more) => ({
-  name: behaviour,
-  does: behaviour,
-  amount,
-  policy: 'idempotent_retry',
-  ...more,
-});
 
 describe('the verdict', () => {
   test('is oom all 30 times that a worker passes its ceiling while it loads', async () => {

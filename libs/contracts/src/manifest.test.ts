@@ -13,6 +13,7 @@ test.each([
     Buffer.from('---\n# mine\n\nproject: "default/agent"  \ncommand: \'node worker.js\' # starts it'),
   ],
   ['a code fence and non-breaking spaces', Buffer.from(`\`\`\`yaml\n${CLEAN.replaceAll(': ', ':\u00a0')}\`\`\`\n`)],
+  ['blank lines and a title', Buffer.from(`# Incident agent\n\n${CLEAN.replace('\n', '\n \n\n')}\n`)],
   ['a folded command', Buffer.from('project: default/agent\ncommand: >\n  node\n  worker.js\n')],
 ])('a manifest with %s reads like a clean one', (_, bytes) => {
   expect(parseManifest(bytes)).toEqual({ manifest: { project: 'default/agent', command: 'node worker.js' } });
@@ -24,6 +25,8 @@ test('a project that looks like a number is still a name', () => {
 
 test.each([
   ['', /"key: value" lines/],
+  ['Command: a', /Command: is not a known field/],
+  ['command: a\nproject: Acme/Agent', /project: must be .* in lowercase/],
   ['command:', /command: must not be empty/],
   ['project: a', /command: is required/],
   ['command: a\ncommand: b', /unique at line 2/],
