@@ -6,7 +6,7 @@ import { charges, endReasons, newAgent, useInstallation } from '../support/fixtu
 import { hostedAgent, runProgram } from '../support/own-workers';
 import { endProcess, times, until } from '../support/wait';
 
-const site = useInstallation({ env: { BERTHAGE_LEASE_MS: '3000', BERTHAGE_CANCEL_GRACE_MS: '300' } });
+const site = useInstallation({ env: { BERTHAGE_LEASE_MS: '5000', BERTHAGE_CANCEL_GRACE_MS: '300' } });
 const unsafe = (name, gate) => ({ name, gate, policy: 'default', catches: true });
 
 async function customerAgent(settings) {

@@ -189,7 +189,7 @@ test('a newer deploy ends an install that hangs', async () => {
     body: { artifactId: await agent.upload(installing('sleep 600')) },
   });
   await until(async () => (await agent.call('listDeploymentLogs', { deploymentId })).items.length > 0);
-  expect((await agent.deploy(installing('true'))).status).toBe('active');
+  expect((await agent.deploy(installing('true\u00a0as pasted'))).status).toBe('active');
   expect((await agent.rollout(deploymentId)).status).toBe('superseded');
 });
 
@@ -216,14 +216,12 @@ test.runIf(host.sandboxes)("an install sees nothing of the server's data", async
 describe('with small limits', () => {
   const small = useInstallation({
     env: {
-      BERTHAGE_INSTALL_TIMEOUT_MS: '8000',
       BERTHAGE_INSTALL_MEMORY_MIB: '128',
       BERTHAGE_MAX_UNPACKED_BYTES: String(8 << 20),
     },
   });
 
   test.concurrent.for([
-    ['sleep 600', 'did not end within 8 s'],
     ['node -e "const kept = Buffer.alloc(4e8, 1); setTimeout(() => kept, 60000)"', 'ran out of memory'],
     ['head -c 9000000 /dev/zero > large', 'unpacks to more than the limit of 8 MiB'],
     ['mkfifo pipe', '"./pipe" is of type FIFO'],
@@ -233,5 +231,14 @@ describe('with small limits', () => {
       code: 'INSTALL_FAILED',
       message: expect.stringContaining(words),
     });
+  });
+});
+
+describe('with a short time limit', () => {
+  const hurried = useInstallation({ env: { BERTHAGE_INSTALL_TIMEOUT_MS: '1000' } });
+
+  test('an install that hangs is killed', async () => {
+    const { agent } = await newAgent(hurried);
+    expect((await agent.deploy(installing('sleep 600'))).error.message).toBe('The install did not end within 1 s.');
   });
 });

@@ -70,6 +70,8 @@ test('the Python template deploys as it is', async () => {
   );
   expect(run.output).toEqual({ greeting: 'Hello, Berthage', letters: 8 });
   expect(run.attempts[0].peakMemoryMib).toBeGreaterThan(0);
+  const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+  expect(await agent.in('preview').workers()).toMatchObject([{ sdk: `python/${version}` }]);
 });
 
 async function pythonAgent(atStartUp = '') {

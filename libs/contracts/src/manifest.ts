@@ -4,7 +4,12 @@ import { text } from './common';
 import { describeFieldErrors, fieldErrors } from './field-errors';
 import { decodeTextFile } from './text-file';
 
-const Command = z.string().trim().pipe(text(4000));
+// A shell would take a pasted non-breaking space for part of a word.
+const Command = z
+  .string()
+  .overwrite((typed) => typed.replaceAll('\u00a0', ' '))
+  .trim()
+  .pipe(text(4000));
 const SecretNames = z
   .array(
     z
