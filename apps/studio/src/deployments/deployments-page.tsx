@@ -29,13 +29,14 @@ export function DeploymentsPage(): ReactNode {
         columns={[
           {
             title: 'Deployment',
-            cell: ({ id }) => (
+            cell: ({ id, environment: name }) => (
               <Link href={`/deployments/${id}`}>
                 <ShortId of={id} />
+                <small className="phone-only">{name}</small>
               </Link>
             ),
           },
-          { title: 'Environment', cell: (deployment) => deployment.environment },
+          { title: 'Environment', kind: 'extra', cell: (deployment) => deployment.environment },
           { title: 'Status', cell: ({ status }) => <Badge of={status} /> },
           { title: 'Size', cell: ({ size }) => <SizeText of={size} /> },
           { title: 'Reason', kind: 'extra', cell: ({ reason }) => reason },

@@ -17,7 +17,12 @@ export interface Scales {
   y: (value: number) => number;
 }
 
-export const MEMORY_STEPS = Array.from({ length: 20 }, (_, power) => 16 * 2 ** power);
+const MEMORY_STEPS = Array.from({ length: 20 }, (_, power) => 16 * 2 ** power);
+
+/** In one unit from end to end. */
+export function memoryAxis(to: number): Axis {
+  return { from: 0, to, steps: MEMORY_STEPS, format: (mib) => (to < 1000 ? `${mib} MiB` : `${mib / 1024} GB`) };
+}
 
 function ticksOf({ from, to, steps }: Axis, most: number): number[] {
   const step = steps.find((one) => (to - from) / one <= most) ?? to - from;

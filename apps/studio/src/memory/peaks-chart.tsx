@@ -2,7 +2,7 @@ import { type Advice, type CatalogueSize, countOf, formatMemory } from '@berthag
 import type { ReactNode } from 'react';
 import { Empty } from '../ui/loaded';
 import { Facts } from '../ui/page';
-import { Chart, Marks, MEMORY_STEPS } from './chart';
+import { Chart, Marks, memoryAxis } from './chart';
 
 const COUNT_STEPS = Array.from({ length: 9 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat();
 /** The tail is what kills, and would not show beside a tall bar. */
@@ -23,7 +23,7 @@ export function PeaksChart({ advice, catalogue }: { advice: Advice; catalogue: r
     <div className="card stack">
       <Chart
         label={`The peaks of ${countOf(peaks.count, 'run')}, of which the highest is ${formatMemory(peaks.maxMib)}`}
-        across={{ from: 0, to: reach * 1.04, steps: MEMORY_STEPS, format: formatMemory }}
+        across={memoryAxis(reach * 1.04)}
         up={{
           from: 0,
           to: Math.max(...peaks.histogram.map(({ runs }) => runs)),

@@ -1,7 +1,7 @@
 import { countOf, type Deployment, formatMemory, type WorkerSamples } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Empty } from '../ui/loaded';
-import { Chart, Marks, MEMORY_STEPS } from './chart';
+import { Chart, Marks, memoryAxis } from './chart';
 
 const TIME_STEPS = [5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200].map(
   (seconds) => seconds * 1000,
@@ -37,7 +37,7 @@ export function WorkingSetChart({
       <Chart
         label={`The working set of ${countOf(workers.length, 'worker')} against their ceilings, with ${countOf(killed.length, 'kill')}`}
         across={{ from, to, steps: TIME_STEPS, format: clock }}
-        up={{ from: 0, to: top * 1.08, steps: MEMORY_STEPS, format: formatMemory }}
+        up={memoryAxis(top * 1.08)}
       >
         {({ x, y }) => (
           <>

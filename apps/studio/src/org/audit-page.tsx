@@ -52,14 +52,14 @@ export function AuditPage<List extends AuditList>({ list, within }: { list: List
               </span>
             ),
           },
-          { title: 'By', cell: ({ actor }) => <span className="clipped short">{actor}</span> },
+          { title: 'By', kind: 'extra', cell: ({ actor }) => <span className="clipped short">{actor}</span> },
           { title: 'Target', kind: 'extra', cell: ({ target }) => <span className="clipped short">{target}</span> },
           {
             title: 'Change',
             kind: 'wide extra',
             cell: (entry) => <span className="muted clipped">{describeAuditedChange(entry)}</span>,
           },
-          { title: 'When', kind: 'extra', cell: ({ createdAt }) => <When at={createdAt} /> },
+          { title: 'When', cell: ({ createdAt }) => <When at={createdAt} /> },
         ]}
       />
     </Page>

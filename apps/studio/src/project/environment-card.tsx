@@ -1,4 +1,4 @@
-import { type Backlog, countOf, type Environment, type Worker } from '@berthage/contracts';
+import type { Backlog, Environment, Worker } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 import { useApi } from '../api/hooks';
@@ -68,12 +68,17 @@ function countsOf(workers: readonly Worker[]): string {
   return statuses.map(count).join(', ') || 'none';
 }
 
-function BacklogText({ backlog: { name, queued, running, held, isCapped } }: { backlog: Waiting }): ReactNode {
-  if (queued + running + held === 0) return 'none';
+function BacklogText({ backlog }: { backlog: Waiting }): ReactNode {
+  const statuses = (['queued', 'running', 'held'] as const).filter((status) => backlog[status] > 0);
+  if (statuses.length === 0) return 'none';
   return (
-    <Link href={`/runs?environment=${name}&status=${queued > 0 ? 'queued' : running > 0 ? 'running' : 'held'}`}>
-      {isCapped && 'over '}
-      {countOf(queued, 'run')} queued, {running} running{held > 0 && `, ${held} held`}
-    </Link>
+    <span className="row">
+      {statuses.map((status) => (
+        <Link key={status} href={`/runs?environment=${backlog.name}&status=${status}`}>
+          {status === 'queued' && backlog.isCapped && 'over '}
+          {backlog[status].toLocaleString('en-US')} {status}
+        </Link>
+      ))}
+    </span>
   );
 }

@@ -1,3 +1,4 @@
+import type { Environment } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { useApi } from '../api/hooks';
 import { Command } from '../ui/copy';
@@ -26,7 +27,7 @@ export function OverviewPage(): ReactNode {
                 <Empty>There are no environments. An admin can add one under Settings.</Empty>
               )}
               <div className="cards">
-                {environments.toReversed().map((environment) => (
+                {byInterest(environments).map((environment) => (
                   <EnvironmentCard
                     key={environment.id}
                     environment={environment}
@@ -43,6 +44,12 @@ export function OverviewPage(): ReactNode {
       </Section>
     </Page>
   );
+}
+
+/** Those with workers of ours come first, and within a kind the later stages, so that production leads. */
+function byInterest(environments: readonly Environment[]): Environment[] {
+  const rank = ({ hosting, status }: Environment): number => (hosting !== 'managed' ? 1 : status === 'running' ? 0 : 2);
+  return environments.toReversed().sort((a, b) => rank(a) - rank(b));
 }
 
 function FirstDeploy(): ReactNode {

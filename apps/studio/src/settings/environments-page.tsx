@@ -37,7 +37,8 @@ export function EnvironmentsPage(): ReactNode {
               {
                 title: 'Status',
                 kind: 'extra',
-                cell: ({ status, hosting }) => hosting === 'managed' && <Badge of={status} />,
+                cell: ({ status, hosting }) =>
+                  hosting === 'managed' && <Badge of={status} tone={status === 'running' ? 'good' : 'plain'} />,
               },
               {
                 title: 'Workers',

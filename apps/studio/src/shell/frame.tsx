@@ -15,7 +15,7 @@ import { applyTheme, storedTheme } from './theme';
 export type NavEntry = readonly [href: string, label: string] | string | false;
 
 const THEMES = [
-  ['system', 'System theme'],
+  ['system', 'System'],
   ['light', 'Light'],
   ['dark', 'Dark'],
 ] as const;

@@ -1,4 +1,5 @@
-import { createContext, type ReactNode, use, useCallback, useId, useRef, useState } from 'react';
+import { createContext, type ReactNode, use, useCallback, useEffect, useId, useRef, useState } from 'react';
+import { useLocation } from 'wouter';
 import { Form, type FormProps } from './form';
 
 type Content = (close: () => void) => ReactNode;
@@ -22,6 +23,9 @@ export function Dialogs({ children }: { children: ReactNode }): ReactNode {
     if (element?.open === false) element.showModal();
   }, []);
   const close = useCallback(() => dialog.current?.close(), []);
+  // The browser's Back button works while a dialog is open.
+  const [path] = useLocation();
+  useEffect(close, [path, close]);
   return (
     <Show value={setShown}>
       {children}

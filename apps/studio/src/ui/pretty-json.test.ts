@@ -3,8 +3,7 @@ import { expect, test } from 'vitest';
 import { prettyJson } from './pretty-json';
 
 test('is laid out as JSON.stringify would, however it was spaced', () => {
-  const check = (value, space) =>
-    prettyJson(JSON.stringify(value, null, space)) === JSON.stringify(value, null, 2);
+  const check = (value, space) => prettyJson(JSON.stringify(value, null, space)) === JSON.stringify(value, null, 2);
   fc.assert(fc.property(fc.jsonValue(), fc.constantFrom(0, 1, '\t'), check), { seed: 1 });
 });
 

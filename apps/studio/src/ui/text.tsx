@@ -2,7 +2,7 @@ import { formatDuration, formatResources, type Size } from '@berthage/contracts'
 import { type ReactNode, useSyncExternalStore } from 'react';
 
 const TONES = {
-  good: ['active', 'ready', 'completed', 'finished', 'healthy', 'delivered', 'right_sized', 'resolved'],
+  good: ['active', 'ready', 'completed', 'finished', 'healthy', 'delivered', 'right_sized'],
   bad: [
     'failed',
     'oom',
@@ -42,8 +42,11 @@ export function wordsFor(value: string): string {
   return WORDS[value] ?? value.replaceAll('_', ' ');
 }
 
-export function Badge({ of }: { of: string }): ReactNode {
-  const tone = Object.entries(TONES).find(([, values]) => values.includes(of))?.[0] ?? 'plain';
+function toneOf(value: string): string {
+  return Object.entries(TONES).find(([, values]) => values.includes(value))?.[0] ?? 'plain';
+}
+
+export function Badge({ of, tone = toneOf(of) }: { of: string; tone?: string }): ReactNode {
   return <span className={`badge ${tone}`}>{wordsFor(of)}</span>;
 }
 
@@ -61,7 +64,7 @@ export function SizeText({ of }: { of: Size | null }): ReactNode {
   return (
     of && (
       <span>
-        <span className="whole">{of.label}</span> <span className="muted whole">{formatResources(of)}</span>
+        <span className="whole">{of.label}</span> <span className="muted whole">({formatResources(of)})</span>
       </span>
     )
   );
