@@ -7,6 +7,8 @@ import { Size, SizeSource } from './sizes';
 export const NODE_SDK_FOLDER = 'node_modules/@berthage/sdk';
 export const PYTHON_SDK_PATH = '.berthage/sdk';
 
+export const HELD_BACK_NOTE = 'No worker can start while the host is short of memory (HOST_MEMORY_LOW).';
+
 export const Artifact = z
   .object({
     id: Id,
@@ -37,7 +39,14 @@ export const DeploymentStatus = z.enum(['rolling_out', 'active', 'superseded', '
 export type DeploymentStatus = z.infer<typeof DeploymentStatus>;
 
 export const DeploymentError = z.object({
-  code: z.enum(['STARTUP_OOM', 'STARTUP_FAILED', 'STARTUP_TIMED_OUT', 'INSTALL_FAILED']),
+  code: z.enum([
+    'STARTUP_OOM',
+    'STARTUP_FAILED',
+    'STARTUP_TIMED_OUT',
+    'START_REFUSED',
+    'INSTALL_FAILED',
+    'HOST_MEMORY_LOW',
+  ]),
   message: z.string(),
   lastLogLines: z.array(z.string()),
 });

@@ -1,4 +1,11 @@
-import type { Deployment, DeploymentError, DeploymentSource, Resources, Size } from '@berthage/contracts';
+import {
+  type Deployment,
+  type DeploymentError,
+  type DeploymentSource,
+  HELD_BACK_NOTE,
+  type Resources,
+  type Size,
+} from '@berthage/contracts';
 import type { Prisma, Queries } from '@berthage/platform';
 import type { ProjectState } from './project-state';
 import { saveOwnSize } from './project-state.store';
@@ -67,6 +74,10 @@ export async function failRollout(
   });
 }
 
+export async function markHeldBack(tx: Queries, environmentId: string, since: Date | null): Promise<void> {
+  await tx.deployment.updateMany({ where: { environmentId, endedAt: null }, data: { heldBackSince: since } });
+}
+
 export async function stopDeployments(tx: Queries, environmentId: string): Promise<void> {
   await tx.deployment.updateMany({
     where: { environmentId, endedAt: null },
@@ -102,7 +113,7 @@ export function toDeployment(row: DeploymentRow, health: Health): Deployment {
     size: row.size as Size,
     sizeSource,
     workflows: row.workflows.length > 0 ? row.workflows : null,
-    notes,
+    notes: row.heldBackSince !== null && row.endedAt === null ? [...notes, HELD_BACK_NOTE] : notes,
     error: row.error as DeploymentError | null,
     createdAt: row.createdAt.toISOString(),
     activatedAt: row.activatedAt?.toISOString() ?? null,

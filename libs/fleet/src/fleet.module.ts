@@ -5,6 +5,7 @@ import { ProcessRuntime, type Runtime } from '@berthage/runtimes';
 import { Module } from '@nestjs/common';
 import { Exits } from './exits.service';
 import { Fleet } from './fleet.service';
+import { HostGuard } from './host-guard';
 import { HostedFleet } from './hosted/hosted-fleet';
 import { Invoker } from './hosted/invoker';
 import { Installs } from './installs';
@@ -15,7 +16,7 @@ import { RUNTIME } from './runtime.token';
 import { Sweeper } from './sweeper';
 
 function openRuntime(settings: Settings): Runtime {
-  const { enforcement, sandbox, poolMemoryMib, firstWorkerUid, maxWorkerProcesses } = settings;
+  const { enforcement, sandbox, poolMemoryMib, firstWorkerUid, maxWorkerProcesses, scratchMib } = settings;
   return new ProcessRuntime({
     dataDir: settings.server.dataDir,
     enforcement,
@@ -23,6 +24,7 @@ function openRuntime(settings: Settings): Runtime {
     poolMemoryMib,
     firstWorkerUid,
     maxWorkerProcesses,
+    scratchMib,
   });
 }
 
@@ -33,6 +35,7 @@ function openRuntime(settings: Settings): Runtime {
     Exits,
     Fleet,
     HostedFleet,
+    HostGuard,
     Installs,
     Invoker,
     Launcher,

@@ -1,12 +1,12 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { forgetExpired } from '@berthage/access';
-import { saveRuntimeLimit } from '@berthage/catalogue';
 import { Database, forgetOldKeys, Jobs, Loops, Settings } from '@berthage/platform';
 import { RecoverWorker } from '@berthage/recovery';
 import type { Runtime } from '@berthage/runtimes';
 import { findWorkers, markStopRequested } from '@berthage/workers';
 import { type BeforeApplicationShutdown, Inject, Injectable } from '@nestjs/common';
 import { Exits } from './exits.service';
+import { HostGuard } from './host-guard';
 import { HostedFleet } from './hosted/hosted-fleet';
 import { Invoker } from './hosted/invoker';
 import { Installs } from './installs';
@@ -29,6 +29,7 @@ export class Fleet implements BeforeApplicationShutdown {
     private readonly installs: Installs,
     private readonly hosted: HostedFleet,
     private readonly invoker: Invoker,
+    private readonly guard: HostGuard,
     private readonly exits: Exits,
     private readonly sweeper: Sweeper,
     private readonly logs: LogCollector,
@@ -43,7 +44,7 @@ export class Fleet implements BeforeApplicationShutdown {
 
   async start(ownUrl: string): Promise<void> {
     const db = this.database.queries;
-    await saveRuntimeLimit(db, this.runtime.maxWorkerMemoryMib);
+    await this.guard.check();
     this.launcher.apiUrl = ownUrl;
     this.invoker.apiUrl = this.settings.publicUrl ?? this.settings.workerApiUrl ?? ownUrl;
     this.runtime.watchExits((workerId) => void this.exits.collect(workerId));
@@ -53,6 +54,7 @@ export class Fleet implements BeforeApplicationShutdown {
 
     this.loops.every(500, 'The sweep', () => this.sweeper.sweepWhatIsUnderWay());
     this.loops.every(3000, 'The full sweep', () => this.sweeper.sweepEverything());
+    this.loops.every(3000, 'Guarding the host', () => this.guard.check());
     this.loops.every(3000, 'Checking the credentials of workers', () => this.hosted.dismissUnwelcome());
     this.loops.every(this.settings.leaseMs / 4, 'Renewing the leases of open calls', () => this.invoker.renewLeases());
     this.loops.every(250, 'Collecting logs', () => this.logs.collectAll());
@@ -64,7 +66,7 @@ export class Fleet implements BeforeApplicationShutdown {
     });
   }
 
-  /** With the embedded database nobody is left to serve the workers, so they are drained, unless the operator is in a hurry. */
+  /** For a shutdown that leaves no worker. They are drained, unless the operator is in a hurry. */
   async drainAll(hurry: AbortSignal): Promise<void> {
     this.reconciler.isWindingDown = true;
     for (;;) {
@@ -85,6 +87,6 @@ export class Fleet implements BeforeApplicationShutdown {
     await Promise.all([this.installs.close(), this.launcher.close(), this.invoker.close()]);
     this.runtime.watchExits(() => undefined);
     await this.exits.idle();
-    await this.runtime.close({ removeWorkers: this.settings.isEmbedded });
+    await this.runtime.close({ removeWorkers: this.settings.drainsOnShutdown });
   }
 }

@@ -12,6 +12,7 @@ import type { Queries, Rows, Settings } from '@berthage/platform';
 import { loadDemand, loadWorkerLoads } from '@berthage/runs';
 import { apiUpSince, findWorkers, type WorkerRecord } from '@berthage/workers';
 import type { FleetState, Goal, LiveWorker, RecentExit } from './planner/fleet-state';
+import type { HostState } from './planner/plan-on-host';
 
 const RECENT_EXITS_MS = 5 * 60_000;
 const RECENT_EXITS = 50;
@@ -102,6 +103,17 @@ export async function withLoads(
   });
 }
 
+export async function loadHostState(
+  tx: Queries,
+  environmentId: string,
+): Promise<Pick<HostState, 'parked' | 'heldBackSince'>> {
+  const parked = await findWorkers(tx, { where: { environmentId, parkedAt: { not: null } } });
+  const heldBack = await tx.deployment.findFirst({
+    where: { environmentId, endedAt: null, heldBackSince: { not: null } },
+  });
+  return { parked, heldBackSince: time(heldBack?.heldBackSince) };
+}
+
 export async function loadRecentExits(tx: Queries, environmentId: string): Promise<RecentExit[]> {
   const exited = await findWorkers(tx, {
     where: { environmentId, exitedAt: { gt: new Date(Date.now() - RECENT_EXITS_MS) } },
@@ -121,7 +133,7 @@ export async function loadRecentExits(tx: Queries, environmentId: string): Promi
 /** Environments in which something is under way, or has just ended. Each arm is served by an index. */
 export async function unsettledEnvironments(db: Queries): Promise<string[]> {
   const rows = await db.$queryRaw<{ id: string }[]>`
-    SELECT environment_id AS id FROM deployments WHERE ended_at IS NULL AND status = 'rolling_out'
+    SELECT environment_id AS id FROM deployments WHERE ended_at IS NULL AND (status = 'rolling_out' OR held_back_since IS NOT NULL)
     UNION SELECT environment_id FROM workers
       WHERE exited_at IS NULL AND (status <> 'ready' OR role = 'side' OR crowded_since IS NOT NULL OR hosting = 'serverless')
     UNION SELECT environment_id FROM workers WHERE exited_at > now() - interval '35 s' AND exit->>'verdict' <> 'planned'
@@ -137,7 +149,7 @@ export async function offMinimumEnvironments(db: Queries): Promise<string[]> {
           JOIN projects p ON p.id = e.project_id JOIN organizations o ON o.id = p.org_id
           WHERE d.ended_at IS NULL AND d.status = 'active' AND o.suspended_at IS NULL) wanted
     FULL JOIN (SELECT deployment_id, environment_id, count(*) FROM workers
-               WHERE exited_at IS NULL AND deployment_id IS NOT NULL GROUP BY 1, 2) live ON live.deployment_id = wanted.id
+               WHERE (exited_at IS NULL OR parked_at IS NOT NULL) AND deployment_id IS NOT NULL GROUP BY 1, 2) live ON live.deployment_id = wanted.id
     WHERE coalesce(live.count, 0) IS DISTINCT FROM wanted.min_replicas`;
   return rows.map(({ id }) => id);
 }

@@ -185,7 +185,7 @@ export class Installs {
         throw new InstallFailure(`did not end within ${formatDuration(settings.installTimeoutMs)}`, lastLogLines);
       const { verdict, evidence } = judgeExit(report, { memoryMib, stopRequested: signal.aborted, draining: false });
       if (verdict === 'oom') throw new InstallFailure(`ran out of memory: ${evidence}`, lastLogLines);
-      if (report.exitCode !== 0) throw new InstallFailure(`failed: ${evidence}`, lastLogLines);
+      if (report.exitCode !== 0 || report.interruption) throw new InstallFailure(`failed: ${evidence}`, lastLogLines);
 
       await inspectInstalled(createReadStream(resultFile), settings);
       await this.database.transaction((tx) =>

@@ -1,24 +1,32 @@
 import { hashToken, newToken } from '@berthage/access';
-import { activateRollout, failRollout, loadProjectState, type ProjectState, reserve } from '@berthage/deployments';
+import {
+  activateRollout,
+  failRollout,
+  loadProjectState,
+  markHeldBack,
+  type ProjectState,
+  reserve,
+} from '@berthage/deployments';
 import { afterCommit, Database, Log, newId, type Queries, type Rows, Settings, Wakeups } from '@berthage/platform';
 import { lockProject } from '@berthage/projects';
 import { cancelEnvironmentRuns, Endings, skipEscalation } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
-import { insertWorker, markDraining, markStopRequested } from '@berthage/workers';
+import { insertWorker, markDraining, markParked, markStopRequested } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { Exits } from './exits.service';
-import { loadFleetState } from './fleet.store';
+import { loadFleetState, loadHostState } from './fleet.store';
+import { HostGuard } from './host-guard';
 import { HostedFleet } from './hosted/hosted-fleet';
 import { Installs } from './installs';
 import { Launcher } from './launcher';
 import type { Action, FleetState } from './planner/fleet-state';
-import { planFleet } from './planner/plan-fleet';
+import { planOnHost } from './planner/plan-on-host';
 import { RUNTIME } from './runtime.token';
 
 const MAX_PASSES = 4;
 /** How long an idle worker has for its own clean-up between SIGTERM and SIGKILL. */
 const EXIT_GRACE_MS = 2000;
-const LEADS_ON = new Set<Action['kind']>(['drain', 'activate', 'fail', 'skip_escalation']);
+const LEADS_ON = new Set<Action['kind']>(['drain', 'park', 'activate', 'fail', 'skip_escalation']);
 
 /** Compares an environment's wanted workers with its live ones and takes the next safe steps. It can die anywhere and run again. */
 @Injectable()
@@ -32,6 +40,7 @@ export class ReconcileEnvironment {
     private readonly launcher: Launcher,
     private readonly installs: Installs,
     private readonly hosted: HostedFleet,
+    private readonly guard: HostGuard,
     private readonly exits: Exits,
     private readonly endings: Endings,
     private readonly wakeups: Wakeups,
@@ -61,12 +70,16 @@ export class ReconcileEnvironment {
     if (record === undefined || environment === null) return [];
     const project = await loadProjectState(tx, record);
     const state = await loadFleetState(tx, project, environment, this.settings);
+    const host = await loadHostState(tx, environmentId);
 
-    const actions = planFleet(
+    const { actions, isHeldBack } = planOnHost(
       this.isWindingDown || record.isSuspended
         ? { ...state, rollingOut: null, active: null }
         : await this.onceInstalled(tx, environment, state),
+      { ...host, isLow: this.guard.isLow(), parkAfterMs: this.settings.parkAfterMs },
     );
+    if (isHeldBack || host.heldBackSince !== null)
+      await markHeldBack(tx, environmentId, isHeldBack ? new Date(host.heldBackSince ?? state.now) : null);
     for (const action of actions) await this.write(tx, project, environment, action);
 
     if (environment.deletedAt !== null) this.endings.announce(tx, await cancelEnvironmentRuns(tx, environmentId));
@@ -115,6 +128,15 @@ export class ReconcileEnvironment {
       case 'drain':
         await markDraining(tx, action.workerId, action.graces);
         return afterCommit(tx, () => this.wakeups.wake(`worker:${action.workerId}`));
+      case 'park':
+        await markParked(tx, action.workerId, true);
+        await markDraining(tx, action.workerId, null);
+        return afterCommit(tx, () => {
+          this.wakeups.wake(`worker:${action.workerId}`);
+          this.log.info(`Parked a worker: ${action.reason}`, { workerId: action.workerId, environmentId });
+        });
+      case 'unpark':
+        return markParked(tx, action.workerId, false);
       case 'stop':
         return markStopRequested(tx, action.workerId);
       case 'activate':

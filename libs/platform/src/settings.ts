@@ -128,6 +128,9 @@ export class Settings {
   readonly enforcement = choice('BERTHAGE_ENFORCEMENT', ['auto', 'watchdog']);
   readonly sandbox = choice('BERTHAGE_SANDBOX', ['auto', 'none']);
   readonly poolMemoryMib = optionalWhole('BERTHAGE_POOL_MEMORY_MIB', 64);
+  readonly scratchMib = whole('BERTHAGE_SCRATCH_MIB', 4096, 16);
+  readonly parkAfterMs = whole('BERTHAGE_PARK_AFTER_MS', 240_000);
+  private readonly onShutdown = choice('BERTHAGE_ON_SHUTDOWN', ['auto', 'drain']);
   readonly firstWorkerUid = whole('BERTHAGE_FIRST_WORKER_UID', 2_000_000, 1000);
   readonly maxWorkerProcesses = whole('BERTHAGE_MAX_WORKER_PROCESSES', 1024, 32);
 
@@ -168,6 +171,11 @@ export class Settings {
         '--role controller needs BERTHAGE_WORKER_API_URL: the address at which workers reach the api role.',
       );
     }
+  }
+
+  /** With the embedded database, nobody would be left to serve the workers. */
+  get drainsOnShutdown(): boolean {
+    return this.isEmbedded || this.onShutdown === 'drain';
   }
 
   get isEmbedded(): boolean {

@@ -9,6 +9,8 @@ export interface ExitEvidence {
   watchdogKill: boolean;
   heapAbort: boolean;
   memoryError?: boolean;
+  /** An eviction, a lost node or a full scratch disk. */
+  interruption?: Pick<WorkerExit, 'verdict' | 'evidence'>;
   lastLogLines: string[];
 }
 
@@ -20,7 +22,7 @@ export interface ExitContext {
 
 /** The first row that matches is the verdict. */
 export function judgeExit(seen: ExitEvidence, { memoryMib, stopRequested, draining }: ExitContext): WorkerExit {
-  const { exitCode, signal, kernelKill, lastLogLines } = seen;
+  const { exitCode, signal, kernelKill, interruption, lastLogLines } = seen;
   const ceiling = `its ceiling of ${formatMemory(memoryMib)}`;
   const rows: [boolean, Verdict, string][] = [
     [kernelKill === 'own_limit', 'oom', `the kernel killed it at ${ceiling}`],
@@ -28,6 +30,11 @@ export function judgeExit(seen: ExitEvidence, { memoryMib, stopRequested, draini
     [seen.heapAbort, 'oom', `its heap reached the limit set from ${ceiling}`],
     [seen.memoryError === true, 'oom', 'Python raised MemoryError'],
     [kernelKill === 'shared_limit', 'host_pressure', 'the kernel killed it because the host was short of memory'],
+    [
+      interruption !== undefined && !(stopRequested && interruption.verdict === 'lost'),
+      interruption?.verdict ?? 'lost',
+      interruption?.evidence ?? '',
+    ],
     [stopRequested || (draining && exitCode === 0), 'planned', 'Berthage asked it to stop'],
     [
       kernelKill === 'unknown' && signal === 'SIGKILL',

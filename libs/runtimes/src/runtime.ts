@@ -35,6 +35,19 @@ export interface StartedWorker {
   pid: number | null;
 }
 
+/** Something other than the worker itself, its memory limit or a stop ended it. */
+export interface Interruption {
+  verdict: 'crashed' | 'host_pressure' | 'lost';
+  evidence: string;
+}
+
+export interface SharedMemory {
+  /** The soft limit, where there is one. */
+  limitMib: number;
+  usedMib: number;
+  workers: { workerId: string; memoryMib: number }[];
+}
+
 export interface ExitReport {
   exitCode: number | null;
   signal: string | null;
@@ -44,6 +57,7 @@ export interface ExitReport {
   heapAbort: boolean;
   /** Python ended on a MemoryError. */
   memoryError: boolean;
+  interruption?: Interruption;
   peakMemoryMib: number | null;
   lastLogLines: string[];
 }
@@ -60,6 +74,8 @@ export interface Runtime {
   /** Equal wherever the result of an install can run: system, processor, and the versions of Node and Python. */
   readonly platform: string;
 
+  /** Read afresh. Undefined if the workers share no limit that this runtime guards. */
+  sharedMemory(): SharedMemory | undefined;
   prepare(artifact: ArtifactSource): Promise<void>;
   /** For an artifact that has been prepared. Resolves when nothing of the install is left running. */
   install(spec: InstallSpec): Promise<ExitReport>;

@@ -1,7 +1,7 @@
 import type { Deployment } from '@berthage/contracts';
 import { type DeploymentRow, toDeployment } from '@berthage/deployments';
 import type { Queries } from '@berthage/platform';
-import { findWorkers } from './workers.store';
+import { findWorkers, statusOf } from './workers.store';
 
 const UNHEALTHY_AFTER_OOM_MS = 5 * 60_000;
 
@@ -12,6 +12,7 @@ export async function withHealth(db: Queries, deployments: readonly DeploymentRo
       environmentId: { in: [...new Set(deployments.map(({ environmentId }) => environmentId))] },
       OR: [
         { exitedAt: null },
+        { parkedAt: { not: null } },
         {
           exitedAt: { gt: new Date(Date.now() - UNHEALTHY_AFTER_OOM_MS) },
           exit: { path: ['verdict'], string_starts_with: 'oom' },
@@ -23,11 +24,12 @@ export async function withHealth(db: Queries, deployments: readonly DeploymentRo
   return deployments.map((deployment) => {
     const own = workers.filter(({ deploymentId }) => deploymentId === deployment.id);
     const count = (...statuses: string[]): number =>
-      own.filter(({ role, status }) => role === 'main' && statuses.includes(status)).length;
+      own.filter((worker) => worker.role === 'main' && statuses.includes(statusOf(worker))).length;
+    const parking = own.filter(({ status, parkedAt }) => status === 'draining' && parkedAt !== null).length;
     const healthy =
       deployment.endedAt === null &&
-      count('ready', 'parked') >= deployment.environment.minReplicas &&
-      !own.some(({ status }) => status === 'exited');
+      count('ready', 'parked') + parking >= deployment.environment.minReplicas &&
+      !own.some((worker) => statusOf(worker) === 'exited');
     return toDeployment(deployment, {
       healthy,
       workers: { starting: count('starting'), ready: count('ready'), draining: count('draining') },

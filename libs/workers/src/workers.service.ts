@@ -6,7 +6,7 @@ import { getEnvironment, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { withHealth } from './deployment-health';
 import { readLogs } from './logs.store';
-import { findWorkers, toWorker } from './workers.store';
+import { findWorkers, toWorker, withStatus } from './workers.store';
 
 /** What users read about workers: the workers themselves, their logs, and deployments with their health. */
 @Injectable()
@@ -18,8 +18,7 @@ export class Workers {
 
   async list(caller: Caller, params: ParamsOf<'listWorkers'>, query: QueryOf<'listWorkers'>): Promise<Page<Worker>> {
     const environmentId = await this.environmentId(caller, params);
-    const where =
-      query.status === undefined ? { environmentId, exitedAt: null } : { environmentId, status: query.status };
+    const where = { environmentId, ...withStatus(query.status) };
     return toPage(await findWorkers(this.database.queries, newestFirst(query, where)), query, ({ id }) => id, toWorker);
   }
 

@@ -1,4 +1,4 @@
-import type { DrainGraces, Size, Worker, WorkerExit } from '@berthage/contracts';
+import type { DrainGraces, Size, Worker, WorkerExit, WorkerStatus } from '@berthage/contracts';
 import type { Prisma, Queries, Rows } from '@berthage/platform';
 import type { Placement } from './placement';
 
@@ -100,6 +100,21 @@ export async function markDraining(tx: Queries, id: string, graces: DrainGraces 
     WHERE id = ${id} AND exited_at IS NULL`;
 }
 
+export async function markParked(tx: Queries, id: string, isParked: boolean): Promise<void> {
+  await tx.worker.updateMany({ where: { id }, data: { parkedAt: isParked ? new Date() : null } });
+}
+
+export function statusOf({ status, parkedAt }: WorkerRecord): WorkerStatus {
+  return parkedAt !== null && status === 'exited' ? 'parked' : status;
+}
+
+/** Without a status: all but those that have exited. */
+export function withStatus(status: WorkerStatus | undefined): Prisma.WorkerWhereInput {
+  if (status === undefined) return { OR: [{ exitedAt: null }, { parkedAt: { not: null } }] };
+  if (status === 'parked') return { status: 'exited', parkedAt: { not: null } };
+  return status === 'exited' ? { status, parkedAt: null } : { status };
+}
+
 export async function markStopRequested(tx: Queries, id: string): Promise<void> {
   await tx.worker.updateMany({ where: { id, stopRequestedAt: null }, data: { stopRequestedAt: new Date() } });
 }
@@ -121,7 +136,7 @@ export async function markRecovered(tx: Queries, id: string, runsAtExit: number)
 }
 
 export function toWorker(worker: WorkerRecord): Worker {
-  const { id, name, sdk, deploymentId, artifactId, role, status, size, enforcement, pid, memoryMib, exit } = worker;
+  const { id, name, sdk, deploymentId, artifactId, role, size, enforcement, pid, memoryMib, exit } = worker;
   return {
     id,
     name,
@@ -129,7 +144,7 @@ export function toWorker(worker: WorkerRecord): Worker {
     deploymentId,
     artifactId,
     role,
-    status,
+    status: statusOf(worker),
     size,
     enforcement,
     pid,

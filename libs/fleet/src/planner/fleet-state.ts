@@ -103,6 +103,7 @@ export type Action =
   | Drain
   | { kind: 'stop'; workerId: string; isIdle: boolean; reason: string }
   | { kind: 'give_up'; workerId: string; reason: string }
+  | { kind: 'park' | 'unpark'; workerId: string; reason: string }
   | { kind: 'activate'; reason: string }
   | { kind: 'fail'; error: DeploymentError; reason: string }
   | { kind: 'skip_escalation'; placement: Placement; reason: string };

@@ -1,8 +1,18 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
+import { scratchFull } from '../exit-report';
 import { INSTALL_FOLDER, INSTALL_RESULT, INSTALL_SCRIPT } from '../install-script';
-import type { ArtifactSource, ExitReport, InstallSpec, LogSink, Runtime, StartedWorker, WorkerSpec } from '../runtime';
+import type {
+  ArtifactSource,
+  ExitReport,
+  InstallSpec,
+  LogSink,
+  Runtime,
+  SharedMemory,
+  StartedWorker,
+  WorkerSpec,
+} from '../runtime';
 import { foldersOf, locateOwnCgroup } from './cgroups/locate';
 import { Pool, removeFormerPool } from './cgroups/pool';
 import { Confinement } from './confinement';
@@ -10,11 +20,15 @@ import { copyTenantFile, loadJson, MIB, readIfThere, saveJson } from './files';
 import { disguised, inShell, launchSupervisor, nodeOptionsFor } from './launch';
 import { LogFiles } from './log-files';
 import { findProcess } from './process-table';
+import { measureFolders } from './scratch';
 import { Toolchain } from './toolchain';
 import { WorkFolder } from './work-folder';
 import { type WorkerFacts, WorkerProcess } from './worker-process';
 
 const POLL_MS = 50;
+const SCRATCH_EVERY_MS = 1000;
+/** Well within a lease, so that no stalled worker is taken for lost and its run charged. */
+const STALLED_AFTER_MS = 1000;
 const INSTALL_LOGS_EVERY_MS = 100;
 const NEVER_LAUNCHED: WorkerFacts = {
   projectId: 'none',
@@ -32,13 +46,13 @@ export interface ProcessRuntimeOptions {
   poolMemoryMib: number | undefined;
   firstWorkerUid: number;
   maxWorkerProcesses: number;
+  scratchMib: number;
 }
 
 /** Runs workers as processes of this host. It adopts those that an earlier server with the same data folder left. */
 export class ProcessRuntime implements Runtime {
   readonly id: string;
   readonly bootLines: readonly string[];
-  readonly maxWorkerMemoryMib: number | null;
   private readonly confinement: Confinement;
   private readonly folder: WorkFolder;
   private readonly toolchain: Toolchain;
@@ -47,6 +61,8 @@ export class ProcessRuntime implements Runtime {
   /** They run as workers that only `install` knows of. The next server takes one that is left for an orphan. */
   private readonly installs = new Set<string>();
   private readonly poller = setInterval(() => this.pollAll(), POLL_MS).unref();
+  private nextScratchCheckAt = 0;
+  private flowedAt = Date.now();
   private onExit: (workerId: string) => void = () => undefined;
 
   constructor(private readonly options: ProcessRuntimeOptions) {
@@ -61,9 +77,11 @@ export class ProcessRuntime implements Runtime {
       pool instanceof Pool
         ? pool.describe()
         : `watchdog, which polls memory every ${POLL_MS} ms and does not limit CPU (${pool})`;
-    this.bootLines = [`Limits: ${limits}`, `Confinement: ${this.confinement.describe()}`];
-    const hardBytes = this.pool?.limit.hardBytes ?? null;
-    this.maxWorkerMemoryMib = hardBytes === null ? (options.poolMemoryMib ?? null) : Math.floor(hardBytes / MIB);
+    this.bootLines = [
+      `Limits: ${limits}`,
+      `Confinement: ${this.confinement.describe()}`,
+      ...(this.pool?.warnings() ?? []),
+    ];
 
     for (const id of this.folder.workerIds()) {
       const facts = loadJson(join(this.folder.workerFolder(id), 'facts.json')) as WorkerFacts | undefined;
@@ -73,6 +91,22 @@ export class ProcessRuntime implements Runtime {
 
   get platform(): string {
     return this.toolchain.platform;
+  }
+
+  get maxWorkerMemoryMib(): number | null {
+    return this.poolMib(this.pool?.stallsAtBytes ?? this.pool?.limit.hardBytes);
+  }
+
+  sharedMemory(): SharedMemory | undefined {
+    this.pool?.refreshLimit();
+    const limit = this.pool?.limit;
+    const limitMib = this.poolMib(limit?.hardBytes && (limit.softBytes ?? limit.hardBytes));
+    if (limitMib === null) return undefined;
+    const workers = this.live().map(([workerId, { workingSetBytes }]) => ({
+      workerId,
+      memoryMib: Math.ceil(workingSetBytes / MIB),
+    }));
+    return { limitMib, usedMib: workers.reduce((total, { memoryMib }) => total + memoryMib, 0), workers };
   }
 
   prepare(artifact: ArtifactSource): Promise<void> {
@@ -231,6 +265,37 @@ export class ProcessRuntime implements Runtime {
 
   private pollAll(): void {
     for (const id of this.workers.keys()) this.poll(id);
+    this.relieveStall();
+    if (Date.now() >= this.nextScratchCheckAt) void this.checkScratch();
+  }
+
+  private relieveStall(): void {
+    if (!this.pool?.isStalling()) this.flowedAt = Date.now();
+    if (Date.now() - this.flowedAt < STALLED_AFTER_MS) return;
+    this.flowedAt = Date.now();
+    const [largest] = this.live().sort(([, a], [, b]) => b.workingSetBytes - a.workingSetBytes);
+    largest?.[1].interrupt({ verdict: 'host_pressure', evidence: 'it was the largest worker in a pool that was full' });
+  }
+
+  /** Counting takes at most a fifth of the time, however many files there are. */
+  private async checkScratch(): Promise<void> {
+    const [began, live] = [Date.now(), this.live()];
+    const { scratchMib } = this.options;
+    this.nextScratchCheckAt = Infinity;
+    const bytes = await measureFolders(live.map(([id]) => this.folder.scratchFolder(id))).catch(() => undefined);
+    for (const [id, worker] of live)
+      if ((bytes?.get(this.folder.scratchFolder(id)) ?? 0) > scratchMib * MIB)
+        worker.interrupt(scratchFull(scratchMib));
+    this.nextScratchCheckAt = Date.now() + Math.max(SCRATCH_EVERY_MS, 4 * (Date.now() - began));
+  }
+
+  private live(): [string, WorkerProcess][] {
+    return [...this.workers].filter(([, { exit }]) => exit === undefined);
+  }
+
+  /** With no cgroup, the operator's figure still keeps workers from starting. */
+  private poolMib(bytes: number | null | undefined): number | null {
+    return bytes ? Math.floor(bytes / MIB) : (this.options.poolMemoryMib ?? null);
   }
 
   private poll(workerId: string): void {

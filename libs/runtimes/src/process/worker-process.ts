@@ -1,6 +1,6 @@
-import { constants } from 'node:os';
 import { join } from 'node:path';
-import type { ExitReport } from '../runtime';
+import { reportExit } from '../exit-report';
+import type { ExitReport, Interruption } from '../runtime';
 import type { CgroupPaths } from './cgroups/locate';
 import { WorkerCgroup } from './cgroups/worker-cgroup';
 import type { Enclosure } from './enclosure';
@@ -8,12 +8,6 @@ import { MIB, readIfThere } from './files';
 import { LogFiles } from './log-files';
 import { findProcess, listProcesses, signalIfAlive } from './process-table';
 import { Watchdog } from './watchdog';
-
-const LAST_LOG_LINES = 20;
-const V8_OUT_OF_MEMORY =
-  /^FATAL ERROR: .*(heap out of memory|process out of memory)|^# Fatal (JavaScript|process) (out of memory|OOM)/;
-/** The last line of a traceback. NumPy has a class of its own. */
-const PYTHON_OUT_OF_MEMORY = /^([\w.]+\._?Array)?MemoryError\b/;
 
 /** What the next server needs in order to adopt a worker. */
 export interface WorkerFacts {
@@ -31,6 +25,8 @@ export class WorkerProcess {
   readonly logs: LogFiles;
   readonly enclosure: Enclosure;
   exit: ExitReport | undefined;
+  workingSetBytes = 0;
+  private interruption: Interruption | undefined;
   private peakBytes = 0;
   private killAt = Infinity;
 
@@ -61,10 +57,16 @@ export class WorkerProcess {
     this.killAt = Math.min(this.killAt, Date.now() + graceMs);
   }
 
+  interrupt(interruption: Interruption): void {
+    this.interruption ??= interruption;
+    this.stop(0);
+  }
+
   /** Enforces the limit and the grace. Once nothing of the worker is left, sets `exit` and answers true. */
   poll(): boolean {
     const hasEnded = !this.supervisorIsAlive();
     const { workingSetBytes, breached } = this.enclosure.check();
+    this.workingSetBytes = workingSetBytes;
     this.peakBytes = Math.max(this.peakBytes, workingSetBytes);
     if (!hasEnded && !breached && Date.now() < this.killAt) return false;
 
@@ -83,20 +85,11 @@ export class WorkerProcess {
   private report(): ExitReport {
     const status = readIfThere(join(this.folder, 'exit'))?.trim();
     const exitCode = status ? Number(status) : null;
-    // A shell reports death by signal N as 128 + N.
-    const signal = Object.entries(constants.signals).find(([, number]) => exitCode === 128 + number)?.[0] ?? null;
-    const evidence = this.enclosure.evidence();
     const stderr = this.logs.tail('stderr');
-    const heapAbort =
-      (signal === 'SIGABRT' || signal === 'SIGTRAP') && stderr.some((line) => V8_OUT_OF_MEMORY.test(line));
-    const memoryError = exitCode === 1 && PYTHON_OUT_OF_MEMORY.test(stderr.at(-1) ?? '');
-
-    // What a killed worker wanted is unknown, but it was at least its ceiling.
-    const atCeiling = evidence.kernelKill === 'own_limit' || evidence.watchdogKill || heapAbort || memoryError;
-    const peakMemoryMib = Math.max(Math.ceil(this.peakBytes / MIB), atCeiling ? this.facts.memoryMib : 0) || null;
-    const lastLogLines = (stderr.length > 0 ? stderr : this.logs.tail('stdout'))
-      .slice(-LAST_LOG_LINES)
-      .map((line) => line.slice(0, 500).toWellFormed());
-    return { exitCode, signal, ...evidence, heapAbort, memoryError, peakMemoryMib, lastLogLines };
+    return reportExit(
+      { exitCode, ...this.enclosure.evidence(), interruption: this.interruption },
+      stderr.length > 0 ? stderr : this.logs.tail('stdout'),
+      { ceilingMib: this.facts.memoryMib, peakMib: Math.ceil(this.peakBytes / MIB) },
+    );
   }
 }

@@ -7,12 +7,15 @@ import { type CgroupPaths, childOf, CONTROLLERS, foldersOf } from './locate';
 
 /** v1 has no word for "unlimited", only a number near 2^63. */
 const NO_LIMIT_ABOVE = 2 ** 62;
+const STALLING_SHARE = 0.98;
 
 /** The cgroup that holds all workers, beneath the server's own. The server stays outside it. */
 export class Pool {
   private constructor(
+    private readonly own: CgroupPaths,
     private readonly paths: CgroupPaths,
-    readonly limit: PoolLimit,
+    private readonly chosenMib: number | undefined,
+    public limit: PoolLimit,
   ) {}
 
   /** Throws, with the reason, if no cgroup with a memory limit can be made here. */
@@ -31,22 +34,42 @@ export class Pool {
         paths.folders[controller] = undefined;
     }
 
-    const limit = poolLimit(serviceCeilingBytes(own), chosenMib);
-    // An earlier server may have left other limits, which under v1 have to be lifted before they can be raised.
-    const none = own.version === 1 ? -1 : 'max';
-    const files = own.version === 1 ? ['memory.memsw.limit_in_bytes', 'memory.limit_in_bytes'] : ['memory.max'];
-    const soft = (limit.hardBytes === null ? null : limit.softBytes) ?? none;
-    apply(paths, [
-      ...files.map((file): CgroupWrite => ({ controller: 'memory', file, value: none, optional: true })),
-      ...(limit.hardBytes === null ? [] : memoryLimitWrites(own.version, limit.hardBytes)),
-      {
-        controller: 'memory',
-        file: own.version === 1 ? 'memory.soft_limit_in_bytes' : 'memory.high',
-        value: soft,
-        optional: true,
-      },
-    ]);
-    return new Pool(paths, limit);
+    const pool = new Pool(own, paths, chosenMib, poolLimit(serviceCeilingBytes(own), chosenMib));
+    pool.writeLimit(pool.limit);
+    return pool;
+  }
+
+  /** Follows a change to the service's ceiling. v1 refuses a limit below what is in use, so that one is tried again. */
+  refreshLimit(): void {
+    const limit = poolLimit(serviceCeilingBytes(this.own), this.chosenMib);
+    if (limit.hardBytes === this.limit.hardBytes) return;
+    if (!attempt(() => this.writeLimit(limit))) attempt(() => this.writeLimit(this.limit));
+    else this.limit = limit;
+  }
+
+  /** Above v2's soft limit, memory that cannot be reclaimed stalls every worker, so the hard limit is never reached. */
+  get stallsAtBytes(): number | null {
+    return this.paths.version === 2 && this.limit.hardBytes !== null ? this.limit.softBytes : null;
+  }
+
+  isStalling(): boolean {
+    const { stallsAtBytes } = this;
+    if (stallsAtBytes === null) return false;
+    const read = (file: string): string | undefined => readIfThere(join(this.paths.folders.memory, file));
+    const stat = read('memory.stat');
+    const cacheBytes = counterIn(stat, 'active_file') + counterIn(stat, 'inactive_file');
+    return Number(read('memory.current')) - cacheBytes >= STALLING_SHARE * stallsAtBytes;
+  }
+
+  /** A soft limit on the service slows the server down together with its workers. */
+  warnings(): string[] {
+    const file = this.own.version === 1 ? 'memory.soft_limit_in_bytes' : 'memory.high';
+    const bytes = lowestLimit(this.own.folders.memory, file);
+    return bytes === null
+      ? []
+      : [
+          `Warning: the service has a soft memory limit of ${bytes} bytes (${file}), which throttles the server too. Set only a ceiling (MemoryMax=)`,
+        ];
   }
 
   get enforcement(): string {
@@ -76,6 +99,24 @@ export class Pool {
   /** The kernel refuses while a worker is still inside. */
   removeIfEmpty(): void {
     for (const folder of foldersOf(this.paths)) attempt(() => rmdirSync(folder));
+  }
+
+  private writeLimit(limit: PoolLimit): void {
+    const { version } = this.paths;
+    // Under v1, earlier limits have to be lifted before they can be raised.
+    const none = version === 1 ? -1 : 'max';
+    const files = version === 1 ? ['memory.memsw.limit_in_bytes', 'memory.limit_in_bytes'] : ['memory.max'];
+    const soft = (limit.hardBytes === null ? null : limit.softBytes) ?? none;
+    apply(this.paths, [
+      ...files.map((file): CgroupWrite => ({ controller: 'memory', file, value: none, optional: true })),
+      ...(limit.hardBytes === null ? [] : memoryLimitWrites(version, limit.hardBytes)),
+      {
+        controller: 'memory',
+        file: version === 1 ? 'memory.soft_limit_in_bytes' : 'memory.high',
+        value: soft,
+        optional: true,
+      },
+    ]);
   }
 }
 
@@ -132,11 +173,15 @@ function enableControllers(folder: string): string[] {
 }
 
 function serviceCeilingBytes({ version, folders }: CgroupPaths): number | null {
-  let ceiling = Infinity;
-  if (version === 1)
-    ceiling = counterIn(readIfThere(join(folders.memory, 'memory.stat')), 'hierarchical_memory_limit') || Infinity;
-  for (let folder = folders.memory; version === 2 && existsSync(join(folder, 'memory.max')); folder = dirname(folder)) {
-    ceiling = Math.min(ceiling, Number(readIfThere(join(folder, 'memory.max'))) || Infinity);
-  }
-  return ceiling > NO_LIMIT_ABOVE ? null : ceiling;
+  if (version === 2) return lowestLimit(folders.memory, 'memory.max');
+  const ceiling = counterIn(readIfThere(join(folders.memory, 'memory.stat')), 'hierarchical_memory_limit');
+  return ceiling === 0 || ceiling > NO_LIMIT_ABOVE ? null : ceiling;
+}
+
+/** Of a cgroup and those above it. */
+function lowestLimit(cgroup: string, file: string): number | null {
+  let lowest = Infinity;
+  for (let folder = cgroup; existsSync(join(folder, file)); folder = dirname(folder))
+    lowest = Math.min(lowest, Number(readIfThere(join(folder, file))) || Infinity);
+  return lowest > NO_LIMIT_ABOVE ? null : lowest;
 }
