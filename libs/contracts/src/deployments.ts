@@ -23,6 +23,13 @@ export const Artifact = z
   .meta({ id: 'Artifact' });
 export type Artifact = z.infer<typeof Artifact>;
 
+export const ImageRequest = z.strictObject({
+  image: z
+    .string()
+    .max(500)
+    .regex(/^[a-z\d][\w.:/-]*(@sha256:[a-f\d]{64})?$/i),
+});
+
 export const DeploymentSource = z.strictObject({ commit: text(200), ref: text(500), message: text(2000) }).partial();
 export type DeploymentSource = z.infer<typeof DeploymentSource>;
 
