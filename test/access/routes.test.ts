@@ -1,3 +1,4 @@
+import pg from 'pg';
 import supertest from 'supertest';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { http, useInstallation } from '../support/fixtures';
@@ -21,13 +22,17 @@ const [issuer, world] = [await CiIssuer.start(), await OutsideWorld.start()];
 const site = useInstallation({ roles: ['api', 'controller'], env: { BERTHAGE_CI_ISSUERS: issuer.url } });
 const routes = {};
 let tenant;
+let database;
 
 beforeAll(async () => {
+  // One connection for all, since the log is read after each of some thousand requests.
+  database = new pg.Client(site.databaseUrl);
+  await database.connect();
   tenant = await Tenant.create(site, world, issuer);
   for (const [path, methods] of Object.entries((await http(site).get('/openapi.json')).body.paths))
     for (const [method, { operationId }] of Object.entries(methods)) routes[operationId] = { method, path };
 });
-afterAll(() => [issuer, world].forEach((server) => server.close()));
+afterAll(() => Promise.all([issuer.close(), world.close(), database.end()]));
 
 function send({ method, path }, { token, cookie }, { body, query = {}, ...params }) {
   const url = path.replace(/\{(\w+)\}/g, (_, name) => params[name] ?? tenant.ids[name] ?? 'none');
@@ -51,8 +56,8 @@ function refusalFor(who, { path }, rule) {
 
 async function auditedAs({ headers, body }) {
   const requestId = headers['x-request-id'] ?? body.requestId ?? '';
-  const entries = await site.sql('SELECT action, outcome FROM audit_entries WHERE request_id = $1', [requestId]);
-  return [...new Set(entries.map(({ action, outcome }) => `${action} ${outcome}`))];
+  const { rows } = await database.query('SELECT action, outcome FROM audit_entries WHERE request_id = $1', [requestId]);
+  return [...new Set(rows.map(({ action, outcome }) => `${action} ${outcome}`))];
 }
 
 test('every route in the OpenAPI document has a rule', () => {

@@ -262,7 +262,7 @@ export const rules = {
       return { ...target, deliveryId: (await t.call('testWebhook', target)).id };
     },
   },
-  getEndpoint: { may: [...VIEWERS, 'read'], ask: endpoint },
+  getEndpoint: { may: [...DEVELOPERS, 'deploy'], ask: endpoint },
   setEndpoint: { may: ADMINS, ask: async (t) => ({ ...(await endpoint(t)), body: nowhere }) },
   clearEndpoint: { may: ADMINS, ask: endpoint },
   workerJoin: {

@@ -232,7 +232,7 @@ describe('the CLI', () => {
 
   test('adds and removes operators, but never the last', async () => {
     const member = await site.addMember('default', 'viewer');
-    await site.cli(`admin operator add ${member.email}`);
+    await site.cli(`admin operator add ${member.id}`);
     expect((await site.cli('admin operator list')).stdout).toContain(member.email);
     await site.cli(`admin operator remove ${member.email}`);
     const { user } = await site.call('me');

@@ -1,4 +1,5 @@
-import { beforeAll, describe, expect, test } from 'vitest';
+import pg from 'pg';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { agentFolder, version } from '../support/agent';
 import { deployedAgent, http, isAlive, newAgent, useInstallation } from '../support/fixtures';
 import { tokenOf, unique } from '../support/installation';
@@ -138,6 +139,17 @@ describe('a service token', () => {
       [1, 1, 3],
     ]);
 
+    const failed = await agent.deploy(version({ atStartUp: `() => { throw new Error('of production'); }` }));
+    const seenFrom = async (environment) => {
+      const client = site.clientFor((await newServiceToken(agent, ['deploy'], environment)).token);
+      const { text } = await client.send('listDeployments', {
+        projectId: agent.projectId,
+        query: { environment: 'production' },
+      });
+      return (text + (await client.send('getDeployment', { deploymentId: failed.id })).text).includes('of production');
+    };
+    expect([await seenFrom('production'), await seenFrom('staging')]).toEqual([true, false]);
+
     const staging = site.clientFor((await newServiceToken(agent, ['read'], 'staging')).token);
     expect((await staging.call('listIncidents', { query: { environment: 'production' } })).items).toEqual([]);
     await agent.in('staging').call('deleteEnvironment');
@@ -213,7 +225,8 @@ describe('members', () => {
 
     const elsewhere = await site.call('createKey', { body: { name: 'one organization', org: 'default' } });
     expect(await resize(site.clientFor(elsewhere.token), agent)).toBe('NOT_FOUND');
-    await agent.cli(`member remove ${member.email} --yes`);
+    const env = { BERTHAGE_TOKEN: (await site.addMember(org, 'admin', agent.projectId)).token };
+    expect((await agent.cli(`member remove ${member.email} --yes`, { env })).stdout).toContain('is still viewer');
     expect(await resize(member.client, agent)).toBe('FORBIDDEN');
   });
 
@@ -240,6 +253,43 @@ describe('members', () => {
       'accepted',
       'NOT_FOUND',
     ]);
+  });
+});
+
+describe('a change that has waited for a lock', () => {
+  /** Holds a row until `request` waits for it, then makes `statement` and lets go. */
+  async function overtake([table, id], request, statement, values) {
+    const holder = new pg.Client(site.databaseUrl);
+    await holder.connect();
+    onTestFinished(() => holder.end());
+    await holder.query('BEGIN');
+    await holder.query(`SELECT FROM ${table} WHERE id = $1 FOR NO KEY UPDATE`, [id]);
+    const outcome = codeOf(request());
+    const blocked = 'SELECT FROM pg_stat_activity WHERE $1 = ANY(pg_blocking_pids(pid))';
+    await until(async () => (await site.sql(blocked, [holder.processID])).length > 0);
+    await holder.query(statement, values);
+    await holder.query('COMMIT');
+    return outcome;
+  }
+
+  test.each([
+    ['setProjectRole', { body: { role: 'admin' } }],
+    ['createServiceToken', { body: { name: 'parting gift', scopes: ['deploy'] } }],
+  ])('cannot %s once the role is gone', async (name, request) => {
+    const { agent } = await newAgent(site);
+    const { projectId } = agent;
+    const { id: userId, client } = await site.addMember('default', 'viewer');
+    await agent.call('setProjectRole', { userId, body: { role: 'admin' } });
+    const org = ['organizations', (await site.call('getOrg', { org: 'default' })).id];
+    const asked = () => client.call(name, { projectId, userId, ...request });
+    expect(await overtake(org, asked, 'DELETE FROM roles WHERE project_id = $1', [projectId])).toBe('FORBIDDEN');
+  });
+
+  test('makes no key for an account that was reset meanwhile', async () => {
+    const { id, client } = await site.addMember('default', 'viewer');
+    const asked = () => client.call('createKey', { body: { name: 'kept' } });
+    const revocation = 'UPDATE credentials SET revoked_at = now() WHERE user_id = $1';
+    expect(await overtake(['users', id], asked, revocation, [id])).toBe('UNAUTHENTICATED');
   });
 });
 

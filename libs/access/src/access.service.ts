@@ -8,6 +8,7 @@ import { decideAccess, type Scope } from './decide-access';
 import type { Principal } from './principal';
 import { findPrincipal, findTokenHash, noteUse } from './principal.store';
 import { changesSize, refusalFor } from './refusals';
+import { lockUser } from './users.store';
 
 /** How long a credential or role that was taken away may still be honoured. */
 const PRINCIPAL_TTL_MS = 500;
@@ -72,6 +73,14 @@ export class Access {
     throw refusal;
   }
 
+  /** Demands the operation's permission as things stand. A change that has waited for a lock calls it again. */
+  async confirm(tx: Queries, caller: Caller, scope: NamedScope): Promise<Principal> {
+    const principal = await this.refreshed(caller, tx);
+    const refusal = refusalOf(principal, caller, scope);
+    if (refusal) throw refusal;
+    return principal;
+  }
+
   /** The one way to change anything: authorizing, the idempotency key, the change and its audit entry share a commit. */
   async change<Result>(
     caller: Caller,
@@ -80,9 +89,9 @@ export class Access {
   ): Promise<Result> {
     try {
       return await this.database.transaction(async (tx) => {
-        const principal = await this.refreshed(caller, tx);
-        const refusal = refusalOf(principal, caller, scope);
-        if (refusal) throw refusal;
+        const { user } = caller.principal;
+        if (user && operations[caller.operation].access === 'account') await lockUser(tx, user.id);
+        const principal = await this.confirm(tx, caller, scope);
 
         const audited = async (): Promise<Result> => {
           const { result, audit } = await work(tx);

@@ -17,14 +17,22 @@ export async function getUser(db: Queries, id: string): Promise<Rows.User> {
   return user;
 }
 
+/** Whatever gives an account a new way in takes this first, so that a password reset comes wholly before or after it. */
+export async function lockUser(tx: Queries, id: string): Promise<void> {
+  await tx.$executeRaw`SELECT FROM users WHERE id = ${id} FOR NO KEY UPDATE`;
+}
+
 export async function insertUser(
   tx: Queries,
   fields: { email: string; name: string; passwordHash?: string },
 ): Promise<Rows.User> {
   const [user] = await tx.user.createManyAndReturn({ data: { id: newId('usr'), ...fields }, skipDuplicates: true });
-  if (user === undefined)
-    throw new Problem('ALREADY_EXISTS', `${fields.email} already has an account. Sign in, then accept the invitation.`);
+  if (user === undefined) throw emailTaken(fields.email);
   return user;
+}
+
+export function emailTaken(email: string): Problem {
+  return new Problem('ALREADY_EXISTS', `${email} already has an account. Sign in, then accept the invitation.`);
 }
 
 /** Replaces the user's earlier link of that purpose. The token is in the fragment, which reaches no proxy's log. */

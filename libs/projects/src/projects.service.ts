@@ -1,5 +1,13 @@
-import { Access, type Caller, type Changed, type NamedScope, Orgs, searchAuditLog } from '@berthage/access';
-import { type AuditEntry, type AuditFilter, countOf, type Page, type Project, type QueryOf } from '@berthage/contracts';
+import { Access, type Caller, type Changed, lockOrg, type NamedScope, Orgs, searchAuditLog } from '@berthage/access';
+import {
+  type AuditEntry,
+  type AuditFilter,
+  countOf,
+  operations,
+  type Page,
+  type Project,
+  type QueryOf,
+} from '@berthage/contracts';
 import { Database, newestFirst, newId, Problem, type Queries, toPage } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { findProject, findProjects, insertEnvironment, lockProject, type ProjectRecord } from './projects.store';
@@ -50,9 +58,13 @@ export class Projects {
   ): Promise<Result> {
     const { projectId, environmentId }: Owned = typeof target === 'string' ? { projectId: target } : target;
     const name = `The project ${projectId}`;
-    return this.access.change(caller, { ...scopeOf(await this.find(projectId, name)), environmentId }, async (tx) => {
+    const scope = { ...scopeOf(await this.find(projectId, name)), environmentId };
+    return this.access.change(caller, scope, async (tx) => {
+      // Who may do what changes under the organization's lock, and so does an admin's making of a token.
+      if (operations[caller.operation].access === 'administer') await lockOrg(tx, scope.orgId);
       const locked = await lockProject(tx, projectId);
       if (locked?.deletedAt !== null) throw Problem.notFound(name);
+      await this.access.confirm(tx, caller, scope);
       return work(tx, locked);
     });
   }
@@ -105,7 +117,10 @@ export class Projects {
   }
 }
 
-export function scopeOf({ id, orgId }: Pick<ProjectRecord, 'id' | 'orgId'>, name = `The project ${id}`): NamedScope {
+export function scopeOf(
+  { id, orgId }: Pick<ProjectRecord, 'id' | 'orgId'>,
+  name = `The project ${id}`,
+): NamedScope & { orgId: string } {
   return { name, orgId, projectId: id };
 }
 

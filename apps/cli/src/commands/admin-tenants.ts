@@ -53,13 +53,11 @@ export function addTenantCommands(admin: Command): void {
     .description('list operators')
     .action(act(async (context) => context.printAll(await context.client.all('listOperators', {}), userTable)));
   operators
-    .command('add <user>')
-    .description('make a user an operator, by email or id')
+    .command('add <id>')
+    .description('make a user an operator. Ask them for the id that "auth status" shows: no email is verified')
     .action(
-      act(async (context, who: string) =>
-        context.print(await context.client.send('addOperator', { body: await findUser(context, who) }), (user) =>
-          userTable([user]),
-        ),
+      act(async (context, userId: string) =>
+        context.print(await context.client.send('addOperator', { body: { userId } }), (user) => userTable([user])),
       ),
     );
   operators

@@ -1,3 +1,4 @@
+import { ApiError } from '@berthage/client';
 import type { Invitation, Member, ProjectMember, Role, User } from '@berthage/contracts';
 import { Argument, type Command, Option } from 'commander';
 import { act, type Context } from '../context';
@@ -75,9 +76,13 @@ export function pick(users: readonly User[], who: string, among: string): User {
   return user;
 }
 
-async function findMember(context: Context, who: string, org: string): Promise<string> {
+async function findMember(context: Context, who: string, org: string, projectId: string | undefined): Promise<string> {
   if (who.startsWith('usr_')) return who;
-  const members = await context.client.all('listMembers', { org });
+  const members = await context.client.all('listMembers', { org }).catch((error: unknown) => {
+    // The admin of one project cannot list the organization.
+    if (projectId === undefined || !(error instanceof ApiError) || error.problem.code !== 'FORBIDDEN') throw error;
+    return context.client.all('listProjectMembers', { projectId });
+  });
   return pick(
     members.map(({ user }) => user),
     who,
@@ -110,7 +115,7 @@ async function uninvite(context: Context, who: string, options: Options): Promis
 
 async function setRole(context: Context, who: string, role: Role, options: Options): Promise<void> {
   const [org, projectId] = [await context.org(options.org), await namedProject(context)];
-  const userId = await findMember(context, who, org);
+  const userId = await findMember(context, who, org, projectId);
   if (projectId === undefined)
     return context.print(await context.client.send('setMemberRole', { org, userId, body: { role } }), (member) =>
       memberTable([member]),
@@ -123,13 +128,18 @@ async function setRole(context: Context, who: string, role: Role, options: Optio
 
 async function remove(context: Context, who: string, options: Options): Promise<void> {
   const [org, projectId] = [await context.org(options.org), await namedProject(context)];
-  const userId = await findMember(context, who, org);
+  const userId = await findMember(context, who, org, projectId);
   const from = context.options.project ?? org;
   await context.confirm(`Take away the role of ${who} in ${from}?`, options.yes);
   const answer = await (projectId === undefined
     ? context.client.send('removeMember', { org, userId })
     : context.client.send('clearProjectRole', { projectId, userId }));
-  context.print(answer, (left) => sections(`${plain(who)} is removed from ${from}.`, leftBehindView(left)));
+  const remaining =
+    projectId === undefined ? [] : await context.client.all('listProjectMembers', { projectId }).catch(() => []);
+  const kept = remaining.find(({ user }) => user.id === userId)?.role;
+  const outcome =
+    kept === undefined ? `is removed from ${from}` : `is still ${kept} of ${from}, by their role in ${org}`;
+  context.print(answer, (left) => sections(`${plain(who)} ${outcome}.`, leftBehindView(left)));
 }
 
 function memberTable(members: readonly Member[]): string {

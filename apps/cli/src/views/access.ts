@@ -28,6 +28,7 @@ export function identityView(
   return fields({
     Server: url,
     User: user && labelOf(user) + (user.operator ? ' (operator)' : ''),
+    Id: user?.id,
     Roles: roles.map((held) => `${held.role} of ${held.projectId ?? held.org}`).join(', '),
     'Service token': user === null && plain(name),
     Project: projectId,

@@ -1,5 +1,5 @@
 import type { BodyOf, IssuedServiceToken } from '@berthage/contracts';
-import { Database, Problem } from '@berthage/platform';
+import { Database, Prisma, Problem } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { appendAuditEntry } from '../audit/audit.store';
 import type { Visitor } from '../caller';
@@ -35,14 +35,15 @@ export class Exchanges {
     // Without the signature, of which there can be several that are valid.
     const exchangedFor = hashToken(idToken.slice(0, idToken.lastIndexOf('.')));
     return this.database.transaction(async (tx) => {
-      // The lock puts this before the trust's deletion, which then revokes the token, and before a twin request.
-      if ((await tx.$executeRaw`SELECT FROM trusts WHERE id = ${trustId} FOR UPDATE`) === 0) throw unknown;
-      if ((await tx.credential.count({ where: { exchangedFor } })) > 0)
-        throw new Problem('UNAUTHENTICATED', 'This OIDC token has already been exchanged. Ask the issuer for another.');
+      // The lock puts this before the trust's deletion, which then revokes the token.
+      if ((await tx.$executeRaw`SELECT FROM trusts WHERE id = ${trustId} FOR SHARE`) === 0) throw unknown;
       const { row, token } = await issueCredential(tx, {
         ...{ name, orgId, projectId, environmentId, environment, scopes, createdBy, trustId, exchangedFor },
         kind: 'service_token',
         expiresAt: new Date(Date.now() + tokenLifetimeMs),
+      }).catch((error: unknown) => {
+        if (!(error instanceof Prisma.PrismaClientKnownRequestError && error.code === 'P2002')) throw error;
+        throw new Problem('UNAUTHENTICATED', 'This OIDC token has already been exchanged. Ask the issuer for another.');
       });
       const after = Object.fromEntries(AUDITED_CLAIMS.map((claim) => [claim, claims[claim]]));
       const actor = { actor: name, userId: null, credentialId: row.id };

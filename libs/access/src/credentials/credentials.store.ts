@@ -47,8 +47,9 @@ export async function revokeAccessTo(
   tx: Queries,
   { environmentId, ...project }: { orgId: string; projectId: string; environmentId?: string },
 ): Promise<void> {
-  await revokeCredentials(tx, { ...project, environmentId });
+  // Trusts first: that waits for an exchange which is under way, so that its token is revoked too.
   await tx.trust.deleteMany({ where: { ...project, environmentId } });
+  await revokeCredentials(tx, { ...project, environmentId });
   if (environmentId !== undefined) return;
   await tx.roleGrant.deleteMany({ where: project });
   await tx.invitation.deleteMany({ where: project });

@@ -31,7 +31,11 @@ export class Orgs {
     work: (tx: Queries, org: Rows.Organization) => Promise<Changed<Result>>,
   ): Promise<Result> {
     const { org, scope } = await this.open(caller, slug);
-    return this.access.change(caller, scope, async (tx) => work(tx, await lockOrg(tx, org.id)));
+    return this.access.change(caller, scope, async (tx) => {
+      const locked = await lockOrg(tx, org.id);
+      await this.access.confirm(tx, caller, scope);
+      return work(tx, locked);
+    });
   }
 
   async list(caller: Caller, query: PageQuery): Promise<Page<Org>> {

@@ -6,7 +6,7 @@ import type { Visitor } from '../caller';
 import { findInvitation, join } from '../orgs/invitations.store';
 import { findPrincipal } from '../principal.store';
 import { hashToken } from '../tokens';
-import { getUser, insertUser } from '../users.store';
+import { getUser, insertUser, lockUser } from '../users.store';
 import type { OidcIdentity } from './oidc-provider';
 import { SignIns } from './sign-ins.service';
 
@@ -33,6 +33,8 @@ export class OidcSignIns {
 
   link(visitor: Visitor, identity: OidcIdentity, session: string): Promise<void> {
     return this.database.transaction(async (tx) => {
+      const holder = (await findPrincipal(tx, hashToken(session)))?.principal.user;
+      if (holder) await lockUser(tx, holder.id);
       const { principal } = (await findPrincipal(tx, hashToken(session))) ?? {};
       if (principal?.kind !== 'session' || principal.user === null)
         throw new Problem('UNAUTHENTICATED', 'The session has ended.');
@@ -46,9 +48,11 @@ export class OidcSignIns {
   }
 }
 
-async function userOf(db: Queries, { issuer, subject }: OidcIdentity): Promise<Rows.User | undefined> {
-  const found = await db.identity.findUnique({ where: { issuer_subject: { issuer, subject } } });
-  return found ? getUser(db, found.userId) : undefined;
+/** The lock makes a password reset, which deletes the identity, wait and then revoke the session that this leads to. */
+async function userOf(tx: Queries, { issuer, subject }: OidcIdentity): Promise<Rows.User | undefined> {
+  const [found] = await tx.$queryRaw<{ userId: string }[]>`
+    SELECT user_id AS "userId" FROM identities WHERE issuer = ${issuer} AND subject = ${subject} FOR SHARE`;
+  return found ? getUser(tx, found.userId) : undefined;
 }
 
 async function newUser(

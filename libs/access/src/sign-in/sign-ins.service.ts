@@ -5,7 +5,7 @@ import { appendAuditEntry, asUser } from '../audit/audit.store';
 import type { Visitor } from '../caller';
 import { issueCredential, revokeCredentials } from '../credentials/credentials.store';
 import { findInvitation, join } from '../orgs/invitations.store';
-import { insertUser, toUser, useLink } from '../users.store';
+import { emailTaken, insertUser, toUser, useLink } from '../users.store';
 import { hashPassword, isPassword } from './passwords';
 import { countTry, forgiveOneTry, forgiveTries } from './throttle.store';
 
@@ -35,7 +35,12 @@ export class SignIns {
 
     const user = await db.user.findUnique({ where: { email } });
     const wrong = new Problem('UNAUTHENTICATED', 'The email or the password is wrong.');
-    if (!(await isPassword(password, user?.passwordHash)) || user === null) {
+    const isRight = await isPassword(password, user?.passwordHash).catch(async (error: unknown) => {
+      // A try that was never judged does not count.
+      for (const key of Object.values(keys)) await forgiveOneTry(db, key);
+      throw error;
+    });
+    if (!isRight || user === null) {
       if (user) await appendAuditEntry(db, visitor, asUser(user), { target: user.id, outcome: 'refused' });
       throw wrong;
     }
@@ -65,10 +70,11 @@ export class SignIns {
     return this.database.transaction(async (tx) => {
       const { id: userId, email } = await useLink(tx, 'password_reset', token);
       const user = await tx.user.update({ where: { id: userId }, data: { passwordHash } });
-      await revokeCredentials(tx, { userId });
       await tx.identity.deleteMany({ where: { userId } });
       await tx.userLink.deleteMany({ where: { userId } });
       await tx.deviceLogin.deleteMany({ where: { userId } });
+      // Last, since the deletions wait for a sign-in that is using one of those rows.
+      await revokeCredentials(tx, { userId });
       await forgiveTries(tx, ['email', email ?? '']);
       await forgiveTries(tx, [visitor.address, email ?? '']);
       return this.enter(tx, visitor, user, keyName);
@@ -76,7 +82,11 @@ export class SignIns {
   }
 
   async signUp(visitor: Visitor, { token, name, password, keyName }: BodyOf<'signUp'>): Promise<Entered> {
-    const { email } = await findInvitation(this.database.queries, token);
+    const db = this.database.queries;
+    const { email } = await findInvitation(db, token);
+    // Before the slow hash, since this refusal leaves the invitation to be tried again.
+    if ((await db.user.count({ where: { email } })) > 0) throw emailTaken(email);
+    await countTry(db, ['invitation', token], TRIES.pair);
     const passwordHash = await hashPassword(password);
     return this.database.transaction(async (tx) => {
       const user = await insertUser(tx, { email, name, passwordHash });

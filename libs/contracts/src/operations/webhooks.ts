@@ -30,7 +30,8 @@ export const webhookOperations = {
 
   getEndpoint: {
     summary: 'Get a serverless environment’s endpoint',
-    access: 'read',
+    // A URL may hold a secret, and whoever deploys can read an environment's secrets anyway.
+    access: 'deploy',
     response: webhooks.ServerlessEndpoint,
   },
   setEndpoint: {

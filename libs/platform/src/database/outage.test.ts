@@ -1,5 +1,6 @@
 import { DriverAdapterError } from '@prisma/driver-adapter-utils';
 import { expect, test } from 'vitest';
+import { Problem } from '../problem';
 import { isOutage } from './outage';
 
 test.each([
@@ -11,4 +12,8 @@ test.each([
   [{ kind: 'UniqueConstraintViolation' }, false],
 ])("the adapter's %j is an outage: %s", (cause, expected) => {
   expect(isOutage(new DriverAdapterError(cause))).toBe(expected);
+});
+
+test("a tenant's text in a refusal is no outage", () => {
+  expect(isOutage(new Problem('VALIDATION_FAILED', 'EPIPE is not a file, a folder or a link'))).toBe(false);
 });

@@ -1,3 +1,5 @@
+import { Problem } from '../problem';
+
 // Connection failures, shutdown, too few resources and lost races: SQLSTATE classes, Prisma's codes and Node's.
 const PASSING_CODE = /^(08|53|57P0|40001|40P01|P10(01|02|08|17)|P20(24|28|34|37)|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN)/;
 const PASSING_MESSAGE =
@@ -9,7 +11,8 @@ const PASSING_KIND =
 
 /** Whether trying again later may work: the database is away or busy, and the request was not at fault. */
 export function isOutage(error: unknown): boolean {
-  if (!(error instanceof Error)) return false;
+  // A refusal may quote a tenant's text, which must not pass for an outage.
+  if (!(error instanceof Error) || error instanceof Problem) return false;
   const { code } = error as { code?: unknown };
   const sqlState = (error.cause as { originalCode?: unknown } | null | undefined)?.originalCode;
   return (

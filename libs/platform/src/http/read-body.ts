@@ -2,6 +2,9 @@ import type { IncomingMessage } from 'node:http';
 import { formatBytes } from '@berthage/contracts';
 import { Problem } from '../problem';
 
+/** Or anyone could hold connections open with half a body. */
+const ARRIVAL_MS = 120_000;
+
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 /** Reads a body as text. This happens after authentication, so that a stranger cannot make the server hold one. */
@@ -24,6 +27,10 @@ export function readBody(request: IncomingMessage, maxBytes: number): Promise<st
 
     if (request.destroyed) return cutShort();
     if (Number(request.headers['content-length']) > maxBytes) return refuse();
+    if (!request.complete) {
+      const timer = setTimeout(() => (cutShort(), request.destroy()), ARRIVAL_MS);
+      request.once('close', () => clearTimeout(timer));
+    }
     request.on('data', keep).once('error', cutShort);
     request.once('end', () => {
       try {

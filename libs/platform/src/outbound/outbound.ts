@@ -1,5 +1,6 @@
 import { createHmac, randomBytes } from 'node:crypto';
-import { lookup } from 'node:dns';
+import type { LookupAddress } from 'node:dns';
+import { Resolver } from 'node:dns/promises';
 import * as http from 'node:http';
 import * as https from 'node:https';
 import { isIP, type LookupFunction } from 'node:net';
@@ -7,6 +8,7 @@ import { Injectable } from '@nestjs/common';
 import { Problem } from '../problem';
 import { Settings, StartupError } from '../settings';
 import { parseRanges, type Range, refusalOf } from './address-rule';
+import { resolveName } from './resolve-name';
 
 const SECRET_PREFIX = 'whsec_';
 const KEPT_ANSWER_BYTES = 500;
@@ -34,6 +36,7 @@ export function newSigningSecret(): string {
 @Injectable()
 export class Outbound {
   private readonly allowed: Range[];
+  private readonly resolver = new Resolver({ timeout: 2000, tries: 2 });
 
   constructor(private readonly settings: Settings) {
     try {
@@ -104,15 +107,18 @@ export class Outbound {
 
   /** The socket connects to the very addresses that were judged, so a name cannot change its answer in between. */
   private checkedLookup(isHttps: boolean): LookupFunction {
-    return (hostname, options, callback) =>
-      lookup(hostname, { ...options, all: true }, (error, found) => {
-        if (error) return callback(error, []);
+    return (hostname, options, callback) => {
+      const judge = (found: LookupAddress[]): void => {
         const usable = found.filter(({ address }) => refusalOf(address, isHttps, this.allowed) === undefined);
         const [first] = usable;
         if (first) return options.all ? callback(null, usable) : callback(null, first.address, first.family);
         // The address itself is left out: it would tell a tenant what the operator's names resolve to.
         callback(new Error(`${hostname} ${refusalOf(found[0]?.address ?? '::', isHttps, this.allowed) ?? ''}`), []);
-      });
+      };
+      resolveName(this.resolver, hostname, this.allowed.length > 0).then(judge, (error: unknown) =>
+        callback(error as Error, []),
+      );
+    };
   }
 }
 

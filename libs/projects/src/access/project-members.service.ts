@@ -1,23 +1,13 @@
-import {
-  Access,
-  type Caller,
-  getMember,
-  highest,
-  leftBehindBy,
-  listMembers,
-  lockOrg,
-  saveRole,
-} from '@berthage/access';
+import { type Caller, getMember, highest, leftBehindBy, listMembers, saveRole } from '@berthage/access';
 import type { LeftBehind, Member, Page, PageQuery, ProjectMember, Role } from '@berthage/contracts';
 import { Database, Problem } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
-import { Projects, scopeOf } from '../projects.service';
+import { Projects } from '../projects.service';
 
 @Injectable()
 export class ProjectMembers {
   constructor(
     private readonly database: Database,
-    private readonly access: Access,
     private readonly projects: Projects,
   ) {}
 
@@ -27,10 +17,8 @@ export class ProjectMembers {
     return { ...page, items: page.items.map((member) => inProject(member, projectId)) };
   }
 
-  async setRole(caller: Caller, projectId: string, userId: string, role: Role): Promise<ProjectMember> {
-    const project = await this.projects.open(caller, projectId);
-    return this.access.change(caller, scopeOf(project), async (tx) => {
-      const { id: orgId } = await lockOrg(tx, project.orgId);
+  setRole(caller: Caller, projectId: string, userId: string, role: Role): Promise<ProjectMember> {
+    return this.projects.change(caller, projectId, async (tx, { orgId }) => {
       const { user, projectRole } = inProject(await getMember(tx, orgId, userId), projectId);
       await saveRole(tx, { orgId, projectId }, userId, role);
       return {
@@ -40,10 +28,8 @@ export class ProjectMembers {
     });
   }
 
-  async clearRole(caller: Caller, projectId: string, userId: string): Promise<LeftBehind> {
-    const project = await this.projects.open(caller, projectId);
-    return this.access.change(caller, scopeOf(project), async (tx) => {
-      const { id: orgId } = await lockOrg(tx, project.orgId);
+  clearRole(caller: Caller, projectId: string, userId: string): Promise<LeftBehind> {
+    return this.projects.change(caller, projectId, async (tx, { orgId }) => {
       const { user, projectRole } = inProject(await getMember(tx, orgId, userId), projectId);
       if (projectRole === null)
         throw new Problem('INVALID_STATE', `${user.email ?? user.name} has no role of their own in this project.`);

@@ -7,6 +7,7 @@ test.each([
   [`key=${VALUE}, again ${VALUE}`, 'key=***, again ***'],
   [JSON.stringify({ key: VALUE }), '{"key":"***"}'],
   [`GET /?key=${encodeURIComponent(VALUE)}&x=😀`, 'GET /?key=***&x=😀'],
+  [String(new URLSearchParams({ key: VALUE })), 'key=***'],
   [`cut here: ${VALUE.slice(0, 10)}…`, 'cut here: ***…'],
   ['sk-live is only its start', 'sk-live is only its start'],
 ])('%s', (line, masked) => expect(maskOf([VALUE])(line)).toBe(masked));
@@ -23,4 +24,14 @@ test('each line of a value is hidden, and so are values that overlap', () => {
 
 test('a value too short to hide is left alone', () => {
   expect(maskOf(['true', '1'])('1 is true')).toBe('1 is true');
+});
+
+test('a long value is hidden where a line was cut with no sign of it', () => {
+  const value = Array.from({ length: 200 }, (_, at) => `k${at}`).join('');
+  expect(maskOf([value])(`bad token ${value}`.slice(0, 500))).toBe('bad token ***');
+});
+
+test('a line that would take too long to search is hidden whole', () => {
+  const mask = maskOf([Array.from({ length: 5000 }, (_, at) => `aaaaaa${at}`).join('\n')]);
+  expect([mask(`${'a'.repeat(255)} and more`), mask('an ordinary line')]).toEqual(['***', 'an ordinary line']);
 });

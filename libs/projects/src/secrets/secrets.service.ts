@@ -1,12 +1,15 @@
 import type { Secret } from '@berthage/contracts';
-import { newId, Problem, type Queries, type Rows } from '@berthage/platform';
+import { newId, type Prisma, Problem, type Queries, type Rows } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
+import { LRUCache } from 'lru-cache';
 import { type Mask, maskOf } from './mask';
 import { Vault } from './vault';
 
 const MAX_SECRETS = 200;
 /** A project's and an environment's together must fit in what a kernel lets a process be started with. */
 const MAX_BYTES = 256 * 1024;
+/** With the values that were replaced, this many times as much may be stored. */
+const KEPT_FACTOR = 4;
 /** What encrypting adds to a value: its key's id, a nonce and a tag, before base64. */
 const SEALED_OVERHEAD_BYTES = 53;
 
@@ -22,6 +25,8 @@ const labelOf = ({ environmentId, name }: SecretPlace): string => `secret ${envi
 /** Stores secrets, and gives them to those who start workers. Callers have been let into the project. */
 @Injectable()
 export class Secrets {
+  private readonly masks = new LRUCache<string, Mask>({ maxSize: 8 * 1024 * 1024 });
+
   constructor(private readonly vault: Vault) {}
 
   /** For an environment, those that its workers get; for the project, all of them. */
@@ -54,9 +59,15 @@ export class Secrets {
   /** The caller holds the project's lock, and has removed the value before. */
   async add(tx: Queries, place: SecretPlace, value: string, createdBy: string): Promise<void> {
     const { projectId, environmentId } = place;
-    const others = await tx.secret.findMany({ where: { projectId, environmentId, replacedAt: null } });
-    const bytes = others.reduce((sum, { sealed }) => sum + sealed.length * 0.75 - SEALED_OVERHEAD_BYTES, 0);
-    if (others.length >= MAX_SECRETS || bytes + Buffer.byteLength(value) > MAX_BYTES) {
+    const stored = await tx.secret.findMany({ where: { projectId, environmentId } });
+    if (stored.length >= KEPT_FACTOR * MAX_SECRETS || bytesOf(stored) > KEPT_FACTOR * MAX_BYTES) {
+      throw new Problem(
+        'QUOTA_EXCEEDED',
+        'Too many earlier values are still kept for masking. They go a few minutes after the workers that may hold them.',
+      );
+    }
+    const others = stored.filter(({ replacedAt }) => replacedAt === null);
+    if (others.length >= MAX_SECRETS || bytesOf(others) + Buffer.byteLength(value) > MAX_BYTES) {
       const holder = environmentId === null ? 'A project' : 'An environment';
       throw new Problem('QUOTA_EXCEEDED', `${holder} can have ${MAX_SECRETS} secrets of its own, of 256 KiB together.`);
     }
@@ -65,7 +76,11 @@ export class Secrets {
   }
 
   async variablesFor(db: Queries, environmentId: string): Promise<Record<string, string>> {
-    const rows = (await reaching(db, environmentId)).filter(({ replacedAt }) => replacedAt === null);
+    const rows = await db.secret.findMany({
+      where: { ...reaching(environmentId), replacedAt: null },
+      // The project's come first, so that the environment's win.
+      orderBy: { environmentId: { sort: 'asc', nulls: 'first' } },
+    });
     const inEffect = [...new Map(rows.map((row) => [row.name, row])).values()];
     const values = await this.open(db, inEffect);
     return Object.fromEntries(inEffect.map((row) => [row.name, values(row)]));
@@ -73,18 +88,29 @@ export class Secrets {
 
   /** It covers values that have since been replaced, which older workers still hold. */
   async maskFor(db: Queries, environmentId: string): Promise<Mask> {
-    const rows = await reaching(db, environmentId);
-    const values = await this.open(db, rows);
-    const known = rows.flatMap((row) => {
+    const ids = await db.secret.findMany({
+      where: reaching(environmentId),
+      select: { id: true },
+      orderBy: { id: 'asc' },
+    });
+    const key = ids.map(({ id }) => id).join();
+    const known = this.masks.get(key);
+    if (known) return known;
+
+    const rows = await db.secret.findMany({ where: { id: { in: ids.map(({ id }) => id) } } });
+    const valueOf = await this.open(db, rows);
+    const values = rows.flatMap((row) => {
       try {
-        return values(row);
+        return valueOf(row);
       } catch (error) {
         // A lost key must not also stop the recording of logs and exits.
         if (error instanceof Problem) return [];
         throw error;
       }
     });
-    return maskOf(known);
+    const mask = maskOf(values);
+    this.masks.set(key, mask, { size: 1000 + values.join('').length });
+    return mask;
   }
 
   private async open(db: Queries, [first]: readonly Rows.Secret[]): Promise<(row: Rows.Secret) => string> {
@@ -93,13 +119,13 @@ export class Secrets {
   }
 }
 
-/** The project's come first, so that the environment's win. */
-function reaching(db: Queries, environmentId: string): Promise<Rows.Secret[]> {
-  return db.secret.findMany({
-    where: {
-      project: { environments: { some: { id: environmentId } } },
-      OR: [{ environmentId: null }, { environmentId }],
-    },
-    orderBy: { environmentId: { sort: 'asc', nulls: 'first' } },
-  });
+function reaching(environmentId: string): Prisma.SecretWhereInput {
+  return {
+    project: { environments: { some: { id: environmentId } } },
+    OR: [{ environmentId: null }, { environmentId }],
+  };
+}
+
+function bytesOf(rows: readonly Rows.Secret[]): number {
+  return rows.reduce((sum, { sealed }) => sum + sealed.length * 0.75 - SEALED_OVERHEAD_BYTES, 0);
 }
