@@ -3,7 +3,7 @@ import { createServer } from 'node:net';
 import { setTimeout as pause } from 'node:timers/promises';
 import { inspect } from 'node:util';
 
-const GIVE_UP_MS = 90_000;
+const GIVE_UP_MS = Number(process.env.BERTHAGE_TEST_GIVE_UP_MS ?? 90_000);
 
 /** Looks until `holds` is true of what it sees, and returns that. */
 export async function until(look, holds = Boolean) {

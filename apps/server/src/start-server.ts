@@ -87,7 +87,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       signInLink: link?.url,
       bootLines: [databaseLine, app.get(Keyring).bootLine, ...(fleet?.bootLines ?? [])],
       async stop(hurry) {
-        if (settings.isEmbedded) await fleet?.drainAll(hurry);
+        if (settings.drainsOnShutdown) await fleet?.drainAll(hurry);
         await close();
       },
     };

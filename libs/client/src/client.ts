@@ -109,7 +109,7 @@ export class Client {
       encodeURIComponent(params[param] ?? '').replaceAll('.', '%252E') || '%20';
     const target = `${this.url}${path.replace(/:(\w+)/g, (_, param: string) => segment(param))}${search && `?${search}`}`;
 
-    const isArchive = name === 'uploadArtifact';
+    const isArchive = name === 'uploadArtifact' && !Object.hasOwn(request.body ?? {}, 'image');
     const headers = {
       ...(this.token !== undefined && { authorization: `Bearer ${this.token}` }),
       ...(request.body !== undefined && { 'content-type': isArchive ? 'application/gzip' : 'application/json' }),

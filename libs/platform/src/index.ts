@@ -10,6 +10,7 @@ export { Prisma } from './generated/client';
 export type * as Rows from './generated/client';
 export * from './http/http-adapter';
 export * from './http/openapi';
+export { readBody } from './http/read-body';
 export * from './http/read-input';
 export * from './http/route';
 export * from './idempotency.store';

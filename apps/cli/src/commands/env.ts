@@ -83,7 +83,13 @@ export function addEnvironmentCommands(program: Command): void {
     .option('--force', 'cancel its unfinished runs')
     .option('-y, --yes', 'do not ask');
   named('workers', 'list its workers', workers).addOption(
-    new Option('--status <status>', 'instead of the live ones').choices(['starting', 'ready', 'draining', 'exited']),
+    new Option('--status <status>', 'instead of the live ones').choices([
+      'starting',
+      'ready',
+      'draining',
+      'parked',
+      'exited',
+    ]),
   );
   addEndpointCommands(group);
 

@@ -43,5 +43,5 @@ export type RequestBodyOf<Name extends OperationName> =
   Part<Name, 'body'> extends z.ZodType
     ? z.input<Part<Name, 'body'>>
     : Part<Name, 'body'> extends 'archive'
-      ? AsyncIterable<Uint8Array>
+      ? AsyncIterable<Uint8Array> | { image: string }
       : undefined;

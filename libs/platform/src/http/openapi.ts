@@ -1,4 +1,11 @@
-import { endpointOf, type Operation, type OperationName, operations, ProblemDetails } from '@berthage/contracts';
+import {
+  endpointOf,
+  ImageRequest,
+  type Operation,
+  type OperationName,
+  operations,
+  ProblemDetails,
+} from '@berthage/contracts';
 import { z } from 'zod';
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
@@ -55,7 +62,7 @@ export function openApiDocument(version: string): object {
       parameters,
       requestBody: body && {
         required: true,
-        content: body === 'archive' ? { 'application/gzip': {} } : json(body, 'input'),
+        content: body === 'archive' ? { 'application/gzip': {}, ...json(ImageRequest, 'input') } : json(body, 'input'),
       },
       responses: {
         ...(answersAtOnce && { 200: { description: 'The preview, or the run once it has ended', content } }),

@@ -30,6 +30,7 @@ const SUMMARY_COLUMNS = `
   CASE r.status WHEN 'held' THEN 'resolution' WHEN 'queued' THEN (
     SELECT CASE WHEN count(*) = 0 THEN
         (SELECT CASE hosting WHEN 'managed' THEN 'environment_start' ELSE 'worker' END FROM environments WHERE id = r.environment_id)
+      WHEN count(d.held_back_since) > 0 THEN 'host_memory'
       WHEN r.size IS NULL AND r.max_sharing IS NULL AND bool_or(d.artifact_id = coalesce(r.artifact_id, d.artifact_id)) THEN 'worker'
       ELSE 'side_worker' END
     FROM deployments d WHERE d.environment_id = r.environment_id AND d.ended_at IS NULL) END AS "waitingFor"`;
