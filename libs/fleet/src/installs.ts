@@ -66,16 +66,17 @@ export class Installs {
     if (artifact.install === null) return sourceOf(db, artifact);
     const id = await findInstallId(db, artifact.id, this.runtime.platform);
     if (id !== undefined) return { id, projectId: artifact.projectId, read: () => readInstall(db, id) };
-    await this.install(artifact.id, artifact.projectId, await db.worker.findUniqueOrThrow({ where: { id: workerId } }));
+    const asker = await db.worker.findUniqueOrThrow({ where: { id: workerId } });
+    if (this.running.has(artifact.id) || this.hasRoom(artifact.projectId))
+      await this.install(artifact.id, artifact.projectId, asker);
+    else await Promise.race([...this.running.values()].map(({ done }) => done.catch(() => undefined)));
     return this.codeOf(artifact, workerId);
   }
 
   /** Fails the rollout if the install fails. With no room it does nothing, and the sweep asks again. */
   beginFor(projectId: string, artifactId: string, asker: Asker & { deploymentId: string }): void {
     const { environmentId, deploymentId } = asker;
-    const others = [...this.running.values()];
-    const hasRoom = others.length < INSTALLS_AT_ONCE && !others.some((other) => other.projectId === projectId);
-    if (!hasRoom || this.awaitedRollouts.has(deploymentId)) return;
+    if (!this.hasRoom(projectId) || this.awaitedRollouts.has(deploymentId)) return;
 
     const settled = this.install(artifactId, projectId, asker)
       .catch(async (error: unknown) => {
@@ -99,6 +100,11 @@ export class Installs {
     this.isClosing = true;
     for (const { stop } of this.running.values()) stop.abort();
     await Promise.all(this.awaitedRollouts.values());
+  }
+
+  private hasRoom(projectId: string): boolean {
+    const others = [...this.running.values()];
+    return others.length < INSTALLS_AT_ONCE && !others.some((other) => other.projectId === projectId);
   }
 
   private install(artifactId: string, projectId: string, asker: Asker): Promise<void> {

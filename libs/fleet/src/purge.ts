@@ -33,5 +33,6 @@ export async function purgeReplacedSecrets(db: Queries): Promise<void> {
     DELETE FROM secrets s WHERE s.replaced_at < now() - interval '1 min' AND NOT EXISTS (
       SELECT FROM environments e JOIN workers w ON w.environment_id = e.id
       WHERE e.project_id = s.project_id AND e.id = coalesce(s.environment_id, e.id)
-        AND (w.exited_at IS NULL OR w.exited_at > now() - interval '1 min') AND w.created_at < s.replaced_at + interval '1 min')`;
+        AND (w.exited_at IS NULL OR w.exited_at > now() - interval '1 min')
+        AND w.launched_at BETWEEN s.created_at - interval '1 min' AND s.replaced_at + interval '1 min')`;
 }

@@ -1,5 +1,6 @@
 import { constants } from 'node:os';
 import { formatMemory } from '@berthage/contracts';
+import { cutLine } from './log-text';
 import type { ExitReport, Interruption } from './runtime';
 
 const LAST_LOG_LINES = 20;
@@ -26,7 +27,7 @@ export function reportExit(
   // What a killed worker wanted is unknown, but it was at least its ceiling.
   const atCeiling = kernelKill === 'own_limit' || watchdogKill || heapAbort || memoryError;
   const peakMemoryMib = Math.max(memory.peakMib, atCeiling ? memory.ceilingMib : 0) || null;
-  const lastLogLines = output.slice(-LAST_LOG_LINES).map((line) => line.slice(0, 500).toWellFormed());
+  const lastLogLines = output.slice(-LAST_LOG_LINES).map((line) => cutLine(line, 500));
   return { ...ending, signal, heapAbort, memoryError, peakMemoryMib, lastLogLines };
 }
 

@@ -46,13 +46,13 @@ export class Workers {
       await withHealth(db, rows),
       query,
       ({ id }) => id,
-      (deployment) => deployment,
+      (deployment) => shownTo(caller, deployment),
     );
   }
 
   async deployment(caller: Caller, deploymentId: string): Promise<Deployment> {
     const [deployment] = await withHealth(this.database.queries, [await this.openDeployment(caller, deploymentId)]);
-    return deployment as Deployment;
+    return shownTo(caller, deployment as Deployment);
   }
 
   async openDeployment(caller: Caller, id: string): Promise<DeploymentRow> {
@@ -62,4 +62,11 @@ export class Workers {
   private async environmentId(caller: Caller, { projectId, environment }: ParamsOf<'listWorkers'>): Promise<string> {
     return (await getEnvironment(this.database.queries, await this.projects.open(caller, projectId), environment)).id;
   }
+}
+
+/** A token of one environment may see the deployments of the others, but not what their workers printed. */
+function shownTo({ principal }: Caller, deployment: Deployment): Deployment {
+  const { environment, error } = deployment;
+  const isOwn = (principal.token?.environment ?? environment) === environment;
+  return isOwn || error === null ? deployment : { ...deployment, error: { ...error, lastLogLines: [] } };
 }
