@@ -4,6 +4,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { inspect } from 'node:util';
 
 const GIVE_UP_MS = Number(process.env.BERTHAGE_TEST_GIVE_UP_MS ?? 90_000);
+const LOOK_EVERY_MS = Number(process.env.BERTHAGE_TEST_LOOK_EVERY_MS ?? 25);
 
 /** Looks until `holds` is true of what it sees, and returns that. */
 export async function until(look, holds = Boolean) {
@@ -13,7 +14,7 @@ export async function until(look, holds = Boolean) {
     if (holds(seen)) return seen;
     if (Date.now() > deadline)
       throw new Error(`Gave up waiting for ${look} to satisfy ${holds}. Last seen: ${inspect(seen, { depth: 5 })}`);
-    await pause(25);
+    await pause(LOOK_EVERY_MS);
   }
 }
 
