@@ -121,6 +121,17 @@ describe('a request', () => {
       memoryMib: 4000,
       maxProjects: 1,
       outcome: 'failed',
+      email: 'someone@example.com',
+      password: 'a long enough password',
+      token: 'unknown',
+      keyName: 'key',
+      role: 'viewer',
+      scopes: ['read'],
+      value: 'value',
+      issuer: 'https://gitlab.com',
+      claims: { project_id: '1', namespace_id: '2' },
+      trustId: 'tru_1',
+      idToken: 'none',
     };
     const hostile = [
       '',
@@ -167,7 +178,7 @@ describe('a request', () => {
       }
     }
     expect(failures).toEqual([]);
-  });
+  }, 300_000);
 });
 
 describe('an archive', () => {

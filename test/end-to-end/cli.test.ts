@@ -1,6 +1,15 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { agentFolder } from '../support/agent';
@@ -38,6 +47,7 @@ describe('a bundle', () => {
   test('honours ignore files, never holds .env or .git, and is the same artifact each time', async () => {
     const { agent } = await newAgent(site);
     const folder = agentFolder(site);
+    rmSync(join(folder, 'endpoint.py'));
     const longName = `${'deep/'.repeat(30)}naïve ${'n'.repeat(120)}.txt`;
     write(folder, {
       ...Object.fromEntries(

@@ -22,18 +22,18 @@ ALTER TYPE "credential_kind" ADD VALUE 'service_token';
 DROP INDEX "organizations_slug_key";
 
 -- AlterTable
-ALTER TABLE "audit_entries" ADD COLUMN     "actor" TEXT NOT NULL,
-ADD COLUMN     "address" TEXT NOT NULL,
+ALTER TABLE "audit_entries" ADD COLUMN     "actor" TEXT NOT NULL DEFAULT '',
+ADD COLUMN     "address" TEXT NOT NULL DEFAULT '',
 ADD COLUMN     "outcome" "audit_outcome" NOT NULL DEFAULT 'done',
 ALTER COLUMN "credential_id" DROP NOT NULL;
 
 -- AlterTable
-ALTER TABLE "credentials" ADD COLUMN     "created_by" TEXT NOT NULL,
+ALTER TABLE "credentials" ADD COLUMN     "created_by" TEXT,
 ADD COLUMN     "environment" TEXT,
 ADD COLUMN     "environment_id" TEXT,
 ADD COLUMN     "exchanged_for" TEXT,
 ADD COLUMN     "expires_at" TIMESTAMPTZ(3),
-ADD COLUMN     "hint" TEXT NOT NULL,
+ADD COLUMN     "hint" TEXT NOT NULL DEFAULT '…',
 ADD COLUMN     "last_used_at" TIMESTAMPTZ(3),
 ADD COLUMN     "max_role" "role",
 ADD COLUMN     "org_id" TEXT,
@@ -228,6 +228,10 @@ ALTER TABLE "secrets" ADD CONSTRAINT "secrets_project_id_fkey" FOREIGN KEY ("pro
 
 -- AddForeignKey
 ALTER TABLE "secrets" ADD CONSTRAINT "secrets_environment_id_fkey" FOREIGN KEY ("environment_id") REFERENCES "environments"("id") ON DELETE CASCADE ON UPDATE CASCADE;
+
+UPDATE credentials SET created_by = user_id;
+ALTER TABLE credentials ALTER created_by SET NOT NULL, ALTER hint DROP DEFAULT;
+ALTER TABLE audit_entries ALTER actor DROP DEFAULT, ALTER address DROP DEFAULT;
 
 ALTER TABLE credentials ADD CONSTRAINT credentials_holder CHECK (
   CASE WHEN kind::text = 'service_token'
