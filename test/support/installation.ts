@@ -109,10 +109,6 @@ export class Installation {
     return { ...user, password, token, client: this.clientFor(token) };
   }
 
-  async addUser(org, role) {
-    return (await this.addMember(org, role)).token;
-  }
-
   /** Every row of every table, as text. */
   async dump() {
     const tables = await this.sql(

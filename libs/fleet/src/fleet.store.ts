@@ -120,10 +120,15 @@ export async function loadRecentExits(tx: Queries, environmentId: string): Promi
     orderBy: { exitedAt: 'desc' },
     take: RECENT_EXITS,
   });
-  return exited.map(({ deploymentId, placement, exitedAt, readyAt, runsAtExit, exit }) => ({
+  // Until a worker is recovered its runs still name it. Without this, an idle death could slip past its back-off.
+  const unrecovered = await withLoads(
+    tx,
+    exited.filter(({ runsAtExit }) => runsAtExit === null),
+  );
+  return exited.map(({ id, deploymentId, placement, exitedAt, readyAt, runsAtExit, exit }) => ({
     deploymentId,
     placement,
-    runsAtExit,
+    runsAtExit: runsAtExit ?? unrecovered.find((worker) => worker.id === id)?.runs ?? null,
     exitedAt: time(exitedAt) ?? 0,
     wasReady: readyAt !== null,
     exit: exit as WorkerExit,
