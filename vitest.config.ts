@@ -14,7 +14,7 @@ export default defineConfig({
         test: {
           name: 'end-to-end',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/simulation/**'],
+          exclude: ['test/simulation/**', 'test/cluster/**'],
           globalSetup: 'test/support/global-setup.ts',
         },
       },

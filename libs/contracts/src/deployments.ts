@@ -13,6 +13,7 @@ export const Artifact = z
   .object({
     id: Id,
     digest: z.string(),
+    image: z.string().nullable().meta({ description: 'Set for an image, which has no command and no files here.' }),
     command: z.string(),
     install: z.string().nullable(),
     packedBytes: z.int(),

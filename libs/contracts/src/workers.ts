@@ -29,7 +29,10 @@ export const Worker = z
     role: z.enum(['main', 'side']),
     status: WorkerStatus,
     size: Size.nullable(),
-    enforcement: z.string().nullable().meta({ description: '`cgroup-v2`, `cgroup-v1` or `watchdog`.' }),
+    enforcement: z
+      .string()
+      .nullable()
+      .meta({ description: '`cgroup-v2`, `cgroup-v1`, `watchdog`, `docker` or `kubernetes`.' }),
     pid: z.int().nullable(),
     memoryMib: z.int().nullable().meta({ description: 'The working set at the last heartbeat.' }),
     exit: WorkerExit.nullable(),

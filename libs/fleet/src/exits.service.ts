@@ -36,7 +36,8 @@ export class Exits {
   /** Kills a worker that is of no more use, and calls it lost. Its place is freed only once it is really gone. */
   async giveUp(workerId: string, evidence: string): Promise<void> {
     if (!this.runtime.list().includes(workerId)) return this.recordWithoutProcess(workerId, 'lost', evidence);
-    if (this.runtime.exitOf(workerId) === undefined) this.condemned.set(workerId, evidence);
+    if (this.runtime.exitOf(workerId) === undefined && !this.condemned.has(workerId))
+      this.condemned.set(workerId, evidence);
     this.runtime.stop(workerId, 0);
   }
 
@@ -63,7 +64,7 @@ export class Exits {
         },
       );
       const evidence = this.condemned.get(workerId);
-      return evidence !== undefined && (exit.verdict === 'crashed' || exit.verdict === 'oom_suspected')
+      return evidence !== undefined && ['crashed', 'oom_suspected', 'lost'].includes(exit.verdict)
         ? { ...exit, verdict: 'lost', evidence }
         : exit;
     });

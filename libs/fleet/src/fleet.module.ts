@@ -1,7 +1,6 @@
-import { Settings } from '@berthage/platform';
+import { Database, Log, Settings } from '@berthage/platform';
 import { RecoverWorker } from '@berthage/recovery';
 import { RunsModule } from '@berthage/runs';
-import { ProcessRuntime, type Runtime } from '@berthage/runtimes';
 import { Module } from '@nestjs/common';
 import { Exits } from './exits.service';
 import { Fleet } from './fleet.service';
@@ -11,27 +10,15 @@ import { Invoker } from './hosted/invoker';
 import { Installs } from './installs';
 import { Launcher } from './launcher';
 import { LogCollector } from './log-collector';
+import { openRuntime } from './open-runtime';
 import { ReconcileEnvironment } from './reconcile-environment.processor';
 import { RUNTIME } from './runtime.token';
 import { Sweeper } from './sweeper';
 
-function openRuntime(settings: Settings): Runtime {
-  const { enforcement, sandbox, poolMemoryMib, firstWorkerUid, maxWorkerProcesses, scratchMib } = settings;
-  return new ProcessRuntime({
-    dataDir: settings.server.dataDir,
-    enforcement,
-    sandbox,
-    poolMemoryMib,
-    firstWorkerUid,
-    maxWorkerProcesses,
-    scratchMib,
-  });
-}
-
 @Module({
   imports: [RunsModule],
   providers: [
-    { provide: RUNTIME, useFactory: openRuntime, inject: [Settings] },
+    { provide: RUNTIME, useFactory: openRuntime, inject: [Settings, Database, Log] },
     Exits,
     Fleet,
     HostedFleet,

@@ -1,11 +1,12 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { forgetExpired } from '@berthage/access';
-import { Database, forgetOldKeys, Jobs, Loops, Settings } from '@berthage/platform';
+import { Database, forgetOldKeys, Jobs, Log, Loops, Settings } from '@berthage/platform';
 import { RecoverWorker } from '@berthage/recovery';
 import type { Runtime } from '@berthage/runtimes';
 import { findWorkers, markStopRequested } from '@berthage/workers';
 import { type BeforeApplicationShutdown, Inject, Injectable } from '@nestjs/common';
 import { Exits } from './exits.service';
+import { existingProjects } from './fleet.store';
 import { HostGuard } from './host-guard';
 import { HostedFleet } from './hosted/hosted-fleet';
 import { Invoker } from './hosted/invoker';
@@ -36,6 +37,7 @@ export class Fleet implements BeforeApplicationShutdown {
     private readonly jobs: Jobs,
     private readonly loops: Loops,
     private readonly settings: Settings,
+    private readonly log: Log,
   ) {}
 
   get bootLines(): readonly string[] {
@@ -62,6 +64,11 @@ export class Fleet implements BeforeApplicationShutdown {
       await forgetOldKeys(db);
       await purgeDeleted(db);
       await purgeReplacedSecrets(db);
+      await this.runtime
+        .removeProjectsBut?.((ids) => existingProjects(db, ids))
+        .catch((error: unknown) =>
+          this.log.warn('Removing what deleted projects left failed', { reason: (error as Error).message }),
+        );
       await forgetExpired(db, this.settings.auditKeepDays);
     });
   }

@@ -55,8 +55,6 @@ export async function loadFleetState(
   const demand = await loadDemand(tx, environmentId, (maxReplicas + 1) * concurrency);
   const workers = (await withLoads(tx, live)) as LiveWorker[];
 
-  const need = projectNeed(project);
-  const allowed: Resources = eachResource((resource) => Math.max(project.quota[resource], need[resource]));
   return {
     now,
     timing: limits,
@@ -66,10 +64,16 @@ export async function loadFleetState(
     workers,
     recentExits,
     backlog: demand.map((lane) => ({ ...lane, waitingSince: lane.waitingSince.getTime() })),
-    roomToRun: beyond(allowed, sum(inProject.map(({ size }) => size as Size))),
+    roomToRun: beyond(allowedToRun(project), sum(inProject.map(({ size }) => size as Size))),
     roomToReserve: roomToReserve(project),
     apiUpSince: time(await apiUpSince(tx, limits.leaseMs)),
   };
+}
+
+/** A project above a lowered quota keeps what it needs. */
+export function allowedToRun(project: ProjectState): Resources {
+  const need = projectNeed(project);
+  return eachResource((resource) => Math.max(project.quota[resource], need[resource]));
 }
 
 /** Only a managed worker has a size. */
@@ -157,4 +161,9 @@ export async function offMinimumEnvironments(db: Queries): Promise<string[]> {
                WHERE (exited_at IS NULL OR parked_at IS NOT NULL) AND deployment_id IS NOT NULL GROUP BY 1, 2) live ON live.deployment_id = wanted.id
     WHERE coalesce(live.count, 0) IS DISTINCT FROM wanted.min_replicas`;
   return rows.map(({ id }) => id);
+}
+
+/** Deleted ones too, until they have been purged. */
+export async function existingProjects(db: Queries, ids: string[]): Promise<string[]> {
+  return (await db.project.findMany({ where: { id: { in: ids } }, select: { id: true } })).map(({ id }) => id);
 }

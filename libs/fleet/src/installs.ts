@@ -20,6 +20,7 @@ import { appendLogs, trimLogs } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { RUNTIME } from './runtime.token';
 
+export const INSTALL_CPU_MILLIS = 1000;
 const INSTALLS_AT_ONCE = 4;
 const CHECK_EVERY_MS = 1000;
 const TIMED_OUT = 'timed out';
@@ -163,7 +164,7 @@ export class Installs {
     const size = {
       name: null,
       label: 'Install',
-      cpuMillis: 1000,
+      cpuMillis: INSTALL_CPU_MILLIS,
       memoryMib,
       memoryRequestMib: memoryMib,
       priceMicrosPerHour: null,

@@ -1,12 +1,14 @@
-import type { Size } from '@berthage/contracts';
+import type { Resources, Size } from '@berthage/contracts';
 import { Database, isOutage, Log, Problem, Settings } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
-import type { Runtime } from '@berthage/runtimes';
+import { type Runtime, StartRefused } from '@berthage/runtimes';
 import { markLaunched, recordProcess } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
+import { setMaxListeners } from 'node:events';
 import { setTimeout as pause } from 'node:timers/promises';
 import { Exits } from './exits.service';
-import { Installs } from './installs';
+import { INSTALL_CPU_MILLIS, Installs } from './installs';
+import { REFUSED } from './planner/start-failures';
 import { RUNTIME } from './runtime.token';
 
 const OUTAGE_RETRY_MS = 500;
@@ -17,6 +19,8 @@ export interface Launch {
   artifactId: string;
   size: Size;
   token: string;
+  /** What the project's workers may take together. */
+  allowed: Resources;
 }
 
 /** Starts the workers whose rows have been committed. It works in the background, so that a large artifact holds up no job. */
@@ -25,7 +29,7 @@ export class Launcher {
   /** Where workers reach the api role. */
   apiUrl = '';
   private readonly launching = new Map<string, Promise<void>>();
-  private closing = false;
+  private readonly closing = new AbortController();
 
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
@@ -35,13 +39,19 @@ export class Launcher {
     private readonly exits: Exits,
     private readonly settings: Settings,
     private readonly log: Log,
-  ) {}
+  ) {
+    // Each start that is under way listens.
+    setMaxListeners(0, this.closing.signal);
+  }
 
   launch(launch: Launch): void {
     const { workerId } = launch;
     const done = this.start(launch)
       .catch(async (error: unknown) => {
-        if (!(error instanceof Problem)) this.log.failure('Starting a worker failed', error, { workerId });
+        if (error instanceof StartRefused)
+          return this.exits.giveUp(workerId, REFUSED + error.message.slice(0, 1000).replace(/\.$/, ''));
+        if (!(error instanceof Problem) && !this.closing.signal.aborted)
+          this.log.failure('Starting a worker failed', error, { workerId });
         await this.exits.giveUp(workerId, `it could not be started (${(error as Error).message.slice(0, 300)})`);
       })
       .catch(() => undefined)
@@ -54,16 +64,17 @@ export class Launcher {
   }
 
   async close(): Promise<void> {
-    this.closing = true;
+    this.closing.abort();
     await Promise.all(this.launching.values());
   }
 
-  private async start({ workerId, projectId, artifactId, size, token }: Launch): Promise<void> {
+  private async start({ workerId, projectId, artifactId, size, token, allowed }: Launch): Promise<void> {
     const db = this.database.queries;
     const { environmentId } = await this.throughOutages(() => db.worker.findUniqueOrThrow({ where: { id: workerId } }));
     const artifact = await this.throughOutages(() => db.artifact.findUniqueOrThrow({ where: { id: artifactId } }));
     const code = await this.throughOutages(() => this.installs.codeOf(artifact, workerId));
-    await this.throughOutages(() => this.runtime.prepare(code));
+    const image = artifact.image ?? undefined;
+    if (image === undefined) await this.throughOutages(() => this.runtime.prepare(code));
     await this.throughOutages(() => markLaunched(db, workerId));
 
     const env = {
@@ -74,7 +85,11 @@ export class Launcher {
     };
     const secrets = await this.throughOutages(() => this.secrets.variablesFor(db, environmentId));
     const spec = { id: workerId, projectId, artifactId: code.id, command: artifact.command, size, env, secrets };
-    const started = await this.runtime.start(spec);
+    const projectLimit = {
+      cpuMillis: allowed.cpuMillis + INSTALL_CPU_MILLIS,
+      memoryMib: allowed.memoryMib + this.settings.installMemoryMib,
+    };
+    const started = await this.runtime.start({ ...spec, image, projectLimit, signal: this.closing.signal });
     await this.throughOutages(() => recordProcess(db, workerId, started));
   }
 
@@ -84,7 +99,7 @@ export class Launcher {
       try {
         return await work();
       } catch (error) {
-        if (this.closing || !isOutage(error)) throw error;
+        if (this.closing.signal.aborted || !isOutage(error)) throw error;
         await pause(OUTAGE_RETRY_MS);
       }
     }

@@ -1,7 +1,7 @@
 import { Database, Log, Settings, Turns } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
 import type { Runtime } from '@berthage/runtimes';
-import { appendLogs, findWorker, trimLogs, type WorkerRecord } from '@berthage/workers';
+import { appendLogs, findWorker, lastLogTime, trimLogs, type WorkerRecord } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { RUNTIME } from './runtime.token';
 
@@ -28,17 +28,21 @@ export class LogCollector {
     const db = this.database.queries;
     return this.turns.take(workerId, () =>
       this.runtime
-        .collectLogs(workerId, async (lines) => {
-          const worker = await findWorker(db, { id: workerId });
-          if (worker === undefined) return;
-          const mask = await this.secrets.maskFor(db, worker.environmentId);
-          await appendLogs(
-            db,
-            worker,
-            lines.map(({ stream, text }) => ({ stream, text: mask(text) })),
-          );
-          await this.trimNowAndThen(worker, lines.length);
-        })
+        .collectLogs(
+          workerId,
+          async (lines) => {
+            const worker = await findWorker(db, { id: workerId });
+            if (worker === undefined) return;
+            const mask = await this.secrets.maskFor(db, worker.environmentId);
+            await appendLogs(
+              db,
+              worker,
+              lines.map((line) => ({ ...line, text: mask(line.text) })),
+            );
+            await this.trimNowAndThen(worker, lines.length);
+          },
+          () => lastLogTime(db, workerId),
+        )
         .catch((error: unknown) => this.log.failure('Collecting logs failed', error, { workerId })),
     );
   }

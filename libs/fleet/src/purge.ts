@@ -34,5 +34,5 @@ export async function purgeReplacedSecrets(db: Queries): Promise<void> {
       SELECT FROM environments e JOIN workers w ON w.environment_id = e.id
       WHERE e.project_id = s.project_id AND e.id = coalesce(s.environment_id, e.id)
         AND (w.exited_at IS NULL OR w.exited_at > now() - interval '1 min')
-        AND w.launched_at BETWEEN s.created_at - interval '1 min' AND s.replaced_at + interval '1 min')`;
+        AND w.launched_at > s.created_at - interval '1 min' AND w.created_at < s.replaced_at + interval '1 min')`;
 }

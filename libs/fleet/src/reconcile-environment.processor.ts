@@ -14,7 +14,7 @@ import type { Runtime } from '@berthage/runtimes';
 import { insertWorker, markDraining, markParked, markStopRequested } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { Exits } from './exits.service';
-import { loadFleetState, loadHostState } from './fleet.store';
+import { allowedToRun, loadFleetState, loadHostState } from './fleet.store';
 import { HostGuard } from './host-guard';
 import { HostedFleet } from './hosted/hosted-fleet';
 import { Installs } from './installs';
@@ -123,7 +123,8 @@ export class ReconcileEnvironment {
           runtimeId: this.runtime.id,
         });
         await reserve(tx, workerId, environmentId, action.reservation);
-        return afterCommit(tx, () => this.launcher.launch({ workerId, projectId, artifactId, size, token }));
+        const allowed = allowedToRun(project);
+        return afterCommit(tx, () => this.launcher.launch({ workerId, projectId, artifactId, size, token, allowed }));
       }
       case 'drain':
         await markDraining(tx, action.workerId, action.graces);
@@ -151,12 +152,13 @@ export class ReconcileEnvironment {
     }
   }
 
-  /** The plan asks again on each pass until the worker has exited, so one that is still being launched can wait. */
+  /** The plan asks again on each pass until the worker has exited, so one that the runtime has yet to hear of can wait. */
   private async endProcess(action: Action): Promise<void> {
-    if ((action.kind !== 'stop' && action.kind !== 'give_up') || this.launcher.isLaunching(action.workerId)) return;
+    if (action.kind !== 'stop' && action.kind !== 'give_up') return;
+    const isKnown = this.runtime.list().includes(action.workerId);
+    if (this.launcher.isLaunching(action.workerId) && (action.kind === 'give_up' || !isKnown)) return;
     if (action.kind === 'give_up') return this.exits.giveUp(action.workerId, action.reason);
-    if (!this.runtime.list().includes(action.workerId))
-      return this.exits.recordWithoutProcess(action.workerId, 'planned', 'Berthage asked it to stop');
+    if (!isKnown) return this.exits.recordWithoutProcess(action.workerId, 'planned', 'Berthage asked it to stop');
     this.runtime.stop(action.workerId, action.isIdle ? EXIT_GRACE_MS : 0);
   }
 }

@@ -1,7 +1,9 @@
 import { isIP } from 'node:net';
 import { GITHUB_ACTIONS } from '@berthage/contracts';
+import { z } from 'zod';
 
 const MIB = 1024 * 1024;
+const OBJECTS = z.array(z.looseObject({}));
 
 export type ServerRole = 'all' | 'api' | 'controller';
 
@@ -59,6 +61,22 @@ function list(name: string, fallback: string[] = []): string[] {
       ?.split(/[\s,]+/)
       .filter(Boolean) ?? fallback
   );
+}
+
+function json<Value>(name: string, schema: z.ZodType<Value>, example: string): Value | undefined {
+  const value = optionalText(name);
+  try {
+    return value === undefined ? undefined : schema.parse(JSON.parse(value));
+  } catch {
+    throw new StartupError(`${name} must be JSON such as ${example}, not ${value ?? ''}.`);
+  }
+}
+
+/** A namespace's name has at most 63 characters, and the project's id needs half. */
+function namespacePrefix(name: string): string {
+  const value = optionalText(name) ?? 'berthage';
+  if (/^[a-z\d][a-z\d-]{0,29}$/.test(value)) return value;
+  throw new StartupError(`${name} must be at most 30 small letters, digits and hyphens, not "${value}".`);
 }
 
 function addresses(name: string): string[] {
@@ -123,7 +141,24 @@ export class Settings {
   readonly maxRequestsPerSecond = whole('BERTHAGE_MAX_REQUESTS_PER_SECOND', 100);
   readonly maxRunRequestsPerSecond = whole('BERTHAGE_MAX_RUN_REQUESTS_PER_SECOND', 5000);
 
-  readonly runtime = choice('BERTHAGE_RUNTIME', ['process']);
+  readonly runtime = choice('BERTHAGE_RUNTIME', ['process', 'docker', 'kubernetes']);
+  readonly workerImage = optionalText('BERTHAGE_WORKER_IMAGE') ?? 'node:24-bookworm';
+  readonly startTimeoutMs = whole('BERTHAGE_START_TIMEOUT_MS', 300_000);
+  readonly docker = {
+    host:
+      (this.runtime === 'docker' ? optionalUrl('DOCKER_HOST', /^(unix|tcp):\/\//) : undefined) ??
+      'unix:///var/run/docker.sock',
+    network: optionalText('BERTHAGE_DOCKER_NETWORK') ?? 'berthage-workers',
+  };
+  readonly kubernetes = {
+    kubeconfig: optionalText('KUBECONFIG'),
+    namespacePrefix: namespacePrefix('BERTHAGE_KUBERNETES_NAMESPACE_PREFIX'),
+    nodeSelector:
+      json('BERTHAGE_KUBERNETES_NODE_SELECTOR', z.record(z.string(), z.string()), '{"pool": "agents"}') ?? {},
+    tolerations: json('BERTHAGE_KUBERNETES_TOLERATIONS', OBJECTS, '[{"key": "agents", "operator": "Exists"}]') ?? [],
+    runtimeClass: optionalText('BERTHAGE_KUBERNETES_RUNTIME_CLASS'),
+    egress: json('BERTHAGE_KUBERNETES_EGRESS', OBJECTS, '[{"to": [{"ipBlock": {"cidr": "10.1.0.0/16"}}]}]') ?? [],
+  };
   readonly workerApiUrl = optionalUrl('BERTHAGE_WORKER_API_URL', /^https?:\/\//);
   readonly enforcement = choice('BERTHAGE_ENFORCEMENT', ['auto', 'watchdog']);
   readonly sandbox = choice('BERTHAGE_SANDBOX', ['auto', 'none']);
@@ -166,10 +201,13 @@ export class Settings {
     if (server.role !== 'all' && (this.databaseUrl === undefined || this.redisUrl === undefined)) {
       throw new StartupError(`--role ${server.role} needs DATABASE_URL and REDIS_URL, which the two roles share.`);
     }
-    if (server.role === 'controller' && this.workerApiUrl === undefined) {
-      throw new StartupError(
-        '--role controller needs BERTHAGE_WORKER_API_URL: the address at which workers reach the api role.',
-      );
+    if (
+      server.role !== 'api' &&
+      this.workerApiUrl === undefined &&
+      (server.role === 'controller' || this.runtime !== 'process')
+    ) {
+      const who = server.role === 'controller' ? '--role controller' : `BERTHAGE_RUNTIME=${this.runtime}`;
+      throw new StartupError(`${who} needs BERTHAGE_WORKER_API_URL: the address at which workers reach the api role.`);
     }
   }
 

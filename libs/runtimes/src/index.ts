@@ -1,2 +1,11 @@
+import type { KubernetesEngine } from './kubernetes/kubernetes-engine';
+
+export * from './containers/container-runtime';
+export type { Engine, Warn } from './containers/engine';
+export * from './docker/docker-engine';
 export * from './process/process-runtime';
-export type * from './runtime';
+export * from './runtime';
+
+/** Apart, so that other installations load no WebSocket client. */
+export const loadKubernetesEngine = async (): Promise<typeof KubernetesEngine> =>
+  (await import('./kubernetes/kubernetes-engine')).KubernetesEngine;

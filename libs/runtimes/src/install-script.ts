@@ -4,6 +4,14 @@ import { NODE_SDK_FOLDER, PYTHON_SDK_PATH } from '@berthage/contracts';
 export const INSTALL_FOLDER = 'app';
 export const INSTALL_RESULT = 'installed.tgz';
 
+export const INSTALL_VARIABLES = {
+  npm_config_update_notifier: 'false',
+  npm_config_audit: 'false',
+  npm_config_fund: 'false',
+  PIP_DISABLE_PIP_VERSION_CHECK: '1',
+  PIP_BREAK_SYSTEM_PACKAGES: '1',
+};
+
 /**
  * Starts in the artifact's folder, and runs `$BERTHAGE_INSTALL` in a copy. All of it runs as the tenant, packing too,
  * so that the server never walks a tree that tenant code can change.

@@ -1,4 +1,4 @@
-import type { LogLine, Size } from '@berthage/contracts';
+import type { LogLine, Resources, Size } from '@berthage/contracts';
 
 export interface ArtifactSource {
   id: string;
@@ -12,11 +12,17 @@ export interface WorkerSpec {
   projectId: string;
   artifactId: string;
   command: string;
+  /** The tenant's own, which takes the place of the artifact's files and of `command`. */
+  image?: string;
   size: Size;
   /** All that the worker's environment holds, beside what the runtime itself adds. */
   env: Record<string, string>;
   /** Variables that the tenant chose. They must reach only the tenant's own code. */
   secrets?: Record<string, string>;
+  /** The most that the project's workers and installs may take together, for a runtime that keeps count too. */
+  projectLimit?: Resources;
+  /** Gives up a start that is still waiting, and kills an install. */
+  signal: AbortSignal;
 }
 
 /** An install is confined like a worker, with `command` run in a copy of the artifact that it may change. */
@@ -26,9 +32,10 @@ export interface InstallSpec extends Omit<WorkerSpec, 'env'> {
   /** Anything beyond this is cut off the result. */
   maxResultBytes: number;
   onLogs: LogSink;
-  /** Kills it. */
-  signal: AbortSignal;
 }
+
+/** A worker was not let in, for a reason in plain words: no node fits, no such image, a quota. */
+export class StartRefused extends Error {}
 
 export interface StartedWorker {
   enforcement: string;
@@ -62,7 +69,12 @@ export interface ExitReport {
   lastLogLines: string[];
 }
 
-export type LogSink = (lines: Pick<LogLine, 'stream' | 'text'>[]) => Promise<void>;
+export type LogSink = (lines: (Pick<LogLine, 'stream' | 'text'> & { at?: Date })[]) => Promise<void>;
+
+/** The time of a worker's last stored line, for a runtime that keeps no note of it across a restart. */
+export type StoredUntil = () => Promise<Date | undefined>;
+
+export type ProjectPicker = (projectIds: string[]) => Promise<string[]>;
 
 /** Where workers run. A runtime remembers a worker, across restarts of the server, from `start` until `remove`. */
 export interface Runtime {
@@ -87,8 +99,10 @@ export interface Runtime {
   exitOf(workerId: string): ExitReport | undefined;
   watchExits(listener: (workerId: string) => void): void;
   /** Hands over the lines written since the last call that succeeded. */
-  collectLogs(workerId: string, sink: LogSink): Promise<void>;
+  collectLogs(workerId: string, sink: LogSink, storedUntil?: StoredUntil): Promise<void>;
   remove(workerId: string): Promise<void>;
+  /** Removes what it holds for projects other than those that `keep` picks. */
+  removeProjectsBut?(keep: ProjectPicker): Promise<void>;
   /** Workers that are left running can be adopted by the next server. */
   close(options: { removeWorkers: boolean }): Promise<void>;
 }

@@ -5,13 +5,22 @@ import type { WorkerRecord } from './workers.store';
 export async function appendLogs(
   db: Queries,
   { id, environmentId, deploymentId }: Pick<WorkerRecord, 'id' | 'environmentId' | 'deploymentId'>,
-  lines: readonly Pick<LogLine, 'stream' | 'text'>[],
+  lines: readonly (Pick<LogLine, 'stream' | 'text'> & { at?: Date })[],
 ): Promise<void> {
   const streams = lines.map(({ stream }) => stream);
   const texts = lines.map(({ text }) => text);
+  const times = lines.map(({ at }) => at?.toISOString() ?? '');
   await db.$executeRaw`
     INSERT INTO worker_logs (environment_id, deployment_id, worker_id, at, stream, text)
-    SELECT ${environmentId}, ${deploymentId}, ${id}, now(), * FROM unnest(${streams}::text[], ${texts}::text[])`;
+    SELECT ${environmentId}, ${deploymentId}, ${id}, coalesce(nullif(at, '')::timestamptz, now()), stream, text
+    FROM unnest(${times}::text[], ${streams}::text[], ${texts}::text[]) AS line (at, stream, text)`;
+}
+
+export async function lastLogTime(db: Queries, workerId: string): Promise<Date | undefined> {
+  const [last] = await db.$queryRaw<{ at: Date }[]>`
+    SELECT at FROM worker_logs WHERE worker_id = ${workerId}
+      AND environment_id = (SELECT environment_id FROM workers WHERE id = ${workerId}) ORDER BY id DESC LIMIT 1`;
+  return last?.at;
 }
 
 /** Keeps an environment's newest lines. */

@@ -58,12 +58,13 @@ export async function markLaunched(db: Queries, id: string): Promise<void> {
   await db.worker.updateMany({ where: { id }, data: { launchedAt: new Date() } });
 }
 
+/** Its time to become ready begins again, since finding a node and pulling an image have a deadline of their own. */
 export async function recordProcess(
   db: Queries,
   id: string,
   process: { enforcement: string; pid: number | null },
 ): Promise<void> {
-  await db.worker.updateMany({ where: { id }, data: process });
+  await db.worker.updateMany({ where: { id }, data: { ...process, launchedAt: new Date() } });
 }
 
 /** False if the worker has exited, or another instance has registered as it. */

@@ -23,6 +23,7 @@ export function addDeployCommands(program: Command): void {
   )
     .description('upload a folder and roll it out')
     .option('--env <name>', 'the environment', 'preview')
+    .option('--image <name>', 'roll out this image instead, on Docker or Kubernetes')
     .addOption(new Option('--size <name>').hideHelp())
     .action(act(deploy));
   const group = program.command('deployment').description('list, promote and roll back deployments');
@@ -60,9 +61,9 @@ export function addDeployCommands(program: Command): void {
 async function deploy(
   context: Context,
   dir: string | undefined,
-  options: RolloutOptions & ScaleOptions & { size?: string },
+  options: RolloutOptions & ScaleOptions & { size?: string; image?: string },
 ): Promise<void> {
-  const { env: environment, minReplicas, maxReplicas, concurrency } = options;
+  const { env: environment, image, minReplicas, maxReplicas, concurrency } = options;
   if (options.size !== undefined) {
     throw new UsageFailure(
       `A size is set on the environment, never on a deploy: berthage worker-size set ${options.size} --env ${environment}`,
@@ -71,13 +72,15 @@ async function deploy(
   const { findManifestFolder, readManifest } = await import('../manifest');
   const { gitSourceOf, uploadFolder } = await import('../bundle/upload');
   const folder = dir ?? findManifestFolder('.') ?? '.';
-  readManifest(folder);
+  if (image === undefined) readManifest(folder);
   const { client } = context;
   const projectId = await context.projectId(folder);
   // A misspelt environment is found before the upload, not after it.
   await client.call('getEnvironment', { projectId, environment });
 
-  const artifact = await context.withProgress((progress) => uploadFolder(client, projectId, folder, progress));
+  const artifact = await (image === undefined
+    ? context.withProgress((progress) => uploadFolder(client, projectId, folder, progress))
+    : client.call('uploadArtifact', { projectId, body: { image } }));
   const body = {
     artifactId: artifact.id,
     source: gitSourceOf(folder),

@@ -15,7 +15,13 @@ const rollout = {
 } as const;
 
 export const deploymentOperations = {
-  uploadArtifact: { summary: 'Upload a bundle', access: 'upload', body: 'archive', response: Artifact, status: 201 },
+  uploadArtifact: {
+    summary: 'Upload a bundle, or name an image',
+    access: 'upload',
+    body: 'archive',
+    response: Artifact,
+    status: 201,
+  },
   deploy: { summary: 'Deploy an artifact', body: DeployRequest, ...rollout },
   promote: { summary: 'Deploy another deployment’s artifact', body: PromoteRequest, ...rollout },
   rollBack: { summary: 'Deploy an earlier artifact', body: RollbackRequest, ...rollout },

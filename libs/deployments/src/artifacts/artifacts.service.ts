@@ -5,12 +5,14 @@ import type { IncomingMessage } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Access, type Caller } from '@berthage/access';
-import { type Artifact, formatBytes } from '@berthage/contracts';
-import { newId, Problem, type Rows, Settings } from '@berthage/platform';
+import { type Artifact, formatBytes, ImageRequest } from '@berthage/contracts';
+import { newId, type Prisma, Problem, readBody, type Rows, Settings } from '@berthage/platform';
 import { Projects, scopeOf } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { CHUNK_BYTES, insertChunks } from './artifacts.store';
 import { inspectArchive } from './inspect-archive';
+
+const MAX_IMAGE_REQUEST_BYTES = 4096;
 
 @Injectable()
 export class Artifacts {
@@ -23,23 +25,63 @@ export class Artifacts {
   /** The same bytes give the same artifact. They go to a file first, so that no transaction waits on the network. */
   async upload(caller: Caller, projectId: string, request: IncomingMessage): Promise<Artifact> {
     const scope = scopeOf(await this.projects.open(caller, projectId));
+    if (request.headers['content-type']?.includes('json')) {
+      const image = await this.imageIn(request);
+      const digest = `sha256:${createHash('sha256').update(image).digest('hex')}`;
+      return this.store(caller, scope, {
+        projectId,
+        digest,
+        image,
+        command: '',
+        packedBytes: 0,
+        unpackedBytes: 0,
+        fileCount: 0,
+      });
+    }
     const folder = await mkdtemp(join(tmpdir(), 'berthage-upload-'));
     try {
       const file = join(folder, 'bundle.tgz');
-      const { digest, packedBytes } = await this.receive(request, file);
+      const received = await this.receive(request, file);
       const contents = await inspectArchive(createReadStream(file), this.settings);
-      const idempotency = caller.idempotency && { ...caller.idempotency, fingerprint: `${projectId} ${digest}` };
-
-      // Not under the project's lock: storing a large artifact takes seconds, and would hold up its rollouts and recovery.
-      return await this.access.change({ ...caller, idempotency }, scope, async (tx) => {
-        const data = { id: newId('art'), projectId, digest, packedBytes, ...contents };
-        const { count } = await tx.artifact.createMany({ data, skipDuplicates: true });
-        if (count === 1) await insertChunks(tx, data.id, createReadStream(file, { highWaterMark: CHUNK_BYTES }));
-        const row = await tx.artifact.findUniqueOrThrow({ where: { projectId_digest: { projectId, digest } } });
-        return { result: toArtifact(row), audit: { target: row.id, after: { digest } } };
-      });
+      return await this.store(caller, scope, { projectId, ...received, ...contents }, file);
     } finally {
       await rm(folder, { recursive: true, force: true });
+    }
+  }
+
+  /** Not under the project's lock: storing a large artifact takes seconds, and would hold up its rollouts and recovery. */
+  private store(
+    caller: Caller,
+    scope: ReturnType<typeof scopeOf>,
+    fields: Omit<Prisma.ArtifactCreateManyInput, 'id'>,
+    file?: string,
+  ): Promise<Artifact> {
+    const { projectId, digest } = fields;
+    const idempotency = caller.idempotency && { ...caller.idempotency, fingerprint: `${projectId} ${digest}` };
+    return this.access.change({ ...caller, idempotency }, scope, async (tx) => {
+      const data = { id: newId('art'), ...fields };
+      const { count } = await tx.artifact.createMany({ data, skipDuplicates: true });
+      if (count === 1 && file !== undefined)
+        await insertChunks(tx, data.id, createReadStream(file, { highWaterMark: CHUNK_BYTES }));
+      const row = await tx.artifact.findUniqueOrThrow({ where: { projectId_digest: { projectId, digest } } });
+      return { result: toArtifact(row), audit: { target: row.id, after: { digest } } };
+    });
+  }
+
+  private async imageIn(request: IncomingMessage): Promise<string> {
+    if (this.settings.runtime === 'process')
+      throw new Problem(
+        'UNSUPPORTED_MEDIA_TYPE',
+        'The process runtime runs no images. Send a gzipped tar, as application/gzip.',
+      );
+    const text = await readBody(request, MAX_IMAGE_REQUEST_BYTES);
+    try {
+      return ImageRequest.parse(JSON.parse(text)).image;
+    } catch {
+      throw Problem.invalid({
+        field: 'image',
+        message: 'must be the only field, and name an image such as registry.example.com/agent:1.2',
+      });
     }
   }
 
@@ -50,12 +92,6 @@ export class Artifacts {
       `The archive is larger than the limit of ${formatBytes(maxArtifactBytes)}.`,
     );
     if (Number(request.headers['content-length']) > maxArtifactBytes) throw tooLarge;
-    if (request.headers['content-type']?.includes('json')) {
-      throw new Problem(
-        'UNSUPPORTED_MEDIA_TYPE',
-        'The process runtime runs no images. Send a gzipped tar, as application/gzip.',
-      );
-    }
 
     const hash = createHash('sha256');
     let packedBytes = 0;
@@ -79,6 +115,7 @@ export class Artifacts {
 function toArtifact({
   id,
   digest,
+  image,
   command,
   install,
   packedBytes,
@@ -89,6 +126,7 @@ function toArtifact({
   return {
     id,
     digest,
+    image,
     command,
     install,
     packedBytes: Number(packedBytes),

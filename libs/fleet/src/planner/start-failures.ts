@@ -3,6 +3,8 @@ import { isOutOfMemory } from '@berthage/recovery';
 import { laneOf, type Placement } from '@berthage/workers';
 import type { FleetState, Goal, RecentExit, Start } from './fleet-state';
 
+/** Begins the evidence of a worker that its runtime did not let in. */
+export const REFUSED = 'it was not started, because ';
 const FIRST_BACK_OFF_MS = 250;
 const MAX_BACK_OFF_MS = 30_000;
 const FAILURES_TO_FAIL_ROLLOUT = 3;
@@ -34,9 +36,14 @@ export function isBackingOff(state: FleetState, { deploymentId, placement }: Sta
   );
 }
 
-/** Why a rollout has failed, if it has: a worker never became ready in time, or three died holding no run. */
+/** Why a rollout has failed, if it has: a worker was refused or never became ready in time, or three died holding no run. */
 export function rolloutFailure(state: FleetState, { id, size }: Goal): DeploymentError | undefined {
   const failures = exitsLike(state, id, null).filter(diedIdle);
+  const refusal = failures.find(({ exit }) => exit.evidence.startsWith(REFUSED))?.exit.evidence.slice(REFUSED.length);
+  if (refusal !== undefined) {
+    const message = `A worker of ${size.label} (${formatResources(size)}) was not started, because ${refusal}.`;
+    return { code: 'START_REFUSED', message, lastLogLines: [] };
+  }
   const timedOut = failures.find(({ exit, wasReady }) => !wasReady && exit.evidence.includes('did not become ready'));
   const last = timedOut ?? failures[0];
   if (last === undefined || (!timedOut && failures.length < FAILURES_TO_FAIL_ROLLOUT)) return undefined;

@@ -67,13 +67,3 @@ export function inShell(command: string, secretNames: readonly string[]): string
   const ownPath = 'export PATH="$BERTHAGE_OWN_PATH:$PATH"; unset BERTHAGE_OWN_PATH; ';
   return ['/bin/sh', '-c', ownPath + exports.join('') + replacingItsShell(command)];
 }
-
-/**
- * Left alone, Node takes half the ceiling for its heap, or more than all of it on a small size. This leaves room for
- * the young generation and for Node itself: 256 MiB gives an old space of 180 MiB, and 2048 MiB gives 1792.
- */
-export function nodeOptionsFor(memoryMib: number): string {
-  const semiSpaceMib = Math.min(16, Math.max(1, Math.round(memoryMib / 64)));
-  const oldSpaceMib = Math.max(24, memoryMib - Math.max(64 + 3 * semiSpaceMib, Math.round(memoryMib / 8)));
-  return `--max-old-space-size=${oldSpaceMib} --max-semi-space-size=${semiSpaceMib}`;
-}

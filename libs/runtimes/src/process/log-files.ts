@@ -1,5 +1,6 @@
 import { closeSync, openSync, readSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
+import { OUTPUT_DROPPED, storableLine } from '../log-text';
 import type { LogSink } from '../runtime';
 import { loadJson, MIB, saveJson } from './files';
 
@@ -7,7 +8,6 @@ const STREAMS = ['stdout', 'stderr'] as const;
 const MAX_BYTES_PER_PASS = 256 * 1024;
 const MAX_LINES_PER_PASS = 1000;
 const MAX_BEHIND_BYTES = 4 * MIB;
-const MAX_LINE_LENGTH = 8192;
 const MAX_FILE_BYTES = 16 * MIB;
 const NEWLINE = 10;
 
@@ -39,7 +39,7 @@ export class LogFiles {
       const bytes = workerHasEnded ? unread : wholeLinesOf(unread);
       offsets[stream] = start + bytes.length;
       const all = splitLines(bytes);
-      const dropped = start > from || all.length > MAX_LINES_PER_PASS ? ['[some output was dropped here]'] : [];
+      const dropped = start > from || all.length > MAX_LINES_PER_PASS ? [OUTPUT_DROPPED] : [];
       return [...dropped, ...all.slice(-MAX_LINES_PER_PASS)].map((text) => ({ stream, text }));
     });
     if (lines.length === 0) return;
@@ -93,7 +93,5 @@ function splitLines(bytes: Buffer): string[] {
     .toString('utf8')
     .replace(/\r?\n$/, '')
     .split(/\r?\n/);
-  return lines.map((line) =>
-    (line.length > MAX_LINE_LENGTH ? `${line.slice(0, MAX_LINE_LENGTH).toWellFormed()}…` : line).replaceAll('\0', '␀'),
-  );
+  return lines.map(storableLine);
 }

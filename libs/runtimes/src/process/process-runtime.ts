@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { scratchFull } from '../exit-report';
 import { INSTALL_FOLDER, INSTALL_RESULT, INSTALL_SCRIPT } from '../install-script';
+import { nodeOptionsFor } from '../node-options';
 import type {
   ArtifactSource,
   ExitReport,
@@ -17,7 +18,7 @@ import { foldersOf, locateOwnCgroup } from './cgroups/locate';
 import { Pool, removeFormerPool } from './cgroups/pool';
 import { Confinement } from './confinement';
 import { copyTenantFile, loadJson, MIB, readIfThere, saveJson } from './files';
-import { disguised, inShell, launchSupervisor, nodeOptionsFor } from './launch';
+import { disguised, inShell, launchSupervisor } from './launch';
 import { LogFiles } from './log-files';
 import { findProcess } from './process-table';
 import { measureFolders } from './scratch';
@@ -113,8 +114,8 @@ export class ProcessRuntime implements Runtime {
     return this.folder.unpack(artifact);
   }
 
-  async install({ command, resultFile, maxResultBytes, onLogs, signal, ...spec }: InstallSpec): Promise<ExitReport> {
-    const { id } = spec;
+  async install({ command, resultFile, maxResultBytes, onLogs, ...spec }: InstallSpec): Promise<ExitReport> {
+    const { id, signal } = spec;
     const home = this.folder.scratchFolder(id);
     const env = {
       ...this.toolchain.variablesFor(join(home, INSTALL_FOLDER)),
@@ -141,6 +142,7 @@ export class ProcessRuntime implements Runtime {
 
   async start(spec: WorkerSpec): Promise<StartedWorker> {
     const { id, projectId, artifactId, size, secrets = {} } = spec;
+    if (spec.image !== undefined) throw new Error('the process runtime runs no images');
     const home = this.folder.workerFolder(id);
     const scratch = this.folder.addWorker(id, projectId);
     const code = this.folder.artifactFolder(projectId, artifactId);

@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { cp, rm, symlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { PYTHON_SDK_PATH } from '@berthage/contracts';
+import { INSTALL_VARIABLES } from '../install-script';
 import type { Confinement } from './confinement';
 
 const SYSTEM_PATH = '/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin:/usr/sbin';
@@ -44,14 +45,10 @@ export class Toolchain {
     const { confinement } = this;
     const headers = join(NODE_PREFIX, 'include/node');
     return {
-      npm_config_update_notifier: 'false',
-      npm_config_audit: 'false',
-      npm_config_fund: 'false',
+      ...INSTALL_VARIABLES,
       // Otherwise node-gyp downloads the headers.
       ...(existsSync(headers) && !confinement.hides(headers) && { npm_config_nodedir: NODE_PREFIX }),
-      PIP_DISABLE_PIP_VERSION_CHECK: '1',
       // pip installs into PYTHONUSERBASE when it cannot write to the system, and must be made to where it can.
-      PIP_BREAK_SYSTEM_PACKAGES: '1',
       ...(!confinement.sandboxes && !confinement.switchesUid && { PIP_USER: '1' }),
     };
   }

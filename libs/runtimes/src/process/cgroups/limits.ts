@@ -1,10 +1,10 @@
 import type { Resources } from '@berthage/contracts';
+import { cpuLimitMillis } from '../../cpu-limit';
 import { MIB } from '../files';
 import type { Controller } from './locate';
 
 const GIB = 1024 * MIB;
 const CPU_PERIOD_MICROS = 100_000;
-const BURST_CPU_MILLIS = 2000;
 
 export interface CgroupWrite {
   controller: Controller;
@@ -28,13 +28,13 @@ export function memoryLimitWrites(version: 1 | 2, bytes: number): CgroupWrite[] 
       ];
 }
 
-/** CPU is guaranteed by weight, and capped at the size's figure or 2 vCPU, whichever is larger. */
+/** CPU is guaranteed by weight. */
 export function workerLimitWrites(
   version: 1 | 2,
   { cpuMillis, memoryMib }: Resources,
   maxProcesses: number,
 ): CgroupWrite[] {
-  const quota = (Math.max(cpuMillis, BURST_CPU_MILLIS) * CPU_PERIOD_MICROS) / 1000;
+  const quota = (cpuLimitMillis(cpuMillis) * CPU_PERIOD_MICROS) / 1000;
   const cpu: CgroupWrite[] =
     version === 1
       ? [

@@ -1,0 +1,33 @@
+{{- define "berthage.selector" -}}
+app.kubernetes.io/name: berthage
+app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
+app.kubernetes.io/component: {{ .role }}
+{{- end }}
+
+{{- define "berthage.namespacePrefix" -}}
+{{ .Values.workers.namespacePrefix | default .Release.Name }}
+{{- end }}
+
+{{/* For what has no namespace, and so must differ between releases of one name. */}}
+{{- define "berthage.clusterName" -}}
+{{ .Release.Namespace }}-{{ .Release.Name }}-controller
+{{- end }}
+
+{{- define "berthage.settings" -}}
+{{- $workers := .Values.workers }}
+{{- $api := dict
+  "namespaceSelector" (dict "matchLabels" (dict "kubernetes.io/metadata.name" .Release.Namespace))
+  "podSelector" (dict "matchLabels" (include "berthage.selector" (dict "root" . "role" "api") | fromYaml)) }}
+BERTHAGE_RUNTIME: kubernetes
+BERTHAGE_WORKER_IMAGE: {{ $workers.image | quote }}
+BERTHAGE_WORKER_API_URL: {{ $workers.apiUrl | default (printf "http://%s.%s.svc:4820" .Release.Name .Release.Namespace) | quote }}
+BERTHAGE_KUBERNETES_NAMESPACE_PREFIX: {{ include "berthage.namespacePrefix" . | quote }}
+BERTHAGE_KUBERNETES_NODE_SELECTOR: {{ toJson $workers.nodeSelector | quote }}
+BERTHAGE_KUBERNETES_TOLERATIONS: {{ toJson $workers.tolerations | quote }}
+BERTHAGE_KUBERNETES_RUNTIME_CLASS: {{ $workers.runtimeClassName | quote }}
+BERTHAGE_KUBERNETES_EGRESS: {{ append $workers.egress (dict "to" (list $api) "ports" (list (dict "port" 4820))) | toJson | quote }}
+{{- range $name, $value := .Values.settings }}
+{{- /* toJson, since Helm would write a large number with an exponent. */}}
+{{ $name }}: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,73 @@
+{{- if gt (int .Values.controller.replicas) 1 }}
+{{- fail "controller.replicas must be 0 or 1: two controllers would each take the other's new workers for lost" }}
+{{- end }}
+{{- range $role := list "api" "controller" }}
+{{- $selector := include "berthage.selector" (dict "root" $ "role" $role) }}
+{{- $values := index $.Values $role }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $.Release.Name }}-{{ $role }}
+  labels: {{- $selector | nindent 4 }}
+spec:
+  replicas: {{ $values.replicas }}
+  strategy:
+    type: {{ eq $role "api" | ternary "RollingUpdate" "Recreate" }}
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- $selector | nindent 8 }}
+    spec:
+      {{- if eq $role "controller" }}
+      serviceAccountName: {{ $.Release.Name }}-controller
+      {{- else }}
+      automountServiceAccountToken: false
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- $selector | nindent 14 }}
+      {{- end }}
+      enableServiceLinks: false
+      imagePullSecrets: {{ toJson $.Values.imagePullSecrets }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: server
+          image: {{ required "Set image to the server's image" $.Values.image | quote }}
+          args: [server, --host, 0.0.0.0, --role, {{ $role }}, --data-dir, /tmp/data]
+          envFrom:
+            - secretRef:
+                name: {{ required "Set existingSecret to the Secret that holds DATABASE_URL and the keys" $.Values.existingSecret | quote }}
+          env:
+            {{- range $name, $value := include "berthage.settings" $ | fromYaml }}
+            - { name: {{ $name }}, value: {{ $value | quote }} }
+            {{- end }}
+          ports:
+            - { name: http, containerPort: 4820 }
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 300
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 10
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            timeoutSeconds: 5
+          resources: {{ toJson $values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: tmp, mountPath: /tmp }
+      volumes:
+        - { name: tmp, emptyDir: {} }
+{{- end }}

@@ -1,0 +1,76 @@
+import type { Readable, Writable } from 'node:stream';
+import type { LogLine, Resources, Size } from '@berthage/contracts';
+import type { Ending } from '../exit-report';
+import type { ProjectPicker } from '../runtime';
+
+/** No user of any image, and not root. */
+export const CONTAINER_UID = 65_532;
+/** The one folder in which a worker may write. */
+export const SCRATCH = '/tmp';
+export const LABELS = {
+  installation: 'berthage.installation',
+  project: 'berthage.project',
+  worker: 'berthage.worker',
+  memoryMib: 'berthage.memory-mib',
+} as const;
+
+export interface ContainerSpec {
+  id: string;
+  projectId: string;
+  image: string;
+  /** For `/bin/sh`. Without one, the image's own entrypoint runs. */
+  script: string | undefined;
+  env: Record<string, string>;
+  size: Size;
+  projectLimit: Resources | undefined;
+}
+
+export type Progress =
+  /** An obstacle is in plain words. One that is not final may still clear. */
+  | { phase: 'pending'; obstacle?: string; isFinal?: boolean }
+  | { phase: 'running' }
+  | { phase: 'ended'; ending: Omit<Ending, 'watchdogKill'> };
+
+export interface EngineEvents {
+  changed(id: string, memoryMib: number, progress: Progress): void;
+  gone(id: string): void;
+  /** After a full listing: the containers that had been created when it began, and are not in it, are gone. */
+  listed(ids: ReadonlySet<string>, beganAt: number): void;
+}
+
+export interface TimedLine extends Pick<LogLine, 'stream' | 'text'> {
+  /** RFC 3339 in UTC with nine decimals, so that these sort as text. */
+  time: string;
+}
+
+export interface Exec {
+  script: string;
+  stdin?: Readable;
+  stdout?: Writable;
+  signal: AbortSignal;
+}
+
+/** What Docker and Kubernetes each do in their own way. Containers go by their worker's id. */
+export interface Engine {
+  readonly id: string;
+  readonly name: 'docker' | 'kubernetes';
+  readonly architecture: string;
+  readonly bootLines: readonly string[];
+  readonly maxWorkerMemoryMib: number | null;
+
+  /** Resolves once the containers that exist have been reported, and goes on until `close`. */
+  watch(events: EngineEvents): Promise<void>;
+  /** Throws a `StartRefused` for what the tenant or the operator can mend. */
+  create(spec: ContainerSpec, signal: AbortSignal): Promise<void>;
+  /** Whether the script succeeded. */
+  exec(id: string, exec: Exec): Promise<boolean>;
+  /** The container stays, with its logs and its exit status, unless it never started. */
+  stop(id: string, graceMs: number): Promise<void>;
+  /** At most the newest `MAX_LINES_PER_READ`, and perhaps some from before `since`. */
+  readLogs(id: string, since: string | undefined): Promise<TimedLine[]>;
+  remove(id: string): Promise<void>;
+  removeProjectsBut?(keep: ProjectPicker): Promise<void>;
+  close(): void;
+}
+
+export type Warn = (message: string, fields: object) => void;

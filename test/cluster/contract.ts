@@ -1,0 +1,170 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { version } from '../support/agent';
+import { charges, endReasons, newAgent } from '../support/fixtures';
+import { until } from '../support/wait';
+
+export const CONTRACT_SETTINGS = { BERTHAGE_SCRATCH_MIB: '32' };
+
+/** Under the default policy a step that kills its worker is not repeated, which keeps these to one kill each. */
+const once = (does, amount) => ({ name: does, does, amount, policy: 'default' });
+const shell = (amount) => ({ name: 'shell', does: 'shell', amount });
+
+/** An agent whose outside world the guest can reach. With no minimum, it has a worker only while it is needed. */
+export async function agentIn({ site, guest }, options) {
+  const { agent, world } = await newAgent(site, { minReplicas: 0, ...options });
+  world.url = guest.expose('world', world.url);
+  // A slow guest would send its next call down a connection that has just been closed.
+  world.server.keepAliveTimeout = 0;
+  return { agent, world };
+}
+
+async function deployedIn(place, options, files) {
+  const { agent, world } = await agentIn(place, options);
+  expect(await agent.deploy(files)).toMatchObject({ error: null, status: 'active' });
+  return { agent, world };
+}
+
+export async function firstExit(agent) {
+  return (
+    await until(
+      () => agent.workers('exited'),
+      ({ length }) => length > 0,
+    )
+  ).at(-1).exit;
+}
+
+const logsOf = async (agent) => (await agent.call('listEnvironmentLogs')).items.map(({ text }) => text);
+
+/** A kill, the resize that its error proposes, and the same run's completion. */
+export async function playStory(place) {
+  const { agent } = await deployedIn(place);
+  const killed = await agent.run([{ name: 'search', does: 'allocate', amount: 300 }]);
+  expect([endReasons(killed), killed.error.code]).toEqual([['oom', 'oom', 'oom'], 'WORKER_OOM_KILLED']);
+  const resized = await agent.cli(`${killed.error.fixes[0].command.replace('berthage ', '')} --yes --watch`);
+  expect(resized).toMatchObject({ code: 0 });
+  const completed = await agent.retry(killed.id);
+  expect(completed).toMatchObject({ status: 'completed', output: [300], attempts: [{ size: { name: 'small-1x' } }] });
+  expect(completed.attempts[0].peakMemoryMib).toBeGreaterThan(300);
+}
+
+/**
+ * What every runtime must do, seen through the API. `place` has the installation, the name of its enforcement, and
+ * two ways to ask the runtime itself about a worker: `remainsOf`, which lists what it still holds, and `hasEnded`.
+ */
+export function runtimeContract(place) {
+  test('the main story: a kill at the ceiling, a resize, completion', () => playStory(place));
+
+  test('the limits are real, secrets arrive, an install runs, and a killed child is oom', async () => {
+    const { agent } = await agentIn(place, { size: 'small-1x' });
+    const secret = `a "$(secret)" $HOME\nof two lines`;
+    await agent.call('setEnvironmentSecret', { name: 'TOKEN', body: { value: secret } });
+    const manifest = {
+      'berthage.yaml': 'command: node worker.js\ninstall: echo installing; echo "$((6 * 7))" > answer\n',
+    };
+    expect(await agent.deploy(manifest)).toMatchObject({ error: null, status: 'active' });
+    expect(await logsOf(agent)).toContain('installing');
+
+    const { output } = await agent.run([
+      shell('cd $BERTHAGE_CGROUP_DIR; cat memory.max memory.swap.max cpu.max; echo 1G > memory.max || echo refused'),
+      shell('cat answer; id -u'),
+      { name: 'env', does: 'environment' },
+    ]);
+    expect(output[0]).toMatch(/^536870912\n0\n[12]00000 100000\n.*refused\n$/s);
+    expect(output[1]).toMatch(/^42\n[1-9]\d*\n$/);
+    expect(output[2].TOKEN).toBe(secret);
+    expect(JSON.stringify(output[2])).not.toMatch(/postgres:|redis:/);
+    const [worker] = await until(
+      () => agent.workers(),
+      ([first]) => first?.memoryMib > 0,
+    );
+    expect(worker.enforcement).toBe(place.enforcement);
+
+    expect(endReasons(await agent.run([once('childAllocates', 600)]))[0]).toBe('oom');
+  });
+
+  test.each([
+    ['a plain exit 137 is a crash', [once('exit', 137)], { verdict: 'crashed', exitCode: 137 }],
+    [
+      'a full scratch disk stops the worker',
+      [shell('dd if=/dev/zero of=$TMPDIR/file bs=1M count=40'), { name: 'wait', gate: 'never' }],
+      { verdict: 'crashed', evidence: 'it filled its scratch disk of 32 MiB' },
+    ],
+  ])('%s', async (_, moves, exit) => {
+    const { agent } = await deployedIn(place);
+    await agent.submit(moves);
+    expect(await firstExit(agent)).toMatchObject(exit);
+  });
+
+  test('a drain lets a call finish, a kill past the grace is planned, and nothing is left', async () => {
+    const { agent, world } = await deployedIn(place, { drainGraceMs: 0 });
+    const runId = await agent.submit([{ name: 'charge', policy: 'default', gate: 'charge' }]);
+    await agent.submit([{ name: 'slow', gate: 'never' }]);
+    const [[{ workerId }]] = [await world.reached('charge'), await world.reached('slow')];
+    expect(await place.remainsOf(workerId)).not.toBe('');
+    await agent.call('stopEnvironment');
+    await until(async () => (await agent.workers('draining')).length === 1);
+    world.open('charge');
+
+    expect(await firstExit(agent)).toMatchObject({
+      verdict: 'planned',
+      signal: expect.stringMatching(/SIGKILL|SIGTERM/),
+    });
+    expect((await agent.steps(runId))[0].status).toBe('completed');
+    expect(charges(await agent.get(runId))).toBe(0);
+    await until(async () => (await place.remainsOf(workerId)) === '');
+  });
+
+  test('a new controller adopts workers with their logs, learns of an exit that it missed, and removes orphans', async () => {
+    const { site } = place;
+    const { agent, world } = await deployedIn(
+      place,
+      { minReplicas: 3, maxReplicas: 3, concurrency: 1 },
+      version({ atStartUp: `() => console.log('hello')` }),
+    );
+    const kept = await agent.submit([
+      { name: 'kept', gate: 'away', does: 'print', amount: 'while away' },
+      { name: 'last', gate: 'back' },
+    ]);
+    const dies = await agent.submit([{ ...once('allocate', 300), gate: 'away' }]);
+    const busy = [...(await world.reached('kept')), ...(await world.reached('allocate'))].map(
+      ({ workerId }) => workerId,
+    );
+    const orphan = (await agent.workers()).find(({ id }) => !busy.includes(id));
+    await until(async () => (await logsOf(agent)).length === 3);
+    await agent.call('updateEnvironment', { body: { minReplicas: 2, maxReplicas: 3 } });
+
+    await site.controller.kill();
+    onTestFinished(() => world.open('back'));
+    await site.sql('DELETE FROM workers WHERE id = $1', [orphan.id]);
+    world.open('away');
+    await world.reached('last');
+    await until(() => place.hasEnded(busy[1]));
+    await site.controller.start();
+
+    expect(endReasons(await agent.ended(dies))[0]).toBe('oom');
+    world.open('back');
+    expect((await agent.ended(kept)).attempts).toMatchObject([{ workerId: busy[0], endReason: 'finished' }]);
+    const linesOf = async () =>
+      (await agent.call('listEnvironmentLogs', { query: { workerId: busy[0] } })).items.map(({ text }) => text);
+    expect(await until(linesOf, ({ length }) => length > 1)).toEqual(['hello', 'while away']);
+    await until(async () => (await place.remainsOf(orphan.id)) === '');
+  });
+}
+
+/** What Docker and Kubernetes add. */
+export function imageContract(place) {
+  test("a tenant's image runs its own entrypoint, and one that cannot be pulled fails the deployment", async () => {
+    const { agent } = await agentIn(place);
+    const errorOf = async (image) =>
+      JSON.parse((await agent.cli(`deploy --env production --json --image ${image}`)).stdout).error;
+    expect(await errorOf('localhost/node:test')).toMatchObject({
+      message: expect.stringContaining('exited with code 7'),
+      lastLogLines: ['from its own entrypoint'],
+    });
+    const missing = await place.guest.startEmptyRegistry();
+    expect(await errorOf(missing)).toMatchObject({
+      code: 'START_REFUSED',
+      message: expect.stringContaining(`the image ${missing} could not be pulled`),
+    });
+  });
+}

@@ -1,0 +1,132 @@
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { endProcess, freePort, until } from '../support/wait';
+import { CACHE, cached, installTools, run, spawnTied } from './tools';
+
+const RECIPE = 'test/cluster/guest';
+/** The guest's only way out: each of these leads to one server that the tests started on this machine's loopback. */
+export const HOST_ADDRESS = '10.0.2.100';
+const DOORS = ['api', 'world', 'postgres', 'redis', 'kubernetes'];
+const FIRST_DOOR_PORT = 7000;
+export const NODE_IMAGE = 'localhost/node:test';
+/** Leases and deadlines for an emulated processor. */
+export const PATIENT = { BERTHAGE_LEASE_MS: '120000', BERTHAGE_READY_TIMEOUT_MS: '300000' };
+
+/** A virtual machine with cgroup v2, systemd, Docker and a kubelet. It forgets everything when it ends. */
+export class Guest {
+  folder = mkdtempSync(join(tmpdir(), 'berthage-guest-'));
+  doors = new Map();
+  /** On this machine's loopback. `open` is the same number in the guest. */
+  ports = {};
+
+  async boot() {
+    await installTools();
+    const build = (script) => run('bash', [join(RECIPE, script), CACHE]);
+    await cached('system', [join(RECIPE, 'build-system.sh')], () => build('build-system.sh'));
+    await cached('disk', [RECIPE], () => build('build-disk.sh'));
+    const app = join(this.folder, 'app');
+    await run('sh', ['-c', 'sh deploy/assemble.sh "$0" && tar -cf "$0.tar" -C "$0" .', app]);
+
+    for (const name of ['shell', 'docker', 'kubelet']) this.ports[name] = await freePort();
+    const { shell, ...open } = this.ports;
+    const forwards = [
+      `hostfwd=tcp:127.0.0.1:${shell}-:22`,
+      ...Object.values(open).map((port) => `hostfwd=tcp:127.0.0.1:${port}-:${port}`),
+    ];
+    for (const [at, name] of DOORS.entries()) {
+      const port = await this.addDoor(name);
+      forwards.push(`guestfwd=tcp:${HOST_ADDRESS}:${FIRST_DOOR_PORT + at}-cmd:busybox nc 127.0.0.1 ${port}`);
+    }
+    const args = [
+      ...'-accel tcg,tb-size=1024 -cpu qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt -smp 1 -m 5G -nodefaults -display none -no-reboot'.split(
+        ' ',
+      ),
+      ...[
+        '-kernel',
+        join(CACHE, 'vmlinuz'),
+        '-initrd',
+        join(CACHE, 'initrd'),
+        '-serial',
+        `file:${this.folder}/console`,
+      ],
+      ...[
+        '-append',
+        'console=ttyS0 quiet panic=-1 mitigations=off nokaslr init_on_alloc=0 apparmor=0 net.ifnames=0 norandmaps',
+      ],
+      ...['-drive', `file=${CACHE}/system.img,format=raw,if=virtio,snapshot=on,cache=unsafe`],
+      ...['-drive', `file=${app}.tar,format=raw,if=virtio,readonly=on`],
+      ...['-nic', ['user,model=virtio-net-pci,restrict=on', ...forwards].join(), '-device', 'virtio-rng-pci'],
+    ];
+    this.qemu = spawnTied('qemu-system-x86_64', args, ['ignore', 'ignore', 'inherit']);
+    await until(() => {
+      if (this.qemu.exitCode !== null)
+        throw new Error(`The guest did not boot:\n${readFileSync(join(this.folder, 'console'))}`);
+      return this.sh('echo up', AbortSignal.timeout(3000)).catch(() => false);
+    });
+  }
+
+  /** Returns the address at which the guest reaches `url`, which is on this machine's loopback. */
+  expose(door, url) {
+    const { port } = new URL(url);
+    this.doors.get(door).target = Number(port);
+    return url.replace(`127.0.0.1:${port}`, `${HOST_ADDRESS}:${FIRST_DOOR_PORT + DOORS.indexOf(door)}`);
+  }
+
+  /** Runs a script as root, and returns its output. */
+  async sh(script, signal) {
+    const socket = connect({ host: '127.0.0.1', port: this.ports.shell, signal });
+    socket.write(`export HOME=/root; (set -e\n${script}\n) </dev/null; echo "status $?"; exit\n`);
+    const answer = await text(socket);
+    if (!answer.endsWith('status 0\n')) throw new Error(`${script}\nfailed in the guest:\n${answer}`);
+    return answer.slice(0, -'status 0\n'.length).trim();
+  }
+
+  write(path, contents) {
+    return this.sh(`mkdir -p "$(dirname ${path})"; base64 -d >${path} <<<${Buffer.from(contents).toString('base64')}`);
+  }
+
+  installBerthage() {
+    return this.sh('mkdir /opt/berthage && tar -xf /dev/vdb -C /opt/berthage');
+  }
+
+  async startDocker(...images) {
+    await this.sh(`systemctl start docker
+      systemd-run -q socat -t 60 TCP-LISTEN:${this.ports.docker},fork,reuseaddr UNIX:/run/docker.sock
+      for image in ${images.join(' ')}; do docker load -i /opt/$image.tar; done`);
+  }
+
+  /** A registry that has nothing. Returns the name of an image in it. */
+  async startEmptyRegistry() {
+    const server = `require('http').createServer((_, answer) => answer.writeHead(404).end()).on('clientError', (_, socket) => socket.end('HTTP/1.1 400 Bad Request\\r\\n\\r\\n')).listen(5000, '127.0.0.1')`;
+    await this.write('/opt/registry.cjs', server);
+    await this.sh('systemd-run -q node /opt/registry.cjs; until ss -ltn | grep -q :5000; do sleep 1; done');
+    return '127.0.0.1:5000/missing:1';
+  }
+
+  async dispose() {
+    if (this.qemu) await endProcess(this.qemu, 'SIGKILL');
+    for (const { server } of this.doors.values()) server.close();
+    rmSync(this.folder, { recursive: true, force: true });
+  }
+
+  /** QEMU's forwards are fixed at its start, before the servers behind them have ports. */
+  async addDoor(name) {
+    const door = {};
+    door.server = createServer({ noDelay: true }, (inner) => {
+      if (door.target === undefined) return inner.destroy();
+      const outer = connect({ host: '127.0.0.1', port: door.target, noDelay: true });
+      inner
+        .on('error', () => outer.destroy())
+        .pipe(outer)
+        .on('error', () => inner.destroy())
+        .pipe(inner);
+    }).listen(0, '127.0.0.1');
+    await once(door.server, 'listening');
+    this.doors.set(name, door);
+    return door.server.address().port;
+  }
+}

@@ -1,0 +1,17 @@
+import { defineConfig } from 'vitest/config';
+
+// The guest's processor is emulated, so everything in it takes many times as long.
+const PATIENCE_MS = 600_000;
+
+export default defineConfig({
+  resolve: { tsconfigPaths: true },
+  test: {
+    include: ['test/cluster/*.test.ts'],
+    globalSetup: 'test/support/global-setup.ts',
+    env: { BERTHAGE_TEST_GIVE_UP_MS: String(PATIENCE_MS), BERTHAGE_TEST_LOOK_EVERY_MS: '500' },
+    testTimeout: 2 * PATIENCE_MS,
+    hookTimeout: 3 * PATIENCE_MS,
+    fileParallelism: false,
+    reporters: 'verbose',
+  },
+});

@@ -1,0 +1,191 @@
+// What needs no guest, and so is quick enough for every change. The tests play the kubelet, by writing pods' statuses.
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { newAgent, useInstallation } from '../support/fixtures';
+import { until } from '../support/wait';
+import { firstExit } from './contract';
+import { ControlPlane, namespaceOf } from './control-plane';
+
+const WORKERS = {
+  nodeSelector: { pool: 'agents' },
+  tolerations: [{ key: 'agents', operator: 'Exists' }],
+  runtimeClassName: 'sandbox',
+};
+const plane = new ControlPlane();
+beforeAll(() => plane.start());
+afterAll(() => plane.dispose());
+
+let settings;
+const site = useInstallation(async () => {
+  await plane.kubectl('create -f -', {
+    apiVersion: 'node.k8s.io/v1',
+    kind: 'RuntimeClass',
+    metadata: { name: 'sandbox' },
+    handler: 'sandbox',
+  });
+  settings = await plane.installChart({ workers: WORKERS, settings: { BERTHAGE_MAX_QUEUED_RUNS: 2_000_000 } });
+  return { roles: ['api', 'controller'], env: settings };
+});
+
+async function deploy(agent) {
+  const { id: artifactId } = await agent.call('uploadArtifact', { body: { image: 'localhost/agent:1' } });
+  return (await agent.call('deploy', { body: { artifactId } })).id;
+}
+
+async function podOf(agent) {
+  const [secret] = await until(
+    () => plane.items(`secrets -n ${namespaceOf(agent)}`),
+    ({ length }) => length > 0,
+  );
+  const [pod] = await plane.items(`pods -n ${namespaceOf(agent)}`);
+  return { ...pod, secret };
+}
+
+const setStatus = ({ metadata }, status) =>
+  plane.kubectl([
+    'patch',
+    'pod',
+    metadata.name,
+    '-n',
+    metadata.namespace,
+    '--subresource=status',
+    '-p',
+    JSON.stringify({ status }),
+  ]);
+const container = (state) => ({
+  containerStatuses: [
+    { name: 'worker', image: 'localhost/agent:1', imageID: '', ready: false, restartCount: 0, state },
+  ],
+});
+const killed = (reason) => container({ terminated: { exitCode: 137, reason } });
+
+async function runningPod() {
+  const { agent } = await newAgent(site);
+  await deploy(agent);
+  const pod = await podOf(agent);
+  await setStatus(pod, { phase: 'Running', ...container({ running: {} }) });
+  await until(async () => (await agent.workers())[0].enforcement === 'kubernetes');
+  return { agent, pod };
+}
+
+test("a worker is a restricted pod of its size, in its project's namespace", async () => {
+  await site.call('createSize', {
+    body: { name: 'burstable', cpuMillis: 500, memoryMib: 2048, memoryRequestMib: 1536 },
+  });
+  const { agent } = await newAgent(site, { size: 'burstable' });
+  await agent.call('setEnvironmentSecret', { name: 'TOKEN', body: { value: 'not in the pod' } });
+  await deploy(agent);
+  const { secret, spec, metadata } = await podOf(agent);
+  expect(spec).toMatchObject({
+    ...WORKERS,
+    tolerations: expect.arrayContaining(WORKERS.tolerations),
+    automountServiceAccountToken: false,
+  });
+  expect(spec.containers[0].resources).toEqual({
+    requests: { cpu: '500m', memory: '1536Mi' },
+    limits: { cpu: '2', memory: '2Gi' },
+  });
+  expect(JSON.stringify(spec)).not.toMatch(/not in the pod|bth_wk_/);
+  expect([atob(secret.data.TOKEN), secret.metadata.ownerReferences[0].uid]).toEqual(['not in the pod', metadata.uid]);
+
+  const [quota, policy] = await plane.items(`resourcequotas,networkpolicies -n ${metadata.namespace}`);
+  expect(quota.spec.hard).toEqual({ 'requests.cpu': '17', 'limits.memory': '34Gi' });
+  expect(policy.spec).toMatchObject({ policyTypes: ['Ingress', 'Egress'] });
+  expect(policy.spec.egress.at(-1).to[0].podSelector.matchLabels).toEqual(
+    (await plane.items('services -n system'))[0].spec.selector,
+  );
+});
+
+test.each([
+  ['get secrets -A', /cannot list/],
+  ['create secret generic other -n system', /may act only in namespaces that start with berthage-prj-/],
+  ['run other --image localhost/agent:1 -n system', /may act only/],
+  ['delete namespace system', /may act only/],
+  ['create namespace berthage-prj-open', /must enforce the restricted/],
+])('the controller may not %s', async (command, refusal) => {
+  await expect(plane.kubectl(`${command} --kubeconfig ${settings.KUBECONFIG}`)).rejects.toThrow(refusal);
+});
+
+const disrupted = (reason) => ({ conditions: [{ type: 'DisruptionTarget', status: 'True', reason }] });
+test.each([
+  ['oom', killed('OOMKilled')],
+  ['crashed', { phase: 'Failed', ...killed('Error') }],
+  [
+    'host_pressure',
+    { phase: 'Failed', reason: 'Evicted', message: 'The node was low on resource: memory.', ...killed('Error') },
+  ],
+  ['lost', { phase: 'Failed', ...disrupted('DeletionByPodGC') }],
+])('an exit is %s, and its pod is removed', async (verdict, status) => {
+  const { agent, pod } = await runningPod();
+  await setStatus(pod, status);
+  expect(await firstExit(agent)).toMatchObject({ verdict });
+  await until(async () => !(await plane.kubectl(`get pods -n ${pod.metadata.namespace}`)).includes(pod.metadata.name));
+});
+
+test.each([
+  [
+    'LimitRange',
+    { limits: [{ type: 'Container', max: { memory: '128Mi' } }] },
+    /a LimitRange of its namespace does not allow its size: maximum memory/,
+  ],
+  [
+    'ResourceQuota',
+    { hard: { pods: '0' } },
+    /a ResourceQuota of its namespace has no room for it: exceeded quota: theirs/,
+  ],
+])("a %s's refusal reaches the deployment", async (kind, spec, words) => {
+  const { agent } = await newAgent(site);
+  await plane.kubectl(`create namespace ${namespaceOf(agent)}`);
+  await plane.kubectl(`create -n ${namespaceOf(agent)} -f -`, {
+    apiVersion: 'v1',
+    kind,
+    metadata: { name: 'theirs' },
+    spec,
+  });
+  if (kind === 'ResourceQuota')
+    await until(async () => (await plane.items(`quota -n ${namespaceOf(agent)}`))[0].status.used);
+  expect((await agent.rollout(await deploy(agent))).error).toMatchObject({
+    code: 'START_REFUSED',
+    message: expect.stringMatching(words),
+  });
+});
+
+test('an exit is found after the API server has been away and has forgotten the version being watched', async () => {
+  const [dies, vanishes] = [await runningPod(), await runningPod()];
+  site.controller.child.kill('SIGSTOP');
+  await plane.kill('kube-apiserver');
+  await plane.startApiServer();
+  await setStatus(dies.pod, killed('OOMKilled'));
+  await plane.kubectl(`delete pods --all --force -n ${vanishes.pod.metadata.namespace}`);
+  // A new API server keeps no history from before its start.
+  await plane.kill('kube-apiserver');
+  await plane.startApiServer();
+  site.controller.child.kill('SIGCONT');
+  expect([(await firstExit(dies.agent)).verdict, (await firstExit(vanishes.agent)).verdict]).toEqual(['oom', 'lost']);
+});
+
+test('a pod that no node fits fails the deployment in the words of the scheduler, and deleted projects lose their namespaces', async () => {
+  const { agent } = await newAgent(site);
+  await site.controller.stop();
+  site.controller.env.BERTHAGE_START_TIMEOUT_MS = '5000';
+  const labels = (await plane.items('namespaces -l berthage.project'))[0].metadata.labels;
+  await plane.kubectl('create -f -', {
+    apiVersion: 'v1',
+    kind: 'Namespace',
+    metadata: { name: 'berthage-prj-gone', labels: { ...labels, 'berthage.project': 'prj_gone' } },
+  });
+  await site.controller.start();
+  // A busy scheduler may not have spoken by the first deadline.
+  await until(async () =>
+    (await agent.rollout(await deploy(agent))).error.message.includes('because no node fits it: no nodes available'),
+  );
+  await until(async () => !/berthage-prj-gone +Active/.test(await plane.kubectl('get namespaces')));
+  expect(await plane.kubectl(`get namespace ${namespaceOf(agent)}`)).toContain('Active');
+});
+
+test('the chart is sound, and refuses a second controller', async () => {
+  const values = { image: 'localhost/berthage:test', existingSecret: 'berthage' };
+  expect(await plane.helm('lint --strict --kube-version 1.34.0', values)).toContain('0 chart(s) failed');
+  await expect(plane.helm('upgrade berthage -n system', { ...values, controller: { replicas: 2 } })).rejects.toThrow(
+    'must be 0 or 1',
+  );
+});
