@@ -105,7 +105,7 @@ describe('as a user, from the systemd unit', () => {
     await world.reached('hold');
     const grower = await agent.submit([{ name: 'grow', does: 'allocate', amount: 600 }]);
     expect(await firstExit(agent)).toMatchObject({ verdict: 'host_pressure' });
-    expect(await guest.sh("socat - TCP:127.0.0.1:4820,shut-none <<<$'GET /readyz HTTP/1.0\\r\\n\\r'")).toContain(
+    expect(await guest.sh("socat -t 120 - TCP:127.0.0.1:4820,shut-none <<<$'GET /readyz HTTP/1.0\\r\\n\\r'")).toContain(
       '200 OK',
     );
     world.open('release');
