@@ -37,7 +37,7 @@ export const tool = (name) => join(CACHE, 'conda/bin', name);
 
 export function installTools() {
   const kubernetes = ['server', 'node', 'client'].map((part) => `kubernetes-${part}=1.34`);
-  const packages = [...kubernetes, 'kubernetes-helm', 'etcd'];
+  const packages = [...kubernetes, 'kubernetes-helm', 'etcd', 'docker-compose'];
   return cached('tools', [], () =>
     run('micromamba', [
       'create',

@@ -4,6 +4,7 @@ import { newAgent, useInstallation } from '../support/fixtures';
 import { until } from '../support/wait';
 import { firstExit } from './contract';
 import { ControlPlane, namespaceOf } from './control-plane';
+import { run, tool } from './tools';
 
 const WORKERS = {
   nodeSelector: { pool: 'agents' },
@@ -188,4 +189,16 @@ test('the chart is sound, and refuses a second controller', async () => {
   await expect(plane.helm('upgrade berthage -n system', { ...values, controller: { replicas: 2 } })).rejects.toThrow(
     'must be 0 or 1',
   );
+});
+
+test('the compose file is valid, has no default password, and keeps the database off the network of workers', async () => {
+  const config = (env) =>
+    run(tool('docker-compose'), ['--env-file', '/dev/null', 'config', '--format', 'json'], { env });
+  await expect(config({})).rejects.toThrow('Set POSTGRES_PASSWORD');
+  const { services, networks } = JSON.parse(await config({ POSTGRES_PASSWORD: 'chosen' }));
+  expect(networks.workers.name).toBe(services.server.environment.BERTHAGE_DOCKER_NETWORK);
+  expect([services.postgres, services.redis].map((service) => Object.keys(service.networks))).toEqual([
+    ['data'],
+    ['data'],
+  ]);
 });

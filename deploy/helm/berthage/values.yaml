@@ -1,4 +1,4 @@
-# The server's image. Required.
+# Built from deploy/Dockerfile. Required.
 image: ''
 imagePullSecrets: []
 

@@ -38,7 +38,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: server
-          image: {{ required "Set image to the server's image" $.Values.image | quote }}
+          image: {{ required "Set image to one built from deploy/Dockerfile" $.Values.image | quote }}
           args: [server, --host, 0.0.0.0, --role, {{ $role }}, --data-dir, /tmp/data]
           envFrom:
             - secretRef:
