@@ -13,7 +13,13 @@ const SIZES = [1024, 2048, 4096].map((memoryMib) => ({
 /** On an environment of 1 GB that takes 10 runs a worker. */
 function place(memoryMib, escalationSize = null, retired = null) {
   const sizes = SIZES.map((size) => ({ ...size, offered: size.name !== retired, default: size.name === 'gb-1' }));
-  const environment = { name: 'production', settings: { concurrency: 10 }, active: { size: SIZES[0] }, escalationSize };
+  const environment = {
+    name: 'production',
+    hosting: 'managed',
+    settings: { concurrency: 10 },
+    active: { size: SIZES[0] },
+    escalationSize,
+  };
   return placeRun({ catalogue: { sizes, maxWorkerMemoryMib: null } }, environment, memoryMib);
 }
 const refusal = (message, commands) =>
