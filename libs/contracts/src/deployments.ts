@@ -3,10 +3,6 @@ import { Id, Slug, text, Timestamp } from './common';
 import { DrainGraces, Scale } from './environments';
 import { Size, SizeSource } from './sizes';
 
-/** Where a bundle holds the SDKs that the CLI ships. */
-export const NODE_SDK_FOLDER = 'node_modules/@berthage/sdk';
-export const PYTHON_SDK_PATH = '.berthage/sdk';
-
 export const HELD_BACK_NOTE = 'No worker can start while the host is short of memory (HOST_MEMORY_LOW).';
 
 export const Artifact = z

@@ -7,3 +7,7 @@ export const WEBHOOK_EVENT_TYPES = ['incident.opened', 'run.held', 'run.failed',
 export type WebhookEventType = (typeof WEBHOOK_EVENT_TYPES)[number];
 
 export const MIN_PASSWORD_LENGTH = 12;
+
+/** Where a bundle holds the SDKs that the CLI ships. */
+export const NODE_SDK_FOLDER = 'node_modules/@berthage/sdk';
+export const PYTHON_SDK_PATH = '.berthage/sdk';
