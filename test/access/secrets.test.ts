@@ -180,7 +180,7 @@ describe('with the embedded database', () => {
         `cat /proc/${pid}/environ`,
         `cat ${otherHome}/note`,
         connect,
-        'echo 1G > $BERTHAGE_CGROUP_DIR/memory.limit_in_bytes',
+        ...(host.hasCgroups ? ['echo 1G > $BERTHAGE_CGROUP_DIR/memory.limit_in_bytes'] : []),
       ])
         expect([command, await shell(agent, `unset LD_DEBUG; ${command}`)]).toEqual([
           command,

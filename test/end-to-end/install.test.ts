@@ -209,7 +209,8 @@ test('an install that a controller kill cuts off is begun again', async () => {
 
 test.runIf(host.sandboxes)("an install sees nothing of the server's data", async () => {
   const { agent } = await newAgent(site);
-  const { error } = await agent.deploy(installing(`ls ${site.controller.dataDir}`));
+  // Without a uid of its own, its files are beneath the data folder, so the way there shows.
+  const { error } = await agent.deploy(installing(`cat ${site.controller.dataDir}/admin-token`));
   expect(error.lastLogLines.join()).toContain('No such file');
 });
 

@@ -61,7 +61,7 @@ describe.each([
         `cat ${confined.controller.dataDir}/admin-token`,
         `cat ${otherCode}/worker.js`,
         'touch worker.js',
-        'echo 1G > $BERTHAGE_CGROUP_DIR/memory.limit_in_bytes',
+        ...(host.hasCgroups ? ['echo 1G > $BERTHAGE_CGROUP_DIR/memory.limit_in_bytes'] : []),
       ];
       for (const command of tries) expect(await shell(agent, command)).toMatch(refused);
       expect(await shell(agent, 'echo kept > $HOME/note && cat $HOME/note')).toBe('kept\n');
