@@ -3,7 +3,7 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'rolldown';
 import { buildStudio } from './build-studio.mjs';
 
-const { version, license } = JSON.parse(readFileSync('package.json', 'utf8'));
+const { version, license, engines } = JSON.parse(readFileSync('package.json', 'utf8'));
 const common = {
   transform: { define: { BERTHAGE_VERSION: JSON.stringify(version) } },
   // Keeps zod out of the SDK, and out of the start of CLI commands that need no schema.
@@ -42,7 +42,11 @@ const exports = Object.fromEntries(
     { types: `./types/${name}.d.ts`, default: `./${name}.js` },
   ]),
 );
-const sdkPackage = { name: '@berthage/sdk', version, license, type: 'module', exports };
+const description = 'Write AI agents that Berthage can kill, move and resume';
+const sdkPackage = { name: '@berthage/sdk', version, description, license, engines, type: 'module', exports };
 writeFileSync('dist/sdk/package.json', `${JSON.stringify(sdkPackage, null, 2)}\n`);
+cpSync('libs/sdk-typescript/README.md', 'dist/sdk/README.md');
+cpSync('LICENSE', 'dist/sdk/LICENSE');
 
 cpSync('libs/sdk-python', 'dist/sdk-python', { recursive: true, filter: (path) => !/(__pycache__|tests)$/.test(path) });
+cpSync('LICENSE', 'dist/sdk-python/LICENSE');

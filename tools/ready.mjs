@@ -12,19 +12,21 @@ function filesUnder(path) {
   return readdirSync(path).flatMap((name) => filesUnder(join(path, name)));
 }
 
-function refresh({ label, inputs, stamp, command, env }) {
+function refresh({ label, inputs, stamp, command, env, isDone = false }) {
   const hash = createHash('sha256');
   for (const file of inputs.flatMap(filesUnder).filter((path) => !path.endsWith('.test.ts'))) {
     hash.update(file).update(readFileSync(file));
   }
   const digest = hash.digest('hex');
   if (existsSync(stamp) && readFileSync(stamp, 'utf8') === digest) return;
+  if (isDone) return writeFileSync(stamp, digest);
 
   console.error(`${label}…`);
   // Standard output is left to the command that follows, which may be printing JSON.
   const { status } = spawnSync(command[0], command.slice(1), {
     stdio: ['ignore', process.stderr, process.stderr],
-    env: { ...process.env, ...env },
+    // `npm pack --dry-run` and `npm install --global` pass their flags down, and they are not meant for these commands.
+    env: { ...process.env, npm_config_dry_run: 'false', npm_config_global: 'false', ...env },
   });
   if (status !== 0) {
     console.error(`${command.join(' ')} failed.`);
@@ -38,6 +40,8 @@ refresh({
   inputs: ['package-lock.json'],
   stamp: 'node_modules/.stamp',
   command: ['npm', 'ci', '--include=dev', '--ignore-scripts', '--loglevel=error'],
+  // As the `prepare` script, this runs at the end of an install, in a clone or from a git URL.
+  isDone: ['install', 'ci'].includes(process.env.npm_command) && existsSync('node_modules/rolldown'),
 });
 refresh({
   label: 'Generating the database client',
@@ -49,7 +53,7 @@ refresh({
 });
 refresh({
   label: 'Building',
-  inputs: ['package-lock.json', 'apps', 'libs', 'tools/build.mjs', 'tools/build-studio.mjs'],
+  inputs: ['package.json', 'package-lock.json', 'apps', 'libs', 'tools/build.mjs', 'tools/build-studio.mjs'],
   stamp: 'dist/.stamp',
   command: [process.execPath, 'tools/build.mjs'],
 });
