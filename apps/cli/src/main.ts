@@ -1,54 +1,13 @@
 import { ApiError, UnreachableError } from '@berthage/client';
-import { Command, CommanderError, Option } from 'commander';
-import { addAdminCommands } from './commands/admin';
-import { addAuditCommand } from './commands/audit';
-import { addAuthCommands } from './commands/auth';
-import { addCapacityCommands } from './commands/capacity';
-import { addCredentialCommands } from './commands/credentials';
-import { addDeployCommands } from './commands/deploy';
-import { addDevCommand } from './commands/dev';
-import { addEnvironmentCommands } from './commands/env';
-import { addIncidentCommands } from './commands/incidents';
-import { addMemberCommands } from './commands/members';
-import { addProjectCommands } from './commands/project';
-import { addRunCommands } from './commands/runs';
-import { addSecretCommands } from './commands/secrets';
-import { addServerCommand } from './commands/server';
-import { addUsageCommand } from './commands/usage';
-import { addWebhookCommands } from './commands/webhook';
-import { addWorkerSizeCommands } from './commands/worker-size';
+import { CommanderError } from 'commander';
 import { Context } from './context';
 import { EXIT, Failure } from './failure';
+import { buildProgram } from './program';
 import { fixLines, plain } from './terminal/text';
 
 declare const BERTHAGE_VERSION: string;
 
-const program = new Command('berthage')
-  .description('A control plane for AI-agent workers')
-  .version(BERTHAGE_VERSION)
-  .option('--project <name>', 'id, slug or org/slug (default: from berthage.yaml)')
-  .addOption(new Option('--output <format>').choices(['text', 'json']))
-  .option('--json', 'the same as --output json')
-  .configureHelp({ showGlobalOptions: true })
-  .exitOverride();
-
-addServerCommand(program, BERTHAGE_VERSION);
-addProjectCommands(program);
-addDevCommand(program);
-addDeployCommands(program);
-addWorkerSizeCommands(program);
-addUsageCommand(program);
-addCapacityCommands(program);
-addRunCommands(program);
-addIncidentCommands(program);
-addEnvironmentCommands(program);
-addWebhookCommands(program);
-addSecretCommands(program);
-addAuthCommands(program);
-addMemberCommands(program);
-addCredentialCommands(program);
-addAuditCommand(program);
-addAdminCommands(program);
+const program = buildProgram(BERTHAGE_VERSION);
 
 /** Prints the error as a message, and returns the exit code. Only a fault of our own gets a stack. */
 function explain(error: unknown): number {

@@ -10,8 +10,8 @@ import {
 } from '@berthage/platform';
 
 // Both are relative to the built file, which is in dist/.
-const EMBEDDED_THREAD = new URL('./embedded-database.js', import.meta.url);
-const MIGRATIONS = fileURLToPath(new URL('../prisma/migrations', import.meta.url));
+export const EMBEDDED_THREAD = new URL('./embedded-database.js', import.meta.url);
+export const MIGRATIONS = fileURLToPath(new URL('../prisma/migrations', import.meta.url));
 
 /** Connects to PostgreSQL, or starts the embedded database, and migrates it. */
 export async function openDatabase({ databaseUrl, server }: Settings): Promise<EmbeddedDatabase> {

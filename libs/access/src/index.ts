@@ -8,6 +8,7 @@ export * from './credentials/credentials.store';
 export { highest, type Scope } from './decide-access';
 export * from './forget-expired';
 export * from './operators/first-operator';
+export * from './operators/recover-access';
 export { getMember, listMembers, saveRole } from './orgs/members.store';
 export * from './orgs/orgs.service';
 export { lockOrg, markOrgDeleted } from './orgs/orgs.store';

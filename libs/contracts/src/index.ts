@@ -2,6 +2,7 @@ export * from './access';
 export * from './advice';
 export * from './audited-change';
 export * from './capacity';
+export * from './check';
 export * from './common';
 export * from './credentials';
 export * from './deployments';

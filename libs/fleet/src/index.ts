@@ -1,2 +1,3 @@
 export * from './fleet.module';
 export * from './fleet.service';
+export { probeRuntime } from './open-runtime';

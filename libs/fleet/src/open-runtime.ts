@@ -1,3 +1,6 @@
+import { randomUUID } from 'node:crypto';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type Database, type Log, type Settings, StartupError } from '@berthage/platform';
 import {
@@ -10,8 +13,24 @@ import {
 } from '@berthage/runtimes';
 
 export async function openRuntime(settings: Settings, database: Database, log: Log): Promise<Runtime> {
+  const warn: Warn = (message, fields) => log.warn(message, fields);
+  return open(settings, settings.server.dataDir, await installationId(database), warn);
+}
+
+/** The boot lines of the runtime, from one with a folder and an identity of its own, which adopts no worker. */
+export async function probeRuntime(settings: Settings): Promise<readonly string[]> {
+  const dataDir = mkdtempSync(join(tmpdir(), 'berthage-probe-'));
+  try {
+    const runtime = await open(settings, dataDir, randomUUID(), () => undefined);
+    await runtime.close({ removeWorkers: settings.runtime === 'process' });
+    return runtime.bootLines;
+  } finally {
+    rmSync(dataDir, { recursive: true, force: true });
+  }
+}
+
+async function open(settings: Settings, dataDir: string, installation: string, warn: Warn): Promise<Runtime> {
   const { runtime, scratchMib, maxWorkerProcesses, workerImage, startTimeoutMs } = settings;
-  const { dataDir } = settings.server;
   if (runtime === 'process') {
     const { enforcement, sandbox, poolMemoryMib, firstWorkerUid } = settings;
     return new ProcessRuntime({
@@ -25,8 +44,7 @@ export async function openRuntime(settings: Settings, database: Database, log: L
     });
   }
 
-  const shared = { installationId: await installationId(database), scratchMib };
-  const warn: Warn = (message, fields) => log.warn(message, fields);
+  const shared = { installationId: installation, scratchMib };
   try {
     const engine =
       runtime === 'docker'

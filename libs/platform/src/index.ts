@@ -1,3 +1,6 @@
+export * from './backup/backup-file';
+export * from './backup/dump';
+export * from './backup/restore';
 export * from './database/batcher';
 export * from './database/connection';
 export * from './database/database';
@@ -17,6 +20,7 @@ export * from './idempotency.store';
 export * from './ids';
 export * from './jobs/jobs';
 export * from './jobs/loops';
+export * from './jobs/redis';
 export * from './jobs/turns';
 export * from './jobs/wakeups';
 export * from './log';

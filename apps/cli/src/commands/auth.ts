@@ -2,6 +2,7 @@ import { Client } from '@berthage/client';
 import { type Command, Option } from 'commander';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
+import { type LocalOptions, onThisHost, withDataDir } from '../local';
 import { checkToken, checkUrl, DEFAULT_URL, findLogin, forgetLogin, saveLogin, storedLogin } from '../login';
 import { hasTerminal, readNewPassword, readPrivate } from '../private-input';
 import * as signIn from '../sign-in';
@@ -17,7 +18,7 @@ interface LoginOptions {
   audience?: string;
 }
 
-export function addAuthCommands(program: Command): void {
+export function addAuthCommands(program: Command, version: string): void {
   const group = program.command('auth').description('sign in and out');
   group
     .command('login')
@@ -51,6 +52,19 @@ export function addAuthCommands(program: Command): void {
     .description('set your password. From a pipe: the new one, after a line with the present one if you have one')
     .option('--email <email>', 'set your email too, if you have none')
     .action(act(setPassword));
+  withDataDir(group.command('recover'))
+    .description("on the server's host, with no credential: print a link that signs in an operator")
+    .option('--user <user>', 'an email or id (default: the first operator)')
+    .action(
+      act(async (context, options: LocalOptions & { user?: string }) => {
+        const link = await onThisHost(options, version, (server, host) => server.recoverAccess(host, options.user));
+        context.print(
+          { body: link, text: JSON.stringify(link) },
+          ({ user, url }) =>
+            `This signs in ${plain(user.email ?? user.name)}, once and within 15 minutes. Open it, or give it to "berthage auth accept":\n${url}`,
+        );
+      }),
+    );
   group.command('logout').description('forget the stored key, and revoke it if signing in made it').action(act(logout));
 
   program

@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { wholeNumber } from '../arguments';
 import { Failure, UsageFailure } from '../failure';
+import { withDataDir } from '../local';
 import { defaultDataDir } from '../login';
 
 /** npm passes Ctrl-C on to its script, which has just had it from the terminal too. */
@@ -21,12 +22,10 @@ function portNumber(text: string): number {
 }
 
 export function addServerCommand(program: Command, version: string): void {
-  program
-    .command('server')
+  withDataDir(program.command('server'))
     .description('migrate the database, serve the API and run the workers')
     .option('--port <port>', '0 picks a free one', portNumber, 4820)
     .option('--host <address>', 'where to listen', '127.0.0.1')
-    .option('--data-dir <dir>', 'default: ~/.local/share/berthage')
     .addOption(new Option('--role <role>').choices(['all', 'api', 'controller']).default('all'))
     .option('--demo', 'add a project with the example agent')
     .action((options: Options) => serve(options, version));

@@ -25,7 +25,7 @@ export function asUser(user: User): Actor {
 
 export async function appendAuditEntry(
   db: Queries,
-  { operation, requestId, address }: Visitor,
+  { operation, requestId, address }: Pick<Visitor, 'requestId' | 'address'> & { operation: string },
   actor: Actor,
   { before, after, ...entry }: Audited,
 ): Promise<void> {

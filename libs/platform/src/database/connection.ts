@@ -24,4 +24,16 @@ export class DatabaseAddress {
     const pool = new pg.Pool({ ...this.config, max, connectionTimeoutMillis: 10_000, keepAlive: true, onConnect });
     return pool.on('error', () => undefined);
   }
+
+  /** On a connection of its own. Closing it afterwards rolls back whatever `work` left open. */
+  async inSession<Result>(work: (session: pg.ClientBase) => Promise<Result>): Promise<Result> {
+    const pool = this.pool(1);
+    const session = await pool.connect();
+    try {
+      return await work(session);
+    } finally {
+      session.release();
+      await pool.end();
+    }
+  }
 }

@@ -19,7 +19,7 @@ export class Keyring {
   private readonly given: MasterKey[];
 
   constructor({ secretKeys, server }: Settings) {
-    this.file = join(server.dataDir, 'secret-key');
+    this.file = keyFileIn(server.dataDir);
     this.given = parseKeys(secretKeys, 'BERTHAGE_SECRET_KEY');
     // Processes with roles of their own would each make another key.
     if (this.keys().length === 0 && server.role === 'all') this.addKey();
@@ -40,23 +40,32 @@ export class Keyring {
 
   /** The file is read each time, since another process may have added a key. */
   keys(): MasterKey[] {
-    return this.given.length > 0 ? this.given : parseKeys(this.linesOfFile(), this.file);
+    return this.given.length > 0 ? this.given : parseKeys(linesOf(this.file), this.file);
   }
 
   /** Earlier keys stay in the file, for backups that were made under them. */
   addKey(): void {
-    const lines = [randomBytes(KEY_BYTES).toString('base64'), ...this.linesOfFile()];
+    const lines = [randomBytes(KEY_BYTES).toString('base64'), ...linesOf(this.file)];
     writeFileSync(`${this.file}.new`, `${lines.join('\n')}\n`, { mode: 0o600, flush: true });
     renameSync(`${this.file}.new`, this.file);
   }
+}
 
-  private linesOfFile(): string[] {
-    try {
-      return readFileSync(this.file, 'utf8').split(/\s+/).filter(Boolean);
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code === 'ENOENT') return [];
-      throw error;
-    }
+export const keyFileIn = (dataDir: string): string => join(dataDir, 'secret-key');
+
+/** Of the keys that a server with these settings would hold. Unlike a `Keyring`, it makes none. */
+export function heldKeyIds({ secretKeys, server }: Settings): string[] {
+  const file = keyFileIn(server.dataDir);
+  const keys = secretKeys.length > 0 ? parseKeys(secretKeys, 'BERTHAGE_SECRET_KEY') : parseKeys(linesOf(file), file);
+  return keys.map(({ id }) => id);
+}
+
+function linesOf(file: string): string[] {
+  try {
+    return readFileSync(file, 'utf8').split(/\s+/).filter(Boolean);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return [];
+    throw error;
   }
 }
 

@@ -1,0 +1,76 @@
+import { createWriteStream, existsSync, openSync, renameSync, rmSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import type { Readable, Writable } from 'node:stream';
+import type { BackupReport } from '@berthage/server';
+import type { Command } from 'commander';
+import { act, type Context } from '../context';
+import { Failure, UsageFailure } from '../failure';
+import { type LocalOptions, onThisHost, withDataDir } from '../local';
+import { plain } from '../terminal/text';
+
+export function addBackupCommands(program: Command, version: string): void {
+  withDataDir(program.command('backup'))
+    .description('write a snapshot of the database at DATABASE_URL, or else of the embedded one')
+    .argument('<file>', '- is standard output')
+    .option('--force', 'replace the file if it exists')
+    .action(
+      act(async (context, file: string, options: LocalOptions & { force?: boolean }) => {
+        const write = (to: Writable): Promise<BackupReport> =>
+          onThisHost(options, version, (server, host) => server.backUp(host, to));
+        if (file !== '-') return show(context, await replaceFile(file, options.force, write), `Wrote ${file}`);
+        if (process.stdout.isTTY || context.isJson)
+          throw new UsageFailure('"backup -" needs standard output to itself: redirect it, and leave out --json.');
+        console.error(describe(await write(process.stdout), 'Wrote the backup'));
+      }),
+    );
+
+  withDataDir(program.command('restore'))
+    .description('fill the empty database at DATABASE_URL, or else a new embedded one, from a backup')
+    .argument('<file>', '- is standard input')
+    .option('--dry-run', 'only check that the backup is whole, and that this version can read it')
+    .action(
+      act(async (context, file: string, options: LocalOptions & { dryRun?: boolean }) => {
+        const from = await openBackup(file);
+        const report = await onThisHost(options, version, (server, host) =>
+          options.dryRun ? server.checkBackup(from) : server.restore(host, from),
+        ).finally(() => from.destroy());
+        show(context, report, options.dryRun ? 'The backup is whole' : 'Restored');
+      }),
+    );
+}
+
+/** The name appears only once the file is whole and on disk, so a failure leaves an earlier backup as it was. */
+async function replaceFile<Result>(
+  file: string,
+  mayReplace: boolean | undefined,
+  write: (to: Writable) => Promise<Result>,
+): Promise<Result> {
+  if (existsSync(file) && !mayReplace) throw new Failure(`${file} exists. Choose another name, or pass --force.`);
+  const draft = `${file}.${process.pid}.partial`;
+  const fd = openSync(draft, 'wx', 0o600);
+  try {
+    const result = await write(createWriteStream(draft, { fd, flush: true }));
+    renameSync(draft, file);
+    return result;
+  } finally {
+    rmSync(draft, { force: true });
+  }
+}
+
+async function openBackup(file: string): Promise<Readable> {
+  if (file === '-') return process.stdin;
+  try {
+    return (await open(file)).createReadStream();
+  } catch (error) {
+    throw new UsageFailure(`Cannot read ${file}: ${(error as Error).message}`);
+  }
+}
+
+function describe({ tables, rows, createdAt, version, notes }: BackupReport, done: string): string {
+  const lines = [`${done}: ${rows} records in ${tables} tables, as of ${createdAt} (Berthage ${version}).`, ...notes];
+  return lines.map((line) => plain(line)).join('\n');
+}
+
+function show(context: Context, report: BackupReport, done: string): void {
+  context.print({ body: report, text: JSON.stringify(report) }, () => describe(report, done));
+}

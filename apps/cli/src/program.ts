@@ -1,0 +1,55 @@
+import { Command, Option } from 'commander';
+import { addAdminCommands } from './commands/admin';
+import { addAuditCommand } from './commands/audit';
+import { addAuthCommands } from './commands/auth';
+import { addBackupCommands } from './commands/backup';
+import { addCapacityCommands } from './commands/capacity';
+import { addCompletionCommand } from './commands/completion';
+import { addCredentialCommands } from './commands/credentials';
+import { addDeployCommands } from './commands/deploy';
+import { addDevCommand } from './commands/dev';
+import { addDoctorCommand } from './commands/doctor';
+import { addEnvironmentCommands } from './commands/env';
+import { addIncidentCommands } from './commands/incidents';
+import { addMemberCommands } from './commands/members';
+import { addProjectCommands } from './commands/project';
+import { addRunCommands } from './commands/runs';
+import { addSecretCommands } from './commands/secrets';
+import { addServerCommand } from './commands/server';
+import { addUsageCommand } from './commands/usage';
+import { addWebhookCommands } from './commands/webhook';
+import { addWorkerSizeCommands } from './commands/worker-size';
+
+/** The command tree, from which help, completion and the reference all come. */
+export function buildProgram(version: string): Command {
+  const program = new Command('berthage')
+    .description('A control plane for AI-agent workers')
+    .version(version)
+    .option('--project <name>', 'id, slug or org/slug (default: from berthage.yaml)')
+    .addOption(new Option('--output <format>').choices(['text', 'json']))
+    .option('--json', 'the same as --output json')
+    .configureHelp({ showGlobalOptions: true })
+    .exitOverride();
+
+  addServerCommand(program, version);
+  addProjectCommands(program);
+  addDevCommand(program);
+  addDeployCommands(program);
+  addWorkerSizeCommands(program);
+  addUsageCommand(program);
+  addCapacityCommands(program);
+  addRunCommands(program);
+  addIncidentCommands(program);
+  addEnvironmentCommands(program);
+  addWebhookCommands(program);
+  addSecretCommands(program);
+  addAuthCommands(program, version);
+  addMemberCommands(program);
+  addCredentialCommands(program);
+  addAuditCommand(program);
+  addAdminCommands(program);
+  addBackupCommands(program, version);
+  addDoctorCommand(program, version);
+  addCompletionCommand(program);
+  return program;
+}

@@ -1,0 +1,87 @@
+import { existsSync } from 'node:fs';
+import { type Check, failed, ok, warning } from '@berthage/contracts';
+import { appliedMigrations, pendingMigrations, readMigrations, type Settings, StartupError } from '@berthage/platform';
+import type pg from 'pg';
+import { MIGRATIONS } from '../open-database';
+import { embeddedFolder, withDatabase } from './host';
+import { howToAddKeys, keysInUse } from './secret-keys';
+
+const LEAST_VERSION = 15;
+
+interface Facts {
+  version: number;
+  encoding: string;
+  isReadOnly: boolean;
+  mayCreate: boolean | null;
+  unsafeSetting: string | null;
+}
+
+export async function checkDatabase(settings: Settings): Promise<Check[]> {
+  if (settings.isEmbedded && !existsSync(embeddedFolder(settings)))
+    return [ok('database', 'Embedded, and made on the first start')];
+  try {
+    return await withDatabase(settings, (address) =>
+      address.inSession(async (session) => [
+        settings.isEmbedded ? ok('database', 'Embedded, for trying Berthage out') : await checkPostgres(session),
+        ...(await checkContents(session, settings)),
+      ]),
+    );
+  } catch (error) {
+    const fix = settings.isEmbedded
+      ? 'Stop the server and run this again. If it still fails, restore a backup into a new data folder.'
+      : 'Start PostgreSQL, and check the host, user, password and database in DATABASE_URL.';
+    return [failed('database', (error as Error).message, fix)];
+  }
+}
+
+async function checkPostgres(session: pg.ClientBase): Promise<Check> {
+  const { rows } = await session.query<Facts>(`
+    SELECT current_setting('server_version_num')::int / 10000 AS version, current_setting('server_encoding') AS encoding,
+      current_setting('transaction_read_only')::boolean AS "isReadOnly",
+      has_schema_privilege(current_schema(), 'CREATE') AS "mayCreate",
+      (SELECT min(name) FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off') AS "unsafeSetting"`);
+  const [{ version, encoding, isReadOnly, mayCreate, unsafeSetting }] = rows as [Facts];
+  const what = `PostgreSQL ${version}`;
+  if (version < LEAST_VERSION) return failed('database', what, `Upgrade to ${LEAST_VERSION} or later.`);
+  if (encoding !== 'UTF8')
+    return failed('database', `${what}, in ${encoding}`, "Use a database made with ENCODING 'UTF8'.");
+  if (isReadOnly) return failed('database', `${what}, read-only`, 'Point DATABASE_URL at the primary.');
+  if (!mayCreate)
+    return failed('database', `${what}, where this user may not create tables`, 'Make the user own the database.');
+  if (unsafeSetting === null) return ok('database', what);
+  return warning(
+    'database',
+    `${what}, with ${unsafeSetting} off: a crash can lose acknowledged runs`,
+    `Turn ${unsafeSetting} on.`,
+  );
+}
+
+async function checkContents(session: pg.ClientBase, settings: Settings): Promise<Check[]> {
+  const known = readMigrations(MIGRATIONS);
+  let pending: number;
+  try {
+    pending = pendingMigrations(known, await appliedMigrations(session)).length;
+  } catch (error) {
+    if (!(error instanceof StartupError)) throw error;
+    return [failed('migrations', error.message, 'No server of this version can start until that is done.')];
+  }
+  if (pending === known.length) return [ok('migrations', 'The database is new, and the first start fills it')];
+
+  const { missingKeyIds } = await keysInUse(session, settings);
+  return [
+    pending === 0
+      ? ok('migrations', 'All are applied')
+      : warning(
+          'migrations',
+          `The next start applies ${pending}`,
+          'Run "berthage backup" first: there is no other way back.',
+        ),
+    missingKeyIds.length === 0
+      ? ok('secret_key', 'Every stored secret can be opened')
+      : failed(
+          'secret_key',
+          `Secrets are encrypted under ${missingKeyIds.join(' and ')}, which is not here`,
+          howToAddKeys(settings),
+        ),
+  ];
+}

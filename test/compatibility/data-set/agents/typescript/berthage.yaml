@@ -1,0 +1,2 @@
+command: node worker.js
+install: echo installed > installed.txt

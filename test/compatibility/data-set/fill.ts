@@ -1,0 +1,82 @@
+import { once } from 'node:events';
+import { cpSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import { RawJson } from '@berthage/contracts';
+import { Agent } from '../../support/agent';
+import { unique } from '../../support/installation';
+import { until } from '../../support/wait';
+
+/** What `fill` needs of the installation. */
+export const FILL_OPTIONS = { env: { BERTHAGE_ALLOW_INTERNAL_ADDRESSES: '127.0.0.1' } };
+
+/** Whatever a careless copy would change: a 64-bit number, NUL, a lone surrogate, line ends, quotes and key order. */
+const ODD_INPUT = String.raw`{"stalls":false,"policy":"hold","z":18446744073709551615,"a":"\u0000\ud800 \\N '\"\n${'\u2028'}é😀"}`;
+
+/** Gives an installation a bit of everything, with runs in flight in both SDKs. Returns what `finish` should find. */
+export async function fill(site) {
+  const receiver = createServer((_, response) => response.end()).listen(0, '127.0.0.1');
+  await once(receiver, 'listening');
+  const url = `http://127.0.0.1:${receiver.address().port}`;
+  try {
+    await site.call('createOrg', { body: { slug: 'acme' } });
+    await site.call('createSize', { body: { name: 'tiny', label: 'Tiny "µ"', cpuMillis: 500, memoryMib: 384 } });
+    await site.call('createInvitation', { org: 'acme', body: { email: 'invited@example.com', role: 'viewer' } });
+    const { email, password } = await site.addMember('acme', 'developer');
+    const projects = await Promise.all(['typescript', 'python'].map((language) => fillProject(site, language, url)));
+    return { token: site.token, member: { email, password }, projects };
+  } finally {
+    receiver.close();
+    receiver.closeAllConnections();
+  }
+}
+
+async function fillProject(site, language, url) {
+  const agent = await Agent.create(site, undefined, { org: 'acme', size: 'tiny', concurrency: 1 });
+  const { projectId } = agent;
+  const secret = `secret ${unique()}`;
+  await agent.call('setProjectSecret', { name: 'API_KEY', body: { value: secret } });
+  await agent.call('createEnvironment', { body: { name: 'edge', hosting: 'serverless' } });
+  await agent.in('edge').call('setEndpoint', { body: { url } });
+  const { id: webhookId } = await agent.call('createWebhook', { body: { url, events: ['run.held'] } });
+  const { token } = await agent.call('createServiceToken', { body: { name: 'app', scopes: ['read', 'run'] } });
+
+  // From a copy, so that the deployment names no commit of this repository.
+  const folder = join(site.folder, language);
+  cpSync(`test/compatibility/data-set/agents/${language}`, folder, { recursive: true });
+  const deployed = await agent.cli(['deploy', folder, '--env', 'production', '--json']);
+  if (deployed.code !== 0) throw new Error(deployed.stdout + deployed.stderr);
+
+  const submit = async (input) => (await agent.call('submitRun', { body: { workflow: 'order', input } })).id;
+  const stall = async (policy) => {
+    const runId = await submit({ policy, stalls: true });
+    await agent.journalShows(runId, 'completed', 'running');
+    return { runId, nonce: (await agent.call('getStep', { runId, stepId: '0' })).result.nonce };
+  };
+  const completed = (await agent.ended(await submit(new RawJson(ODD_INPUT)))).id;
+  const held = await stall('hold');
+  await agent.signal((await agent.get(held.runId)).attempts[0]);
+  await until(
+    () => agent.call('listWebhookDeliveries', { webhookId }),
+    ({ items }) => items[0]?.status === 'delivered',
+  );
+  const running = await stall('idempotent_retry');
+  const [queued, cancelled] = [await submit({ policy: 'hold', stalls: false }), await submit({})];
+  await agent.call('cancelRun', { runId: cancelled });
+
+  const reads = [
+    ['getRun', { runId: completed }],
+    ['getRun', { runId: cancelled }],
+    ['listSteps', { runId: completed }],
+    ['listWebhookDeliveries', { webhookId }],
+    ...['getSizeSettings', 'listProjectSecrets', 'listWebhooks', 'listProjectAuditEntries'].map((name) => [name, {}]),
+  ];
+  const answers = [];
+  for (const [operation, request] of reads)
+    answers.push({ operation, request, body: withoutTimes((await agent.send(operation, request)).text) });
+  return { projectId, token, secret, held, running, queued, completed, input: ODD_INPUT, answers };
+}
+
+function withoutTimes(json) {
+  return JSON.parse(json, (key, value) => (key === 'input' || /^\d{4}-\d\d-\d\dT/.test(value) ? undefined : value));
+}
