@@ -201,6 +201,14 @@ test('a server that cannot start says why in one line', async () => {
   expect(await boot('--port 0', { DATABASE_URL: `${site.databaseUrl}_none` })).toMatch(
     /^The database at DATABASE_URL cannot be used: .*does not exist\n$/,
   );
+  const noEngine = {
+    BERTHAGE_RUNTIME: 'docker',
+    BERTHAGE_WORKER_API_URL: site.url,
+    DOCKER_HOST: `unix://${site.folder}/none`,
+  };
+  expect(await boot('--port 0', { ...database, ...noEngine, REDIS_URL: process.env.TEST_REDIS_URL })).toMatch(
+    /^Cannot use Docker at .*ENOENT.*\n$/,
+  );
 
   await site.sql(
     "INSERT INTO _prisma_migrations (id, checksum, migration_name, finished_at) VALUES ('x', 'x', '99990101000000_later', now())",
