@@ -1,7 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
-import { scratchFull } from '../exit-report';
 import { INSTALL_FOLDER, INSTALL_RESULT, INSTALL_SCRIPT } from '../install-script';
 import { nodeOptionsFor } from '../node-options';
 import type {
@@ -20,16 +19,13 @@ import { Confinement } from './confinement';
 import { copyTenantFile, loadJson, MIB, readIfThere, saveJson } from './files';
 import { disguised, inShell, launchSupervisor } from './launch';
 import { LogFiles } from './log-files';
+import { NeighbourGuard } from './neighbour-guard';
 import { findProcess } from './process-table';
-import { measureFolders } from './scratch';
 import { Toolchain } from './toolchain';
 import { WorkFolder } from './work-folder';
 import { type WorkerFacts, WorkerProcess } from './worker-process';
 
 const POLL_MS = 50;
-const SCRATCH_EVERY_MS = 1000;
-/** Well within a lease, so that no stalled worker is taken for lost and its run charged. */
-const STALLED_AFTER_MS = 1000;
 const INSTALL_LOGS_EVERY_MS = 100;
 const NEVER_LAUNCHED: WorkerFacts = {
   projectId: 'none',
@@ -58,12 +54,11 @@ export class ProcessRuntime implements Runtime {
   private readonly folder: WorkFolder;
   private readonly toolchain: Toolchain;
   private readonly pool: Pool | undefined;
+  private readonly guard: NeighbourGuard;
   private readonly workers = new Map<string, WorkerProcess>();
   /** They run as workers that only `install` knows of. The next server takes one that is left for an orphan. */
   private readonly installs = new Set<string>();
   private readonly poller = setInterval(() => this.pollAll(), POLL_MS).unref();
-  private nextScratchCheckAt = 0;
-  private flowedAt = Date.now();
   private onExit: (workerId: string) => void = () => undefined;
 
   constructor(private readonly options: ProcessRuntimeOptions) {
@@ -74,6 +69,7 @@ export class ProcessRuntime implements Runtime {
 
     const pool = this.openPool();
     this.pool = pool instanceof Pool ? pool : undefined;
+    this.guard = new NeighbourGuard(this.pool, this.folder, options.scratchMib);
     const limits =
       pool instanceof Pool
         ? pool.describe()
@@ -267,28 +263,7 @@ export class ProcessRuntime implements Runtime {
 
   private pollAll(): void {
     for (const id of this.workers.keys()) this.poll(id);
-    this.relieveStall();
-    if (Date.now() >= this.nextScratchCheckAt) void this.checkScratch();
-  }
-
-  private relieveStall(): void {
-    if (!this.pool?.isStalling()) this.flowedAt = Date.now();
-    if (Date.now() - this.flowedAt < STALLED_AFTER_MS) return;
-    this.flowedAt = Date.now();
-    const [largest] = this.live().sort(([, a], [, b]) => b.workingSetBytes - a.workingSetBytes);
-    largest?.[1].interrupt({ verdict: 'host_pressure', evidence: 'it was the largest worker in a pool that was full' });
-  }
-
-  /** Counting takes at most a fifth of the time, however many files there are. */
-  private async checkScratch(): Promise<void> {
-    const [began, live] = [Date.now(), this.live()];
-    const { scratchMib } = this.options;
-    this.nextScratchCheckAt = Infinity;
-    const bytes = await measureFolders(live.map(([id]) => this.folder.scratchFolder(id))).catch(() => undefined);
-    for (const [id, worker] of live)
-      if ((bytes?.get(this.folder.scratchFolder(id)) ?? 0) > scratchMib * MIB)
-        worker.interrupt(scratchFull(scratchMib));
-    this.nextScratchCheckAt = Date.now() + Math.max(SCRATCH_EVERY_MS, 4 * (Date.now() - began));
+    this.guard.check(this.live());
   }
 
   private live(): [string, WorkerProcess][] {
