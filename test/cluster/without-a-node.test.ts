@@ -1,7 +1,8 @@
 // What needs no guest, and so is quick enough for every change. The tests play the kubelet, by writing pods' statuses.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { newAgent, useInstallation } from '../support/fixtures';
-import { until } from '../support/wait';
+import { ServerProcess } from '../support/server-process';
+import { freePort, until } from '../support/wait';
 import { firstExit } from './contract';
 import { ControlPlane, namespaceOf } from './control-plane';
 import { run, tool } from './tools';
@@ -24,7 +25,7 @@ const site = useInstallation(async () => {
     handler: 'sandbox',
   });
   settings = await plane.installChart({ workers: WORKERS, settings: { BERTHAGE_MAX_QUEUED_RUNS: 2_000_000 } });
-  return { roles: ['api', 'controller'], env: settings };
+  return { roles: ['api', 'controller'], env: { ...settings, BERTHAGE_LEASE_MS: '4000' } };
 });
 
 async function deploy(agent) {
@@ -164,6 +165,38 @@ test('an exit is found after the API server has been away and has forgotten the 
   expect([(await firstExit(dies.agent)).verdict, (await firstExit(vanishes.agent)).verdict]).toEqual(['oom', 'lost']);
 });
 
+test('a second controller stands by, and takes over from one that freezes or dies, but not from one that reconnects', async () => {
+  const first = site.controller;
+  const holder = async () =>
+    (
+      await site.sql(`SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND database =
+    (SELECT oid FROM pg_database WHERE datname = current_database())`)
+    )[0]?.pid;
+  const broken = await until(holder);
+  await site.sql('SELECT pg_terminate_backend($1)', [broken]);
+  await until(holder, (pid) => pid !== undefined && pid !== broken);
+
+  const second = new ServerProcess({ ...first, port: await freePort(), dataDir: `${first.dataDir}-second` });
+  site.servers.push(second);
+  await second.start();
+  expect([first.stdout, second.stdout].map((lines) => lines.includes('Standing by'))).toEqual([false, true]);
+  const before = await runningPod();
+
+  first.child.kill('SIGSTOP');
+  const during = await runningPod();
+  first.child.kill('SIGCONT');
+  await until(() => first.child.exitCode === 1);
+  expect(first.log).toContain('Another controller took over');
+
+  await first.start();
+  expect(first.stdout).toContain('Standing by');
+  await second.kill();
+  for (const { agent, pod } of [before, during]) {
+    await setStatus(pod, killed('OOMKilled'));
+    expect(await firstExit(agent)).toMatchObject({ verdict: 'oom' });
+  }
+});
+
 test('a pod that no node fits fails the deployment in the words of the scheduler, and deleted projects lose their namespaces', async () => {
   const { agent } = await newAgent(site);
   await site.controller.stop();
@@ -183,12 +216,30 @@ test('a pod that no node fits fails the deployment in the words of the scheduler
   expect(await plane.kubectl(`get namespace ${namespaceOf(agent)}`)).toContain('Active');
 });
 
-test('the chart is sound, and refuses a second controller', async () => {
+test('the chart is sound, and asks for what an estimate sets aside for it', async () => {
   const values = { image: 'localhost/berthage:test', existingSecret: 'berthage' };
   expect(await plane.helm('lint --strict --kube-version 1.34.0', values)).toContain('0 chart(s) failed');
-  await expect(plane.helm('upgrade berthage -n system', { ...values, controller: { replicas: 2 } })).rejects.toThrow(
-    'must be 0 or 1',
+  const nodeTypes = [{ name: 'any', cpuMillis: 8000, memoryMib: 8192 }];
+  const { pods } = await site.call('estimateCapacity', { body: { nodeTypes, workers: [{ size: 'micro', count: 1 }] } });
+  expect(
+    (await plane.items('deployments -n system')).map(({ spec }) => [
+      spec.replicas,
+      spec.template.spec.containers[0].resources.requests,
+    ]),
+  ).toEqual(
+    pods
+      .filter(({ kind }) => kind === 'control_plane')
+      .map(({ count, request }) => [count, { cpu: `${request.cpuMillis}m`, memory: `${request.memoryMib}Mi` }]),
   );
+});
+
+test('the chart refuses a misspelt or mistyped value, and takes an empty one for the default', async () => {
+  const render = (values) =>
+    plane.helm('template berthage --kube-version 1.34.0', { image: 'any', existingSecret: 'any', ...values });
+  await expect(render({ workers: { runtimeClass: 'sandbox' } })).rejects.toThrow(/runtimeClass.* not allowed/);
+  await expect(render({ workers: { nodeSelector: { gpu: true } } })).rejects.toThrow(/gpu.*string/);
+  const workers = { nodeSelector: null, tolerations: null, egress: null };
+  expect(await render({ workers, settings: { BERTHAGE_PUBLIC_URL: null } })).toBe(await render({}));
 });
 
 test('the compose file is valid, has no default password, and keeps the database off the network of workers', async () => {

@@ -157,7 +157,7 @@ describe('an estimate', () => {
         { kind: 'control_plane' },
       ],
       grantedQuota: { cpuMillis: 48_000, memoryMib: 98_304 },
-      nodeTypes: [{ nodes: 3, limitedBy: 'cpu', oversell: { cpu: 3.31, memory: 1.64 } }],
+      nodeTypes: [{ nodes: 3, limitedBy: 'cpu', oversell: { cpu: 3.31, memory: 1.66 } }],
       cluster: { nodes: 2, fits: true, fitsAfterLoss: false },
     });
     const { stdout } = await site.cli('capacity estimate --installation --node big=2x8/30Gi --json');

@@ -15,8 +15,8 @@ api:
     limits: { memory: 1Gi }
 
 controller:
-  # 0 or 1. Workers keep serving while it is away, and its successor adopts them.
-  replicas: 1
+  # One is active, and the others stand by.
+  replicas: 2
   resources:
     requests: { cpu: 250m, memory: 512Mi }
     limits: { memory: 1Gi }

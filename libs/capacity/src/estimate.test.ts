@@ -97,7 +97,7 @@ test('the best type is the cheapest that every pod fits, and the own pods take t
     controlPlane: true,
     databases: true,
   });
-  expect(result.requested).toEqual({ cpuMillis: 6000 + 1500 + 1250, memoryMib: 6 * 4096 + 1536 + 2304 });
+  expect(result.requested).toEqual({ cpuMillis: 6000 + 1500 + 1250, memoryMib: 6 * 4096 + 2048 + 2304 });
   expect(result.nodeTypes).toMatchObject([
     { nodes: null, reason: '1/4Gi does not fit: it requests 4Gi of memory, and 4000Mi is allocatable' },
     { nodes: 3, costMicrosPerHour: 300, limitedBy: 'memory' },

@@ -18,10 +18,10 @@ type Pod = Estimate['pods'][number];
 /** Of the exact search, for all node types together. It runs on the server's event loop. */
 const SEARCH_STEPS = 100_000;
 
-/** What is set aside for Berthage's own pods. To count others, switch these off and pass yours as `pods`. */
+/** What the Helm chart asks for by default. To count others, switch these off and pass yours as `pods`. */
 const CONTROL_PLANE = [
   { name: 'berthage api', count: 2, request: { cpuMillis: 500, memoryMib: 512 } },
-  { name: 'berthage controller', count: 1, request: { cpuMillis: 500, memoryMib: 512 } },
+  { name: 'berthage controller', count: 2, request: { cpuMillis: 250, memoryMib: 512 } },
 ];
 const DATABASES = [
   { name: 'postgresql', count: 1, request: { cpuMillis: 1000, memoryMib: 2048 } },

@@ -2,6 +2,7 @@ import { Database, Log, Settings } from '@berthage/platform';
 import { RecoverWorker } from '@berthage/recovery';
 import { RunsModule } from '@berthage/runs';
 import { Module } from '@nestjs/common';
+import { ControllerLock } from './controller-lock';
 import { Exits } from './exits.service';
 import { Fleet } from './fleet.service';
 import { HostGuard } from './host-guard';
@@ -19,6 +20,7 @@ import { Sweeper } from './sweeper';
   imports: [RunsModule],
   providers: [
     { provide: RUNTIME, useFactory: openRuntime, inject: [Settings, Database, Log] },
+    ControllerLock,
     Exits,
     Fleet,
     HostedFleet,

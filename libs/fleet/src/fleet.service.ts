@@ -1,10 +1,11 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { forgetExpired } from '@berthage/access';
-import { Database, forgetOldKeys, Jobs, Log, Loops, Settings } from '@berthage/platform';
+import { Database, forgetOldKeys, Jobs, Log, Loops, Settings, StartupError } from '@berthage/platform';
 import { RecoverWorker } from '@berthage/recovery';
 import type { Runtime } from '@berthage/runtimes';
 import { findWorkers, markStopRequested } from '@berthage/workers';
 import { type BeforeApplicationShutdown, Inject, Injectable } from '@nestjs/common';
+import { ControllerLock } from './controller-lock';
 import { Exits } from './exits.service';
 import { existingProjects } from './fleet.store';
 import { HostGuard } from './host-guard';
@@ -18,12 +19,17 @@ import { ReconcileEnvironment } from './reconcile-environment.processor';
 import { RUNTIME } from './runtime.token';
 import { Sweeper } from './sweeper';
 
+const HOLD_LOCK_EVERY_MS = 1000;
+
 /** The controller role: its jobs, its loops, and what it does with its workers when it ends. */
 @Injectable()
 export class Fleet implements BeforeApplicationShutdown {
+  private isActive = false;
+
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
     private readonly database: Database,
+    private readonly lock: ControllerLock,
     private readonly reconciler: ReconcileEnvironment,
     private readonly recovery: RecoverWorker,
     private readonly launcher: Launcher,
@@ -41,14 +47,33 @@ export class Fleet implements BeforeApplicationShutdown {
   ) {}
 
   get bootLines(): readonly string[] {
-    return this.runtime.bootLines;
+    const standby = 'Standing by: another controller is active, and this one takes over when that one ends';
+    return [...this.runtime.bootLines, ...(this.isActive ? [] : [standby])];
   }
 
   async start(ownUrl: string): Promise<void> {
-    const db = this.database.queries;
-    await this.guard.check();
     this.launcher.apiUrl = ownUrl;
     this.invoker.apiUrl = this.settings.publicUrl ?? this.settings.workerApiUrl ?? ownUrl;
+    if (await this.lock.hold()) await this.activate();
+    this.loops.every(
+      Math.min(HOLD_LOCK_EVERY_MS, this.settings.leaseMs / 4),
+      "Holding the controllers' lock",
+      async () => {
+        if (!(await this.lock.hold()) || this.isActive) return;
+        this.log.info('No other controller is active, so this one takes over');
+        await this.activate();
+      },
+    );
+  }
+
+  private async activate(): Promise<void> {
+    const db = this.database.queries;
+    await this.guard.check();
+    await this.runtime.adopt?.().catch((error: unknown) => {
+      throw new StartupError(`Cannot watch the workers: ${(error as Error).message}`);
+    });
+    if (this.reconciler.isWindingDown) return;
+    this.isActive = true;
     this.runtime.watchExits((workerId) => void this.exits.collect(workerId));
     this.jobs.handle('reconcile-environment', (id) => this.reconciler.run(id));
     this.jobs.handle('recover-worker', (id) => this.recovery.run(id));
@@ -76,7 +101,7 @@ export class Fleet implements BeforeApplicationShutdown {
   /** For a shutdown that leaves no worker. They are drained, unless the operator is in a hurry. */
   async drainAll(hurry: AbortSignal): Promise<void> {
     this.reconciler.isWindingDown = true;
-    for (;;) {
+    while (this.isActive) {
       const unfinished = await findWorkers(this.database.queries, { where: { runsAtExit: null, hosting: 'managed' } });
       if (unfinished.length === 0) return;
       for (const environmentId of new Set(unfinished.map((worker) => worker.environmentId)))
@@ -94,6 +119,6 @@ export class Fleet implements BeforeApplicationShutdown {
     await Promise.all([this.installs.close(), this.launcher.close(), this.invoker.close()]);
     this.runtime.watchExits(() => undefined);
     await this.exits.idle();
-    await this.runtime.close({ removeWorkers: this.settings.drainsOnShutdown });
+    await this.runtime.close({ removeWorkers: this.isActive && this.settings.drainsOnShutdown });
   }
 }

@@ -50,7 +50,7 @@ async function open(settings: Settings, dataDir: string, installation: string, w
       runtime === 'docker'
         ? await DockerEngine.connect({ ...settings.docker, ...shared, maxWorkerProcesses }, warn)
         : await (await loadKubernetesEngine()).connect({ ...settings.kubernetes, ...shared }, warn);
-    return await ContainerRuntime.open(engine, {
+    return new ContainerRuntime(engine, {
       bundlesDir: join(dataDir, 'bundles'),
       workerImage,
       startTimeoutMs,

@@ -4,6 +4,7 @@ import { Endings, environmentsWithQueuedRuns } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
 import { findSilentWorkers, findWorkers } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
+import { ControllerLock } from './controller-lock';
 import { Exits } from './exits.service';
 import { offMinimumEnvironments, unsettledEnvironments } from './fleet.store';
 import { Launcher } from './launcher';
@@ -20,6 +21,7 @@ export class Sweeper {
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
     private readonly database: Database,
+    private readonly lock: ControllerLock,
     private readonly launcher: Launcher,
     private readonly exits: Exits,
     private readonly endings: Endings,
@@ -50,6 +52,8 @@ export class Sweeper {
   private async matchRowsWithProcesses(): Promise<void> {
     const before = this.runtime.list();
     const rows = await findWorkers(this.database.queries, { where: { runtimeId: this.runtime.id, exitedAt: null } });
+    // After a freeze, these rows may be a successor's, of whose workers this runtime has yet to hear.
+    await this.lock.hold();
     const live = new Set(rows.map(({ id }) => id));
     for (const id of before) if (!live.has(id)) this.runtime.stop(id, 0);
 

@@ -26,7 +26,7 @@ export class PlatformModule {
         { provide: APP_FILTER, useClass: ProblemFilter },
         ...services,
       ],
-      exports: [Settings, ...services],
+      exports: [Settings, DatabaseAddress, ...services],
     };
   }
 }

@@ -86,6 +86,8 @@ export interface Runtime {
   /** Equal wherever the result of an install can run: system, processor, and the versions of Node and Python. */
   readonly platform: string;
 
+  /** Learns of the workers that exist, for a runtime that controllers share. One that stands by does not call it. */
+  adopt?(): Promise<void>;
   /** Read afresh. Undefined if the workers share no limit that this runtime guards. */
   sharedMemory(): SharedMemory | undefined;
   prepare(artifact: ArtifactSource): Promise<void>;

@@ -22,12 +22,14 @@ BERTHAGE_RUNTIME: kubernetes
 BERTHAGE_WORKER_IMAGE: {{ $workers.image | quote }}
 BERTHAGE_WORKER_API_URL: {{ $workers.apiUrl | default (printf "http://%s.%s.svc:4820" .Release.Name .Release.Namespace) | quote }}
 BERTHAGE_KUBERNETES_NAMESPACE_PREFIX: {{ include "berthage.namespacePrefix" . | quote }}
-BERTHAGE_KUBERNETES_NODE_SELECTOR: {{ toJson $workers.nodeSelector | quote }}
-BERTHAGE_KUBERNETES_TOLERATIONS: {{ toJson $workers.tolerations | quote }}
+BERTHAGE_KUBERNETES_NODE_SELECTOR: {{ $workers.nodeSelector | default dict | toJson | quote }}
+BERTHAGE_KUBERNETES_TOLERATIONS: {{ $workers.tolerations | default list | toJson | quote }}
 BERTHAGE_KUBERNETES_RUNTIME_CLASS: {{ $workers.runtimeClassName | quote }}
-BERTHAGE_KUBERNETES_EGRESS: {{ append $workers.egress (dict "to" (list $api) "ports" (list (dict "port" 4820))) | toJson | quote }}
+BERTHAGE_KUBERNETES_EGRESS: {{ append ($workers.egress | default list) (dict "to" (list $api) "ports" (list (dict "port" 4820))) | toJson | quote }}
 {{- range $name, $value := .Values.settings }}
 {{- /* toJson, since Helm would write a large number with an exponent. */}}
+{{- if not (kindIs "invalid" $value) }}
 {{ $name }}: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,6 +1,3 @@
-{{- if gt (int .Values.controller.replicas) 1 }}
-{{- fail "controller.replicas must be 0 or 1: two controllers would each take the other's new workers for lost" }}
-{{- end }}
 {{- range $role := list "api" "controller" }}
 {{- $selector := include "berthage.selector" (dict "root" $ "role" $role) }}
 {{- $values := index $.Values $role }}
@@ -12,8 +9,6 @@ metadata:
   labels: {{- $selector | nindent 4 }}
 spec:
   replicas: {{ $values.replicas }}
-  strategy:
-    type: {{ eq $role "api" | ternary "RollingUpdate" "Recreate" }}
   selector:
     matchLabels: {{- $selector | nindent 6 }}
   template:
@@ -24,13 +19,13 @@ spec:
       serviceAccountName: {{ $.Release.Name }}-controller
       {{- else }}
       automountServiceAccountToken: false
+      {{- end }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- $selector | nindent 14 }}
-      {{- end }}
       enableServiceLinks: false
       imagePullSecrets: {{ toJson $.Values.imagePullSecrets }}
       securityContext:
@@ -70,4 +65,13 @@ spec:
             - { name: tmp, mountPath: /tmp }
       volumes:
         - { name: tmp, emptyDir: {} }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $.Release.Name }}-{{ $role }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
 {{- end }}

@@ -7,12 +7,3 @@ spec:
   selector: {{- $selector | nindent 4 }}
   ports:
     - { name: http, port: 4820, targetPort: http }
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: {{ .Release.Name }}-api
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels: {{- $selector | nindent 6 }}

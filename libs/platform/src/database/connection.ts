@@ -10,6 +10,7 @@ export class DatabaseAddress {
       user?: string;
       database?: string;
       ssl?: false;
+      query_timeout?: number;
     },
   ) {}
 

@@ -3,7 +3,7 @@ import { Problem } from '../problem';
 // Connection failures, shutdown, too few resources and lost races: SQLSTATE classes, Prisma's codes and Node's.
 const PASSING_CODE = /^(08|53|57P0|40001|40P01|P10(01|02|08|17)|P20(24|28|34|37)|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN)/;
 const PASSING_MESSAGE =
-  /Connection terminated|connection error|timeout exceeded when trying to connect|terminating connection|database system is|Can't reach database|closed the connection|ECONNREFUSED|ECONNRESET|EPIPE|deadlock detected/;
+  /Connection terminated|connection error|timeout exceeded when trying to connect|Query read timeout|terminating connection|database system is|Can't reach database|closed the connection|ECONNREFUSED|ECONNRESET|EPIPE|deadlock detected/;
 
 // Inside a transaction, Prisma lets its adapter's errors through as they are, with the kind as their message.
 const PASSING_KIND =

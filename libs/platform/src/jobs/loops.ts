@@ -6,10 +6,12 @@ import { Log } from '../log';
 @Injectable()
 export class Loops implements OnModuleDestroy {
   private readonly running: { stop: AbortController; ended: Promise<void> }[] = [];
+  private hasEnded = false;
 
   constructor(private readonly log: Log) {}
 
   every(intervalMs: number, name: string, pass: () => Promise<unknown>): void {
+    if (this.hasEnded) return;
     const stop = new AbortController();
     const loop = async (): Promise<void> => {
       while (!stop.signal.aborted) {
@@ -21,6 +23,7 @@ export class Loops implements OnModuleDestroy {
   }
 
   async onModuleDestroy(): Promise<void> {
+    this.hasEnded = true;
     for (const { stop } of this.running) stop.abort();
     await Promise.all(this.running.map(({ ended }) => ended));
   }

@@ -53,7 +53,7 @@ export class ContainerRuntime implements Runtime {
   private readonly retrier = setInterval(() => this.retryStops(), RETRY_STOPS_EVERY_MS).unref();
   private onExit: (workerId: string) => void = () => undefined;
 
-  private constructor(
+  constructor(
     private readonly engine: Engine,
     private readonly options: ContainerRuntimeOptions,
   ) {
@@ -64,22 +64,20 @@ export class ContainerRuntime implements Runtime {
     this.bundles = new Bundles(options.bundlesDir);
   }
 
-  static async open(engine: Engine, options: ContainerRuntimeOptions): Promise<ContainerRuntime> {
-    const runtime = new ContainerRuntime(engine, options);
-    const { containers } = runtime;
-    const gone = (id: string): void => runtime.advance(containers.get(id), lost('its container was removed'));
+  async adopt(): Promise<void> {
+    const { containers, engine } = this;
+    const gone = (id: string): void => this.advance(containers.get(id), lost('its container was removed'));
     await engine.watch({
-      changed(id, memoryMib, progress) {
+      changed: (id, memoryMib, progress) => {
         if (!containers.has(id))
           containers.set(id, Object.assign(new Container(id, memoryMib, engine), { createdAt: Date.now() }));
-        runtime.advance(containers.get(id), progress);
+        this.advance(containers.get(id), progress);
       },
       gone,
       listed(ids, beganAt) {
         for (const { id, createdAt } of containers.values()) if (createdAt < beganAt && !ids.has(id)) gone(id);
       },
     });
-    return runtime;
   }
 
   sharedMemory(): undefined {
