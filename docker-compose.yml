@@ -8,7 +8,7 @@ services:
     restart: unless-stopped
     init: true
     # Whoever holds the engine's socket is root on the host anyway, and its group differs from host to host.
-    user: root
+    user: '0:0'
     cap_drop: [ALL]
     cap_add: [DAC_OVERRIDE]
     env_file: [{ path: berthage.env, required: false }]

@@ -9,5 +9,5 @@ node -e '
   const { packages } = require("./package-lock.json");
   for (const [path, { dev, devOptional }] of Object.entries(packages))
     if (path && !dev && !devOptional && require("fs").existsSync(path)) console.log(path);
-' | tar -cf - --exclude='*.map' --exclude='*.d.ts' --exclude='*.d.[cm]ts' \
+' | tar -cf - --exclude='*.map' --exclude='*.ts' --exclude='*.[cm]ts' \
   --exclude='query_compiler_*_bg.[!p]*' -T - | tar -xf - -C "$1"
