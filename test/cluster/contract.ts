@@ -36,7 +36,7 @@ export async function firstExit(agent) {
 const logsOf = async (agent) => (await agent.call('listEnvironmentLogs')).items.map(({ text }) => text);
 
 /** A kill, the resize that its error proposes, and the same run's completion. */
-export async function playStory(place) {
+async function playStory(place) {
   const { agent } = await deployedIn(place);
   const killed = await agent.run([{ name: 'search', does: 'allocate', amount: 300 }]);
   expect([endReasons(killed), killed.error.code]).toEqual([['oom', 'oom', 'oom'], 'WORKER_OOM_KILLED']);

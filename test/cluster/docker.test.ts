@@ -22,13 +22,18 @@ const site = useInstallation(() => ({
   },
 }));
 
-const containers = (workerId, flags) => guest.sh(`docker ps -q ${flags} --filter label=berthage.worker=${workerId}`);
+/** Asked of the engine, since each start of its CLI costs the guest seconds. */
+async function containers(workerId, all) {
+  const query = new URLSearchParams({ all, filters: JSON.stringify({ label: [`berthage.worker=${workerId}`] }) });
+  const found = await (await fetch(`http://127.0.0.1:${guest.ports.docker}/containers/json?${query}`)).json();
+  return found.map(({ Id }) => Id).join();
+}
 const place = {
   site,
   guest,
   enforcement: 'docker',
-  remainsOf: (workerId) => containers(workerId, '--all'),
-  hasEnded: async (workerId) => (await containers(workerId, '')) === '',
+  remainsOf: (workerId) => containers(workerId, true),
+  hasEnded: async (workerId) => (await containers(workerId, false)) === '',
 };
 runtimeContract(place);
 imageContract(place);

@@ -13,6 +13,7 @@ export const HOST_ADDRESS = '10.0.2.100';
 const DOORS = ['api', 'world', 'postgres', 'redis', 'kubernetes'];
 const FIRST_DOOR_PORT = 7000;
 export const NODE_IMAGE = 'localhost/node:test';
+export const SERVER_IMAGE = 'localhost/berthage:test';
 /** Leases and deadlines for an emulated processor. */
 export const PATIENT = { BERTHAGE_LEASE_MS: '120000', BERTHAGE_READY_TIMEOUT_MS: '300000' };
 
@@ -31,7 +32,7 @@ export class Guest {
     const app = join(this.folder, 'app');
     await run('sh', ['-c', 'sh deploy/assemble.sh "$0" && tar -cf "$0.tar" -C "$0" .', app]);
 
-    for (const name of ['shell', 'docker', 'kubelet']) this.ports[name] = await freePort();
+    for (const name of ['shell', 'docker', 'kubelet', 'server']) this.ports[name] = await freePort();
     const { shell, ...open } = this.ports;
     const forwards = [
       `hostfwd=tcp:127.0.0.1:${shell}-:22`,
@@ -97,6 +98,16 @@ export class Guest {
     await this.sh(`systemctl start docker
       systemd-run -q socat -t 60 TCP-LISTEN:${this.ports.docker},fork,reuseaddr UNIX:/run/docker.sock
       for image in ${images.join(' ')}; do docker load -i /opt/$image.tar; done`);
+  }
+
+  /** The Dockerfile's last stage. What its first would make is made on this machine, since the guest reaches no registry. */
+  async buildServerImage(dockerfile) {
+    const lastStage = dockerfile
+      .slice(dockerfile.lastIndexOf('FROM '))
+      .replace('COPY --from=build /opt/berthage', 'ADD app.tar');
+    await this.write('/opt/image/Dockerfile', `ARG NODE_IMAGE\n${lastStage}`);
+    await this.sh(`cp /dev/vdb /opt/image/app.tar
+      docker build --network none --build-arg NODE_IMAGE=${NODE_IMAGE} --tag ${SERVER_IMAGE} /opt/image`);
   }
 
   /** A registry that has nothing. Returns the name of an image in it. */

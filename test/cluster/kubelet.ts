@@ -24,7 +24,6 @@ export async function joinNode(guest, plane) {
     modprobe overlay
     iptables -P FORWARD ACCEPT
     iptables -t nat -A POSTROUTING -o eth0 -j MASQUERADE
-    systemd-run -q --unit kubelet kubelet --config /etc/kubelet/config --kubeconfig /etc/kubelet/kubeconfig --node-ip 10.0.2.15
-    for image in pause node; do ctr -n k8s.io images import /opt/$image.tar; done`);
+    systemd-run -q --unit kubelet kubelet --config /etc/kubelet/config --kubeconfig /etc/kubelet/kubeconfig --node-ip 10.0.2.15`);
   await until(async () => /\sReady/.test(await plane.kubectl('get nodes')));
 }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { charges, endReasons, useInstallation } from '../support/fixtures';
 import { until } from '../support/wait';
-import { agentIn, CONTRACT_SETTINGS, firstExit, playStory, runtimeContract } from './contract';
+import { agentIn, CONTRACT_SETTINGS, firstExit, runtimeContract } from './contract';
 import { Guest, PATIENT } from './guest';
 
 const guest = new Guest();
@@ -39,14 +39,17 @@ function useGuestController(launch) {
       async start() {
         unit = await launch();
         await guest.sh(
-          `until journalctl -u ${unit} | grep -q 'is listening on'; do systemctl is-active -q ${unit} || { journalctl -u ${unit}; false; }; sleep 3; done`,
+          `until journalctl -u ${unit} | grep -q 'is listening on'; do systemctl is-active -q ${unit} || { journalctl -u ${unit}; false; }; sleep 8; done`,
         );
       },
-      kill: () => guest.sh(`kill -KILL $(cat /sys/fs/cgroup/system.slice/${unit}.service/*-server/cgroup.procs)`),
+      kill: () => guest.sh(`kill -KILL $(systemctl show -P MainPID ${unit})`),
     };
     await site.controller.start();
   });
-  afterAll(() => guest.sh(`systemctl kill --signal KILL ${unit} || true`));
+  // Adopted workers are still in an earlier controller's cgroup.
+  afterAll(() =>
+    guest.sh('echo 1 | tee /sys/fs/cgroup/system.slice/{controller-*,berthage}.service/cgroup.kill || true'),
+  );
   return site;
 }
 
@@ -91,7 +94,12 @@ describe('as a user, from the systemd unit', () => {
     expect(await poolLimits()).toBe('10737418240\n11811160064');
   });
 
-  test('the main story', () => playStory(place));
+  test('a kill at the ceiling is oom', async () => {
+    const { agent } = await agentIn(place);
+    await agent.deploy();
+    const killed = await agent.run([{ name: 'search', does: 'allocate', amount: 300, policy: 'default' }]);
+    expect(endReasons(killed)[0]).toBe('oom');
+  });
 
   test('the pool follows the ceiling, and workers that fill it cost no run its budget', async () => {
     await guest.sh('systemctl set-property --runtime berthage MemoryMax=3G');

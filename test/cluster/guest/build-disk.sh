@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Adds Node, the kubelet and the images to the system in FOLDER, and makes its disk. No image is pulled.
+# Adds Node, the kubelet, Compose and the images to the system in FOLDER, and makes its disk. No image is pulled.
 set -euo pipefail
 here=$(realpath "$(dirname "$0")")
 cd "$1"
@@ -38,8 +38,32 @@ add_programs images/node "$node"
 ln -s "$node" images/node/bin/node
 image node '{"Env":["PATH=/bin"],"Cmd":["sh","-c","echo from its own entrypoint; exit 7"]}'
 
-install "$node" conda/bin/kubelet root/usr/local/bin/
+# PostgreSQL and Redis in one image, which takes the variables and commands that the official two do.
+with_busybox images/services
+postgres=$(echo root/usr/lib/postgresql/*)
+tar -c -C root --exclude=bitcode --exclude='llvmjit*' usr/lib/postgresql usr/share/postgresql usr/share/zoneinfo usr/bin/redis-{server,cli,check-rdb} |
+  tar -x -C images/services
+chroot root ldd "${postgres#root}"/bin/{postgres,initdb,pg_isready} /usr/bin/redis-{server,cli} | grep -o '\s/[^ ]*' | tr -d ' \t' | sort -u |
+  while read -r library; do
+    mkdir -p "images/services${library%/*}" && chroot root cat "$library" >"images/services$library" && chmod +x "images/services$library"
+  done
+echo 'postgres:x:999:999::/tmp:/bin/sh' >images/services/etc/passwd
+install -d -o 999 -g 999 -m 700 images/services/var/lib/postgresql/data
+install "$here/start-postgres.sh" images/services/bin/start-postgres
+image services "{\"User\":\"999\",\"Env\":[\"PATH=/bin:/usr/bin:${postgres#root}/bin\",\"PGDATA=/var/lib/postgresql/data\"],\"Cmd\":[\"start-postgres\"]}"
+
+install "$node" conda/bin/{kubelet,docker-compose} root/usr/local/bin/
 cp -R "$here/etc" root/
+
+# Unpacked here, in a second, which would take the guest a minute. It starts no container.
+rm -rf root/var/lib/containerd
+unshare --mount --net --pid --fork sh -c 'mount --bind root root && exec chroot root sh -ec "$0"' '
+  mount -t proc proc /proc && mount -t tmpfs run /run
+  containerd --log-level error &
+  until [ -S /run/containerd/containerd.sock ]; do kill -0 $! && sleep 0.1 || exit 1; done
+  for image in pause node; do ctr -n k8s.io images import /opt/$image.tar; done
+  kill $! && wait'
+
 rm -f root/etc/systemd/system/{multi-user,sockets,timers,getty}.target.wants/* root/etc/resolv.conf
 ln -s ../test-shell.service root/etc/systemd/system/multi-user.target.wants/
 echo 'nameserver 127.0.0.1' >root/etc/resolv.conf

@@ -7,7 +7,7 @@ tools=(qemu-system-x86 qemu-utils mmdebstrap busybox-static e2fsprogs)
 dpkg --status "${tools[@]}" >/dev/null 2>&1 ||
   { apt-get update -qq && apt-get install -qq --yes --no-install-recommends "${tools[@]}"; }
 
-packages=systemd,systemd-sysv,dbus,kmod,iproute2,iptables,procps,socat,bubblewrap,libstdc++6,docker.io,containernetworking-plugins
+packages=systemd,systemd-sysv,dbus,kmod,iproute2,iptables,procps,socat,bubblewrap,libstdc++6,docker.io,containernetworking-plugins,postgresql-15,redis-server
 rm -rf root initramfs
 mmdebstrap --quiet --variant=essential --include="$packages" --dpkgopt=force-unsafe-io bookworm root
 
