@@ -19,6 +19,8 @@ const modules = [
   'insights',
   'resizing',
   'webhooks',
+  'metrics',
+  'retention',
 ];
 
 const mayImport = {

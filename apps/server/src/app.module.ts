@@ -2,16 +2,18 @@ import { AccessModule } from '@berthage/access';
 import { CatalogueModule } from '@berthage/catalogue';
 import { FleetModule } from '@berthage/fleet';
 import { InsightsModule, MeterModule } from '@berthage/insights';
-import { type DatabaseAddress, PlatformModule, type Settings } from '@berthage/platform';
+import { MetricsModule } from '@berthage/metrics';
+import { type DatabaseAddress, type Log, PlatformModule, type Settings, type Tracing } from '@berthage/platform';
 import { RecoveryModule } from '@berthage/recovery';
 import { ResizingModule } from '@berthage/resizing';
+import { RetentionModule } from '@berthage/retention';
 import { DispatcherModule, WebhooksModule } from '@berthage/webhooks';
 import { WorkerApiModule } from '@berthage/worker-api';
 import { type DynamicModule, Module } from '@nestjs/common';
 
 @Module({})
 export class AppModule {
-  static with(settings: Settings, address: DatabaseAddress): DynamicModule {
+  static with(settings: Settings, address: DatabaseAddress, log: Log, tracing: Tracing): DynamicModule {
     const { role } = settings.server;
     const api =
       role === 'controller'
@@ -25,10 +27,10 @@ export class AppModule {
             WebhooksModule,
             WorkerApiModule,
           ];
-    const controller = role === 'api' ? [] : [FleetModule, MeterModule, DispatcherModule];
+    const controller = role === 'api' ? [] : [FleetModule, MeterModule, DispatcherModule, RetentionModule];
     return {
       module: AppModule,
-      imports: [PlatformModule.with(settings, address), ...api, ...controller],
+      imports: [PlatformModule.with(settings, address, log, tracing), MetricsModule, ...api, ...controller],
     };
   }
 }

@@ -6,13 +6,18 @@ import { Fleet } from '@berthage/fleet';
 import {
   createHttpAdapter,
   Database,
+  fullDiskOf,
   lockFolder,
+  Log,
+  misspeltSettings,
   openApiDocument,
   type ServerOptions,
   Settings,
+  startTracing,
   StartupError,
 } from '@berthage/platform';
 import { Keyring } from '@berthage/projects';
+import { Retention } from '@berthage/retention';
 import { Dispatcher } from '@berthage/webhooks';
 import { Presence } from '@berthage/worker-api';
 import { NestFactory } from '@nestjs/core';
@@ -21,6 +26,7 @@ import { type OpenAPIObject, SwaggerModule } from '@nestjs/swagger';
 import { AppModule } from './app.module';
 import { openDatabase } from './open-database';
 import { serveStudio } from './serve-studio';
+import { drainAndClose } from './stop-server';
 
 const NEST_OPTIONS = { logger: false, bodyParser: false, abortOnError: false } as const;
 
@@ -29,12 +35,14 @@ export interface RunningServer {
   /** On the first start, the link that signs in the first operator. */
   signInLink: string | undefined;
   bootLines: string[];
-  /** Once `hurry` is aborted, workers that are still draining are killed. */
+  /** Once `hurry` is aborted, workers that are still draining are killed and requests are cut off. */
   stop(hurry: AbortSignal): Promise<void>;
 }
 
 export async function startServer(options: ServerOptions): Promise<RunningServer> {
   const settings = new Settings(options);
+  const log = new Log(settings);
+  for (const warning of misspeltSettings()) log.warn(warning);
   const { role, dataDir } = options;
   const undo: (() => void | Promise<void>)[] = [];
   const close = async (): Promise<void> => {
@@ -42,6 +50,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   };
 
   try {
+    const tracing = await startTracing(settings, log);
+    undo.push(() => tracing.close());
     // Api processes keep nothing in the folder, so any number of them can share one.
     mkdirSync(dataDir, { recursive: true, mode: 0o700 });
     if (role !== 'api') undo.push(lockFolder(dataDir));
@@ -49,11 +59,12 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     undo.push(() => database.stop());
 
     const app = await NestFactory.create<NestFastifyApplication>(
-      AppModule.with(settings, database.address),
-      createHttpAdapter(settings),
+      AppModule.with(settings, database.address, log, tracing),
+      createHttpAdapter(settings, log, tracing),
       NEST_OPTIONS,
     );
-    undo.push(() => app.close());
+    const closeApp = (): Promise<void> => app.close();
+    undo.push(closeApp);
     const operatorId = role === 'controller' ? undefined : await createFirstOperator(app.get(Database), settings);
     SwaggerModule.setup('docs', app, openApiDocument(options.version) as OpenAPIObject, {
       raw: ['json'],
@@ -73,7 +84,10 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     }
     const fleet = role === 'api' ? undefined : app.get(Fleet);
     await fleet?.start(url);
-    if (role !== 'api') app.get(Dispatcher).start();
+    if (role !== 'api') {
+      app.get(Dispatcher).start();
+      app.get(Retention).start();
+    }
 
     const link =
       operatorId === undefined
@@ -87,13 +101,16 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       signInLink: link?.url,
       bootLines: [databaseLine, app.get(Keyring).bootLine, ...(fleet?.bootLines ?? [])],
       async stop(hurry) {
-        if (settings.drainsOnShutdown) await fleet?.drainAll(hurry);
+        undo[undo.indexOf(closeApp)] = () => drainAndClose(app, fleet, hurry);
         await close();
       },
     };
   } catch (error) {
     await close();
-    throw error;
+    const fullDisk = fullDiskOf(error);
+    if (fullDisk === undefined) throw error;
+    const where = fullDisk === 'server' || settings.isEmbedded ? dataDir : 'the database';
+    throw new StartupError(`The disk of ${where} is full. Make room, and start again.`);
   }
 }
 

@@ -6,7 +6,6 @@ export { faultsOf } from './ci/conditions';
 export * from './ci/issuers';
 export * from './credentials/credentials.store';
 export { highest, type Scope } from './decide-access';
-export * from './forget-expired';
 export * from './operators/first-operator';
 export * from './operators/recover-access';
 export { getMember, listMembers, saveRole } from './orgs/members.store';

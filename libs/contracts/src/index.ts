@@ -11,6 +11,7 @@ export * from './environments';
 export * from './error-codes';
 export * from './field-errors';
 export * from './format';
+export * from './health';
 export * from './manifest';
 export * from './names';
 export * from './operations';

@@ -1,6 +1,5 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { forgetExpired } from '@berthage/access';
-import { Database, forgetOldKeys, Jobs, Log, Loops, Settings, StartupError } from '@berthage/platform';
+import { Database, JobPulse, Jobs, Log, Loops, Settings, StartupError } from '@berthage/platform';
 import { RecoverWorker } from '@berthage/recovery';
 import type { Runtime } from '@berthage/runtimes';
 import { findWorkers, markStopRequested } from '@berthage/workers';
@@ -14,7 +13,6 @@ import { Invoker } from './hosted/invoker';
 import { Installs } from './installs';
 import { Launcher } from './launcher';
 import { LogCollector } from './log-collector';
-import { purgeDeleted, purgeReplacedSecrets } from './purge';
 import { ReconcileEnvironment } from './reconcile-environment.processor';
 import { RUNTIME } from './runtime.token';
 import { Sweeper } from './sweeper';
@@ -41,6 +39,7 @@ export class Fleet implements BeforeApplicationShutdown {
     private readonly sweeper: Sweeper,
     private readonly logs: LogCollector,
     private readonly jobs: Jobs,
+    private readonly pulse: JobPulse,
     private readonly loops: Loops,
     private readonly settings: Settings,
     private readonly log: Log,
@@ -78,6 +77,7 @@ export class Fleet implements BeforeApplicationShutdown {
     this.jobs.handle('reconcile-environment', (id) => this.reconciler.run(id));
     this.jobs.handle('recover-worker', (id) => this.recovery.run(id));
     this.jobs.startConsuming();
+    await this.pulse.start();
 
     this.loops.every(500, 'The sweep', () => this.sweeper.sweepWhatIsUnderWay());
     this.loops.every(3000, 'The full sweep', () => this.sweeper.sweepEverything());
@@ -86,15 +86,11 @@ export class Fleet implements BeforeApplicationShutdown {
     this.loops.every(this.settings.leaseMs / 4, 'Renewing the leases of open calls', () => this.invoker.renewLeases());
     this.loops.every(250, 'Collecting logs', () => this.logs.collectAll());
     this.loops.every(60_000, 'Purging', async () => {
-      await forgetOldKeys(db);
-      await purgeDeleted(db);
-      await purgeReplacedSecrets(db);
       await this.runtime
         .removeProjectsBut?.((ids) => existingProjects(db, ids))
         .catch((error: unknown) =>
           this.log.warn('Removing what deleted projects left failed', { reason: (error as Error).message }),
         );
-      await forgetExpired(db, this.settings.auditKeepDays);
     });
   }
 

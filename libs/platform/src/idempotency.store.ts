@@ -3,8 +3,6 @@ import type { Queries } from './database/database';
 import { Problem } from './problem';
 import { seal, unseal } from './sealing';
 
-const KEEP_MS = 86_400_000;
-
 export interface IdempotencyKey {
   key: string;
   /** A hash of the request that came with the key. */
@@ -44,8 +42,4 @@ export async function oncePerKey<Result>(
   const response = seal(derive('answer'), key, JSON.stringify(result ?? null));
   await tx.idempotencyKey.update({ where, data: { response } });
   return result;
-}
-
-export async function forgetOldKeys(db: Queries): Promise<void> {
-  await db.idempotencyKey.deleteMany({ where: { createdAt: { lt: new Date(Date.now() - KEEP_MS) } }, limit: 10_000 });
 }

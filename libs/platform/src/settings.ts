@@ -1,6 +1,22 @@
 import { isIP } from 'node:net';
 import { GITHUB_ACTIONS } from '@berthage/contracts';
 import { z } from 'zod';
+import {
+  choice,
+  days,
+  json,
+  list,
+  optionalRatio,
+  optionalText,
+  optionalUrl,
+  optionalWhole,
+  StartupError,
+  text,
+  timerMs,
+  whole,
+} from './read-setting';
+
+export { StartupError };
 
 const MIB = 1024 * 1024;
 const OBJECTS = z.array(z.looseObject({}));
@@ -15,66 +31,9 @@ export interface ServerOptions {
   version: string;
 }
 
-/** A reason that the server cannot start, which its operator can mend. */
-export class StartupError extends Error {}
-
-function optionalText(name: string): string | undefined {
-  return process.env[name]?.trim() || undefined;
-}
-
-function optionalWhole(name: string, min = 1): number | undefined {
-  const value = optionalText(name);
-  if (value === undefined) return undefined;
-  if (/^\d{1,15}$/.test(value) && Number(value) >= min) return Number(value);
-  throw new StartupError(`${name} must be a whole number of at least ${min}, not "${value}".`);
-}
-
-function whole(name: string, fallback: number, min = 1): number {
-  return optionalWhole(name, min) ?? fallback;
-}
-
-function optionalRatio(name: string): number | undefined {
-  const value = optionalText(name);
-  if (value === undefined) return undefined;
-  if (/^\d{1,6}(\.\d{1,6})?$/.test(value) && Number(value) >= 1) return Number(value);
-  throw new StartupError(`${name} must be a number of at least 1, such as 4 or 2.5, not "${value}".`);
-}
-
-function choice<const Choice extends string>(name: string, choices: readonly [Choice, ...Choice[]]): Choice {
-  const value = optionalText(name) ?? choices[0];
-  const chosen = choices.find((option) => option === value);
-  if (chosen === undefined) throw new StartupError(`${name} must be ${choices.join(' or ')}, not "${value}".`);
-  return chosen;
-}
-
-function optionalUrl(name: string, schemes: RegExp): string | undefined {
-  const value = optionalText(name);
-  // The value is left out of the message, since it may hold a password.
-  if (value !== undefined && !schemes.test(value))
-    throw new StartupError(`${name} does not start with a scheme that fits it.`);
-  return value;
-}
-
-function list(name: string, fallback: string[] = []): string[] {
-  return (
-    optionalText(name)
-      ?.split(/[\s,]+/)
-      .filter(Boolean) ?? fallback
-  );
-}
-
-function json<Value>(name: string, schema: z.ZodType<Value>, example: string): Value | undefined {
-  const value = optionalText(name);
-  try {
-    return value === undefined ? undefined : schema.parse(JSON.parse(value));
-  } catch {
-    throw new StartupError(`${name} must be JSON such as ${example}, not ${value ?? ''}.`);
-  }
-}
-
 /** A namespace's name has at most 63 characters, and the project's id needs half. */
 function namespacePrefix(name: string): string {
-  const value = optionalText(name) ?? 'berthage';
+  const value = text(name, 'berthage');
   if (/^[a-z\d][a-z\d-]{0,29}$/.test(value)) return value;
   throw new StartupError(`${name} must be at most 30 small letters, digits and hyphens, not "${value}".`);
 }
@@ -90,6 +49,19 @@ function addresses(name: string): string[] {
 function issuerUrl(name: string, value: string): string {
   if (URL.canParse(value) && /^(https:\/\/|http:\/\/(127\.0\.0\.1|localhost)([:/]|$))/.test(value)) return value;
   throw new StartupError(`${name} must be an https:// URL, not "${value}".`);
+}
+
+/** The client would throw an error that quotes the URL, password and all. */
+function redisUrl(name: string): string | undefined {
+  const value = optionalUrl(name, /^rediss?:\/\//);
+  if (value === undefined || URL.canParse(value)) return value;
+  throw new StartupError(`${name} is not a URL. In a password, write / as %2F, # as %23 and ? as %3F.`);
+}
+
+function httpUrls(name: string): string | undefined {
+  const value = optionalText(name);
+  if (value?.split(',').every((url) => /^\s*https?:\/\//.test(url) && URL.canParse(url)) ?? true) return value;
+  throw new StartupError(`${name} must be http:// or https:// URLs, separated by commas.`);
 }
 
 function origin(name: string): string | undefined {
@@ -108,26 +80,39 @@ export interface OidcProvider {
 
 function oidcProvider(): OidcProvider | undefined {
   const [issuer, clientId] = [optionalText('BERTHAGE_OIDC_ISSUER'), optionalText('BERTHAGE_OIDC_CLIENT_ID')];
+  const clientSecret = optionalText('BERTHAGE_OIDC_CLIENT_SECRET');
+  const label = text('BERTHAGE_OIDC_LABEL', 'single sign-on');
   if (issuer === undefined && clientId === undefined) return undefined;
   if (issuer === undefined || clientId === undefined || optionalText('BERTHAGE_PUBLIC_URL') === undefined)
     throw new StartupError(
       'OpenID Connect needs BERTHAGE_OIDC_ISSUER, BERTHAGE_OIDC_CLIENT_ID and BERTHAGE_PUBLIC_URL.',
     );
-  return {
-    issuer: issuerUrl('BERTHAGE_OIDC_ISSUER', issuer),
-    clientId,
-    clientSecret: optionalText('BERTHAGE_OIDC_CLIENT_SECRET'),
-    label: optionalText('BERTHAGE_OIDC_LABEL') ?? 'single sign-on',
-  };
+  return { issuer: issuerUrl('BERTHAGE_OIDC_ISSUER', issuer), clientId, clientSecret, label };
+}
+
+/** Only the docker runtime judges it: a developer's shell may name an engine that Berthage cannot use. */
+function dockerHost(isUsed: boolean): string {
+  const host = text('DOCKER_HOST', 'unix:///var/run/docker.sock');
+  if (isUsed) optionalUrl('DOCKER_HOST', /^(unix|tcp):\/\//);
+  return host;
+}
+
+function metricsToken(name: string): string | undefined {
+  const value = optionalText(name);
+  if (value === undefined || /^[\x21-\x7e]{16,200}$/.test(value)) return value;
+  throw new StartupError(`${name} must be 16 to 200 printable ASCII characters, with no spaces.`);
 }
 
 /** Everything that an operator can set. docs/server.md says what each one means. */
 export class Settings {
   readonly databaseUrl = optionalUrl('DATABASE_URL', /^postgres(ql)?:\/\//);
-  readonly redisUrl = optionalUrl('REDIS_URL', /^rediss?:\/\//);
-  readonly redisPrefix = optionalText('BERTHAGE_REDIS_PREFIX') ?? 'berthage';
+  readonly redisUrl = redisUrl('REDIS_URL');
+  readonly redisPrefix = text('BERTHAGE_REDIS_PREFIX', 'berthage');
   readonly adminToken = optionalText('BERTHAGE_ADMIN_TOKEN');
   readonly logLevel = choice('BERTHAGE_LOG_LEVEL', ['info', 'debug', 'warn', 'error']);
+  readonly metricsToken = metricsToken('BERTHAGE_METRICS_TOKEN');
+  readonly shutdownDelayMs = timerMs('BERTHAGE_SHUTDOWN_DELAY_MS', 0, 0);
+  readonly shutdownTimeoutMs = timerMs('BERTHAGE_SHUTDOWN_TIMEOUT_MS', 20_000);
 
   readonly publicUrl = origin('BERTHAGE_PUBLIC_URL');
   readonly trustedProxies = addresses('BERTHAGE_TRUSTED_PROXIES');
@@ -137,18 +122,15 @@ export class Settings {
     issuerUrl('BERTHAGE_CI_ISSUERS', issuer),
   );
   readonly sessionMs = whole('BERTHAGE_SESSION_MS', 14 * 86_400_000);
-  readonly auditKeepDays = whole('BERTHAGE_AUDIT_KEEP_DAYS', 400, 30);
   readonly maxRequestsPerSecond = whole('BERTHAGE_MAX_REQUESTS_PER_SECOND', 100);
   readonly maxRunRequestsPerSecond = whole('BERTHAGE_MAX_RUN_REQUESTS_PER_SECOND', 5000);
 
   readonly runtime = choice('BERTHAGE_RUNTIME', ['process', 'docker', 'kubernetes']);
-  readonly workerImage = optionalText('BERTHAGE_WORKER_IMAGE') ?? 'node:24-bookworm';
-  readonly startTimeoutMs = whole('BERTHAGE_START_TIMEOUT_MS', 300_000);
+  readonly workerImage = text('BERTHAGE_WORKER_IMAGE', 'node:24-bookworm');
+  readonly startTimeoutMs = timerMs('BERTHAGE_START_TIMEOUT_MS', 300_000);
   readonly docker = {
-    host:
-      (this.runtime === 'docker' ? optionalUrl('DOCKER_HOST', /^(unix|tcp):\/\//) : undefined) ??
-      'unix:///var/run/docker.sock',
-    network: optionalText('BERTHAGE_DOCKER_NETWORK') ?? 'berthage-workers',
+    host: dockerHost(this.runtime === 'docker'),
+    network: text('BERTHAGE_DOCKER_NETWORK', 'berthage-workers'),
   };
   readonly kubernetes = {
     kubeconfig: optionalText('KUBECONFIG'),
@@ -159,7 +141,7 @@ export class Settings {
     runtimeClass: optionalText('BERTHAGE_KUBERNETES_RUNTIME_CLASS'),
     egress: json('BERTHAGE_KUBERNETES_EGRESS', OBJECTS, '[{"to": [{"ipBlock": {"cidr": "10.1.0.0/16"}}]}]') ?? [],
   };
-  readonly workerApiUrl = optionalUrl('BERTHAGE_WORKER_API_URL', /^https?:\/\//);
+  readonly workerApiUrl = httpUrls('BERTHAGE_WORKER_API_URL');
   readonly enforcement = choice('BERTHAGE_ENFORCEMENT', ['auto', 'watchdog']);
   readonly sandbox = choice('BERTHAGE_SANDBOX', ['auto', 'none']);
   readonly poolMemoryMib = optionalWhole('BERTHAGE_POOL_MEMORY_MIB', 64);
@@ -169,18 +151,19 @@ export class Settings {
   readonly firstWorkerUid = whole('BERTHAGE_FIRST_WORKER_UID', 2_000_000, 1000);
   readonly maxWorkerProcesses = whole('BERTHAGE_MAX_WORKER_PROCESSES', 1024, 32);
 
-  readonly leaseMs = whole('BERTHAGE_LEASE_MS', 15_000, 1000);
+  readonly leaseMs = timerMs('BERTHAGE_LEASE_MS', 15_000, 1000);
   readonly readyTimeoutMs = whole('BERTHAGE_READY_TIMEOUT_MS', 60_000);
   readonly scaleDownAfterMs = whole('BERTHAGE_SCALE_DOWN_AFTER_MS', 60_000);
   readonly placeWaitMs = whole('BERTHAGE_PLACE_WAIT_MS', 10_000);
+  readonly rolloutWaitMs = whole('BERTHAGE_ROLLOUT_WAIT_MS', 3_600_000);
   readonly cancelGraceMs = whole('BERTHAGE_CANCEL_GRACE_MS', 5000);
   readonly holdMs = whole('BERTHAGE_HOLD_MS', 7 * 86_400_000);
   readonly oldCodeMs = whole('BERTHAGE_OLD_CODE_MS', 86_400_000);
 
   readonly installMemoryMib = whole('BERTHAGE_INSTALL_MEMORY_MIB', 2048, 64);
-  readonly installTimeoutMs = whole('BERTHAGE_INSTALL_TIMEOUT_MS', 600_000);
+  readonly installTimeoutMs = timerMs('BERTHAGE_INSTALL_TIMEOUT_MS', 600_000);
   readonly allowedInternalAddresses = optionalText('BERTHAGE_ALLOW_INTERNAL_ADDRESSES');
-  readonly webhookTimeoutMs = whole('BERTHAGE_WEBHOOK_TIMEOUT_MS', 15_000);
+  readonly webhookTimeoutMs = timerMs('BERTHAGE_WEBHOOK_TIMEOUT_MS', 15_000);
   readonly webhookRetryMs = whole('BERTHAGE_WEBHOOK_RETRY_MS', 5000);
 
   readonly maxPayloadBytes = whole('BERTHAGE_MAX_PAYLOAD_BYTES', 4 * MIB, 1024);
@@ -196,6 +179,18 @@ export class Settings {
   readonly maxMemoryRatio = optionalRatio('BERTHAGE_MAX_MEMORY_RATIO');
   readonly maxQueuedRuns = whole('BERTHAGE_MAX_QUEUED_RUNS', 1_000_000);
   readonly maxLogLines = whole('BERTHAGE_MAX_LOG_LINES', 50_000);
+
+  readonly keepMs = {
+    runs: days('BERTHAGE_RUN_KEEP_DAYS', 30),
+    runAudit: days('BERTHAGE_RUN_AUDIT_KEEP_DAYS', 30),
+    audit: days('BERTHAGE_AUDIT_KEEP_DAYS', 400, 30),
+    logs: days('BERTHAGE_LOG_KEEP_DAYS', 30),
+    samples: days('BERTHAGE_SAMPLE_KEEP_DAYS', 1),
+    usage: days('BERTHAGE_USAGE_KEEP_DAYS', 400),
+    deployments: days('BERTHAGE_DEPLOYMENT_KEEP_DAYS', 90),
+    artifacts: days('BERTHAGE_ARTIFACT_KEEP_DAYS', 7),
+    deliveries: days('BERTHAGE_DELIVERY_KEEP_DAYS', 7),
+  };
 
   constructor(readonly server: ServerOptions) {
     if (server.role !== 'all' && (this.databaseUrl === undefined || this.redisUrl === undefined)) {

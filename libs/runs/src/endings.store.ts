@@ -73,12 +73,3 @@ export async function failRunsPastOldCode(
   const condition = Prisma.sql`environment_id = ${environmentId} AND artifact_id = ${artifactId} AND experiment_on IS NULL AND created_at < ${ago(graceMs)}`;
   return endRuns(db, condition, error);
 }
-
-/** Deletes a batch of an environment's runs with all that they recorded. Says how many. */
-export function purgeRuns(db: Queries, environment: { id: string; projectId: string }): Promise<number> {
-  return db.$executeRaw`
-    WITH doomed AS (SELECT id FROM runs WHERE project_id = ${environment.projectId} AND environment_id = ${environment.id} LIMIT 1000),
-      steps_gone AS (DELETE FROM steps WHERE run_id IN (SELECT id FROM doomed)),
-      attempts_gone AS (DELETE FROM attempts WHERE run_id IN (SELECT id FROM doomed))
-    DELETE FROM runs WHERE id IN (SELECT id FROM doomed)`;
-}

@@ -1,7 +1,7 @@
 export * from './control/retries.service';
 export * from './demand.store';
 export * from './endings.service';
-export { cancelEnvironmentRuns, failRunsQueuedFor, purgeRuns } from './endings.store';
+export { cancelEnvironmentRuns, failRunsQueuedFor } from './endings.store';
 export * from './execution/attempt-token';
 export * from './execution/claims.service';
 export * from './execution/journal.store';

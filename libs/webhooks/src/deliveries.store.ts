@@ -3,8 +3,6 @@ import type { Queries, Rows } from '@berthage/platform';
 import type { Fate } from './plan-delivery';
 
 const KEPT_ATTEMPTS = 20;
-const MAX_BATCHES = 50;
-const KEEP_DELIVERIES_MS = 7 * 86_400_000;
 
 export type ClaimedDelivery = Pick<Rows.WebhookDelivery, 'id' | 'body' | 'tries'> & { attempts: DeliveryAttempt[] };
 
@@ -48,12 +46,6 @@ export async function recordAttempt(
       attempts: [...attempts, attempt].slice(-KEPT_ATTEMPTS),
     },
   });
-}
-
-export async function forgetOldDeliveries(db: Queries): Promise<void> {
-  const createdAt = { lt: new Date(Date.now() - KEEP_DELIVERIES_MS) };
-  for (let batch = 0; batch < MAX_BATCHES; batch++)
-    if ((await db.webhookDelivery.deleteMany({ where: { createdAt }, limit: 20_000 })).count === 0) return;
 }
 
 export function toDelivery({

@@ -1,13 +1,7 @@
 import { Database, Log, Loops, Outbound, type Rows, Settings, Turns } from '@berthage/platform';
 import { Vault } from '@berthage/projects';
 import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
-import {
-  type ClaimedDelivery,
-  claimDeliveries,
-  forgetOldDeliveries,
-  recordAttempt,
-  webhooksWithDueDeliveries,
-} from './deliveries.store';
+import { type ClaimedDelivery, claimDeliveries, recordAttempt, webhooksWithDueDeliveries } from './deliveries.store';
 import { RELAY_BATCH, relayOutbox } from './outbox.store';
 import { planDelivery } from './plan-delivery';
 
@@ -42,7 +36,6 @@ export class Dispatcher implements BeforeApplicationShutdown {
         hasMore = (await this.database.transaction(relayOutbox)) === RELAY_BATCH;
       for (const webhook of await webhooksWithDueDeliveries(db)) this.giveTurn(webhook);
     });
-    this.loops.every(60_000, 'Forgetting old deliveries', () => forgetOldDeliveries(db));
   }
 
   async beforeApplicationShutdown(): Promise<void> {

@@ -2,7 +2,7 @@ import { accessSync, constants, existsSync, statfsSync, statSync } from 'node:fs
 import { dirname } from 'node:path';
 import { type Check, failed, formatMemory, ok, warning } from '@berthage/contracts';
 import { probeRuntime } from '@berthage/fleet';
-import { type ServerRole, type Settings, StartupError } from '@berthage/platform';
+import { misspeltSettings, type ServerRole, type Settings, StartupError } from '@berthage/platform';
 import { heldKeyIds } from '@berthage/projects';
 import { checkDatabase } from './check-database';
 import { checkRedis } from './check-redis';
@@ -20,9 +20,10 @@ export async function checkHost(host: Host, role: ServerRole): Promise<Check[]> 
     if (!(error instanceof StartupError)) throw error;
     return [failed('settings', error.message, 'Correct it and run this again, since the other checks depend on it.')];
   }
+  const misspelt = misspeltSettings().join(' ');
   const folder = checkDataFolder(host.dataDir);
   return [
-    ok('settings', 'All are valid'),
+    misspelt ? warning('settings', misspelt, 'Correct the name, or unset it.') : ok('settings', 'All are valid'),
     folder,
     checkDisk(settings),
     ...(settings.isEmbedded && folder.status === 'failed' ? [] : await checkDatabase(settings)),

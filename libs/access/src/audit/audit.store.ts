@@ -50,10 +50,3 @@ export async function searchAuditLog(
     (row) => ({ ...row, createdAt: row.createdAt.toISOString() }),
   );
 }
-
-/** Ids are in the order of time, so only the oldest entries are looked at. Says how many went. */
-export function forgetOldAuditEntries(db: Queries, keepDays: number): Promise<number> {
-  return db.$executeRaw`
-    DELETE FROM audit_entries WHERE created_at < now() - ${keepDays}::int * interval '1 day'
-      AND id IN (SELECT id FROM audit_entries ORDER BY id LIMIT 10000)`;
-}

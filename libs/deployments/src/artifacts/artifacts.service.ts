@@ -60,6 +60,8 @@ export class Artifacts {
     const idempotency = caller.idempotency && { ...caller.idempotency, fingerprint: `${projectId} ${digest}` };
     return this.access.change({ ...caller, idempotency }, scope, async (tx) => {
       const data = { id: newId('art'), ...fields };
+      // First, so that retention either sees this upload or has already removed the old row.
+      await tx.artifact.updateMany({ where: { projectId, digest }, data: { uploadedAt: new Date() } });
       const { count } = await tx.artifact.createMany({ data, skipDuplicates: true });
       if (count === 1 && file !== undefined)
         await insertChunks(tx, data.id, createReadStream(file, { highWaterMark: CHUNK_BYTES }));

@@ -1,9 +1,8 @@
 import { Database, Loops } from '@berthage/platform';
-import { forgetOldSamples } from '@berthage/workers';
 import { Injectable, Module, type OnApplicationBootstrap } from '@nestjs/common';
-import { forgetOldRollups, rollUp } from './roll-up.store';
+import { rollUp } from './roll-up.store';
 
-/** Keeps the rollups up to date, and within their retention. */
+/** Keeps the rollups up to date. */
 @Injectable()
 export class Meter implements OnApplicationBootstrap {
   constructor(
@@ -13,10 +12,6 @@ export class Meter implements OnApplicationBootstrap {
 
   onApplicationBootstrap(): void {
     this.loops.every(5000, 'Rolling up usage', () => this.database.transaction(rollUp));
-    this.loops.every(60_000, 'Forgetting old usage', async () => {
-      await forgetOldSamples(this.database.queries);
-      await forgetOldRollups(this.database.queries);
-    });
   }
 }
 

@@ -1,12 +1,8 @@
 import { Prisma, type Queries } from '@berthage/platform';
 import { ACTIVITY_FIGURES, type Figures, PEAK_FIGURES, TIME_FIGURES, uncounted, withoutJit } from './uncounted.store';
 
-const DAY_MS = 86_400_000;
-const KEEP_USAGE_MS = 400 * DAY_MS;
-const KEEP_PEAKS_MS = 90 * DAY_MS;
 /** Time that has been rolled up cannot be taken back, and a worker that looks live may have just exited. */
 const EXIT_COMMITTED_WITHIN_MS = 60_000;
-const MAX_ROWS_TO_DELETE = 100_000;
 
 function addTo(table: string, source: string, key: string, figures: Figures, labels = ''): Prisma.Sql {
   const each = (text: (column: string, how: Figures[string]) => string): string =>
@@ -32,7 +28,11 @@ export async function rollUp(tx: Queries): Promise<void> {
     WITH ${uncounted(Prisma.sql`true`, EXIT_COMMITTED_WITHIN_MS)},
     activity AS (${addTo('usage_rollups', 'new_activity', 'environment_id, hour, workflow, cpu_millis, slots', ACTIVITY_FIGURES)}),
     peaks AS (${addTo('peak_rollups', 'new_peaks', 'environment_id, hour, workflow, runs_on_worker, killed, bucket_mib', PEAK_FIGURES)}),
-    times AS (${addTo('worker_rollups', 'new_time', 'environment_id, hour, size', TIME_FIGURES, ', project_id, org, project, environment')})
+    times AS (${addTo('worker_rollups', 'new_time', 'environment_id, hour, size', TIME_FIGURES, ', project_id, org, project, environment')}),
+    -- Counted here, so that the hot path needs no trigger for it.
+    completed AS (
+      INSERT INTO event_counts (event, label, count)
+      SELECT 'run_ended', 'completed', count(*) FROM ended WHERE is_last AND is_completed HAVING count(*) > 0)
     INSERT INTO usage_cursors (worker_id, counted_until, last_ordinal, open_ordinals, done)
     SELECT id, until, greatest(last_ordinal, highest), coalesce(open, '{}'), done
     FROM worker LEFT JOIN (
@@ -50,14 +50,4 @@ export async function rollUp(tx: Queries): Promise<void> {
       RETURNING exited_until)
     DELETE FROM usage_cursors c WHERE NOT EXISTS (
       SELECT FROM workers w WHERE w.id = c.worker_id AND (w.exited_at IS NULL OR w.exited_at > (SELECT exited_until FROM moved)))`;
-}
-
-export async function forgetOldRollups(db: Queries): Promise<void> {
-  const olderThan = (ms: number): { where: { hour: { lt: Date } }; limit: number } => ({
-    where: { hour: { lt: new Date(Date.now() - ms) } },
-    limit: MAX_ROWS_TO_DELETE,
-  });
-  await db.usageRollup.deleteMany(olderThan(KEEP_USAGE_MS));
-  await db.workerRollup.deleteMany(olderThan(KEEP_USAGE_MS));
-  await db.peakRollup.deleteMany(olderThan(KEEP_PEAKS_MS));
 }

@@ -63,7 +63,8 @@ export function uncounted(scope: Prisma.Sql, lagMs = 0): Prisma.Sql {
       SELECT a.*, r.*, ${hourOf('a.ended_at')} AS hour, ${ms('a.started_at', 'a.ended_at')} AS run_ms,
         a.end_reason IN ('oom', 'oom_suspected') AS killed
       FROM seen a, LATERAL (
-        SELECT workflow, created_at, experiment_on IS NOT NULL AS is_experiment, attempt = a.number AND ended_at IS NOT NULL AS is_last
+        SELECT workflow, created_at, experiment_on IS NOT NULL AS is_experiment, attempt = a.number AND ended_at IS NOT NULL AS is_last,
+          status = 'completed' AS is_completed
         FROM runs WHERE id = a.run_id LIMIT 1) r
       WHERE a.ended_at IS NOT NULL
     ), new_activity AS (

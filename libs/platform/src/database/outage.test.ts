@@ -14,6 +14,11 @@ test.each([
   expect(isOutage(new DriverAdapterError(cause))).toBe(expected);
 });
 
+test('a Unix socket that is gone is an outage, and a file that is gone is not', () => {
+  expect(isOutage(new Error('connect ENOENT /run/postgresql/.s.PGSQL.5432'))).toBe(true);
+  expect(isOutage(new Error("ENOENT: no such file or directory, open 'x'"))).toBe(false);
+});
+
 test("a tenant's text in a refusal is no outage", () => {
   expect(isOutage(new Problem('VALIDATION_FAILED', 'EPIPE is not a file, a folder or a link'))).toBe(false);
 });

@@ -1,13 +1,28 @@
 import { Problem } from '../problem';
 
 // Connection failures, shutdown, too few resources and lost races: SQLSTATE classes, Prisma's codes and Node's.
-const PASSING_CODE = /^(08|53|57P0|40001|40P01|P10(01|02|08|17)|P20(24|28|34|37)|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN)/;
+const PASSING_CODE =
+  /^(08|53|57P0|40001|40P01|P10(01|02|08|17)|P20(24|28|34|37)|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN|ENOSPC|EDQUOT)/;
 const PASSING_MESSAGE =
-  /Connection terminated|connection error|timeout exceeded when trying to connect|Query read timeout|terminating connection|database system is|Can't reach database|closed the connection|ECONNREFUSED|ECONNRESET|EPIPE|deadlock detected/;
+  /Connection terminated|connection error|timeout exceeded when trying to connect|Query read timeout|terminating connection|database system is|Can't reach database|closed the connection|connect ENOENT|ECONNREFUSED|ECONNRESET|EPIPE|deadlock detected/;
 
 // Inside a transaction, Prisma lets its adapter's errors through as they are, with the kind as their message.
 const PASSING_KIND =
   /^(ConnectionClosed|DatabaseNotReachable|SocketTimeout|TooManyConnections|TransactionWriteConflict)$/;
+
+const DISK_FULL = '53100';
+
+/** Whose disk is full, if that is what the error says. */
+export function fullDiskOf(error: unknown): 'database' | 'server' | undefined {
+  if (typeof error !== 'object' || error === null) return undefined;
+  // Prisma's client keeps the database's own error under `meta`.
+  const { code, originalCode, cause, meta } = error as Partial<Record<'code' | 'originalCode' | 'cause', unknown>> & {
+    meta?: { driverAdapterError?: unknown };
+  };
+  if (code === DISK_FULL || originalCode === DISK_FULL) return 'database';
+  if (code === 'ENOSPC' || code === 'EDQUOT') return 'server';
+  return fullDiskOf(cause ?? meta?.driverAdapterError);
+}
 
 /** Whether trying again later may work: the database is away or busy, and the request was not at fault. */
 export function isOutage(error: unknown): boolean {
@@ -19,6 +34,7 @@ export function isOutage(error: unknown): boolean {
     (typeof code === 'string' && PASSING_CODE.test(code)) ||
     PASSING_MESSAGE.test(error.message) ||
     PASSING_KIND.test(error.message) ||
+    fullDiskOf(error) !== undefined ||
     (typeof sqlState === 'string' && PASSING_CODE.test(sqlState)) ||
     isOutage(error.cause)
   );

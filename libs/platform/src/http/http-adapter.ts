@@ -2,15 +2,24 @@ import { stringifyJson } from '@berthage/contracts';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import type { FastifyReply } from 'fastify';
 import { newId } from '../ids';
+import type { Log } from '../logging/log';
+import { logRequests } from '../logging/log-requests';
 import { Problem } from '../problem';
 import type { Settings } from '../settings';
+import type { Tracing } from '../tracing/tracing';
 import { sendProblem } from './problem.filter';
 
 /** A process that does not serve the API still answers health checks. */
-export function createHttpAdapter({ server, trustedProxies }: Settings): FastifyAdapter {
+export function createHttpAdapter(
+  { server, trustedProxies, logLevel }: Settings,
+  log: Log,
+  tracing: Tracing,
+): FastifyAdapter {
   const adapter = new FastifyAdapter({
     genReqId: () => newId('req'),
     skipMiddie: true,
+    // A request that reaches a stopping server on an open connection is served.
+    return503OnClosing: false,
     trustProxy: trustedProxies.length > 0 && trustedProxies,
     frameworkErrors: (error: Error, _request: unknown, reply: FastifyReply) =>
       sendProblem(reply, new Problem('VALIDATION_FAILED', error.message.slice(0, 300))),
@@ -20,6 +29,8 @@ export function createHttpAdapter({ server, trustedProxies }: Settings): Fastify
   fastify.removeAllContentTypeParsers();
   fastify.addContentTypeParser('*', (_request, _payload, done) => done(null));
   fastify.setReplySerializer(stringifyJson);
+  tracing.traceRequests(fastify);
+  logRequests(fastify, log, logLevel);
   if (server.role === 'controller') {
     fastify.addHook('onRequest', (request, reply, done) => {
       if (request.routeOptions.url?.startsWith('/v1/'))

@@ -1,13 +1,16 @@
 import { STATUS_CODES } from 'node:http';
 import { finished } from 'node:stream/promises';
-import { type ProblemDetails, problemStatus } from '@berthage/contracts';
+import { type ProblemCode, type ProblemDetails, problemStatus } from '@berthage/contracts';
 import { type ArgumentsHost, Catch, type ExceptionFilter, HttpException } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { isOutage } from '../database/outage';
-import { Log } from '../log';
+import { fullDiskOf, isOutage } from '../database/outage';
+import { Log } from '../logging/log';
 import { Problem } from '../problem';
 
 const DISCARD_BODY_MS = 2000;
+
+/** How many requests this process has refused or failed, by code. */
+export const problemCounts = new Map<ProblemCode, number>();
 
 @Catch()
 export class ProblemFilter implements ExceptionFilter {
@@ -40,13 +43,20 @@ export function sendProblem(reply: FastifyReply, problem: Problem): void {
     requestId: reply.request.id,
     ...extras,
   };
+  problemCounts.set(code, (problemCounts.get(code) ?? 0) + 1);
   if (status === 429 || status === 503) reply.header('retry-after', retryAfterSeconds);
   if (status === 401) reply.header('www-authenticate', 'Bearer');
+  reply.header('x-request-id', details.requestId);
   reply.status(status).type('application/problem+json').send(JSON.stringify(details));
 }
 
 function toProblem(error: unknown, request: FastifyRequest): Problem {
   if (error instanceof Problem) return error;
+  const fullDisk = fullDiskOf(error);
+  if (fullDisk !== undefined) {
+    const detail = `The ${fullDisk}'s disk is full. Try again when its operator has made room.`;
+    return new Problem('UNAVAILABLE', detail, { retryAfterSeconds: 5 });
+  }
   if (isOutage(error)) return new Problem('UNAVAILABLE', 'The database cannot be reached, or is busy. Try again.');
   const status = error instanceof HttpException ? error.getStatus() : (error as { statusCode?: number }).statusCode;
   if (status === 404) return Problem.notFound(`The route ${request.method} ${request.url.slice(0, 200)}`);

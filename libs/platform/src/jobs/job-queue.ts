@@ -7,11 +7,16 @@ const QUEUE = 'jobs';
 // A dead controller's job blocks its id until the lock lapses, so the lock is short.
 const WORKER_OPTIONS = { concurrency: 32, lockDuration: 5000, stalledInterval: 2000, maxStalledCount: 100 };
 
-type Processor = (job: Job<{ id: string }>) => Promise<void>;
+interface JobData {
+  id: string;
+  traceparent?: string | undefined;
+}
+
+type Processor = (job: Job<JobData>) => Promise<void>;
 
 export interface JobQueue {
   /** Rejects at once if the queue cannot be reached. */
-  add(name: string, data: { id: string }, options: JobsOptions): Promise<unknown>;
+  add(name: string, data: JobData, options: JobsOptions): Promise<unknown>;
   consume(processor: Processor): void;
   close(): Promise<void>;
 }

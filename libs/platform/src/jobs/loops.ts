@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { Injectable, type OnModuleDestroy } from '@nestjs/common';
-import { Log } from '../log';
+import { Log } from '../logging/log';
 
 /** Periodic work that lasts as long as the server. A pass that fails is logged, and the next one runs. */
 @Injectable()

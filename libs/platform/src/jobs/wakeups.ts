@@ -1,7 +1,7 @@
 import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
 import type { Redis } from 'ioredis';
 import { newId } from '../ids';
-import { Log } from '../log';
+import { Log } from '../logging/log';
 import { Settings } from '../settings';
 import { connectRedis } from './redis';
 
@@ -98,9 +98,14 @@ export class Wakeups implements BeforeApplicationShutdown {
     return this.closing;
   }
 
-  beforeApplicationShutdown(): void {
+  /** Ends every wait, now and from now on. Wake-ups still go out, for the requests that are finishing. */
+  release(): void {
     this.closing = true;
     this.wakeAllHere();
+  }
+
+  beforeApplicationShutdown(): void {
+    this.release();
     this.redis?.publisher.disconnect();
     this.redis?.subscriber.disconnect();
   }

@@ -1,11 +1,14 @@
 import type { JournalPage, Resolution } from '@berthage/contracts';
-import type { Queries, Rows } from '@berthage/platform';
+import { Problem, type Queries, type Rows } from '@berthage/platform';
 import { unknownOutcomeError } from '../run-error';
 import type { RecordedStep } from './plan-retry';
 
 export async function lockRun(tx: Queries, id: string): Promise<Rows.Run> {
   await tx.$executeRaw`SELECT FROM runs WHERE id = ${id} FOR NO KEY UPDATE`;
-  return tx.run.findUniqueOrThrow({ where: { id } });
+  const run = await tx.run.findUnique({ where: { id } });
+  // Retention may have taken it since it was opened.
+  if (run === null) throw Problem.notFound(`The run ${id}`);
+  return run;
 }
 
 export function recordedSteps(db: Queries, runId: string): Promise<RecordedStep[]> {

@@ -1,0 +1,83 @@
+import { findRollbackTarget } from '@berthage/deployments';
+import type { Database, Queries } from '@berthage/platform';
+import { lockProject } from '@berthage/projects';
+import { type Pass, untilNoneLeft } from './batches';
+
+/** Of each environment, however old. */
+const KEPT_DEPLOYMENTS = 10;
+const PAGE = 200;
+
+export async function* removeOldDeployments(db: Queries, until: Date): Pass {
+  for (let after: string | undefined = ''; after !== undefined;) {
+    const environments: { id: string; hasOld: boolean }[] = await db.$queryRaw`
+      SELECT id, EXISTS (
+        SELECT FROM deployments WHERE environment_id = e.id AND ended_at < ${until}
+          AND number <= (SELECT max(number) FROM deployments WHERE environment_id = e.id) - ${KEPT_DEPLOYMENTS} OFFSET 0) AS "hasOld"
+      FROM environments e WHERE id > ${after} ORDER BY id LIMIT ${PAGE}`;
+    for (const { id } of environments.filter(({ hasOld }) => hasOld)) {
+      const needed = await neededDeployments(db, id);
+      yield* untilNoneLeft(() => removeDeploymentsOf(db, id, until, needed));
+    }
+    after = environments.at(-1)?.id;
+    yield 0;
+  }
+}
+
+/** Those that the environment runs, takes its size from or would start again, and what a rollback from each would go to. */
+async function neededDeployments(db: Queries, environmentId: string): Promise<string[]> {
+  const current = await db.$queryRaw<{ id: string; artifactId: string }[]>`
+    SELECT DISTINCT ON (kind) id, artifact_id AS "artifactId"
+    FROM deployments, unnest(ARRAY[
+      CASE WHEN status IN ('rolling_out', 'active', 'stopped') THEN status::text END,
+      CASE WHEN activated_at IS NOT NULL THEN 'activated' END]) AS kind
+    WHERE environment_id = ${environmentId} AND kind IS NOT NULL ORDER BY kind, number DESC`;
+  const needed = current.map(({ id }) => id);
+  for (const artifactId of new Set(current.map((deployment) => deployment.artifactId))) {
+    const target = await findRollbackTarget(db, environmentId, artifactId);
+    if (target !== undefined) needed.push(target);
+  }
+  return needed;
+}
+
+/**
+ * A rollback stays as long as the code that it left, or a later rollback would go back to that. An artifact's last
+ * deployment stays, and with it the artifact, while a run is unfinished on it or could be retried on it.
+ */
+function removeDeploymentsOf(db: Queries, environmentId: string, until: Date, needed: string[]): Promise<number> {
+  return db.$executeRaw`
+    DELETE FROM deployments WHERE id = ANY(ARRAY(
+      SELECT id FROM deployments d
+      WHERE environment_id = ${environmentId} AND ended_at < ${until} AND id <> ALL(${needed}::text[])
+        AND number <= (SELECT max(number) FROM deployments WHERE environment_id = ${environmentId}) - ${KEPT_DEPLOYMENTS}
+        AND NOT EXISTS (SELECT FROM workers WHERE project_id = d.project_id AND exited_at IS NULL AND deployment_id = d.id)
+        AND NOT EXISTS (
+          SELECT FROM deployments WHERE artifact_id = d.rolled_back_from AND environment_id = d.environment_id AND number < d.number)
+        AND CASE
+          WHEN EXISTS (SELECT FROM deployments WHERE artifact_id = d.artifact_id AND environment_id = d.environment_id AND number > d.number)
+            THEN true
+          ELSE NOT EXISTS (SELECT FROM runs WHERE ended_at IS NULL AND artifact_id = d.artifact_id)
+            AND NOT EXISTS (
+              SELECT FROM runs WHERE project_id = d.project_id AND status IN ('failed', 'cancelled') AND artifact_id = d.artifact_id)
+          END
+      ORDER BY number LIMIT ${PAGE}))`;
+}
+
+/** One at a time, since each takes its chunks and installs along. The project's lock keeps a deploy from choosing it meanwhile. */
+export async function* removeUnusedArtifacts(database: Database, until: Date): Pass {
+  const unused = { uploadedAt: { lt: until }, deployments: { none: {} } };
+  for (let after: string | undefined = ''; after !== undefined;) {
+    const artifacts: { id: string; projectId: string }[] = await database.queries.artifact.findMany({
+      where: { id: { gt: after }, ...unused },
+      select: { id: true, projectId: true },
+      orderBy: { id: 'asc' },
+      take: PAGE,
+    });
+    for (const { id, projectId } of artifacts) {
+      yield await database.transaction(async (tx) => {
+        await lockProject(tx, projectId);
+        return (await tx.artifact.deleteMany({ where: { id, ...unused } })).count;
+      });
+    }
+    after = artifacts.at(-1)?.id;
+  }
+}

@@ -1,0 +1,102 @@
+import { Database, Log, Loops, Settings } from '@berthage/platform';
+import { Injectable, Module } from '@nestjs/common';
+import { removeOldAuditEntries, RunAuditEntries } from './audit.store';
+import { ago, type Pass } from './batches';
+import { removeDeleted } from './deleted.store';
+import {
+  foldEventCounts,
+  reclaimRoom,
+  removeExpired,
+  removeOldDeliveries,
+  removeOldLogs,
+  removeOldSamples,
+  removeOldUsage,
+} from './expired.store';
+import { removeOldDeployments, removeUnusedArtifacts } from './releases.store';
+import { removeOldIncidents, removeOldRuns, removeOldWorkers } from './runs.store';
+
+const MINUTE_MS = 60_000;
+const HOUR_MS = 3_600_000;
+/** Until then, the cancelled runs of a deleted environment can still be read. */
+const KEEP_DELETED_MS = 24 * HOUR_MS;
+/** With a backlog, retention keeps one connection busy for two thirds of the time. */
+const WORK_MS = 1000;
+const REST_MS = 500;
+
+interface Rule {
+  name: string;
+  begin: () => Pass;
+  everyMs: number;
+  dueAt: number;
+  underWay?: { pass: Pass; removed: number };
+}
+
+/** Removes what has been kept long enough. The rules take turns, a batch each, so that one's backlog holds up no other. */
+@Injectable()
+export class Retention {
+  private readonly rules: Rule[];
+
+  constructor(
+    database: Database,
+    { keepMs: keep, isEmbedded }: Settings,
+    private readonly loops: Loops,
+    private readonly log: Log,
+  ) {
+    const db = database.queries;
+    const runAudit = new RunAuditEntries();
+    const rule = (name: string, keepMs: number, remove: (until: Date) => Pass, everyMs = MINUTE_MS): Rule => ({
+      name,
+      begin: () => remove(ago(keepMs)),
+      everyMs: Math.min(everyMs, keepMs / 10),
+      dueAt: 0,
+    });
+    this.rules = [
+      rule('runs', keep.runs, (until) => removeOldRuns(database, until)),
+      rule('incidents', keep.runs, (until) => removeOldIncidents(db, until)),
+      rule('workers', keep.runs, (until) => removeOldWorkers(db, until)),
+      rule('audit entries of runs', keep.runAudit, (until) => runAudit.remove(db, until)),
+      rule('audit entries', keep.audit, (until) => removeOldAuditEntries(db, until)),
+      rule('logs', keep.logs, (until) => removeOldLogs(db, until)),
+      rule('samples', keep.samples, (until) => removeOldSamples(db, until)),
+      rule('usage', keep.usage, (until) => removeOldUsage(db, until), HOUR_MS),
+      rule('deployments', keep.deployments, (until) => removeOldDeployments(db, until), HOUR_MS),
+      rule('artifacts', keep.artifacts, (until) => removeUnusedArtifacts(database, until), HOUR_MS),
+      rule('deliveries', keep.deliveries, (until) => removeOldDeliveries(db, until)),
+      rule('what was deleted', KEEP_DELETED_MS, (until) => removeDeleted(db, until)),
+      rule('what has expired', HOUR_MS, () => removeExpired(db)),
+      rule('event counts', keep.runs, () => foldEventCounts(db)),
+    ];
+    if (isEmbedded) {
+      const reclaim = rule('dead rows', keep.runs, () => reclaimRoom(db), 5 * MINUTE_MS);
+      this.rules.push({ ...reclaim, dueAt: Date.now() + reclaim.everyMs });
+    }
+  }
+
+  start(): void {
+    this.loops.every(REST_MS, 'Retention', async () => {
+      const stopAt = Date.now() + WORK_MS;
+      for (const rule of this.rules) {
+        if (rule.underWay === undefined && Date.now() >= rule.dueAt) rule.underWay = { pass: rule.begin(), removed: 0 };
+      }
+      while (Date.now() < stopAt && this.rules.some(({ underWay }) => underWay))
+        for (const rule of this.rules) await this.takeTurn(rule);
+    });
+  }
+
+  private async takeTurn(rule: Rule): Promise<void> {
+    const { name, underWay, everyMs } = rule;
+    if (underWay === undefined) return;
+    try {
+      const batch = await underWay.pass.next();
+      if (!batch.done) return void (underWay.removed += batch.value);
+      if (underWay.removed > 0) this.log.debug(`Retention removed ${name}`, { rows: underWay.removed });
+    } catch (error) {
+      this.log.failure(`Retention of ${name} failed`, error);
+    }
+    rule.underWay = undefined;
+    rule.dueAt = Date.now() + everyMs;
+  }
+}
+
+@Module({ providers: [Retention] })
+export class RetentionModule {}

@@ -1,0 +1,170 @@
+import pg from 'pg';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { Agent } from '../support/agent';
+import { useInstallation } from '../support/fixtures';
+import { OutsideWorld } from '../support/outside-world';
+import { times, until } from '../support/wait';
+import { scrape, steadyLoad } from './support';
+
+const SECOND = (1 / 86_400).toFixed(8);
+const KEPT_BRIEFLY = ['RUN', 'RUN_AUDIT', 'LOG', 'SAMPLE', 'USAGE', 'DEPLOYMENT', 'ARTIFACT', 'DELIVERY'];
+
+/** What keeps each table from growing for ever. A new table has to be given its place here. */
+const BOUNDS = {
+  retention: `runs attempts steps incidents incident_deaths incident_runs workers worker_logs worker_samples audit_entries
+    deployments artifacts artifact_chunks installs install_chunks usage_rollups peak_rollups worker_rollups webhook_deliveries`,
+  expiry: 'idempotency_keys credentials invitations user_links device_logins throttles workflow_placements secrets',
+  removedWhenDone: 'outbox reservations usage_cursors event_counts',
+  madeAndRemovedByPeople: `users identities organizations roles trusts sizes plans projects project_keys environments
+    project_size_settings environment_size_settings endpoints webhooks`,
+  fewRows: 'api_uptime runtime_limits job_pulse usage_watermark _prisma_migrations',
+};
+
+const site = useInstallation();
+const world = await OutsideWorld.start();
+afterAll(() => world.close());
+
+const ids = async (table, where = 'true', ...values) =>
+  (await site.sql(`SELECT id FROM ${table} WHERE ${where} ORDER BY id`, values)).map(({ id }) => id);
+const count = async (table, where = 'true', ...values) =>
+  (await site.sql(`SELECT count(*)::int FROM ${table} WHERE ${where}`, values))[0].count;
+const loses = (...query) => until(async () => (await count(...query)) === 0);
+
+let busy, history, made;
+
+// History is made under the default retention. Then the server restarts, and keeps everything for a second.
+beforeAll(async () => {
+  busy = await Agent.create(site, world);
+  history = await Agent.create(site, world);
+  await busy.deploy();
+  const deploy = (name, files) => history.deploy({ [name]: '', ...files });
+  const installed = { 'berthage.yaml': 'command: node worker.js\ninstall: touch installed\n' };
+  made = { unused: await history.upload({ unused: '' }), ofHeldRun: await deploy('held') };
+
+  made.held = await history.submit([{ name: 'call', policy: 'hold', gate: 'never' }]);
+  await history.signal((await world.reached('call'))[0]);
+  await history.becomes(made.held, 'held');
+  made.target = await deploy('target');
+  made.current = await deploy('current');
+  made.left = await deploy('left', installed);
+  await history.rollout((await history.call('rollBack', { body: {} })).id);
+  for (const value of times(10, String)) await history.call('setProjectSecret', { name: 'A', body: { value } });
+  await history.rollout((await history.call('listDeployments')).items[0].id);
+
+  await busy.run([{ name: 'say', does: 'print', amount: 'a line' }]);
+  await until(() => count('worker_logs'));
+  await site.controller.stop();
+  made.rows = { installs: await count('installs'), samples: await count('worker_samples') };
+  await site.sql("UPDATE worker_samples SET at = at - interval '1 min'");
+  for (const kind of KEPT_BRIEFLY) site.controller.env[`BERTHAGE_${kind}_KEEP_DAYS`] = SECOND;
+  await site.controller.start();
+});
+
+test('every table has a bound', async () => {
+  const tables = await site.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'");
+  expect(tables.map(({ tablename }) => tablename).sort()).toEqual(Object.values(BOUNDS).join(' ').split(/\s+/).sort());
+});
+
+test('old deployments, artifacts and installs go, but for what a rollback or an unfinished run needs', async () => {
+  const { unused, left, target, current, ofHeldRun } = made;
+  expect(made.rows.installs).toBe(1);
+  await loses('artifacts', 'id = ANY($1)', [unused, left.artifactId]);
+  await until(async () => (await count('deployments', 'project_id = $1', history.projectId)) === 12);
+  expect(await ids('artifacts', 'project_id = $1', history.projectId)).toEqual(
+    [ofHeldRun, target, current].map(({ artifactId }) => artifactId),
+  );
+  expect([await count('installs'), await count('install_chunks')]).toEqual([0, 0]);
+});
+
+test('an unfinished run keeps its incident and its exited worker, which go when it does', async () => {
+  const { attempts } = await history.get(made.held);
+  const exited = "exited_at IS NOT NULL AND project_id = $1 AND exited_at < now() - interval '10 min'";
+  await until(() => count('usage_cursors', 'worker_id = $1 AND done', attempts[0].workerId));
+  await site.sql(
+    "UPDATE workers SET exited_at = exited_at - interval '11 min' WHERE id IN (SELECT worker_id FROM usage_cursors WHERE done)",
+  );
+  await until(async () => (await count('workers', exited, history.projectId)) === 1);
+  expect((await history.get(made.held)).attempts).toEqual(attempts);
+  expect(await count('incidents')).toBe(1);
+  expect(await count('audit_entries', "action = 'submit_run' AND target = $1", made.held)).toBe(1);
+
+  await history.call('cancelRun', { runId: made.held });
+  await loses('workers', exited, history.projectId);
+  await loses('incidents');
+  await loses('artifacts', 'id = $1', made.ofHeldRun.artifactId);
+  expect((await history.refusal('getRun', { runId: made.held })).code).toBe('NOT_FOUND');
+});
+
+test('a rollback still finds its target', async () => {
+  const rolledBack = await history.rollout((await history.call('rollBack', { body: {} })).id);
+  expect(rolledBack).toMatchObject({ status: 'active', artifactId: made.target.artifactId });
+});
+
+test('old logs, samples and rollups go', async () => {
+  expect(made.rows.samples).toBeGreaterThan(0);
+  await loses('worker_logs');
+  await loses('worker_samples', "at < now() - interval '1 min'");
+  const rollups = ['usage_rollups', 'peak_rollups', 'worker_rollups'];
+  const old = "hour < now() - interval '1 day'";
+  for (const table of rollups) {
+    const moved = await site.sql(`UPDATE ${table} SET hour = hour - interval '2 days' RETURNING hour`);
+    expect(moved).not.toEqual([]);
+  }
+  for (const table of rollups) await loses(table, old);
+});
+
+test('a run stays until its usage is rolled up, and a retry as long as the run that it retries', async () => {
+  await loses('runs');
+  const blocker = new pg.Client(site.databaseUrl);
+  await blocker.connect();
+  onTestFinished(() => blocker.end());
+  await blocker.query('BEGIN; SELECT FROM usage_watermark FOR UPDATE');
+
+  const { id: failed } = await busy.run([{ name: 'fail', does: 'throw', amount: 'no' }]);
+  // These two have no attempt to wait for, since no worker takes them.
+  await busy.call('stopEnvironment');
+  await until(async () => (await busy.workers()).length === 0);
+  const { id: retry } = await busy.call('retryRun', { runId: failed, body: {} });
+  const bystander = await busy.submit([]);
+  for (const runId of [retry, bystander]) await busy.call('cancelRun', { runId });
+  await loses('runs', 'id = $1', bystander);
+  expect(await ids('runs')).toEqual([failed, retry]);
+
+  await blocker.query('ROLLBACK');
+  await loses('runs');
+  await busy.call('startEnvironment');
+});
+
+test('the tables stay level under steady load, and usage and metrics still count every run', async () => {
+  const completed = async () => (await scrape(site))['berthage_runs_ended_total{status="completed"}'];
+  const counted = async () => (await site.sql('SELECT coalesce(sum(runs), 0) AS runs FROM usage_rollups'))[0].runs;
+  const [{ id: workerId }] = await busy.settlesAt(1);
+  const before = { completed: await completed(), counted: await counted() };
+  const submit = () => busy.call('submitRun', { body: { workflow: 'echo', input: 1 }, query: { wait: 30 } });
+  let newest;
+  const load = steadyLoad(4, async () => (newest = (await submit()).id));
+  onTestFinished(() => load.stop());
+
+  // Twice over, all that was there goes while the load lasts.
+  for (let round = 0; round < 2; round++) {
+    const from = load.done;
+    await until(() => load.done > from + 100);
+    const mark = newest;
+    await loses('runs', 'id <= $1', mark);
+    await loses('steps', 'run_id <= $1', mark);
+    await loses('attempts', 'run_id <= $1 AND worker_id = $2', mark, workerId);
+    await loses('audit_entries', "action = 'submit_run' AND target <= $1", mark);
+  }
+  await load.stop();
+
+  await loses('runs');
+  await loses('audit_entries', "action = 'submit_run'");
+  expect([await count('steps'), await count('attempts', 'worker_id = $1', workerId)]).toEqual([0, 1]);
+  expect(await counted()).toBe(before.counted + load.done);
+  await until(async () => (await completed()) === before.completed + load.done);
+  await until(async () => (await count('event_counts')) < 10);
+  expect(await count('audit_entries', "action = 'deploy'")).toBe(5);
+
+  // Its runs are all gone, and the worker goes on from the right ordinal.
+  expect((await submit()).attempts).toMatchObject([{ workerId, endReason: 'finished' }]);
+});
