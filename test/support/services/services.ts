@@ -96,7 +96,7 @@ export async function redisCommand(url, ...command) {
 }
 
 /** Tests crash only the server, never the machine, so they can do without fsync. The benchmark cannot. */
-export async function startPostgres({ fsync = false } = {}) {
+export async function startPostgres({ fsync = false, parentFolder = tmpdir() } = {}) {
   const [binaries, port] = [await locate('postgres'), await freePort()];
   const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
   const answers = () => sql(url, 'SELECT 1');
@@ -112,7 +112,7 @@ export async function startPostgres({ fsync = false } = {}) {
       answers,
     );
 
-  const folder = mkdtempSync(join(tmpdir(), 'berthage-postgres-'));
+  const folder = mkdtempSync(join(parentFolder, 'berthage-postgres-'));
   // PostgreSQL refuses to run as root.
   const user = process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY, cwd: folder } : {};
   if (user.uid) chownSync(folder, NOBODY, NOBODY);

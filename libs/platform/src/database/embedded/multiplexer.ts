@@ -1,17 +1,12 @@
 import type { Socket } from 'node:net';
 import type { PGlite } from '@electric-sql/pglite';
+import { hasPanic, message } from './messages';
 
 const TERMINATE = 'X'.charCodeAt(0);
 const READY_FOR_QUERY = 'Z'.charCodeAt(0);
 const IDLE = 'I'.charCodeAt(0);
 /** Sync, Query and Flush: the messages after which a client waits for an answer. */
 const AWAITS_ANSWER = new Set(Buffer.from('SQH'));
-
-function message(type: string, body: Buffer | string = ''): Buffer {
-  const header = Buffer.alloc(5, type);
-  header.writeInt32BE(Buffer.byteLength(body) + 4, 1);
-  return Buffer.concat([header, Buffer.from(body)]);
-}
 
 const WELCOME = Buffer.concat([message('R', Buffer.alloc(4)), message('Z', 'I')]);
 const ABANDON = Buffer.concat([message('S'), message('Q', 'ROLLBACK\0')]);
@@ -23,7 +18,11 @@ const ABANDON = Buffer.concat([message('S'), message('Q', 'ROLLBACK\0')]);
 export class Multiplexer {
   private lastTurn: Promise<void> = Promise.resolve();
 
-  constructor(private readonly database: PGlite) {}
+  /** `onPanic` must not return: after a panic, PGlite hangs on whatever it is sent. */
+  constructor(
+    private readonly database: PGlite,
+    private readonly onPanic: () => never,
+  ) {}
 
   async serve(socket: Socket): Promise<void> {
     let endTurn: (() => void) | undefined;
@@ -32,6 +31,7 @@ export class Multiplexer {
         endTurn ??= await this.takeTurn();
         const answer = await this.execute(request);
         socket.write(answer);
+        if (hasPanic(answer)) this.onPanic();
         if (answer.at(-6) === READY_FOR_QUERY && answer.at(-1) === IDLE) {
           endTurn();
           endTurn = undefined;

@@ -1,4 +1,4 @@
-// PGlite computes on the thread that calls it, so it gets a thread of its own.
+// PGlite computes on the thread that calls it, so it gets a thread of its own. `process.exit` ends only this thread.
 import { once } from 'node:events';
 import { existsSync, renameSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
@@ -20,12 +20,12 @@ const database = await PGlite.create(folder);
 // BullMQ sets its search path when it connects, which a shared session does not see.
 await database.exec('SET search_path = public, bullmq');
 
-const multiplexer = new Multiplexer(database);
+const multiplexer = new Multiplexer(database, () => process.exit(1));
 const server = createServer((socket) => void multiplexer.serve(socket)).listen(socketPath);
 await once(server, 'listening');
 
 parentPort?.postMessage('ready');
 parentPort?.once('message', () => {
   server.close();
-  void database.close().finally(() => parentPort?.postMessage('closed'));
+  void database.close().finally(() => process.exit());
 });
