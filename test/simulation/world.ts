@@ -6,7 +6,13 @@ import type { Random } from '../support/random';
 
 export const ENVIRONMENT = 'production';
 export const TICK_MS = 1000;
-export const TIMING = { readyTimeoutMs: 6000, placeWaitMs: 3000, scaleDownAfterMs: 5000, cancelGraceMs: 2000 };
+export const TIMING = {
+  readyTimeoutMs: 6000,
+  placeWaitMs: 3000,
+  rolloutWaitMs: 3_600_000,
+  scaleDownAfterMs: 5000,
+  cancelGraceMs: 2000,
+};
 
 /** An artifact's id begins with how its workers start: `heavy` code needs more than Micro to load. */
 export type Code = 'good' | 'heavy' | 'crashing' | 'silent';

@@ -50,6 +50,7 @@ export const DeploymentError = z.object({
     'START_REFUSED',
     'INSTALL_FAILED',
     'HOST_MEMORY_LOW',
+    'ROLLOUT_TIMED_OUT',
   ]),
   message: z.string(),
   lastLogLines: z.array(z.string()),

@@ -58,6 +58,7 @@ export interface Backlog extends Placement {
 export interface Timing {
   readyTimeoutMs: number;
   placeWaitMs: number;
+  rolloutWaitMs: number;
   scaleDownAfterMs: number;
   cancelGraceMs: number;
 }

@@ -52,7 +52,13 @@ export function fleet(minReplicas: number, maxReplicas: number, more: Partial<Fl
   const plenty = { cpuMillis: 1_000_000, memoryMib: 1_000_000 };
   return {
     now: NOW,
-    timing: { readyTimeoutMs: 60_000, placeWaitMs: 10_000, scaleDownAfterMs: 60_000, cancelGraceMs: 5000 },
+    timing: {
+      readyTimeoutMs: 60_000,
+      placeWaitMs: 10_000,
+      rolloutWaitMs: 3_600_000,
+      scaleDownAfterMs: 60_000,
+      cancelGraceMs: 5000,
+    },
     settings: { minReplicas, maxReplicas, concurrency: 10, ...GRACES },
     rollingOut: null,
     active: OLD,

@@ -178,6 +178,18 @@ describe('side workers', () => {
     expect(planFleet(waited(10_000))).toMatchObject([{ kind: 'drain', workerId: 'side', graces: null }]);
   });
 
+  it('fail a rollout that has waited an hour for their place, or for room in the quota', () => {
+    const busy = worker('side', OLD, { placement: alone, runs: 1, status: 'draining' });
+    const waited = (ms, more) => planFleet(fleet(1, 1, { rollingOut: { ...NEW, createdAt: NOW - ms }, ...more }));
+    const failure = (cause) => [{ error: { code: 'ROLLOUT_TIMED_OUT', message: expect.stringContaining(cause) } }];
+    expect(waited(3_599_999, { workers: [main, busy] })).toEqual([]);
+    expect(waited(3_600_000, { workers: [main, busy] })).toMatchObject(failure('held by side'));
+    expect(waited(3_600_000, { workers: [main], roomToRun: room(0) })).toMatchObject(failure('quota'));
+    // A grace is a deadline of its own, and a free place is taken however late it comes.
+    expect(waited(3_600_000, { workers: [main, { ...busy, stopAfter: NOW + 1, killAfter: NOW + 1 }] })).toEqual([]);
+    expect(waited(3_600_000, { workers: [main] })).toMatchObject([{ kind: 'start' }]);
+  });
+
   it('serve the longest waiter first', () => {
     const lanes = [backlog(1, alone), backlog(1, { maxSharing: 2, waitingSince: NOW - 1 })];
     expect(planFleet(fleet(1, 1, { workers: [main], backlog: lanes }))).toMatchObject([

@@ -3,6 +3,7 @@ import { type Action, drain, type FleetState, type Goal } from './fleet-state';
 import { planEndings } from './plan-endings';
 import { planMainWorkers } from './plan-main-workers';
 import { planSideWorkers } from './plan-side-workers';
+import { rolloutStall } from './rollout-stall';
 import { sharePlaces } from './share-places';
 import { rolloutFailure } from './start-failures';
 
@@ -30,12 +31,14 @@ export function planFleet(seen: FleetState): Action[] {
       ...main.drains,
       { kind: 'activate', reason: 'its workers are ready, and the old ones are leaving' },
     ];
-  return [
+  const steps = [
     ...endings,
     ...drains,
     ...skippedEscalations(state, base),
     ...sharePlaces(state, [...main.wishes, ...side.wishes], main.wanted, drains),
   ];
+  const stall = rollingOut && steps.length === 0 && rolloutStall(state, rollingOut);
+  return stall ? [{ kind: 'fail', error: stall, reason: stall.message }] : steps;
 }
 
 /** A worker that leaves for its own condition must not be counted on, as a replacement or as one that is kept. */
