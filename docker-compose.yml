@@ -7,6 +7,7 @@ services:
     build: { context: ., dockerfile: deploy/Dockerfile }
     restart: unless-stopped
     init: true
+    stop_grace_period: 30s
     # Whoever holds the engine's socket is root on the host anyway, and its group differs from host to host.
     user: '0:0'
     cap_drop: [ALL]

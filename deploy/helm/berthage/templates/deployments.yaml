@@ -1,6 +1,11 @@
 {{- range $role := list "api" "controller" }}
 {{- $selector := include "berthage.selector" (dict "root" $ "role" $role) }}
 {{- $values := index $.Values $role }}
+{{- $settings := include "berthage.settings" $ | fromYaml }}
+{{- if eq $role "api" }}
+{{- /* A pod that is stopping gets requests until every node has heard of it. */}}
+{{- $settings = merge $settings (dict "BERTHAGE_SHUTDOWN_DELAY_MS" "5000") }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -39,7 +44,7 @@ spec:
             - secretRef:
                 name: {{ required "Set existingSecret to the Secret that holds DATABASE_URL and the keys" $.Values.existingSecret | quote }}
           env:
-            {{- range $name, $value := include "berthage.settings" $ | fromYaml }}
+            {{- range $name, $value := $settings }}
             - { name: {{ $name }}, value: {{ $value | quote }} }
             {{- end }}
           ports:
