@@ -1,48 +1,59 @@
 import { Agent, request } from 'node:http';
 import { times } from '../support/wait';
+import { quantile } from './figures';
 
-const agent = new Agent({ keepAlive: true });
+// Idle sockets go before a server would close them under a request.
+const agent = new Agent({ keepAlive: true, maxFreeSockets: 2000, timeout: 4000 });
 const PADDING = 'x'.repeat(170);
 
-export function post(url, headers, body) {
+/** Resolves with any answer, whatever its status. */
+export function exchange(method, url, headers, body) {
   return new Promise((resolve, reject) => {
-    const outgoing = request(
-      url,
-      { method: 'POST', agent, headers: { 'content-type': 'application/json', ...headers } },
-      (response) => {
-        let text = '';
-        response.on('data', (chunk) => (text += chunk));
-        response.on('end', () =>
-          response.statusCode < 300
-            ? resolve(JSON.parse(text))
-            : reject(new Error(`${url}: ${response.statusCode} ${text}`)),
-        );
-      },
-    );
-    outgoing.setTimeout(20_000, () => outgoing.destroy(new Error(`${url} did not answer`)));
+    const all = body === undefined ? headers : { 'content-type': 'application/json', ...headers };
+    const outgoing = request(url, { method, agent, headers: all, timeout: 70_000 }, (response) => {
+      let text = '';
+      response.on('data', (chunk) => (text += chunk));
+      response.on('end', () => resolve({ status: response.statusCode, headers: response.headers, text }));
+    });
+    outgoing.on('timeout', () => outgoing.destroy(new Error(`${url} did not answer`)));
     outgoing.on('error', reject).end(JSON.stringify(body));
   });
 }
 
-export const quantile = (values, share) => values.toSorted((a, b) => a - b)[Math.floor(share * (values.length - 1))];
+export async function send(method, url, headers, body) {
+  const { status, text } = await exchange(method, url, headers, body);
+  if (status >= 300) throw new Error(`${url}: ${status} ${text}`);
+  return JSON.parse(text);
+}
 
-/** Keeps `inFlight` runs going for a time, and checks each result. The input is about 200 bytes. */
-export async function applyLoad(contender, inFlight, durationMs) {
+/** Keeps `inFlight` calls of `act` going for a time. */
+export async function applyLoad(act, inFlight, durationMs) {
   const latencies = [];
   const start = performance.now();
   let next = 0;
   const client = async () => {
     while (performance.now() - start < durationMs) {
-      const [number, sent] = [next++, performance.now()];
-      const result = await contender.run({ number, padding: PADDING });
-      if (result !== number + 3) throw new Error(`${contender.name} answered ${result} for ${number}`);
+      const sent = performance.now();
+      await act(next++);
       latencies.push(performance.now() - sent);
     }
   };
   await Promise.all(times(inFlight, client));
   return {
-    runsPerSecond: (1000 * latencies.length) / (performance.now() - start),
+    perSecond: (1000 * latencies.length) / (performance.now() - start),
     p50: quantile(latencies, 0.5),
     p99: quantile(latencies, 0.99),
   };
+}
+
+/** About 200 bytes. */
+export const inputOf = (number) => ({ number, padding: PADDING });
+
+/** Loads a contender with runs of three steps, and checks each result. */
+export function applyRuns(contender, inFlight, durationMs) {
+  const act = async (number) => {
+    const result = await contender.run('steps', inputOf(number));
+    if (result !== number + 3) throw new Error(`${contender.name} answered ${result} for ${number}`);
+  };
+  return applyLoad(act, inFlight, durationMs);
 }

@@ -1,4 +1,6 @@
+import { randomBytes } from 'node:crypto';
 import { serve, workflow } from '@berthage/sdk';
+import { report } from './report.js';
 
 const steps = workflow('steps', async ({ number }, ctx) => {
   const first = await ctx.step('first', () => number + 1);
@@ -6,4 +8,15 @@ const steps = workflow('steps', async ({ number }, ctx) => {
   return ctx.step('third', () => second + 1);
 });
 
-await serve({ workflows: [steps] });
+const reports = workflow('reports', ({ url }, ctx) => ctx.step('report', () => report(url)));
+
+/** Writes a journal of so many MiB and dies. The process that resumes it answers with what it read and its own peak. */
+const resumes = workflow('resumes', async ({ journalMib }, ctx) => {
+  let [wroteHere, bytes] = [false, 0];
+  const mebibyte = () => ((wroteHere = true), randomBytes(0.75 * 2 ** 20).toString('base64'));
+  for (let step = 0; step < journalMib; step++) bytes += (await ctx.step('write', mebibyte)).length;
+  if (wroteHere) process.kill(process.pid, 'SIGKILL');
+  return { readMib: bytes / 2 ** 20, peakMib: process.resourceUsage().maxRSS / 1024 };
+});
+
+await serve({ workflows: [steps, reports, resumes] });

@@ -1,5 +1,7 @@
+import cluster from 'node:cluster';
 import { createServer } from 'node:http2';
 import { createEndpointHandler, service } from '@restatedev/restate-sdk';
+import { report } from '../agent/report.js';
 
 // Restate's SDK uses this, and Node 20 lacks it.
 Promise.withResolvers ??= () => {
@@ -14,5 +16,17 @@ async function steps(ctx, { number }) {
   return ctx.run('third', () => second + 1);
 }
 
-const services = [service({ name: 'bench', handlers: { steps } })];
-createServer(createEndpointHandler({ services })).listen(Number(process.argv[2]), '127.0.0.1');
+const reports = (ctx, { url }) => ctx.run('report', () => report(url));
+
+const [port, processes] = process.argv.slice(2).map(Number);
+if (processes > 1 && cluster.isPrimary) {
+  // The processes share the port, so one is always ready when the other is killed.
+  for (let started = 0; started < processes; started++) cluster.fork();
+  cluster.on('exit', () => setTimeout(() => cluster.fork(), 1000));
+} else {
+  const services = [
+    service({ name: 'bench', handlers: { steps, reports } }),
+    service({ name: 'tuned', handlers: { reports }, options: { retryPolicy: { initialInterval: 50 } } }),
+  ];
+  createServer(createEndpointHandler({ services })).listen(port, '127.0.0.1');
+}

@@ -2,10 +2,10 @@ import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { BIN } from '../support/cli';
-import { heavyTailedPeaks } from '../support/heavy-tail';
-import { times } from '../support/wait';
-import { quantile } from './load';
+import { BIN } from '../../support/cli';
+import { heavyTailedPeaks } from '../../support/heavy-tail';
+import { times } from '../../support/wait';
+import { median, row } from '../figures';
 
 const REPORT_MEMORY = 'data:text/javascript,process.on("exit", () => console.error(process.resourceUsage().maxRSS))';
 
@@ -27,9 +27,9 @@ const FILES = {
 };
 
 /** For each kind of file: the whole command's time and peak memory on 100,000 values and on a million. Medians of three. */
-export function readManyPeaks() {
-  console.error('Reading a million peaks');
+export function measurePeakReading(onEnd) {
   const folder = mkdtempSync(join(tmpdir(), 'berthage-bench-'));
+  onEnd(() => rmSync(folder, { recursive: true }));
   const measure = (write, count) => {
     const [path, peaks] = [join(folder, 'peaks'), heavyTailedPeaks(1, count)];
     writeFileSync(path, write(peaks));
@@ -43,20 +43,13 @@ export function readManyPeaks() {
         throw new Error(`The peaks were misread: ${stderr}`);
       return { ms, mib: Number(stderr.trim().split('\n').at(-1)) / 1024 };
     });
-    const median = (figure) =>
-      quantile(
-        rounds.map((round) => round[figure]),
-        0.5,
-      );
-    return { ms: median('ms'), mib: median('mib') };
+    return { ms: median(rounds.map(({ ms }) => ms)), mib: median(rounds.map(({ mib }) => mib)) };
   };
-  try {
-    return Object.entries(FILES).map(([kind, write]) => ({
-      kind,
-      few: measure(write, 100_000),
-      many: measure(write, 1_000_000),
-    }));
-  } finally {
-    rmSync(folder, { recursive: true });
-  }
+  return Object.entries(FILES).flatMap(([kind, write]) => {
+    const [few, many] = [measure(write, 100_000), measure(write, 1_000_000)];
+    return [
+      row(`MiB to read a million peaks (${kind})`, many.mib, 300, { atMost: 1 }),
+      row(`Milliseconds to read them, against 100,000 (${kind})`, many.ms, few.ms, { atMost: 12 }),
+    ];
+  });
 }

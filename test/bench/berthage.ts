@@ -1,0 +1,56 @@
+import { readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { Agent } from '../support/agent';
+import { Installation } from '../support/installation';
+import { startPostgres, startRedis } from '../support/services/services';
+import { send } from './load';
+
+export const AGENT_FOLDER = resolve('test/bench/agent');
+
+/** PostgreSQL with fsync on, Redis, and a server whose rate limits are lifted. */
+export async function startInstallation(onEnd, options = {}) {
+  const postgres = await startPostgres({ fsync: true });
+  onEnd(() => postgres.dispose());
+  const redis = await startRedis();
+  onEnd(() => redis.dispose());
+  const site = await Installation.start({ postgres, redis, ...options });
+  onEnd(() => site.dispose());
+  return site;
+}
+
+/** The benchmark's agent in a project of its own, on managed workers of the default size, reached by the public API. */
+export async function deployAgent(site, { workers = 1, slots = 64, name = 'Berthage' } = {}) {
+  const settings = { size: null, minReplicas: workers, maxReplicas: workers, concurrency: slots };
+  const agent = await Agent.create(site, undefined, settings);
+  const deployed = await agent.cli(['deploy', AGENT_FOLDER, '--env', agent.environment]);
+  if (deployed.code !== 0) throw new Error(deployed.stdout + deployed.stderr);
+  await agent.settlesAt(workers);
+
+  const [runsUrl, headers] = [`${site.url}${agent.path}/runs`, { authorization: `Bearer ${site.token}` }];
+  const run = async (workflow, input) => {
+    const { status, output, error } = await send('POST', `${runsUrl}?wait=60`, headers, { workflow, input });
+    if (status !== 'completed') throw new Error(`A run is ${status}: ${error?.message}`);
+    return output;
+  };
+  return { name, agent, runsUrl, headers, run };
+}
+
+/** What a worker's cgroup holds, page cache left out. */
+export function workingSetMib(pid) {
+  const [, folder] = /BERTHAGE_CGROUP_DIR=([^\0]+)/.exec(readFileSync(`/proc/${pid}/environ`, 'utf8')) ?? [];
+  if (folder === undefined) throw new Error('This group needs workers in cgroups.');
+  const amounts = readFileSync(`/proc/${pid}/root${folder}/memory.stat`, 'utf8').matchAll(
+    /^(?:rss|anon|shmem) (\d+)/gm,
+  );
+  return [...amounts].reduce((bytes, [, amount]) => bytes + Number(amount), 0) / 2 ** 20;
+}
+
+export function residentMib(pid) {
+  return Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
+}
+
+export function cpuSeconds(pid) {
+  const stat = readFileSync(`/proc/${pid}/stat`, 'utf8');
+  const [user, system] = stat.slice(stat.lastIndexOf(')')).split(' ').slice(12, 14);
+  return (Number(user) + Number(system)) / 100;
+}
