@@ -9,6 +9,7 @@ import {
   type ResponseOf,
   stringifyJson,
 } from '@berthage/contracts';
+import { exchange, type Incoming } from './exchange';
 
 const RETRY_DELAYS_MS = [200, 600, 1500];
 const ANSWER_TIMEOUT_MS = 60_000;
@@ -117,15 +118,11 @@ export class Client {
       ...(request.ifMatch !== undefined && { 'if-match': request.ifMatch }),
     };
     const body = isArchive ? (request.body as AsyncIterable<Uint8Array>) : request.body && stringifyJson(request.body);
-    const signal = isArchive ? undefined : AbortSignal.timeout(ANSWER_TIMEOUT_MS);
+    const timeoutMs = isArchive ? undefined : ANSWER_TIMEOUT_MS;
 
-    let response: Response;
-    let text: string;
+    let response: Incoming;
     try {
-      // Node takes a stream for a body, which the browser's types do not know.
-      const options: object = { method, headers, body, signal, duplex: 'half', redirect: 'error' };
-      response = await fetch(target, options);
-      text = await response.text();
+      response = await exchange(target, { method, headers, body, timeoutMs });
     } catch (error) {
       const { code, message } = ((error as Error).cause ?? error) as { code?: unknown; message: string };
       throw new UnreachableError(`Cannot reach ${this.url} (${typeof code === 'string' ? code : message}).`, {
@@ -133,18 +130,17 @@ export class Client {
       });
     }
 
-    const type = response.headers.get('content-type') ?? '';
+    const { status, header, text } = response;
+    const type = header('content-type') ?? '';
     if (type.startsWith('application/problem+json'))
-      throw new ApiError(JSON.parse(text) as ProblemDetails, text, Number(response.headers.get('retry-after')));
-    if (!response.ok || (text !== '' && !type.startsWith('application/json'))) {
-      throw new UnreachableError(
-        `${this.url} answered with status ${response.status}, and not as a Berthage server does.`,
-      );
+      throw new ApiError(JSON.parse(text) as ProblemDetails, text, Number(header('retry-after') ?? 0));
+    if (status >= 300 || (text !== '' && !type.startsWith('application/json'))) {
+      throw new UnreachableError(`${this.url} answered with status ${status}, and not as a Berthage server does.`);
     }
     return {
       body: (text === '' ? undefined : JSON.parse(text)) as ResponseOf<Name>,
       text,
-      etag: response.headers.get('etag') ?? undefined,
+      etag: header('etag'),
     };
   }
 }
