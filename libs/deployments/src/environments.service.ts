@@ -2,12 +2,13 @@ import { Access, type Caller } from '@berthage/access';
 import { markedIn } from '@berthage/catalogue';
 import type { Environment, NewEnvironment, Page, QueryOf } from '@berthage/contracts';
 import { Database, newestFirst, Problem, Settings, toPage } from '@berthage/platform';
-import { environmentsReadableBy, findProjects, insertEnvironment, Projects, scopeOf } from '@berthage/projects';
+import { environmentsReadableBy, insertEnvironment, Projects, scopeOf } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { Changes } from './changes.service';
 import type { Change } from './planning/transition';
 import { environmentIn, type EnvironmentState, type ProjectState, targetOf } from './project-state';
 import { loadProjectState } from './project-state.store';
+import { ProjectStates } from './project-states.service';
 import { resolveSize } from './resolution/resolve-size';
 
 @Injectable()
@@ -16,12 +17,16 @@ export class Environments {
     private readonly database: Database,
     private readonly access: Access,
     private readonly projects: Projects,
+    private readonly states: ProjectStates,
     private readonly changes: Changes,
     private readonly settings: Settings,
   ) {}
 
   async stateOf(caller: Caller, projectId: string): Promise<ProjectState> {
-    return loadProjectState(this.database.queries, await this.projects.open(caller, projectId));
+    const state = await this.states.find(projectId);
+    if (state === undefined) throw Problem.notFound(`The project ${projectId}`);
+    await this.access.require(caller, scopeOf(state));
+    return state;
   }
 
   async listAll(caller: Caller, query: QueryOf<'listAllEnvironments'>): Promise<Page<Environment>> {
@@ -29,10 +34,9 @@ export class Environments {
     const readable = environmentsReadableBy(await this.access.refreshed(caller), query);
     const rows = await db.environment.findMany(newestFirst(query, { ...readable, deletedAt: null }));
     const found = new Map<string, Environment>();
-    for (const project of await findProjects(db, { id: { in: rows.map(({ projectId }) => projectId) } })) {
-      const state = await loadProjectState(db, project);
+    const states = await Promise.all(rows.map(({ projectId }) => this.states.find(projectId)));
+    for (const state of new Set(states.filter((state) => state !== undefined)))
       for (const environment of state.environments) found.set(environment.id, toEnvironment(state, environment));
-    }
     const { items, nextCursor } = toPage(
       rows,
       query,
@@ -99,6 +103,6 @@ export function toEnvironment(state: ProjectState, environment: EnvironmentState
     sizeSource: resolved?.source ?? null,
     deploymentId: target?.id ?? null,
     escalation: escalationSize === null ? null : { maxSize: escalationSize },
-    createdAt: environment.createdAt.toISOString(),
+    createdAt: new Date(environment.createdAtMs).toISOString(),
   };
 }

@@ -1,21 +1,29 @@
-import { loadCatalogue } from '@berthage/catalogue';
-import { newId, Prisma, type Queries } from '@berthage/platform';
-import { type ProjectRecord, saveEnvironmentSettings } from '@berthage/projects';
+import { type Catalogue, CATALOGUE_JSON } from '@berthage/catalogue';
+import { newId, Problem, type Queries, type Statement } from '@berthage/platform';
+import { PROJECT_RECORDS, type ProjectRecord, saveEnvironmentSettings } from '@berthage/projects';
 import { isDeepStrictEqual } from 'node:util';
-import { type Deployed, type EnvironmentState, environmentIn, type OwnSize, type ProjectState } from './project-state';
+import { type Deployed, environmentIn, type OwnSize, type ProjectState } from './project-state';
 
-function newestDeployment(condition: Prisma.Sql): Prisma.Sql {
-  return Prisma.sql`(
-    SELECT json_build_object(
-      'id', d.id, 'number', d.number, 'artifactId', d.artifact_id, 'reason', d.reason, 'size', d.size,
-      'sizeSource', d.size_source, 'source', d.source, 'notes', d.notes, 'drainGraceMs', d.drain_grace_ms,
-      'unsafeDrainGraceMs', d.unsafe_drain_grace_ms, 'sizeUndo', d.size_undo, 'rolledBackFrom', d.rolled_back_from,
-      'workflows', d.workflows, 'createdAtMs', floor(extract(epoch FROM d.created_at) * 1000))
-    FROM deployments d WHERE d.environment_id = e.id AND ${condition} ORDER BY d.number DESC LIMIT 1)`;
+export type OwnedProjectState = ProjectState & Pick<ProjectRecord, 'orgId'> & { isDeleted: boolean };
+
+export interface ProjectStatesRow {
+  catalogue: Catalogue;
+  projects: Omit<OwnedProjectState, 'catalogue'>[];
 }
 
-const ENVIRONMENT_STATES = Prisma.sql`
-  SELECT e.id, e.name, e.hosting::text, e.created_at AS "createdAt", s.escalation_size AS "escalationSize",
+const newestDeployment = (condition: string): string => `(
+  SELECT to_json(newest) FROM (
+    SELECT id, number, artifact_id AS "artifactId", reason, size, size_source AS "sizeSource", source, notes,
+      drain_grace_ms AS "drainGraceMs", unsafe_drain_grace_ms AS "unsafeDrainGraceMs", size_undo AS "sizeUndo",
+      rolled_back_from AS "rolledBackFrom", workflows, round(date_part('epoch', created_at) * 1000) AS "createdAtMs"
+    FROM deployments WHERE environment_id = e.id AND ${condition} ORDER BY number DESC LIMIT 1) newest)`;
+
+// An environment that was never deployed is spared the search for each kind of deployment.
+const ifDeployed = (condition: string): string => `CASE WHEN last.number > 0 THEN ${newestDeployment(condition)} END`;
+
+const ENVIRONMENT_STATES = `
+  SELECT e.id, e.name, e.hosting, round(date_part('epoch', e.created_at) * 1000) AS "createdAtMs",
+    s.escalation_size AS "escalationSize",
     json_build_object('minReplicas', e.min_replicas, 'maxReplicas', e.max_replicas, 'concurrency', e.concurrency,
       'drainGraceMs', e.drain_grace_ms, 'unsafeDrainGraceMs', e.unsafe_drain_grace_ms) AS settings,
     CASE WHEN e.legacy_cpu_millis IS NOT NULL
@@ -23,26 +31,36 @@ const ENVIRONMENT_STATES = Prisma.sql`
     json_build_object('name', s.size_name, 'pinned', coalesce(s.pinned, false)) AS "ownSize",
     (SELECT json_build_object('cpuMillis', coalesce(sum(cpu_millis), 0), 'memoryMib', coalesce(sum(memory_mib), 0))
      FROM reservations WHERE environment_id = e.id) AS reserved,
-    ${newestDeployment(Prisma.sql`d.ended_at IS NULL AND d.status = 'rolling_out'`)} AS "rollingOut",
-    ${newestDeployment(Prisma.sql`d.ended_at IS NULL AND d.status = 'active'`)} AS active,
-    ${newestDeployment(Prisma.sql`d.activated_at IS NOT NULL`)} AS "lastActive",
-    CASE WHEN NOT EXISTS (SELECT FROM deployments WHERE environment_id = e.id AND ended_at IS NULL)
-      THEN ${newestDeployment(Prisma.sql`d.status = 'stopped'`)} END AS stopped,
-    (SELECT coalesce(max(number), 0) FROM deployments WHERE environment_id = e.id) AS "lastNumber"
-  FROM environments e LEFT JOIN environment_size_settings s ON s.environment_id = e.id`;
+    ${ifDeployed(`ended_at IS NULL AND status = 'rolling_out'`)} AS "rollingOut",
+    ${ifDeployed(`ended_at IS NULL AND status = 'active'`)} AS active,
+    ${ifDeployed('activated_at IS NOT NULL')} AS "lastActive",
+    ${ifDeployed(`status = 'stopped' AND NOT EXISTS (SELECT FROM deployments WHERE environment_id = e.id AND ended_at IS NULL)`)} AS stopped,
+    last.number AS "lastNumber"
+  FROM environments e LEFT JOIN environment_size_settings s ON s.environment_id = e.id,
+    LATERAL (SELECT coalesce(max(number), 0) AS number FROM deployments WHERE environment_id = e.id) last
+  WHERE e.project_id = p.id AND e.deleted_at IS NULL`;
 
-export async function loadProjectState(db: Queries, project: ProjectRecord): Promise<ProjectState> {
-  const environments = await db.$queryRaw<EnvironmentState[]>`
-    ${ENVIRONMENT_STATES} WHERE e.project_id = ${project.id} AND e.deleted_at IS NULL ORDER BY e.id`;
-  const setting = await db.projectSizeSetting.findUnique({ where: { projectId: project.id } });
-  return {
-    id: project.id,
-    name: `${project.org}/${project.slug}`,
-    quota: project.quota,
-    catalogue: await loadCatalogue(db),
-    defaultSizeName: setting?.sizeName ?? null,
-    environments,
-  };
+/** Many projects, whole and as of one moment. */
+export const PROJECT_STATES: Statement = {
+  name: 'project-states',
+  text: `
+    SELECT ${CATALOGUE_JSON} AS catalogue, coalesce(json_agg(state), '[]') AS projects FROM (
+      SELECT p.id, p."orgId", p.org || '/' || p.slug AS name, p.quota, p."deletedAt" IS NOT NULL AS "isDeleted",
+        (SELECT size_name FROM project_size_settings WHERE project_id = p.id) AS "defaultSizeName",
+        (SELECT coalesce(json_agg(e ORDER BY id), '[]') FROM (${ENVIRONMENT_STATES}) e) AS environments
+      FROM (${PROJECT_RECORDS} WHERE p.id = ANY($1::text[])) p) state`,
+};
+
+export function statesIn(rows: readonly ProjectStatesRow[]): Map<string, OwnedProjectState> {
+  return new Map(
+    rows.flatMap(({ catalogue, projects }) => projects.map((state) => [state.id, Object.assign(state, { catalogue })])),
+  );
+}
+
+export async function loadProjectState(db: Queries, { id }: Pick<ProjectRecord, 'id'>): Promise<ProjectState> {
+  const state = statesIn(await db.$queryRawUnsafe<ProjectStatesRow[]>(PROJECT_STATES.text, [id])).get(id);
+  if (state === undefined) throw Problem.notFound(`The project ${id}`);
+  return state;
 }
 
 export async function saveOwnSize(tx: Queries, environmentId: string, { name, pinned }: OwnSize): Promise<void> {

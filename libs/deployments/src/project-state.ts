@@ -57,7 +57,7 @@ export interface EnvironmentState {
   /** What `start` would deploy again. Null while the environment is running. */
   stopped: Deployed | null;
   lastNumber: number;
-  createdAt: Date;
+  createdAtMs: number;
 }
 
 /** All that a decision about a project's sizes, deployments and quota rests on. */

@@ -52,7 +52,7 @@ export function environment(
     lastActive: null,
     stopped: null,
     lastNumber: 0,
-    createdAt: new Date(0),
+    createdAtMs: 0,
     ...more,
   };
 }

@@ -29,16 +29,16 @@ export async function findProjects(
   }));
 }
 
+export const PROJECT_RECORDS = `
+  SELECT p.id, p.org_id AS "orgId", o.slug AS org, p.slug, p.created_at AS "createdAt", p.deleted_at AS "deletedAt",
+    json_build_object('cpuMillis', coalesce(p.quota_cpu_millis, l.cpu_millis),
+                      'memoryMib', coalesce(p.quota_memory_mib, l.memory_mib)) AS quota,
+    p.quota_cpu_millis IS NOT NULL AS "quotaIsOverridden", o.suspended_at IS NOT NULL AS "isSuspended"
+  FROM projects p JOIN organizations o ON o.id = p.org_id JOIN plans l ON l.name = o.plan_name`;
+
 /** Finds deleted projects too, whose workers still have to be stopped. */
 export async function findProject(db: Queries, id: string): Promise<ProjectRecord | undefined> {
-  const [project] = await db.$queryRaw<ProjectRecord[]>`
-    SELECT p.id, p.org_id AS "orgId", o.slug AS org, p.slug, p.created_at AS "createdAt", p.deleted_at AS "deletedAt",
-      json_build_object('cpuMillis', coalesce(p.quota_cpu_millis, l.cpu_millis),
-                        'memoryMib', coalesce(p.quota_memory_mib, l.memory_mib)) AS quota,
-      p.quota_cpu_millis IS NOT NULL AS "quotaIsOverridden", o.suspended_at IS NOT NULL AS "isSuspended"
-    FROM projects p JOIN organizations o ON o.id = p.org_id JOIN plans l ON l.name = o.plan_name
-    WHERE p.id = ${id}`;
-  return project;
+  return (await db.$queryRawUnsafe<ProjectRecord[]>(`${PROJECT_RECORDS} WHERE p.id = $1`, id))[0];
 }
 
 /** The one lock under which a project's sizes, deployments, replicas and workers change. It lasts until the commit. */

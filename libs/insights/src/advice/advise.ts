@@ -96,10 +96,10 @@ function monthlyCost(
   { workerMs, activity, memory }: Evidence,
   present: Setup,
   advised: Setup,
-  { createdAt }: EnvironmentState,
+  { createdAtMs }: EnvironmentState,
   { span, now, limits }: Question,
 ): Advice['monthlyCostMicros'] {
-  const elapsedMs = Math.max(1, Math.min(now, span.to.getTime()) - Math.max(createdAt.getTime(), span.from.getTime()));
+  const elapsedMs = Math.max(1, Math.min(now, span.to.getTime()) - Math.max(createdAtMs, span.from.getTime()));
   const within = ({ minReplicas, maxReplicas }: Setup, workers: number): number =>
     Math.min(maxReplicas, Math.max(minReplicas, workers));
   const workers = within(present, workerMs / elapsedMs);
