@@ -16,6 +16,7 @@ const OUTAGE_RETRY_MS = 500;
 export interface Launch {
   workerId: string;
   projectId: string;
+  environmentId: string;
   artifactId: string;
   size: Size;
   token: string;
@@ -68,9 +69,8 @@ export class Launcher {
     await Promise.all(this.launching.values());
   }
 
-  private async start({ workerId, projectId, artifactId, size, token, allowed }: Launch): Promise<void> {
+  private async start({ workerId, projectId, environmentId, artifactId, size, token, allowed }: Launch): Promise<void> {
     const db = this.database.queries;
-    const { environmentId } = await this.throughOutages(() => db.worker.findUniqueOrThrow({ where: { id: workerId } }));
     const artifact = await this.throughOutages(() => db.artifact.findUniqueOrThrow({ where: { id: artifactId } }));
     const code = await this.throughOutages(() => this.installs.codeOf(artifact, workerId));
     const image = artifact.image ?? undefined;

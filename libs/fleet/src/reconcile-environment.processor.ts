@@ -124,7 +124,9 @@ export class ReconcileEnvironment {
         });
         await reserve(tx, workerId, environmentId, action.reservation);
         const allowed = allowedToRun(project);
-        return afterCommit(tx, () => this.launcher.launch({ workerId, projectId, artifactId, size, token, allowed }));
+        return afterCommit(tx, () =>
+          this.launcher.launch({ workerId, projectId, environmentId, artifactId, size, token, allowed }),
+        );
       }
       case 'drain':
         await markDraining(tx, action.workerId, action.graces);

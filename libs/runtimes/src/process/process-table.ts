@@ -46,6 +46,16 @@ export function listProcesses(): ProcessEntry[] {
     : fromPs();
 }
 
+/** Reading the whole table takes tens of milliseconds on a busy host, so it is done only where the kernel lists no children. */
+export function eldestChildOf(pid: number): number | undefined {
+  const listed = readIfThere(`/proc/${pid}/task/${pid}/children`);
+  const children =
+    listed === undefined
+      ? listProcesses().filter(({ parent }) => parent === pid)
+      : (listed.match(/\d+/g) ?? []).flatMap((child) => fromProc(Number(child)));
+  return children.sort((a, b) => a.birth.localeCompare(b.birth, 'en', { numeric: true }))[0]?.pid;
+}
+
 export function findProcess(pid: number): ProcessEntry | undefined {
   return IS_LINUX ? fromProc(pid)[0] : fromPs().find((entry) => entry.pid === pid);
 }

@@ -6,7 +6,7 @@ import { WorkerCgroup } from './cgroups/worker-cgroup';
 import type { Enclosure } from './enclosure';
 import { MIB, readIfThere } from './files';
 import { LogFiles } from './log-files';
-import { findProcess, listProcesses, signalIfAlive } from './process-table';
+import { eldestChildOf, findProcess, signalIfAlive } from './process-table';
 import { Watchdog } from './watchdog';
 
 /** What the next server needs in order to adopt a worker. */
@@ -44,10 +44,8 @@ export class WorkerProcess {
   /** The process that runs the worker's command. Undefined until it has been started, and after it has ended. */
   mainPid(): number | undefined {
     if (!this.supervisorIsAlive()) return undefined;
-    const all = listProcesses().sort((a, b) => a.birth.localeCompare(b.birth, 'en', { numeric: true }));
     let pid = this.facts.supervisor?.pid;
-    for (let generation = 0; generation < this.facts.depth; generation++)
-      pid = all.find(({ parent }) => parent === pid)?.pid;
+    for (let generation = 0; generation < this.facts.depth && pid !== undefined; generation++) pid = eldestChildOf(pid);
     return pid;
   }
 
