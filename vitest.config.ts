@@ -7,6 +7,8 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 120_000,
     maxWorkers: 2,
+    // Importing the server's libraries afresh would cost each file seconds.
+    isolate: false,
     projects: [
       { extends: true, test: { name: 'unit', include: ['{apps,libs}/**/*.test.ts', 'test/simulation/*.test.ts'] } },
       {

@@ -4,17 +4,19 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { inspect } from 'node:util';
 
 const GIVE_UP_MS = Number(process.env.BERTHAGE_TEST_GIVE_UP_MS ?? 90_000);
+const SLOWEST_LOOK_MS = 200;
 const LOOK_EVERY_MS = Number(process.env.BERTHAGE_TEST_LOOK_EVERY_MS ?? 25);
 
 /** Looks until `holds` is true of what it sees, and returns that. */
 export async function until(look, holds = Boolean) {
-  const deadline = Date.now() + GIVE_UP_MS;
+  const start = Date.now();
   for (;;) {
     const seen = await look();
     if (holds(seen)) return seen;
-    if (Date.now() > deadline)
+    if (Date.now() - start > GIVE_UP_MS)
       throw new Error(`Gave up waiting for ${look} to satisfy ${holds}. Last seen: ${inspect(seen, { depth: 5 })}`);
-    await pause(LOOK_EVERY_MS);
+    // Each look costs the server CPU that the awaited work needs, so a long wait looks less often.
+    await pause(Math.max(LOOK_EVERY_MS, Math.min(SLOWEST_LOOK_MS, (Date.now() - start) / 6)));
   }
 }
 
