@@ -140,6 +140,21 @@ test('without PostgreSQL a request gets 503 and a time to come back, and health 
   );
 });
 
+test('a caller who is waiting for a run when PostgreSQL goes is given the run, not told to submit it again', async () => {
+  const { agent, world } = await deployedAgent(site);
+  const body = { workflow: 'script', input: { world: world.url, moves: [{ name: 'slow', gate: 'go' }] } };
+  const answer = agent.send('submitRun', { body, query: { wait: 60 } });
+  const [{ runId }] = await world.reached('slow');
+  await postgres.stop();
+  const { body: run } = await answer.finally(() => postgres.start());
+  expect(run).toMatchObject({ id: runId, endedAt: null });
+  world.open('go');
+  await until(
+    () => agent.get(runId).catch(() => undefined),
+    (stored) => stored?.status === 'completed',
+  );
+});
+
 test('a hog fails after exactly three kills, though the controller is down for each and Redis is flushed', async () => {
   const { agent, world } = await deployedAgent(site);
   const runId = await agent.submit([{ name: 'hog', gate: 'go', does: 'leak', amount: 400 }]);

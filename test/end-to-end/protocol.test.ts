@@ -153,3 +153,53 @@ test('a write that waits for a timeout to commit is taken, and told to cancel', 
   await timeout.end();
   expect(await written).toEqual([{ token, code: 'CANCEL', declined: [] }]);
 });
+
+test('an answer that was waited for is the run as it is stored', async () => {
+  const { agent, worker } = await byHand();
+  const answer = agent.send('submitRun', { body: { workflow: 'script', input: { a: 1 } }, query: { wait: 60 } });
+  const [{ token, runId }] = (await worker.claim(0)).attempts;
+  await worker.write(token, [finished(0, '1')]);
+  const usage = { peakMemoryMib: 40, runsOnWorker: 1, cpuMs: 7, throttledMs: 2 };
+  await worker.write(token, [finished(1, '2')], { outcome: 'completed', output: '"done"', ...usage });
+  const { body } = await answer;
+  expect(body).toMatchObject({ status: 'completed', output: 'done', stepCount: 2, attempts: [usage] });
+  expect(body).toEqual(await agent.get(runId));
+});
+
+test('workers that wait on an empty queue get each run once, large inputs included', async () => {
+  const { agent, workers } = await byHand(3);
+  const claimed = [];
+  const working = workers.map(async (worker) => {
+    for (let claim = { received: 0 }; !claim.drain;) {
+      claim = await worker.claim(claim.received);
+      claimed.push(...claim.attempts.map(({ runId }) => runId));
+    }
+  });
+  const submit = async (bytes) =>
+    (await agent.call('submitRun', { body: { workflow: 'script', input: 'x'.repeat(bytes) } })).id;
+  const runIds = [
+    await submit(1),
+    await submit(1),
+    ...(await Promise.all(times(16, (at) => submit(at % 4 ? 1 : 3e6)))),
+  ];
+  await until(() => claimed.length >= runIds.length);
+  expect(claimed.toSorted()).toEqual(runIds.toSorted());
+  await agent.call('stopEnvironment');
+  await Promise.allSettled(working);
+});
+
+test('with the database stalled, runs past capacity are refused at once, and every accepted one is stored', async () => {
+  const { agent } = await byHand();
+  const locker = new pg.Client(site.databaseUrl);
+  await locker.connect();
+  await locker.query('BEGIN; LOCK TABLE audit_entries');
+  const refusals = [];
+  const submit = () => agent.submit([]).catch((error) => void refusals.push(error.problem));
+  const answers = times(300, submit);
+  await until(() => (answers.push(submit()), refusals.length > 0)).finally(() => locker.end());
+
+  const accepted = (await Promise.all(answers)).filter(Boolean);
+  expect(new Set(refusals.map(({ status, code }) => `${status} ${code}`))).toEqual(new Set(['503 UNAVAILABLE']));
+  const stored = await site.sql('SELECT id FROM runs WHERE project_id = $1', [agent.projectId]);
+  expect(stored.map(({ id }) => id).toSorted()).toEqual(accepted.toSorted());
+});

@@ -66,7 +66,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     const closeApp = (): Promise<void> => app.close();
     undo.push(closeApp);
     const operatorId = role === 'controller' ? undefined : await createFirstOperator(app.get(Database), settings);
-    SwaggerModule.setup('docs', app, openApiDocument(options.version) as OpenAPIObject, {
+    SwaggerModule.setup('docs', app, () => openApiDocument(options.version) as OpenAPIObject, {
       raw: ['json'],
       jsonDocumentUrl: 'openapi.json',
       customSiteTitle: 'Berthage API',

@@ -45,7 +45,10 @@ export class AccessGuard implements CanActivate {
     // A token of one environment lists that environment's things unless it asks for others.
     if (querySchema?.shape.environment) query.environment ??= principal.token?.environment ?? undefined;
     const caller: Caller = {
-      ...visitor,
+      operation,
+      requestId: visitor.requestId,
+      address: visitor.address,
+      origin,
       principal,
       token,
       tokenHash,
@@ -54,7 +57,7 @@ export class AccessGuard implements CanActivate {
       isDryRun: query.dryRun === true,
       idempotency: query.dryRun ? undefined : input.idempotency,
     };
-    admit(request, { ...input, caller });
+    admit(request, Object.assign(input, { caller }));
     return true;
   }
 

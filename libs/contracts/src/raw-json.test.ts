@@ -46,6 +46,8 @@ test('a member is given as written; of a repeated or escaped key, the one that J
 
 test('raw text is spliced in, and all else is written as JSON.stringify does', () => {
   expect(stringifyJson({ a: [new RawJson('1e400'), undefined], b: undefined })).toBe('{"a":[1e400,null]}');
+  const lookalikes = { '\0raw': '\0raw', quoted: '"\0raw', raw: new RawJson('"\\u0000raw"'), last: new RawJson('1') };
+  expect(JSON.parse(stringifyJson(lookalikes))).toEqual({ ...lookalikes, raw: '\0raw', last: 1 });
   fc.assert(
     fc.property(value, (json) => stringifyJson(json) === JSON.stringify(json)),
     seeded,

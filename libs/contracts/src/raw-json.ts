@@ -1,18 +1,34 @@
+let splicing: { mark: string; texts: string[] } | undefined;
+
 /** JSON text that is passed on unparsed, so that key order, 64-bit numbers and lone surrogates survive. */
 export class RawJson {
   constructor(readonly text: string) {}
+
+  toJSON(): unknown {
+    splicing?.texts.push(this.text);
+    return splicing ? splicing.mark : JSON.parse(this.text);
+  }
 }
 
 /** Like `JSON.stringify`, with each `RawJson` spliced in as it is. */
 export function stringifyJson(value: unknown): string {
-  if (value instanceof RawJson) return value.text;
-  if (Array.isArray(value)) return `[${value.map((item) => stringifyJson(item ?? null)).join(',')}]`;
-  if (typeof value !== 'object' || value === null || value instanceof Date) return JSON.stringify(value);
-  const fields: string[] = [];
-  for (const [key, field] of Object.entries(value)) {
-    if (field !== undefined) fields.push(`${JSON.stringify(key)}:${stringifyJson(field)}`);
+  return splice(value, '\0raw');
+}
+
+function splice(value: unknown, mark: string): string {
+  const texts: string[] = [];
+  splicing = { mark, texts };
+  let json: string;
+  try {
+    json = JSON.stringify(value);
+  } finally {
+    splicing = undefined;
   }
-  return `{${fields.join(',')}}`;
+  if (texts.length === 0) return json;
+  const pieces = json.split(JSON.stringify(mark));
+  // A text of the user's looks like the mark, so another is tried.
+  if (pieces.length > texts.length + 1) return splice(value, `\0${Math.random()}`);
+  return pieces.reduce((whole, piece, at) => whole + (texts[at - 1] ?? '') + piece);
 }
 
 /** Visits the punctuation of valid JSON text, and each string as a whole. */

@@ -13,6 +13,9 @@ import { RUNTIME } from './runtime.token';
 /** A row is committed a moment before its launch is noted, and must not be taken for a leftover in between. */
 const LAUNCH_NOTED_WITHIN_MS = 2000;
 
+/** A run that has waited less is about to be claimed. One that has waited longer has been seen to, and is left to the full sweep. */
+const NEWLY_WAITING_MS = [100, 5000] as const;
+
 /** Finds from the database whatever a lost job or a dead controller left undone, and whatever has reached its deadline. */
 @Injectable()
 export class Sweeper {
@@ -40,12 +43,17 @@ export class Sweeper {
     for (const { id } of await findWorkers(db, { where: { exitedAt: { not: null }, runsAtExit: null } }))
       void this.jobs.runHere('recover-worker', id);
     await this.endings.endOverdueRuns();
-    this.reconcile([...(await unsettledEnvironments(db)), ...(await environmentsWithQueuedRuns(db))]);
+    this.reconcile([
+      ...(await unsettledEnvironments(db)),
+      ...(await environmentsWithQueuedRuns(db, ...NEWLY_WAITING_MS)),
+    ]);
   }
 
   async sweepEverything(): Promise<void> {
     await this.matchRowsWithProcesses();
-    this.reconcile(await offMinimumEnvironments(this.database.queries));
+    const db = this.database.queries;
+    const longWaiting = await environmentsWithQueuedRuns(db, NEWLY_WAITING_MS[1], null);
+    this.reconcile([...(await offMinimumEnvironments(db)), ...longWaiting]);
   }
 
   /** Adoption: a live row keeps its process. A process with no live row is an orphan; a row with no process is lost. */

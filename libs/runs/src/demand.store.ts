@@ -49,13 +49,19 @@ export function loadWorkerLoads(db: Queries, workerIds: readonly string[]): Prom
       FROM runs r WHERE r.worker_id = w.id) held`;
 }
 
-export async function environmentsWithQueuedRuns(db: Queries): Promise<string[]> {
+/** Those in which the oldest run of some lane has waited for a time within these bounds. */
+export async function environmentsWithQueuedRuns(db: Queries, fromMs: number, toMs: number | null): Promise<string[]> {
   const rows = await db.$queryRaw<{ id: string }[]>`
-    WITH RECURSIVE waiting(id) AS (
-      SELECT ''
+    WITH RECURSIVE head(id, lane, since) AS (
+      SELECT '', '', NULL::timestamptz
       UNION ALL
-      SELECT (SELECT environment_id FROM runs WHERE status = 'queued' AND environment_id > waiting.id ORDER BY 1 LIMIT 1)
-      FROM waiting WHERE waiting.id IS NOT NULL)
+      SELECT next.* FROM head, LATERAL (
+        SELECT environment_id, run_lane(artifact_id, size, max_sharing), waiting_since::timestamptz FROM runs
+        WHERE status = 'queued' AND (environment_id, run_lane(artifact_id, size, max_sharing)) > (head.id, head.lane)
+        ORDER BY environment_id, run_lane(artifact_id, size, max_sharing), waiting_since LIMIT 1) next
+    ), waiting AS (
+      SELECT DISTINCT id FROM head WHERE since <= now() - ${fromMs}::float8 * interval '1 ms'
+        AND coalesce(since > now() - ${toMs}::float8 * interval '1 ms', true))
     SELECT e.id FROM waiting JOIN environments e USING (id)
     WHERE e.deleted_at IS NOT NULL OR EXISTS (SELECT FROM endpoints WHERE environment_id = e.id)
       OR EXISTS (SELECT FROM deployments WHERE environment_id = e.id AND ended_at IS NULL)`;

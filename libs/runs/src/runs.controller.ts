@@ -32,7 +32,8 @@ export class RunsController {
 
   @Route('submitRun')
   async submit(@Checked() { caller, params, query, body, bodyText, reply }: Call<'submitRun'>): Promise<Run> {
-    const request = { ...params, ...body, input: payloadField(bodyText, 'input', this.settings) };
+    const { projectId, environment } = params;
+    const request = { projectId, environment, body, input: payloadField(bodyText, 'input', this.settings) };
     const run = await this.submissions.submit(caller, request, patienceOf(reply, (query.wait ?? 0) * 1000));
     if (query.wait !== undefined && run.endedAt !== null) reply.status(200);
     return run;

@@ -7,6 +7,7 @@ import { RunControl } from './control/run-control.service';
 import { Endings } from './endings.service';
 import { Claims } from './execution/claims.service';
 import { Recorder } from './execution/recorder.service';
+import { Completions } from './results/completions';
 import { Results } from './results/results.service';
 import { RunEvents } from './results/run-events.service';
 import { Steps } from './results/steps.service';
@@ -20,7 +21,7 @@ const shared = [Claims, Endings, Recorder, Results, Retries];
 @Module({
   imports: [WorkersModule],
   controllers: [RunsController, ControlController],
-  providers: [...shared, Deletions, Experiments, QueueLimit, RunControl, RunEvents, Steps, Submissions],
+  providers: [...shared, Completions, Deletions, Experiments, QueueLimit, RunControl, RunEvents, Steps, Submissions],
   exports: [...shared, WorkersModule],
 })
 export class RunsModule {}

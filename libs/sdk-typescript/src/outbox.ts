@@ -42,7 +42,8 @@ export class Outbox {
       const { token, step, end } = entry;
       const write = writes.get(token) ?? { token, steps: [] };
       if (step) write.steps.push(step);
-      writes.set(token, end ? { ...write, end } : write);
+      if (end) write.end = end;
+      writes.set(token, write);
       const ending =
         end?.outcome === 'failed' ? `${end.message}${end.stack ?? ''}` : end?.outcome === 'completed' ? end.output : '';
       characters +=

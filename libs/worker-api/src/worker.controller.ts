@@ -46,7 +46,7 @@ export class WorkerController {
 
   @Route('workerRecord')
   async record(@Checked() { worker, body }: WorkerCall<'workerRecord'>): Promise<Recorded> {
-    return { notices: await this.recorder.record(worker.id, body.writes) };
+    return { notices: await this.recorder.record(worker, body.writes) };
   }
 
   @Route('workerDrain')

@@ -42,7 +42,7 @@ export class WorkerGuard implements CanActivate {
     const [request, reply] = context.getArgs<[FastifyRequest, FastifyReply]>();
     const worker = await this.workers.fetch(hashToken(bearerToken(request) ?? ''));
     if (worker?.exitedAt !== null) throw workerIsGone();
-    admit(request, { ...(await readInput(operationOf(context), request, reply, this.settings)), worker });
+    admit(request, Object.assign(await readInput(operationOf(context), request, reply, this.settings), { worker }));
     return true;
   }
 }

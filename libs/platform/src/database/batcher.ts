@@ -3,12 +3,15 @@ import { isOutage } from './outage';
 
 const MAX_BATCH_ITEMS = 256;
 const MAX_BATCH_BYTES = 4 * 1024 * 1024;
+/** With a full batch waiting this long, the database is not keeping up, and a quick refusal is kinder than a place in line. */
+const MAX_WAIT_MS = 1000;
 const MAX_WAITING_ITEMS = 20_000;
 const MAX_WAITING_BYTES = 256 * 1024 * 1024;
 
 interface Waiting<Item, Result> {
   item: Item;
   bytes: number;
+  since: number;
   resolve: (result: Result) => void;
   reject: (error: unknown) => void;
 }
@@ -26,19 +29,26 @@ export class Batcher<Item, Result> {
   constructor(private readonly execute: (items: Item[]) => Promise<Result[]>) {}
 
   add(item: Item, bytes = 0): Promise<Result> {
-    if (this.waiting.length >= MAX_WAITING_ITEMS || this.waitingBytes > MAX_WAITING_BYTES) {
+    const since = Date.now();
+    if (this.isPastCapacity(since)) {
       return Promise.reject(
         new Problem('UNAVAILABLE', 'The server is past its capacity. Nothing was changed; try again.'),
       );
     }
     return new Promise((resolve, reject) => {
-      this.waiting.push({ item, bytes, resolve, reject });
+      this.waiting.push({ item, bytes, since, resolve, reject });
       this.waitingBytes += bytes;
       if (this.busy) return;
       this.busy = true;
       // Requests that were read in the same turn of the event loop go together.
       setImmediate(() => void this.drain());
     });
+  }
+
+  private isPastCapacity(now: number): boolean {
+    const { length } = this.waiting;
+    if (length >= MAX_WAITING_ITEMS || this.waitingBytes > MAX_WAITING_BYTES) return true;
+    return length >= MAX_BATCH_ITEMS && now - (this.waiting[0]?.since ?? now) > MAX_WAIT_MS;
   }
 
   private async drain(): Promise<void> {

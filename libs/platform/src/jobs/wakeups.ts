@@ -1,9 +1,8 @@
 import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
-import type { Redis } from 'ioredis';
-import { newId } from '../ids';
+import { LRUCache } from 'lru-cache';
 import { Log } from '../logging/log';
 import { Settings } from '../settings';
-import { connectRedis } from './redis';
+import { WakeupRelay } from './wakeup-relay';
 
 /** `run`: it has ended. `queue`: an environment has runs to claim. `worker`: its directives have changed. */
 export type Topic = `${'run' | 'queue' | 'worker'}:${string}`;
@@ -18,45 +17,37 @@ export interface Patience {
   abandoned: () => boolean;
 }
 
+/** Lets what a look found be trusted between requests, until the topic's next wake-up. */
+export interface Watch {
+  wasWoken: boolean;
+}
+
 /** Tells waiting requests, in this process and through Redis in the others, that something is worth another look. */
 @Injectable()
 export class Wakeups implements BeforeApplicationShutdown {
   private readonly listeners = new Map<string, Set<() => void>>();
-  private readonly unpublished = new Set<Topic>();
-  private readonly sender = newId('req');
-  private readonly channel: string;
-  private readonly redis?: { publisher: Redis; subscriber: Redis };
-  private redisIsAway = false;
+  private readonly watches = new LRUCache<string, Watch>({ max: 20_000, dispose: (watch) => (watch.wasWoken = true) });
+  private readonly relay: WakeupRelay | undefined;
   private closing = false;
 
-  constructor(settings: Settings, log: Log) {
-    this.channel = `${settings.redisPrefix}:wakeups`;
-    if (settings.redisUrl === undefined) return;
-
-    const subscriber = connectRedis(settings.redisUrl, { autoResubscribe: false });
-    this.redis = { subscriber, publisher: connectRedis(settings.redisUrl, { enableOfflineQueue: false }) };
-    subscriber.on('message', (_channel: string, text: string) => {
-      const [sender, ...topics] = text.split(' ');
-      if (sender !== this.sender) for (const topic of topics) this.wakeHere(topic);
-    });
-    subscriber.on('ready', () => {
-      subscriber.subscribe(this.channel).catch(() => undefined);
-      if (this.redisIsAway) log.info('Redis is back');
-      this.redisIsAway = false;
-    });
-    subscriber.on('close', () => {
-      if (this.redisIsAway || this.closing) return;
-      this.redisIsAway = true;
-      log.warn('Redis cannot be reached; polling the database until it is back');
-      this.wakeAllHere();
+  constructor({ redisUrl, redisPrefix }: Settings, log: Log) {
+    if (redisUrl === undefined) return;
+    this.relay = new WakeupRelay(redisUrl, `${redisPrefix}:wakeups`, log, {
+      onTopic: (topic) => this.wakeHere(topic),
+      onGap: () => this.wakeAllHere(),
     });
   }
 
   wake(topic: Topic): void {
     this.wakeHere(topic);
-    if (this.redis?.publisher.status !== 'ready') return;
-    if (this.unpublished.size === 0) setImmediate(() => this.publish());
-    this.unpublished.add(topic);
+    this.relay?.send(topic);
+  }
+
+  watch(topic: Topic): Watch {
+    if (this.relay?.isAway) return { wasWoken: true };
+    const watch = this.watches.get(topic) ?? { wasWoken: false };
+    this.watches.set(topic, watch);
+    return watch;
   }
 
   /** Calls `look` now and after each wake-up until it finds something. Undefined if patience runs out first. */
@@ -82,7 +73,10 @@ export class Wakeups implements BeforeApplicationShutdown {
         const found = await look();
         if (found !== undefined || gaveUp()) return found;
         if (wakes > wakesBefore) continue;
-        const pauseMs = Math.min(deadline - Date.now(), this.redisIsAway ? LOOK_AGAIN_WITHOUT_REDIS_MS : LOOK_AGAIN_MS);
+        const pauseMs = Math.min(
+          deadline - Date.now(),
+          this.relay?.isAway ? LOOK_AGAIN_WITHOUT_REDIS_MS : LOOK_AGAIN_MS,
+        );
         let timer: NodeJS.Timeout | undefined;
         await new Promise<void>((resolve) => (timer = setTimeout((resume = resolve), pauseMs)));
         clearTimeout(timer);
@@ -106,20 +100,16 @@ export class Wakeups implements BeforeApplicationShutdown {
 
   beforeApplicationShutdown(): void {
     this.release();
-    this.redis?.publisher.disconnect();
-    this.redis?.subscriber.disconnect();
+    this.relay?.close();
   }
 
   private wakeHere(topic: string): void {
+    this.watches.delete(topic);
     for (const listener of this.listeners.get(topic) ?? []) listener();
   }
 
   private wakeAllHere(): void {
+    this.watches.clear();
     for (const topic of this.listeners.keys()) this.wakeHere(topic);
-  }
-
-  private publish(): void {
-    this.redis?.publisher.publish(this.channel, [this.sender, ...this.unpublished].join(' ')).catch(() => undefined);
-    this.unpublished.clear();
   }
 }

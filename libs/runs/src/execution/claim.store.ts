@@ -1,6 +1,17 @@
+import type { ClaimedAttempt } from '@berthage/contracts';
 import type { Statement } from '@berthage/platform';
 
 const MAX_INPUT_BYTES_PER_CLAIM = 4 * 1024 * 1024;
+
+export interface ClaimRow {
+  status: string;
+  /** How many attempts the worker had been given before these. */
+  given: number;
+  attempts: ClaimedAttempt[];
+  /** How many runs it had room for, and how many of those were there. Large inputs can keep it from taking all. */
+  room: number;
+  found: number;
+}
 
 const ATTEMPT_JSON = `json_build_object(
   'token', r.id || '.' || r.attempt, 'runId', r.id, 'number', r.attempt, 'workflow', r.workflow, 'input', r.input,
@@ -41,7 +52,9 @@ const claimFrom = (candidates: string): string => `
     ), opened AS (
       INSERT INTO attempts (run_id, number, worker_id, ordinal) SELECT id, attempt, $1, $2 + row_number() OVER () FROM claimed
     )
-    SELECT status::text, given::float8, (SELECT coalesce(json_agg(json ORDER BY id), '[]') FROM claimed) AS attempts FROM worker`;
+    SELECT status::text, given::float8, (SELECT coalesce(json_agg(json ORDER BY id), '[]') FROM claimed) AS attempts,
+      slots::int AS room, (SELECT count(*)::int FROM candidates) AS found
+    FROM worker, room`;
 
 export const CLAIM: Statement = {
   name: 'claim',

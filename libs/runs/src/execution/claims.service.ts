@@ -2,14 +2,19 @@ import type { Claim, ClaimedAttempt, ClaimRequest } from '@berthage/contracts';
 import { HotPath, isUniqueViolation, type Patience, Problem, Wakeups } from '@berthage/platform';
 import { ANYWHERE, laneOf, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
-import { CLAIM, CLAIM_AGAIN, CLAIM_CUSTOMER_HOSTED } from './claim.store';
+import { CLAIM, CLAIM_AGAIN, CLAIM_CUSTOMER_HOSTED, type ClaimRow } from './claim.store';
+import { Lookout } from './lookout';
 
 @Injectable()
 export class Claims {
+  private readonly lookout: Lookout;
+
   constructor(
     private readonly hotPath: HotPath,
     private readonly wakeups: Wakeups,
-  ) {}
+  ) {
+    this.lookout = new Lookout(wakeups);
+  }
 
   /** `received` counts the attempts that reached the worker. If more were given, a reply was lost, and they are given again. */
   async claim(worker: WorkerRecord, { slots, received }: ClaimRequest, patience: Patience): Promise<Claim> {
@@ -19,14 +24,15 @@ export class Claims {
     const [statement, ...lanes] =
       worker.hosting === 'customer' ? [CLAIM_CUSTOMER_HOSTED, begunLane] : [CLAIM, begunLane, freshLane];
 
+    const values = [worker.id, received, slots, worker.environmentId, ...lanes];
+    const claimNow = async (): Promise<ClaimRow | undefined> =>
+      (await this.hotPath.run<ClaimRow>(statement, values))[0];
+
     const look = async (): Promise<Claim | undefined> => {
-      const [row] = await this.hotPath.run<{ status: string; given: number; attempts: ClaimedAttempt[] }>(statement, [
-        worker.id,
-        received,
-        slots,
-        worker.environmentId,
-        ...lanes,
-      ]);
+      // What one of a customer's workers leaves, another may take, and a serverless call looks only once.
+      const row = await (worker.hosting === 'managed'
+        ? this.lookout.look(worker, `${worker.environmentId} ${lanes.join(' ')}`, received, claimNow)
+        : claimNow());
       if (row === undefined) return undefined;
       // Told to drain, it would take its end for a planned one.
       if (row.status === 'exited') throw new Problem('UNAUTHENTICATED', 'This token belongs to no live worker.');

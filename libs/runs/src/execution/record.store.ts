@@ -38,6 +38,8 @@ export interface Written {
   misplaced: boolean;
   stepCount: number;
   journalBytes: number;
+  /** When the attempt started and ended, in milliseconds, if this write ended it. */
+  span: [number, number] | null;
 }
 
 /** Takes each run at most once. A repeated write changes nothing, since a settled step is never written over. */
@@ -97,6 +99,7 @@ export const RECORD: Statement = {
         peak_memory_mib = n."peakMemoryMib", base_memory_mib = n."baseMemoryMib", runs_on_worker = n."runsOnWorker",
         cpu_ms = n."cpuMs", throttled_ms = n."throttledMs"
       FROM next n WHERE n.outcome IS NOT NULL AND a.run_id = n."runId" AND a.number = n.attempt
+      RETURNING a.run_id, json_build_array(date_part('epoch', a.started_at) * 1000, date_part('epoch', a.ended_at) * 1000) AS span
     )
     UPDATE runs r SET status = n.status,
       step_count = greatest(r.step_count, n.step_count),
@@ -117,6 +120,7 @@ export const RECORD: Statement = {
       r.journal_bytes::float8 AS "journalBytes", n.bytes IS NOT NULL AS "settledAStep", n.worker_is_ready AS "workerIsReady",
       r.escalated AND r.incident_id IS NOT NULL AS "foundItsSize", coalesce(n.worker_sharing = 1, false) AS "workerIsForOneRun",
       r.max_sharing IS DISTINCT FROM n.worker_sharing AS misplaced,
+      CASE WHEN n.ends THEN (SELECT span FROM closed WHERE run_id = r.id) END AS span,
       (SELECT array_agg(index) FROM step WHERE declined AND "runId" = r.id) AS declined`,
 };
 

@@ -1,9 +1,11 @@
 import { type AttemptWrite, countOf, formatBytes, type Notice } from '@berthage/contracts';
 import { Batcher, Database, HotPath, isUniqueViolation, Jobs, Problem, Settings, Wakeups } from '@berthage/platform';
+import type { WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { Endings } from '../endings.service';
 import { endRun } from '../endings.store';
 import { checkWorkerPayload } from '../payload';
+import { type Completion, Completions } from '../results/completions';
 import { runError } from '../run-error';
 import { attemptToken, parseAttemptToken } from './attempt-token';
 import { clearSuspect, isolate, RECORD, rememberSize, type WriteRow, type Written } from './record.store';
@@ -17,15 +19,16 @@ export class Recorder {
     private readonly database: Database,
     private readonly hotPath: HotPath,
     private readonly endings: Endings,
+    private readonly completions: Completions,
     private readonly wakeups: Wakeups,
     private readonly jobs: Jobs,
     private readonly settings: Settings,
   ) {}
 
-  async record(workerId: string, writes: readonly AttemptWrite[]): Promise<Notice[]> {
-    const checked = writes.map((write) => ({ row: toRow(workerId, write), bytes: this.checkPayloads(write) }));
+  async record(worker: WorkerRecord, writes: readonly AttemptWrite[]): Promise<Notice[]> {
+    const checked = writes.map((write) => ({ row: toRow(worker.id, write), bytes: this.checkPayloads(write) }));
     const notices = await Promise.all(
-      checked.map(async ({ row, bytes }) => this.followUp(row, await this.writes.add(row, bytes))),
+      checked.map(async ({ row, bytes }) => this.followUp(worker, row, await this.writes.add(row, bytes))),
     ).catch((error: unknown) => {
       throw isUniqueViolation(error)
         ? Problem.invalid({ field: 'position', message: 'is taken by another step of the run' })
@@ -60,7 +63,7 @@ export class Recorder {
   }
 
   /** What only a few runs need is kept out of the batch. Each of these steps is safe to lose or to repeat. */
-  private async followUp(row: WriteRow, run: Written | undefined): Promise<Notice | undefined> {
+  private async followUp(worker: WorkerRecord, row: WriteRow, run: Written | undefined): Promise<Notice | undefined> {
     const notice = (code: Notice['code']): Notice => ({
       token: attemptToken(row),
       code,
@@ -71,6 +74,9 @@ export class Recorder {
 
     if (row.outcome !== undefined) {
       if (run.status === 'completed' && run.foundItsSize) await rememberSize(db, run.runId);
+      const { span } = run;
+      if (run.status === 'completed' && row.attempt === 1 && span)
+        this.completions.offer(run.runId, () => completionOf(worker, row, run, span));
       this.wakeups.wake(run.status === 'queued' ? `queue:${run.environmentId}` : `run:${run.runId}`);
       if (run.status === 'queued' || run.workerIsForOneRun)
         this.jobs.enqueue('reconcile-environment', run.environmentId);
@@ -100,9 +106,38 @@ export class Recorder {
 }
 
 function toRow(workerId: string, { token, steps, end }: AttemptWrite): WriteRow {
-  const row = { ...parseAttemptToken(token), workerId, steps, holds: steps.some(({ status }) => status === 'held') };
-  if (end?.outcome !== 'failed') return { ...row, ...end };
+  const { runId, attempt } = parseAttemptToken(token);
+  const row = { runId, attempt, workerId, steps, holds: steps.some(({ status }) => status === 'held') };
+  if (end?.outcome !== 'failed') return Object.assign(row, end);
   const { code, message, stack = null, ...rest } = end;
   const error = runError(code, message, { stack, stepId: end.stepIndex?.toString() ?? null });
   return { ...row, ...rest, errorCode: code, error: JSON.stringify(error) };
+}
+
+function completionOf(worker: WorkerRecord, row: WriteRow, run: Written, [start, end]: [number, number]): Completion {
+  const endedAt = new Date(Math.round(end));
+  const attempt = {
+    number: row.attempt,
+    workerId: worker.id,
+    artifactId: worker.artifactId,
+    size: worker.size,
+    startedAt: new Date(Math.round(start)).toISOString(),
+    endedAt: endedAt.toISOString(),
+    endReason: 'finished' as const,
+    charged: false,
+    peakMemoryMib: row.peakMemoryMib ?? null,
+    runsOnWorker: row.runsOnWorker ?? null,
+    cpuMs: row.cpuMs ?? null,
+    throttledMs: row.throttledMs ?? null,
+  };
+  const { status, stepCount, journalBytes } = run;
+  return {
+    status,
+    waitingFor: null,
+    output: row.output ?? null,
+    stepCount,
+    journalBytes,
+    endedAt,
+    attempts: [attempt],
+  };
 }

@@ -107,16 +107,33 @@ export class Results {
     return (await this.wakeups.waitFor(`run:${run.id}`, patience, () => this.ifEnded(run.id))) ?? this.load(run.id);
   }
 
-  private toRun({ input, output, attempts, ...summary }: RunRow): Run {
+  toRun(row: RunRow): Run {
+    return Object.assign(this.toSummary(row), {
+      input: new RawJson(row.input ?? 'null'),
+      output: new RawJson(row.output ?? 'null'),
+      attempts: row.attempts,
+    });
+  }
+
+  private toSummary(row: SummaryRow): RunSummary {
     return {
-      ...this.toSummary(summary),
-      input: new RawJson(input ?? 'null'),
-      output: new RawJson(output ?? 'null'),
-      attempts,
+      id: row.id,
+      projectId: row.projectId,
+      environment: row.environment,
+      workflow: row.workflow,
+      status: row.status,
+      waitingFor: row.waitingFor,
+      retryOf: row.retryOf,
+      experimentOn: row.experimentOn,
+      error: row.error === null ? null : (JSON.parse(row.error) as RunError),
+      warnings: this.warningsOf(row),
+      stepCount: row.stepCount,
+      createdAt: row.createdAt.toISOString(),
+      endedAt: row.endedAt?.toISOString() ?? null,
     };
   }
 
-  private toSummary({ stepCount, journalBytes, error, createdAt, endedAt, ...row }: SummaryRow): RunSummary {
+  private warningsOf({ journalBytes, stepCount }: SummaryRow): string[] {
     const { maxJournalBytes, maxJournalSteps } = this.settings;
     const warnings = [];
     if (journalBytes >= WARN_AT_SHARE * maxJournalBytes) {
@@ -129,13 +146,6 @@ export class Results {
         `The journal holds ${countOf(stepCount, 'step')}. The run fails past ${countOf(maxJournalSteps, 'step')}.`,
       );
     }
-    return {
-      ...row,
-      error: error === null ? null : (JSON.parse(error) as RunError),
-      warnings,
-      stepCount,
-      createdAt: createdAt.toISOString(),
-      endedAt: endedAt?.toISOString() ?? null,
-    };
+    return warnings;
   }
 }

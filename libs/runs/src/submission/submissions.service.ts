@@ -1,16 +1,17 @@
 import { Access, actorOf, type Caller, type NamedScope } from '@berthage/access';
-import { type BodyOf, type ParamsOf, RawJson, type Run } from '@berthage/contracts';
+import type { BodyOf, ParamsOf, Run } from '@berthage/contracts';
 import {
   environmentIn,
   type EnvironmentState,
-  loadProjectState,
-  type ProjectState,
+  type OwnedProjectState,
+  ProjectStates,
   targetOf,
 } from '@berthage/deployments';
 import {
   Batcher,
   Database,
   HotPath,
+  isOutage,
   Jobs,
   keyReused,
   newId,
@@ -18,10 +19,12 @@ import {
   Problem,
   Wakeups,
 } from '@berthage/platform';
-import { findProject, scopeOf } from '@berthage/projects';
+import { scopeOf } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
+import { Completions } from '../results/completions';
 import { Results } from '../results/results.service';
+import type { RunRow } from '../results/results.store';
 import { checkEnvironmentRuns } from './check-workflow';
 import { type InitialPlacement, placeRun } from './place-run';
 import { QueueLimit } from './queue-limit';
@@ -31,7 +34,7 @@ export const DEFAULT_TIMEOUT_MS = 86_400_000;
 const PROJECT_TTL_MS = 500;
 const SCALE_CHECK_EVERY_MS = 200;
 
-type Request = Omit<BodyOf<'submitRun'>, 'input'> & ParamsOf<'submitRun'> & { input: string | null };
+type Request = ParamsOf<'submitRun'> & { body: Omit<BodyOf<'submitRun'>, 'input'>; input: string | null };
 
 interface Destination {
   scope: NamedScope;
@@ -41,16 +44,11 @@ interface Destination {
 
 @Injectable()
 export class Submissions {
-  private readonly projects = new LRUCache<string, ProjectState & { orgId: string }>({
+  private readonly projects = new LRUCache<string, OwnedProjectState>({
     max: 10_000,
     ttl: PROJECT_TTL_MS,
     ignoreFetchAbort: true,
-    fetchMethod: async (id) => {
-      const project = await findProject(this.database.queries, id);
-      return project?.deletedAt === null
-        ? { ...(await loadProjectState(this.database.queries, project)), orgId: project.orgId }
-        : undefined;
-    },
+    fetchMethod: (id) => this.states.find(id),
   });
   private readonly recentlyScaled = new LRUCache<string, true>({ max: 10_000, ttl: SCALE_CHECK_EVERY_MS });
   private readonly inserts = new Batcher<NewRunRow, InsertedRun | undefined>(async (runs) => {
@@ -66,8 +64,10 @@ export class Submissions {
     private readonly database: Database,
     private readonly hotPath: HotPath,
     private readonly access: Access,
+    private readonly states: ProjectStates,
     private readonly queueLimit: QueueLimit,
     private readonly results: Results,
+    private readonly completions: Completions,
     private readonly wakeups: Wakeups,
     private readonly jobs: Jobs,
   ) {}
@@ -83,31 +83,39 @@ export class Submissions {
     await this.queueLimit.admit(destination.environment, 1);
 
     const id = newId('run');
-    let accepted: Run | undefined;
+    let accepted: RunRow | undefined;
     // The insert is the first look, so that even a run that ends at once finds its waiter listening.
-    const found = await this.wakeups.waitFor(`run:${id}`, patience, async () => {
-      if (accepted) return this.results.ifEnded(id);
+    const look = async (): Promise<Run | undefined> => {
+      if (accepted) {
+        const completion = this.completions.of(id);
+        return completion ? this.results.toRun(Object.assign({}, accepted, completion)) : this.results.ifEnded(id);
+      }
       accepted = await this.insert(id, caller, request, destination);
-      return accepted.id === id && patience.timeoutMs > 0 ? undefined : accepted;
-    });
-    const run = await (found === undefined
-      ? this.results.load(id)
-      : found.id === id
-        ? found
-        : this.results.waitForEnd(found, patience));
-    // Again, since the caller may have lost their rights while they waited.
-    if (patience.timeoutMs > 0) await this.access.require(caller, destination.scope);
-    return run;
+      if (accepted === undefined) return this.earlierRun(caller, destination.environment);
+      return patience.timeoutMs > 0 ? undefined : this.results.toRun(accepted);
+    };
+    try {
+      const found = await this.completions.during(id, () => this.wakeups.waitFor(`run:${id}`, patience, look));
+      const run = found ? await this.results.waitForEnd(found, patience) : await this.results.load(id);
+      // Again, since the caller may have lost their rights while they waited.
+      if (patience.timeoutMs > 0) await this.access.require(caller, destination.scope);
+      return run;
+    } catch (error) {
+      // The run is committed. Told of a failure, the caller would submit it again.
+      const isBusy = isOutage(error) || (error instanceof Problem && error.code === 'UNAVAILABLE');
+      if (accepted && isBusy) return this.results.toRun(accepted);
+      throw error;
+    }
   }
 
   private async destinationOf(caller: Caller, request: Request): Promise<Destination> {
-    const state = await this.projects.fetch(request.projectId);
+    const state = this.projects.get(request.projectId) ?? (await this.projects.fetch(request.projectId));
     if (state === undefined) throw Problem.notFound(`The project ${request.projectId}`);
     const scope = scopeOf(state);
     await this.access.require(caller, scope);
     const environment = environmentIn(state, request.environment);
-    checkEnvironmentRuns(environment, request.workflow);
-    return { scope, environment, placement: placeRun(state, environment, request.memoryMib ?? null) };
+    checkEnvironmentRuns(environment, request.body.workflow);
+    return { scope, environment, placement: placeRun(state, environment, request.body.memoryMib ?? null) };
   }
 
   private async insert(
@@ -115,9 +123,10 @@ export class Submissions {
     caller: Caller,
     request: Request,
     { scope, environment, placement }: Destination,
-  ): Promise<Run> {
-    const { workflow, input, timeoutMs = DEFAULT_TIMEOUT_MS, memoryMib = null } = request;
-    const createdBy = caller.principal.credentialId;
+  ): Promise<RunRow | undefined> {
+    const { workflow, timeoutMs = DEFAULT_TIMEOUT_MS, memoryMib = null } = request.body;
+    const { input } = request;
+    const { actor, userId } = actorOf(caller.principal);
     const row = {
       id,
       environmentId: environment.id,
@@ -125,17 +134,16 @@ export class Submissions {
       input,
       timeoutMs,
       memoryMib,
-      createdBy,
-      ...placement,
-      ...caller.idempotency,
+      createdBy: caller.principal.credentialId,
       auditId: newId('aud'),
       orgId: scope.orgId,
-      ...actorOf(caller.principal),
+      actor,
+      userId,
       address: caller.address,
       requestId: caller.requestId,
     };
-    const inserted = await this.inserts.add(row, input?.length);
-    if (inserted === undefined) return this.earlierRun(caller, environment);
+    const inserted = await this.inserts.add(Object.assign(row, placement, caller.idempotency), input?.length);
+    if (inserted === undefined) return undefined;
 
     const { minReplicas, maxReplicas } = environment.settings;
     const { hosting } = environment;
@@ -160,11 +168,11 @@ export class Submissions {
       retryOf: null,
       experimentOn: null,
       error: null,
-      warnings: [],
       stepCount: 0,
-      createdAt: inserted.createdAt.toISOString(),
+      journalBytes: 0,
+      createdAt: inserted.createdAt,
       endedAt: null,
-      input: new RawJson(input ?? 'null'),
+      input,
       output: null,
       attempts: [],
     };

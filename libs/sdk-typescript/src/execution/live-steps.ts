@@ -90,10 +90,11 @@ export class LiveSteps {
       outcome = { status: 'failed', result: encodeError(error, this.setup.limits) };
     }
     // A quick step ends before its start has left, and the two are sent as one.
-    const unsentStart = this.setup.outbox.withdraw(start.entry)
-      ? { input: step.input, durationMs: Math.max(0, Date.now() - startedAt) }
-      : {};
-    await this.settle(step, { ...outcome, ...unsentStart });
+    if (this.setup.outbox.withdraw(start.entry)) {
+      outcome.input = step.input;
+      outcome.durationMs = Math.max(0, Date.now() - startedAt);
+    }
+    await this.settle(step, outcome);
   }
 
   private outcomeOf({ header }: Step, value: unknown): Report {
@@ -118,7 +119,7 @@ export class LiveSteps {
     if (!this.open.has(step)) return;
     step.isSettled = true;
     const position = (this.lastPosition = Math.max(this.lastPosition, this.setup.deliveries.lastPosition) + 1);
-    const notice = await this.report(step, { ...report, position }).committed;
+    const notice = await this.report(step, Object.assign(report, { position })).committed;
     if (this.isClosed || (notice && notice.code !== 'HAND_OVER')) return;
     await this.setup.deliveries.deliver(step, {
       position,
@@ -132,7 +133,7 @@ export class LiveSteps {
     fields: Report & { position?: number },
   ): { entry: Entry; committed: Promise<Notice | undefined> } {
     const { token, outbox, onNotice } = this.setup;
-    const entry: Entry = { token, step: { ...step.header, ...fields }, committed: () => undefined };
+    const entry: Entry = { token, step: Object.assign({}, step.header, fields), committed: () => undefined };
     if (this.isClosed) return { entry, committed: Promise.resolve(undefined) };
     const committed = new Promise<Notice | undefined>((resolve) => {
       entry.committed = (notice) => {
