@@ -8,6 +8,7 @@ import { Fleet } from './fleet.service';
 import { HostGuard } from './host-guard';
 import { HostedFleet } from './hosted/hosted-fleet';
 import { Invoker } from './hosted/invoker';
+import { Installer } from './installer';
 import { Installs } from './installs';
 import { Launcher } from './launcher';
 import { LogCollector } from './log-collector';
@@ -25,6 +26,7 @@ import { Sweeper } from './sweeper';
     Fleet,
     HostedFleet,
     HostGuard,
+    Installer,
     Installs,
     Invoker,
     Launcher,

@@ -1,46 +1,16 @@
-import { createReadStream } from 'node:fs';
-import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { type DeploymentError, formatDuration } from '@berthage/contracts';
-import {
-  failRollout,
-  findInstallId,
-  insertInstall,
-  inspectInstalled,
-  loadProjectState,
-  readArtifact,
-  readInstall,
-} from '@berthage/deployments';
-import { Database, isOutage, Jobs, Log, newId, Problem, type Queries, type Rows, Settings } from '@berthage/platform';
-import { lockProject, Secrets } from '@berthage/projects';
-import { judgeExit } from '@berthage/recovery';
+import type { DeploymentError } from '@berthage/contracts';
+import { failRollout, findInstallId, loadProjectState, readInstall } from '@berthage/deployments';
+import { Database, isOutage, Jobs, Log, type Rows, Settings } from '@berthage/platform';
+import { lockProject } from '@berthage/projects';
 import type { ArtifactSource, Runtime } from '@berthage/runtimes';
-import { appendLogs, trimLogs } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
+import { type Asker, InstallFailure, Installer, sourceOf, TIMED_OUT } from './installer';
 import { RUNTIME } from './runtime.token';
 
-export const INSTALL_CPU_MILLIS = 1000;
 const INSTALLS_AT_ONCE = 4;
 const CHECK_EVERY_MS = 1000;
-const TIMED_OUT = 'timed out';
 
-/** Whose secrets an install gets, and in whose logs its output goes. */
-interface Asker {
-  environmentId: string;
-  deploymentId: string | null;
-}
-
-class InstallFailure extends Problem {
-  constructor(
-    what: string,
-    readonly lastLogLines: string[] = [],
-  ) {
-    super('INVALID_STATE', `The install ${what}.`);
-  }
-}
-
-/** Runs an artifact's `install` once for this runtime's platform, and keeps the result for every environment. */
+/** Decides when an artifact is installed: once for this runtime's platform, a few at a time, and one for each project. */
 @Injectable()
 export class Installs {
   private readonly running = new Map<string, { projectId: string; stop: AbortController; done: Promise<void> }>();
@@ -50,16 +20,11 @@ export class Installs {
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
     private readonly database: Database,
-    private readonly secrets: Secrets,
+    private readonly installer: Installer,
     private readonly jobs: Jobs,
     private readonly settings: Settings,
     private readonly log: Log,
   ) {}
-
-  async isNeeded(db: Queries, artifactId: string): Promise<boolean> {
-    if ((await db.artifact.count({ where: { id: artifactId, install: { not: null } } })) === 0) return false;
-    return (await findInstallId(db, artifactId, this.runtime.platform)) === undefined;
-  }
 
   /** What a worker of this artifact runs. Code that was rolled out on another platform is installed first. */
   async codeOf(artifact: Rows.Artifact, workerId: string): Promise<ArtifactSource> {
@@ -116,7 +81,8 @@ export class Installs {
     const stop = new AbortController();
     const deadline = setTimeout(() => stop.abort(TIMED_OUT), this.settings.installTimeoutMs);
     const check = setInterval(() => void this.stopIfUnwanted(asker, stop), CHECK_EVERY_MS);
-    const done = this.runAndStore(artifactId, asker, stop.signal)
+    const done = this.installer
+      .runAndStore(artifactId, asker, stop.signal)
       .catch((error: unknown) => {
         if (this.isClosing) throw new Error('The server is stopping');
         if (error instanceof InstallFailure || isOutage(error)) throw error;
@@ -138,81 +104,6 @@ export class Installs {
     if ((await this.database.queries.deployment.count({ where }).catch(() => 1)) === 0) stop.abort();
   }
 
-  private async runAndStore(
-    artifactId: string,
-    { environmentId, deploymentId }: Asker,
-    signal: AbortSignal,
-  ): Promise<void> {
-    const db = this.database.queries;
-    const { settings, runtime } = this;
-    if (!(await this.isNeeded(db, artifactId))) return;
-    const artifact = await db.artifact.findUniqueOrThrow({ where: { id: artifactId } });
-    const secrets = await this.secretsFor(artifact, environmentId);
-    const mask = await this.secrets.maskFor(db, environmentId);
-    const id = newId('ins');
-    const say = async (lines: readonly { text: string }[]): Promise<void> => {
-      await appendLogs(
-        db,
-        { id, environmentId, deploymentId },
-        lines.map(({ text }) => ({ stream: 'install', text: mask(text) })),
-      );
-      await trimLogs(db, environmentId, settings.maxLogLines);
-    };
-
-    const command = artifact.install ?? '';
-    const memoryMib = Math.min(settings.installMemoryMib, runtime.maxWorkerMemoryMib ?? Infinity);
-    const size = {
-      name: null,
-      label: 'Install',
-      cpuMillis: INSTALL_CPU_MILLIS,
-      memoryMib,
-      memoryRequestMib: memoryMib,
-      priceMicrosPerHour: null,
-    };
-    const folder = await mkdtemp(join(tmpdir(), 'berthage-install-'));
-    const resultFile = join(folder, 'installed.tgz');
-    try {
-      await say([{ text: `$ ${command.trim()}` }]);
-      await runtime.prepare(sourceOf(db, artifact));
-      const { projectId } = artifact;
-      const limits = { size, maxResultBytes: settings.maxUnpackedBytes, signal };
-      const report = await runtime.install({
-        id,
-        projectId,
-        artifactId,
-        command,
-        secrets,
-        resultFile,
-        onLogs: say,
-        ...limits,
-      });
-
-      const lastLogLines = report.lastLogLines.map(mask);
-      if (signal.reason === TIMED_OUT)
-        throw new InstallFailure(`did not end within ${formatDuration(settings.installTimeoutMs)}`, lastLogLines);
-      const { verdict, evidence } = judgeExit(report, { memoryMib, stopRequested: signal.aborted, draining: false });
-      if (verdict === 'oom') throw new InstallFailure(`ran out of memory: ${evidence}`, lastLogLines);
-      if (report.exitCode !== 0 || report.interruption) throw new InstallFailure(`failed: ${evidence}`, lastLogLines);
-
-      await inspectInstalled(createReadStream(resultFile), settings);
-      await this.database.transaction((tx) =>
-        insertInstall(tx, { id, artifactId, platform: runtime.platform }, resultFile),
-      );
-    } finally {
-      await rm(folder, { recursive: true, force: true });
-    }
-  }
-
-  private async secretsFor({ installSecrets }: Rows.Artifact, environmentId: string): Promise<Record<string, string>> {
-    const all = await this.secrets.variablesFor(this.database.queries, environmentId);
-    const missing = installSecrets.find((name) => !Object.hasOwn(all, name));
-    if (missing !== undefined)
-      throw new InstallFailure(
-        `needs the secret ${missing}, which is not set. Set it with "berthage secret set ${missing}"`,
-      );
-    return Object.fromEntries(Object.entries(all).filter(([name]) => installSecrets.includes(name)));
-  }
-
   private fail(projectId: string, { environmentId, deploymentId }: Asker, error: DeploymentError): Promise<void> {
     return this.database.transaction(async (tx) => {
       const record = await lockProject(tx, projectId);
@@ -221,8 +112,4 @@ export class Installs {
         await failRollout(tx, project, environmentId, error);
     });
   }
-}
-
-function sourceOf(db: Queries, { id, projectId }: Rows.Artifact): ArtifactSource {
-  return { id, projectId, read: () => readArtifact(db, id) };
 }

@@ -7,7 +7,8 @@ import { Inject, Injectable } from '@nestjs/common';
 import { setMaxListeners } from 'node:events';
 import { setTimeout as pause } from 'node:timers/promises';
 import { Exits } from './exits.service';
-import { INSTALL_CPU_MILLIS, Installs } from './installs';
+import { INSTALL_CPU_MILLIS } from './installer';
+import { Installs } from './installs';
 import { REFUSED } from './planner/start-failures';
 import { RUNTIME } from './runtime.token';
 

@@ -17,6 +17,7 @@ import { Exits } from './exits.service';
 import { allowedToRun, loadFleetState, loadHostState } from './fleet.store';
 import { HostGuard } from './host-guard';
 import { HostedFleet } from './hosted/hosted-fleet';
+import { Installer } from './installer';
 import { Installs } from './installs';
 import { Launcher } from './launcher';
 import type { Action, FleetState } from './planner/fleet-state';
@@ -38,6 +39,7 @@ export class ReconcileEnvironment {
     @Inject(RUNTIME) private readonly runtime: Runtime,
     private readonly database: Database,
     private readonly launcher: Launcher,
+    private readonly installer: Installer,
     private readonly installs: Installs,
     private readonly hosted: HostedFleet,
     private readonly guard: HostGuard,
@@ -94,7 +96,7 @@ export class ReconcileEnvironment {
     state: FleetState,
   ): Promise<FleetState> {
     const { rollingOut } = state;
-    if (rollingOut === null || !(await this.installs.isNeeded(tx, rollingOut.artifactId))) return state;
+    if (rollingOut === null || !(await this.installer.isNeeded(tx, rollingOut.artifactId))) return state;
     afterCommit(tx, () =>
       this.installs.beginFor(projectId, rollingOut.artifactId, { environmentId, deploymentId: rollingOut.id }),
     );
