@@ -12,11 +12,19 @@ export function toPage<Row, Item>(
 }
 
 /** Pages a list that is small enough to hold whole, in the order given. */
+export function pageOfList<Row, Item>(
+  rows: readonly Row[],
+  query: PageQuery,
+  cursorOf: (row: Row) => string,
+  toItem: (row: Row) => Item,
+): Page<Item> {
+  const start = rows.findIndex((row) => cursorOf(row) === query.cursor) + 1;
+  return toPage(query.cursor !== undefined && start === 0 ? [] : rows.slice(start), query, cursorOf, toItem);
+}
+
 export function pageByName<Item extends { name: string }>(items: readonly Item[], query: PageQuery): Page<Item> {
-  const start = items.findIndex(({ name }) => name === query.cursor) + 1;
-  const rest = query.cursor !== undefined && start === 0 ? [] : items.slice(start);
-  return toPage(
-    rest,
+  return pageOfList(
+    items,
     query,
     ({ name }) => name,
     (item) => item,

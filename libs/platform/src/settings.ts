@@ -1,6 +1,6 @@
-import { isIP } from 'node:net';
 import { GITHUB_ACTIONS } from '@berthage/contracts';
 import { z } from 'zod';
+import { parseRange } from './outbound/address-rule';
 import {
   choice,
   days,
@@ -40,9 +40,9 @@ function namespacePrefix(name: string): string {
 
 function addresses(name: string): string[] {
   const entries = list(name);
-  const wrong = entries.find((entry) => isIP(entry.replace(/\/\d{1,3}$/, '')) === 0);
-  if (wrong !== undefined) throw new StartupError(`${name} must list addresses or CIDR ranges, not "${wrong}".`);
-  return entries;
+  const wrong = entries.find((entry) => parseRange(entry) === undefined);
+  if (wrong === undefined) return entries;
+  throw new StartupError(`${name} must list addresses or CIDR ranges, such as 127.0.0.1,10.0.0.0/8, not "${wrong}".`);
 }
 
 /** Signing keys are fetched from an issuer, so plain HTTP will do only on this host. */
@@ -97,7 +97,7 @@ function dockerHost(isUsed: boolean): string {
   return host;
 }
 
-function metricsToken(name: string): string | undefined {
+function token(name: string): string | undefined {
   const value = optionalText(name);
   if (value === undefined || /^[\x21-\x7e]{16,200}$/.test(value)) return value;
   throw new StartupError(`${name} must be 16 to 200 printable ASCII characters, with no spaces.`);
@@ -108,9 +108,9 @@ export class Settings {
   readonly databaseUrl = optionalUrl('DATABASE_URL', /^postgres(ql)?:\/\//);
   readonly redisUrl = redisUrl('REDIS_URL');
   readonly redisPrefix = text('BERTHAGE_REDIS_PREFIX', 'berthage');
-  readonly adminToken = optionalText('BERTHAGE_ADMIN_TOKEN');
+  readonly adminToken = token('BERTHAGE_ADMIN_TOKEN');
   readonly logLevel = choice('BERTHAGE_LOG_LEVEL', ['info', 'debug', 'warn', 'error']);
-  readonly metricsToken = metricsToken('BERTHAGE_METRICS_TOKEN');
+  readonly metricsToken = token('BERTHAGE_METRICS_TOKEN');
   readonly shutdownDelayMs = timerMs('BERTHAGE_SHUTDOWN_DELAY_MS', 0, 0);
   readonly shutdownTimeoutMs = timerMs('BERTHAGE_SHUTDOWN_TIMEOUT_MS', 20_000);
 
@@ -162,7 +162,7 @@ export class Settings {
 
   readonly installMemoryMib = whole('BERTHAGE_INSTALL_MEMORY_MIB', 2048, 64);
   readonly installTimeoutMs = timerMs('BERTHAGE_INSTALL_TIMEOUT_MS', 600_000);
-  readonly allowedInternalAddresses = optionalText('BERTHAGE_ALLOW_INTERNAL_ADDRESSES');
+  readonly allowedInternalAddresses = addresses('BERTHAGE_ALLOW_INTERNAL_ADDRESSES');
   readonly webhookTimeoutMs = timerMs('BERTHAGE_WEBHOOK_TIMEOUT_MS', 15_000);
   readonly webhookRetryMs = whole('BERTHAGE_WEBHOOK_RETRY_MS', 5000);
 

@@ -59,13 +59,9 @@ export async function markProjectDeleted(tx: Queries, id: string): Promise<void>
   await revokeAccessTo(tx, { orgId, projectId: id });
 }
 
-export function environmentNotFound(project: ProjectRecord, name: string): Problem {
-  return Problem.notFound(`The environment ${name} of ${project.org}/${project.slug}`);
-}
-
 export async function getEnvironment(db: Queries, project: ProjectRecord, name: string): Promise<Rows.Environment> {
   const environment = await db.environment.findFirst({ where: { projectId: project.id, name, deletedAt: null } });
-  if (environment === null) throw environmentNotFound(project, name);
+  if (environment === null) throw Problem.notFound(`The environment ${name} of ${project.org}/${project.slug}`);
   return environment;
 }
 

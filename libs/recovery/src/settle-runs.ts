@@ -10,7 +10,7 @@ import { type Blame, blame } from './blame';
 import { type Circumstances, culpritError, hostPressureError, sharedDeathsError } from './death-errors';
 import { isOutOfMemory } from './judge-exit';
 
-export const BUDGETS = { oomKills: 3, otherDeaths: 5, pressureKills: 10 } as const;
+const BUDGETS = { oomKills: 3, otherDeaths: 5, pressureKills: 10 } as const;
 
 type StepFate = Settlement['steps'][number];
 

@@ -1,14 +1,11 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { type Database, newId, type Settings, StartupError } from '@berthage/platform';
+import { type Database, newId, type Settings } from '@berthage/platform';
 import { issueCredential } from '../credentials/credentials.store';
 import { insertOrg } from '../orgs/orgs.store';
 
 /** On the first start, creates an operator who owns the organization `default`, and returns their id. */
 export async function createFirstOperator(database: Database, settings: Settings): Promise<string | undefined> {
-  if (settings.adminToken !== undefined && !/^[\x21-\x7e]{16,200}$/.test(settings.adminToken)) {
-    throw new StartupError('BERTHAGE_ADMIN_TOKEN must be 16 to 200 printable ASCII characters, with no spaces.');
-  }
   return database.transaction(async (tx) => {
     // Servers that start together must not each make one.
     await tx.$executeRaw`LOCK TABLE users IN SHARE ROW EXCLUSIVE MODE`;

@@ -48,7 +48,7 @@ export function quotaRefusal(
 }
 
 /** The largest size that fits, the most replicas that fit, and what to stop. Each has been tried, so each works. */
-export function findRemedies(state: ProjectState, change: Change, reached: readonly string[]): Remedy[] {
+function findRemedies(state: ProjectState, change: Change, reached: readonly string[]): Remedy[] {
   const firstThatFits = (candidates: [Remedy['first'], Change | undefined][]): Remedy[] => {
     for (const [first, then] of candidates) {
       const needed = needAfter(state, then ? [first, then] : [first]);

@@ -7,7 +7,7 @@ import {
   type SecretChange,
   SecretName,
 } from '@berthage/contracts';
-import { Database, Problem, toPage } from '@berthage/platform';
+import { Database, Problem, pageOfList } from '@berthage/platform';
 import { getEnvironment, Projects, Secrets } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { Changes } from '../changes.service';
@@ -32,10 +32,8 @@ export class SecretChanges {
     const project = await this.projects.open(caller, projectId);
     const only = environment === undefined ? undefined : await getEnvironment(db, project, environment);
     const all = await this.secrets.list(db, projectId, only?.id);
-    const start = all.findIndex(({ id }) => id === query.cursor) + 1;
-    const rest = query.cursor !== undefined && start === 0 ? [] : all.slice(start);
-    return toPage(
-      rest,
+    return pageOfList(
+      all,
       query,
       ({ id }) => id,
       ({ id, ...secret }) => secret,

@@ -16,7 +16,6 @@ const Header = z.object({
   createdAt: z.string(),
   migrations: z.array(z.object({ name: z.string(), checksum: z.string() })).min(1),
 });
-export type BackupHeader = z.infer<typeof Header>;
 
 const Entry = z.discriminatedUnion('kind', [
   Header,

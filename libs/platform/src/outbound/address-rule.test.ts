@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseRanges, refusalOf } from './address-rule';
+import { parseRange, refusalOf } from './address-rule';
 
 // These are only judged. Nothing here opens a connection.
 test.each([
@@ -25,7 +25,7 @@ test.each([
 });
 
 test('the operator allows just what is listed, with or without https', () => {
-  const allowed = parseRanges(' 10.1.0.0/16, 127.0.0.1 fd00::/8,');
+  const allowed = ['10.1.0.0/16', '127.0.0.1', 'fd00::/8'].map(parseRange);
   const passes = (address) => refusalOf(address, false, allowed) === undefined;
   expect(['10.1.255.1', '127.0.0.1', '::ffff:10.1.0.1', 'fd12::1'].filter(passes)).toHaveLength(4);
   expect(['10.2.0.1', '127.0.0.2', '::1', '169.254.169.254', '8.8.8.8'].filter(passes)).toEqual([]);
@@ -34,6 +34,6 @@ test('the operator allows just what is listed, with or without https', () => {
 test.each(['true', 'localhost', '10', '10.0.0.0/33', '10.0.0.0/', '10.0.0.0/8/8', '010.0.0.1'])(
   '%s is no range',
   (entry) => {
-    expect(() => parseRanges(`127.0.0.1,${entry}`)).toThrow(entry);
+    expect(parseRange(entry)).toBeUndefined();
   },
 );

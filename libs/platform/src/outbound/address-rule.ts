@@ -9,16 +9,11 @@ const NAT64 = ipaddr.parseCIDR('64:ff9b::/96');
 /** It lies in a public range, and leads to the host of every Azure machine. */
 const AZURE_HOST = '168.63.129.16';
 
-/** Addresses and CIDR ranges, separated by commas or spaces. Throws the entry that is neither. */
-export function parseRanges(list: string): Range[] {
-  return list
-    .split(/[\s,]+/)
-    .filter((entry) => entry !== '')
-    .map((entry) => {
-      const [address = '', bits = isIP(address) === 4 ? '32' : '128', ...rest] = entry.split('/');
-      if (!isIP(address) || rest.length > 0 || !ipaddr.isValidCIDR(`${address}/${bits}`)) throw new RangeError(entry);
-      return ipaddr.parseCIDR(`${address}/${bits}`);
-    });
+/** Undefined if it is neither an address nor a CIDR range. */
+export function parseRange(entry: string): Range | undefined {
+  const [address = '', bits = isIP(address) === 4 ? '32' : '128', ...rest] = entry.split('/');
+  const isValid = isIP(address) !== 0 && rest.length === 0 && ipaddr.isValidCIDR(`${address}/${bits}`);
+  return isValid ? ipaddr.parseCIDR(`${address}/${bits}`) : undefined;
 }
 
 /** Why a request that a tenant aimed may not go to this IP address, if it may not. */

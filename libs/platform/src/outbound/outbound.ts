@@ -6,8 +6,8 @@ import * as https from 'node:https';
 import { isIP, type LookupFunction } from 'node:net';
 import { Injectable } from '@nestjs/common';
 import { Problem } from '../problem';
-import { Settings, StartupError } from '../settings';
-import { parseRanges, type Range, refusalOf } from './address-rule';
+import { Settings } from '../settings';
+import { parseRange, type Range, refusalOf } from './address-rule';
 import { resolveName } from './resolve-name';
 
 const SECRET_PREFIX = 'whsec_';
@@ -39,13 +39,7 @@ export class Outbound {
   private readonly resolver = new Resolver({ timeout: 2000, tries: 2 });
 
   constructor(private readonly settings: Settings) {
-    try {
-      this.allowed = parseRanges(settings.allowedInternalAddresses ?? '');
-    } catch (error) {
-      throw new StartupError(
-        `BERTHAGE_ALLOW_INTERNAL_ADDRESSES must list addresses or ranges, such as 127.0.0.1,10.0.0.0/8, not "${(error as Error).message}".`,
-      );
-    }
+    this.allowed = settings.allowedInternalAddresses.map(parseRange).filter((range) => range !== undefined);
   }
 
   /** Refuses what can be told from the URL alone. What a name resolves to is judged at each call. */
