@@ -1,18 +1,18 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { appendFileSync, mkdirSync, mkdtempSync, readdirSync, rmdirSync, rmSync } from 'node:fs';
+import { appendFileSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, describe, expect, test } from 'vitest';
+import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { runCli } from '../support/cli';
-import { deployedAgent, http, useInstallation } from '../support/fixtures';
+import { deployedAgent, host, http, newAgent, useInstallation } from '../support/fixtures';
 import { onThisMachine } from '../support/services/binaries';
 import { sql, startPostgres } from '../support/services/services';
 import { until } from '../support/wait';
 
 /** A small file system of its own at `path`. Undefined where this user cannot mount one. */
-function mountDisk(path) {
-  if (spawnSync('mount', ['-t', 'tmpfs', '-o', 'size=400m,mode=755', 'tmpfs', path]).status !== 0) return undefined;
+function mountDisk(path, mib = 400) {
+  if (spawnSync('mount', ['-t', 'tmpfs', '-o', `size=${mib}m,mode=755`, 'tmpfs', path]).status !== 0) return undefined;
   const ballast = join(path, 'ballast');
   return {
     path,
@@ -89,13 +89,39 @@ describe.skipIf(!canMount || !onThisMachine('postgres'))("PostgreSQL's disk", ()
   });
   const site = useInstallation(async () => {
     disk = mountDisk(folder);
-    return { postgres: (postgres = await startPostgres({ parentFolder: folder })) };
+    return { postgres: (postgres = await startPostgres({ parentFolder: folder })), env: { TMPDIR: folder } };
   });
 
   test('when full gives a clear error, loses nothing acknowledged, and serves again when there is room', async () => {
     // Its own recovery needs room too, so it has exited, or is about to. This is what systemd would do.
     const recover = () => postgres.stop().then(() => postgres.start());
     await survivesFullDisk(site, disk, { database: () => site.databaseUrl, recover });
+  });
+
+  test('is not the only one: a full TMPDIR refuses an upload, and says so', async () => {
+    const { agent } = await newAgent(site);
+    disk.fill();
+    const refusal = await agent.upload().catch(({ problem }) => problem);
+    disk.makeRoom();
+    expect(refusal).toMatchObject({ status: 503, detail: expect.stringContaining("The server's disk is full") });
+    expect(await agent.upload()).toMatch(/^art_/);
+  });
+
+  test.skipIf(!host.switchesUid)("nor does a full disk under the workers' own files lose a run", async () => {
+    const { id } = JSON.parse(readFileSync(join(site.controller.dataDir, 'runtime.json'), 'utf8'));
+    const own = mountDisk(`/var/tmp/berthage-${id}/workers`, 16);
+    onTestFinished(() => own.unmount());
+    const { agent, world } = await deployedAgent(site);
+    const runId = await agent.submit([{ name: 'done' }, { name: 'cut', gate: 'go' }]);
+    const [effect] = await world.reached('cut');
+
+    own.fill();
+    await agent.signal(effect);
+    await until(() => site.controller.log.includes("Starting a worker failed: the server's disk is full"));
+    own.makeRoom();
+    world.open('go');
+    expect((await agent.ended(runId)).status).toBe('completed');
+    expect(world.of('done')).toHaveLength(1);
   });
 });
 

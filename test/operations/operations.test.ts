@@ -148,10 +148,10 @@ test("a trace goes from the caller's traceparent through the request to the cont
   const { agent } = await newAgent(site);
   const [traceId, callerId] = [randomBytes(16).toString('hex'), randomBytes(8).toString('hex')];
   const { headers } = await http(site)
-    .post(`${agent.path}/deployments`)
+    .patch(agent.in('staging').path)
     .set('traceparent', `00-${traceId}-${callerId}-01`)
-    .send({ artifactId: await agent.upload() })
-    .expect(201);
+    .send({ concurrency: 5 })
+    .expect(200);
 
   const byKey = (attributes) => Object.fromEntries(attributes.map(({ key, value }) => [key, Object.values(value)[0]]));
   const spans = () =>
@@ -163,11 +163,11 @@ test("a trace goes from the caller's traceparent through the request to the cont
       .filter((span) => span.traceId === traceId);
   const served = await until(() => spans().find(({ parentSpanId }) => parentSpanId === callerId));
   expect(served).toMatchObject({
-    name: 'POST /v1/projects/:projectId/environments/:environment/deployments',
+    name: 'PATCH /v1/projects/:projectId/environments/:environment',
     'service.name': 'under-test',
     'berthage.role': 'api',
     'berthage.request_id': headers['x-request-id'],
-    'http.response.status_code': 201,
+    'http.response.status_code': 200,
   });
   expect(await until(() => spans().find(({ parentSpanId }) => parentSpanId === served.spanId))).toMatchObject({
     name: 'reconcile-environment',
@@ -227,8 +227,8 @@ test('a rolling restart of two API processes and the controller under load fails
 
   // The tests below use these.
   const changes = [
-    { BERTHAGE_LOG_LEVEL: 'debug', BERTHAGE_METRICS_TOKEN: METRICS_TOKEN },
-    { OTEL_EXPORTER_OTLP_ENDPOINT: '', BERTHAGE_SHUTDOWN_DELAY_MS: '2000' },
+    { BERTHAGE_LOG_LEVEL: 'debug', BERTHAGE_METRICS_TOKEN: METRICS_TOKEN, BERTHAGE_SHUTDOWN_DELAY_MS: '600000' },
+    { OTEL_EXPORTER_OTLP_ENDPOINT: '' },
     { BERTHAGE_LOG_LEVEL: 'debug', OTEL_EXPORTER_OTLP_PROTOCOL: '' },
   ];
   const serves = (count, from = load.done) => until(() => load.done >= from + count);
@@ -303,7 +303,7 @@ describe('after that restart', () => {
     api.log = api.log.replace(`${JSON.stringify(failure)}\n`, '');
   });
 
-  test('a stopping process fails readiness, serves on, releases waits and streams, and finishes what is in flight', async () => {
+  test('a stopping process releases waits and streams, and finishes what is in flight', async () => {
     const { agent, world } = await deployedAgent(site);
     const runId = await agent.submit([{ name: 'wait', gate: 'go' }]);
     const server = site.apis[1];
@@ -317,9 +317,6 @@ describe('after that restart', () => {
     await once(slow, 'continue');
 
     const stopped = server.stop();
-    await isReady(server, '503 This process is stopping');
-    const meanwhile = await fetch(`${server.url}/v1/me`, { headers });
-    expect([meanwhile.status, meanwhile.headers.get('connection')]).toEqual([200, 'close']);
     expect(await (await waiting).json()).toMatchObject({ id: runId, endedAt: null });
     expect(await stream.text()).toContain('event: run');
 
@@ -330,8 +327,17 @@ describe('after that restart', () => {
     world.open('go');
   });
 
-  test('OpenTelemetry is loaded only where it is configured', async () => {
-    await site.apis[0].stop();
+  test('with a delay it fails readiness and serves on, until a second signal', async () => {
+    const [server] = site.apis;
+    server.child.kill('SIGTERM');
+    await isReady(server, '503 This process is stopping');
+    const meanwhile = await fetch(`${server.url}/v1/me`, { headers: { authorization: `Bearer ${site.token}` } });
+    expect([meanwhile.status, meanwhile.headers.get('connection')]).toEqual([200, 'close']);
+    // Signals that come close together count as one.
+    await until(() => !server.child.kill('SIGTERM'));
+  });
+
+  test('OpenTelemetry is loaded only where it is configured', () => {
     const loaded = ({ child }) =>
       readFileSync(join(site.folder, `modules-${child.pid}`), 'utf8').includes('@opentelemetry');
     expect(site.apis.map(loaded)).toEqual([true, false]);

@@ -6,7 +6,7 @@ import { OutsideWorld } from '../support/outside-world';
 import { times, until } from '../support/wait';
 import { scrape, steadyLoad } from './support';
 
-const SECOND = (1 / 86_400).toFixed(8);
+const THREE_SECONDS = (3 / 86_400).toFixed(8);
 const KEPT_BRIEFLY = ['RUN', 'RUN_AUDIT', 'LOG', 'SAMPLE', 'USAGE', 'DEPLOYMENT', 'ARTIFACT', 'DELIVERY'];
 
 /** What keeps each table from growing for ever. A new table has to be given its place here. */
@@ -32,7 +32,7 @@ const loses = (...query) => until(async () => (await count(...query)) === 0);
 
 let busy, history, made;
 
-// History is made under the default retention. Then the server restarts, and keeps everything for a second.
+// History is made under the default retention. Then the server restarts, and keeps everything for three seconds.
 beforeAll(async () => {
   busy = await Agent.create(site, world);
   history = await Agent.create(site, world);
@@ -56,7 +56,7 @@ beforeAll(async () => {
   await site.controller.stop();
   made.rows = { installs: await count('installs'), samples: await count('worker_samples') };
   await site.sql("UPDATE worker_samples SET at = at - interval '1 min'");
-  for (const kind of KEPT_BRIEFLY) site.controller.env[`BERTHAGE_${kind}_KEEP_DAYS`] = SECOND;
+  for (const kind of KEPT_BRIEFLY) site.controller.env[`BERTHAGE_${kind}_KEEP_DAYS`] = THREE_SECONDS;
   await site.controller.start();
 });
 

@@ -3,8 +3,8 @@ import type { Fleet } from '@berthage/fleet';
 import { Drain, Log, Settings } from '@berthage/platform';
 import type { INestApplication } from '@nestjs/common';
 
-/** What jobs get even when requests have used up the timeout. */
-const MIN_JOB_WAIT_MS = 2000;
+/** What jobs and the runtime get to close, even past the timeout or in a hurry. */
+const LAST_WAIT_MS = 5000;
 
 /** Stops in the order that fails nothing: readiness, workers if they are to go, requests, and then jobs. */
 export async function drainAndClose(
@@ -21,7 +21,9 @@ export async function drainAndClose(
 
   const deadline = Date.now() + settings.shutdownTimeoutMs;
   await drain.finish(() => hurry.aborted || Date.now() > deadline);
-  const timedOut = pause(Math.max(MIN_JOB_WAIT_MS, deadline - Date.now()), true, { ref: false });
-  if ((await Promise.race([app.close(), timedOut])) === true)
-    log.warn('Jobs were still running at BERTHAGE_SHUTDOWN_TIMEOUT_MS. The next controller does them again');
+  const outOfTime = pause(Math.max(0, deadline - Date.now()), undefined, { ref: false, signal: hurry })
+    .catch(() => undefined)
+    .then(() => pause(LAST_WAIT_MS, true, { ref: false }));
+  if ((await Promise.race([app.close(), outOfTime])) === true)
+    log.warn('Jobs were cut off. The next controller does them again');
 }

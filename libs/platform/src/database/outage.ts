@@ -1,8 +1,7 @@
 import { Problem } from '../problem';
 
 // Connection failures, shutdown, too few resources and lost races: SQLSTATE classes, Prisma's codes and Node's.
-const PASSING_CODE =
-  /^(08|53|57P0|40001|40P01|P10(01|02|08|17)|P20(24|28|34|37)|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN|ENOSPC|EDQUOT)/;
+const PASSING_CODE = /^(08|53|57P0|40001|40P01|P10(01|02|08|17)|P20(24|28|34|37)|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN)/;
 const PASSING_MESSAGE =
   /Connection terminated|connection error|timeout exceeded when trying to connect|Query read timeout|terminating connection|database system is|Can't reach database|closed the connection|connect ENOENT|ECONNREFUSED|ECONNRESET|EPIPE|deadlock detected/;
 
@@ -34,7 +33,7 @@ export function isOutage(error: unknown): boolean {
     (typeof code === 'string' && PASSING_CODE.test(code)) ||
     PASSING_MESSAGE.test(error.message) ||
     PASSING_KIND.test(error.message) ||
-    fullDiskOf(error) !== undefined ||
+    fullDiskOf(error) === 'database' ||
     (typeof sqlState === 'string' && PASSING_CODE.test(sqlState)) ||
     isOutage(error.cause)
   );

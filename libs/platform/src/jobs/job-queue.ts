@@ -5,7 +5,13 @@ import { connectRedis } from './redis';
 
 const QUEUE = 'jobs';
 // A dead controller's job blocks its id until the lock lapses, so the lock is short.
-const WORKER_OPTIONS = { concurrency: 32, lockDuration: 5000, stalledInterval: 2000, maxStalledCount: 100 };
+const WORKER_OPTIONS = {
+  concurrency: 32,
+  lockDuration: 5000,
+  stalledInterval: 2000,
+  maxStalledCount: 100,
+  runRetryDelay: 500,
+};
 
 interface JobData {
   id: string;
@@ -39,7 +45,6 @@ function onRedis(url: string, prefix: string): JobQueue {
         ...WORKER_OPTIONS,
         connection,
         prefix,
-        runRetryDelay: 500,
         skipVersionCheck: true,
       });
       worker.on('error', () => undefined);

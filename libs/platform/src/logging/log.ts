@@ -13,7 +13,7 @@ type Level = 'debug' | 'info' | 'warn' | 'error';
 export class Log {
   private readonly logger: pino.Logger;
   private readonly redact: Redact;
-  private lastOutageLineAt = 0;
+  private readonly lastOutageLineAt = new Map<string, number>();
 
   constructor(settings: Settings) {
     this.redact = redactorFor(settings);
@@ -43,14 +43,14 @@ export class Log {
     this.write('warn', message, fields);
   }
 
-  /** An outage fails everything at once, so it gets one short line now and then, and no stack. */
+  /** An outage or a full disk fails everything at once, so each kind of work gets one short line now and then, and no stack. */
   failure(message: string, error: unknown, fields: object = {}): void {
-    if (!isOutage(error)) {
+    const fullDisk = fullDiskOf(error);
+    if (fullDisk === undefined && !isOutage(error)) {
       this.write('error', message, { ...fields, err: describe(error) });
-    } else if (Date.now() - this.lastOutageLineAt > OUTAGE_LINE_EVERY_MS) {
-      this.lastOutageLineAt = Date.now();
+    } else if (Date.now() - (this.lastOutageLineAt.get(message) ?? 0) > OUTAGE_LINE_EVERY_MS) {
+      this.lastOutageLineAt.set(message, Date.now());
       const cause = this.redact(String(error)).trim().slice(-200);
-      const fullDisk = fullDiskOf(error);
       this.write('warn', fullDisk ? `${message}: the ${fullDisk}'s disk is full` : message, { ...fields, cause });
     }
   }

@@ -14,16 +14,17 @@ import { BatchSpanProcessor, NodeTracerProvider, type SpanExporter } from '@open
 import type { FastifyInstance } from 'fastify';
 import type { Log } from '../logging/log';
 import type { ServerOptions } from '../settings';
-import type { Tracing } from './tracing';
+import { Tracing } from './tracing';
 
 const WARN_EVERY_MS = 60_000;
 
 /** Spans hold routes, ids and statuses: no URL, header, payload or error message, since those may be secret. */
-export class OpenTelemetry implements Tracing {
+export class OpenTelemetry extends Tracing {
   private readonly provider: NodeTracerProvider;
   private readonly tracer: Tracer;
 
   constructor(exporter: SpanExporter, { role, version }: ServerOptions, log: Log) {
+    super();
     reportFailuresTo(log);
     const own = { 'service.name': 'berthage', 'service.version': version, 'berthage.role': role };
     this.provider = new NodeTracerProvider({

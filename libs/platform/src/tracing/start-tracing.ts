@@ -1,13 +1,6 @@
 import type { Log } from '../logging/log';
 import { type Settings, StartupError } from '../settings';
-import type { Tracing } from './tracing';
-
-const NO_TRACING: Tracing = {
-  traceRequests: () => undefined,
-  job: (_name, _id, _traceparent, work) => work(),
-  traceparent: () => undefined,
-  close: () => Promise.resolve(),
-};
+import { NoTracing, type Tracing } from './tracing';
 
 const variable = (name: string): string | undefined => process.env[name]?.trim() || undefined;
 const ofExporter = (name: string): string | undefined =>
@@ -17,7 +10,7 @@ const ofExporter = (name: string): string | undefined =>
 export async function startTracing({ server }: Settings, log: Log): Promise<Tracing> {
   const endpoint = ofExporter('ENDPOINT');
   const exporter = variable('OTEL_TRACES_EXPORTER') ?? (endpoint === undefined ? 'none' : 'otlp');
-  if (exporter === 'none' || variable('OTEL_SDK_DISABLED')?.toLowerCase() === 'true') return NO_TRACING;
+  if (exporter === 'none' || variable('OTEL_SDK_DISABLED')?.toLowerCase() === 'true') return new NoTracing();
 
   const protocol = ofExporter('PROTOCOL') ?? 'http/protobuf';
   if (exporter !== 'otlp') throw new StartupError(`OTEL_TRACES_EXPORTER must be otlp or none, not "${exporter}".`);

@@ -9,3 +9,10 @@ export abstract class Tracing {
   /** Sends the spans that are left. Never rejects. */
   abstract close(): Promise<void>;
 }
+
+export class NoTracing extends Tracing {
+  traceRequests = (): void => undefined;
+  job: Tracing['job'] = (_name, _id, _traceparent, work) => work();
+  traceparent = (): undefined => undefined;
+  close = (): Promise<void> => Promise.resolve();
+}
