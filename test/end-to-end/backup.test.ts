@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { PGlite } from '@electric-sql/pglite';
@@ -199,5 +199,9 @@ describe('after the server was killed', () => {
     expect(readFileSync(file('earlier.gz'), 'utf8')).toBe('earlier');
     expect(readdirSync(site.folder).filter((name) => name.endsWith('.partial'))).toEqual([]);
     expect(existsSync(file('none'))).toBe(false);
+
+    symlinkSync(file('earlier.gz'), file('link.gz'));
+    const linked = await local(['backup', file('link.gz'), '--force']);
+    expect(linked).toMatchObject({ code: 2, stderr: expect.stringContaining('not a plain file') });
   });
 });

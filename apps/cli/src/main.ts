@@ -33,6 +33,8 @@ function explain(error: unknown): number {
 // A reader such as `head` may leave before the end. The server outlives whoever read its boot lines.
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error: NodeJS.ErrnoException) => {
+    // A backup that was not read to its end has failed, and says so itself.
+    if (program.args[0] === 'backup') return;
     if (error.code !== 'EPIPE') throw error;
     if (program.args[0] !== 'server') process.exit();
   });

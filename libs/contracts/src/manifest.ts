@@ -20,7 +20,7 @@ const SecretNames = z
   )
   .max(100);
 
-const Manifest = z
+export const Manifest = z
   .strictObject({
     project: z
       .string()

@@ -1,4 +1,4 @@
-import { createWriteStream, existsSync, openSync, renameSync, rmSync } from 'node:fs';
+import { createWriteStream, lstatSync, openSync, renameSync, rmSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import type { Readable, Writable } from 'node:stream';
 import type { BackupReport } from '@berthage/server';
@@ -45,9 +45,18 @@ async function replaceFile<Result>(
   mayReplace: boolean | undefined,
   write: (to: Writable) => Promise<Result>,
 ): Promise<Result> {
-  if (existsSync(file) && !mayReplace) throw new Failure(`${file} exists. Choose another name, or pass --force.`);
+  const existing = lstatSync(file, { throwIfNoEntry: false });
+  if (existing && !existing.isFile())
+    throw new UsageFailure(`${file} is not a plain file. For a pipe, pass - instead.`);
+  if (existing && !mayReplace) throw new Failure(`${file} exists. Choose another name, or pass --force.`);
   const draft = `${file}.${process.pid}.partial`;
   const fd = openSync(draft, 'wx', 0o600);
+  for (const signal of ['SIGINT', 'SIGTERM']) {
+    process.once(signal, () => {
+      rmSync(draft, { force: true });
+      process.kill(process.pid, signal);
+    });
+  }
   try {
     const result = await write(createWriteStream(draft, { fd, flush: true }));
     renameSync(draft, file);

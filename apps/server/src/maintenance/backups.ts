@@ -12,7 +12,7 @@ import {
   restoreDatabase,
   tally,
 } from '@berthage/platform';
-import { keyFileIn } from '@berthage/projects';
+import { heldKeyIds, keyFileIn } from '@berthage/projects';
 import { MIGRATIONS } from '../open-database';
 import { type Host, settingsOf, withDatabase } from './host';
 import { howToAddKeys, keysInUse } from './secret-keys';
@@ -38,6 +38,8 @@ export function backUp(host: Host, to: Writable): Promise<BackupReport> {
 
 export function restore(host: Host, from: Readable): Promise<BackupReport> {
   const settings = settingsOf(host);
+  // A malformed key is refused now, and not after the commit.
+  heldKeyIds(settings);
   const { entries, summary } = tally(decodeBackup(from));
   return withDatabase(
     settings,

@@ -56,7 +56,8 @@ function insertInto(tables: readonly Table[], { name, columns }: { name: string;
 
 /** PostgreSQL can meet a damaged row before the checksum at the end has been read. */
 function explainBadRow(error: unknown): never {
-  const isBadData = error instanceof pg.DatabaseError && /^2[23]/.test(error.code ?? '');
+  // Classes 22 and 23, but for a character that the database's encoding lacks.
+  const isBadData = error instanceof pg.DatabaseError && /^(?!22P05)2[23]/.test(error.code ?? '');
   throw isBadData ? damaged(`a row was refused (${error.message})`) : error;
 }
 
