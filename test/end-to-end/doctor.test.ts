@@ -6,7 +6,7 @@ import { checkNode } from '../../apps/cli/src/doctor';
 import { emptyDatabase } from '../support/databases';
 import { host, newAgent, useInstallation } from '../support/fixtures';
 import { redisCommand, startRedis } from '../support/services/services';
-import { freePort } from '../support/wait';
+import { freePort, until } from '../support/wait';
 
 const site = useInstallation();
 
@@ -21,6 +21,10 @@ const onHost = (env) => doctor(['--data-dir', site.controller.dataDir], { ...sit
 const like = (pattern) => expect.stringMatching(pattern);
 
 test('a sound installation is healthy', async () => {
+  await until(
+    () => site.call('readiness'),
+    ({ jobs }) => jobs === 'consumed',
+  );
   expect(await onHost()).toMatchObject({
     healthy: true,
     settings: like(/^ok/),
@@ -32,7 +36,7 @@ test('a sound installation is healthy', async () => {
     redis: like(/^ok: Redis \d/),
     limits: like(host.hasCgroups ? /cgroup-v\d/ : /^warning: watchdog/),
     confinement: like(host.sandboxes ? /^ok/ : /^warning/),
-    server: like(/^ok: Berthage .* is ready/),
+    server: like(/^ok: Berthage .* is ready$/),
     login: like(/^ok: admin/),
   });
 });
@@ -41,7 +45,7 @@ test("on a user's machine it checks only Node, the server and the key", async ()
   expect(await doctor([], { BERTHAGE_TOKEN: 'not-a-key-of-this-server' })).toEqual({
     healthy: false,
     node: `ok: ${process.versions.node}`,
-    server: like(/^ok/),
+    server: like(/is ready/),
     login: like(/^failed: The key from BERTHAGE_TOKEN does not work/),
   });
   const { stdout } = await site.cli('doctor', { env: { BERTHAGE_URL: `http://127.0.0.1:${await freePort()}` } });

@@ -28,7 +28,7 @@ export async function checkConnection(
     if (!(error instanceof Failure)) throw error;
     const isRemote = Boolean(process.env.BERTHAGE_URL?.trim());
     const fix = 'Start "berthage server" here, or run "berthage auth login --url URL".';
-    return { checks: [(isRemote ? failed : warning)('login', error.message, fix)], isRemote };
+    return { checks: [(isRemote ? failed : warning)('login', error.message.replace(/\. .*/, ''), fix)], isRemote };
   }
   const isRemote = login.source !== local?.source;
   const server = await checkServer(login.url, version, isRemote);
@@ -41,7 +41,7 @@ async function checkServer(url: string, ownVersion: string, isRemote: boolean): 
     return (await response.json()) as Body;
   };
   let version: string;
-  let readiness: { status: unknown; detail?: string };
+  let readiness: { status: unknown; jobs?: string; detail?: string };
   try {
     version = (await get<{ info: { version: string } }>('/openapi.json')).info.version;
     readiness = await get('/readyz');
@@ -56,6 +56,12 @@ async function checkServer(url: string, ownVersion: string, isRemote: boolean): 
       'server',
       `${what} is not ready: ${readiness.detail ?? ''}`,
       'Run "berthage doctor" on its host, and read its log.',
+    );
+  if (readiness.jobs !== 'consumed')
+    return warning(
+      'server',
+      `${what} is ready, but no job comes through its queue`,
+      'Check that a controller and Redis are running.',
     );
   if (version === ownVersion) return ok('server', `${what} is ready`);
   return warning(

@@ -23,9 +23,9 @@ export function addTenantCommands(admin: Command): void {
   orgs
     .command('update <slug>')
     .description('move an organization to a plan, suspend it or resume it')
-    .option('--plan <name>')
+    .option('--plan <name>', 'move it to this plan')
     .addOption(new Option('--suspend', 'stop its workers and credentials, and keep its data').conflicts('resume'))
-    .option('--resume')
+    .option('--resume', 'end a suspension')
     .action(act(updateOrg));
 
   const users = admin.command('user').description('list users, and reset passwords');

@@ -28,7 +28,7 @@ export function addAdminCommands(program: Command): void {
   };
   const withSizeOptions = (command: Command): Command =>
     command
-      .option('--label <text>')
+      .option('--label <text>', 'what listings call it')
       .option('--memory-request <amount>', 'what placement counts, if less than the ceiling', memoryMib)
       .option('--price-micros-per-hour <n>', 'in millionths of your currency', wholeNumber)
       .option('--default', "make it the installation's default");

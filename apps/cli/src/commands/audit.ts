@@ -26,7 +26,7 @@ export function addAuditCommand(program: Command): void {
     .option('--all', 'for operators: the whole installation, with sign-ins and keys')
     .option('--action <name>', 'such as set_environment_size')
     .option('--actor <name>', "a person's email, or a token's name")
-    .option('--credential <id>')
+    .option('--credential <id>', 'only what was done with this key or token')
     .option('--target <name>', 'an id, or the name of an environment or a secret')
     .option('--refused', 'only refusals')
     .option('--runs', 'include the submission of runs')

@@ -1,5 +1,6 @@
-import { createWriteStream, lstatSync, openSync, renameSync, rmSync } from 'node:fs';
+import { createWriteStream, existsSync, lstatSync, openSync, renameSync, rmSync, statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import type { Readable, Writable } from 'node:stream';
 import type { BackupReport } from '@berthage/server';
 import type { Command } from 'commander';
@@ -50,6 +51,7 @@ async function replaceFile<Result>(
     throw new UsageFailure(`${file} is not a plain file. For a pipe, pass - instead.`);
   if (existing && !mayReplace) throw new Failure(`${file} exists. Choose another name, or pass --force.`);
   const draft = `${file}.${process.pid}.partial`;
+  if (!existsSync(dirname(file))) throw new UsageFailure(`There is no folder ${dirname(file)}.`);
   const fd = openSync(draft, 'wx', 0o600);
   for (const signal of ['SIGINT', 'SIGTERM']) {
     process.once(signal, () => {
@@ -69,6 +71,7 @@ async function replaceFile<Result>(
 async function openBackup(file: string): Promise<Readable> {
   if (file === '-') return process.stdin;
   try {
+    if (statSync(file).isDirectory()) throw new Error('it is a folder');
     return (await open(file)).createReadStream();
   } catch (error) {
     throw new UsageFailure(`Cannot read ${file}: ${(error as Error).message}`);

@@ -56,12 +56,14 @@ function projectTable(projects: readonly Project[]): string {
   );
 }
 
-export async function createProject(client: Client, name: string): Promise<Answer<Project>> {
+export async function createProject(client: Client, name: string, flag = ''): Promise<Answer<Project>> {
   const { org, slug } = splitProjectName(name);
   const orgs = org === undefined ? [...new Set((await client.call('me', {})).roles.map((role) => role.org))] : [org];
   const [only] = orgs;
   if (only === undefined || orgs.length > 1)
-    throw new UsageFailure(`In which organization? Write it as ORG/${slug}. Yours are: ${orgs.join(', ') || 'none'}.`);
+    throw new UsageFailure(
+      `In which organization? Write it as ${flag}ORG/${slug}. Yours are: ${orgs.join(', ') || 'none'}.`,
+    );
   return client.send('createProject', { org: only, body: { slug } });
 }
 
@@ -91,7 +93,7 @@ async function init(context: Context, { template }: { template: Language }): Pro
   const existing = name.startsWith('prj_')
     ? await client.call('getProject', { projectId: name })
     : await findProject(client, name);
-  const project = existing ?? (await createProject(client, name)).body;
+  const project = existing ?? (await createProject(client, name, '--project ')).body;
   const fullName = `${project.org}/${project.slug}`;
 
   const lines = [`${existing ? 'Using' : 'Created'} the project ${fullName}.`];

@@ -42,7 +42,7 @@ export function addRunCommands(program: Command): void {
     .addOption(
       new Option('--status <status>').choices(['queued', 'running', 'held', 'completed', 'failed', 'cancelled']),
     )
-    .option('--workflow <name>')
+    .option('--workflow <name>', 'only runs of this workflow')
     .addOption(new Option('--error-code <code>').choices(runErrorCodes))
     .option('--limit <n>', 'how many, up to 1000', wholeNumber, 20)
     .option('--cursor <cursor>', 'go on from the nextCursor of a --json listing')

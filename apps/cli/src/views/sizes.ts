@@ -94,7 +94,7 @@ export function previewView({ changes, quota, unsafeCalls, peaksAbove }: SizeCha
 export function quotaView({ limit, used, source, environments }: Quota): string {
   const rows = environments.map((one) => [
     one.name,
-    one.size ? `${one.workers} × ${one.size.name ?? 'custom'}` : 'not running',
+    one.size ? `${one.workers} × ${one.size.name ?? 'custom'}` : 'nothing',
     formatCpu(one.used.cpuMillis),
     formatMemory(one.used.memoryMib),
   ]);
@@ -112,6 +112,6 @@ export function quotaView({ limit, used, source, environments }: Quota): string 
         ],
       ],
     ),
-    'A running environment counts its most workers, and one more for rolling updates.',
+    'A running managed environment counts its most workers, and one more for rolling updates.',
   );
 }

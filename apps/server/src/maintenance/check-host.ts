@@ -55,7 +55,7 @@ function checkDataFolder(dataDir: string): Check {
 function checkDisk({ server, scratchMib }: Settings): Check {
   const { bavail, bsize } = statfsSync(nearestExisting(server.dataDir));
   const freeMib = Math.floor((bavail * bsize) / 2 ** 20);
-  const detail = `${formatMemory(freeMib)} free for the data folder`;
+  const detail = `${(freeMib / 1024).toFixed(1)} GB free for the data folder`;
   const fix = 'Free some space, or move the data folder';
   if (freeMib < FULL_BELOW_MIB) return failed('disk', detail, `${fix}.`);
   if (freeMib >= scratchMib || server.role === 'api') return ok('disk', detail);
@@ -82,8 +82,7 @@ async function checkRuntime(settings: Settings): Promise<Check[]> {
 
   const said = (label: string): string => lines.find((line) => line.startsWith(label))?.slice(label.length) ?? '';
   const [limits, confinement, throttled] = [said('Limits: '), said('Confinement: '), said('Warning: ')];
-  const delegate =
-    'Run the server as root, or in a cgroup of its own: systemd-run --user --scope -p Delegate=yes berthage server';
+  const delegate = 'Give the server a cgroup of its own: systemd-run --user --scope -p Delegate=yes berthage server';
   return [
     limits.startsWith('watchdog')
       ? warning('limits', limits, settings.enforcement === 'watchdog' ? 'Unset BERTHAGE_ENFORCEMENT.' : delegate)
