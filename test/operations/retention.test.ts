@@ -7,7 +7,8 @@ import { times, until } from '../support/wait';
 import { scrape, steadyLoad } from './support';
 
 const THREE_SECONDS = (3 / 86_400).toFixed(8);
-const KEPT_BRIEFLY = ['RUN', 'RUN_AUDIT', 'LOG', 'SAMPLE', 'USAGE', 'DEPLOYMENT', 'ARTIFACT', 'DELIVERY'];
+const KEPT_BRIEFLY = ['RUN', 'RUN_AUDIT', 'LOG', 'SAMPLE', 'DEPLOYMENT', 'ARTIFACT', 'DELIVERY'];
+const ROLLUPS = ['usage_rollups', 'peak_rollups', 'worker_rollups'];
 
 /** What keeps each table from growing for ever. A new table has to be given its place here. */
 const BOUNDS = {
@@ -32,7 +33,7 @@ const loses = (...query) => until(async () => (await count(...query)) === 0);
 
 let busy, history, made;
 
-// History is made under the default retention. Then the server restarts, and keeps everything for three seconds.
+// History is made under the default retention. Then the server restarts, and keeps most things for three seconds.
 beforeAll(async () => {
   busy = await Agent.create(site, world);
   history = await Agent.create(site, world);
@@ -52,10 +53,12 @@ beforeAll(async () => {
   await history.rollout((await history.call('listDeployments')).items[0].id);
 
   await busy.run([{ name: 'say', does: 'print', amount: 'a line' }]);
-  await until(() => count('worker_logs'));
+  for (const table of ['worker_logs', ...ROLLUPS]) await until(() => count(table));
   await site.controller.stop();
   made.rows = { installs: await count('installs'), samples: await count('worker_samples') };
   await site.sql("UPDATE worker_samples SET at = at - interval '1 min'");
+  for (const table of ROLLUPS) await site.sql(`UPDATE ${table} SET hour = hour - interval '2 days'`);
+  site.controller.env.BERTHAGE_USAGE_KEEP_DAYS = '1';
   for (const kind of KEPT_BRIEFLY) site.controller.env[`BERTHAGE_${kind}_KEEP_DAYS`] = THREE_SECONDS;
   await site.controller.start();
 });
@@ -104,13 +107,7 @@ test('old logs, samples and rollups go', async () => {
   expect(made.rows.samples).toBeGreaterThan(0);
   await loses('worker_logs');
   await loses('worker_samples', "at < now() - interval '1 min'");
-  const rollups = ['usage_rollups', 'peak_rollups', 'worker_rollups'];
-  const old = "hour < now() - interval '1 day'";
-  for (const table of rollups) {
-    const moved = await site.sql(`UPDATE ${table} SET hour = hour - interval '2 days' RETURNING hour`);
-    expect(moved).not.toEqual([]);
-  }
-  for (const table of rollups) await loses(table, old);
+  for (const table of ROLLUPS) await loses(table, "hour < now() - interval '1 day'");
 });
 
 test('a run stays until its usage is rolled up, and a retry as long as the run that it retries', async () => {
