@@ -1,0 +1,53 @@
+// npm run surface   records additions to the API, the CLI and the SDKs, writes their references, and refuses any break
+// npm run surface -- --check   fails instead of writing
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { problemStatus, runErrorCodes } from '@berthage/contracts';
+import { buildProgram } from '../../apps/cli/src/program';
+import { cliReference } from './cli-reference';
+import { breaksOf } from './history';
+import { currentRecords } from './records';
+
+const HARMLESS = 'test/compatibility/harmless-changes.txt';
+
+const read = (file: string): string => (existsSync(file) ? readFileSync(file, 'utf8') : '');
+
+function fail(what: string, lines: readonly string[]): void {
+  if (lines.length === 0) return;
+  console.error(`${what}\n${lines.map((line) => `  ${line}`).join('\n')}\n`);
+  process.exitCode = 1;
+}
+
+const records = currentRecords();
+const harmless = read(HARMLESS).split('\n');
+const breaks = records.flatMap(breaksOf).filter((line) => !harmless.includes(line));
+fail(
+  `These changes would break users. Keep the old beside the new; or, if one can harm nobody, see ${HARMLESS}.`,
+  breaks,
+);
+
+const stale = [...records, { file: 'docs/cli.md', text: cliReference(buildProgram('')) }].filter(
+  ({ file, text }) => breaks.length === 0 && read(file) !== text,
+);
+if (process.argv[2] === '--check') {
+  fail(
+    'Nothing breaks, but these are behind the code. "npm run surface" writes them.',
+    stale.map(({ file }) => file),
+  );
+} else {
+  for (const { file, text } of stale) {
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, text);
+    console.log(`Wrote ${file}`);
+  }
+}
+
+const docs = readdirSync('docs')
+  .map((name) => (name.endsWith('.md') ? read(`docs/${name}`) : ''))
+  .join('\n');
+fail('The docs lack these error codes:', [
+  ...Object.entries(problemStatus).flatMap(([code, status]) =>
+    new RegExp(`^\\| ${status} .*\`${code}\``, 'm').test(read('docs/api.md')) ? [] : `${code}, under ${status}`,
+  ),
+  ...runErrorCodes.filter((code) => !docs.includes(`\`${code}\``)),
+]);
