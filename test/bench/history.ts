@@ -1,4 +1,6 @@
 const PROJECTS_PER_ORG = 100;
+/** The benchmark's user is a member of the oldest few. */
+const OWN_ORGS = 10;
 
 /** Ids that sort like real ones of an hour ago. `salt` tells the copies of different rows apart. */
 const idOf = (prefix, number, salt = "''") =>
@@ -33,6 +35,7 @@ export async function fillHistory(site, { agent, run }, { projects, runs }) {
     id: idOf('org', 'n'),
     slug: `'org-' || n`,
   });
+  await copyRows(site, 'roles', 'true', OWN_ORGS, { id: idOf('rol', 'n'), org_id: idOf('org', 'n') });
   await copyRows(site, 'projects', `id = '${agent.projectId}'`, projects, {
     id: project,
     org_id: org,

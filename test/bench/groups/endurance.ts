@@ -48,7 +48,7 @@ export async function measureOverload(onEnd) {
     );
 
   const [queueFull, stalled] = [[], []];
-  await applyLoad(submitTo(queueFull), 128, 8000);
+  for (let round = 0; round < 20 && queueFull.length < 5000; round++) await applyLoad(submitTo(queueFull), 128, 3000);
   await allEnd();
   await whileRunsAreLocked(site, () => offerEachSecond(1000, submitTo(stalled)));
   await allEnd();

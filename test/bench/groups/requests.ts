@@ -16,7 +16,7 @@ export async function measureRequests(onEnd) {
   const reads = [
     [
       (id) => `${site.url}/v1/projects/${id}/worker-size`,
-      (answer) => answer.environments[2].deployedSize.memoryMib > 0,
+      (answer) => answer.environments.some(({ deployedSize }) => deployedSize?.memoryMib > 0),
     ],
     [(id) => `${fastify}/${id}`, (answer, id) => answer.id === id],
   ];

@@ -42,11 +42,14 @@ export interface Written {
   span: [number, number] | null;
 }
 
-/** Takes each run at most once. A repeated write changes nothing, since a settled step is never written over. */
+/** Takes the writes, each run's at most once, and the ids of their workers. A repeated write changes nothing, since a settled step is never written over. */
 export const RECORD: Statement = {
   name: 'record',
   text: `
-    WITH fenced AS (
+    WITH worker AS MATERIALIZED (
+      SELECT id AS worker_id, status = 'ready' AS worker_is_ready, (placement->>'maxSharing')::int AS worker_sharing
+      FROM workers WHERE id = ANY($2::text[])
+    ), fenced AS (
       SELECT w.*, r.*, k.*
       FROM (
         SELECT * FROM json_to_recordset($1::json) AS ("runId" text, attempt int, "workerId" text, steps json, holds boolean,
@@ -58,9 +61,7 @@ export const RECORD: Statement = {
         FROM runs
         -- The fence. Written as a row, so that the run is found by its id and not among its worker's runs.
         WHERE id = w."runId" AND (attempt, worker_id) IS NOT DISTINCT FROM (w.attempt, w."workerId") FOR NO KEY UPDATE) r,
-      LATERAL (
-        SELECT status = 'ready' AS worker_is_ready, (placement->>'maxSharing')::int AS worker_sharing
-        FROM workers WHERE id = w."workerId" LIMIT 1) k
+      LATERAL (SELECT worker_is_ready, worker_sharing FROM worker WHERE worker_id = w."workerId" LIMIT 1) k
     ), step AS (
       SELECT f."runId", f.attempt, s.*,
         CASE WHEN s.status = 'running' AND s.policy IN ('unknown_outcome', 'hold')
@@ -121,7 +122,8 @@ export const RECORD: Statement = {
       r.escalated AND r.incident_id IS NOT NULL AS "foundItsSize", coalesce(n.worker_sharing = 1, false) AS "workerIsForOneRun",
       r.max_sharing IS DISTINCT FROM n.worker_sharing AS misplaced,
       CASE WHEN n.ends THEN (SELECT span FROM closed WHERE run_id = r.id) END AS span,
-      (SELECT array_agg(index) FROM step WHERE declined AND "runId" = r.id) AS declined`,
+      CASE WHEN EXISTS (SELECT FROM step WHERE declined)
+        THEN (SELECT array_agg(index) FROM step WHERE declined AND "runId" = r.id) END AS declined`,
 };
 
 /** For a run that wants to make a call which it may make only when alone. */

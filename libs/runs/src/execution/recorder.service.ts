@@ -56,8 +56,9 @@ export class Recorder {
     if (firstRepeat !== -1)
       return [...(await this.commit(rows.slice(0, firstRepeat))), ...(await this.commit(rows.slice(firstRepeat)))];
 
+    const workerIds = [...new Set(rows.map(({ workerId }) => workerId))];
     const written = new Map(
-      (await this.hotPath.run<Written>(RECORD, [JSON.stringify(rows)])).map((row) => [row.runId, row]),
+      (await this.hotPath.run<Written>(RECORD, [JSON.stringify(rows), workerIds])).map((row) => [row.runId, row]),
     );
     return rows.map(({ runId }) => written.get(runId));
   }
