@@ -2,7 +2,7 @@ import { Access, type Caller } from '@berthage/access';
 import { markedIn } from '@berthage/catalogue';
 import type { Environment, NewEnvironment, Page, QueryOf } from '@berthage/contracts';
 import { Database, newestFirst, Problem, Settings, toPage } from '@berthage/platform';
-import { environmentsReadableBy, insertEnvironment, Projects, scopeOf } from '@berthage/projects';
+import { environmentsReadableBy, insertEnvironment, NEWEST_OF_ONES_OWN, Projects, scopeOf } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { Changes } from './changes.service';
 import type { Change } from './planning/transition';
@@ -32,7 +32,10 @@ export class Environments {
   async listAll(caller: Caller, query: QueryOf<'listAllEnvironments'>): Promise<Page<Environment>> {
     const db = this.database.queries;
     const readable = environmentsReadableBy(await this.access.refreshed(caller), query);
-    const rows = await db.environment.findMany(newestFirst(query, { ...readable, deletedAt: null }));
+    const rows = await db.environment.findMany({
+      ...newestFirst(query, { ...readable, deletedAt: null }),
+      orderBy: NEWEST_OF_ONES_OWN,
+    });
     const found = new Map<string, Environment>();
     const states = await Promise.all(rows.map(({ projectId }) => this.states.find(projectId)));
     for (const state of new Set(states.filter((state) => state !== undefined)))

@@ -156,7 +156,7 @@ export async function offMinimumEnvironments(db: Queries): Promise<string[]> {
     SELECT coalesce(wanted.environment_id, live.environment_id) AS id
     FROM (SELECT d.id, d.environment_id, e.min_replicas FROM deployments d JOIN environments e ON e.id = d.environment_id
           JOIN projects p ON p.id = e.project_id JOIN organizations o ON o.id = p.org_id
-          WHERE d.ended_at IS NULL AND d.status = 'active' AND o.suspended_at IS NULL) wanted
+          WHERE d.ended_at IS NULL AND d.status = 'active' AND e.min_replicas > 0 AND o.suspended_at IS NULL) wanted
     FULL JOIN (SELECT deployment_id, environment_id, count(*) FROM workers
                WHERE (exited_at IS NULL OR parked_at IS NOT NULL) AND deployment_id IS NOT NULL GROUP BY 1, 2) live ON live.deployment_id = wanted.id
     WHERE coalesce(live.count, 0) IS DISTINCT FROM wanted.min_replicas`;

@@ -11,7 +11,7 @@ import {
 import { Database, newestFirst, newId, Problem, type Queries, toPage } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { findProject, findProjects, insertEnvironment, lockProject, type ProjectRecord } from './projects.store';
-import { knownTo } from './visibility';
+import { knownTo, NEWEST_OF_ONES_OWN } from './visibility';
 
 const FIRST_ENVIRONMENTS = ['preview', 'staging', 'production'];
 
@@ -77,7 +77,8 @@ export class Projects {
       slug: query.slug,
       org: { slug: query.org },
     });
-    return toPage(await findProjects(this.database.queries, where, page), query, ({ id }) => id, toProject);
+    const order = principal.user?.operator ? page : { ...page, orderBy: NEWEST_OF_ONES_OWN };
+    return toPage(await findProjects(this.database.queries, where, order), query, ({ id }) => id, toProject);
   }
 
   async auditLog(caller: Caller, projectId: string, filter: AuditFilter): Promise<Page<AuditEntry>> {

@@ -30,9 +30,14 @@ export function environmentsReadableBy(
   const named = project?.startsWith('prj_') ? { id: project } : { slug: project };
   const own = principal.token?.scopes.includes('read') ? principal.token.environmentId : null;
   return {
-    AND: [
-      own === null ? { project: readableBy(principal) } : { id: own },
-      { name: environment, project: { ...named, org: { slug: org }, deletedAt: null } },
-    ],
+    AND: own === null ? [] : [{ id: own }],
+    name: environment,
+    project: { ...(own === null && readableBy(principal)), ...named, org: { slug: org }, deletedAt: null },
   };
 }
+
+/**
+ * Newest first, for rows that are not deleted. By the id alone, the database would walk every tenant's rows to find the
+ * caller's. No index has this order, so it starts from the caller's and sorts them.
+ */
+export const NEWEST_OF_ONES_OWN = [{ deletedAt: 'asc' as const }, { id: 'desc' as const }];

@@ -51,7 +51,7 @@ export class Retention {
       dueAt: 0,
     });
     this.rules = [
-      rule('runs', keep.runs, (until) => removeOldRuns(database, until)),
+      rule('runs', keep.runs, (until) => removeOldRuns(db, until)),
       rule('incidents', keep.runs, (until) => removeOldIncidents(db, until)),
       rule('workers', keep.runs, (until) => removeOldWorkers(db, until)),
       rule('audit entries of runs', keep.runAudit, (until) => runAudit.remove(db, until)),

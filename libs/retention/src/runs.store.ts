@@ -1,4 +1,4 @@
-import { type Database, Prisma, type Queries } from '@berthage/platform';
+import { Prisma, type Queries } from '@berthage/platform';
 import { BATCH_ROWS, oldestFirst, type Pass, type Stretch } from './batches';
 
 const RUNS_PER_BATCH = 2000;
@@ -28,11 +28,11 @@ const REMOVE_DOOMED = Prisma.sql`
  * A run stays while a worker holds it or its usage is not rolled up. A retry stays as long as its forerunner, which could
  * otherwise be retried a second time and repeat its calls. `OFFSET 0` keeps each check a lookup by key.
  */
-export function removeOldRuns(database: Database, until: Date): Pass {
-  return oldestFirst('run', { until }, (after, before) =>
-    database.transaction(async (tx) => {
-      await tx.$executeRaw`SET LOCAL jit = off`;
-      return tx.$queryRaw<Stretch[]>`
+export function removeOldRuns(db: Queries, until: Date): Pass {
+  return oldestFirst(
+    'run',
+    { until },
+    (after, before) => db.$queryRaw<Stretch[]>`
         WITH seen AS (${withinWeight(Prisma.sql`
           SELECT id, ${WEIGHT} AS weight FROM runs WHERE id > ${after} AND id < ${before} ORDER BY id LIMIT ${RUNS_PER_BATCH}`)}
         ), doomed AS (
@@ -49,8 +49,7 @@ export function removeOldRuns(database: Database, until: Date): Pass {
               OFFSET 0)
           FOR UPDATE SKIP LOCKED
         ), ${REMOVE_DOOMED}
-        SELECT (SELECT max(id) FROM seen) AS last, (SELECT count(*)::int FROM gone) AS removed`;
-    }),
+        SELECT (SELECT max(id) FROM seen) AS last, (SELECT count(*)::int FROM gone) AS removed`,
   );
 }
 

@@ -51,7 +51,7 @@ export class Adviser {
     requireManaged(environment, 'SIZE_NOT_APPLICABLE');
     const span = hoursOf(window);
     const selection = { environmentIds: [environment.id] };
-    const tallies = await this.database.transaction((tx) => readTallies(tx, selection, span, 'workflow'));
+    const tallies = await readTallies(this.database.queries, selection, span, 'workflow');
     return advise(state, environment, tallies, { span, now: Date.now(), headroom, limits: this.settings });
   }
 }

@@ -1,5 +1,5 @@
 import { Prisma, type Queries } from '@berthage/platform';
-import { ACTIVITY_FIGURES, type Figures, PEAK_FIGURES, TIME_FIGURES, uncounted, withoutJit } from './uncounted.store';
+import { ACTIVITY_FIGURES, type Figures, PEAK_FIGURES, TIME_FIGURES, uncounted } from './uncounted.store';
 
 /** Time that has been rolled up cannot be taken back, and a worker that looks live may have just exited. */
 const EXIT_COMMITTED_WITHIN_MS = 60_000;
@@ -23,7 +23,6 @@ function addTo(table: string, source: string, key: string, figures: Figures, lab
 export async function rollUp(tx: Queries): Promise<void> {
   const isOurTurn = (await tx.$executeRaw`SELECT FROM usage_watermark FOR UPDATE SKIP LOCKED`) > 0;
   if (!isOurTurn) return;
-  await withoutJit(tx);
   await tx.$executeRaw`
     WITH ${uncounted(Prisma.sql`true`, EXIT_COMMITTED_WITHIN_MS)},
     activity AS (${addTo('usage_rollups', 'new_activity', 'environment_id, hour, workflow, cpu_millis, slots', ACTIVITY_FIGURES)}),

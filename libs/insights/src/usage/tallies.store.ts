@@ -1,7 +1,7 @@
 import type { PeakGroup } from '@berthage/capacity';
 import type { Size, UsageSummary } from '@berthage/contracts';
 import { Prisma, type Queries } from '@berthage/platform';
-import { ACTIVITY_FIGURES, type Figures, PEAK_FIGURES, TIME_FIGURES, uncounted, withoutJit } from './uncounted.store';
+import { ACTIVITY_FIGURES, type Figures, PEAK_FIGURES, TIME_FIGURES, uncounted } from './uncounted.store';
 import type { Span } from './window';
 
 export interface ActivityTally {
@@ -60,7 +60,7 @@ export interface Selection {
 
 const TIME_KEY = ['environment_id', 'project_id', 'org', 'project', 'environment', 'size'];
 
-/** The rollups and all that is not yet in them, from one snapshot. Peaks come only `by` workflow. Needs a transaction. */
+/** The rollups and all that is not yet in them, from one snapshot. Peaks come only `by` workflow. */
 export async function readTallies(
   tx: Queries,
   selection: Selection,
@@ -87,7 +87,6 @@ export async function readTallies(
   const activityKey = ['environment_id', 'cpu_millis', 'slots', ...(by === 'environment' ? [] : [by])];
   const peakKey = ['environment_id', 'workflow', 'runs_on_worker', 'killed', 'bucket_mib'];
 
-  await withoutJit(tx);
   const [tallies] = await tx.$queryRaw<[Tallies]>`
     WITH ${uncounted(scope)},
     timed AS (${total('worker_rollups', 'new_time', by === 'hour' ? [...TIME_KEY, by] : TIME_KEY, TIME_FIGURES, scope)})

@@ -1,4 +1,4 @@
-import { Prisma, type Queries } from '@berthage/platform';
+import { Prisma } from '@berthage/platform';
 
 /** Of each worker, in one statement. */
 const MAX_ATTEMPTS = 20_000;
@@ -113,9 +113,4 @@ export function uncounted(scope: Prisma.Sql, lagMs = 0): Prisma.Sql {
         (done AND killed AND hour = ${hourOf('until')} AND runs_at_exit = 0)::int AS empty_kills
       FROM worker w, generate_series(${hourOf('since')}, until, '1 hour') hour
     )`;
-}
-
-/** The planner overrates these statements, and would spend longer compiling one than running it. */
-export async function withoutJit(tx: Queries): Promise<void> {
-  await tx.$executeRaw`SET LOCAL jit = off`;
 }

@@ -23,7 +23,7 @@ export class UsageService {
     const { org, project, environment } = query;
     const named = project?.startsWith('prj_') ? { projectId: project } : { project };
     const selection = { ...(await this.visibleTo(caller)), ...named, org, environment };
-    const tallies = await this.database.transaction((tx) => readTallies(tx, selection, span, 'environment'));
+    const tallies = await readTallies(this.database.queries, selection, span, 'environment');
 
     const talliesOf = byEnvironment(tallies);
     const rows = [...new Map(tallies.time.map((row) => [row.environmentId, row])).values()]

@@ -1,5 +1,9 @@
 import pg from 'pg';
 
+// Statistics taken while a table was empty, or while one worker had made every attempt, would have the planner read a million
+// rows for one. Compiling a statement takes longer here than running it. Prisma would store shifted times in another zone.
+const SESSION = "SET enable_seqscan = off; SET jit = off; SET timezone = 'UTC'";
+
 /** Where the database is: a server's URL, or the embedded database's socket. */
 export class DatabaseAddress {
   constructor(
@@ -14,13 +18,12 @@ export class DatabaseAddress {
     },
   ) {}
 
-  /** Sessions run in UTC, or Prisma would store shifted times. */
   pool(max: number, sessionSql = ''): pg.Pool {
     // Set by statement, since options in the URL would replace ours and the embedded database reads none.
     const onConnect = (client: pg.ClientBase): unknown => {
       // A lost connection fails its query too; without listeners it would also end the process.
       client.on('error', () => undefined);
-      return client.query(`SET timezone = 'UTC'; ${sessionSql}`);
+      return client.query(`${SESSION}; ${sessionSql}`);
     };
     const pool = new pg.Pool({ ...this.config, max, connectionTimeoutMillis: 10_000, keepAlive: true, onConnect });
     return pool.on('error', () => undefined);

@@ -21,10 +21,8 @@ export class Database implements OnApplicationShutdown {
 
   constructor(address: DatabaseAddress) {
     // A server that freezes in mid-transaction must not keep a project's lock for ever.
-    const pool = address.pool(
-      12,
-      address.config.connectionString ? "SET idle_in_transaction_session_timeout = '15s'" : '',
-    );
+    const timeout = address.config.connectionString ? "SET idle_in_transaction_session_timeout = '15s'" : '';
+    const pool = address.pool(12, timeout);
     this.client = new PrismaClient({ adapter: new PrismaPg(pool, { disposeExternalPool: true }) });
   }
 

@@ -10,8 +10,8 @@ export interface Statement {
 
 // These statements reach every row through an index. Their plans are made once, perhaps while the tables are still
 // empty, so the planner is told not to settle on a scan that will be slow when they have grown.
-const INDEX_PLANS_ONLY = `SET plan_cache_mode = force_generic_plan; SET jit = off; SET enable_seqscan = off;
-  SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off`;
+const INDEX_PLANS_ONLY = `SET plan_cache_mode = force_generic_plan; SET enable_bitmapscan = off;
+  SET enable_hashjoin = off; SET enable_mergejoin = off`;
 
 /** Prepared statements on a pool of their own, for the few queries that every run makes. Prisma would double their cost. */
 @Injectable()
