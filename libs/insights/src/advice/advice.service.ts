@@ -2,7 +2,7 @@ import { Access, type Caller } from '@berthage/access';
 import type { Advice, AdviceQuery, Page, ParamsOf, QueryOf } from '@berthage/contracts';
 import { environmentIn, loadProjectState, type ProjectState, requireManaged } from '@berthage/deployments';
 import { Database, newestFirst, Settings, toPage } from '@berthage/platform';
-import { environmentsReadableBy, findProjects, Projects } from '@berthage/projects';
+import { environmentsReadableBy, findProjects, NEWEST_OF_ONES_OWN, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { readTallies } from '../usage/tallies.store';
 import { hoursOf } from '../usage/window';
@@ -26,7 +26,7 @@ export class Adviser {
     const db = this.database.queries;
     const readable = environmentsReadableBy(await this.access.refreshed(caller), query);
     const where = { ...readable, deletedAt: null, deployments: { some: { endedAt: null } } };
-    const rows = await db.environment.findMany(newestFirst(query, where));
+    const rows = await db.environment.findMany({ ...newestFirst(query, where), orderBy: NEWEST_OF_ONES_OWN });
     const { items: environments, nextCursor } = toPage(
       rows,
       query,
