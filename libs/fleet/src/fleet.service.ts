@@ -54,23 +54,33 @@ export class Fleet implements BeforeApplicationShutdown {
     this.launcher.apiUrl = ownUrl;
     this.invoker.apiUrl = this.settings.publicUrl ?? this.settings.workerApiUrl ?? ownUrl;
     if (await this.lock.hold()) await this.activate();
-    this.loops.every(
-      Math.min(HOLD_LOCK_EVERY_MS, this.settings.leaseMs / 4),
-      "Holding the controllers' lock",
-      async () => {
-        if (!(await this.lock.hold()) || this.isActive) return;
-        this.log.info('No other controller is active, so this one takes over');
-        await this.activate();
-      },
-    );
+    this.loops.every(this.holdEveryMs, "Holding the controllers' lock", async () => {
+      if (!(await this.lock.hold()) || this.isActive) return;
+      this.log.info('No other controller is active, so this one takes over');
+      await this.activate();
+    });
+  }
+
+  private get holdEveryMs(): number {
+    return Math.min(HOLD_LOCK_EVERY_MS, this.settings.leaseMs / 4);
+  }
+
+  /** A slow engine can take longer than the lock lasts, and the loop that renews it is waiting for this. */
+  private async adoptWorkers(): Promise<void> {
+    const renewing = setInterval(() => void this.lock.hold().catch(() => undefined), this.holdEveryMs);
+    try {
+      await this.runtime.adopt?.();
+    } catch (error) {
+      throw new StartupError(`Cannot watch the workers: ${(error as Error).message}`);
+    } finally {
+      clearInterval(renewing);
+    }
   }
 
   private async activate(): Promise<void> {
     const db = this.database.queries;
     await this.guard.check();
-    await this.runtime.adopt?.().catch((error: unknown) => {
-      throw new StartupError(`Cannot watch the workers: ${(error as Error).message}`);
-    });
+    await this.adoptWorkers();
     if (this.reconciler.isWindingDown) return;
     this.isActive = true;
     this.runtime.watchExits((workerId) => void this.exits.collect(workerId));
