@@ -9,10 +9,10 @@ import {
   recordApiPulse,
   recordSample,
   renewLease,
+  workerIsGone,
   type WorkerRecord,
 } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
-import { workerIsGone } from './worker.guard';
 
 /** A worker whose working set is above this share of its size claims nothing. */
 const CROWDED_SHARE = 0.8;

@@ -1,16 +1,7 @@
 import { hashToken } from '@berthage/access';
 import type { OperationName } from '@berthage/contracts';
-import {
-  admit,
-  bearerToken,
-  Database,
-  type Input,
-  operationOf,
-  Problem,
-  readInput,
-  Settings,
-} from '@berthage/platform';
-import { findWorker, type WorkerRecord } from '@berthage/workers';
+import { admit, bearerToken, Database, type Input, operationOf, readInput, Settings } from '@berthage/platform';
+import { findWorker, workerIsGone, type WorkerRecord } from '@berthage/workers';
 import { type CanActivate, type ExecutionContext, Injectable } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { LRUCache } from 'lru-cache';
@@ -19,10 +10,6 @@ const WORKER_TTL_MS = 500;
 
 /** `worker` may be slightly out of date. It says who is calling; each statement checks for itself that the worker still may. */
 export type WorkerCall<Name extends OperationName> = Input<Name> & { worker: WorkerRecord };
-
-export function workerIsGone(): Problem {
-  return new Problem('UNAUTHENTICATED', 'This token belongs to no live worker.');
-}
 
 @Injectable()
 export class WorkerGuard implements CanActivate {

@@ -1,6 +1,6 @@
 import type { Claim, ClaimedAttempt, ClaimRequest } from '@berthage/contracts';
-import { HotPath, isUniqueViolation, type Patience, Problem, Wakeups } from '@berthage/platform';
-import { ANYWHERE, laneOf, type WorkerRecord } from '@berthage/workers';
+import { HotPath, isUniqueViolation, type Patience, Wakeups } from '@berthage/platform';
+import { ANYWHERE, laneOf, workerIsGone, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { CLAIM, CLAIM_AGAIN, CLAIM_CUSTOMER_HOSTED, type ClaimRow } from './claim.store';
 import { Lookout } from './lookout';
@@ -35,7 +35,7 @@ export class Claims {
         : claimNow());
       if (row === undefined) return undefined;
       // Told to drain, it would take its end for a planned one.
-      if (row.status === 'exited') throw new Problem('UNAUTHENTICATED', 'This token belongs to no live worker.');
+      if (row.status === 'exited') throw workerIsGone();
       if (row.attempts.length > 0)
         return { received: received + row.attempts.length, attempts: row.attempts, drain: false };
       if (row.given === received) return row.status === 'ready' ? undefined : { received, attempts: [], drain: true };

@@ -1,0 +1,5 @@
+import { Problem } from '@berthage/platform';
+
+export function workerIsGone(): Problem {
+  return new Problem('UNAUTHENTICATED', 'This token belongs to no live worker.');
+}
