@@ -15,7 +15,7 @@ import {
 import { heldKeyIds, keyFileIn } from '@berthage/projects';
 import { MIGRATIONS } from '../open-database';
 import { type Host, settingsOf, withDatabase } from './host';
-import { howToAddKeys, keysInUse } from './secret-keys';
+import { findMissingKeys, howToAddKeys } from './secret-keys';
 
 export interface BackupReport extends BackupSummary {
   /** What is left for the operator to do. */
@@ -46,7 +46,7 @@ export function restore(host: Host, from: Readable): Promise<BackupReport> {
     (address) =>
       address.inSession(async (session) => {
         await restoreDatabase(session, entries, readMigrations(MIGRATIONS));
-        const { missingKeyIds } = await keysInUse(session, settings);
+        const missingKeyIds = await findMissingKeys(session, settings);
         const notes = [
           missingKeyIds.length > 0 &&
             `Before you start a server: its secrets need the key ${missingKeyIds.join(' and ')}, which is not here. ${howToAddKeys(settings)}`,

@@ -4,7 +4,7 @@ import { appliedMigrations, pendingMigrations, readMigrations, type Settings, St
 import type pg from 'pg';
 import { MIGRATIONS } from '../open-database';
 import { embeddedFolder, withDatabase } from './host';
-import { howToAddKeys, keysInUse } from './secret-keys';
+import { findMissingKeys, howToAddKeys } from './secret-keys';
 
 const LEAST_VERSION = 15;
 
@@ -67,7 +67,7 @@ async function checkContents(session: pg.ClientBase, settings: Settings): Promis
   }
   if (pending === known.length) return [ok('migrations', 'The database is new, and the first start fills it')];
 
-  const { missingKeyIds } = await keysInUse(session, settings);
+  const missingKeyIds = await findMissingKeys(session, settings);
   return [
     pending === 0
       ? ok('migrations', 'All are applied')
