@@ -6,7 +6,7 @@ import { Injectable } from '@nestjs/common';
 import { Endings } from '../endings.service';
 import { cancelEnvironmentRuns } from '../endings.store';
 
-/** Deleting marks the row and cancels runs. The fleet then removes the workers, and later the rest. */
+/** Deleting marks the row and cancels runs. The fleet then removes the workers, and retention the rest. */
 @Injectable()
 export class Deletions {
   constructor(
