@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { parseManifest } from './manifest';
+import { replacingItsShell } from './shell';
 
 const CLEAN = 'project: default/agent\ncommand: node worker.js\n';
 
@@ -38,4 +39,14 @@ test.each([
   ['command: caf\xe9', /is not UTF-8/],
 ])('%j is refused with the cause', (text, message) => {
   expect(parseManifest(Buffer.from(text, 'latin1')).error).toMatch(message);
+});
+
+test.each([
+  ['node worker.js', 'exec '],
+  ['./start', 'exec '],
+  ['./prepare\nnode worker.js', ''],
+  ['./prepare && node worker.js', ''],
+  ['eval "$START"', ''],
+])('the command %j gets %j in front', (command, prefix) => {
+  expect(replacingItsShell(command)).toBe(prefix + command);
 });
