@@ -68,6 +68,14 @@ class KillAndResume(unittest.TestCase):
             run.resolve("page", outcome, "by hand")
             self.assertEqual(run.finish(), output)
 
+    def test_a_long_reason_for_a_failed_call_is_cut_to_what_the_server_takes(self):
+        run = TestRun(paging([], recovery_policy="hold"), {"team": "ops"})
+        run.kill_at("page")
+        run.resolve("page", "failed", "x" * 30_000)
+        with self.assertRaises(RunFailedError) as raised:
+            run.finish()
+        self.assertEqual(raised.exception.message, "x" * 8000 + "…")
+
     def test_stubs_stand_in(self):
         effects = []
         run = TestRun(paging(effects), {}, stubs={"plan": lambda: "db", "page": lambda who: f"stubbed {who}"})

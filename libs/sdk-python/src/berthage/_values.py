@@ -92,7 +92,8 @@ def _shorten(text: str, length: int = _MAX_TEXT_LENGTH) -> str:
 
 def describe(error: BaseException) -> Json:
     if isinstance(error, StepError):
-        return {"name": error.name, "message": error.message, "stack": error.stack or ""}
+        # The reason given for a held call can be as long as any payload.
+        return {"name": error.name, "message": _shorten(error.message), "stack": error.stack or ""}
     try:
         message = str(error)
     except Exception:
