@@ -181,7 +181,11 @@ class ValuesAndErrors(unittest.TestCase):
         async def cancelled():
             raise asyncio.CancelledError
 
-        for step, words in [(lambda: next(iter(())), "StopIteration"), (cancelled, "cancelled")]:
+        for step, words in [
+            (lambda: next(iter(())), "StopIteration"),
+            (cancelled, "cancelled"),
+            (lambda: asyncio.run(cancelled()), "CancelledError"),
+        ]:
             with self.assertRaisesRegex(RunFailedError, words):
                 output_of(lambda _, ctx, step=step: ctx.step("odd", step))
 

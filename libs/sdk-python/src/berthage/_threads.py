@@ -37,9 +37,9 @@ def in_thread(work: Callable[..., Result], *args: object) -> "asyncio.Future[Res
     def run() -> None:
         try:
             call_on(loop, settle, future.set_result, work(*args))
-        except StopIteration:
-            # A future refuses to hold this one.
-            call_on(loop, settle, future.set_exception, RuntimeError("The function raised StopIteration."))
+        except (StopIteration, asyncio.CancelledError) as error:
+            # A future refuses to hold the first, and the second would cancel the task that waits for it.
+            call_on(loop, settle, future.set_exception, RuntimeError(f"The function raised {type(error).__name__}."))
         except BaseException as error:
             call_on(loop, settle, future.set_exception, error)
 
