@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { encodeError } from './execution/values.js';
 import { tool, UnknownOutcomeError, workflow } from './index.js';
 import { RunFailedError, RunHeldError, TestRun } from './testing.js';
 
@@ -97,4 +98,9 @@ test('finds a workflow that does not repeat itself', async () => {
 
 test('says so when the place of a kill is never reached', async () => {
   await expect(paging().run.killAt('pgae')).rejects.toThrow('before call 1 of pgae. Its steps were: plan, page.');
+});
+
+test('an error that is cut down to the limit still says that its call took effect', () => {
+  const error = Object.assign(new Error('x'.repeat(2000)), { tookEffect: true });
+  expect(encodeError(error, { maxPayloadBytes: 1024 })).toMatch(/^\{"tookEffect":true,"name":"Error"/);
 });

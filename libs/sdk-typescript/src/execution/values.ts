@@ -88,10 +88,15 @@ export function encodeError(thrown: unknown, { maxPayloadBytes }: Limits): strin
     )
     .slice(0, MAX_ERROR_FIELDS);
   const { name, message, stack } = describe(thrown);
-  const json = JSON.stringify({ ...Object.fromEntries(plainFields), name, message, stack });
+  const fields: Record<string, unknown> = Object.fromEntries(plainFields);
+  const json = JSON.stringify({ ...fields, name, message, stack });
   return Buffer.byteLength(json) <= maxPayloadBytes
     ? json
-    : JSON.stringify({ name: shorten(name, 40), message: shorten(message, 100) });
+    : JSON.stringify({
+        tookEffect: fields.tookEffect === true || undefined,
+        name: shorten(name, 40),
+        message: shorten(message, 100),
+      });
 }
 
 export function decodeError(json: string | null | undefined): StepError {
