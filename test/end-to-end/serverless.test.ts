@@ -175,7 +175,10 @@ test.each([
   ['a changed body', { sent: '{"data": 1}' }],
   ['an old time', { at: new Date(Date.now() - 6 * 60_000) }],
 ])('the handler refuses %s', async (_, { secret = `whsec_${btoa('right')}`, sent = '{}', at = new Date() }) => {
-  const handler = createHandler({ workflows: [{ name: 'any' }], signingSecret: `whsec_${btoa('right')}` });
+  const handler = createHandler({
+    workflows: [{ name: 'any', run: () => null }],
+    signingSecret: `whsec_${btoa('right')}`,
+  });
   const signature = new Webhook(secret).sign('id', at, '{}');
   const headers = {
     'webhook-id': 'id',

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { encodeError } from './execution/values.js';
 import { tool, UnknownOutcomeError, workflow } from './index.js';
+import { byName } from './registration.js';
 import { RunFailedError, RunHeldError, TestRun } from './testing.js';
 
 /** A run that plans, pages once (again if told to), and reports. `effects` is what reached the world. */
@@ -103,4 +104,15 @@ test('says so when the place of a kill is never reached', async () => {
 test('an error that is cut down to the limit still says that its call took effect', () => {
   const error = Object.assign(new Error('x'.repeat(2000)), { tookEffect: true });
   expect(encodeError(error, { maxPayloadBytes: 1024 })).toMatch(/^\{"tookEffect":true,"name":"Error"/);
+});
+
+test.each([
+  ['needs a function', (ctx) => ctx.step('pay', Promise.resolve(1))],
+  ['unknown option recoveryPolicy', (ctx) => ctx.step('pay', () => 1, { recoveryPolicy: 'hold' })],
+  ['The retry of pay must be like', (ctx) => ctx.step('pay', () => 1, { retry: 3 })],
+  ['The retry of pay must be like', () => tool('pay', { retry: { maxAttempts: 3, delay: 5 } }, () => 1)],
+  ['must be like { workflows', () => byName(undefined)],
+  ['must be like { workflows', () => byName([() => 'hello'])],
+])('misuse is named: %s (%#)', async (message, misuse) => {
+  await expect(new TestRun(workflow('odd', (_, ctx) => misuse(ctx))).finish()).rejects.toThrow(message);
 });

@@ -2,7 +2,7 @@ import type { ClaimedAttempt } from '@berthage/contracts';
 import type { Context, Tool } from '../definitions.js';
 import type { Deliveries } from './deliveries.js';
 import { hashOf, Step, type StepHeader, type StepWork } from './step.js';
-import { checkName, checkTool, decode, encode, type Limits } from './values.js';
+import { checkName, checkStep, checkTool, decode, encode, type Limits } from './values.js';
 
 /** The `ctx` of one attempt. It numbers each call, gives it its key, and hands it to `onCall`. */
 export function createContext(
@@ -64,7 +64,11 @@ export function createContext(
 
   return {
     runId,
-    step: (name, run, options) => rejectingMisuse(() => call('step', name, null, undefined, { ...options, run })),
+    step: (name, run, options) =>
+      rejectingMisuse(() => {
+        checkStep(name, run, options);
+        return call('step', name, null, undefined, { ...options, run });
+      }),
     call: (tool, value) => rejectingMisuse(() => callTool(tool, value)),
   };
 }

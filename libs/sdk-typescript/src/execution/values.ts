@@ -24,7 +24,7 @@ export function checkName(what: string, name: unknown): void {
 }
 
 export function checkTool(tool: unknown): void {
-  const { name, recoveryPolicy, run } = (tool ?? {}) as Record<string, unknown>;
+  const { name, recoveryPolicy, run, retry } = (tool ?? {}) as Record<string, unknown>;
   if (typeof run !== 'function' || recoveryPolicy === undefined) {
     throw new TypeError(
       `${typeof name === 'string' ? name : inspect(tool)} is not a tool. Make one with tool(name, options, function).`,
@@ -36,6 +36,24 @@ export function checkTool(tool: unknown): void {
       `The recoveryPolicy of ${String(name)} must be one of ${POLICIES.join(', ')}, not ${inspect(recoveryPolicy)}.`,
     );
   }
+  checkRetry(String(name), retry);
+}
+
+export function checkStep(name: string, run: unknown, options: { retry?: unknown } | undefined): void {
+  if (typeof run !== 'function')
+    throw new TypeError(`The step ${name} needs a function, not its result: ctx.step(name, () => ...).`);
+  // With a recoveryPolicy here, its author would take the step for one that is never repeated.
+  const unknown = Object.keys(options ?? {}).find((option) => option !== 'retry');
+  if (unknown !== undefined)
+    throw new TypeError(`The step ${name} has an unknown option ${unknown}. Its only option is retry.`);
+  checkRetry(name, options?.retry);
+}
+
+function checkRetry(name: string, retry: unknown): void {
+  if (!retry) return;
+  const { maxAttempts, delayMs = 0, ...others } = retry as Record<string, unknown>;
+  if (typeof maxAttempts !== 'number' || typeof delayMs !== 'number' || Object.keys(others).length > 0)
+    throw new TypeError(`The retry of ${name} must be like { maxAttempts: 3, delayMs: 1000 }, not ${inspect(retry)}.`);
 }
 
 /** Undefined stays undefined. `what` names the value in the error, such as "The result of plan". */
