@@ -62,6 +62,14 @@ export function gracesOf({ drainTimeout }: { drainTimeout?: number }): {
   return { drainGraceMs: drainTimeout, unsafeDrainGraceMs: drainTimeout };
 }
 
+export function withSince(command: Command): Command {
+  return command.option('--since <time>', 'how far to look back, such as 12h or 30d (default: 7d)', durationMs);
+}
+
+export function fromOf({ since }: { since?: number }): string | undefined {
+  return since === undefined ? undefined : new Date(Math.max(0, Date.now() - since)).toISOString();
+}
+
 /** `-` is standard input. */
 export async function readText(path: string): Promise<string> {
   let bytes: Buffer;

@@ -1,6 +1,6 @@
 import type { AuditFilter } from '@berthage/contracts';
 import type { Command } from 'commander';
-import { durationMs, wholeNumber } from '../arguments';
+import { durationMs, fromOf, wholeNumber } from '../arguments';
 import { act, type Context } from '../context';
 import { auditTable } from '../views/access';
 
@@ -37,7 +37,7 @@ export function addAuditCommand(program: Command): void {
 }
 
 async function search(context: Context, options: Options): Promise<void> {
-  const { action, actor, credential, target, refused, runs, since, limit, cursor } = options;
+  const { action, actor, credential, target, refused, runs, limit, cursor } = options;
   const query: AuditFilter = {
     action,
     exceptAction: runs || action !== undefined ? undefined : 'submit_run',
@@ -45,7 +45,7 @@ async function search(context: Context, options: Options): Promise<void> {
     credentialId: credential,
     target,
     outcome: refused ? 'refused' : undefined,
-    from: since === undefined ? undefined : new Date(Math.max(0, Date.now() - since)).toISOString(),
+    from: fromOf(options),
     limit,
     cursor,
   };

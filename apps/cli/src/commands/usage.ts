@@ -9,18 +9,10 @@ import {
   type WorkerTime,
 } from '@berthage/contracts';
 import type { Command } from 'commander';
-import { durationMs } from '../arguments';
+import { fromOf, withSince } from '../arguments';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
 import { plain, sections, table } from '../terminal/text';
-
-export function withSince(command: Command): Command {
-  return command.option('--since <time>', 'how far to look back, such as 12h or 30d (default: 7d)', durationMs);
-}
-
-export function fromOf({ since }: { since?: number }): string | undefined {
-  return since === undefined ? undefined : new Date(Math.max(0, Date.now() - since)).toISOString();
-}
 
 export function addUsageCommand(program: Command): void {
   withSince(program.command('usage').description('show size-hours, cost, peaks and where runs spend their time'))

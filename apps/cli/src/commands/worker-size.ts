@@ -1,7 +1,7 @@
 import type { Answer } from '@berthage/client';
 import type { SizeChangeReport } from '@berthage/contracts';
 import type { Command } from 'commander';
-import { gracesOf, withDrainTimeout } from '../arguments';
+import { fromOf, gracesOf, withDrainTimeout, withSince } from '../arguments';
 import { headroom } from '../capacity/flags';
 import { act, type Context } from '../context';
 import { EXIT, Failure, UsageFailure } from '../failure';
@@ -10,7 +10,6 @@ import { adviceView } from '../views/advice';
 import { deploymentView } from '../views/deployment';
 import { catalogueTable, previewView, settingsView } from '../views/sizes';
 import { waitForRollout } from '../waiting';
-import { fromOf, withSince } from './usage';
 
 interface ChangeOptions {
   env?: string;
