@@ -107,6 +107,13 @@ test('size-hours and cost follow the workers’ lives, hour by hour, and outlive
   await site.sql('DELETE FROM environments WHERE id = $1', [environmentId]);
   const page = await site.call('listUsage', { query: { project: agent.projectId } });
   expect(page).toMatchObject({ items: [{ environment: 'production', workers }], total: { workers } });
+
+  // Nor does an organization's bill shrink when a project's rows have gone.
+  const { client } = await site.addMember('default', 'viewer');
+  for (const table of ['environments', 'artifacts'])
+    await site.sql(`DELETE FROM ${table} WHERE project_id = $1`, [agent.projectId]);
+  await site.sql('DELETE FROM projects WHERE id = $1', [agent.projectId]);
+  expect((await client.call('listUsage', { query: { project: agent.projectId } })).total.workers).toEqual(workers);
 });
 
 test('lists hold only what the caller may see, and an operator sees all usage', async () => {

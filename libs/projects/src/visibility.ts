@@ -1,24 +1,28 @@
 import type { Principal } from '@berthage/access';
 import type { Prisma } from '@berthage/platform';
 
-const NONE = { id: { in: [] } };
-
 /** The projects that the principal may know of. An operator knows of all, and can look into none by that alone. */
 export function knownTo(principal: Principal): Prisma.ProjectWhereInput {
   if (principal.token) return { AND: [{ id: principal.token.projectId }] };
   return principal.user.operator ? {} : readableBy(principal);
 }
 
-/** The projects in which the principal may read everything. A token of one environment has none. */
-export function readableBy(principal: Principal): Prisma.ProjectWhereInput {
+/** The organizations and projects in which the principal may read everything. A token of one environment has none. */
+export function readableIds(principal: Principal): { orgIds: string[]; projectIds: string[] } {
   if (principal.token) {
     const { projectId, environmentId, scopes } = principal.token;
-    // Under OR, as below, so that a filter on `id` beside it cannot take its place.
-    return { OR: [scopes.includes('read') && environmentId === null ? { id: projectId } : NONE] };
+    return { orgIds: [], projectIds: scopes.includes('read') && environmentId === null ? [projectId] : [] };
   }
   const grants = principal.grants.filter(({ isSuspended }) => !isSuspended);
-  const orgIds = grants.filter(({ projectId }) => projectId === null).map(({ orgId }) => orgId);
-  const projectIds = grants.flatMap(({ projectId }) => projectId ?? []);
+  return {
+    orgIds: grants.filter(({ projectId }) => projectId === null).map(({ orgId }) => orgId),
+    projectIds: grants.flatMap(({ projectId }) => projectId ?? []),
+  };
+}
+
+export function readableBy(principal: Principal): Prisma.ProjectWhereInput {
+  const { orgIds, projectIds } = readableIds(principal);
+  // Under OR, a filter on `id` beside it cannot take its place.
   return { OR: [{ orgId: { in: orgIds } }, { id: { in: projectIds } }] };
 }
 

@@ -389,6 +389,7 @@ CREATE TABLE "worker_rollups" (
     "environment_id" TEXT NOT NULL,
     "hour" TIMESTAMPTZ(3) NOT NULL,
     "size" TEXT NOT NULL,
+    "org_id" TEXT NOT NULL,
     "project_id" TEXT NOT NULL,
     "org" TEXT NOT NULL,
     "project" TEXT NOT NULL,
@@ -848,6 +849,9 @@ CREATE INDEX "peak_rollups_hour_idx" ON "peak_rollups"("hour");
 
 -- CreateIndex
 CREATE INDEX "worker_rollups_hour_idx" ON "worker_rollups"("hour");
+
+-- CreateIndex
+CREATE INDEX "worker_rollups_org_id_hour_idx" ON "worker_rollups"("org_id", "hour");
 
 -- CreateIndex
 CREATE INDEX "worker_rollups_project_id_hour_idx" ON "worker_rollups"("project_id", "hour");

@@ -27,7 +27,7 @@ export async function rollUp(tx: Queries): Promise<void> {
     WITH ${uncounted(Prisma.sql`true`, EXIT_COMMITTED_WITHIN_MS)},
     activity AS (${addTo('usage_rollups', 'new_activity', 'environment_id, hour, workflow, cpu_millis, slots', ACTIVITY_FIGURES)}),
     peaks AS (${addTo('peak_rollups', 'new_peaks', 'environment_id, hour, workflow, runs_on_worker, killed, bucket_mib', PEAK_FIGURES)}),
-    times AS (${addTo('worker_rollups', 'new_time', 'environment_id, hour, size', TIME_FIGURES, ', project_id, org, project, environment')}),
+    times AS (${addTo('worker_rollups', 'new_time', 'environment_id, hour, size', TIME_FIGURES, ', org_id, project_id, org, project, environment')}),
     -- Counted here, so that the hot path needs no trigger for it.
     completed AS (
       INSERT INTO event_counts (event, label, count)

@@ -51,7 +51,8 @@ export interface Tallies {
 /** A field that is left out selects everything. */
 export interface Selection {
   environmentIds?: readonly string[];
-  projectIds?: readonly string[];
+  /** What is in one of these organizations or is one of these projects. */
+  within?: { orgIds: readonly string[]; projectIds: readonly string[] };
   projectId?: string;
   org?: string;
   project?: string;
@@ -96,10 +97,10 @@ export async function readTallies(
   return tallies;
 }
 
-function scopeOf({ environmentIds, projectIds, projectId, org, project, environment }: Selection): Prisma.Sql {
+function scopeOf({ environmentIds, within, projectId, org, project, environment }: Selection): Prisma.Sql {
   const conditions = [
     environmentIds && Prisma.sql`environment_id = ANY(${environmentIds}::text[])`,
-    projectIds && Prisma.sql`project_id = ANY(${projectIds}::text[])`,
+    within && Prisma.sql`(org_id = ANY(${within.orgIds}::text[]) OR project_id = ANY(${within.projectIds}::text[]))`,
     projectId && Prisma.sql`project_id = ${projectId}`,
     org && Prisma.sql`org = ${org}`,
     project && Prisma.sql`project = ${project}`,

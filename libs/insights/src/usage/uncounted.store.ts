@@ -40,7 +40,7 @@ export function uncounted(scope: Prisma.Sql, lagMs = 0): Prisma.Sql {
   return Prisma.sql`
     worker AS MATERIALIZED (
       SELECT * FROM (
-        SELECT w.id, w.environment_id, w.project_id, o.slug AS org, p.slug AS project, e.name AS environment,
+        SELECT w.id, w.environment_id, p.org_id, w.project_id, o.slug AS org, p.slug AS project, e.name AS environment,
           e.max_replicas * e.concurrency AS slots, w.size, w.ready_at, w.runs_at_exit,
           coalesce(w.exit->>'verdict' IN ('oom', 'oom_suspected'), false) AS killed,
           coalesce(c.counted_until, w.created_at) AS since,
@@ -104,7 +104,7 @@ export function uncounted(scope: Prisma.Sql, lagMs = 0): Prisma.Sql {
       WHERE mib > 0
     ), new_time AS (
       -- The price is the catalogue's of the moment, as long as the entry still has the worker's figures.
-      SELECT environment_id, hour, project_id, org, project, environment,
+      SELECT environment_id, hour, org_id, project_id, org, project, environment,
         coalesce((SELECT w.size || jsonb_build_object('priceMicrosPerHour', s.price_micros_per_hour) FROM sizes s
           WHERE w.size @> jsonb_build_object('name', s.name, 'cpuMillis', s.cpu_millis, 'memoryMib', s.memory_mib,
             'memoryRequestMib', s.memory_request_mib)), w.size, 'null')::text AS size,

@@ -2,7 +2,7 @@ import { Access, type Caller } from '@berthage/access';
 import { summarizePeaks } from '@berthage/capacity';
 import type { ParamsOf, QueryOf, SampleQuery, Usage, UsagePage, Window, WorkerSamples } from '@berthage/contracts';
 import { Database, toPage } from '@berthage/platform';
-import { getEnvironment, Projects, readableBy } from '@berthage/projects';
+import { getEnvironment, Projects, readableIds } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { byEnvironment, groupBy, toActivity, toWorkerTime } from './add-up';
 import { readSamples } from './samples.store';
@@ -17,7 +17,7 @@ export class UsageService {
     private readonly projects: Projects,
   ) {}
 
-  /** Deleted environments are listed too, since they had a cost. */
+  /** Deleted environments and projects are listed too, since they had a cost. */
   async list(caller: Caller, query: QueryOf<'listUsage'>): Promise<UsagePage> {
     const span = hoursOf(query);
     const { org, project, environment } = query;
@@ -92,10 +92,6 @@ export class UsageService {
     if (principal.user?.operator) return {};
     if (principal.token?.environmentId && principal.token.scopes.includes('read'))
       return { environmentIds: [principal.token.environmentId] };
-    const projects = await this.database.queries.project.findMany({
-      where: readableBy(principal),
-      select: { id: true },
-    });
-    return { projectIds: projects.map(({ id }) => id) };
+    return { within: readableIds(principal) };
   }
 }
