@@ -82,7 +82,10 @@ export class ReconcileEnvironment {
     );
     if (isHeldBack || host.heldBackSince !== null)
       await markHeldBack(tx, environmentId, isHeldBack ? new Date(host.heldBackSince ?? state.now) : null);
-    for (const action of actions) await this.write(tx, project, environment, action);
+    // A side worker is launched first: a run is waiting for it, and each launch takes the controller tens of milliseconds.
+    const isForARun = (action: Action): number => Number(action.kind === 'start' && action.placement !== null);
+    for (const action of actions.toSorted((a, b) => isForARun(b) - isForARun(a)))
+      await this.write(tx, project, environment, action);
 
     if (environment.deletedAt !== null) this.endings.announce(tx, await cancelEnvironmentRuns(tx, environmentId));
     for (const artifactId of oldCodeIn(state)) await this.endings.endRunsPastOldCode(tx, environmentId, artifactId);

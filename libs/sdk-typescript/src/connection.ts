@@ -1,5 +1,6 @@
 import * as http from 'node:http';
 import { setTimeout as pause } from 'node:timers/promises';
+import { urlToHttpOptions } from 'node:url';
 import type * as protocol from '@berthage/contracts';
 
 const GIVE_UP_AFTER_MS = 10 * 60_000;
@@ -44,14 +45,16 @@ export class Refusal extends Error {
 
 /** Speaks the worker protocol. Every request is safe to repeat, so each is repeated until it is answered. */
 export class Connection {
-  private readonly servers: URL[];
+  private readonly servers: http.RequestOptions[];
   private readonly token: string;
   private preferred = 0;
 
   constructor({ url, token }: Address) {
     if (!url.split(',').every((one) => /^\s*https?:\/\//i.test(one)))
       throw new TypeError(`The server's address must start with http:// or https://, not ${JSON.stringify(url)}.`);
-    this.servers = url.split(',').map((one) => new URL(`${one.trim().replace(/\/+$/, '')}/v1/worker/`));
+    this.servers = url
+      .split(',')
+      .map((one) => urlToHttpOptions(new URL(`${one.trim().replace(/\/+$/, '')}/v1/worker/`)));
     this.token = token.trim();
   }
 
@@ -66,7 +69,7 @@ export class Connection {
     for (let failures = 0; ; failures++) {
       const at = this.preferred;
       try {
-        return (await this.post(new URL(PATHS[name], this.servers[at]), json, timeoutMs, signal)) as Exchanges[Name][1];
+        return (await this.post(at, PATHS[name], json, timeoutMs, signal)) as Exchanges[Name][1];
       } catch (error) {
         if (error instanceof Refusal || signal?.aborted) throw error;
         if (Date.now() > giveUpAt) throw new Error('No server could be reached for 10 minutes.', { cause: error });
@@ -79,16 +82,31 @@ export class Connection {
 
   /** Tried once: if it is lost, the lease says the same a little later. */
   async leave(reason: protocol.LeaveRequest['reason']): Promise<void> {
-    const url = new URL('leave', this.servers[this.preferred]);
-    await this.post(url, JSON.stringify({ reason }), TIMEOUT_MS).catch(() => undefined);
+    await this.post(this.preferred, 'leave', JSON.stringify({ reason }), TIMEOUT_MS).catch(() => undefined);
   }
 
   /** Node's own client with its keep-alive agent: `fetch` would add milliseconds to every run. */
-  private async post(url: URL, json: string, timeoutMs: number, signal?: AbortSignal): Promise<unknown> {
-    const { request } = url.protocol === 'https:' ? await import('node:https') : http;
+  private async post(
+    at: number,
+    route: string,
+    json: string,
+    timeoutMs: number,
+    signal?: AbortSignal,
+  ): Promise<unknown> {
+    const { protocol: scheme, hostname, port, path } = this.servers[at] ?? {};
+    const { request } = scheme === 'https:' ? await import('node:https') : http;
     const headers = { authorization: `Bearer ${this.token}`, 'content-type': 'application/json' };
     const { status, text } = await new Promise<{ status: number; text: string }>((resolve, reject) => {
-      const outgoing = request(url, { method: 'POST', headers, timeout: timeoutMs, signal }, (response) => {
+      const options = {
+        hostname,
+        port,
+        path: `${path ?? ''}${route}`,
+        method: 'POST',
+        headers,
+        timeout: timeoutMs,
+        signal,
+      };
+      const outgoing = request(options, (response) => {
         const chunks: Buffer[] = [];
         response.on('data', (chunk: Buffer) => chunks.push(chunk)).on('error', reject);
         response.on('end', () => resolve({ status: response.statusCode ?? 0, text: Buffer.concat(chunks).toString() }));

@@ -13,7 +13,7 @@ export class ServerUnreachable extends Error {}
 
 /** A worker for one attempt. The process is not its own, so it starts no thread, and on a fault only drops the attempt. */
 export class Invocation implements Host {
-  readonly outbox: Outbox;
+  private readonly outbox: Outbox;
   onEnded: () => void = () => undefined;
   onFatal: (error: unknown) => void = () => undefined;
   private readonly ended = new AbortController();
@@ -51,7 +51,7 @@ export class Invocation implements Host {
   }
 
   private async execute(attempt: ClaimedAttempt, workflow: Workflow | undefined): Promise<void> {
-    const execution = new Execution(attempt, this);
+    const execution = new Execution(attempt, this, this.outbox);
     try {
       await new Promise<void>((resolve, reject) => {
         [this.onEnded, this.onFatal] = [resolve, reject];

@@ -1,4 +1,4 @@
-import type { ClaimedAttempt, Directives, JournalPage, Registered } from '@berthage/contracts';
+import type { AttemptWrite, ClaimedAttempt, Directives, JournalPage, Recorded, Registered } from '@berthage/contracts';
 import type { Address, Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
@@ -10,9 +10,13 @@ import { Outbox } from './outbox.js';
 /** The server answers a claim within 20 s. */
 const CLAIM_TIMEOUT_MS = 25_000;
 
+/** With more runs than this, half of them work while the other half's results are being committed. */
+const RUNS_FOR_ONE_OUTBOX = 24;
+
 /** Claims runs while it has room for them, until it is drained. */
 export class Worker implements Host {
-  readonly outbox: Outbox;
+  private readonly outboxes: readonly [Outbox, Outbox];
+  private begun = 0;
   private readonly monitor: Monitor;
   private readonly executions = new Set<Execution>();
   private readonly meter: UsageMeter;
@@ -37,10 +41,11 @@ export class Worker implements Host {
     private readonly workflows: ReadonlyMap<string, Workflow>,
   ) {
     this.directives = { drain: false, concurrency: limits.concurrency, cancel: [] };
-    this.outbox = new Outbox((writes) => {
+    const record = (writes: AttemptWrite[]): Promise<Recorded> => {
       dieIfAChildWasKilled();
       return connection.send('workerRecord', { writes });
-    }, this.onFatal);
+    };
+    this.outboxes = [new Outbox(record, this.onFatal), new Outbox(record, this.onFatal)];
     this.monitor = new Monitor(address, limits, (directives) => this.obey(directives), this.onFatal);
     this.meter = new UsageMeter(this.monitor);
   }
@@ -101,7 +106,10 @@ export class Worker implements Host {
   private begin(attempts: readonly ClaimedAttempt[]): void {
     if (attempts.length === 0) return;
     this.monitor.setBusy(true);
-    const executions = attempts.map((attempt) => new Execution(attempt, this));
+    const isBusy = this.executions.size + attempts.length > RUNS_FOR_ONE_OUTBOX;
+    const executions = attempts.map(
+      (attempt) => new Execution(attempt, this, this.outboxes[isBusy && this.begun++ % 2 === 1 ? 1 : 0]),
+    );
     for (const execution of executions) this.executions.add(execution);
     this.meter.begin(executions);
 

@@ -4,7 +4,8 @@ import { pgbenchOn } from '../floors';
 import { applyRuns } from '../load';
 import { startRestate } from '../restate';
 
-const ROUND_MS = 6000;
+const ROUND_MS = 5000;
+const WARM_UP_MS = 20_000;
 
 export async function measureRuns(onEnd) {
   const site = await startInstallation(onEnd);
@@ -14,8 +15,8 @@ export async function measureRuns(onEnd) {
     contender === pgbench ? pgbench(inFlight, 2000) : applyRuns(contender, inFlight, ROUND_MS);
 
   const eightWorkers = await deployAgent(site, { workers: 8, slots: 8 });
-  // V8 takes some ten thousand requests to compile a server's hot code, and Restate's SDK is JavaScript too.
-  for (const contender of [oneWorker, restate]) await applyRuns(contender, 64, 2 * ROUND_MS);
+  // V8 takes thousands of requests to compile a process's hot code, and Restate's SDK is JavaScript too.
+  for (const contender of [oneWorker, eightWorkers, restate]) await applyRuns(contender, 64, WARM_UP_MS);
   const [one, eight, peer, floor] = await inTurns([oneWorker, eightWorkers, restate, pgbench], under(64));
   await eightWorkers.agent.call('deleteProject');
   const [alone, peerAlone, floorAlone] = await inTurns([oneWorker, restate, pgbench], under(1));

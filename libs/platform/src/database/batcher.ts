@@ -23,10 +23,13 @@ interface Waiting<Item, Result> {
 export class Batcher<Item, Result> {
   private readonly waiting: Waiting<Item, Result>[] = [];
   private waitingBytes = 0;
-  private busy = false;
+  private inFlight = 0;
 
-  /** `execute` answers with one result for each item, in order. */
-  constructor(private readonly execute: (items: Item[]) => Promise<Result[]>) {}
+  /** `execute` answers with one result for each item, in order. With `secondFrom` items waiting, a second statement starts. */
+  constructor(
+    private readonly execute: (items: Item[]) => Promise<Result[]>,
+    private readonly secondFrom = Infinity,
+  ) {}
 
   add(item: Item, bytes = 0): Promise<Result> {
     const since = Date.now();
@@ -38,11 +41,15 @@ export class Batcher<Item, Result> {
     return new Promise((resolve, reject) => {
       this.waiting.push({ item, bytes, since, resolve, reject });
       this.waitingBytes += bytes;
-      if (this.busy) return;
-      this.busy = true;
+      if (this.inFlight >= this.mayBeInFlight) return;
+      this.inFlight++;
       // Requests that were read in the same turn of the event loop go together.
       setImmediate(() => void this.drain());
     });
+  }
+
+  private get mayBeInFlight(): number {
+    return this.waiting.length >= this.secondFrom ? 2 : 1;
   }
 
   private isPastCapacity(now: number): boolean {
@@ -52,8 +59,8 @@ export class Batcher<Item, Result> {
   }
 
   private async drain(): Promise<void> {
-    while (this.waiting.length > 0) await this.settle(this.takeBatch());
-    this.busy = false;
+    while (this.waiting.length > 0 && this.inFlight <= this.mayBeInFlight) await this.settle(this.takeBatch());
+    this.inFlight--;
   }
 
   private takeBatch(): Waiting<Item, Result>[] {

@@ -10,10 +10,13 @@ import { runError } from '../run-error';
 import { attemptToken, parseAttemptToken } from './attempt-token';
 import { clearSuspect, isolate, RECORD, rememberSize, type WriteRow, type Written } from './record.store';
 
+/** So many writes do not wait for the statement before them. */
+const WORTH_A_STATEMENT = 16;
+
 /** Commits what workers report, and tells them which attempts to hand over or drop. */
 @Injectable()
 export class Recorder {
-  private readonly writes = new Batcher<WriteRow, Written | undefined>((rows) => this.commit(rows));
+  private readonly writes = new Batcher<WriteRow, Written | undefined>((rows) => this.commit(rows), WORTH_A_STATEMENT);
 
   constructor(
     private readonly database: Database,

@@ -12,7 +12,6 @@ import { decode, describe, encode, type Limits } from './values.js';
 /** What an attempt needs of the worker that it runs on. */
 export interface Host {
   limits: Limits;
-  outbox: Outbox;
   readJournal(token: string, after: number): Promise<JournalPage>;
   usageOf(execution: Execution): Pick<AttemptEnd, 'peakMemoryMib' | 'runsOnWorker'>;
   onEnded(execution: Execution): void;
@@ -37,9 +36,10 @@ export class Execution {
   constructor(
     readonly attempt: ClaimedAttempt,
     private readonly host: Host,
+    private readonly outbox: Outbox,
   ) {
     const { token, recordStarts } = attempt;
-    const { limits, outbox } = host;
+    const { limits } = host;
     this.live = new LiveSteps({
       token,
       recordStarts,
@@ -159,7 +159,7 @@ export class Execution {
     this.replay?.stop();
     this.live.close();
     if (end === undefined) return this.host.onEnded(this);
-    this.host.outbox.add({
+    this.outbox.add({
       token: this.attempt.token,
       end: { ...end, ...this.host.usageOf(this) },
       committed: () => this.host.onEnded(this),

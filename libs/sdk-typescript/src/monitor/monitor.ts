@@ -6,7 +6,7 @@ import type { Address } from '../connection.js';
 import { type CpuTimes, cpuTimes, workingSetMib } from './cgroup.js';
 import { IS_BUSY, LATEST_MIB, type MonitorMessage, type MonitorSetup, PEAK_MIB } from './shared.js';
 
-const SAMPLE_AT_MOST_EVERY_MS = 5;
+const SAMPLE_AT_MOST_EVERY_MS = 20;
 
 export interface Reading extends CpuTimes {
   latestMib: number;

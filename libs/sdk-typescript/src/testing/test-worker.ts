@@ -18,7 +18,7 @@ interface Kill {
 /** Stands in for the worker and the server during one attempt. */
 export class TestWorker implements Host {
   readonly limits = LIMITS;
-  readonly outbox = new Outbox(
+  private readonly outbox = new Outbox(
     (writes) => Promise.resolve(this.record(writes)),
     (error) => this.onFatal(error),
   );
@@ -38,7 +38,9 @@ export class TestWorker implements Host {
     const attempt = { token: TOKEN, runId: RUN_ID, keyScope: RUN_ID, number: 1, workflow: workflow.name, input };
     await new Promise<void>((resolve, reject) => {
       [this.onEnded, this.onFatal] = [resolve, reject];
-      void new Execution({ ...attempt, hasJournal: steps.length > 0, recordStarts: true }, this).run(workflow);
+      void new Execution({ ...attempt, hasJournal: steps.length > 0, recordStarts: true }, this, this.outbox).run(
+        workflow,
+      );
     });
     return this.wasKilled;
   }
