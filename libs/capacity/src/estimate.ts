@@ -1,4 +1,5 @@
 import {
+  cpuLimitOf,
   cpuQuantity,
   type Estimate,
   type EstimateRequest,
@@ -9,7 +10,7 @@ import {
   type Resources,
   type Size,
 } from '@berthage/contracts';
-import { cpuLimitOf, DIMENSIONS, fitOnNode, LIMIT_NAMES, qosClassOf, type Space, without } from './fit';
+import { DIMENSIONS, fitOnNode, LIMIT_NAMES, qosClassOf, type Space, without } from './fit';
 import { type Batch, fewestNodes, fitsOnNodes, totalOf } from './packing';
 import { sumOf } from './peaks';
 

@@ -1,7 +1,5 @@
 import { cpuQuantity, type LimitedBy, memoryQuantity, type QosClass, type Resources } from '@berthage/contracts';
 
-const BURST_CPU_MILLIS = 2000;
-
 /** What the scheduler counts: of a node's room, or of one pod. A node's is Infinity where it is unknown. */
 export interface Space extends Resources {
   pods: number;
@@ -62,11 +60,6 @@ export function fitOnNode(allocatable: Space, other: Space, pod: Space): Fit {
     ...fit,
     reason: `it requests ${asked} of ${tightest === 'cpuMillis' ? 'CPU' : 'memory'}, and ${show(room)} is ${sum}`,
   };
-}
-
-/** A worker is guaranteed its size's CPU, and may burst to this. */
-export function cpuLimitOf({ cpuMillis }: Pick<Resources, 'cpuMillis'>): number {
-  return Math.max(cpuMillis, BURST_CPU_MILLIS);
 }
 
 /** Kubernetes' class for a pod of one container. A limit of zero is no limit. */

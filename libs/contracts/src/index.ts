@@ -4,6 +4,7 @@ export * from './audited-change';
 export * from './capacity';
 export * from './check';
 export * from './common';
+export * from './cpu-limit';
 export * from './credentials';
 export * from './deployments';
 export * from './endpoints';

@@ -194,6 +194,7 @@ async function workers(context: Context, target: Target, options: Options & { st
       ? 'No workers.'
       : table(['ID', 'ROLE', 'STATUS', 'SIZE', 'USING', 'LIMITED BY', 'PID', 'STARTED'], items.map(row)),
   );
+  if (answer.body.nextCursor !== null && !context.isJson) console.error('There are more: these are the newest 200.');
 }
 
 async function logs(

@@ -1,5 +1,5 @@
-import { allowedPeakMib, cpuLimitOf, maxOf } from '@berthage/capacity';
-import type { Setup, Size } from '@berthage/contracts';
+import { allowedPeakMib, maxOf } from '@berthage/capacity';
+import { cpuLimitOf, type Setup, type Size } from '@berthage/contracts';
 import type { Evidence } from './evidence';
 
 export interface Choices {

@@ -1,5 +1,5 @@
-import { cpuLimitOf, ENOUGH_RUNS, maxOf, summarizePeaks, sumOf } from '@berthage/capacity';
-import type { Activity, Peaks, Setup } from '@berthage/contracts';
+import { ENOUGH_RUNS, maxOf, summarizePeaks, sumOf } from '@berthage/capacity';
+import { cpuLimitOf, type Activity, type Peaks, type Setup } from '@berthage/contracts';
 import { toActivity } from '../usage/add-up';
 import type { Tallies } from '../usage/tallies.store';
 import { HOUR_MS } from '../usage/window';

@@ -1,5 +1,5 @@
+import { cpuLimitOf } from '@berthage/contracts';
 import { CONTAINER_UID, type ContainerSpec, LABELS, SCRATCH } from '../containers/engine';
-import { cpuLimitMillis } from '../cpu-limit';
 import { MIB } from '../process/files';
 
 export interface DockerOptions {
@@ -36,7 +36,7 @@ export function containerConfig(
       MemorySwap: size.memoryMib * MIB,
       MemoryReservation: size.memoryRequestMib * MIB,
       CpuShares: Math.max(2, Math.round((size.cpuMillis * 1024) / 1000)),
-      NanoCpus: Math.min(cpuLimitMillis(size.cpuMillis), hostCpus * 1000) * 1e6,
+      NanoCpus: Math.min(cpuLimitOf(size), hostCpus * 1000) * 1e6,
       PidsLimit: maxWorkerProcesses,
       CapDrop: ['ALL'],
       SecurityOpt: ['no-new-privileges'],

@@ -1,6 +1,5 @@
-import type { Resources } from '@berthage/contracts';
+import { cpuLimitOf, type Resources } from '@berthage/contracts';
 import { CONTAINER_UID, type ContainerSpec, LABELS, SCRATCH } from '../containers/engine';
-import { cpuLimitMillis } from '../cpu-limit';
 
 export const CONTAINER = 'worker';
 const STOP_GRACE_SECONDS = 2;
@@ -71,7 +70,7 @@ export function podManifest({ id, projectId, image, script, size }: ContainerSpe
     envFrom: [{ secretRef: { name: nameOf(id) } }],
     resources: {
       requests: { cpu: cpuQuantity(size.cpuMillis), memory: memoryQuantity(size.memoryRequestMib) },
-      limits: { cpu: cpuQuantity(cpuLimitMillis(size.cpuMillis)), memory: memoryQuantity(size.memoryMib) },
+      limits: { cpu: cpuQuantity(cpuLimitOf(size)), memory: memoryQuantity(size.memoryMib) },
     },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
     volumeMounts: [{ name: 'scratch', mountPath: SCRATCH }],

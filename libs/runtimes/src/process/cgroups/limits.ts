@@ -1,5 +1,4 @@
-import type { Resources } from '@berthage/contracts';
-import { cpuLimitMillis } from '../../cpu-limit';
+import { cpuLimitOf, type Resources } from '@berthage/contracts';
 import { MIB } from '../files';
 import type { Controller } from './locate';
 
@@ -34,7 +33,7 @@ export function workerLimitWrites(
   { cpuMillis, memoryMib }: Resources,
   maxProcesses: number,
 ): CgroupWrite[] {
-  const quota = (cpuLimitMillis(cpuMillis) * CPU_PERIOD_MICROS) / 1000;
+  const quota = (cpuLimitOf({ cpuMillis }) * CPU_PERIOD_MICROS) / 1000;
   const cpu: CgroupWrite[] =
     version === 1
       ? [
