@@ -226,7 +226,11 @@ describe('the CLI', () => {
     expect((await cli('key list')).stdout).toMatch(new RegExp(`reader +${key.slice(0, 11)}… +viewer .*UTC +never`));
     expect((await site.clientFor(key).call('me')).roles).toMatchObject([{ role: 'viewer' }]);
     await cli('key revoke reader');
-    expect((await http(site, key).get('/v1/me')).body.detail).toContain('was revoked');
+    // For half a second the key is still known, and refused in other words.
+    await until(
+      () => http(site, key).get('/v1/me').expect(401),
+      ({ body }) => body.detail.includes('was revoked'),
+    );
     expect((await http(site, key.slice(0, -1)).get('/v1/me')).body.detail).toContain('mistyped');
   });
 

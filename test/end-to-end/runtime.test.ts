@@ -213,5 +213,5 @@ test('a server that cannot start says why in one line', async () => {
   await site.sql(
     "INSERT INTO _prisma_migrations (id, checksum, migration_name, finished_at) VALUES ('x', 'x', '99990101000000_later', now())",
   );
-  expect(await boot('--port 0', database)).toMatch(/^The database was migrated by a newer Berthage/);
+  expect(await boot('--port 0', database)).toMatch(/^The database is from a newer Berthage/);
 });
