@@ -53,8 +53,9 @@ export class Worker implements Host {
   async work(): Promise<void> {
     const { signal } = this.draining;
     for (let received = 0; !signal.aborted;) {
-      const slots = this.directives.concurrency - this.executions.size;
-      if (slots <= 0) {
+      // The server takes off the runs that are here when it answers, so slots that come free during the wait are filled too.
+      const slots = this.directives.concurrency;
+      if (this.executions.size >= slots) {
         await this.nextChange();
         continue;
       }
@@ -68,6 +69,8 @@ export class Worker implements Host {
       received = claim.received;
       this.begin(claim.attempts);
       if (claim.drain) this.drain();
+      // What the new runs report goes out first, and the next claim while that is being committed.
+      await new Promise(setImmediate);
     }
     while (this.executions.size > 0) await this.nextChange();
     this.ended.abort();
@@ -88,7 +91,10 @@ export class Worker implements Host {
   }
 
   usageOf(execution: Execution): Partial<Usage> {
-    return this.meter.usageOf(execution);
+    const usage = this.meter.usageOf(execution);
+    // Its successor may arrive before the answer to its end does, and the two are no neighbours.
+    this.meter.end(execution);
+    return usage;
   }
 
   onEnded(execution: Execution): void {
