@@ -1,8 +1,9 @@
 import pg from 'pg';
 
 // Statistics taken while a table was empty, or while one worker had made every attempt, would have the planner read a million
-// rows for one. Compiling a statement takes longer here than running it. Prisma would store shifted times in another zone.
-const SESSION = "SET enable_seqscan = off; SET jit = off; SET timezone = 'UTC'";
+// rows for one, and so would its default cost of a lookup, which is a spinning disk's. Compiling a statement takes longer here
+// than running it. Prisma would store shifted times in another zone.
+const SESSION = "SET enable_seqscan = off; SET random_page_cost = 1.1; SET jit = off; SET timezone = 'UTC'";
 
 /** Where the database is: a server's URL, or the embedded database's socket. */
 export class DatabaseAddress {
