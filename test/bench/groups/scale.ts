@@ -26,7 +26,7 @@ export async function measureScale(onEnd) {
     rows.push(row(`Milliseconds to list ${name}, against a tenth of the data`, large.p50, small.p50, { atMost: 1.25 }));
   }
   const [large, small] = await inTurns(sites, (contender) => applyRuns(contender, 64, 4000), 5);
-  const [largeChange, smallChange] = await inTurns(sites, changeSize, 15);
+  const [largeChange, smallChange] = await inTurns(sites, changeSize, 41);
   return [
     row(
       'Runs a second with 10,000 projects and 1,000,000 past runs, against a tenth',
