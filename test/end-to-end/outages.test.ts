@@ -195,15 +195,29 @@ test('with Redis stopped, servers boot and a run and a resize finish; when it is
   expect(await until(jobEvents, (events) => events.includes('completed'))).toContain('reconcile-environment');
 });
 
+const secondController = async (env = {}) =>
+  new ServerProcess({
+    ...site.controller,
+    port: await freePort(),
+    dataDir: join(site.folder, 'second'),
+    env: { ...site.controller.env, ...env },
+  });
+
+test('a second controller is refused, and the first carries on', async () => {
+  const second = await secondController();
+  onTestFinished(() => second.kill());
+  await expect(second.start()).rejects.toThrow(/exited with 1:\nAnother controller is active on this database/);
+  const { agent } = await deployedAgent(site);
+  expect((await agent.run([{ name: 'step' }])).status).toBe('completed');
+});
+
 test('two controllers that recover one dead worker re-queue and charge its run once', async () => {
   const { agent, world } = await deployedAgent(site);
   const runId = await agent.submit([{ name: 'cut', gate: 'go' }]);
   const [{ workerId }] = await world.reached('cut');
-  const second = new ServerProcess({
-    ...site.controller,
-    port: await freePort(),
-    dataDir: join(site.folder, 'second'),
-  });
+  // Both believe that they hold the controllers' lock, as they can for a moment after one was frozen.
+  await site.sql('CREATE FUNCTION public.pg_try_advisory_lock(bigint) RETURNS boolean RETURN true');
+  const second = await secondController({ PGOPTIONS: '-c search_path=public,pg_catalog' });
   site.servers.push(second);
   await second.start();
 

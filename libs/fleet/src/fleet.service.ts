@@ -17,8 +17,6 @@ import { ReconcileEnvironment } from './reconcile-environment.processor';
 import { RUNTIME } from './runtime.token';
 import { Sweeper } from './sweeper';
 
-const HOLD_LOCK_EVERY_MS = 1000;
-
 /** The controller role: its jobs, its loops, and what it does with its workers when it ends. */
 @Injectable()
 export class Fleet implements BeforeApplicationShutdown {
@@ -53,34 +51,25 @@ export class Fleet implements BeforeApplicationShutdown {
   async start(ownUrl: string): Promise<void> {
     this.launcher.apiUrl = ownUrl;
     this.invoker.apiUrl = this.settings.publicUrl ?? this.settings.workerApiUrl ?? ownUrl;
-    if (await this.lock.hold()) await this.activate();
-    this.loops.every(this.holdEveryMs, "Holding the controllers' lock", async () => {
-      if (!(await this.lock.hold()) || this.isActive) return;
+    if (await this.lock.hold()) return this.activate();
+    // It could not adopt the other's workers, which are processes of that host and folder.
+    if (this.settings.runtime === 'process')
+      throw new StartupError(
+        'Another controller is active on this database, and the process runtime has only one. Stop that one, or pass --role api.',
+      );
+    this.loops.every(this.lock.renewEveryMs, 'Standing by', async () => {
+      if (this.isActive || !(await this.lock.hold())) return;
       this.log.info('No other controller is active, so this one takes over');
       await this.activate();
     });
   }
 
-  private get holdEveryMs(): number {
-    return Math.min(HOLD_LOCK_EVERY_MS, this.settings.leaseMs / 4);
-  }
-
-  /** A slow engine can take longer than the lock lasts, and the loop that renews it is waiting for this. */
-  private async adoptWorkers(): Promise<void> {
-    const renewing = setInterval(() => void this.lock.hold().catch(() => undefined), this.holdEveryMs);
-    try {
-      await this.runtime.adopt?.();
-    } catch (error) {
-      throw new StartupError(`Cannot watch the workers: ${(error as Error).message}`);
-    } finally {
-      clearInterval(renewing);
-    }
-  }
-
   private async activate(): Promise<void> {
     const db = this.database.queries;
     await this.guard.check();
-    await this.adoptWorkers();
+    await this.runtime.adopt?.().catch((error: unknown) => {
+      throw new StartupError(`Cannot watch the workers: ${(error as Error).message}`);
+    });
     if (this.reconciler.isWindingDown) return;
     this.isActive = true;
     this.runtime.watchExits((workerId) => void this.exits.collect(workerId));
