@@ -1,3 +1,4 @@
+import { firstIdAt } from '@berthage/platform';
 import pg from 'pg';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Agent } from '../support/agent';
@@ -30,6 +31,15 @@ const ids = async (table, where = 'true', ...values) =>
 const count = async (table, where = 'true', ...values) =>
   (await site.sql(`SELECT count(*)::int FROM ${table} WHERE ${where}`, values))[0].count;
 const loses = (...query) => until(async () => (await count(...query)) === 0);
+
+/** Keeps what the statement locks until the returned function is called. */
+async function lock(statement) {
+  const session = new pg.Client(site.databaseUrl);
+  await session.connect();
+  onTestFinished(() => session.end());
+  await session.query(`BEGIN; ${statement}`);
+  return () => session.query('ROLLBACK');
+}
 
 let busy, history, made;
 
@@ -103,6 +113,24 @@ test('a rollback still finds its target', async () => {
   expect(rolledBack).toMatchObject({ status: 'active', artifactId: made.target.artifactId });
 });
 
+test('removing deployments takes the project’s lock, and an experiment that waited behind it is refused', async () => {
+  const [newest, , , old] = (await history.call('listDeployments')).items;
+  const waits = (statement) =>
+    until(() =>
+      count('pg_stat_activity', "wait_event_type = 'Lock' AND datname = current_database() AND query ~ $1", statement),
+    );
+  const unlock = await lock(`SELECT FROM deployments WHERE id = '${old.id}' FOR KEY SHARE`);
+  // It is no longer one of the last ten.
+  await site.sql('UPDATE deployments SET number = number + 10 WHERE id = $1', [newest.id]);
+  await waits('DELETE FROM deployments');
+  const refusal = history.refusal('startExperiment', { deploymentId: old.id, body: { workflow: 'echo', inputs: [1] } });
+  await waits('FROM projects');
+
+  await unlock();
+  await loses('deployments', 'id = $1', old.id);
+  expect((await refusal).code).toBe('NOT_FOUND');
+});
+
 test('old logs, samples and rollups go', async () => {
   expect(made.rows.samples).toBeGreaterThan(0);
   await loses('worker_logs');
@@ -112,10 +140,7 @@ test('old logs, samples and rollups go', async () => {
 
 test('a run stays until its usage is rolled up, and a retry as long as the run that it retries', async () => {
   await loses('runs');
-  const blocker = new pg.Client(site.databaseUrl);
-  await blocker.connect();
-  onTestFinished(() => blocker.end());
-  await blocker.query('BEGIN; SELECT FROM usage_watermark FOR UPDATE');
+  const unlock = await lock('SELECT FROM usage_watermark FOR UPDATE');
 
   const { id: failed } = await busy.run([{ name: 'fail', does: 'throw', amount: 'no' }]);
   // These two have no attempt to wait for, since no worker takes them.
@@ -127,7 +152,7 @@ test('a run stays until its usage is rolled up, and a retry as long as the run t
   await loses('runs', 'id = $1', bystander);
   expect(await ids('runs')).toEqual([failed, retry]);
 
-  await blocker.query('ROLLBACK');
+  await unlock();
   await loses('runs');
   await busy.call('startEnvironment');
 });
@@ -164,4 +189,79 @@ test('the tables stay level under steady load, and usage and metrics still count
 
   // Its runs are all gone, and the worker goes on from the right ordinal.
   expect((await submit()).attempts).toMatchObject([{ workerId, endReason: 'finished' }]);
+});
+
+test('what has expired goes, as do old deliveries and audit entries, and their younger twins stay', async () => {
+  await site.controller.stop();
+  const [{ user, org, environment }] = await site.sql(
+    'SELECT user_id AS user, org_id AS org, (SELECT min(id) FROM environments) AS environment FROM roles',
+  );
+  const insert = (table, row) =>
+    site.sql(
+      `INSERT INTO ${table} (${Object.keys(row)}) VALUES (${Object.keys(row).map((_, at) => `$${at + 1}`)})`,
+      Object.values(row),
+    );
+  await insert('webhooks', { id: 'hook', project_id: busy.projectId, url: site.url, sealed_secret: '' });
+  const daysAgo = (days) => new Date(Date.now() - days * 86_400_000);
+  const key = (name) => ({
+    id: name,
+    kind: 'personal_key',
+    name,
+    token_hash: name,
+    hint: '',
+    user_id: user,
+    created_by: user,
+  });
+  const delivery = (id) => ({ id, webhook_id: 'hook', body: '{}' });
+  // Each has its table, the days that it is kept, and its row for a name and a time.
+  const kinds = [
+    ['idempotency_keys', 1, (name, at) => ({ credential_id: '', key: name, fingerprint: '', created_at: at })],
+    ['credentials', 30, (name, at) => ({ ...key(name), expires_at: at })],
+    ['credentials', 30, (name, at) => ({ ...key(name), revoked_at: at })],
+    [
+      'invitations',
+      0,
+      (id, at) => ({ id, org_id: org, email: '', role: 'viewer', token_hash: id, created_by: user, expires_at: at }),
+    ],
+    ['user_links', 0, (name, at) => ({ token_hash: name, purpose: 'sign_in', user_id: user, expires_at: at })],
+    [
+      'device_logins',
+      0,
+      (name, at) => ({ user_code: name, device_code_hash: name, key_name: '', address: '', expires_at: at }),
+    ],
+    [
+      'workflow_placements',
+      0,
+      (name, at) => ({ environment_id: environment, workflow: name, size: {}, expires_at: at }),
+    ],
+    ['throttles', 0, (name, at) => ({ key: name, tries: 1, ends_at: at })],
+    [
+      'webhook_deliveries',
+      0,
+      (id, at) => ({ ...delivery(id), status: 'delivered', next_attempt_at: null, created_at: at }),
+    ],
+    ['webhook_deliveries', 7, (id, at) => ({ ...delivery(id), next_attempt_at: daysAgo(-1), created_at: at })],
+    [
+      'audit_entries',
+      400,
+      (name, at) => ({
+        id: firstIdAt('aud', at),
+        actor: '',
+        address: '',
+        request_id: '',
+        action: 'x',
+        target: name,
+        created_at: at,
+      }),
+    ],
+  ];
+  for (const [at, [table, days, row]] of kinds.entries()) {
+    await insert(table, row(`older-${at}-`, daysAgo(days + 0.1)));
+    await insert(table, row(`younger-${at}-`, daysAgo(days - 0.1)));
+  }
+  await site.controller.start();
+
+  for (const [table] of kinds) await loses(table, `${table}::text LIKE '%older-%'`);
+  for (const [at, [table]] of kinds.entries())
+    expect([table, await count(table, `${table}::text LIKE '%younger-${at}-%'`)]).toEqual([table, 1]);
 });

@@ -7,16 +7,21 @@ import { type Pass, untilNoneLeft } from './batches';
 const KEPT_DEPLOYMENTS = 10;
 const PAGE = 200;
 
-export async function* removeOldDeployments(db: Queries, until: Date): Pass {
+/** The project's lock keeps a rollback, a promotion or an experiment from choosing one meanwhile. */
+export async function* removeOldDeployments(database: Database, until: Date): Pass {
   for (let after: string | undefined = ''; after !== undefined;) {
-    const environments: { id: string; hasOld: boolean }[] = await db.$queryRaw`
-      SELECT id, EXISTS (
+    const environments: { id: string; projectId: string; hasOld: boolean }[] = await database.queries.$queryRaw`
+      SELECT id, project_id AS "projectId", EXISTS (
         SELECT FROM deployments WHERE environment_id = e.id AND ended_at < ${until}
           AND number <= (SELECT max(number) FROM deployments WHERE environment_id = e.id) - ${KEPT_DEPLOYMENTS} OFFSET 0) AS "hasOld"
       FROM environments e WHERE id > ${after} ORDER BY id LIMIT ${PAGE}`;
-    for (const { id } of environments.filter(({ hasOld }) => hasOld)) {
-      const needed = await neededDeployments(db, id);
-      yield* untilNoneLeft(() => removeDeploymentsOf(db, id, until, needed));
+    for (const { id, projectId } of environments.filter(({ hasOld }) => hasOld)) {
+      yield* untilNoneLeft(() =>
+        database.transaction(async (tx) => {
+          await lockProject(tx, projectId);
+          return removeDeploymentsOf(tx, id, until, await neededDeployments(tx, id));
+        }),
+      );
     }
     after = environments.at(-1)?.id;
     yield 0;

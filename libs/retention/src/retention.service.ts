@@ -59,7 +59,7 @@ export class Retention {
       rule('logs', keep.logs, (until) => removeOldLogs(db, until)),
       rule('samples', keep.samples, (until) => removeOldSamples(db, until)),
       rule('usage', keep.usage, (until) => removeOldUsage(db, until), HOUR_MS),
-      rule('deployments', keep.deployments, (until) => removeOldDeployments(db, until), HOUR_MS),
+      rule('deployments', keep.deployments, (until) => removeOldDeployments(database, until), HOUR_MS),
       rule('artifacts', keep.artifacts, (until) => removeUnusedArtifacts(database, until), HOUR_MS),
       rule('deliveries', keep.deliveries, (until) => removeOldDeliveries(db, until)),
       rule('what was deleted', KEEP_DELETED_MS, (until) => removeDeleted(db, until)),

@@ -54,6 +54,9 @@ export class Experiments {
     await this.queueLimit.admit(deployment.environment, inputs.length);
 
     return this.projects.change(caller, deployment, async (tx, project) => {
+      // Retention may have taken it, and its artifact, while this waited for the lock.
+      if ((await tx.deployment.count({ where: { id: deploymentId } })) === 0)
+        throw Problem.notFound(`The deployment ${deploymentId}`);
       const state = await loadProjectState(tx, project);
       const environment = environmentIn(state, deployment.environment.name);
       if (targetOf(environment) === null) throw notDeployed(environment.name);
