@@ -192,6 +192,17 @@ describe('after the server was killed', () => {
     expect(digest(await contents(inUtc(copy)))).toEqual(digest(before));
   });
 
+  test('a backup holds one large row at a time, even after many small ones', async () => {
+    const source = await emptyDatabase();
+    await on(source, ['restore', file('whole.gz')]);
+    await sql(
+      source,
+      `CREATE TABLE uneven AS SELECT repeat('x', CASE WHEN n > 250 THEN 1500000 ELSE 1 END) FROM generate_series(1, 400) n`,
+    );
+    const env = { NODE_OPTIONS: '--max-old-space-size=128' };
+    expect(await on(source, ['backup', file('uneven.gz')], { env })).toMatchObject({ code: 0 });
+  });
+
   test('a backup that fails leaves the earlier file, and makes no database', async () => {
     writeFileSync(file('earlier.gz'), 'earlier');
     const failed = await site.cli(['backup', file('earlier.gz'), '--force', '--data-dir', file('none')]);

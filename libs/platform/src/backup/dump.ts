@@ -4,8 +4,8 @@ import { StartupError } from '../settings';
 import type { BackupEntry } from './backup-file';
 import { listTables, quote, SET_FOR_COPYING, type Table } from './tables.store';
 
-const BATCH_BYTES = 8 * 1024 * 1024;
-const MAX_BATCH_ROWS = 100;
+const SMALL_ROW_BYTES = 64 * 1024;
+const BATCH_ROWS = 100;
 
 /** Everything in the database as of one moment, a few rows at a time. It blocks nothing but a migration. */
 export async function* dumpDatabase(session: pg.ClientBase, version: string): AsyncGenerator<BackupEntry> {
@@ -28,18 +28,27 @@ export async function* dumpDatabase(session: pg.ClientBase, version: string): As
   await session.query('COMMIT');
 }
 
+/** A row has between ten bytes and many megabytes. Small ones come in batches, and a large one is read alone, by its place. */
 async function* rowsOf(session: pg.ClientBase, { name, columns }: Table): AsyncGenerator<BackupEntry> {
-  const values = columns.map((column) => `${quote(column.name)}::text`).join(', ');
-  await session.query(
-    `DECLARE dump NO SCROLL CURSOR FOR SELECT to_json(ARRAY[${values}])::text AS line FROM ${quote(name)}`,
+  const line = `to_json(ARRAY[${columns.map((column) => `${quote(column.name)}::text`).join(', ')}])::text`;
+  // The length of text and of bytes is known without reading them.
+  const lengths = columns.map(
+    ({ name, type }) => `coalesce(octet_length(${quote(name)}${type === 'bytea' ? '' : '::text'}), 0)`,
   );
-  for (let count = 1; ;) {
-    const rows = (await session.query<{ line: string }>(`FETCH ${count} FROM dump`)).rows.map(({ line }) => line);
+  await session.query(`
+    DECLARE dump NO SCROLL CURSOR FOR
+    SELECT ctid AS place, CASE WHEN ${lengths.join(' + ')} <= ${SMALL_ROW_BYTES} THEN ${line} END AS line FROM ${quote(name)}`);
+  for (;;) {
+    const { rows } = await session.query<{ place: string; line: string | null }>(`FETCH ${BATCH_ROWS} FROM dump`);
     if (rows.length === 0) break;
-    yield { kind: 'rows', rows };
-    // A row has between ten bytes and many megabytes, so each batch is sized by the one before.
-    const largest = Math.max(...rows.map((row) => row.length));
-    count = Math.min(2 * count, MAX_BATCH_ROWS, Math.ceil(BATCH_BYTES / largest));
+    yield { kind: 'rows', rows: rows.flatMap((row) => row.line ?? []) };
+    for (const { place } of rows.filter((row) => row.line === null)) {
+      const large = await session.query<{ line: string }>(
+        `SELECT ${line} AS line FROM ${quote(name)} WHERE ctid = $1`,
+        [place],
+      );
+      yield { kind: 'rows', rows: large.rows.map((row) => row.line) };
+    }
   }
   await session.query('CLOSE dump');
 }
