@@ -48,8 +48,9 @@ export class Toolchain {
       ...INSTALL_VARIABLES,
       // Otherwise node-gyp downloads the headers.
       ...(existsSync(headers) && !confinement.hides(headers) && { npm_config_nodedir: NODE_PREFIX }),
-      // pip installs into PYTHONUSERBASE when it cannot write to the system, and must be made to where it can.
-      ...(!confinement.sandboxes && !confinement.switchesUid && { PIP_USER: '1' }),
+      // pip installs into PYTHONUSERBASE when it cannot write to the system. It is forced only where it can, since it then
+      // refuses a virtual environment and --target.
+      ...(!confinement.sandboxes && !confinement.switchesUid && canWriteToPython() && { PIP_USER: '1' }),
     };
   }
 
@@ -69,11 +70,23 @@ export class Toolchain {
 }
 
 function pythonTag(): string {
-  const script = 'import sysconfig; print(sysconfig.get_config_var("SOABI"))';
+  return askPython('import sysconfig; print(sysconfig.get_config_var("SOABI"))') ?? 'no-python';
+}
+
+/** As pip decides it: by the nearest folder that exists. */
+function canWriteToPython(): boolean {
+  const script = `
+import os, pathlib, sysconfig
+packages = pathlib.Path(sysconfig.get_path("purelib"))
+print(os.access(next(path for path in [packages, *packages.parents] if path.exists()), os.W_OK))`;
+  return askPython(script) === 'True';
+}
+
+function askPython(script: string): string | undefined {
   const { status, stdout } = spawnSync('python3', ['-I', '-c', script], {
     env: { PATH: SYSTEM_PATH },
     encoding: 'utf8',
     timeout: 30_000,
   });
-  return status === 0 ? stdout.trim() : 'no-python';
+  return status === 0 ? stdout.trim() : undefined;
 }
