@@ -210,6 +210,16 @@ describe('with no terminal', () => {
     await agent.run([{ name: 'say', does: 'print', amount: times(2000, () => 'more').join('\n') }]);
     expect([(await exited)[0], stderr]).toEqual([0, '']);
   });
+
+  test('a deploy whose reader has left still waits for the rollout, and exits by its result', async () => {
+    const { agent } = await newAgent(site);
+    const cwd = agentFolder(site, { 'worker.js': 'process.exit(3)' });
+    const child = spawn(process.execPath, [BIN, 'deploy', '--project', agent.project], { cwd, env: signedIn() });
+    child.stdout.destroy();
+    child.stderr.destroy();
+    const [code] = await once(child, 'close');
+    expect([code, (await agent.call('listDeployments')).items[0]?.status]).toEqual([1, 'failed']);
+  });
 });
 
 test('a key read from standard input is stored for its own server only, and can be forgotten', async () => {

@@ -251,4 +251,12 @@ describe('berthage dev', () => {
     const [variables] = (await agent.run([{ name: 'look', does: 'environment' }])).output;
     expect([variables.MODEL_KEY, Object.values(variables).includes(site.token)]).toEqual(['from a file', false]);
   });
+
+  test('says that a .env cannot be read, and starts no worker without it', async () => {
+    const { agent, folder } = await customerAgent();
+    writeFileSync(join(folder, '.env'), 'GREETING=olé\n', 'latin1');
+    const program = dev(folder, `--project ${agent.project} --env own`);
+    await until(() => program.output.includes('.env is not UTF-8 or UTF-16 text; waiting for a change'));
+    expect(await agent.workers()).toEqual([]);
+  });
 });

@@ -30,13 +30,13 @@ function explain(error: unknown): number {
   return error instanceof Failure ? error.exitCode : EXIT.failed;
 }
 
-// A reader such as `head` may leave before the end. The server outlives whoever read its boot lines.
+// A reader such as `head` may leave early. A command then goes on to its end, so that its exit code stays true.
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error: NodeJS.ErrnoException) => {
     // A backup that was not read to its end has failed, and says so itself.
     if (program.args[0] === 'backup') return;
     if (error.code !== 'EPIPE') throw error;
-    if (program.args[0] !== 'server') process.exit();
+    if (program.args[0] === 'logs') process.exit();
   });
 }
 

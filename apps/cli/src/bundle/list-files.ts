@@ -1,8 +1,9 @@
-import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
-import { decodeTextFile, MANIFEST_FILE } from '@berthage/contracts';
+import { MANIFEST_FILE } from '@berthage/contracts';
 import ignore, { type Ignore } from 'ignore';
 import { Failure } from '../failure';
+import { readTextFile } from '../text-file';
 
 const IGNORE_FILES = ['.gitignore', '.berthageignore'];
 /** Left out whatever the ignore files say. The links in node_modules/.bin would not work as copies. */
@@ -68,12 +69,8 @@ function posix(path: string): string {
 
 function rulesIn(folder: string): Rules {
   const patterns = ignore({ ignoreCase: false, allowRelativePaths: true });
-  for (const path of IGNORE_FILES.map((name) => join(folder, name)).filter(existsSync)) {
-    const text = decodeTextFile(readFileSync(path));
-    // Reading it wrongly could put into the bundle what it was meant to keep out.
-    if (text === undefined) throw new Failure(`${path} is not UTF-8 or UTF-16 text.`);
-    patterns.add(text.split(/\r\n?|\n/));
-  }
+  for (const path of IGNORE_FILES.map((name) => join(folder, name)).filter(existsSync))
+    patterns.add(readTextFile(path).split(/\r\n?|\n/));
   return { folder, patterns };
 }
 

@@ -1,13 +1,14 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { parseEnv } from 'node:util';
 import { Client } from '@berthage/client';
-import { decodeTextFile, type Joined, replacingItsShell } from '@berthage/contracts';
+import { type Joined, replacingItsShell } from '@berthage/contracts';
 import { PYTHON_SDK } from '../bundle/shipped-sdks';
 import { findLogin } from '../login';
+import { readTextFile } from '../text-file';
 
 export type Target = Record<'projectId' | 'environment', string>;
 
@@ -86,5 +87,5 @@ export class LocalWorker {
 }
 
 function variablesIn(path: string): object {
-  return existsSync(path) ? parseEnv(decodeTextFile(readFileSync(path)) ?? '') : {};
+  return existsSync(path) ? parseEnv(readTextFile(path)) : {};
 }
