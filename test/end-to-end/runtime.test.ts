@@ -1,7 +1,8 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { childOf, locateOwnCgroup } from '../../libs/runtimes/src/process/cgroups/locate';
+import { childOf } from '../../libs/runtimes/src/process/cgroups/locate';
+import { cgroupOf } from '../support/cgroups';
 import { listProcesses } from '../../libs/runtimes/src/process/process-table';
 import { version } from '../support/agent';
 import { cleanEnv, runCli } from '../support/cli';
@@ -11,8 +12,6 @@ import { times, until } from '../support/wait';
 const site = useInstallation({ env: { BERTHAGE_MAX_WORKER_PROCESSES: '64', BERTHAGE_MAX_LOG_LINES: '100' } });
 const shell = async (agent, command) =>
   (await agent.run([{ name: 'shell', does: 'shell', amount: command }])).output[0];
-const cgroupOf = (pid) =>
-  locateOwnCgroup(readFileSync(`/proc/${pid}/cgroup`, 'utf8'), readFileSync('/proc/self/mountinfo', 'utf8'));
 
 test.runIf(host.hasCgroups)(
   "a worker is in a cgroup of its own beneath the server's, with its size as the limits",

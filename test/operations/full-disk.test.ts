@@ -110,7 +110,8 @@ describe.skipIf(!canMount || !onThisMachine('postgres'))("PostgreSQL's disk", ()
   test.skipIf(!host.switchesUid)("nor does a full disk under the workers' own files lose a run", async () => {
     const { id } = JSON.parse(readFileSync(join(site.controller.dataDir, 'runtime.json'), 'utf8'));
     const own = mountDisk(`/var/tmp/berthage-${id}/workers`, 16);
-    onTestFinished(() => own.unmount());
+    // This runs after the project's deletion. A worker whose folder vanished could not be removed.
+    onTestFinished(() => until(() => readdirSync(own.path).length === 0).finally(own.unmount));
     const { agent, world } = await deployedAgent(site);
     const runId = await agent.submit([{ name: 'done' }, { name: 'cut', gate: 'go' }]);
     const [effect] = await world.reached('cut');

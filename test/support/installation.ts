@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { Client } from '@berthage/client';
 import { operations } from '@berthage/contracts';
 import { ProcessRuntime } from '@berthage/runtimes';
+import { poolFolders } from './cgroups';
 import { cleanEnv, runCli } from './cli';
 import { ServerProcess } from './server-process';
 import { sql } from './services/services';
@@ -122,13 +123,15 @@ export class Installation {
   async dispose() {
     const servers = this.servers ?? [];
     await Promise.all(servers.map((server) => server.stop(server.env.DATABASE_URL ? 'SIGKILL' : 'SIGTERM')));
+    const leftOver = [];
     for (const { dataDir } of servers.filter(({ dataDir }) => existsSync(join(dataDir, 'runtime.json')))) {
-      await new ProcessRuntime({ dataDir, enforcement: 'auto', sandbox: 'none', firstWorkerUid: 2_000_000 }).close({
-        removeWorkers: true,
-      });
+      const runtime = new ProcessRuntime({ dataDir, enforcement: 'auto', sandbox: 'none', firstWorkerUid: 2_000_000 });
+      await runtime.close({ removeWorkers: true });
+      leftOver.push(...poolFolders(runtime.id).filter(existsSync));
     }
     rmSync(this.folder, { recursive: true, force: true });
     const faults = servers.flatMap((server) => server.faults);
     if (faults.length > 0) throw new Error(`A server logged faults:\n${faults.slice(0, 5).join('\n')}`);
+    if (leftOver.length > 0) throw new Error(`Cgroups were left behind: ${leftOver.join(', ')}`);
   }
 }
