@@ -40,7 +40,8 @@ describe('following the advice', () => {
     expect(advice.size.name).toBe('small-2x');
     const { stdout } = await agent.cli('worker-size advise --env production');
     expect(stdout).toContain('more CPU will not help');
-    expect(stdout).toMatch(/█+ +4 \(4 killed\)\n.*ceiling of micro/);
+    // The kernel kills at the ceiling, and the watchdog only somewhere past it.
+    expect(stdout).toMatch(host.hasCgroups ? /█+ +4 \(4 killed\)\n.*ceiling of micro/ : /█+ +4 \(4 killed\)/);
     expect(stdout).toContain('berthage worker-size set small-2x --env production');
 
     await apply(agent, advice);

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import pg from 'pg';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
-import { charges, deployedAgent, endReasons, http, isAlive, useInstallation } from '../support/fixtures';
+import { charges, deployedAgent, endReasons, host, http, isAlive, useInstallation } from '../support/fixtures';
 import { ServerProcess } from '../support/server-process';
 import { redisCommand, startPostgres, startRedis } from '../support/services/services';
 import { UnreliableProxy } from '../support/unreliable-proxy';
@@ -155,27 +155,30 @@ test('a caller who is waiting for a run when PostgreSQL goes is given the run, n
   );
 });
 
-test('a hog fails after exactly three kills, though the controller is down for each and Redis is flushed', async () => {
-  const { agent, world } = await deployedAgent(site);
-  const runId = await agent.submit([{ name: 'hog', gate: 'go', does: 'leak', amount: 400 }]);
-  for (let kill = 1; kill <= 3; kill++) {
-    const { workerId } = (await world.reached('hog', kill)).at(-1);
-    const pid = await agent.signal({ workerId }, 0);
-    await site.controller.kill();
-    world.open('go');
-    world.openGates.clear();
-    // With no cgroup, nothing enforces the limit until the watchdog is back.
-    if (site.controller.stdout.includes('cgroup-v')) await until(() => !isAlive(pid));
-    await redisCommand(redis.url, 'FLUSHALL');
-    await site.controller.start();
-  }
-  const run = await agent.ended(runId);
-  expect([run.error.code, endReasons(run), world.effects.length]).toEqual([
-    'WORKER_OOM_KILLED',
-    ['oom', 'oom', 'oom'],
-    3,
-  ]);
-});
+// With no cgroup, nothing enforces the limit while the controller is down.
+test.runIf(host.hasCgroups)(
+  'a hog fails after exactly three kills, though the controller is down for each and Redis is flushed',
+  async () => {
+    const { agent, world } = await deployedAgent(site);
+    const runId = await agent.submit([{ name: 'hog', gate: 'go', does: 'leak', amount: 400 }]);
+    for (let kill = 1; kill <= 3; kill++) {
+      const { workerId } = (await world.reached('hog', kill)).at(-1);
+      const pid = await agent.signal({ workerId }, 0);
+      await site.controller.kill();
+      world.open('go');
+      world.openGates.clear();
+      await until(() => !isAlive(pid));
+      await redisCommand(redis.url, 'FLUSHALL');
+      await site.controller.start();
+    }
+    const run = await agent.ended(runId);
+    expect([run.error.code, endReasons(run), world.effects.length]).toEqual([
+      'WORKER_OOM_KILLED',
+      ['oom', 'oom', 'oom'],
+      3,
+    ]);
+  },
+);
 
 test('with Redis stopped, servers boot and a run and a resize finish; when it is back, jobs go through it again', async () => {
   const { agent } = await deployedAgent(site);

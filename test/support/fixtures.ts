@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { ProcessRuntime } from '@berthage/runtimes';
 import supertest from 'supertest';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
+import { findProcess } from '../../libs/runtimes/src/process/process-table';
 import { Agent } from './agent';
 import { Installation } from './installation';
 import { OutsideWorld } from './outside-world';
@@ -42,13 +43,8 @@ export function http(site, token = site.token) {
 export const endReasons = (run) => run.attempts.map(({ endReason }) => endReason);
 export const charges = (run) => run.attempts.filter(({ charged }) => charged).length;
 
-export function isAlive(pid) {
-  try {
-    return process.kill(pid, 0);
-  } catch {
-    return false;
-  }
-}
+/** An orphan that has died is not alive, however long the host's init takes to reap it. */
+export const isAlive = (pid) => findProcess(pid) !== undefined;
 
 /** What this host can do. Tests of the kernel's own limits and of confinement run only where they can, and CI insists that they do. */
 export const host = await (async () => {
