@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -100,18 +100,29 @@ test.each([
   expectBreak(breaksAfterEdit(pythonSurface, 'dist/sdk-python/src', `berthage/${file}`, from, to), wanted);
 });
 
-test('a break is still found after its record has been rewritten and committed', () => {
+test('a break of what was released is still found after its record has been rewritten and committed', () => {
   const [folder, checkout] = [scratchFolder(), process.cwd()];
   const git = (...args) => execFileSync('git', ['-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args]);
   process.chdir(folder);
   try {
     git('init', '--quiet');
-    for (const text of ['{"kept": {}, "dropped": {}}', '{"kept": {}}']) {
-      writeFileSync('record.json', text);
+    mkdirSync('test/compatibility', { recursive: true });
+    for (const [file, text] of [
+      ['record.json', '{"kept": {}, "released": {}, "draft": {}}'],
+      ['record.json', '{"kept": {}, "released": {}}'],
+      ['test/compatibility/releases.txt', '0.1.0'],
+      ['record.json', '{"kept": {}, "added": {}}'],
+      ['record.json', '{"kept": {}}'],
+      ['test/compatibility/releases.txt', '0.2.0'],
+    ]) {
+      writeFileSync(file, text);
       git('add', '.');
       git('commit', '--quiet', '--no-gpg-sign', '--message', 'Record');
     }
-    expect(breaksOf({ file: 'record.json', text: '{"kept": {}}', read: JSON.parse })).toEqual(['dropped: is gone']);
+    expect(breaksOf({ file: 'record.json', text: '{"kept": {}}', read: JSON.parse })).toEqual([
+      'released: is gone',
+      'added: is gone',
+    ]);
   } finally {
     process.chdir(checkout);
   }
