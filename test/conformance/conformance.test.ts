@@ -218,6 +218,15 @@ describe.each(sdks)('$name', (sdk) => {
       expect([server.steps.at(-1).status, end.outcome, server.effectNames]).toEqual([status, outcome, effects]);
     });
 
+    test('makes a call that repeats a carried one of unknown outcome', async () => {
+      const server = await start();
+      const key = keyOf('page', journaled(0, page).inputHash);
+      const end = await server.run([{ ...page, catches: true }, page], {
+        carried: [{ key, status: 'unknown_outcome', result: null }],
+      });
+      expect([end.output[0], server.effects.map((effect) => effect.key)]).toEqual(['unknown', [key]]);
+    });
+
     test('records a carried outcome instead of making the call', async () => {
       const server = await start();
       const carried = [{ key: keyOf('page', journaled(0, page).inputHash), status: 'completed', result: '"earlier"' }];

@@ -207,6 +207,19 @@ describe('a retry', () => {
     expect(new Set(world.of('mail').map(({ key }) => key)).size).toBe(1);
   });
 
+  test('is not given an earlier outcome a second time after a kill', async () => {
+    const moves = [cut('default', { catches: true }), { name: 'wait', gate: 'later' }, cut('default')];
+    const { agent, world, runId, call } = await cutOff(moves);
+    const [waiting] = await world.reached('wait');
+    // As if this run were a retry that had been given that call's outcome.
+    const carried = [{ key: call.key, status: 'unknown_outcome', result: null }];
+    await site.sql('UPDATE runs SET carried_calls = $2 WHERE id = $1', [runId, JSON.stringify(carried)]);
+    await agent.signal(waiting);
+    await world.reached('wait', 2);
+    world.open('later');
+    expect([(await agent.ended(runId)).status, world.of('cut').length]).toEqual(['completed', 2]);
+  });
+
   test('is refused for an unsafe call that took effect, though its result could not be stored', async () => {
     const { agent } = await deployedAgent(site);
     const { id: runId } = await agent.run([{ name: 'pay', policy: 'default', does: 'returnOdd', amount: 'cycle' }]);

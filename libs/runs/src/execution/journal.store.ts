@@ -37,8 +37,20 @@ export async function readJournalPage(
     SELECT index, kind::text, name, input_hash AS "inputHash", key, policy::text,
       CASE status WHEN 'running' THEN 'interrupted' ELSE status::text END AS status
     FROM steps WHERE run_id = ${runId} AND position IS NULL`;
+  return { settled, more: false, unsettled, carried: await stillCarried(db, runId) };
+}
+
+/** Each outcome is given once, so one that an earlier attempt recorded is left out. */
+async function stillCarried(db: Queries, runId: string): Promise<JournalPage['carried']> {
   const { carriedCalls } = await db.run.findUniqueOrThrow({ where: { id: runId }, select: { carriedCalls: true } });
-  return { settled, more: false, unsettled, carried: JSON.parse(carriedCalls ?? '[]') as JournalPage['carried'] };
+  if (carriedCalls === null) return [];
+  const carried = JSON.parse(carriedCalls) as JournalPage['carried'];
+  const recorded = await db.step.findMany({
+    where: { runId, key: { in: carried.map(({ key }) => key) }, position: { not: null } },
+    select: { key: true },
+  });
+  const used = new Set(recorded.map(({ key }) => key));
+  return carried.filter(({ key }) => !used.has(key));
 }
 
 /** The attempts on a worker whose runs have been cancelled or have timed out. */

@@ -103,6 +103,8 @@ export class Execution {
     try {
       if (recorded) matchRecorded(step, recorded);
       this.live.start(step, recorded, this.carried.get(step.header.key));
+      // Once only: a call that repeats one of unknown outcome has the same key, and is made.
+      this.carried.delete(step.header.key);
     } catch (error) {
       this.fail(error);
     }

@@ -138,7 +138,8 @@ class Execution:
         try:
             if recorded:
                 match_recorded(step, recorded)
-            self._live.start(step, recorded, self._carried.get(step.header["key"]))
+            # Once only: a call that repeats one of unknown outcome has the same key, and is made.
+            self._live.start(step, recorded, self._carried.pop(step.header["key"], None))
         except ReplayMismatchError as error:
             self._fail(error)
 
