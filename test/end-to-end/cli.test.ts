@@ -36,6 +36,18 @@ test('init, deploy and run work in an empty folder, from two files', async () =>
   expect((await site.cli('project delete my-first-agent --yes')).code).toBe(0);
 });
 
+test('init beside a manifest that names no project says what to add', async () => {
+  const { stdout } = await site.cli('init --project beside', { cwd: agentFolder(site) });
+  expect(stdout).toContain('add "project: default/beside" to berthage.yaml');
+});
+
+test('an image with a tag that moves gets a warning', async () => {
+  const { agent } = await newAgent(site);
+  const warns = async (image) => (await agent.cli(`deploy --image ${image}`)).stderr.includes('a tag that moves');
+  const images = ['agent', 'localhost:5000/agent', 'agent:latest', 'agent:1.2', `agent@sha256:${'0'.repeat(64)}`];
+  expect(await Promise.all(images.map(warns))).toEqual([true, true, true, false, false]);
+});
+
 describe('a bundle', () => {
   const write = (folder, files) => {
     for (const [name, text] of Object.entries(files)) {

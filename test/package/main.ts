@@ -60,28 +60,17 @@ function checkSdks() {
   assert.equal(version, run(bin, ['--version']));
 }
 
-async function playStory() {
+/** Runs `use` once a server with the demo has printed `line`. */
+async function withDemo(line, use) {
   const server = spawn(bin, ['server', '--demo', '--port', '0'], { cwd: folder, env });
   let output = '';
   for (const stream of [server.stdout, server.stderr]) stream.on('data', (text) => (output += text));
   try {
     await until(() => {
       assert.ok(server.exitCode === null && !output.includes('could not be deployed'), output);
-      return output.includes('The example agent is deployed');
+      return output.includes(line);
     });
-    const url = /is listening on (\S+)/.exec(output)[1];
-    const script = /src="(\/assets\/[^"]+)"/.exec(await (await fetch(url)).text())[1];
-    for (const path of [script, '/docs/swagger-ui-bundle.js']) {
-      const response = await fetch(url + path);
-      assert.ok(response.ok && (await response.text()).length > 10_000, path);
-    }
-
-    const cli = (args, code) =>
-      run(bin, [...args, '--env', 'production', '--project', 'incident-agent', '--json'], { code });
-    const triage = (code) => JSON.parse(cli(['run', 'triage', '--input', '{"service": "checkout"}'], code));
-    assert.equal(triage(1).error.code, 'WORKER_OOM_KILLED');
-    cli(['worker-size', 'set', 'medium-1x', '--yes', '--watch']);
-    assert.equal(triage(0).output.matches, 96);
+    await use(/is listening on (\S+)/.exec(output)[1]);
   } finally {
     await endProcess(server, 'SIGTERM');
   }
@@ -89,10 +78,29 @@ async function playStory() {
   assert.doesNotMatch(output, /"level":"error"/);
 }
 
+async function playStory(url) {
+  const script = /src="(\/assets\/[^"]+)"/.exec(await (await fetch(url)).text())[1];
+  for (const path of [script, '/docs/swagger-ui-bundle.js']) {
+    const response = await fetch(url + path);
+    assert.ok(response.ok && (await response.text()).length > 10_000, path);
+  }
+
+  const cli = (args, code) =>
+    run(bin, [...args, '--env', 'production', '--project', 'incident-agent', '--json'], { code });
+  const triage = (code) => JSON.parse(cli(['run', 'triage', '--input', '{"service": "checkout"}'], code));
+  assert.equal(triage(1).error.code, 'WORKER_OOM_KILLED');
+  cli(['worker-size', 'set', 'medium-1x', '--yes', '--watch']);
+  assert.equal(triage(0).output.matches, 96);
+  run(bin, ['project', 'delete', 'incident-agent', '--yes']);
+}
+
 try {
   install();
   checkSdks();
-  await playStory();
+  await withDemo('The example agent is deployed', playStory);
+  await withDemo('The example project was deleted', () =>
+    assert.deepEqual(JSON.parse(run(bin, ['project', 'list', '--json'])).items, []),
+  );
   console.log('The installed package played the story: killed, resized, completed.');
 } finally {
   rmSync(folder, { recursive: true, force: true });

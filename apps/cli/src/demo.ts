@@ -1,3 +1,5 @@
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Client } from '@berthage/client';
 import { uploadFolder } from './bundle/upload';
@@ -20,7 +22,11 @@ export async function setUpDemo(url: string, dataDir: string): Promise<string> {
   if (login === undefined)
     throw new Failure(`--demo needs the first operator's key, and there is no admin-token in ${dataDir}.`);
   const client = new Client(url, login.token);
-  const { id: projectId } = (await findProject(client, PROJECT)) ?? (await createProject(client, PROJECT)).body;
+  const [existing, wasAdded] = [await findProject(client, PROJECT), join(dataDir, 'demo-added')];
+  if (!existing && existsSync(wasAdded))
+    return `The example project was deleted. To have it again, remove ${wasAdded}.`;
+  const { id: projectId } = existing ?? (await createProject(client, PROJECT)).body;
+  writeFileSync(wasAdded, '');
 
   const target = { projectId, environment: 'production' };
   let { status, deploymentId } = await client.call('getEnvironment', target);

@@ -78,6 +78,10 @@ async function deploy(
   // A misspelt environment is found before the upload, not after it.
   await client.call('getEnvironment', { projectId, environment });
 
+  if (image !== undefined && !/[:@](?!latest$)[^/]+$/.test(image))
+    console.error(
+      `${image} is a tag that moves, so a rollback or a resumed run may get other code. Prefer NAME@sha256:DIGEST.`,
+    );
   const artifact = await (image === undefined
     ? context.withProgress((progress) => uploadFolder(client, projectId, folder, progress))
     : client.call('uploadArtifact', { projectId, body: { image } }));

@@ -107,6 +107,7 @@ async function init(context: Context, { template }: { template: Language }): Pro
   const next = [
     '',
     'Next:',
+    ...(manifest && manifest.project === undefined ? [`  add "project: ${fullName}" to ${MANIFEST_FILE}`] : []),
     '  berthage deploy',
     ...(manifest ? [] : [`  berthage run hello --input '{"name": "Berthage"}'`]),
   ];
