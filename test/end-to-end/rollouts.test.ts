@@ -252,12 +252,33 @@ describe('after a deploy of new code', () => {
     });
   });
 
+  test('the day of such a run begins with the deploy, not with an earlier stop', async () => {
+    const { agent, world, deployment: old } = await deployedAgent(site, { drainGraceMs: 0 });
+    const runId = await agent.submit([{ name: 'first' }, { name: 'second', gate: 'go' }]);
+    await world.reached('second');
+    await agent.call('stopEnvironment');
+    await agent.settlesAt(0);
+    await site.sql("UPDATE deployments SET ended_at = now() - interval '3 days' WHERE id = $1", [old.id]);
+    await site.sql("UPDATE runs SET created_at = now() - interval '4 days' WHERE id = $1", [runId]);
+    await agent.deploy(version({ prefix: 'renamed-' }));
+    world.open('go');
+    expect((await agent.ended(runId)).status).toBe('completed');
+  });
+
   test('such a run fails by itself after a day', async () => {
     const { agent, runId, old } = await withRunOnOldCode();
     await site.sql("UPDATE deployments SET ended_at = now() - interval '25 hours' WHERE id = $1", [old.id]);
     await site.sql("UPDATE runs SET created_at = now() - interval '26 hours' WHERE id = $1", [runId]);
     expect((await agent.ended(runId)).error.code).toBe('ARTIFACT_RETIRED');
   });
+});
+
+test('an experiment on a resize that failed fails with the cause', async () => {
+  const { agent } = await newAgent(site, { size: 'small-1x' });
+  await agent.deploy(NEEDS_300_MIB);
+  const { id: deploymentId } = await agent.resize('micro');
+  const { runs } = await agent.call('startExperiment', { deploymentId, body: { workflow: 'echo', inputs: [1] } });
+  expect((await agent.ended(runs[0].id)).error.message).toContain('failed at start-up 3 times on Micro');
 });
 
 test('workers follow the backlog up to max and down to zero, and a new run wakes one', async () => {

@@ -16,6 +16,8 @@ export interface Circumstances {
   environment: string;
   /** Null for a customer-hosted or serverless worker. */
   size: Size | null;
+  /** The environment's size, if that has more memory than the worker had. */
+  outgrownBy: Size | undefined;
   /** The next size on offer above `size`. */
   largerSize: Size | undefined;
   /** Whether a culprit may move to `largerSize`: escalation allows it, and the quota has room. */
@@ -23,18 +25,18 @@ export interface Circumstances {
   incidentId: string;
 }
 
-export function fixesFor({ exit, environment, size, largerSize }: Circumstances): Fix[] {
+export function fixesFor({ exit, environment, size, outgrownBy, largerSize }: Circumstances): Fix[] {
   if (size === null) return [];
   if (exit.verdict === 'crashed')
     return [{ command: `berthage logs --env ${environment}`, description: 'shows what the worker printed' }];
-  if (!isOutOfMemory(exit.verdict) || largerSize === undefined) return [];
+  if (!isOutOfMemory(exit.verdict) || largerSize === undefined || outgrownBy !== undefined) return [];
   const command = `berthage worker-size set ${largerSize.name ?? ''} --env ${environment}`;
   return [{ command, description: `gives each worker ${formatMemory(largerSize.memoryMib)}` }];
 }
 
 /** The error of a run that was alone in `deaths` deaths, the last of them during `steps`. */
 export function culpritError(death: Circumstances, deaths: number, steps: readonly OpenStep[], sequel = ''): RunError {
-  const { exit, size, incidentId } = death;
+  const { exit, environment, size, outgrownBy, incidentId } = death;
   const fixes = fixesFor(death);
   const times = deaths === 1 ? '' : ` ${countOf(deaths, 'time')}`;
   const where =
@@ -54,7 +56,9 @@ export function culpritError(death: Circumstances, deaths: number, steps: readon
   const what = exit.verdict === 'oom' ? 'ran out of memory' : 'was killed, probably for memory,';
   const advice = fixes[0]
     ? `Give it a larger worker: ${fixes[0].command}`
-    : 'No size is larger, so it has to use less memory.';
+    : outgrownBy
+      ? `New runs in ${environment} already get more: ${outgrownBy.label} (${formatResources(outgrownBy)}).`
+      : 'No size is larger, so it has to use less memory.';
   return runError(
     'WORKER_OOM_KILLED',
     `The run ${what}${times} ${where}, on ${size.label} (${formatResources(size)}).${sequel} ${advice}`,

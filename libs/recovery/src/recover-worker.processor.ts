@@ -1,6 +1,13 @@
 import { findSize, nextSizeUp } from '@berthage/catalogue';
 import type { WorkerExit } from '@berthage/contracts';
-import { fitsWithin, loadProjectState, type ProjectState, reservationFor, roomToReserve } from '@berthage/deployments';
+import {
+  fitsWithin,
+  loadProjectState,
+  type ProjectState,
+  reservationFor,
+  roomToReserve,
+  targetOf,
+} from '@berthage/deployments';
 import { afterCommit, Database, Jobs, Log, newId, type Queries, Wakeups } from '@berthage/platform';
 import { lockProject, type ProjectRecord } from '@berthage/projects';
 import { applySettlements, Endings, failRunsQueuedFor, type InterruptedRun, lockInterruptedRuns } from '@berthage/runs';
@@ -42,12 +49,12 @@ export class RecoverWorker {
     });
   }
 
-  /** Old code has no rollout to fail in its place, so its runs would wait for their timeout with nothing to say why. */
+  /** Old code and an experiment have no rollout to fail in their place, so their runs would wait for their timeout with nothing to say why. */
   private async failRunsIfCodeCannotStart(tx: Queries, project: ProjectRecord, worker: DeadWorker): Promise<void> {
-    const { placement, environmentId, deploymentId } = worker;
-    if (!placement?.artifactId || worker.readyAt !== null) return;
+    const { placement, environmentId, deploymentId, artifactId } = worker;
+    if (!placement || !(placement.artifactId ?? placement.size) || worker.readyAt !== null) return;
     const recent = await findWorkers(tx, {
-      where: { environmentId, deploymentId, artifactId: placement.artifactId },
+      where: { environmentId, deploymentId, artifactId },
       orderBy: { id: 'desc' },
       take: 50,
     });
@@ -59,7 +66,8 @@ export class RecoverWorker {
     if (failures.length < STARTS_TO_TRY || !failures.every(neverStarted)) return;
 
     const error = cannotStartError(circumstancesOf(await loadProjectState(tx, project), worker, ''), STARTS_TO_TRY);
-    this.endings.announce(tx, await failRunsQueuedFor(tx, environmentId, placement, worker.createdAt, error));
+    const queue = { environmentId, placement: { ...placement, artifactId }, onlyExperiments: !placement.artifactId };
+    this.endings.announce(tx, await failRunsQueuedFor(tx, queue, worker.createdAt, error));
   }
 
   private async settle(tx: Queries, project: ProjectRecord, worker: DeadWorker, runs: InterruptedRun[]): Promise<void> {
@@ -101,5 +109,15 @@ function circumstancesOf(
     largerSize !== undefined &&
     largerSize.memoryMib <= (ceiling?.memoryMib ?? 0) &&
     fitsWithin(reservationFor(environment, largerSize), roomToReserve(state));
-  return { exit, environment: environment?.name ?? environmentId, size, largerSize, mayEscalate, incidentId };
+  const present = environment && targetOf(environment)?.size;
+  const outgrownBy = size && present && present.memoryMib > size.memoryMib ? present : undefined;
+  return {
+    exit,
+    environment: environment?.name ?? environmentId,
+    size,
+    outgrownBy,
+    largerSize,
+    mayEscalate,
+    incidentId,
+  };
 }

@@ -39,13 +39,16 @@ export function failLongHeldRuns(db: Queries, holdMs: number, error: RunError): 
 
 export function failRunsQueuedFor(
   db: Queries,
-  environmentId: string,
-  placement: Placement,
+  {
+    environmentId,
+    placement,
+    onlyExperiments,
+  }: { environmentId: string; placement: Placement; onlyExperiments: boolean },
   queuedBefore: Date,
   error: RunError,
 ): Promise<EndedRun[]> {
   const condition = Prisma.sql`environment_id = ${environmentId} AND status = 'queued' AND waiting_since <= ${queuedBefore}
-    AND run_lane(artifact_id, size, max_sharing) = ${laneOf(placement)}`;
+    AND run_lane(artifact_id, size, max_sharing) = ${laneOf(placement)} AND (experiment_on IS NOT NULL OR NOT ${onlyExperiments})`;
   return endRuns(db, condition, error);
 }
 
@@ -58,7 +61,10 @@ export function failRunsOnArtifact(
   return endRuns(db, Prisma.sql`environment_id = ${environmentId} AND artifact_id = ${artifactId}`, error);
 }
 
-/** Fails the runs that have had `graceMs` on an artifact since the environment left it. Experiments ask for old code, and are spared. */
+/**
+ * Fails the runs that have had `graceMs` on an artifact since the environment left it, which a stop does not do.
+ * Experiments ask for old code, and are spared.
+ */
 export async function failRunsPastOldCode(
   db: Queries,
   environmentId: string,
@@ -67,8 +73,12 @@ export async function failRunsPastOldCode(
   error: RunError,
 ): Promise<EndedRun[]> {
   const [left] = await db.$queryRaw<{ longAgo: boolean | null }[]>`
-    SELECT max(coalesce(ended_at, now())) < ${ago(graceMs)} AS "longAgo"
-    FROM deployments WHERE environment_id = ${environmentId} AND artifact_id = ${artifactId}`;
+    SELECT max(coalesce(
+      CASE WHEN status = 'stopped'
+        THEN (SELECT min(activated_at) FROM deployments WHERE environment_id = d.environment_id AND number > d.number)
+        ELSE ended_at END,
+      now())) < ${ago(graceMs)} AS "longAgo"
+    FROM deployments d WHERE environment_id = ${environmentId} AND artifact_id = ${artifactId}`;
   if (!left?.longAgo) return [];
   const condition = Prisma.sql`environment_id = ${environmentId} AND artifact_id = ${artifactId} AND experiment_on IS NULL AND created_at < ${ago(graceMs)}`;
   return endRuns(db, condition, error);
