@@ -257,6 +257,16 @@ test('the OpenAPI document has every operation, and each of its references resol
   );
   expect(references).toContain('Run');
   expect(references.filter((name) => !(name in document.components.schemas))).toEqual([]);
+  const { 200: preview, 201: made } =
+    document.paths['/v1/projects/{projectId}/environments/{environment}/rollback'].post.responses;
+  expect([preview, made].map(({ content }) => content['application/json'].schema.$ref.replace(/.*\//, ''))).toEqual([
+    'ChangeReport',
+    'Deployment',
+  ]);
+  expect(document.components.schemas.Run.properties.status).toEqual({
+    type: 'string',
+    examples: expect.arrayContaining(['queued']),
+  });
   await http(site).get('/docs').expect(200).expect('content-type', /html/);
 });
 
@@ -273,4 +283,26 @@ test('a list is paged without gaps or repeats, and times are right whatever the 
   const { createdAt, attempts } = await agent.get(ids[0]);
   for (const time of [createdAt, attempts[0].endedAt])
     expect(Date.parse(time) >= before && Date.parse(time) <= Date.now() + 1).toBe(true);
+});
+
+test('paging goes on from a row that has been deleted', async () => {
+  const own = await Agent.create(site);
+  const names = ['A', 'A_B', 'B'.repeat(100), 'c'];
+  for (const name of names) await own.call('setProjectSecret', { name, body: { value: 'value' } });
+  const deleted = [];
+  for (let cursor; cursor !== null;) {
+    const { items, nextCursor } = await own.call('listProjectSecrets', { query: { limit: 1, cursor } });
+    await own.call('deleteProjectSecret', { name: items[0].name });
+    deleted.push(items[0].name);
+    cursor = nextCursor;
+  }
+  expect(deleted).toEqual(names);
+});
+
+test('projects and environments are filtered by when they were made', async () => {
+  const { createdAt } = await (await Agent.create(site)).call('getProject');
+  const has = async (name, query) =>
+    (await site.call(name, { query })).items.some(({ id, projectId = id }) => projectId === agent.projectId);
+  for (const name of ['listProjects', 'listAllEnvironments'])
+    expect([await has(name, { to: createdAt }), await has(name, { from: createdAt })]).toEqual([true, false]);
 });

@@ -181,9 +181,32 @@ test('a run can be followed as server-sent events until it ends', async () => {
   expect(events.at(-1)).toBe('run completed');
 });
 
+test('a step that stays open while later ones end is followed to its end, and no step is sent twice alike', async () => {
+  const { agent, world } = await deployedAgent(site);
+  const runId = await agent.submit([{ together: [[{ name: 'slow', gate: 'go' }], [{ name: 'a' }, { name: 'b' }]] }]);
+  await agent.journalShows(runId, 'running', 'completed', 'completed');
+  const response = await fetch(`${site.url}/v1/runs/${runId}/events`, {
+    headers: { authorization: `Bearer ${site.token}` },
+  });
+  world.open('go');
+  const steps = [...(await response.text()).matchAll(/event: step\ndata: (.*)/g)].map(([, data]) => JSON.parse(data));
+  expect(steps.map(({ name, status }) => `${name} ${status}`)).toEqual([
+    'slow running',
+    'a completed',
+    'b completed',
+    'slow completed',
+  ]);
+});
+
 describe('with small limits', () => {
   const limited = useInstallation({
-    env: { BERTHAGE_MAX_JOURNAL_BYTES: '10000', BERTHAGE_MAX_JOURNAL_STEPS: '10', BERTHAGE_MAX_QUEUED_RUNS: '3' },
+    env: {
+      BERTHAGE_MAX_JOURNAL_BYTES: '10000',
+      BERTHAGE_MAX_JOURNAL_STEPS: '10',
+      BERTHAGE_MAX_QUEUED_RUNS: '3',
+      BERTHAGE_MAX_EVENT_STREAMS: '1',
+      BERTHAGE_MAX_ENVIRONMENTS: '3',
+    },
   });
 
   test.each([
@@ -202,16 +225,39 @@ describe('with small limits', () => {
     });
   });
 
-  test('a full queue turns runs away, and says when to come back', async () => {
+  test('a full queue turns new runs away, but not a repeat, and says when to come back', async () => {
     const { agent } = await deployedAgent(limited);
     await agent.call('stopEnvironment');
     await agent.settlesAt(0);
-    for (let run = 0; run < 3; run++) await agent.submit([]);
+    const keyed = () =>
+      http(limited).post(`${agent.path}/runs`).set('idempotency-key', 'once').send({ workflow: 'echo' });
+    const { id } = (await keyed()).body;
+    for (let run = 0; run < 2; run++) await agent.submit([]);
+    expect((await keyed().expect(202)).body.id).toBe(id);
     const { body } = await http(limited)
       .post(`${agent.path}/runs`)
       .send({ workflow: 'echo' })
       .expect(429)
       .expect('retry-after', '1');
     expect(body.detail).toContain('limit of 3 queued runs');
+  });
+
+  test('an event stream past the limit is refused until another has closed', async () => {
+    const { agent } = await deployedAgent(limited);
+    const runId = await agent.submit([{ name: 'stay', gate: 'never' }]);
+    const follow = () =>
+      fetch(`${limited.url}/v1/runs/${runId}/events`, { headers: { authorization: `Bearer ${limited.token}` } });
+    const first = await follow();
+    expect(await (await follow()).json()).toMatchObject({
+      status: 429,
+      detail: expect.stringContaining('1 event stream'),
+    });
+    await first.body.cancel();
+    await (await until(follow, ({ ok }) => ok)).body.cancel();
+  });
+
+  test('one environment too many is a limit, not a quota', async () => {
+    const { agent } = await deployedAgent(limited);
+    expect((await agent.refusal('createEnvironment', { body: { name: 'fourth' } })).code).toBe('LIMIT_REACHED');
   });
 });

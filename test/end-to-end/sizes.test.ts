@@ -72,7 +72,7 @@ describe('which size an environment gets', () => {
 });
 
 describe('the catalogue', () => {
-  test('an edit changes no running worker nor its replacement, and the next deploy says that it picked it up', async () => {
+  test('an edit changes no running worker, nor its replacement after a crash or a new secret, and the next deploy says that it picked it up', async () => {
     const { name } = await newSize(200);
     const { agent } = await deployedAgent(site, { size: name });
     await site.call('updateSize', { name, body: { memoryMib: 300 } });
@@ -86,9 +86,20 @@ describe('the catalogue', () => {
         )
       )[0].size.memoryMib,
     ).toBe(200);
+    await agent.call('setProjectSecret', { name: 'KEY', body: { value: 'rotated' } });
+    const [rotation] = (await agent.call('listDeployments')).items;
+    expect(await agent.rollout(rotation.id)).toMatchObject({ reason: 'secrets', size: { memoryMib: 200 }, notes: [] });
     expect(await agent.deploy()).toMatchObject({
       size: { memoryMib: 300, memoryRequestMib: 300 },
       notes: [expect.stringContaining('has been edited')],
+    });
+  });
+
+  test('a price can be large, for a currency whose unit is small', async () => {
+    const { name } = await newSize(200);
+    await site.call('updateSize', { name, body: { priceMicrosPerHour: 50_000_000_000 } });
+    expect(await site.call('updateSize', { name, body: { label: 'Priced' } })).toMatchObject({
+      priceMicrosPerHour: 50_000_000_000,
     });
   });
 
@@ -185,6 +196,11 @@ describe('quota', () => {
       code: 1,
       stderr: expect.stringContaining('allows small 1 project'),
     });
+    expect(JSON.parse((await site.cli('project create small/two --json')).stdout)).toMatchObject({
+      code: 'QUOTA_EXCEEDED',
+      quota: { projects: 1 },
+      needed: { projects: 2 },
+    });
   });
 });
 
@@ -217,6 +233,61 @@ describe('moving code', () => {
     expect((await rollBack()).artifactId).toBe(first.artifactId);
     expect((await rollBack()).code).toBe('INVALID_STATE');
     expect((await rollBack([third.id])).artifactId).toBe(third.artifactId);
+  });
+
+  test('a rollback that another superseded has still left its code behind', async () => {
+    const { agent, deployment: first } = await deployedAgent(site);
+    await agent.deploy(version({ prefix: 'b-' }));
+    await agent.deploy(version({ prefix: 'bad-' }));
+    const rollBack = () => agent.call('rollBack', { body: {} });
+    const [one, other] = await Promise.all([rollBack(), rollBack()]);
+    const ended = await Promise.all([one, other].map(({ id }) => agent.rollout(id)));
+    expect(ended.find(({ status }) => status === 'active').artifactId).toBe(first.artifactId);
+    expect((await agent.refusal('rollBack', { body: {} })).code).toBe('INVALID_STATE');
+  });
+
+  test('an experiment that runs out of memory offers no size below what the environment has', async () => {
+    const { agent, world, deployment: small } = await deployedAgent(site);
+    await agent.resize('small-2x');
+    const inputs = [{ world: world.url, moves: [{ name: 'hog', does: 'allocate', amount: 300, policy: 'default' }] }];
+    const { runs } = await agent.call('startExperiment', {
+      deploymentId: small.id,
+      body: { workflow: 'script', inputs },
+    });
+    expect((await agent.ended(runs[0].id)).error).toMatchObject({
+      code: 'WORKER_OOM_KILLED',
+      message: expect.stringContaining('New runs in production already get more: Small 2x'),
+      fixes: [],
+    });
+  });
+
+  test('a larger worker reserves more once its environment has shrunk, and a retry needs room too', async () => {
+    const { agent, world, deployment: large } = await deployedAgent(site, { size: 'small-2x', maxReplicas: 2 });
+    await agent.resize('small-1x');
+    const inputs = [{ world: world.url, moves: [{ name: 'stay', gate: 'never' }] }];
+    const { runs } = await agent.call('startExperiment', {
+      deploymentId: large.id,
+      body: { workflow: 'script', inputs },
+    });
+    await world.reached('stay');
+    const reserved = async () =>
+      (await agent.call('getQuota')).environments.find(({ name }) => name === 'production').reserved.memoryMib;
+    expect(await reserved()).toBe(512);
+    await agent.resize('micro');
+    expect(await reserved()).toBe(768);
+
+    await agent.call('cancelRun', { runId: runs[0].id });
+    await until(reserved, (mib) => mib === 0);
+    await agent.call('setEnvironmentSize', { environment: 'staging', body: { size: 'micro' } });
+    await agent.in('staging').deploy();
+    await agent.call('setQuota', { body: { cpuMillis: 4000, memoryMib: 1536 } });
+    const refusal = await until(
+      () => agent.refusal('retryRun', { runId: runs[0].id, body: {} }),
+      ({ code }) => code !== 'INVALID_STATE',
+    );
+    expect(refusal).toMatchObject({ code: 'QUOTA_EXCEEDED', fixes: [{ command: 'berthage env stop staging' }] });
+    await agent.in('staging').call('stopEnvironment');
+    expect(await agent.call('retryRun', { runId: runs[0].id, body: {} })).toMatchObject({ experimentOn: large.id });
   });
 
   test('an experiment runs on its own artifact and copy of the size, if the quota has room', async () => {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import type { EnvironmentSettings } from '@berthage/contracts';
-import { beyond, fitsWithin, NOTHING, roomToReserve, targetOf } from '@berthage/deployments';
+import { beyond, fitsWithin, roomToReserve, targetOf } from '@berthage/deployments';
 import { after, deploy, environment, project, setSize, SIZES } from '../../libs/deployments/src/project.fixture';
 import { disturb, request, resolveHeldCalls, someScale, submitRuns } from './events';
 import { Random } from '../support/random';
@@ -68,7 +68,7 @@ function unrestOf(world: World) {
 function timeOutHopelessRuns(world: World) {
   const { rollingOut, active } = environmentOf(world);
   if (rollingOut || !active) return;
-  const room = roomToReserve({ ...world.project, environments: [{ ...environmentOf(world), reserved: NOTHING }] });
+  const room = roomToReserve({ ...world.project, environments: [{ ...environmentOf(world), sideSizes: [] }] });
   const isHopeless = ({ artifactId, size, isExperiment }: Run) =>
     (artifactId?.startsWith('heavy') && (size ?? active.size).name === 'micro') ||
     (isExperiment && size && !fitsWithin(beyond(size, active.size), room));

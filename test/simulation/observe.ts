@@ -6,8 +6,8 @@ import { environmentOf, isUnsafe, TIMING, type Worker, type World } from './worl
 
 /** The project with the reservations of its live workers. */
 export function projectOf(world: World) {
-  const reserved = sum(world.workers.map(({ reservation }) => reservation));
-  return withEnvironment(world.project, { ...environmentOf(world), reserved });
+  const sideSizes = world.workers.flatMap(({ placement }) => placement?.size ?? []);
+  return withEnvironment(world.project, { ...environmentOf(world), sideSizes });
 }
 
 /** What `loadFleetState` would read. */

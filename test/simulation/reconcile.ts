@@ -52,7 +52,7 @@ function apply(world: World, action: Action) {
   }
 }
 
-function start(world: World, { deploymentId, artifactId, size, placement, reservation, reason }: Start) {
+function start(world: World, { deploymentId, artifactId, size, placement, reason }: Start) {
   const id = `wrk_${world.nextId++}`;
   const lane = placement ? laneOf(placement) : '';
   note(
@@ -66,7 +66,6 @@ function start(world: World, { deploymentId, artifactId, size, placement, reserv
     artifactId,
     size,
     placement,
-    reservation,
     status: 'starting',
     createdAt: world.now,
     launchedAt: world.now,

@@ -1,4 +1,4 @@
-import type { RecoveryPolicy, Resources, Verdict } from '@berthage/contracts';
+import type { RecoveryPolicy, Verdict } from '@berthage/contracts';
 import { environmentIn, type ProjectState } from '@berthage/deployments';
 import type { Standing } from '@berthage/runs';
 import type { LiveWorker, RecentExit } from '../../libs/fleet/src/planner/fleet-state';
@@ -54,7 +54,6 @@ export interface Run extends Standing {
 export interface Worker extends Omit<LiveWorker, 'runs' | 'unsafeCalls' | 'holdsEndedRunSince' | 'artifactId'> {
   artifactId: string;
   held: Run[];
-  reservation: Resources;
   bootsAt: number;
   /** Once it is asked to stop, when it will be gone. */
   exitsAt: number | null;

@@ -7,6 +7,8 @@ export interface Schema {
   allOf?: Schema[];
   type?: string | string[];
   enum?: unknown[];
+  /** In an answer, the values of an enum that may grow. */
+  examples?: unknown[];
   const?: unknown;
   default?: unknown;
   properties?: Record<string, Schema>;
@@ -54,7 +56,7 @@ export class SchemaReader {
         offers: [
           ...(variant.required ?? []).map((name) => `always has ${name}`),
           // Clients must accept new values, but one that goes has most likely been renamed.
-          ...valuesOf(variant).map((value) => `gives ${value}`),
+          ...valuesOf({ enum: variant.examples, ...variant }).map((value) => `gives ${value}`),
           ...(typeof variant.format === 'string' ? [`is a ${variant.format}`] : []),
         ],
         demands: typesOf(variant).map((type) => `may be ${type}`),

@@ -1,6 +1,6 @@
 import type { Call } from '@berthage/access';
 import type { CatalogueSize, Page, Plan } from '@berthage/contracts';
-import { Checked, pageByName, Route } from '@berthage/platform';
+import { Checked, pageOfList, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import { CatalogueService } from './catalogue.service';
 
@@ -10,7 +10,9 @@ export class CatalogueController {
 
   @Route('listSizes')
   async listSizes(@Checked() { query }: Call<'listSizes'>): Promise<Page<CatalogueSize>> {
-    return pageByName(await this.catalogue.sizes(), query);
+    const smallestFirst = ({ memoryMib, cpuMillis, name }: CatalogueSize): string =>
+      [memoryMib, cpuMillis].map((figure) => String(figure).padStart(8, '0')).join('') + name;
+    return pageOfList(await this.catalogue.sizes(), query, smallestFirst, (size) => size);
   }
 
   @Route('createSize')
@@ -25,7 +27,12 @@ export class CatalogueController {
 
   @Route('listPlans')
   async listPlans(@Checked() { query }: Call<'listPlans'>): Promise<Page<Plan>> {
-    return pageByName(await this.catalogue.plans(), query);
+    return pageOfList(
+      await this.catalogue.plans(),
+      query,
+      ({ name }) => name,
+      (plan) => plan,
+    );
   }
 
   @Route('putPlan')

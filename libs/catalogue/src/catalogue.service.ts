@@ -73,7 +73,7 @@ export class CatalogueService {
 /** Edits take turns, so that there is always exactly one default and it is offered. */
 async function lockAndFind(tx: Queries, name: string): Promise<CatalogueSize | null> {
   await tx.$executeRaw`LOCK TABLE sizes IN SHARE ROW EXCLUSIVE MODE`;
-  return tx.size.findUnique({ where: { name } });
+  return (await loadCatalogue(tx)).sizes.find((size) => size.name === name) ?? null;
 }
 
 async function save(tx: Queries, size: CatalogueSize): Promise<CatalogueSize> {
@@ -90,5 +90,6 @@ async function save(tx: Queries, size: CatalogueSize): Promise<CatalogueSize> {
     );
   }
   if (size.default) await tx.size.updateMany({ data: { default: false } });
-  return tx.size.upsert({ where: { name: size.name }, create: size, update: size });
+  await tx.size.upsert({ where: { name: size.name }, create: size, update: size });
+  return size;
 }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Resources, text } from './common';
+import { PriceMicros } from './sizes';
 
 /** Each node type is packed by itself, on the server's event loop. */
 const MAX_PAIRS = 1000;
@@ -23,7 +24,7 @@ export const NodeType = z
       .prefault({})
       .meta({ description: 'What daemons and other pods request on each node.' }),
     count: z.int().min(1).max(5000).optional().meta({ description: 'How many the cluster has today.' }),
-    priceMicrosPerHour: z.int32().min(0).optional(),
+    priceMicrosPerHour: PriceMicros.optional(),
   })
   .meta({ id: 'NodeType' });
 export type NodeType = z.infer<typeof NodeType>;

@@ -32,7 +32,7 @@ export const PageQuery = z.strictObject({
   limit: z.coerce.number().int().min(1).max(1000).default(100),
   cursor: z
     .string()
-    .regex(/^[\w-]{1,100}$/, 'is not a cursor from an earlier page')
+    .regex(/^[\w-]{1,300}$/, 'is not a cursor from an earlier page')
     .optional(),
 });
 export type PageQuery = z.infer<typeof PageQuery>;
@@ -63,6 +63,10 @@ export type Fix = z.infer<typeof Fix>;
 export const FieldError = z.object({ field: z.string(), message: z.string() });
 export type FieldError = z.infer<typeof FieldError>;
 
+const QuotaFigures = Resources.extend({
+  projects: z.int().optional().meta({ description: 'Only when it is the number of projects that is refused.' }),
+});
+
 export const ProblemDetails = z
   .object({
     type: z.string(),
@@ -73,8 +77,8 @@ export const ProblemDetails = z
     requestId: z.string(),
     errors: z.array(FieldError).optional(),
     fixes: z.array(Fix).optional(),
-    quota: Resources.optional(),
-    needed: Resources.optional(),
+    quota: QuotaFigures.optional(),
+    needed: QuotaFigures.optional(),
   })
   .meta({ id: 'Problem' });
 export type ProblemDetails = z.infer<typeof ProblemDetails>;

@@ -8,7 +8,9 @@ export const HELD_BACK_NOTE = 'No worker can start while the host is short of me
 export const Artifact = z
   .object({
     id: Id,
-    digest: z.string(),
+    digest: z
+      .string()
+      .meta({ description: 'Of the archive. For an image it is of the name, not the registry’s digest.' }),
     image: z.string().nullable().meta({ description: 'Set for an image, which has no command and no files here.' }),
     command: z.string(),
     install: z.string().nullable(),

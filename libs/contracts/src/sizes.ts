@@ -25,10 +25,13 @@ export const WorkerResources = z.strictObject({
   memoryMib: z.int().min(64).max(4_194_304),
 });
 
+/** Up to a million units, for currencies whose unit is small. */
+export const PriceMicros = z.int().min(0).max(1e12);
+
 export const SizeEdit = WorkerResources.extend({
   label: text(60),
   memoryRequestMib: z.int().min(16).max(4_194_304),
-  priceMicrosPerHour: z.int32().min(0).nullable(),
+  priceMicrosPerHour: PriceMicros.nullable(),
   offered: z.boolean(),
   default: z.literal(true, 'can only be set to true: make another size the default instead'),
 }).partial();
@@ -68,7 +71,13 @@ export const Quota = z
     source: z.enum(['plan', 'override']),
     used: Resources,
     environments: z.array(
-      z.object({ name: Slug, workers: z.int(), size: Size.nullable(), used: Resources, reserved: Resources }),
+      z.object({
+        name: Slug,
+        countedWorkers: z.int().meta({ description: 'Its maximum, and one for rollouts.' }),
+        size: Size.nullable(),
+        used: Resources,
+        reserved: Resources,
+      }),
     ),
   })
   .meta({ id: 'Quota' });

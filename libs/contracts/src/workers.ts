@@ -34,7 +34,7 @@ export const Worker = z
       .nullable()
       .meta({ description: '`cgroup-v2`, `cgroup-v1`, `watchdog`, `docker` or `kubernetes`.' }),
     pid: z.int().nullable(),
-    memoryMib: z.int().nullable().meta({ description: 'The working set at the last heartbeat.' }),
+    workingSetMib: z.int().nullable().meta({ description: 'At the last heartbeat.' }),
     exit: WorkerExit.nullable(),
     createdAt: Timestamp,
     readyAt: Timestamp.nullable(),

@@ -22,7 +22,7 @@ export async function findDeployment(db: Queries, id: string): Promise<Deploymen
   );
 }
 
-/** The newest deployment of other code that was active, and that no later rollback has left. */
+/** The newest deployment of other code that was active, and that no later rollback has left, or was leaving when superseded. */
 export async function findRollbackTarget(
   db: Queries,
   environmentId: string,
@@ -34,7 +34,7 @@ export async function findRollbackTarget(
       AND NOT EXISTS (
         SELECT FROM deployments later
         WHERE later.environment_id = d.environment_id AND later.number > d.number AND later.rolled_back_from = d.artifact_id
-          AND (later.activated_at IS NOT NULL OR later.ended_at IS NULL))
+          AND later.status <> 'failed')
     ORDER BY d.number DESC LIMIT 1`;
   return target?.id;
 }
@@ -86,9 +86,13 @@ export async function stopDeployments(tx: Queries, environmentId: string): Promi
 }
 
 /** The caller holds the project's lock. */
-export async function reserve(tx: Queries, workerId: string, environmentId: string, amount: Resources): Promise<void> {
-  if (amount.cpuMillis > 0 || amount.memoryMib > 0)
-    await tx.reservation.create({ data: { workerId, environmentId, ...amount } });
+export async function reserve(
+  tx: Queries,
+  workerId: string,
+  environmentId: string,
+  { cpuMillis, memoryMib }: Resources,
+): Promise<void> {
+  await tx.reservation.create({ data: { workerId, environmentId, cpuMillis, memoryMib } });
 }
 
 export async function releaseReservation(tx: Queries, workerId: string): Promise<void> {

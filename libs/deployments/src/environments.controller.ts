@@ -1,6 +1,6 @@
 import type { Call } from '@berthage/access';
 import type { Environment, Page } from '@berthage/contracts';
-import { Checked, pageByName, Route } from '@berthage/platform';
+import { Checked, pageOfList, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import { Environments, toEnvironment } from './environments.service';
 import { environmentIn } from './project-state';
@@ -17,9 +17,11 @@ export class EnvironmentsController {
   @Route('listEnvironments')
   async list(@Checked() { caller, params, query }: Call<'listEnvironments'>): Promise<Page<Environment>> {
     const state = await this.environments.stateOf(caller, params.projectId);
-    return pageByName(
-      state.environments.map((environment) => toEnvironment(state, environment)),
+    return pageOfList(
+      state.environments,
       query,
+      ({ id }) => id,
+      (environment) => toEnvironment(state, environment),
     );
   }
 

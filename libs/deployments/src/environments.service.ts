@@ -33,7 +33,7 @@ export class Environments {
     const db = this.database.queries;
     const readable = environmentsReadableBy(await this.access.refreshed(caller), query);
     const rows = await db.environment.findMany({
-      ...newestFirst(query, { ...readable, deletedAt: null }),
+      ...newestFirst(query, { ...readable, deletedAt: null, createdAt: { gte: query.from, lt: query.to } }),
       orderBy: NEWEST_OF_ONES_OWN,
     });
     const found = new Map<string, Environment>();
@@ -70,7 +70,7 @@ export class Environments {
         throw new Problem('ALREADY_EXISTS', `${name} already has an environment ${fields.name}.`);
       if (environments.length >= this.settings.maxEnvironments) {
         throw new Problem(
-          'QUOTA_EXCEEDED',
+          'LIMIT_REACHED',
           `${name} is at the limit of ${this.settings.maxEnvironments} environments per project.`,
         );
       }

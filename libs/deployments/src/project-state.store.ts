@@ -29,8 +29,8 @@ const ENVIRONMENT_STATES = `
     CASE WHEN e.legacy_cpu_millis IS NOT NULL
       THEN json_build_object('cpuMillis', e.legacy_cpu_millis, 'memoryMib', e.legacy_memory_mib) END AS "legacyResources",
     json_build_object('name', s.size_name, 'pinned', coalesce(s.pinned, false)) AS "ownSize",
-    (SELECT json_build_object('cpuMillis', coalesce(sum(cpu_millis), 0), 'memoryMib', coalesce(sum(memory_mib), 0))
-     FROM reservations WHERE environment_id = e.id) AS reserved,
+    (SELECT coalesce(json_agg(json_build_object('cpuMillis', cpu_millis, 'memoryMib', memory_mib)), '[]')
+     FROM reservations WHERE environment_id = e.id) AS "sideSizes",
     ${ifDeployed(`ended_at IS NULL AND status = 'rolling_out'`)} AS "rollingOut",
     ${ifDeployed(`ended_at IS NULL AND status = 'active'`)} AS active,
     ${ifDeployed('activated_at IS NOT NULL')} AS "lastActive",

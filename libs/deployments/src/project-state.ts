@@ -49,7 +49,8 @@ export interface EnvironmentState {
   legacyResources: Resources | null;
   ownSize: OwnSize;
   escalationSize: string | null;
-  reserved: Resources;
+  /** Of its live workers that have a size of their own. */
+  sideSizes: readonly Resources[];
   rollingOut: Deployed | null;
   active: Deployed | null;
   /** The newest deployment that became active, whatever has become of it since. */

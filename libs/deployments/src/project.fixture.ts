@@ -4,7 +4,6 @@ import { Problem } from '@berthage/platform';
 import { planChange } from './planning/plan-change';
 import type { Change } from './planning/transition';
 import { environmentIn, type EnvironmentState, NO_OWN_SIZE, type ProjectState, withEnvironment } from './project-state';
-import { NOTHING } from './quota/need';
 import { ownSizeAfterFailure } from './resolution/undo-resize';
 
 function entry(name: string, label: string, cpuMillis: number, memoryMib: number): CatalogueSize {
@@ -46,7 +45,7 @@ export function environment(
     legacyResources: null,
     ownSize: NO_OWN_SIZE,
     escalationSize: null,
-    reserved: NOTHING,
+    sideSizes: [],
     rollingOut: null,
     active: null,
     lastActive: null,

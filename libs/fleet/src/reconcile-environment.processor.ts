@@ -127,7 +127,7 @@ export class ReconcileEnvironment {
           tokenHash: hashToken(token),
           runtimeId: this.runtime.id,
         });
-        await reserve(tx, workerId, environmentId, action.reservation);
+        if (placement?.size) await reserve(tx, workerId, environmentId, size);
         const allowed = allowedToRun(project);
         return afterCommit(tx, () =>
           this.launcher.launch({ workerId, projectId, environmentId, artifactId, size, token, allowed }),

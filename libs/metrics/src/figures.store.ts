@@ -28,7 +28,8 @@ export async function loadFigures(db: Queries): Promise<Figures> {
       SELECT e.project_id, sum(part.cpu) AS cpu, sum(part.memory) AS memory FROM (
         SELECT environment_id, cpu * (max_replicas + 1) AS cpu, memory * (max_replicas + 1) AS memory
         FROM running JOIN environments ON id = environment_id
-        UNION ALL SELECT environment_id, cpu_millis, memory_mib FROM reservations) part
+        UNION ALL SELECT environment_id, greatest(cpu_millis - cpu, 0), greatest(memory_mib - memory, 0)
+        FROM reservations JOIN running USING (environment_id)) part
       JOIN environments e ON e.id = part.environment_id AND e.deleted_at IS NULL GROUP BY 1
     ), quota AS (
       SELECT coalesce(p.quota_cpu_millis, l.cpu_millis) AS cpu_limit, coalesce(p.quota_memory_mib, l.memory_mib) AS memory_limit,

@@ -11,23 +11,19 @@ export function toPage<Row, Item>(
   return { items: rows.slice(0, limit).map(toItem), nextCursor: last === undefined ? null : cursorOf(last) };
 }
 
-/** Pages a list that is small enough to hold whole, in the order given. */
+/** Pages a list that is small enough to hold whole. It is sorted by its cursors, so one holds even when its row has gone. */
 export function pageOfList<Row, Item>(
   rows: readonly Row[],
   query: PageQuery,
   cursorOf: (row: Row) => string,
   toItem: (row: Row) => Item,
 ): Page<Item> {
-  const start = rows.findIndex((row) => cursorOf(row) === query.cursor) + 1;
-  return toPage(query.cursor !== undefined && start === 0 ? [] : rows.slice(start), query, cursorOf, toItem);
-}
-
-export function pageByName<Item extends { name: string }>(items: readonly Item[], query: PageQuery): Page<Item> {
-  return pageOfList(
-    items,
+  const rest = rows.filter((row) => cursorOf(row) > (query.cursor ?? ''));
+  return toPage(
+    rest.sort((a, b) => (cursorOf(a) < cursorOf(b) ? -1 : 1)),
     query,
-    ({ name }) => name,
-    (item) => item,
+    cursorOf,
+    toItem,
   );
 }
 

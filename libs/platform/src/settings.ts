@@ -124,6 +124,7 @@ export class Settings {
   readonly sessionMs = whole('BERTHAGE_SESSION_MS', 14 * 86_400_000);
   readonly maxRequestsPerSecond = whole('BERTHAGE_MAX_REQUESTS_PER_SECOND', 100);
   readonly maxRunRequestsPerSecond = whole('BERTHAGE_MAX_RUN_REQUESTS_PER_SECOND', 5000);
+  readonly maxEventStreams = whole('BERTHAGE_MAX_EVENT_STREAMS', 200);
 
   readonly runtime = choice('BERTHAGE_RUNTIME', ['process', 'docker', 'kubernetes']);
   readonly workerImage = text('BERTHAGE_WORKER_IMAGE', 'node:24-bookworm');

@@ -76,6 +76,7 @@ export class Projects {
       deletedAt: null,
       slug: query.slug,
       org: { slug: query.org },
+      createdAt: { gte: query.from, lt: query.to },
     });
     const order = principal.user?.operator ? page : { ...page, orderBy: NEWEST_OF_ONES_OWN };
     return toPage(await findProjects(this.database.queries, where, order), query, ({ id }) => id, toProject);
@@ -93,17 +94,23 @@ export class Projects {
         throw new Problem('ALREADY_EXISTS', `There is already a project ${orgSlug}/${slug}.`);
       }
       const plan = await tx.plan.findUniqueOrThrow({ where: { name: org.planName } });
-      if ((await tx.project.count({ where: inOrg })) >= plan.maxProjects) {
+      const quota = { cpuMillis: plan.cpuMillis, memoryMib: plan.memoryMib };
+      const projects = (await tx.project.count({ where: inOrg })) + 1;
+      if (projects > plan.maxProjects) {
         const allowed = countOf(plan.maxProjects, 'project');
         throw new Problem(
           'QUOTA_EXCEEDED',
           `The plan ${plan.name} allows ${orgSlug} ${allowed}. Delete one, or ask an operator for a larger plan.`,
+          {
+            quota: { ...quota, projects: plan.maxProjects },
+            needed: { cpuMillis: 0, memoryMib: 0, projects },
+            fixes: [],
+          },
         );
       }
 
       const { id, createdAt } = await tx.project.create({ data: { id: newId('prj'), orgId: org.id, slug } });
       for (const name of FIRST_ENVIRONMENTS) await insertEnvironment(tx, id, { name, hosting: 'managed' });
-      const quota = { cpuMillis: plan.cpuMillis, memoryMib: plan.memoryMib };
       return {
         result: toProject({ id, org: orgSlug, slug, quota, createdAt }),
         audit: { target: id, projectId: id, after: { slug } },

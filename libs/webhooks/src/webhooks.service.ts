@@ -49,7 +49,7 @@ export class Webhooks {
     return this.projects.change(caller, projectId, async (tx, { slug }) => {
       this.outbound.requireUsable(url);
       if ((await tx.webhook.count({ where: { projectId } })) >= MAX_WEBHOOKS)
-        throw new Problem('QUOTA_EXCEEDED', `${slug} is at the limit of ${MAX_WEBHOOKS} webhooks per project.`);
+        throw new Problem('LIMIT_REACHED', `${slug} is at the limit of ${MAX_WEBHOOKS} webhooks per project.`);
 
       const [id, signingSecret] = [newId('whk'), newSigningSecret()];
       const events = WEBHOOK_EVENT_TYPES.filter((type) => wanted?.includes(type) ?? true);

@@ -49,7 +49,7 @@ export class Membership {
       }
       const { maxReplicas } = this.settings;
       if ((await tx.worker.count({ where: { environmentId, exitedAt: null } })) >= maxReplicas)
-        throw new Problem('QUOTA_EXCEEDED', `${name} is at the limit of ${maxReplicas} workers per environment.`);
+        throw new Problem('LIMIT_REACHED', `${name} is at the limit of ${maxReplicas} workers per environment.`);
 
       const [id, token] = [newId('wrk'), newToken('wk')];
       await insertUnmanagedWorker(tx, {

@@ -149,7 +149,7 @@ export function toWorker(worker: WorkerRecord): Worker {
     size,
     enforcement,
     pid,
-    memoryMib,
+    workingSetMib: memoryMib,
     exit,
     createdAt: worker.createdAt.toISOString(),
     readyAt: worker.readyAt?.toISOString() ?? null,

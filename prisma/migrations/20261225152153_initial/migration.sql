@@ -215,7 +215,7 @@ CREATE TABLE "sizes" (
     "cpu_millis" INTEGER NOT NULL,
     "memory_mib" INTEGER NOT NULL,
     "memory_request_mib" INTEGER NOT NULL,
-    "price_micros_per_hour" INTEGER,
+    "price_micros_per_hour" BIGINT,
     "offered" BOOLEAN NOT NULL DEFAULT true,
     "is_default" BOOLEAN NOT NULL DEFAULT false,
 

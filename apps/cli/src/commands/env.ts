@@ -183,7 +183,7 @@ async function workers(context: Context, target: Target, options: Options & { st
     one.name === null ? one.role : plain(one.name),
     status(one.exit?.verdict ?? one.status),
     one.size?.name ?? '',
-    one.memoryMib === null ? '' : `${one.memoryMib} MiB`,
+    one.workingSetMib === null ? '' : `${one.workingSetMib} MiB`,
     one.enforcement ?? '',
     String(one.pid ?? ''),
     ago(one.createdAt),

@@ -94,7 +94,7 @@ export function previewView({ changes, quota, unsafeCalls, peaksAbove }: SizeCha
 export function quotaView({ limit, used, source, environments }: Quota): string {
   const rows = environments.map((one) => [
     one.name,
-    one.size ? `${one.workers} × ${one.size.name ?? 'custom'}` : 'nothing',
+    one.size ? `${one.countedWorkers} × ${one.size.name ?? 'custom'}` : 'nothing',
     formatCpu(one.used.cpuMillis),
     formatMemory(one.used.memoryMib),
   ]);

@@ -4,16 +4,16 @@ import type { ReactNode } from 'react';
 /** Above this share of its size a worker takes no more runs. */
 const CROWDED_SHARE = 0.8;
 
-export function MemoryMeter({ worker: { id, memoryMib, size } }: { worker: Worker }): ReactNode {
-  if (size === null || memoryMib === null) return null;
-  const share = Math.min(1, memoryMib / size.memoryMib);
+export function MemoryMeter({ worker: { id, workingSetMib, size } }: { worker: Worker }): ReactNode {
+  if (size === null || workingSetMib === null) return null;
+  const share = Math.min(1, workingSetMib / size.memoryMib);
   return (
     <div className="meter" title={id}>
       <div className="bar" aria-hidden>
         <span data-status={share > CROWDED_SHARE ? 'crowded' : 'running'} style={{ width: `${100 * share}%` }} />
       </div>
       <small>
-        {formatMemory(memoryMib)} of {formatMemory(size.memoryMib)}
+        {formatMemory(workingSetMib)} of {formatMemory(size.memoryMib)}
       </small>
     </div>
   );

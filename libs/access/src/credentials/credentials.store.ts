@@ -28,7 +28,7 @@ export async function issueCredential(
     };
     if ((await tx.credential.count({ where })) >= MAX_PER_HOLDER)
       throw new Problem(
-        'QUOTA_EXCEEDED',
+        'LIMIT_REACHED',
         `The limit is ${MAX_PER_HOLDER} ${kind.replace('_', ' ')}s. Revoke one first.`,
       );
   }

@@ -42,7 +42,7 @@ export class Invitations {
       }
       await tx.invitation.deleteMany({ where: { orgId, email, projectId: projectId ?? null } });
       if ((await tx.invitation.count({ where: { orgId } })) >= MAX_OPEN)
-        throw new Problem('QUOTA_EXCEEDED', `${slug} is at the limit of ${MAX_OPEN} open invitations.`);
+        throw new Problem('LIMIT_REACHED', `${slug} is at the limit of ${MAX_OPEN} open invitations.`);
 
       const token = newToken('lnk');
       const made = { createdBy: caller.principal.user.id, expiresAt: new Date(Date.now() + LIFE_MS) };

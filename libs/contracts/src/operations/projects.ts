@@ -1,15 +1,17 @@
 import { z } from 'zod';
 import { Project } from '../access';
-import { Id, pageOf, PageQuery, Slug } from '../common';
+import { Id, pageOf, PageQuery, Slug, Timestamp } from '../common';
 import { Environment, EnvironmentSettings, NewEnvironment } from '../environments';
 import * as sizes from '../sizes';
 import { Force, type Operations, SlugOnly } from './operation';
+
+const AcrossTenants = PageQuery.extend({ org: Slug.optional(), from: Timestamp.optional(), to: Timestamp.optional() });
 
 export const projectOperations = {
   listProjects: {
     summary: 'List the projects that the caller may see',
     access: 'signed_in',
-    query: PageQuery.extend({ org: Slug.optional(), slug: Slug.optional() }),
+    query: AcrossTenants.extend({ slug: Slug.optional() }),
     response: pageOf(Project),
   },
   listOrgProjects: {
@@ -28,7 +30,7 @@ export const projectOperations = {
   listAllEnvironments: {
     summary: 'List the environments of every project that the caller may see',
     access: 'signed_in',
-    query: PageQuery.extend({ org: Slug.optional(), project: z.union([Id, Slug]).optional() }),
+    query: AcrossTenants.extend({ project: z.union([Id, Slug]).optional() }),
     response: pageOf(Environment),
   },
   listEnvironments: {

@@ -191,7 +191,7 @@ describe('a confirmed preview', () => {
     const finished = activate(rolling, 'production');
     const reserving = withEnvironment(finished, {
       ...production(finished),
-      reserved: { cpuMillis: 0, memoryMib: 512 },
+      sideSizes: [{ cpuMillis: 2000, memoryMib: 4096 }],
     });
     expect(planChange(reserving, change).etag).toBe(planChange(rolling, change).etag);
   });

@@ -142,7 +142,9 @@ function rollOut(
   release: Release,
   resizedFrom?: OwnSize,
 ): EnvironmentState {
-  const { size, source } = resolveSize(state, environment);
+  // Whoever may only set secrets must not bring in an edit of the catalogue, nor be refused for one.
+  const kept = release.reason === 'secrets' ? targetOf(environment) : null;
+  const { size, source } = kept ? { size: kept.size, source: kept.sizeSource } : resolveSize(state, environment);
   requireFit(state.catalogue, size);
 
   // A resize that this rollout supersedes has not been proved, so a failure must undo that one too.

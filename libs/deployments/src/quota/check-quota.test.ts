@@ -53,7 +53,7 @@ describe("a project's need", () => {
   it('counts what larger workers reserve', () => {
     const production = environmentIn(running, 'production');
     const reserved = reservationFor(production, sizeNamed('medium-2x'));
-    const state = withEnvironment(limited(running, 7), { ...production, reserved });
+    const state = withEnvironment(limited(running, 7), { ...production, sideSizes: [sizeNamed('medium-2x')] });
     expect(reserved).toEqual({ cpuMillis: 1000, memoryMib: 3072 });
     expect(roomToReserve(state).memoryMib).toBe(1024);
     expect(refusalOf(state, deploy('staging')).code).toBe('QUOTA_EXCEEDED');

@@ -31,14 +31,22 @@ export function placesOf({ settings }: EnvironmentState): number {
  * sizes count while one lasts: at max 2, going from (2 vCPU, 1 GB) to (1 vCPU, 2 GB) counts 3 × (2 vCPU, 2 GB).
  */
 export function environmentNeed(environment: EnvironmentState): Resources {
-  const { rollingOut, active } = environment;
-  return eachResource(
-    (resource) => placesOf(environment) * Math.max(rollingOut?.size[resource] ?? 0, active?.size[resource] ?? 0),
-  );
+  const place = sizeOfPlace(environment);
+  return eachResource((resource) => placesOf(environment) * place[resource]);
+}
+
+function sizeOfPlace({ rollingOut, active }: EnvironmentState): Resources {
+  return eachResource((resource) => Math.max(rollingOut?.size[resource] ?? 0, active?.size[resource] ?? 0));
+}
+
+/** What its larger workers take beyond their places. It rises when the environment shrinks beneath them. */
+export function reservedBy(environment: EnvironmentState): Resources {
+  const place = environment.stopped?.size ?? sizeOfPlace(environment);
+  return sum(environment.sideSizes.map((size) => beyond(size, place)));
 }
 
 export function projectNeed({ environments }: ProjectState): Resources {
-  return sum(environments.flatMap((environment) => [environmentNeed(environment), environment.reserved]));
+  return sum(environments.flatMap((environment) => [environmentNeed(environment), reservedBy(environment)]));
 }
 
 /** The project as it will be once the rollouts of its environments, or only of `some`, have succeeded. */

@@ -5,7 +5,7 @@ import { findProject, type ProjectRecord, Projects, saveQuotaOverride } from '@b
 import { Injectable } from '@nestjs/common';
 import { targetOf } from '../project-state';
 import { loadProjectState } from '../project-state.store';
-import { environmentNeed, placesOf, projectNeed, sum } from './need';
+import { environmentNeed, placesOf, projectNeed, reservedBy, sum } from './need';
 
 @Injectable()
 export class Quotas {
@@ -38,11 +38,11 @@ async function quotaOf(db: Queries, project: ProjectRecord): Promise<Quota> {
     source: project.quotaIsOverridden ? 'override' : 'plan',
     used: projectNeed(state),
     environments: state.environments.map((environment) => {
-      const { name, reserved } = environment;
+      const reserved = reservedBy(environment);
       const size = targetOf(environment)?.size ?? null;
       return {
-        name,
-        workers: size ? placesOf(environment) : 0,
+        name: environment.name,
+        countedWorkers: size ? placesOf(environment) : 0,
         size,
         used: sum([environmentNeed(environment), reserved]),
         reserved,

@@ -35,8 +35,8 @@ export class SecretChanges {
     return pageOfList(
       all,
       query,
-      ({ id }) => id,
-      ({ id, ...secret }) => secret,
+      (secret) => `${secret.name}-${secret.environment ?? ''}`,
+      (secret) => secret,
     );
   }
 

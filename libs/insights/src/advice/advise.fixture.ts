@@ -55,7 +55,7 @@ export function adviceOn({
   const active = { id: 'dep_a', number: 1, size: running } as Partial<Deployed> as Deployed;
   const environment: EnvironmentState = {
     ...{ id: 'env_a', name: 'production', hosting: 'managed', settings, legacyResources: null, escalationSize: null },
-    ...{ ownSize: { name: on, pinned: false }, reserved: { cpuMillis: 0, memoryMib: 0 }, createdAtMs: 0 },
+    ...{ ownSize: { name: on, pinned: false }, sideSizes: [], createdAtMs: 0 },
     ...{ rollingOut: null, active, lastActive: active, stopped: null, lastNumber: 1 },
   };
   const state = {

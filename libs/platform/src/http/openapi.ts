@@ -9,17 +9,23 @@ import {
 import { z } from 'zod';
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
+type Use = 'query' | 'body' | 'answer';
+
+/** Answers may gain fields and enum values, so a client that is generated from their schemas must not refuse those. */
+function leaveOpen(schema: JsonSchema): void {
+  if (schema.additionalProperties === false) delete schema.additionalProperties;
+  if (schema.enum === undefined) return;
+  schema.examples = schema.enum;
+  delete schema.enum;
+}
 
 /** The OpenAPI 3.1 document, made from the contracts that the server validates by. */
 export function openApiDocument(version: string): object {
   const schemas: Record<string, unknown> = {};
-  const toJsonSchema = (schema: z.ZodType, io: 'input' | 'output'): JsonSchema => {
+  const toJsonSchema = (schema: z.ZodType, use: Use): JsonSchema => {
     const converted = z.toJSONSchema(schema, {
-      io,
-      // Answers may gain fields, so their schemas must not forbid them.
-      override: ({ jsonSchema }) => {
-        if (io === 'output') delete jsonSchema.additionalProperties;
-      },
+      io: use === 'body' ? 'input' : 'output',
+      override: ({ jsonSchema }) => use === 'answer' && leaveOpen(jsonSchema),
     });
     const { $defs, $schema, ...rest } = JSON.parse(
       JSON.stringify(converted).replaceAll('#/$defs/', '#/components/schemas/'),
@@ -27,8 +33,8 @@ export function openApiDocument(version: string): object {
     Object.assign(schemas, $defs);
     return rest;
   };
-  const json = (schema: z.ZodType, io: 'input' | 'output', type = 'application/json'): object => ({
-    [type]: { schema: toJsonSchema(schema, io) },
+  const json = (schema: z.ZodType, use: Use, type = 'application/json'): object => ({
+    [type]: { schema: toJsonSchema(schema, use) },
   });
 
   const paths: Record<string, Record<string, object>> = {};
@@ -43,7 +49,7 @@ export function openApiDocument(version: string): object {
         required: true,
         schema: { type: 'string' },
       })),
-      ...Object.entries(query ? (toJsonSchema(query, 'output').properties ?? {}) : {}).map(([param, schema]) => ({
+      ...Object.entries(query ? (toJsonSchema(query, 'query').properties ?? {}) : {}).map(([param, schema]) => ({
         name: param,
         in: 'query',
         schema,
@@ -51,7 +57,11 @@ export function openApiDocument(version: string): object {
       ...(method === 'POST' && access !== 'worker' && access !== 'public' ? [header('Idempotency-Key')] : []),
       ...(query?.shape.dryRun ? [header('If-Match')] : []),
     ];
-    const content = response === 'event_stream' ? { 'text/event-stream': {} } : response && json(response, 'output');
+    const contentOf = (answer: Operation['response']): object | undefined =>
+      answer === 'event_stream' ? { 'text/event-stream': {} } : answer && json(answer, 'answer');
+    // A route that creates one thing, and previews it as another, names the two in that order.
+    const [done, preview] =
+      query?.shape.dryRun && response instanceof z.ZodUnion ? (response.options as z.ZodType[]) : [response, response];
     const answersAtOnce = status !== undefined && (query?.shape.dryRun ?? query?.shape.wait) !== undefined;
 
     (paths[path.replace(/:(\w+)/g, '{$1}')] ??= {})[method.toLowerCase()] = {
@@ -61,13 +71,15 @@ export function openApiDocument(version: string): object {
       security: access === 'public' ? [] : [{ bearer: [] }, ...(access === 'worker' ? [] : [{ session: [] }])],
       parameters,
       requestBody: body && {
-        required: true,
-        content: body === 'archive' ? { 'application/gzip': {}, ...json(ImageRequest, 'input') } : json(body, 'input'),
+        required: body === 'archive' || !body.safeParse({}).success,
+        content: body === 'archive' ? { 'application/gzip': {}, ...json(ImageRequest, 'body') } : json(body, 'body'),
       },
       responses: {
-        ...(answersAtOnce && { 200: { description: 'The preview, or the run once it has ended', content } }),
-        [status ?? (response ? 200 : 204)]: { description: 'Done', content },
-        default: { description: 'Refused', content: json(ProblemDetails, 'output', 'application/problem+json') },
+        ...(answersAtOnce && {
+          200: { description: 'The preview, or the run once it has ended', content: contentOf(preview) },
+        }),
+        [status ?? (response ? 200 : 204)]: { description: 'Done', content: contentOf(done) },
+        default: { description: 'Refused', content: json(ProblemDetails, 'answer', 'application/problem+json') },
       },
     };
   }

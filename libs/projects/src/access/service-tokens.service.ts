@@ -74,7 +74,7 @@ export class ServiceTokens {
       const faults = faultsOf(issuer, claims);
       if (faults.length > 0) throw Problem.invalid(...faults);
       if ((await tx.trust.count({ where: { orgId: project.orgId, projectId } })) >= MAX_TRUSTS)
-        throw new Problem('QUOTA_EXCEEDED', `A project can have ${MAX_TRUSTS} trusts.`);
+        throw new Problem('LIMIT_REACHED', `A project can have ${MAX_TRUSTS} trusts.`);
 
       const id = newId('tru');
       const rights = await rightsOf(tx, caller, project, fields);

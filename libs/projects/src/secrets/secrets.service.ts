@@ -30,7 +30,7 @@ export class Secrets {
   constructor(private readonly vault: Vault) {}
 
   /** For an environment, those that its workers get; for the project, all of them. */
-  async list(db: Queries, projectId: string, environmentId?: string): Promise<(Secret & { id: string })[]> {
+  async list(db: Queries, projectId: string, environmentId?: string): Promise<Secret[]> {
     const rows = await db.secret.findMany({
       where: {
         projectId,
@@ -41,8 +41,7 @@ export class Secrets {
       orderBy: [{ name: 'asc' }, { environmentId: { sort: 'asc', nulls: 'first' } }],
     });
     const inEffect = environmentId === undefined ? rows : [...new Map(rows.map((row) => [row.name, row])).values()];
-    return inEffect.map(({ id, name, environment, createdBy, createdAt }) => ({
-      id,
+    return inEffect.map(({ name, environment, createdBy, createdAt }) => ({
       name,
       environment: environment?.name ?? null,
       updatedBy: createdBy,
@@ -62,14 +61,14 @@ export class Secrets {
     const stored = await tx.secret.findMany({ where: { projectId, environmentId } });
     if (stored.length >= KEPT_FACTOR * MAX_SECRETS || bytesOf(stored) > KEPT_FACTOR * MAX_BYTES) {
       throw new Problem(
-        'QUOTA_EXCEEDED',
+        'LIMIT_REACHED',
         'Too many earlier values are still kept for masking. They go a few minutes after the workers that may hold them.',
       );
     }
     const others = stored.filter(({ replacedAt }) => replacedAt === null);
     if (others.length >= MAX_SECRETS || bytesOf(others) + Buffer.byteLength(value) > MAX_BYTES) {
       const holder = environmentId === null ? 'A project' : 'An environment';
-      throw new Problem('QUOTA_EXCEEDED', `${holder} can have ${MAX_SECRETS} secrets of its own, of 256 KiB together.`);
+      throw new Problem('LIMIT_REACHED', `${holder} can have ${MAX_SECRETS} secrets of its own, of 256 KiB together.`);
     }
     const sealed = await this.vault.seal(tx, projectId, labelOf(place), value);
     await tx.secret.create({ data: { id: newId('sec'), ...place, sealed, createdBy } });

@@ -5,6 +5,7 @@ import { afterCommit, Jobs, newId, Problem, type Queries, type Rows, Wakeups } f
 import { Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { Results } from '../results/results.service';
+import { checkExperimentFits } from '../submission/check-experiment';
 import { checkEnvironmentRuns } from '../submission/check-workflow';
 import { placeRun } from '../submission/place-run';
 import { insertRuns } from '../submission/submit.store';
@@ -51,6 +52,7 @@ export class Retries {
 
     const artifactId = options.artifact === 'original' || experimentOn !== null ? run.artifactId : null;
     if (artifactId === null) checkEnvironmentRuns(environment, workflow);
+    if (experimentOn !== null) checkExperimentFits(state, environment, run.size as Size);
     const placement = placeRun(state, environment, memoryMib);
     const steps = options.fromStart ? undefined : await recordedSteps(tx, runId);
     const plan = steps && (await planSafely(tx, run, steps, options));

@@ -6,6 +6,8 @@ import { Results } from './results.service';
 
 const PAYLOADS = { input: true, result: true, cutOffError: true } as const;
 
+export type Indexes = { gte: number } | { in: number[] };
+
 @Injectable()
 export class Steps {
   constructor(
@@ -17,7 +19,7 @@ export class Steps {
     const { endedAt } = await this.results.open(caller, runId);
     const from = query.cursor === undefined ? 0 : Math.min(Number(query.cursor) + 1, 2 ** 31 - 1);
     return toPage(
-      await this.from(runId, from, query.limit + 1, endedAt !== null),
+      await this.read(runId, { gte: from }, query.limit + 1, endedAt !== null),
       query,
       ({ id }) => id,
       (step) => step,
@@ -40,9 +42,9 @@ export class Steps {
   }
 
   /** For callers that have already been let into the run's project. */
-  async from(runId: string, index: number, take: number, runHasEnded: boolean): Promise<StepSummary[]> {
+  async read(runId: string, index: Indexes, take: number | undefined, runHasEnded: boolean): Promise<StepSummary[]> {
     const rows = await this.database.queries.step.findMany({
-      where: { runId, index: { gte: index } },
+      where: { runId, index },
       orderBy: { index: 'asc' },
       take,
       omit: PAYLOADS,

@@ -1,22 +1,12 @@
 import type { Caller } from '@berthage/access';
-import { type BodyOf, formatResources, type ResponseOf, type Size } from '@berthage/contracts';
-import {
-  environmentIn,
-  fitsWithin,
-  loadProjectState,
-  notDeployed,
-  projectNeed,
-  requireFit,
-  reservationFor,
-  roomToReserve,
-  sum,
-  targetOf,
-} from '@berthage/deployments';
+import type { BodyOf, ResponseOf, Size } from '@berthage/contracts';
+import { environmentIn, loadProjectState } from '@berthage/deployments';
 import { afterCommit, Jobs, newId, Problem, Wakeups } from '@berthage/platform';
 import { Projects } from '@berthage/projects';
 import { Workers } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { Results } from '../results/results.service';
+import { checkExperimentFits } from './check-experiment';
 import { checkWorkflow } from './check-workflow';
 import { QueueLimit } from './queue-limit';
 import { DEFAULT_TIMEOUT_MS } from './submissions.service';
@@ -58,16 +48,7 @@ export class Experiments {
       if ((await tx.deployment.count({ where: { id: deploymentId } })) === 0)
         throw Problem.notFound(`The deployment ${deploymentId}`);
       const state = await loadProjectState(tx, project);
-      const environment = environmentIn(state, deployment.environment.name);
-      if (targetOf(environment) === null) throw notDeployed(environment.name);
-      requireFit(state.catalogue, size);
-      // An experiment that is already running holds the reservation that this one will use after it.
-      const extra = reservationFor(environment, size);
-      if (!fitsWithin(extra, sum([roomToReserve(state), environment.reserved]))) {
-        const needed = sum([projectNeed(state), extra]);
-        const detail = `An experiment at ${size.label} does not fit the quota of ${state.name}: it would need ${formatResources(needed)}, and the quota is ${formatResources(state.quota)}.`;
-        throw new Problem('QUOTA_EXCEEDED', detail, { quota: state.quota, needed, fixes: [] });
-      }
+      checkExperimentFits(state, environmentIn(state, deployment.environment.name), size);
 
       const shared = {
         environmentId,

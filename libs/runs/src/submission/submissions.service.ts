@@ -1,5 +1,5 @@
 import { Access, actorOf, type Caller, type NamedScope } from '@berthage/access';
-import type { BodyOf, ParamsOf, Run } from '@berthage/contracts';
+import type { BodyOf, ParamsOf, ProblemCode, Run } from '@berthage/contracts';
 import {
   environmentIn,
   type EnvironmentState,
@@ -33,6 +33,7 @@ import { type InsertedRun, type NewRunRow, SUBMIT_RUNS } from './submit.store';
 export const DEFAULT_TIMEOUT_MS = 86_400_000;
 const PROJECT_TTL_MS = 500;
 const SCALE_CHECK_EVERY_MS = 200;
+const REFUSALS_OF_NEW_RUNS: ProblemCode[] = ['NOT_DEPLOYED', 'WORKFLOW_UNKNOWN', 'SIZE_TOO_LARGE', 'RATE_LIMITED'];
 
 type Request = ParamsOf<'submitRun'> & { body: Omit<BodyOf<'submitRun'>, 'input'>; input: string | null };
 
@@ -74,13 +75,16 @@ export class Submissions {
 
   /** Answers once the run is committed or, while patience lasts, once it has ended. */
   async submit(caller: Caller, request: Request, patience: Patience): Promise<Run> {
-    // What is cached may let a run in, but only what is fresh may turn one away.
-    const destination = await this.destinationOf(caller, request).catch((error: unknown) => {
-      if (!(error instanceof Problem)) throw error;
-      this.projects.delete(request.projectId);
-      return this.destinationOf(caller, request);
-    });
-    await this.queueLimit.admit(destination.environment, 1);
+    let destination: Destination;
+    try {
+      destination = await this.admit(caller, request);
+    } catch (refusal) {
+      // A repeat of a submission that was accepted gets its run, though a new one would now be turned away.
+      const isOfRun = refusal instanceof Problem && REFUSALS_OF_NEW_RUNS.includes(refusal.code);
+      const earlier = isOfRun ? await this.earlierRun(caller) : undefined;
+      if (earlier === undefined) throw refusal;
+      return this.results.get(caller, earlier.id, patience);
+    }
 
     const id = newId('run');
     let accepted: RunRow | undefined;
@@ -91,7 +95,11 @@ export class Submissions {
         return completion ? this.results.toRun(Object.assign({}, accepted, completion)) : this.results.ifEnded(id);
       }
       accepted = await this.insert(id, caller, request, destination);
-      if (accepted === undefined) return this.earlierRun(caller, destination.environment);
+      if (accepted === undefined) {
+        const earlier = await this.earlierRun(caller);
+        if (earlier === undefined) throw Problem.notFound(`The environment ${destination.environment.name}`);
+        return earlier;
+      }
       return patience.timeoutMs > 0 ? undefined : this.results.toRun(accepted);
     };
     try {
@@ -106,6 +114,17 @@ export class Submissions {
       if (accepted && isBusy) return this.results.toRun(accepted);
       throw error;
     }
+  }
+
+  private async admit(caller: Caller, request: Request): Promise<Destination> {
+    // What is cached may let a run in, but only what is fresh may turn one away.
+    const destination = await this.destinationOf(caller, request).catch((error: unknown) => {
+      if (!(error instanceof Problem)) throw error;
+      this.projects.delete(request.projectId);
+      return this.destinationOf(caller, request);
+    });
+    await this.queueLimit.admit(destination.environment, 1);
+    return destination;
   }
 
   private async destinationOf(caller: Caller, request: Request): Promise<Destination> {
@@ -179,14 +198,14 @@ export class Submissions {
   }
 
   /** The run's own row holds its idempotency key, which keeps keyed submissions in the batch. */
-  private async earlierRun({ principal, idempotency }: Caller, environment: EnvironmentState): Promise<Run> {
+  private async earlierRun({ principal, idempotency }: Caller): Promise<Run | undefined> {
     const earlier =
       idempotency &&
       (await this.database.queries.run.findFirst({
         where: { createdBy: principal.credentialId, idempotencyKey: idempotency.key },
         select: { id: true, fingerprint: true },
       }));
-    if (!earlier) throw Problem.notFound(`The environment ${environment.name}`);
+    if (!earlier) return undefined;
     if (earlier.fingerprint !== idempotency.fingerprint) throw keyReused();
     return this.results.load(earlier.id);
   }
