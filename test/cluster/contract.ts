@@ -75,7 +75,7 @@ export function runtimeContract(place) {
     expect(JSON.stringify(output[2])).not.toMatch(/postgres:|redis:/);
     const [worker] = await until(
       () => agent.workers(),
-      ([first]) => first?.memoryMib > 0,
+      ([first]) => first?.workingSetMib > 0,
     );
     expect(worker.enforcement).toBe(place.enforcement);
 

@@ -38,7 +38,7 @@ describe('the API', () => {
     [(api) => body(api, 'leave').properties.reason.enum.push('bored'), null],
     [(api) => ends(api).reverse(), null],
     [(api) => (run(api).properties.cost = { type: 'integer' }), null],
-    [(api) => run(api).properties.status.enum.push('paused'), null],
+    [(api) => run(api).properties.status.examples.push('paused'), null],
     [(api) => delete api.paths['/v1/me'].patch, 'PATCH /v1/me: is gone'],
     [(api) => api.paths['/v1/runs/{runId}'].get.parameters.pop(), 'query wait: is gone'],
     [(api) => (api.paths['/v1/runs/{runId}'].get['x-access'] = 'operate'), 'no longer has the access rule'],
@@ -49,7 +49,7 @@ describe('the API', () => {
     [(api) => ends(api).pop(), 'end{outcome=released}: is gone'],
     [(api) => (run(api).required = []), 'no longer always has id'],
     [(api) => (run(api).properties.id = { type: ['string', 'null'] }), '200.id: now may be null'],
-    [(api) => run(api).properties.status.enum.shift(), 'no longer gives "queued"'],
+    [(api) => run(api).properties.status.examples.shift(), 'no longer gives "queued"'],
   ])('%s → %s', (change, wanted) => {
     const api = load();
     change(api);

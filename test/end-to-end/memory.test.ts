@@ -96,7 +96,7 @@ describe('a worker above 80% of its memory', () => {
     const runId = await agent.submit([does('leak', 400), { name: 'stay', gate }]);
     const [worker] = await until(
       () => agent.workers(),
-      ([first]) => first?.memoryMib > 410,
+      ([first]) => first?.workingSetMib > 410,
     );
     return { runId, worker };
   };

@@ -257,7 +257,7 @@ describe('moving code', () => {
     expect((await agent.ended(runs[0].id)).error).toMatchObject({
       code: 'WORKER_OOM_KILLED',
       message: expect.stringContaining('New runs in production already get more: Small 2x'),
-      fixes: [],
+      fixes: [{ command: expect.stringContaining('berthage runs retry') }],
     });
   });
 
