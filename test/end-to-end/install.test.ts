@@ -1,13 +1,16 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:https';
 import { dirname, join } from 'node:path';
 import { create } from 'tar';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { Agent } from '../support/agent';
+import { makeCertificate } from '../support/certificate';
 import { deployedAgent, host, newAgent, useInstallation } from '../support/fixtures';
 import { until } from '../support/wait';
 
-const site = useInstallation();
+const site = useInstallation(() => ({ env: { NODE_EXTRA_CA_CERTS: makeCertificate(site.folder) } }));
 const works = (command) =>
   spawnSync('/bin/sh', ['-c', command], { env: { PATH: '/usr/local/bin:/usr/bin:/bin' } }).status === 0;
 const needed = (isThere) => isThere || Boolean(process.env.BERTHAGE_TEST_NEEDS_TOOLS);
@@ -181,6 +184,18 @@ test('an install runs once for every environment and size, with just the secrets
     stamp,
     stamp,
   ]);
+});
+
+test("an install trusts the server's extra authorities, and gets no key that is in their file", async () => {
+  const pem = readFileSync(join(site.folder, 'both.pem'));
+  const registry = createServer({ key: pem, cert: pem }, (_, response) => response.end('{}')).listen(0, '127.0.0.1');
+  await once(registry, 'listening');
+  onTestFinished(() => registry.close().closeAllConnections());
+
+  const { agent } = await newAgent(site);
+  const ping = `node -e "fetch('https://localhost:${registry.address().port}')"`;
+  const { error, status } = await agent.deploy(installing(`${ping} && ! grep KEY "$NODE_EXTRA_CA_CERTS"`));
+  expect(error ?? status).toBe('active');
 });
 
 test('a newer deploy ends an install that hangs', async () => {

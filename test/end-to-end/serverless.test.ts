@@ -1,26 +1,17 @@
-import { execFileSync } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { Webhook } from 'standardwebhooks';
 import { expect, test } from 'vitest';
 import { createHandler } from '../../libs/sdk-typescript/src/serverless';
+import { makeCertificate } from '../support/certificate';
 import { charges, endReasons, useInstallation } from '../support/fixtures';
 import { loopbackServer } from '../support/loopback-server';
 import { hostedAgent, runProgram } from '../support/own-workers';
 import { freePort, times, until } from '../support/wait';
 
-const site = useInstallation(() => {
-  const [key, cert] = ['key', 'cert'].map((name) => join(site.folder, `${name}.pem`));
-  const subject = ['-subj', '/CN=localhost', '-addext', 'subjectAltName=DNS:localhost'];
-  execFileSync('openssl', ['req', '-x509', '-newkey', 'rsa:2048', '-nodes', '-keyout', key, '-out', cert, ...subject], {
-    stdio: 'ignore',
-  });
-  writeFileSync(join(site.folder, 'both.pem'), readFileSync(key, 'utf8') + readFileSync(cert, 'utf8'));
-  return {
-    roles: ['api', 'controller'],
-    env: { BERTHAGE_ALLOW_INTERNAL_ADDRESSES: '127.0.0.1', NODE_EXTRA_CA_CERTS: cert },
-  };
-});
+const site = useInstallation(() => ({
+  roles: ['api', 'controller'],
+  env: { BERTHAGE_ALLOW_INTERNAL_ADDRESSES: '127.0.0.1', NODE_EXTRA_CA_CERTS: makeCertificate(site.folder) },
+}));
 
 async function serverlessAgent({ python = false, timeoutMs, ...settings } = {}) {
   const { agent, world, folder } = await hostedAgent(site, 'serverless', settings);

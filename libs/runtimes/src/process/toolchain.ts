@@ -1,18 +1,21 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { chmodSync, existsSync, writeFileSync } from 'node:fs';
 import { cp, rm, symlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { PYTHON_SDK_PATH } from '@berthage/contracts';
 import { INSTALL_VARIABLES } from '../install-script';
 import type { Confinement } from './confinement';
+import { loadJson, readIfThere } from './files';
 
 const SYSTEM_PATH = '/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin:/usr/sbin';
 const NODE_PREFIX = dirname(dirname(process.execPath));
+const NPM_FOLDER = join(NODE_PREFIX, 'lib/node_modules/npm');
 
 /** The languages that tenant code gets: the server's own Node with its npm, and the system's Python. */
 export class Toolchain {
   private knownPlatform: string | undefined;
   private npm: Promise<void> | undefined;
+  private certificates: Record<string, string> | undefined;
 
   constructor(
     private readonly bin: string,
@@ -47,7 +50,8 @@ export class Toolchain {
     return {
       ...INSTALL_VARIABLES,
       // Otherwise node-gyp downloads the headers.
-      ...(existsSync(headers) && !confinement.hides(headers) && { npm_config_nodedir: NODE_PREFIX }),
+      ...(existsSync(headers) && !confinement.hides(headers) && { [headersVariable()]: NODE_PREFIX }),
+      ...(this.certificates ??= this.provideCertificates()),
       // pip installs into PYTHONUSERBASE when it cannot write to the system. It is forced only where it can, since it then
       // refuses a virtual environment and --target.
       ...(!confinement.sandboxes && !confinement.switchesUid && canWriteToPython() && { PIP_USER: '1' }),
@@ -55,18 +59,35 @@ export class Toolchain {
   }
 
   private async provideNpm(): Promise<void> {
-    const installed = join(NODE_PREFIX, 'lib/node_modules/npm');
-    if (!existsSync(installed)) return;
-    const reachable = this.confinement.hides(installed) ? join(this.bin, 'npm-package') : installed;
-    if (reachable !== installed) {
+    if (!existsSync(NPM_FOLDER)) return;
+    const reachable = this.confinement.hides(NPM_FOLDER) ? join(this.bin, 'npm-package') : NPM_FOLDER;
+    if (reachable !== NPM_FOLDER) {
       await rm(reachable, { recursive: true, force: true });
-      await cp(installed, reachable, { recursive: true, dereference: true });
+      await cp(NPM_FOLDER, reachable, { recursive: true, dereference: true });
     }
     for (const name of ['npm', 'npx']) {
       await rm(join(this.bin, name), { force: true });
       await symlink(join(reachable, `bin/${name}-cli.js`), join(this.bin, name));
     }
   }
+
+  /** Node ignores the system's authorities, so npm could not reach a registry behind a private one. */
+  private provideCertificates(): Record<string, string> {
+    const bundle = readIfThere(process.env.NODE_EXTRA_CA_CERTS ?? '');
+    if (bundle === undefined) return {};
+    // The file may hold a private key as well.
+    const certificates = bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+    const copy = join(this.bin, 'authorities.pem');
+    writeFileSync(copy, certificates.join('\n'));
+    chmodSync(copy, 0o644);
+    return { NODE_EXTRA_CA_CERTS: copy };
+  }
+}
+
+/** npm 11 warns of the old name at every install, and the node-gyp of npm 10 knows no other. */
+function headersVariable(): string {
+  const gyp = loadJson(join(NPM_FOLDER, 'node_modules/node-gyp/package.json')) as { version: string } | undefined;
+  return parseInt(gyp?.version ?? '') >= 12 ? 'npm_package_config_node_gyp_nodedir' : 'npm_config_nodedir';
 }
 
 function pythonTag(): string {
