@@ -184,7 +184,9 @@ test('revoking the token ends the workers that joined with it', async () => {
   await until(async () => (await agent.workers('ready')).length === 1);
   await agent.call('revokeServiceToken', { tokenId: credential.id });
   expect(await worker.exited).toBe(1);
-  expect((await agent.workers('exited'))[0].exit.evidence).toContain('no longer stands');
+  expect((await agent.cli(`env workers ${agent.environment} --status exited`)).stdout).toMatch(
+    /^ID +NAME .* WHY IT ENDED\n.*no longer stands/,
+  );
 });
 
 test('joining is refused, with the reason, to the wrong token or environment', async () => {

@@ -96,8 +96,8 @@ export const EndpointRequest = z.strictObject({
   url: OutboundUrl,
   timeoutMs: z
     .int()
-    .min(1000)
-    .max(3_600_000)
+    .min(1000, 'must be at least a second')
+    .max(3_600_000, 'must be at most an hour')
     .optional()
     .meta({ description: 'How long one call may last. At first, 5 minutes.' }),
   rotateSecret: z.boolean().default(false),

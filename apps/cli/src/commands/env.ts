@@ -187,13 +187,13 @@ async function workers(context: Context, target: Target, options: Options & { st
     one.enforcement ?? '',
     String(one.pid ?? ''),
     ago(one.createdAt),
+    ...(one.exit ? [plain(one.exit.evidence)] : []),
   ];
   const answer = await context.client.send('listWorkers', { ...target, query: { status: options.status, limit: 200 } });
-  context.print(answer, ({ items }) =>
-    items.length === 0
-      ? 'No workers.'
-      : table(['ID', 'ROLE', 'STATUS', 'SIZE', 'USING', 'LIMITED BY', 'PID', 'STARTED'], items.map(row)),
-  );
+  const known = answer.body.items.some(({ name }) => name !== null) ? 'NAME' : 'ROLE';
+  const headings = ['ID', known, 'STATUS', 'SIZE', 'USING', 'LIMITED BY', 'PID', 'STARTED'];
+  if (answer.body.items.some(({ exit }) => exit !== null)) headings.push('WHY IT ENDED');
+  context.print(answer, ({ items }) => (items.length === 0 ? 'No workers.' : table(headings, items.map(row))));
   if (answer.body.nextCursor !== null && !context.isJson) console.error('There are more: these are the newest 200.');
 }
 

@@ -80,7 +80,7 @@ export class Invoker {
       reply.text === ''
         ? ''
         : ` (${reply.text.replaceAll(token, '…').replace(/\s+/g, ' ').slice(0, 200).toWellFormed()})`;
-    const when = worker.readyAt === null ? 'with no handler having registered' : 'before the attempt had ended';
+    const when = worker.readyAt === null ? 'before a handler had taken a run' : 'before the attempt had ended';
     return this.exits.recordWithoutProcess(workerId, 'crashed', `its endpoint answered ${reply.status}${said} ${when}`);
   }
 }
