@@ -382,7 +382,7 @@ describe('the audit log', () => {
       { ...who, outcome: 'done', target: 'production', before: { size: 'micro' }, after: { size: 'small-1x' } },
     ]);
     expect((await agent.cli(`audit --actor ${email} --since 1h`)).stdout).toContain('size: micro → small-1x');
-    expect((await agent.cli('audit --refused')).stdout.trim().split('\n')).toHaveLength(3);
+    expect((await agent.cli('audit list --refused')).stdout.trim().split('\n')).toHaveLength(3);
   });
 
   test.each(["UPDATE audit_entries SET actor = 'x'", 'DELETE FROM audit_entries', 'TRUNCATE audit_entries'])(

@@ -1,5 +1,5 @@
 import type { AuditFilter } from '@berthage/contracts';
-import type { Command } from 'commander';
+import { Argument, type Command } from 'commander';
 import { durationMs, fromOf, wholeNumber } from '../arguments';
 import { act, type Context } from '../context';
 import { auditTable } from '../views/access';
@@ -22,6 +22,7 @@ export function addAuditCommand(program: Command): void {
   program
     .command('audit')
     .description("search an organization's audit log, or with --project one project's; newest first")
+    .addArgument(new Argument('[action]', 'may be left out').choices(['list']))
     .option('--org <slug>', "default: the project's, or your only one")
     .option('--all', 'for operators: the whole installation, with sign-ins and keys')
     .option('--action <name>', 'such as set_environment_size')
@@ -33,7 +34,7 @@ export function addAuditCommand(program: Command): void {
     .option('--since <time>', 'such as 2h or 7d', durationMs)
     .option('--limit <n>', 'how many', wholeNumber, 50)
     .option('--cursor <cursor>', 'go on from an earlier page')
-    .action(act(search));
+    .action(act((context, _: string | undefined, options: Options) => search(context, options)));
 }
 
 async function search(context: Context, options: Options): Promise<void> {
