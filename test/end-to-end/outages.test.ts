@@ -71,6 +71,32 @@ test('a worker and the servers killed together: every run goes on when the serve
   expect(world.of('one')).toHaveLength(3);
 });
 
+test("a dead worker's last lines wait until the database takes them", async () => {
+  const { agent } = await deployedAgent(site);
+  const [{ pid }] = await agent.settlesAt(1);
+  // The database answers as it does while it shuts down, but only here. A sequence counts through rollbacks.
+  await site.sql(`
+    CREATE SEQUENCE refusals;
+    CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS
+      $$ BEGIN PERFORM nextval('refusals'); RAISE admin_shutdown; END $$;
+    CREATE TRIGGER refuse BEFORE INSERT ON worker_logs EXECUTE FUNCTION refuse()`);
+  const refusals = async () => Number((await site.sql('SELECT last_value FROM refusals'))[0].last_value);
+  try {
+    await agent.run([{ name: 'speak', does: 'print', amount: 'last words' }]);
+    process.kill(pid, 'SIGKILL');
+    await until(async () => (await agent.workers('exited')).length > 0);
+    const atVerdict = await refusals();
+    await until(refusals, (count) => count > atVerdict + 4);
+  } finally {
+    await site.sql('DROP FUNCTION refuse CASCADE; DROP SEQUENCE refusals');
+  }
+  const { items } = await until(
+    () => agent.call('listEnvironmentLogs'),
+    (logs) => logs.items.length > 0,
+  );
+  expect(items.map(({ text }) => text)).toEqual(['last words']);
+});
+
 test('a lost reply to a claim or a write costs nothing, and leaves no call of unknown outcome', async () => {
   const { agent, world } = await deployedAgent(site);
   const seen = new Set();

@@ -24,7 +24,7 @@ export class Exits {
     private readonly log: Log,
   ) {}
 
-  /** The runtime keeps the evidence until the verdict is committed, so a failure here only means that the sweep tries again. */
+  /** The runtime keeps the evidence until the verdict and the last lines are stored, so after a failure here the sweep tries again. */
   collect(workerId: string): Promise<void> {
     return this.turns.take(workerId, () =>
       this.collectNow(workerId).catch((error: unknown) =>
@@ -69,7 +69,7 @@ export class Exits {
         : exit;
     });
     // After the verdict, so that recovery does not wait behind other workers' logs.
-    await this.logs.collect(workerId);
+    if (!(await this.logs.collect(workerId))) return;
     await this.runtime.remove(workerId);
     this.condemned.delete(workerId);
   }

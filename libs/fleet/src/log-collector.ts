@@ -1,6 +1,6 @@
-import { Database, Log, Settings, Turns } from '@berthage/platform';
+import { Database, isOutage, Log, Settings, Turns } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
-import type { Runtime } from '@berthage/runtimes';
+import type { LogSink, Runtime } from '@berthage/runtimes';
 import { appendLogs, findWorker, lastLogTime, trimLogs, type WorkerRecord } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { RUNTIME } from './runtime.token';
@@ -11,6 +11,8 @@ export class LogCollector {
   /** One writer, so that line ids are committed in order and a reader who follows them misses none. */
   private readonly turns = new Turns(1);
   private readonly linesSinceTrim = new Map<string, number>();
+  /** The workers whose latest pass met an outage. */
+  private readonly heldUp = new Set<string>();
 
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
@@ -24,27 +26,10 @@ export class LogCollector {
     await Promise.all(this.runtime.list().map((id) => this.collect(id)));
   }
 
-  collect(workerId: string): Promise<void> {
-    const db = this.database.queries;
-    return this.turns.take(workerId, () =>
-      this.runtime
-        .collectLogs(
-          workerId,
-          async (lines) => {
-            const worker = await findWorker(db, { id: workerId });
-            if (worker === undefined) return;
-            const mask = await this.secrets.maskFor(db, worker.environmentId);
-            await appendLogs(
-              db,
-              worker,
-              lines.map((line) => ({ ...line, text: mask(line.text) })),
-            );
-            await this.trimNowAndThen(worker, lines.length);
-          },
-          () => lastLogTime(db, workerId),
-        )
-        .catch((error: unknown) => this.log.failure('Collecting logs failed', error, { workerId })),
-    );
+  /** False if the database was away, so that lines are still waiting. */
+  async collect(workerId: string): Promise<boolean> {
+    await this.turns.take(workerId, () => this.collectNow(workerId));
+    return !this.heldUp.has(workerId);
   }
 
   /** For a worker's output that is stored in some other place. */
@@ -52,6 +37,34 @@ export class LogCollector {
     const db = this.database.queries;
     const worker = lines.length === 0 ? undefined : await findWorker(db, { id: workerId });
     return worker === undefined ? [] : lines.map(await this.secrets.maskFor(db, worker.environmentId));
+  }
+
+  private async collectNow(workerId: string): Promise<void> {
+    try {
+      await this.runtime.collectLogs(
+        workerId,
+        (lines) => this.store(workerId, lines),
+        () => lastLogTime(this.database.queries, workerId),
+      );
+      this.heldUp.delete(workerId);
+    } catch (error) {
+      if (isOutage(error)) this.heldUp.add(workerId);
+      else this.heldUp.delete(workerId);
+      this.log.failure('Collecting logs failed', error, { workerId });
+    }
+  }
+
+  private async store(workerId: string, lines: Parameters<LogSink>[0]): Promise<void> {
+    const db = this.database.queries;
+    const worker = await findWorker(db, { id: workerId });
+    if (worker === undefined) return;
+    const mask = await this.secrets.maskFor(db, worker.environmentId);
+    await appendLogs(
+      db,
+      worker,
+      lines.map((line) => ({ ...line, text: mask(line.text) })),
+    );
+    await this.trimNowAndThen(worker, lines.length);
   }
 
   private async trimNowAndThen({ environmentId }: WorkerRecord, added: number): Promise<void> {

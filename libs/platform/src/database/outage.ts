@@ -14,13 +14,10 @@ const DISK_FULL = '53100';
 /** Whose disk is full, if that is what the error says. */
 export function fullDiskOf(error: unknown): 'database' | 'server' | undefined {
   if (typeof error !== 'object' || error === null) return undefined;
-  // Prisma's client keeps the database's own error under `meta`.
-  const { code, originalCode, cause, meta } = error as Partial<Record<'code' | 'originalCode' | 'cause', unknown>> & {
-    meta?: { driverAdapterError?: unknown };
-  };
+  const { code, originalCode } = error as { code?: unknown; originalCode?: unknown };
   if (code === DISK_FULL || originalCode === DISK_FULL) return 'database';
   if (code === 'ENOSPC' || code === 'EDQUOT') return 'server';
-  return fullDiskOf(cause ?? meta?.driverAdapterError);
+  return fullDiskOf(causeOf(error));
 }
 
 /** Whether trying again later may work: the database is away or busy, and the request was not at fault. */
@@ -35,6 +32,11 @@ export function isOutage(error: unknown): boolean {
     PASSING_KIND.test(error.message) ||
     fullDiskOf(error) === 'database' ||
     (typeof sqlState === 'string' && PASSING_CODE.test(sqlState)) ||
-    isOutage(error.cause)
+    isOutage(causeOf(error))
   );
+}
+
+/** Prisma's client keeps the database's own error under `meta`. */
+function causeOf(error: { cause?: unknown; meta?: { driverAdapterError?: unknown } }): unknown {
+  return error.cause ?? error.meta?.driverAdapterError;
 }
