@@ -117,8 +117,12 @@ describe.skipIf(!canMount || !onThisMachine('postgres'))("PostgreSQL's disk", ()
     const [effect] = await world.reached('cut');
 
     own.fill();
+    // While no worker's end has freed a page, a start fails at its very first file.
+    const { agent: newcomer } = await newAgent(site);
+    expect((await newcomer.deploy()).status).toBe('failed');
+    expect(site.controller.log).toContain("Starting a worker failed: the server's disk is full");
     await agent.signal(effect);
-    await until(() => site.controller.log.includes("Starting a worker failed: the server's disk is full"));
+    await until(async () => (await agent.workers('exited')).length > 1);
     own.makeRoom();
     world.open('go');
     expect((await agent.ended(runId)).status).toBe('completed');

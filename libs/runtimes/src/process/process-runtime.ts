@@ -140,11 +140,9 @@ export class ProcessRuntime implements Runtime {
     const { id, projectId, artifactId, size, secrets = {} } = spec;
     if (spec.image !== undefined) throw new Error('the process runtime runs no images');
     const home = this.folder.workerFolder(id);
-    const scratch = this.folder.addWorker(id, projectId);
     const code = this.folder.artifactFolder(projectId, artifactId);
     const cgroup = this.pool?.pathsOf(id) ?? null;
 
-    // Written before the cgroup exists, so that whatever a dying server leaves behind can be found.
     const facts: WorkerFacts = {
       projectId,
       artifactId,
@@ -153,8 +151,10 @@ export class ProcessRuntime implements Runtime {
       depth: this.confinement.depth,
       supervisor: null,
     };
-    saveJson(join(home, 'facts.json'), facts);
     try {
+      const scratch = this.folder.addWorker(id, projectId);
+      // Written before the cgroup exists, so that whatever a dying server leaves behind can be found.
+      saveJson(join(home, 'facts.json'), facts);
       this.pool?.addWorker(id, size, this.options.maxWorkerProcesses);
       const mounts = {
         readOnly: [code, this.folder.bin, ...(cgroup ? foldersOf(cgroup) : [])],
