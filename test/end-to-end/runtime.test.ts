@@ -105,12 +105,12 @@ describe('with no cgroup', () => {
     async (does) => {
       expect(watched.controller.stdout).toMatch(/Limits: watchdog.*BERTHAGE_ENFORCEMENT/);
       const { agent } = await deployedAgent(watched);
-      const { error } = await agent.run([
+      const { error, attempts } = await agent.run([
         { name: 'hog', does, amount: 400, policy: 'default' },
         { name: 'stay', gate: 'never' },
       ]);
       expect(error.code).toBe('WORKER_OOM_KILLED');
-      expect((await agent.workers('exited'))[0]).toMatchObject({
+      expect((await agent.workers('exited')).find(({ id }) => id === attempts[0].workerId)).toMatchObject({
         enforcement: 'watchdog',
         exit: { verdict: 'oom', evidence: expect.stringContaining('watchdog') },
       });
