@@ -41,7 +41,7 @@ const mayImport = {
 };
 
 export default defineConfig(
-  { ignores: ['dist', '.nx', 'libs/platform/src/generated'] },
+  { ignores: ['dist', '.nx', 'libs/server/platform/src/generated'] },
   js.configs.recommended,
   // Prettier decides where lines break, and breaks a chain before `[method](…)`.
   { rules: { 'no-unexpected-multiline': 'off' } },

@@ -7,7 +7,7 @@ const { version, license, engines } = JSON.parse(readFileSync('package.json', 'u
 const common = {
   transform: { define: { BERTHAGE_VERSION: JSON.stringify(version) } },
   // Keeps zod out of the SDK, and out of the start of CLI commands that need no schema.
-  treeshake: { moduleSideEffects: (id) => !/libs\/contracts|^zod$|^yaml$/.test(id) },
+  treeshake: { moduleSideEffects: (id) => !/libs\/shared\/contracts|^zod$|^yaml$/.test(id) },
   platform: 'node',
   tsconfig: 'tsconfig.json',
   external: /^(?!@berthage\/|@oxc-project\/)[@a-z]/,
@@ -19,7 +19,7 @@ await build({
   ...common,
   input: {
     cli: './apps/cli/src/main.ts',
-    'embedded-database': './libs/platform/src/database/embedded/thread.ts',
+    'embedded-database': './libs/server/platform/src/database/embedded/thread.ts',
   },
   output: { dir: 'dist', chunkFileNames: '[name]-[hash].js', sourcemap: true, keepNames: true },
 });
@@ -30,12 +30,12 @@ const sdkEntries = ['index', 'ai', 'serverless', 'testing'];
 await build({
   ...common,
   input: {
-    ...Object.fromEntries(sdkEntries.map((name) => [name, `./libs/sdk-typescript/src/${name}.ts`])),
-    monitor: './libs/sdk-typescript/src/monitor/thread.ts',
+    ...Object.fromEntries(sdkEntries.map((name) => [name, `./libs/sdk/typescript/src/${name}.ts`])),
+    monitor: './libs/sdk/typescript/src/monitor/thread.ts',
   },
   output: { dir: 'dist/sdk', chunkFileNames: '[name].js' },
 });
-execFileSync('node_modules/.bin/tsc', ['-p', 'libs/sdk-typescript/tsconfig.types.json'], { stdio: 'inherit' });
+execFileSync('node_modules/.bin/tsc', ['-p', 'libs/sdk/typescript/tsconfig.types.json'], { stdio: 'inherit' });
 const exports = Object.fromEntries(
   sdkEntries.map((name) => [
     name === 'index' ? '.' : `./${name}`,
@@ -45,8 +45,8 @@ const exports = Object.fromEntries(
 const description = 'Write AI agents that Berthage can kill, move and resume';
 const sdkPackage = { name: '@berthage/sdk', version, description, license, engines, type: 'module', exports };
 writeFileSync('dist/sdk/package.json', `${JSON.stringify(sdkPackage, null, 2)}\n`);
-cpSync('libs/sdk-typescript/README.md', 'dist/sdk/README.md');
+cpSync('libs/sdk/typescript/README.md', 'dist/sdk/README.md');
 cpSync('LICENSE', 'dist/sdk/LICENSE');
 
-cpSync('libs/sdk-python', 'dist/sdk-python', { recursive: true, filter: (path) => !/(__pycache__|tests)$/.test(path) });
+cpSync('libs/sdk/python', 'dist/sdk-python', { recursive: true, filter: (path) => !/(__pycache__|tests)$/.test(path) });
 cpSync('LICENSE', 'dist/sdk-python/LICENSE');

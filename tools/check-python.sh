@@ -15,11 +15,11 @@ export PATH="$tools/bin:$PATH"
 
 ruff check
 ruff format --check
-mypy --strict --cache-dir "$cache/mypy" libs/sdk-python/src examples/incident-agent-python
+mypy --strict --cache-dir "$cache/mypy" libs/sdk/python/src examples/incident-agent-python
 
 # The tests run against the installed wheel, so they also show that it is whole.
 rm -rf "$cache/wheel"
-pip wheel --quiet --no-index --no-build-isolation --wheel-dir "$cache/wheel" libs/sdk-python
+pip wheel --quiet --no-index --no-build-isolation --wheel-dir "$cache/wheel" libs/sdk/python
 pip install --quiet --no-index --target "$cache/wheel/installed" "$cache"/wheel/berthage-*.whl
 test -f "$cache/wheel/installed/berthage/py.typed"
-PYTHONPATH="$cache/wheel/installed" python -X dev -m unittest discover --start-directory libs/sdk-python/tests
+PYTHONPATH="$cache/wheel/installed" python -X dev -m unittest discover --start-directory libs/sdk/python/tests

@@ -46,7 +46,7 @@ refresh({
 refresh({
   label: 'Generating the database client',
   inputs: ['package-lock.json', 'prisma/schema'],
-  stamp: 'libs/platform/src/generated/.stamp',
+  stamp: 'libs/server/platform/src/generated/.stamp',
   command: ['node_modules/.bin/prisma', 'generate', '--no-hints', '--schema', 'prisma/schema'],
   // `generate` never runs the schema engine, but downloads it unless this names some executable.
   env: { PRISMA_SCHEMA_ENGINE_BINARY: process.execPath, CHECKPOINT_DISABLE: '1', PRISMA_HIDE_UPDATE_MESSAGE: '1' },

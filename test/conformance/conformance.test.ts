@@ -10,7 +10,7 @@ cpSync('test/conformance/agent.js', join(folder, 'agent.mjs'));
 afterAll(() => rmSync(folder, { recursive: true }));
 
 const { BERTHAGE_CONFORMANCE_COMMAND: command } = process.env;
-const python = { PYTHONPATH: resolve('libs/sdk-python/src'), PYTHONPYCACHEPREFIX: join(folder, 'cache') };
+const python = { PYTHONPATH: resolve('libs/sdk/python/src'), PYTHONPYCACHEPREFIX: join(folder, 'cache') };
 const sdks = command
   ? [{ name: command, command, env: process.env }]
   : [

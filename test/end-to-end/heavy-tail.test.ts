@@ -1,6 +1,6 @@
 import { tmpdir } from 'node:os';
 import { expect, test } from 'vitest';
-import { adviceOn, peaks } from '../../libs/insights/src/advice/advise.fixture';
+import { adviceOn, peaks } from '../../libs/server/insights/src/advice/advise.fixture';
 import { cleanEnv, runCli } from '../support/cli';
 import { heavyTailedPeaks, sharesLeftAbove } from '../support/heavy-tail';
 import { times } from '../support/wait';

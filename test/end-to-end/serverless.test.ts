@@ -1,7 +1,7 @@
 import { join, resolve } from 'node:path';
 import { Webhook } from 'standardwebhooks';
 import { expect, test } from 'vitest';
-import { createHandler } from '../../libs/sdk-typescript/src/serverless';
+import { createHandler } from '../../libs/sdk/typescript/src/serverless';
 import { makeCertificate } from '../support/certificate';
 import { charges, endReasons, useInstallation } from '../support/fixtures';
 import { loopbackServer } from '../support/loopback-server';

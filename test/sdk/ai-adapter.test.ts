@@ -1,9 +1,9 @@
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { generateText, jsonSchema, stepCountIs, streamText, tool, ToolLoopAgent } from 'ai';
 import { expect, test } from 'vitest';
-import { callOf, durableModel, durableTools } from '../../libs/sdk-typescript/src/ai';
-import { workflow } from '../../libs/sdk-typescript/src/index';
-import { RunHeldError, TestRun } from '../../libs/sdk-typescript/src/testing';
+import { callOf, durableModel, durableTools } from '../../libs/sdk/typescript/src/ai';
+import { workflow } from '../../libs/sdk/typescript/src/index';
+import { RunHeldError, TestRun } from '../../libs/sdk/typescript/src/testing';
 import { scriptedModel, triageScript } from '../support/scripted-model';
 
 const ways = {

@@ -1,9 +1,9 @@
 import type { RecoveryPolicy } from '@berthage/contracts';
 import { fitsWithin, projectNeed, reservationFor, roomToReserve, withEnvironment } from '@berthage/deployments';
 import { Problem } from '@berthage/platform';
-import type { Change } from '../../libs/deployments/src/planning/transition';
-import { begin, deploy, orRefusal, scale, setSize, SIZES } from '../../libs/deployments/src/project.fixture';
-import { placeRun } from '../../libs/runs/src/submission/place-run';
+import type { Change } from '../../libs/server/deployments/src/planning/transition';
+import { begin, deploy, orRefusal, scale, setSize, SIZES } from '../../libs/server/deployments/src/project.fixture';
+import { placeRun } from '../../libs/server/runs/src/submission/place-run';
 import { projectOf } from './observe';
 import type { Random } from '../support/random';
 import { type Code, ENVIRONMENT, environmentOf, exit, hasEnded, newStep, note, submit, type World } from './world';

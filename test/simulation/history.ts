@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import type { EnvironmentSettings } from '@berthage/contracts';
 import { beyond, fitsWithin, roomToReserve, targetOf } from '@berthage/deployments';
-import { after, deploy, environment, project, setSize, SIZES } from '../../libs/deployments/src/project.fixture';
+import { after, deploy, environment, project, setSize, SIZES } from '../../libs/server/deployments/src/project.fixture';
 import { disturb, request, resolveHeldCalls, someScale, submitRuns } from './events';
 import { Random } from '../support/random';
 import { reconcile } from './reconcile';

@@ -1,7 +1,7 @@
 import { beyond, eachResource, projectNeed, roomToReserve, sum, withEnvironment } from '@berthage/deployments';
 import type { Deployed } from '@berthage/deployments';
 import { laneOf } from '@berthage/workers';
-import type { Backlog, FleetState, LiveWorker } from '../../libs/fleet/src/planner/fleet-state';
+import type { Backlog, FleetState, LiveWorker } from '../../libs/server/fleet/src/planner/fleet-state';
 import { environmentOf, isUnsafe, TIMING, type Worker, type World } from './world';
 
 /** The project with the reservations of its live workers. */

@@ -1,8 +1,8 @@
 import { laneOf } from '@berthage/workers';
-import { activate, fail } from '../../libs/deployments/src/project.fixture';
-import type { Action, Drain, Start } from '../../libs/fleet/src/planner/fleet-state';
-import { planFleet } from '../../libs/fleet/src/planner/plan-fleet';
-import { brokenBound } from '../../libs/fleet/src/planner/bounds.fixture';
+import { activate, fail } from '../../libs/server/deployments/src/project.fixture';
+import type { Action, Drain, Start } from '../../libs/server/fleet/src/planner/fleet-state';
+import { planFleet } from '../../libs/server/fleet/src/planner/plan-fleet';
+import { brokenBound } from '../../libs/server/fleet/src/planner/bounds.fixture';
 import { observe } from './observe';
 import { ENVIRONMENT, exit, note, TICK_MS, type Worker, type World } from './world';
 

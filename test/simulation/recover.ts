@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { findSize, nextSizeUp } from '@berthage/catalogue';
 import { fitsWithin, reservationFor, roomToReserve } from '@berthage/deployments';
 import type { InterruptedRun, Settlement } from '@berthage/runs';
-import { settleRuns } from '../../libs/recovery/src/settle-runs';
+import { settleRuns } from '../../libs/server/recovery/src/settle-runs';
 import { projectOf } from './observe';
 import { ENVIRONMENT, environmentOf, type Exit, hasEnded, note, type Run, type Step, type World } from './world';
 

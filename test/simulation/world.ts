@@ -1,7 +1,7 @@
 import type { RecoveryPolicy, Verdict } from '@berthage/contracts';
 import { environmentIn, type ProjectState } from '@berthage/deployments';
 import type { Standing } from '@berthage/runs';
-import type { LiveWorker, RecentExit } from '../../libs/fleet/src/planner/fleet-state';
+import type { LiveWorker, RecentExit } from '../../libs/server/fleet/src/planner/fleet-state';
 import type { Random } from '../support/random';
 
 export const ENVIRONMENT = 'production';

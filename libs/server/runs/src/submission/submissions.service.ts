@@ -54,7 +54,7 @@ export class Submissions {
   private readonly recentlyScaled = new LRUCache<string, true>({ max: 10_000, ttl: SCALE_CHECK_EVERY_MS });
   private readonly inserts = new Batcher<NewRunRow, InsertedRun | undefined>(async (runs) => {
     const inserted = new Map(
-      (await this.hotPath.run<InsertedRun>(SUBMIT_RUNS, [JSON.stringify(runs)])).map((row) => [row.id, row]),
+      (await this.hotPath.run(SUBMIT_RUNS, { runs: JSON.stringify(runs) })).map((row) => [row.id, row]),
     );
     for (const environmentId of new Set(runs.map((run) => run.environmentId)))
       this.wakeups.wake(`queue:${environmentId}`);

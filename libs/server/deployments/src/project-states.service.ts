@@ -1,12 +1,12 @@
 import { Batcher, HotPath } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
-import { type OwnedProjectState, PROJECT_STATES, type ProjectStatesRow, statesIn } from './project-state.store';
+import { type OwnedProjectState, PROJECT_STATES, statesIn } from './project-state.store';
 
 /** Reads projects outside any transaction. Callers share a statement, which starts after each has asked, so none gets a stale answer. */
 @Injectable()
 export class ProjectStates {
   private readonly reads = new Batcher<string, OwnedProjectState | undefined>(async (ids) => {
-    const states = statesIn(await this.hotPath.run<ProjectStatesRow>(PROJECT_STATES, [ids]));
+    const states = statesIn(await this.hotPath.run(PROJECT_STATES, { ids }));
     return ids.map((id) => states.get(id));
   });
 

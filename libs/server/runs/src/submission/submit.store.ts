@@ -1,4 +1,4 @@
-import type { IdempotencyKey, Queries, Statement } from '@berthage/platform';
+import { type IdempotencyKey, type Queries, Statement } from '@berthage/platform';
 import type { InitialPlacement } from './place-run';
 
 export interface NewRunRow extends InitialPlacement, Partial<IdempotencyKey> {
@@ -22,7 +22,7 @@ export interface InsertedRun {
 }
 
 const NEW_RUNS = `
-  SELECT * FROM json_to_recordset($1::json) AS n(id text, "environmentId" text, workflow text, input text, "artifactId" text,
+  SELECT * FROM json_to_recordset(@runs::json) AS n(id text, "environmentId" text, workflow text, input text, "artifactId" text,
     size jsonb, "maxSharing" int, escalated boolean, "rememberedWithinMib" int[], "memoryMib" int, "timeoutMs" bigint,
     "createdBy" text, key text, fingerprint text, "experimentOn" text, "retryOf" text, "keyScope" text,
     "auditId" text, "orgId" text, actor text, "userId" text, address text, "requestId" text)`;
@@ -46,18 +46,17 @@ const INSERT = `
   RETURNING id, project_id, created_at AS "createdAt", size IS NOT NULL OR max_sharing IS NOT NULL AS "needsSideWorker"`;
 
 /** The one change that does not go through `Access.change`, so the statement writes the audit entries itself. */
-export const SUBMIT_RUNS: Statement = {
-  name: 'submit-runs',
-  text: `
+export const SUBMIT_RUNS = new Statement<{ runs: string }, InsertedRun>('submit-runs', `
     WITH n AS (${NEW_RUNS}), inserted AS (${INSERT}), audited AS (
       INSERT INTO audit_entries (id, org_id, project_id, actor, user_id, credential_id, address, request_id, action, target)
       SELECT n."auditId", n."orgId", i.project_id, n.actor, n."userId", n."createdBy", n.address, n."requestId", 'submit_run', n.id
       FROM n JOIN inserted i ON i.id = n.id)
-    SELECT id, "createdAt", "needsSideWorker" FROM inserted`,
-};
+    SELECT id, "createdAt", "needsSideWorker" FROM inserted`);
+
+const INSERT_RUNS = new Statement<{ runs: string }, InsertedRun>('insert-runs', `WITH n AS (${NEW_RUNS}) ${INSERT}`);
 
 export function insertRuns(tx: Queries, runs: readonly NewRunRow[]): Promise<InsertedRun[]> {
-  return tx.$queryRawUnsafe<InsertedRun[]>(`WITH n AS (${NEW_RUNS}) ${INSERT}`, JSON.stringify(runs));
+  return INSERT_RUNS.rows(tx, { runs: JSON.stringify(runs) });
 }
 
 export async function countQueued(db: Queries, environmentId: string): Promise<number> {

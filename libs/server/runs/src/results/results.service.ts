@@ -40,7 +40,7 @@ export interface RunHandle {
 @Injectable()
 export class Results {
   private readonly loads = new Batcher<string, RunRow | undefined>(async (ids) => {
-    const rows = new Map((await this.hotPath.run<RunRow>(LOAD_RUNS, [ids])).map((row) => [row.id, row]));
+    const rows = new Map((await this.hotPath.run(LOAD_RUNS, { ids })).map((row) => [row.id, row]));
     return ids.map((id) => rows.get(id));
   });
 

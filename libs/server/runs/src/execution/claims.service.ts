@@ -1,4 +1,4 @@
-import type { Claim, ClaimedAttempt, ClaimRequest } from '@berthage/contracts';
+import type { Claim, ClaimRequest } from '@berthage/contracts';
 import { HotPath, isUniqueViolation, type Patience, Wakeups } from '@berthage/platform';
 import { ANYWHERE, laneOf, workerIsGone, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
@@ -24,9 +24,9 @@ export class Claims {
     const [statement, ...lanes] =
       worker.hosting === 'customer' ? [CLAIM_CUSTOMER_HOSTED, begunLane] : [CLAIM, begunLane, freshLane];
 
-    const values = [worker.id, received, slots, worker.environmentId, ...lanes];
+    const values = { workerId: worker.id, received, slots, environmentId: worker.environmentId, begunLane, freshLane };
     const claimNow = async (): Promise<ClaimRow | undefined> =>
-      (await this.hotPath.run<ClaimRow>(statement, values))[0];
+      (await this.hotPath.run(statement, values))[0];
 
     const look = async (): Promise<Claim | undefined> => {
       // What one of a customer's workers leaves, another may take, and a serverless call looks only once.
@@ -39,7 +39,7 @@ export class Claims {
       if (row.attempts.length > 0)
         return { received: received + row.attempts.length, attempts: row.attempts, drain: false };
       if (row.given === received) return row.status === 'ready' ? undefined : { received, attempts: [], drain: true };
-      const again = await this.hotPath.run<{ json: ClaimedAttempt }>(CLAIM_AGAIN, [worker.id, received, row.given]);
+      const again = await this.hotPath.run(CLAIM_AGAIN, { workerId: worker.id, received, given: row.given });
       return { received: row.given, attempts: again.map(({ json }) => json), drain: false };
     };
     // Two copies of one request race for the same ordinals. The loser's next look finds the winner's attempts.

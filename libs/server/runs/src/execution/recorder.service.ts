@@ -61,7 +61,7 @@ export class Recorder {
 
     const workerIds = [...new Set(rows.map(({ workerId }) => workerId))];
     const written = new Map(
-      (await this.hotPath.run<Written>(RECORD, [JSON.stringify(rows), workerIds])).map((row) => [row.runId, row]),
+      (await this.hotPath.run(RECORD, { writes: JSON.stringify(rows), workerIds })).map((row) => [row.runId, row]),
     );
     return rows.map(({ runId }) => written.get(runId));
   }

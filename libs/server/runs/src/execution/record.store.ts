@@ -1,5 +1,5 @@
 import type { RunStatus, StepRecord } from '@berthage/contracts';
-import type { Queries, Statement } from '@berthage/platform';
+import { type Queries, Statement } from '@berthage/platform';
 import type { AttemptId } from './attempt-token';
 
 const REMEMBER_SIZE_DAYS = 7;
@@ -43,16 +43,14 @@ export interface Written {
 }
 
 /** Takes the writes, each run's at most once, and the ids of their workers. A repeated write changes nothing, since a settled step is never written over. */
-export const RECORD: Statement = {
-  name: 'record',
-  text: `
+export const RECORD = new Statement<{ writes: string; workerIds: string[] }, Written>('record', `
     WITH worker AS MATERIALIZED (
       SELECT id AS worker_id, status = 'ready' AS worker_is_ready, (placement->>'maxSharing')::int AS worker_sharing
-      FROM workers WHERE id = ANY($2::text[])
+      FROM workers WHERE id = ANY(@workerIds::text[])
     ), fenced AS (
       SELECT w.*, r.*, k.*
       FROM (
-        SELECT * FROM json_to_recordset($1::json) AS ("runId" text, attempt int, "workerId" text, steps json, holds boolean,
+        SELECT * FROM json_to_recordset(@writes::json) AS ("runId" text, attempt int, "workerId" text, steps json, holds boolean,
           outcome text, output text, "errorCode" text, error text, "stepIndex" int, "peakMemoryMib" int,
           "baseMemoryMib" int, "runsOnWorker" int, "cpuMs" bigint, "throttledMs" bigint)
         ORDER BY "runId") w,
@@ -123,8 +121,7 @@ export const RECORD: Statement = {
       r.max_sharing IS DISTINCT FROM n.worker_sharing AS misplaced,
       CASE WHEN n.ends THEN (SELECT span FROM closed WHERE run_id = r.id) END AS span,
       CASE WHEN EXISTS (SELECT FROM step WHERE declined)
-        THEN (SELECT array_agg(index) FROM step WHERE declined AND "runId" = r.id) END AS declined`,
-};
+        THEN (SELECT array_agg(index) FROM step WHERE declined AND "runId" = r.id) END AS declined`);
 
 /** For a run that wants to make a call which it may make only when alone. */
 export async function isolate(db: Queries, { runId, attempt }: AttemptId): Promise<void> {

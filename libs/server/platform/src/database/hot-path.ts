@@ -2,11 +2,7 @@ import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import type pg from 'pg';
 import { Settings } from '../settings';
 import { DatabaseAddress } from './connection';
-
-export interface Statement {
-  name: string;
-  text: string;
-}
+import type { Statement } from './statement';
 
 // These statements reach every row through an index. Their plans are made once, perhaps while the tables are still
 // empty, so the planner is told not to settle on a scan that will be slow when they have grown.
@@ -25,9 +21,10 @@ export class HotPath implements OnApplicationShutdown {
     this.pool = address.pool(8, settings.isEmbedded ? '' : INDEX_PLANS_ONLY);
   }
 
-  async run<Row extends object>({ name, text }: Statement, values: unknown[]): Promise<Row[]> {
+  async run<Parameters extends object, Row extends object>(statement: Statement<Parameters, Row>, parameters: Parameters): Promise<Row[]> {
     // The embedded database is one session, in which names from different connections would collide.
-    const result = await this.pool.query<Row>({ name: this.settings.isEmbedded ? undefined : name, text, values });
+    const name = this.settings.isEmbedded ? undefined : statement.name;
+    const result = await this.pool.query<Row>({ name, text: statement.text, values: statement.values(parameters) });
     return result.rows;
   }
 

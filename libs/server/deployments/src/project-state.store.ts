@@ -1,5 +1,5 @@
 import { type Catalogue, CATALOGUE_JSON } from '@berthage/catalogue';
-import { newId, Problem, type Queries, type Statement } from '@berthage/platform';
+import { newId, Problem, type Queries, Statement } from '@berthage/platform';
 import { PROJECT_RECORDS, type ProjectRecord, saveEnvironmentSettings } from '@berthage/projects';
 import { isDeepStrictEqual } from 'node:util';
 import { type Deployed, environmentIn, type OwnSize, type ProjectState } from './project-state';
@@ -41,15 +41,12 @@ const ENVIRONMENT_STATES = `
   WHERE e.project_id = p.id AND e.deleted_at IS NULL`;
 
 /** Many projects, whole and as of one moment. */
-export const PROJECT_STATES: Statement = {
-  name: 'project-states',
-  text: `
+export const PROJECT_STATES = new Statement<{ ids: readonly string[] }, ProjectStatesRow>('project-states', `
     SELECT ${CATALOGUE_JSON} AS catalogue, coalesce(json_agg(state), '[]') AS projects FROM (
       SELECT p.id, p."orgId", p.org || '/' || p.slug AS name, p.quota, p."deletedAt" IS NOT NULL AS "isDeleted",
         (SELECT size_name FROM project_size_settings WHERE project_id = p.id) AS "defaultSizeName",
         (SELECT coalesce(json_agg(e ORDER BY id), '[]') FROM (${ENVIRONMENT_STATES}) e) AS environments
-      FROM (${PROJECT_RECORDS} WHERE p.id = ANY($1::text[])) p) state`,
-};
+      FROM (${PROJECT_RECORDS} WHERE p.id = ANY(@ids::text[])) p) state`);
 
 export function statesIn(rows: readonly ProjectStatesRow[]): Map<string, OwnedProjectState> {
   return new Map(
@@ -58,7 +55,7 @@ export function statesIn(rows: readonly ProjectStatesRow[]): Map<string, OwnedPr
 }
 
 export async function loadProjectState(db: Queries, { id }: Pick<ProjectRecord, 'id'>): Promise<ProjectState> {
-  const state = statesIn(await db.$queryRawUnsafe<ProjectStatesRow[]>(PROJECT_STATES.text, [id])).get(id);
+  const state = statesIn(await PROJECT_STATES.rows(db, { ids: [id] })).get(id);
   if (state === undefined) throw Problem.notFound(`The project ${id}`);
   return state;
 }

@@ -1,7 +1,10 @@
 import type { ClaimedAttempt } from '@berthage/contracts';
-import type { Statement } from '@berthage/platform';
+import { Statement } from '@berthage/platform';
 
 const MAX_INPUT_BYTES_PER_CLAIM = 4 * 1024 * 1024;
+
+interface ClaimParameters {
+workerId: string; received: number; slots: number; environmentId: string; begunLane: string; freshLane: string | null }
 
 export interface ClaimRow {
   status: string;
@@ -24,7 +27,7 @@ const WAIT_TO_BE_ALONE = "interval '1 minute'";
 
 const oldestIn = (lane: string, limit: string, condition = 'true'): string => `
   SELECT id, waiting_since, pressure_kills, coalesce(octet_length(input), 0) AS bytes FROM runs
-  WHERE environment_id = $4 AND status = 'queued' AND run_lane(artifact_id, size, max_sharing) = ${lane} AND ${condition}
+  WHERE environment_id = @environmentId AND status = 'queued' AND run_lane(artifact_id, size, max_sharing) = ${lane} AND ${condition}
   ORDER BY waiting_since, id LIMIT ${limit} FOR NO KEY UPDATE SKIP LOCKED`;
 
 // The share lock makes a drain or an exit wait for this claim, so that whatever comes after it sees these runs.
@@ -33,12 +36,12 @@ const claimFrom = (candidates: string): string => `
     WITH worker AS (
       SELECT w.status, w.artifact_id, w.crowded_since IS NOT NULL AS crowded,
         CASE w.hosting WHEN 'serverless' THEN 1 ELSE (w.placement->>'maxSharing')::int END AS max_sharing,
-        (SELECT concurrency FROM environments WHERE id = $4) AS concurrency,
-        coalesce((SELECT ordinal FROM attempts WHERE worker_id = $1 ORDER BY ordinal DESC LIMIT 1), 0) AS given
-      FROM workers w WHERE w.id = $1 FOR SHARE
+        (SELECT concurrency FROM environments WHERE id = @environmentId) AS concurrency,
+        coalesce((SELECT ordinal FROM attempts WHERE worker_id = @workerId ORDER BY ordinal DESC LIMIT 1), 0) AS given
+      FROM workers w WHERE w.id = @workerId FOR SHARE
     ), room AS (
-      SELECT CASE WHEN status = 'ready' AND given = $2 AND (given = 0 OR NOT (crowded OR coalesce(max_sharing = 1, false)))
-        THEN greatest(0, least($3::int, least(concurrency, max_sharing) - (SELECT count(*) FROM runs WHERE worker_id = $1)))
+      SELECT CASE WHEN status = 'ready' AND given = @received AND (given = 0 OR NOT (crowded OR coalesce(max_sharing = 1, false)))
+        THEN greatest(0, least(@slots::int, least(concurrency, max_sharing) - (SELECT count(*) FROM runs WHERE worker_id = @workerId)))
         ELSE 0 END AS slots
       FROM worker
     ), ${candidates}, chosen AS (
@@ -46,44 +49,35 @@ const claimFrom = (candidates: string): string => `
         SELECT id, sum(bytes) OVER (ORDER BY rank, waiting_since, id) - bytes AS bytes_before FROM candidates) sized
       WHERE bytes_before < ${MAX_INPUT_BYTES_PER_CLAIM}
     ), claimed AS (
-      UPDATE runs r SET status = 'running', attempt = r.attempt + 1, worker_id = $1, artifact_id = (SELECT artifact_id FROM worker)
+      UPDATE runs r SET status = 'running', attempt = r.attempt + 1, worker_id = @workerId, artifact_id = (SELECT artifact_id FROM worker)
       WHERE r.id = ANY(ARRAY(SELECT id FROM chosen))
       RETURNING r.id, r.attempt, ${ATTEMPT_JSON} AS json
     ), opened AS (
-      INSERT INTO attempts (run_id, number, worker_id, ordinal) SELECT id, attempt, $1, $2 + row_number() OVER () FROM claimed
+      INSERT INTO attempts (run_id, number, worker_id, ordinal) SELECT id, attempt, @workerId, @received + row_number() OVER () FROM claimed
     )
     SELECT status::text, given::float8, (SELECT coalesce(json_agg(json ORDER BY id), '[]') FROM claimed) AS attempts,
       slots::int AS room, (SELECT count(*)::int FROM candidates) AS found
     FROM worker, room`;
 
-export const CLAIM: Statement = {
-  name: 'claim',
-  text: claimFrom(`
-    begun AS (${oldestIn('$5', '(SELECT slots FROM room)')}
-    ), fresh AS (${oldestIn('$6', '(SELECT slots FROM room) - (SELECT count(*) FROM begun)')}
-    ), candidates AS (SELECT *, 0 AS rank FROM begun UNION ALL SELECT *, 1 FROM fresh)`),
-};
+export const CLAIM = new Statement<ClaimParameters, ClaimRow>('claim', claimFrom(`
+    begun AS (${oldestIn('@begunLane', '(SELECT slots FROM room)')}
+    ), fresh AS (${oldestIn('@freshLane', '(SELECT slots FROM room) - (SELECT count(*) FROM begun)')}
+    ), candidates AS (SELECT *, 0 AS rank FROM begun UNION ALL SELECT *, 1 FROM fresh)`));
 
 // Berthage cannot start a side worker on the customer's machine, so a suspect goes to a worker that is idle, which then
 // takes nothing else until the suspect has finished a step. If none is idle for a minute, any worker takes it.
-export const CLAIM_CUSTOMER_HOSTED: Statement = {
-  name: 'claim-customer-hosted',
-  text: claimFrom(`
+export const CLAIM_CUSTOMER_HOSTED = new Statement<ClaimParameters, ClaimRow>('claim-customer-hosted', claimFrom(`
     held AS (
       SELECT count(*) = 0 AS is_idle, coalesce(bool_or(pressure_kills >= ${ALONE_AFTER_DEATHS}), false) AS has_suspect
-      FROM runs WHERE worker_id = $1
+      FROM runs WHERE worker_id = @workerId
     ), oldest AS (${oldestIn(
-      '$5',
+      '@begunLane',
       '(SELECT CASE WHEN has_suspect THEN 0 ELSE slots END FROM room, held)',
       `(pressure_kills < ${ALONE_AFTER_DEATHS} OR (SELECT is_idle FROM held) OR waiting_since < now() - ${WAIT_TO_BE_ALONE})`,
     )}
     ), suspect AS (SELECT id FROM oldest WHERE pressure_kills >= ${ALONE_AFTER_DEATHS} ORDER BY waiting_since, id LIMIT 1
-    ), candidates AS (SELECT *, 0 AS rank FROM oldest WHERE id = coalesce((SELECT id FROM suspect), id))`),
-};
+    ), candidates AS (SELECT *, 0 AS rank FROM oldest WHERE id = coalesce((SELECT id FROM suspect), id))`));
 
-export const CLAIM_AGAIN: Statement = {
-  name: 'claim-again',
-  text: `
+export const CLAIM_AGAIN = new Statement<{ workerId: string; received: number; given: number }, { json: ClaimedAttempt }>('claim-again', `
     SELECT ${ATTEMPT_JSON} AS json FROM attempts a JOIN runs r ON r.id = a.run_id
-    WHERE a.worker_id = $1 AND a.ordinal > $2 AND a.ordinal <= $3 AND r.attempt = a.number AND r.worker_id = $1`,
-};
+    WHERE a.worker_id = @workerId AND a.ordinal > @received AND a.ordinal <= @given AND r.attempt = a.number AND r.worker_id = @workerId`);

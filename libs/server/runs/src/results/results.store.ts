@@ -1,5 +1,5 @@
 import type { Attempt, RunFilter, RunStatus, WaitingFor } from '@berthage/contracts';
-import { Prisma, type Queries, type Statement } from '@berthage/platform';
+import { Prisma, type Queries, Statement } from '@berthage/platform';
 
 export interface SummaryRow {
   id: string;
@@ -37,9 +37,7 @@ const SUMMARY_COLUMNS = `
 
 const rfc3339 = (column: string): string => `to_char(${column}, 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')`;
 
-export const LOAD_RUNS: Statement = {
-  name: 'load-runs',
-  text: `
+export const LOAD_RUNS = new Statement<{ ids: readonly string[] }, RunRow>('load-runs', `
     SELECT ${SUMMARY_COLUMNS}, r.input, r.output,
       (SELECT coalesce(json_agg(json_build_object(
          'number', a.number, 'workerId', a.worker_id, 'artifactId', w.artifact_id, 'size', w.size,
@@ -48,8 +46,7 @@ export const LOAD_RUNS: Statement = {
          'cpuMs', a.cpu_ms, 'throttledMs', a.throttled_ms) ORDER BY a.number), '[]')
        FROM attempts a, LATERAL (SELECT artifact_id, size FROM workers WHERE id = a.worker_id LIMIT 1) w
        WHERE a.run_id = r.id) AS attempts
-    FROM runs r WHERE r.id = ANY($1::text[])`,
-};
+    FROM runs r WHERE r.id = ANY(@ids::text[])`);
 
 export function loadSummaries(db: Queries, ids: readonly string[]): Promise<SummaryRow[]> {
   return db.$queryRaw<

@@ -1,0 +1,49 @@
+import type { Queries } from './database';
+
+/** The parameters of a statement that has none. */
+export type NoParameters = Record<string, never>;
+
+const NAMED_PARAMETER = /(?<![\w@])@([a-z]\w*)/gi;
+
+/** PostgreSQL knows only numbered parameters. A name that is used twice gets one number. */
+export function numberParameters(sql: string): { text: string; parameterNames: string[] } {
+  const parameterNames = [...new Set(Array.from(sql.matchAll(NAMED_PARAMETER), ([name]) => name.slice(1)))];
+  const text = sql.replace(NAMED_PARAMETER, (_, name: string) => `$${parameterNames.indexOf(name) + 1}`);
+  return { text, parameterNames };
+}
+
+/**
+ * Plain SQL with a name and named parameters (`@runId`). `npm run check` prepares every statement in a real database and
+ * compares what PostgreSQL says of its parameters and columns with the two types, so `sql` must be a constant.
+ */
+export class Statement<Parameters extends object = NoParameters, Row extends object = never> {
+  readonly text: string;
+  private readonly parameterNames: (keyof Parameters)[];
+
+  constructor(
+    readonly name: string,
+    sql: string,
+  ) {
+    const { text, parameterNames } = numberParameters(sql);
+    // The name shows in pg_stat_activity and in the slow-query log, where it leads back to the code.
+    this.text = `/* ${name} */ ${text}`;
+    this.parameterNames = parameterNames as (keyof Parameters)[];
+  }
+
+  values(parameters: Parameters): unknown[] {
+    return this.parameterNames.map((name) => parameters[name] ?? null);
+  }
+
+  rows(db: Queries, parameters: Parameters): Promise<Row[]> {
+    return db.$queryRawUnsafe<Row[]>(this.text, ...this.values(parameters));
+  }
+
+  async first(db: Queries, parameters: Parameters): Promise<Row | undefined> {
+    return (await this.rows(db, parameters))[0];
+  }
+
+  /** Resolves with the number of rows that the statement changed or selected. */
+  execute(db: Queries, parameters: Parameters): Promise<number> {
+    return db.$executeRawUnsafe(this.text, ...this.values(parameters));
+  }
+}
