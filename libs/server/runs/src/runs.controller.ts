@@ -10,7 +10,7 @@ import {
   type Step,
   type StepSummary,
 } from '@berthage/contracts';
-import { Checked, patienceOf, Route, Settings } from '@berthage/platform';
+import { Checked, waitLimitOf, Route, Settings } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import { checkPayload, payloadField } from './payload';
 import { Results } from './results/results.service';
@@ -34,7 +34,7 @@ export class RunsController {
   async submit(@Checked() { caller, params, query, body, bodyText, reply }: Call<'submitRun'>): Promise<Run> {
     const { projectId, environment } = params;
     const request = { projectId, environment, body, input: payloadField(bodyText, 'input', this.settings) };
-    const run = await this.submissions.submit(caller, request, patienceOf(reply, (query.wait ?? 0) * 1000));
+    const run = await this.submissions.submit(caller, request, waitLimitOf(reply, (query.wait ?? 0) * 1000));
     if (query.wait !== undefined && run.endedAt !== null) reply.status(200);
     return run;
   }
@@ -60,7 +60,7 @@ export class RunsController {
 
   @Route('getRun')
   get(@Checked() { caller, params, query, reply }: Call<'getRun'>): Promise<Run> {
-    return this.results.get(caller, params.runId, patienceOf(reply, (query.wait ?? 0) * 1000));
+    return this.results.get(caller, params.runId, waitLimitOf(reply, (query.wait ?? 0) * 1000));
   }
 
   @Route('followRun')

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Directives, Heartbeat, Registered, Registration } from '@berthage/contracts';
 import { recordWorkflows } from '@berthage/deployments';
-import { Database, Jobs, Loops, type Patience, Settings, Wakeups } from '@berthage/platform';
+import { Database, Jobs, Loops, type WaitLimit, Settings, Wakeups } from '@berthage/platform';
 import { attemptsToCancel } from '@berthage/runs';
 import {
   markReady,
@@ -60,7 +60,7 @@ export class Presence {
   async heartbeat(
     worker: WorkerRecord,
     { memoryMib, peakMemoryMib, known }: Heartbeat,
-    patience: Patience,
+    waitLimit: WaitLimit,
   ): Promise<Directives> {
     const renewed = await renewLease(
       this.database.queries,
@@ -72,7 +72,7 @@ export class Presence {
     if (renewed.hasRoomAgain) this.wakeups.wake(`queue:${worker.environmentId}`);
     await recordSample(this.database.queries, worker.id, memoryMib, peakMemoryMib);
 
-    const changed = await this.wakeups.waitFor(`worker:${worker.id}`, patience, async () => {
+    const changed = await this.wakeups.waitFor(`worker:${worker.id}`, waitLimit, async () => {
       const directives = await this.directivesFor(worker);
       return isDeepStrictEqual(directives, known) ? undefined : directives;
     });

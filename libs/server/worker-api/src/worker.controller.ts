@@ -1,5 +1,5 @@
 import type { Claim, Directives, Empty, JournalPage, Recorded, Registered } from '@berthage/contracts';
-import { Checked, Database, patienceOf, Problem, Route, Settings } from '@berthage/platform';
+import { Checked, Database, waitLimitOf, Problem, Route, Settings } from '@berthage/platform';
 import { Claims, parseAttemptToken, readJournalPage, Recorder } from '@berthage/runs';
 import { Controller, UseGuards } from '@nestjs/common';
 import { Membership } from './membership.service';
@@ -28,13 +28,13 @@ export class WorkerController {
 
   @Route('workerHeartbeat')
   heartbeat(@Checked() { worker, body, reply }: WorkerCall<'workerHeartbeat'>): Promise<Directives> {
-    return this.presence.heartbeat(worker, body, patienceOf(reply, this.settings.leaseMs / HEARTBEATS_PER_LEASE));
+    return this.presence.heartbeat(worker, body, waitLimitOf(reply, this.settings.leaseMs / HEARTBEATS_PER_LEASE));
   }
 
   @Route('workerClaim')
   claim(@Checked() { worker, body, reply }: WorkerCall<'workerClaim'>): Promise<Claim> {
     // A serverless call was made for a run that was waiting. If that has gone, nobody should pay for waiting.
-    return this.claims.claim(worker, body, patienceOf(reply, worker.hosting === 'serverless' ? 0 : CLAIM_WAIT_MS));
+    return this.claims.claim(worker, body, waitLimitOf(reply, worker.hosting === 'serverless' ? 0 : CLAIM_WAIT_MS));
   }
 
   @Route('workerJournal')

@@ -9,7 +9,7 @@ import {
   SetMetadata,
 } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import type { Patience } from '../jobs/wakeups';
+import type { WaitLimit } from '../jobs/wakeups';
 
 const OPERATION = 'berthage:operation';
 const calls = new WeakMap<FastifyRequest, unknown>();
@@ -45,6 +45,6 @@ export function bearerToken(request: FastifyRequest): string | undefined {
 }
 
 /** Waits for as long as the client stays connected, up to `timeoutMs`. */
-export function patienceOf(reply: FastifyReply, timeoutMs: number): Patience {
+export function waitLimitOf(reply: FastifyReply, timeoutMs: number): WaitLimit {
   return { timeoutMs, abandoned: () => reply.raw.destroyed };
 }

@@ -11,7 +11,7 @@ export type Topic = `${'run' | 'queue' | 'worker'}:${string}`;
 const LOOK_AGAIN_MS = 3000;
 const LOOK_AGAIN_WITHOUT_REDIS_MS = 250;
 
-export interface Patience {
+export interface WaitLimit {
   timeoutMs: number;
   /** True once nobody is waiting for the answer. */
   abandoned: () => boolean;
@@ -50,13 +50,13 @@ export class Wakeups implements BeforeApplicationShutdown {
     return watch;
   }
 
-  /** Calls `look` now and after each wake-up until it finds something. Undefined if patience runs out first. */
+  /** Calls `look` now and after each wake-up until it finds something. Undefined if waitLimit runs out first. */
   async waitFor<Found>(
     topic: Topic,
-    patience: Patience,
+    waitLimit: WaitLimit,
     look: () => Promise<Found | undefined>,
   ): Promise<Found | undefined> {
-    const deadline = Date.now() + patience.timeoutMs;
+    const deadline = Date.now() + waitLimit.timeoutMs;
     let wakes = 0;
     let resume = (): void => undefined;
     const listener = (): void => {
@@ -65,7 +65,7 @@ export class Wakeups implements BeforeApplicationShutdown {
     };
     const listeners = this.listeners.get(topic) ?? new Set();
     this.listeners.set(topic, listeners.add(listener));
-    const gaveUp = (): boolean => this.closing || Date.now() >= deadline || patience.abandoned();
+    const gaveUp = (): boolean => this.closing || Date.now() >= deadline || waitLimit.abandoned();
 
     try {
       do {

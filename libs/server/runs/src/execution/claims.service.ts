@@ -1,5 +1,5 @@
 import type { Claim, ClaimRequest } from '@berthage/contracts';
-import { HotPath, isUniqueViolation, type Patience, Wakeups } from '@berthage/platform';
+import { HotPath, isUniqueViolation, type WaitLimit, Wakeups } from '@berthage/platform';
 import { ANYWHERE, laneOf, workerIsGone, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { CLAIM, CLAIM_AGAIN, CLAIM_CUSTOMER_HOSTED, type ClaimRow } from './claim.store';
@@ -17,7 +17,7 @@ export class Claims {
   }
 
   /** `received` counts the attempts that reached the worker. If more were given, a reply was lost, and they are given again. */
-  async claim(worker: WorkerRecord, { slots, received }: ClaimRequest, patience: Patience): Promise<Claim> {
+  async claim(worker: WorkerRecord, { slots, received }: ClaimRequest, waitLimit: WaitLimit): Promise<Claim> {
     const placement = worker.placement ?? ANYWHERE;
     const begunLane = laneOf({ ...placement, artifactId: worker.artifactId });
     const freshLane = laneOf(placement) === begunLane ? null : laneOf(placement);
@@ -25,8 +25,7 @@ export class Claims {
       worker.hosting === 'customer' ? [CLAIM_CUSTOMER_HOSTED, begunLane] : [CLAIM, begunLane, freshLane];
 
     const values = { workerId: worker.id, received, slots, environmentId: worker.environmentId, begunLane, freshLane };
-    const claimNow = async (): Promise<ClaimRow | undefined> =>
-      (await this.hotPath.run(statement, values))[0];
+    const claimNow = async (): Promise<ClaimRow | undefined> => (await this.hotPath.run(statement, values))[0];
 
     const look = async (): Promise<Claim | undefined> => {
       // What one of a customer's workers leaves, another may take, and a serverless call looks only once.
@@ -47,7 +46,7 @@ export class Claims {
       if (!isUniqueViolation(error)) throw error;
       return look();
     };
-    const claim = await this.wakeups.waitFor(`queue:${worker.environmentId}`, patience, () =>
+    const claim = await this.wakeups.waitFor(`queue:${worker.environmentId}`, waitLimit, () =>
       look().catch(lookAfterTwin),
     );
     return claim ?? { received, attempts: [], drain: false };

@@ -14,7 +14,7 @@ import {
   Batcher,
   Database,
   HotPath,
-  type Patience,
+  type WaitLimit,
   Problem,
   type Queries,
   Settings,
@@ -61,11 +61,11 @@ export class Results {
     );
   }
 
-  async get(caller: Caller, id: string, patience: Patience): Promise<Run> {
+  async get(caller: Caller, id: string, waitLimit: WaitLimit): Promise<Run> {
     const row = await this.projects.openOwnerOf(caller, `The run ${id}`, await this.loads.add(id, ASSUMED_BYTES));
-    if (row.endedAt !== null || patience.timeoutMs === 0) return this.toRun(row);
+    if (row.endedAt !== null || waitLimit.timeoutMs === 0) return this.toRun(row);
     // Again, since the caller may have lost their rights while they waited.
-    return this.projects.openOwnerOf(caller, `The run ${id}`, await this.waitForEnd(this.toRun(row), patience));
+    return this.projects.openOwnerOf(caller, `The run ${id}`, await this.waitForEnd(this.toRun(row), waitLimit));
   }
 
   async list(caller: Caller, projectId: string, filter: RunFilter): Promise<Page<RunSummary>> {
@@ -102,9 +102,9 @@ export class Results {
     return run.endedAt === null ? undefined : run;
   }
 
-  async waitForEnd(run: Run, patience: Patience): Promise<Run> {
-    if (run.endedAt !== null || patience.timeoutMs === 0) return run;
-    return (await this.wakeups.waitFor(`run:${run.id}`, patience, () => this.ifEnded(run.id))) ?? this.load(run.id);
+  async waitForEnd(run: Run, waitLimit: WaitLimit): Promise<Run> {
+    if (run.endedAt !== null || waitLimit.timeoutMs === 0) return run;
+    return (await this.wakeups.waitFor(`run:${run.id}`, waitLimit, () => this.ifEnded(run.id))) ?? this.load(run.id);
   }
 
   toRun(row: RunRow): Run {

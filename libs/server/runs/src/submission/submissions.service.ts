@@ -15,7 +15,7 @@ import {
   Jobs,
   keyReused,
   newId,
-  type Patience,
+  type WaitLimit,
   Problem,
   Wakeups,
 } from '@berthage/platform';
@@ -73,8 +73,8 @@ export class Submissions {
     private readonly jobs: Jobs,
   ) {}
 
-  /** Answers once the run is committed or, while patience lasts, once it has ended. */
-  async submit(caller: Caller, request: Request, patience: Patience): Promise<Run> {
+  /** Answers once the run is committed or, while waitLimit lasts, once it has ended. */
+  async submit(caller: Caller, request: Request, waitLimit: WaitLimit): Promise<Run> {
     let destination: Destination;
     try {
       destination = await this.admit(caller, request);
@@ -83,7 +83,7 @@ export class Submissions {
       const isOfRun = refusal instanceof Problem && REFUSALS_OF_NEW_RUNS.includes(refusal.code);
       const earlier = isOfRun ? await this.earlierRun(caller) : undefined;
       if (earlier === undefined) throw refusal;
-      return this.results.get(caller, earlier.id, patience);
+      return this.results.get(caller, earlier.id, waitLimit);
     }
 
     const id = newId('run');
@@ -100,13 +100,13 @@ export class Submissions {
         if (earlier === undefined) throw Problem.notFound(`The environment ${destination.environment.name}`);
         return earlier;
       }
-      return patience.timeoutMs > 0 ? undefined : this.results.toRun(accepted);
+      return waitLimit.timeoutMs > 0 ? undefined : this.results.toRun(accepted);
     };
     try {
-      const found = await this.completions.during(id, () => this.wakeups.waitFor(`run:${id}`, patience, look));
-      const run = found ? await this.results.waitForEnd(found, patience) : await this.results.load(id);
+      const found = await this.completions.during(id, () => this.wakeups.waitFor(`run:${id}`, waitLimit, look));
+      const run = found ? await this.results.waitForEnd(found, waitLimit) : await this.results.load(id);
       // Again, since the caller may have lost their rights while they waited.
-      if (patience.timeoutMs > 0) await this.access.require(caller, destination.scope);
+      if (waitLimit.timeoutMs > 0) await this.access.require(caller, destination.scope);
       return run;
     } catch (error) {
       // The run is committed. Told of a failure, the caller would submit it again.
