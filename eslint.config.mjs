@@ -3,25 +3,8 @@ import nx from '@nx/eslint-plugin';
 import reactHooks from 'eslint-plugin-react-hooks';
 import { defineConfig } from 'eslint/config';
 import typescript from 'typescript-eslint';
-
-/** The server's modules. Each may import only those before it. */
-const modules = [
-  'platform',
-  'access',
-  'catalogue',
-  'projects',
-  'deployments',
-  'workers',
-  'runs',
-  'recovery',
-  'worker-api',
-  'fleet',
-  'insights',
-  'resizing',
-  'webhooks',
-  'metrics',
-  'retention',
-];
+// The server's modules. Each may import only those before it.
+import modules from './libs/server/module-order.json' with { type: 'json' };
 
 const mayImport = {
   contracts: [],
