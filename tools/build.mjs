@@ -19,6 +19,8 @@ await build({
   ...common,
   input: {
     cli: './apps/cli/src/main.ts',
+    // Tests call this one, to run commands in their own process.
+    'run-cli': './apps/cli/src/run-cli.ts',
     'embedded-database': './libs/server/platform/src/database/embedded/thread.ts',
   },
   output: { dir: 'dist', chunkFileNames: '[name]-[hash].js', sourcemap: true, keepNames: true },

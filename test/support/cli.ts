@@ -1,21 +1,45 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
+import { PassThrough } from 'node:stream';
+import { text } from 'node:stream/consumers';
 
 export const BIN = resolve('bin/berthage');
+
+/** These handle signals, or load the server's code, which reads its settings from the environment of its process. */
+const NEEDS_A_PROCESS = /^(server|dev|backup|restore|doctor|auth recover)( |$)/;
+
+const wordsOf = (args) => (typeof args === 'string' ? args.split(' ') : args);
 
 /** Nothing of the developer's own login, server or settings reaches a test. */
 export function cleanEnv(home, env = {}) {
   return { PATH: process.env.PATH, TMPDIR: home, HOME: home, ...env };
 }
 
-/** Runs the real CLI. Without `input`, its standard input is a pipe that stays open. */
-export async function runCli(args, { env, cwd, input }) {
-  const child = spawn(process.execPath, [BIN, ...(typeof args === 'string' ? args.split(' ') : args)], { env, cwd });
-  if (input !== undefined) child.stdin.end(input);
-  const result = { stdout: '', stderr: '' };
-  for (const stream of ['stdout', 'stderr'])
-    child[stream].setEncoding('utf8').on('data', (text) => (result[stream] += text));
-  const [code] = await once(child, 'close');
-  return { ...result, code };
+/**
+ * Runs the built CLI, in this process where the command allows it: starting Node costs far more than most commands do.
+ * Without `input`, its standard input is a pipe that stays open.
+ */
+export async function runCli(args, { env, cwd = '.', input }) {
+  if (NEEDS_A_PROCESS.test(wordsOf(args).join(' '))) return spawnCli(args, { env, cwd, input });
+
+  // Required, since vitest would compile an imported file again.
+  const cli = createRequire(import.meta.url)(resolve('dist/run-cli.js'));
+  const [stdin, stdout, stderr] = [new PassThrough(), new PassThrough(), new PassThrough()];
+  if (input !== undefined) stdin.end(input);
+  const printed = { stdout: text(stdout), stderr: text(stderr) };
+  const code = await cli.runCli(wordsOf(args), { env, workingFolder: cwd, stdin, stdout, stderr });
+  stdout.end();
+  stderr.end();
+  return { stdout: await printed.stdout, stderr: await printed.stderr, code };
+}
+
+/** As `runCli`, but through bin/berthage in a process of its own. */
+export async function spawnCli(args, { env, cwd, input }) {
+  const child = spawn(process.execPath, [BIN, ...wordsOf(args)], { env, cwd });
+  // A command may refuse its input without reading all of it.
+  if (input !== undefined) child.stdin.on('error', () => undefined).end(input);
+  const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
+  return { stdout, stderr, code };
 }

@@ -3,6 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { decodeTextFile, InputError, parseTypedCpu, parseTypedMemory, RawJson, rawMembers } from '@berthage/contracts';
 import { type Command, InvalidArgumentError } from 'commander';
 import { UsageFailure } from './failure';
+import type { Invocation } from './invocation';
 
 const MS_PER_UNIT: Record<string, number> = { ms: 1, s: 1000, m: 60_000, min: 60_000, h: 3_600_000, d: 86_400_000 };
 
@@ -71,10 +72,10 @@ export function fromOf({ since }: { since?: number }): string | undefined {
 }
 
 /** `-` is standard input. */
-export async function readText(path: string): Promise<string> {
+export async function readText(invocation: Invocation, path: string): Promise<string> {
   let bytes: Buffer;
   try {
-    bytes = path === '-' ? await buffer(process.stdin) : readFileSync(path);
+    bytes = path === '-' ? await buffer(invocation.io.stdin) : readFileSync(invocation.path(path));
   } catch (error) {
     throw new UsageFailure(`Cannot read ${path}: ${(error as Error).message}`);
   }
@@ -94,14 +95,21 @@ function checkJson(text: string, what: string): RawJson {
 }
 
 /** JSON given in place, as `@FILE`, or as `-`. It is sent as written, so that large numbers stay whole. */
-export async function jsonArgument(flag: string, value: string | undefined): Promise<RawJson | undefined> {
+export async function jsonArgument(
+  invocation: Invocation,
+  flag: string,
+  value: string | undefined,
+): Promise<RawJson | undefined> {
   if (value === undefined) return undefined;
-  return checkJson(value === '-' || value.startsWith('@') ? await readText(value.replace(/^@/, '')) : value, flag);
+  return checkJson(
+    value === '-' || value.startsWith('@') ? await readText(invocation, value.replace(/^@/, '')) : value,
+    flag,
+  );
 }
 
 /** A JSON array, or one JSON value on each line. */
-export async function jsonList(path: string): Promise<RawJson[]> {
-  const text = await readText(path);
+export async function jsonList(invocation: Invocation, path: string): Promise<RawJson[]> {
+  const text = await readText(invocation, path);
   const lines = text.split(/\r\n?|\n/);
   const filled = lines.filter((line) => line.trim() !== '');
   const isArray = text.trimStart().startsWith('[') && (filled.length === 1 || !isJson(filled[0] ?? ''));

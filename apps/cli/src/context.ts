@@ -1,7 +1,8 @@
 import { type Answer, Client } from '@berthage/client';
 import { MANIFEST_FILE, type Page, type Project } from '@berthage/contracts';
-import type { Command } from 'commander';
+import { Command } from 'commander';
 import { EXIT, Failure, UsageFailure } from './failure';
+import type { Environment, Invocation } from './invocation';
 import { findLogin } from './login';
 import { hasTerminal } from './private-input';
 import { Progress } from './terminal/progress';
@@ -12,23 +13,37 @@ interface GlobalOptions {
   json?: boolean;
 }
 
+/** The root of the command tree, where each action finds the invocation that it runs in. */
+export class Program extends Command {
+  constructor(readonly invocation: Invocation) {
+    super('berthage');
+  }
+}
+
 /** What every command needs: the server, the project, and the way to print. */
 export class Context {
   readonly isJson: boolean;
+  readonly env: Environment;
+  readonly console: Console;
   private connected: Client | undefined;
 
-  constructor(readonly options: GlobalOptions) {
+  constructor(
+    readonly invocation: Invocation,
+    readonly options: GlobalOptions,
+  ) {
+    this.env = invocation.io.env;
+    this.console = invocation.console;
     this.isJson = options.json === true || options.output === 'json';
   }
 
   get client(): Client {
     if (this.connected) return this.connected;
-    const { url, token } = findLogin();
+    const { url, token } = findLogin(this.env);
     return (this.connected = new Client(url, token));
   }
 
   /** From `--project`, or else from the manifest at or above `folder`, or else the service token's own. */
-  async projectId(folder = '.'): Promise<string> {
+  async projectId(folder = this.invocation.path('.')): Promise<string> {
     const { client } = this;
     const name =
       this.options.project ?? (await projectInManifest(folder)) ?? (await client.call('me', {})).credential.projectId;
@@ -46,7 +61,7 @@ export class Context {
   /** From `--org`, or else the project's, or else the only one in which the user has a role. */
   async org(given: string | undefined): Promise<string> {
     if (given !== undefined) return given;
-    if ((this.options.project ?? (await projectInManifest('.'))) !== undefined)
+    if ((this.options.project ?? (await projectInManifest(this.invocation.path('.')))) !== undefined)
       return (await this.client.call('getProject', { projectId: await this.projectId() })).org;
     const [only, ...others] = new Set((await this.client.call('me', {})).roles.map(({ org }) => org));
     if (only !== undefined && others.length === 0) return only;
@@ -56,7 +71,7 @@ export class Context {
   /** With `--json`, prints the API's own text. */
   print<Body>({ body, text }: Pick<Answer<Body>, 'body' | 'text'>, render: (body: Body) => string): void {
     const output = this.isJson ? text : render(body);
-    if (output !== '') console.log(output);
+    if (output !== '') this.console.log(output);
   }
 
   printAll<Item>(items: Item[], render: (items: Item[]) => string): void {
@@ -66,11 +81,16 @@ export class Context {
 
   /** For people only: it never reaches the standard output of `--json`. */
   say(text: string): void {
-    (this.isJson ? console.error : console.log)(text);
+    (this.isJson ? this.console.error : this.console.log)(text);
+  }
+
+  /** Lets the command go on, and makes it exit with a failure. */
+  markFailed(): void {
+    this.invocation.exitCode = EXIT.failed;
   }
 
   async withProgress<Result>(work: (progress: Progress) => Promise<Result>): Promise<Result> {
-    const progress = new Progress(this.isJson);
+    const progress = new Progress(this.invocation, this.isJson);
     try {
       return await work(progress);
     } finally {
@@ -80,11 +100,12 @@ export class Context {
 
   async confirm(question: string, isAgreed: boolean | undefined): Promise<void> {
     if (isAgreed) return;
-    if (!hasTerminal()) {
+    const { io } = this.invocation;
+    if (!hasTerminal(io)) {
       throw new Failure('Nothing was changed: there is no terminal to ask on. Pass --yes to go ahead.', EXIT.usage);
     }
     const { confirm } = await import('@clack/prompts');
-    if ((await confirm({ message: question, initialValue: false, output: process.stderr })) !== true)
+    if ((await confirm({ message: question, initialValue: false, input: io.stdin, output: io.stderr })) !== true)
       throw new Failure('Nothing was changed.', EXIT.usage);
   }
 }
@@ -93,7 +114,14 @@ export class Context {
 export function act(
   handler: (context: Context, ...args: never[]) => Promise<void> | void,
 ): (...args: unknown[]) => Promise<void> | void {
-  return (...args) => handler(new Context((args.at(-1) as Command).optsWithGlobals()), ...(args as never[]));
+  return (...args) => {
+    const command = args.at(-1) as Command;
+    return handler(new Context(programOf(command).invocation, command.optsWithGlobals()), ...(args as never[]));
+  };
+}
+
+function programOf(command: Command): Program {
+  return command.parent ? programOf(command.parent) : (command as Program);
 }
 
 export function splitProjectName(name: string): { org: string | undefined; slug: string } {

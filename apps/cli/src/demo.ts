@@ -44,7 +44,7 @@ export async function setUpDemo(url: string, dataDir: string): Promise<string> {
   const run = `berthage run triage --env production --input '{"service": "checkout"}'`;
   const commands = [
     `export PATH=${quoted(BIN)}:"$PATH"`,
-    ...(dataDir === defaultDataDir() ? [] : [`export BERTHAGE_DATA_DIR=${quoted(dataDir)}`]),
+    ...(dataDir === defaultDataDir(process.env) ? [] : [`export BERTHAGE_DATA_DIR=${quoted(dataDir)}`]),
     `cd ${quoted(EXAMPLE)}`,
     ...(status === 'stopped' ? ['berthage env start production'] : []),
     run,

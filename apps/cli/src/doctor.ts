@@ -1,6 +1,7 @@
 import { ApiError, Client, UnreachableError } from '@berthage/client';
 import { type Check, failed, ok, warning } from '@berthage/contracts';
 import { Failure } from './failure';
+import type { Environment } from './invocation';
 import { findLogin, localLogin, type Login } from './login';
 
 const TIMEOUT_MS = 5000;
@@ -16,6 +17,7 @@ export function checkNode(version: string): Check {
 
 /** The server and the key that other commands would use, or those of the data folder if the user named one. */
 export async function checkConnection(
+  env: Environment,
   dataDir: string,
   version: string,
   prefersLocal: boolean,
@@ -23,10 +25,10 @@ export async function checkConnection(
   const local = localLogin(dataDir);
   let login: Login;
   try {
-    login = prefersLocal && local ? local : findLogin();
+    login = prefersLocal && local ? local : findLogin(env);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    const isRemote = Boolean(process.env.BERTHAGE_URL?.trim());
+    const isRemote = Boolean(env.BERTHAGE_URL?.trim());
     const fix = 'Start "berthage server" here, or run "berthage auth login --url URL".';
     return { checks: [(isRemote ? failed : warning)('login', error.message.replace(/\. .*/, ''), fix)], isRemote };
   }

@@ -14,7 +14,7 @@ export function withDataDir(command: Command): Command {
 
 /** For a command that works on the server's own database and folder, not through the API. Only these load the server's code. */
 export async function onThisHost<Result>(
-  { dataDir = defaultDataDir() }: LocalOptions,
+  { dataDir = defaultDataDir(process.env) }: LocalOptions,
   version: string,
   work: (server: typeof Server, host: Server.Host) => Promise<Result>,
 ): Promise<Result> {

@@ -2,6 +2,7 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { EXIT, Failure, UsageFailure } from './failure';
+import type { Environment } from './invocation';
 
 export const DEFAULT_URL = 'http://127.0.0.1:4820';
 
@@ -14,8 +15,13 @@ export interface Login {
   isOwnKey?: boolean;
 }
 
-function variable(name: string): string | undefined {
-  return process.env[name]?.trim() || undefined;
+function variable(env: Environment, name: string): string | undefined {
+  return env[name]?.trim() || undefined;
+}
+
+/** As `homedir`, which reads HOME everywhere but on Windows. */
+function homeOf(env: Environment): string {
+  return (process.platform !== 'win32' && env.HOME) || homedir();
 }
 
 function read(path: string): string | undefined {
@@ -26,14 +32,15 @@ function read(path: string): string | undefined {
   }
 }
 
-export function defaultDataDir(): string {
+export function defaultDataDir(env: Environment): string {
   return (
-    variable('BERTHAGE_DATA_DIR') ?? join(variable('XDG_DATA_HOME') ?? join(homedir(), '.local', 'share'), 'berthage')
+    variable(env, 'BERTHAGE_DATA_DIR') ??
+    join(variable(env, 'XDG_DATA_HOME') ?? join(homeOf(env), '.local', 'share'), 'berthage')
   );
 }
 
-function loginFile(): string {
-  return join(variable('XDG_CONFIG_HOME') ?? join(homedir(), '.config'), 'berthage', 'login.json');
+function loginFile(env: Environment): string {
+  return join(variable(env, 'XDG_CONFIG_HOME') ?? join(homeOf(env), '.config'), 'berthage', 'login.json');
 }
 
 export function checkUrl(url: string, from: string): string {
@@ -48,14 +55,14 @@ export function checkToken(token: string, from: string): string {
   return token;
 }
 
-export function storedLogin(): Login | undefined {
-  const text = read(loginFile());
+export function storedLogin(env: Environment): Login | undefined {
+  const text = read(loginFile(env));
   if (text === undefined) return undefined;
   try {
     const { url, token, isOwnKey } = JSON.parse(text) as Login;
-    return { url: url.trim(), token: token.trim(), source: loginFile(), isOwnKey };
+    return { url: url.trim(), token: token.trim(), source: loginFile(env), isOwnKey };
   } catch {
-    throw new Failure(`${loginFile()} is damaged. Run "berthage auth login" again.`, EXIT.signedOut);
+    throw new Failure(`${loginFile(env)} is damaged. Run "berthage auth login" again.`, EXIT.signedOut);
   }
 }
 
@@ -67,13 +74,13 @@ export function localLogin(dataDir: string): Login | undefined {
 }
 
 /** The variables come first, then the stored login, then the local server. A key that was saved for one server goes to no other. */
-export function findLogin(): Login {
-  const givenUrl = variable('BERTHAGE_URL');
+export function findLogin(env: Environment): Login {
+  const givenUrl = variable(env, 'BERTHAGE_URL');
   const url = givenUrl && checkUrl(givenUrl, 'BERTHAGE_URL');
-  const token = variable('BERTHAGE_TOKEN');
+  const token = variable(env, 'BERTHAGE_TOKEN');
   if (url && token) return { url, token: checkToken(token, 'BERTHAGE_TOKEN'), source: 'BERTHAGE_TOKEN' };
 
-  const saved = [storedLogin(), localLogin(defaultDataDir())].find(
+  const saved = [storedLogin(env), localLogin(defaultDataDir(env))].find(
     (login) => login && (url === undefined || login.url === url),
   );
   if (token)
@@ -85,11 +92,11 @@ export function findLogin(): Login {
   );
 }
 
-export function saveLogin(login: Omit<Login, 'source'>): void {
-  mkdirSync(dirname(loginFile()), { recursive: true, mode: 0o700 });
-  writeFileSync(loginFile(), `${JSON.stringify(login)}\n`, { mode: 0o600 });
+export function saveLogin(env: Environment, login: Omit<Login, 'source'>): void {
+  mkdirSync(dirname(loginFile(env)), { recursive: true, mode: 0o700 });
+  writeFileSync(loginFile(env), `${JSON.stringify(login)}\n`, { mode: 0o600 });
 }
 
-export function forgetLogin(): void {
-  rmSync(loginFile(), { force: true });
+export function forgetLogin(env: Environment): void {
+  rmSync(loginFile(env), { force: true });
 }

@@ -1,35 +1,37 @@
 import { once } from 'node:events';
 import { readText } from './arguments';
 import { EXIT, Failure } from './failure';
+import type { Invocation, Io } from './invocation';
 
-export function hasTerminal(): boolean {
-  return process.stdin.isTTY && process.stderr.isTTY;
+export function hasTerminal({ stdin, stderr }: Io): boolean {
+  return stdin.isTTY === true && stderr.isTTY === true;
 }
 
 /** A password or a secret: typed unseen in a terminal, or else all of standard input but its last line end. */
-export async function readPrivate(question: string): Promise<string> {
-  if (!process.stdin.isTTY) return (await readText('-')).replace(/\r?\n$/, '');
+export async function readPrivate(invocation: Invocation, question: string): Promise<string> {
+  const { stdin, stderr } = invocation.io;
+  if (!stdin.isTTY) return (await readText(invocation, '-')).replace(/\r?\n$/, '');
   const { password } = await import('@clack/prompts');
-  const typed = await password({ message: question, output: process.stderr });
+  const typed = await password({ message: question, input: stdin, output: stderr });
   if (typeof typed !== 'string') throw new Failure('Nothing was changed.', EXIT.usage);
   return typed;
 }
 
 /** Typed twice in a terminal, since it cannot be seen. */
-export async function readNewPassword(): Promise<string> {
-  const password = await readPrivate('New password');
-  if (process.stdin.isTTY && password !== (await readPrivate('The same again')))
+export async function readNewPassword(invocation: Invocation): Promise<string> {
+  const password = await readPrivate(invocation, 'New password');
+  if (invocation.io.stdin.isTTY && password !== (await readPrivate(invocation, 'The same again')))
     throw new Failure('The two differ. Nothing was changed.', EXIT.usage);
   return password;
 }
 
 /** CI runners and agents leave standard input open and silent, and reading it would then never end. */
-export async function inputArrivesWithin(ms: number): Promise<boolean> {
+export async function inputArrivesWithin({ stdin }: Io, ms: number): Promise<boolean> {
   try {
-    await once(process.stdin, 'readable', { signal: AbortSignal.timeout(ms) });
-    return process.stdin.readableLength > 0;
+    await once(stdin, 'readable', { signal: AbortSignal.timeout(ms) });
+    return stdin.readableLength > 0;
   } catch {
-    process.stdin.destroy();
+    stdin.destroy();
     return false;
   }
 }

@@ -1,4 +1,4 @@
-import { Command, Option } from 'commander';
+import { Option } from 'commander';
 import { addAdminCommands } from './commands/admin';
 import { addAuditCommand } from './commands/audit';
 import { addAuthCommands } from './commands/auth';
@@ -19,16 +19,19 @@ import { addServerCommand } from './commands/server';
 import { addUsageCommand } from './commands/usage';
 import { addWebhookCommands } from './commands/webhook';
 import { addWorkerSizeCommands } from './commands/worker-size';
+import { Program } from './context';
+import { Invocation, type Io } from './invocation';
 
 /** The command tree, from which help, completion and the reference all come. */
-export function buildProgram(version: string): Command {
-  const program = new Command('berthage')
+export function buildProgram(version: string, io: Io = process): Program {
+  const program = new Program(new Invocation(io))
     .description('A control plane for AI-agent workers')
     .version(version)
     .option('--project <name>', 'id, slug or org/slug (default: from berthage.yaml)')
     .addOption(new Option('--output <format>').choices(['text', 'json']))
     .option('--json', 'the same as --output json')
     .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ writeOut: (text) => io.stdout.write(text), writeErr: (text) => io.stderr.write(text) })
     .exitOverride();
 
   addServerCommand(program, version);

@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Client } from '@berthage/client';
 import { EXIT, Failure, UsageFailure } from './failure';
+import type { Environment, Invocation } from './invocation';
 import { inputArrivesWithin, readNewPassword, readPrivate } from './private-input';
 import { plain } from './terminal/text';
 
@@ -10,11 +11,13 @@ const GITHUB_TIMEOUT_MS = 30_000;
 
 const keyName = (): string => `CLI on ${hostname()}`.slice(0, 100);
 
-export async function byDevice(client: Client): Promise<string> {
+export async function byDevice(invocation: Invocation, client: Client): Promise<string> {
   const { deviceCode, userCode, verificationUrl, intervalMs } = await client.call('startDeviceLogin', {
     body: { keyName: keyName() },
   });
-  console.error(`Open ${plain(verificationUrl)}\nand check that it shows the code ${plain(userCode)}. Waiting…`);
+  invocation.console.error(
+    `Open ${plain(verificationUrl)}\nand check that it shows the code ${plain(userCode)}. Waiting…`,
+  );
   for (;;) {
     await pause(intervalMs);
     const { status, token } = await client.call('collectDeviceLogin', { body: { deviceCode } });
@@ -23,22 +26,28 @@ export async function byDevice(client: Client): Promise<string> {
   }
 }
 
-export async function byPassword(client: Client, email: string): Promise<string> {
-  const password = await readPrivate(`Password of ${email}`);
+export async function byPassword(invocation: Invocation, client: Client, email: string): Promise<string> {
+  const password = await readPrivate(invocation, `Password of ${email}`);
   return (await client.call('signIn', { body: { email, password, keyName: keyName() } })).token ?? '';
 }
 
-export async function byPipedKey(): Promise<string> {
-  if (await inputArrivesWithin(INPUT_WAIT_MS)) return (await readPrivate('')).trim();
+export async function byPipedKey(invocation: Invocation): Promise<string> {
+  if (await inputArrivesWithin(invocation.io, INPUT_WAIT_MS)) return (await readPrivate(invocation, '')).trim();
   throw new Failure(
     'No key came on standard input, and there is no terminal. Set BERTHAGE_TOKEN, pipe a key into --with-token, or pass --device.',
     EXIT.signedOut,
   );
 }
 
-export async function byTrust(client: Client, trustId: string, audience = trustId): Promise<string> {
+export async function byTrust(
+  invocation: Invocation,
+  client: Client,
+  trustId: string,
+  audience = trustId,
+): Promise<string> {
   const idToken =
-    (await githubIdToken(audience)) ?? ((await inputArrivesWithin(INPUT_WAIT_MS)) && (await readPrivate('')));
+    (await githubIdToken(invocation.io.env, audience)) ??
+    ((await inputArrivesWithin(invocation.io, INPUT_WAIT_MS)) && (await readPrivate(invocation, '')));
   if (idToken === false) {
     throw new Failure(
       'There is no OIDC token. On GitHub give the job "permissions: id-token: write"; elsewhere pipe the token in.',
@@ -48,8 +57,8 @@ export async function byTrust(client: Client, trustId: string, audience = trustI
   return (await client.call('exchangeToken', { body: { trustId, idToken } })).token;
 }
 
-async function githubIdToken(audience: string): Promise<string | undefined> {
-  const { ACTIONS_ID_TOKEN_REQUEST_URL: address, ACTIONS_ID_TOKEN_REQUEST_TOKEN: bearer } = process.env;
+async function githubIdToken(env: Environment, audience: string): Promise<string | undefined> {
+  const { ACTIONS_ID_TOKEN_REQUEST_URL: address, ACTIONS_ID_TOKEN_REQUEST_TOKEN: bearer } = env;
   if (!address || !bearer) return undefined;
   try {
     const url = new URL(address);
@@ -73,13 +82,25 @@ export function parseLink(link: string): { url: string; page: string; token: str
 }
 
 /** For a link that needs no account, or makes one. */
-export async function byLink(client: Client, page: string, token: string, name: string | undefined): Promise<string> {
+export async function byLink(
+  invocation: Invocation,
+  client: Client,
+  page: string,
+  token: string,
+  name: string | undefined,
+): Promise<string> {
   const body = { token, keyName: keyName() };
   if (page === 'sign-in') return (await client.call('signInByLink', { body })).token ?? '';
   if (page === 'reset-password')
-    return (await client.call('resetPassword', { body: { ...body, password: await readNewPassword() } })).token ?? '';
+    return (
+      (await client.call('resetPassword', { body: { ...body, password: await readNewPassword(invocation) } })).token ??
+      ''
+    );
 
   const { email } = await client.call('readInvitation', { body: { token } });
-  const account = { name: name ?? email.slice(0, email.indexOf('@')).slice(0, 100), password: await readNewPassword() };
+  const account = {
+    name: name ?? email.slice(0, email.indexOf('@')).slice(0, 100),
+    password: await readNewPassword(invocation),
+  };
   return (await client.call('signUp', { body: { ...body, ...account } })).token ?? '';
 }

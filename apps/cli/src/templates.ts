@@ -1,5 +1,3 @@
-import { existsSync } from 'node:fs';
-
 const JAVASCRIPT = `import { serve, tool, workflow } from '@berthage/sdk';
 
 // Safe to repeat, so Berthage runs it again if its worker is killed in mid-call.
@@ -44,13 +42,13 @@ interface Template {
   install: string | undefined;
 }
 
-/** A worker for the current folder, and the install that its list of dependencies calls for. */
-export function templateFor(language: Language): Template {
+/** A worker for a folder that `has` certain files, and the install that its list of dependencies calls for. */
+export function templateFor(language: Language, has: (file: string) => boolean): Template {
   if (language === 'python') {
-    const install = existsSync('requirements.txt') ? 'python3 -m pip install -r requirements.txt' : undefined;
+    const install = has('requirements.txt') ? 'python3 -m pip install -r requirements.txt' : undefined;
     return { file: 'worker.py', source: PYTHON, command: 'python3 worker.py', install };
   }
-  const file = existsSync('package.json') ? 'worker.mjs' : 'worker.js';
-  const install = existsSync('package-lock.json') ? 'npm ci --omit=dev' : undefined;
+  const file = has('package.json') ? 'worker.mjs' : 'worker.js';
+  const install = has('package-lock.json') ? 'npm ci --omit=dev' : undefined;
   return { file, source: JAVASCRIPT, command: `node ${file}`, install };
 }

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { type Client, UnreachableError } from '@berthage/client';
 import { type Artifact, countOf, type DeploymentSource, formatBytes } from '@berthage/contracts';
+import type { Environment } from '../invocation';
 import type { Progress } from '../terminal/progress';
 import { bundleOf, pack } from './pack';
 
@@ -33,9 +34,9 @@ export async function uploadFolder(
 }
 
 /** The commit that the folder is on, if it is in a git repository. */
-export function gitSourceOf(folder: string): DeploymentSource | undefined {
+export function gitSourceOf(folder: string, env: Environment): DeploymentSource | undefined {
   const git = (...args: string[]): string =>
-    execFileSync('git', args, { cwd: folder, encoding: 'utf8', stdio: ['ignore', 'pipe', 'ignore'] }).trim();
+    execFileSync('git', args, { cwd: folder, env, encoding: 'utf8', stdio: ['ignore', 'pipe', 'ignore'] }).trim();
   try {
     const ref = git('rev-parse', '--abbrev-ref', 'HEAD');
     return {

@@ -9,7 +9,7 @@ import {
   type Resources,
 } from '@berthage/contracts';
 import type { Context } from '../context';
-import { EXIT, Failure, UsageFailure } from '../failure';
+import { Failure, UsageFailure } from '../failure';
 import { estimateView } from '../views/estimate';
 import { fromFlags, print } from './files';
 import type { NodeFlag, PodFlag, WorkersFlag } from './flags';
@@ -29,7 +29,7 @@ export async function estimate(context: Context, options: EstimateOptions): Prom
   const { workers = [], installation, pod: pods, spareNodes, rollout, controlPlane, databases } = options;
   if (workers.length === 0 && !installation && !pods)
     throw new UsageFailure('Say what to place: --workers or --installation.');
-  const { nodeTypes, warnings } = await nodeTypesOf(options);
+  const { nodeTypes, warnings } = await nodeTypesOf(context, options);
   const parsed = EstimateRequest.safeParse({
     nodeTypes,
     workers: installation ? undefined : workers,
@@ -49,10 +49,13 @@ export async function estimate(context: Context, options: EstimateOptions): Prom
     ? await context.client.call('estimateCapacity', { body })
     : fromFlags(() => estimateNodes(body, mixOf(workers, [])));
   print(context, result, estimateView, warnings);
-  if (result.best === null && !result.cluster?.fits) process.exitCode = EXIT.failed;
+  if (result.best === null && !result.cluster?.fits) context.markFailed();
 }
 
-async function nodeTypesOf(options: EstimateOptions): Promise<{ nodeTypes: NodeType[]; warnings: string[] }> {
+async function nodeTypesOf(
+  context: Context,
+  options: EstimateOptions,
+): Promise<{ nodeTypes: NodeType[]; warnings: string[] }> {
   const maxPods = options.maxPods ?? DEFAULT_MAX_PODS;
   const given = (options.node ?? []).map((node) => ({ ...node, maxPods, other: otherRequests(options) }));
   if (options.nodes === undefined) {
@@ -60,7 +63,7 @@ async function nodeTypesOf(options: EstimateOptions): Promise<{ nodeTypes: NodeT
     return { nodeTypes: given, warnings: [] };
   }
 
-  const { nodes, warnings } = await nodesIn(options.nodes, options);
+  const { nodes, warnings } = await nodesIn(context.invocation, options.nodes, options);
   const kinds = new Map<string, KnownNode[]>();
   for (const node of nodes.filter(({ closed }) => closed === undefined)) {
     // Nodes of one kind differ by a few KiB.

@@ -44,7 +44,7 @@ export async function fit(context: Context, options: FitOptions): Promise<void> 
     return print(context, { workersPerNode: workers, ...why, warnings }, summary, warnings);
   }
 
-  const { nodes: known, warnings } = await nodesIn(options.nodes, options);
+  const { nodes: known, warnings } = await nodesIn(context.invocation, options.nodes, options);
   const nodes = known.map(({ name, allocatable, other, closed }) => ({
     name,
     ...(closed ? { workers: 0, limitedBy: 'scheduling', reason: closed } : fitOnNode(allocatable, other, pod)),

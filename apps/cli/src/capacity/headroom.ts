@@ -8,7 +8,7 @@ import {
 } from '@berthage/capacity';
 import { memoryQuantity } from '@berthage/contracts';
 import type { Context } from '../context';
-import { EXIT, UsageFailure } from '../failure';
+import { UsageFailure } from '../failure';
 import { fields } from '../terminal/text';
 import { fromFlags, print } from './files';
 
@@ -50,5 +50,5 @@ export function headroom(context: Context, options: HeadroomOptions): void {
       'Workers per node': workersPerNode?.toString(),
     }),
   );
-  if (marginMib < 0) process.exitCode = EXIT.failed;
+  if (marginMib < 0) context.markFailed();
 }

@@ -1,4 +1,5 @@
 import { readNodes, type Space, whyClosed } from '@berthage/capacity';
+import type { Invocation } from '../invocation';
 import { readWith } from './files';
 
 export const DEFAULT_MAX_PODS = 110;
@@ -32,8 +33,12 @@ export function otherRequests({ otherMemory, otherCpu, otherPods }: NodeOptions,
   };
 }
 
-export async function nodesIn(path: string, options: NodeOptions): Promise<{ nodes: KnownNode[]; warnings: string[] }> {
-  const read = await readWith(path, readNodes);
+export async function nodesIn(
+  invocation: Invocation,
+  path: string,
+  options: NodeOptions,
+): Promise<{ nodes: KnownNode[]; warnings: string[] }> {
+  const read = await readWith(invocation, path, readNodes);
   const nodes = read.map((node) => ({
     name: node.name,
     instanceType: node.instanceType,

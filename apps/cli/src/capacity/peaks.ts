@@ -44,7 +44,7 @@ export async function peaks(context: Context, path: string, options: PeaksOption
     column = null,
     peaksMib,
     warnings,
-  } = await readWith(path, (bytes) => readPeaks(bytes, { ...options, unitMib }));
+  } = await readWith(context.invocation, path, (bytes) => readPeaks(bytes, { ...options, unitMib }));
   const summary = summarizePeaks(groupPeaks(peaksMib));
   const { count } = summary;
   if (count < ENOUGH_RUNS)

@@ -58,5 +58,5 @@ async function search(context: Context, options: Options): Promise<void> {
       : client.send('listProjectAuditEntries', { projectId: await context.projectId(), query }));
   context.print(answer, ({ items }) => auditTable(items));
   if (answer.body.nextCursor !== null && !context.isJson)
-    console.error(`There is more: --cursor ${answer.body.nextCursor}`);
+    context.console.error(`There is more: --cursor ${answer.body.nextCursor}`);
 }

@@ -39,7 +39,9 @@ export function addAuthCommands(program: Command, version: string): void {
     .command('status')
     .description('show who you are signed in as')
     .action(
-      act(async (context) => context.print(await context.client.send('me', {}), (me) => identityView(me, findLogin()))),
+      act(async (context) =>
+        context.print(await context.client.send('me', {}), (me) => identityView(me, findLogin(context.env))),
+      ),
     );
   group
     .command('approve <code>')
@@ -74,19 +76,24 @@ export function addAuthCommands(program: Command, version: string): void {
 }
 
 async function login(context: Context, options: LoginOptions): Promise<void> {
-  const url = checkUrl(options.url ?? (process.env.BERTHAGE_URL?.trim() || DEFAULT_URL), '--url');
+  const url = checkUrl(options.url ?? (context.env.BERTHAGE_URL?.trim() || DEFAULT_URL), '--url');
   const server = new Client(url);
+  const { invocation } = context;
   if (options.trust !== undefined)
-    return keep(context, url, await signIn.byTrust(server, options.trust, options.audience));
-  if (options.email !== undefined) return keep(context, url, await signIn.byPassword(server, options.email));
-  if (options.device ?? (hasTerminal() && !options.withToken)) return keep(context, url, await signIn.byDevice(server));
-  const typed = options.withToken ? (await readPrivate(`Your key for ${url}`)).trim() : await signIn.byPipedKey();
+    return keep(context, url, await signIn.byTrust(invocation, server, options.trust, options.audience));
+  if (options.email !== undefined)
+    return keep(context, url, await signIn.byPassword(invocation, server, options.email));
+  if (options.device ?? (hasTerminal(invocation.io) && !options.withToken))
+    return keep(context, url, await signIn.byDevice(invocation, server));
+  const typed = options.withToken
+    ? (await readPrivate(invocation, `Your key for ${url}`)).trim()
+    : await signIn.byPipedKey(invocation);
   await keep(context, url, checkToken(typed, 'Standard input'), { isOwnKey: false });
 }
 
 async function keep(context: Context, url: string, token: string, { isOwnKey = true } = {}): Promise<void> {
   const answer = await new Client(url, token).send('me', {});
-  saveLogin({ url, token, isOwnKey });
+  saveLogin(context.env, { url, token, isOwnKey });
   context.print(answer, (me) => identityView(me, { url }));
 }
 
@@ -94,7 +101,8 @@ async function accept(context: Context, link: string, { name }: { name?: string 
   const { url, page, token } = signIn.parseLink(link);
   const server = new Client(url);
   const invitation = page === 'invitation' ? await server.call('readInvitation', { body: { token } }) : undefined;
-  if (!invitation?.hasAccount) return keep(context, url, await signIn.byLink(server, page, token, name));
+  if (!invitation?.hasAccount)
+    return keep(context, url, await signIn.byLink(context.invocation, server, page, token, name));
 
   if (context.client.url !== url)
     throw new UsageFailure(`${invitation.email} has an account. Sign in first: berthage auth login --url ${url}`);
@@ -117,11 +125,11 @@ async function approve(context: Context, userCode: string, options: { deny?: boo
 }
 
 async function setPassword(context: Context, { email }: { email?: string }): Promise<void> {
-  const { client } = context;
+  const { client, invocation } = context;
   const hasPassword = (await client.call('me', {})).user?.hasPassword === true;
-  const typed = process.stdin.isTTY
-    ? [...(hasPassword ? [await readPrivate('Present password')] : []), await readNewPassword()]
-    : (await readPrivate('')).split(/\r?\n/);
+  const typed = invocation.io.stdin.isTTY
+    ? [...(hasPassword ? [await readPrivate(invocation, 'Present password')] : []), await readNewPassword(invocation)]
+    : (await readPrivate(invocation, '')).split(/\r?\n/);
   if (email !== undefined) await client.call('updateMe', { body: { email } });
   const body = { password: typed.at(-1) ?? '', currentPassword: typed.at(-2) };
   context.print(
@@ -133,11 +141,11 @@ async function setPassword(context: Context, { email }: { email?: string }): Pro
 async function logout(context: Context): Promise<void> {
   let stored: ReturnType<typeof storedLogin>;
   try {
-    stored = storedLogin();
+    stored = storedLogin(context.env);
     if (stored?.isOwnKey) await new Client(stored.url, stored.token).call('signOut', {});
     context.say(stored?.isOwnKey ? 'The stored key is revoked and forgotten.' : 'The stored key is forgotten.');
   } catch (error) {
     context.say(`The stored key is forgotten, but was not revoked: ${plain((error as Error).message)}`);
   }
-  forgetLogin();
+  forgetLogin(context.env);
 }

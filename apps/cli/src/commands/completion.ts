@@ -1,19 +1,22 @@
 import { Argument, type Command } from 'commander';
 import { complete } from '../completion/complete';
 import { SCRIPTS } from '../completion/scripts';
+import { act } from '../context';
 
 export function addCompletionCommand(program: Command): void {
   program
     .command('completion')
     .description("print a shell's completion script, whose first line says how to load it")
     .addArgument(new Argument('<shell>').choices(Object.keys(SCRIPTS)))
-    .action((shell: keyof typeof SCRIPTS) => console.log(SCRIPTS[shell]));
+    .action(act(({ console }, shell: keyof typeof SCRIPTS) => console.log(SCRIPTS[shell])));
 
   // What the scripts call, so that a saved script still fits after an upgrade.
   program
     .command('__complete', { hidden: true })
     .argument('[words...]')
-    .action((words: string[]) => {
-      for (const { value, description } of complete(program, words)) console.log(`${value}\t${description}`);
-    });
+    .action(
+      act(({ console }, words: string[]) => {
+        for (const { value, description } of complete(program, words)) console.log(`${value}\t${description}`);
+      }),
+    );
 }

@@ -149,7 +149,7 @@ function showOnce(
   answer: Answer<{ id: string; name: string; token: string; expiresAt: string | null }>,
 ): void {
   const { id, name, expiresAt } = answer.body;
-  console.error(`Created ${plain(name)} (${id}). Expires: ${expiry(expiresAt)}. It is shown only now.`);
+  context.console.error(`Created ${plain(name)} (${id}). Expires: ${expiry(expiresAt)}. It is shown only now.`);
   context.print(answer, ({ token }) => token);
 }
 

@@ -3,7 +3,7 @@ import { type ChangeReport, countOf, type Deployment, MANIFEST_FILE } from '@ber
 import { type Command, Option } from 'commander';
 import { gracesOf, type ScaleOptions, wholeNumber, withDrainTimeout, withScaleOptions } from '../arguments';
 import { act, type Context } from '../context';
-import { EXIT, UsageFailure } from '../failure';
+import { UsageFailure } from '../failure';
 import { sections } from '../terminal/text';
 import { deploymentTable, deploymentView } from '../views/deployment';
 import { waitForRollout } from '../waiting';
@@ -71,7 +71,8 @@ async function deploy(
   }
   const { findManifestFolder, readManifest } = await import('../manifest');
   const { gitSourceOf, uploadFolder } = await import('../bundle/upload');
-  const folder = dir ?? findManifestFolder('.') ?? '.';
+  const { invocation } = context;
+  const folder = invocation.path(dir ?? findManifestFolder(invocation.path('.')) ?? '.');
   if (image === undefined) readManifest(folder);
   const { client } = context;
   const projectId = await context.projectId(folder);
@@ -79,7 +80,7 @@ async function deploy(
   await client.call('getEnvironment', { projectId, environment });
 
   if (image !== undefined && !/[:@](?!latest$)[^/]+$/.test(image))
-    console.error(
+    context.console.error(
       `${image} is a tag that moves, so a rollback or a resumed run may get other code. Prefer NAME@sha256:DIGEST.`,
     );
   const artifact = await (image === undefined
@@ -87,7 +88,7 @@ async function deploy(
     : client.call('uploadArtifact', { projectId, body: { image } }));
   const body = {
     artifactId: artifact.id,
-    source: gitSourceOf(folder),
+    source: gitSourceOf(folder, context.env),
     minReplicas,
     maxReplicas,
     concurrency,
@@ -130,7 +131,7 @@ async function showStatus(context: Context, deploymentId: string, { watch }: { w
     ? context.withProgress((progress) => waitForRollout(client, deploymentId, progress))
     : client.send('getDeployment', { deploymentId }));
   context.print(answer, deploymentView);
-  if (watch && answer.body.status !== 'active') process.exitCode = EXIT.failed;
+  if (watch && answer.body.status !== 'active') context.markFailed();
 }
 
 async function list(context: Context, { env, limit }: { env?: string; limit: number }): Promise<void> {

@@ -3,7 +3,6 @@ import type { Check } from '@berthage/contracts';
 import { type Command, Option } from 'commander';
 import { act, type Context } from '../context';
 import { checkConnection, checkNode } from '../doctor';
-import { EXIT } from '../failure';
 import { type LocalOptions, onThisHost, withDataDir } from '../local';
 import { defaultDataDir } from '../login';
 import { paint, plain, table } from '../terminal/text';
@@ -20,8 +19,13 @@ export function addDoctorCommand(program: Command, version: string): void {
 }
 
 async function doctor(context: Context, options: Options, version: string): Promise<void> {
-  const dataDir = options.dataDir ?? defaultDataDir();
-  const { checks: connection, isRemote } = await checkConnection(dataDir, version, options.dataDir !== undefined);
+  const dataDir = options.dataDir ?? defaultDataDir(context.env);
+  const { checks: connection, isRemote } = await checkConnection(
+    context.env,
+    dataDir,
+    version,
+    options.dataDir !== undefined,
+  );
   // The machine of someone who only uses a server need not be fit to run one.
   const isOnlyClient = isRemote && (options.dataDir ?? options.role) === undefined && !existsSync(dataDir);
   const host = isOnlyClient
@@ -31,7 +35,7 @@ async function doctor(context: Context, options: Options, version: string): Prom
   const checks = [checkNode(process.versions.node), ...host, ...connection];
   const healthy = checks.every(({ status }) => status !== 'failed');
   context.print({ body: checks, text: JSON.stringify({ healthy, checks }) }, checkTable);
-  if (!healthy) process.exitCode = EXIT.failed;
+  if (!healthy) context.markFailed();
 }
 
 function checkTable(checks: readonly Check[]): string {

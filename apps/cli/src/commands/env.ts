@@ -10,7 +10,7 @@ import {
 import { type Command, Option } from 'commander';
 import { durationMs, type ScaleOptions, wholeNumber, withScaleOptions } from '../arguments';
 import { act, type Context } from '../context';
-import { EXIT, UsageFailure } from '../failure';
+import { UsageFailure } from '../failure';
 import { ago, paint, plain, status, table } from '../terminal/text';
 import { deploymentView } from '../views/deployment';
 import { quotaView } from '../views/sizes';
@@ -165,7 +165,7 @@ async function start(context: Context, target: Target, { wait }: Options): Promi
     );
   const { body } = await context.withProgress((progress) => waitForRollout(context.client, deploymentId, progress));
   context.print(await context.client.send('getEnvironment', target), () => deploymentView(body));
-  if (body.status !== 'active') process.exitCode = EXIT.failed;
+  if (body.status !== 'active') context.markFailed();
 }
 
 async function remove(context: Context, target: Target, { force, yes }: Options): Promise<void> {
@@ -194,7 +194,8 @@ async function workers(context: Context, target: Target, options: Options & { st
   const headings = ['ID', known, 'STATUS', 'SIZE', 'USING', 'LIMITED BY', 'PID', 'STARTED'];
   if (answer.body.items.some(({ exit }) => exit !== null)) headings.push('WHY IT ENDED');
   context.print(answer, ({ items }) => (items.length === 0 ? 'No workers.' : table(headings, items.map(row))));
-  if (answer.body.nextCursor !== null && !context.isJson) console.error('There are more: these are the newest 200.');
+  if (answer.body.nextCursor !== null && !context.isJson)
+    context.console.error('There are more: these are the newest 200.');
 }
 
 async function logs(
@@ -213,9 +214,11 @@ async function logs(
     query: { workerId, tail: true, limit: options.tail },
   });
   if (!options.follow) return context.print(answer, ({ items }) => items.map(render).join('\n'));
+  // Following has no end of its own, so it ends when its reader leaves.
+  context.invocation.io.stdout.once('error', () => process.exit());
   for (;;) {
     const { items, nextCursor, followCursor } = answer.body;
-    for (const line of items) console.log(render(line));
+    for (const line of items) context.console.log(render(line));
     if (nextCursor === null) await pause(FOLLOW_POLL_MS);
     answer = await context.client.send('listEnvironmentLogs', {
       ...target,

@@ -1,5 +1,5 @@
 import { existsSync, writeFileSync } from 'node:fs';
-import { basename, resolve } from 'node:path';
+import { basename, join, resolve } from 'node:path';
 import type { Answer, Client } from '@berthage/client';
 import { formatResources, MANIFEST_FILE, type Project } from '@berthage/contracts';
 import { Argument, type Command, Option } from 'commander';
@@ -20,7 +20,7 @@ export function addProjectCommands(program: Command): void {
     .command('sdk-path')
     .description('print the folder of an SDK that this CLI ships, for npm or pip to install')
     .addArgument(new Argument('<language>').choices(LANGUAGES))
-    .action((language: Language) => console.log(SDK_PACKAGES[language]));
+    .action(act(({ console }, language: Language) => console.log(SDK_PACKAGES[language])));
 
   const group = program.command('project').description('list, create and delete projects');
   group
@@ -72,7 +72,7 @@ async function remove(
   project: string,
   { force, yes }: { force?: boolean; yes?: boolean },
 ): Promise<void> {
-  const projectId = await new Context({ project }).projectId();
+  const projectId = await new Context(context.invocation, { project }).projectId();
   await context.confirm(`Delete ${project}, with all its environments and runs?`, yes);
   context.print(
     await context.client.send('deleteProject', { projectId, query: { force } }),
@@ -83,8 +83,10 @@ async function remove(
 /** Writes only the files that are missing. */
 async function init(context: Context, { template }: { template: Language }): Promise<void> {
   const { client } = context;
-  const manifest = existsSync(MANIFEST_FILE) ? (await import('../manifest')).readManifest('.') : undefined;
-  const fromFolder = basename(resolve('.'))
+  const folder = context.invocation.path('.');
+  const has = (file: string): boolean => existsSync(join(folder, file));
+  const manifest = has(MANIFEST_FILE) ? (await import('../manifest')).readManifest(folder) : undefined;
+  const fromFolder = basename(resolve(folder))
     .toLowerCase()
     .replace(/[^a-z0-9]+/g, '-')
     .slice(0, 63)
@@ -97,11 +99,11 @@ async function init(context: Context, { template }: { template: Language }): Pro
   const fullName = `${project.org}/${project.slug}`;
 
   const lines = [`${existing ? 'Using' : 'Created'} the project ${fullName}.`];
-  const { file: workerFile, source, command, install } = templateFor(template);
+  const { file: workerFile, source, command, install } = templateFor(template, has);
   const fields = `project: ${fullName}\ncommand: ${command}\n${install ? `install: ${install}\n` : ''}`;
   const files: Record<string, string> = manifest ? {} : { [MANIFEST_FILE]: fields, [workerFile]: source };
-  for (const [file, text] of Object.entries(files).filter(([path]) => !existsSync(path))) {
-    writeFileSync(file, text);
+  for (const [file, text] of Object.entries(files).filter(([path]) => !has(path))) {
+    writeFileSync(join(folder, file), text);
     lines.push(`Wrote ${file}.`);
   }
   const next = [

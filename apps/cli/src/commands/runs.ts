@@ -10,7 +10,7 @@ import {
 import { type Command, Option } from 'commander';
 import { durationMs, jsonArgument, jsonList, memoryMib, wholeNumber } from '../arguments';
 import { act, type Context } from '../context';
-import { EXIT, UsageFailure } from '../failure';
+import { UsageFailure } from '../failure';
 import { errorView, heldView, payloadText, runTable, runView } from '../views/run';
 import { waitForRun } from '../waiting';
 
@@ -86,7 +86,7 @@ async function run(
 ): Promise<void> {
   const body = {
     workflow,
-    input: await jsonArgument('--input', options.input),
+    input: await jsonArgument(context.invocation, '--input', options.input),
     timeoutMs: options.timeout,
     memoryMib: options.memory,
   };
@@ -104,14 +104,16 @@ async function finish(context: Context, started: Answer<Run>, wait: boolean): Pr
   const answer = await context.withProgress((progress) => waitForRun(context.client, runId, progress));
   const { status, warnings } = answer.body;
   context.print(answer, () => (status === 'completed' ? payloadText(answer.text, 'output') : ''));
-  for (const warning of warnings) console.error(`Warning: ${warning}`);
+  for (const warning of warnings) context.console.error(`Warning: ${warning}`);
   if (status === 'completed') return;
 
-  process.exitCode = EXIT.failed;
-  if (status === 'failed') console.error(`${runId} failed with ${errorView(answer.body)}`);
+  context.markFailed();
+  if (status === 'failed') context.console.error(`${runId} failed with ${errorView(answer.body)}`);
   else if (status === 'held')
-    console.error(`${runId} is held. ${heldView(answer.body, await context.client.all('listSteps', { runId }))}`);
-  else console.error(`${runId} was ${status}.`);
+    context.console.error(
+      `${runId} is held. ${heldView(answer.body, await context.client.all('listSteps', { runId }))}`,
+    );
+  else context.console.error(`${runId} was ${status}.`);
 }
 
 async function list(context: Context, { env, ...filter }: Partial<RunFilter> & { env?: string }): Promise<void> {
@@ -134,7 +136,7 @@ async function resolve(
   step: string | undefined,
   options: { outcome: Resolution['outcome']; result?: string },
 ): Promise<void> {
-  const body = { outcome: options.outcome, result: await jsonArgument('--result', options.result) };
+  const body = { outcome: options.outcome, result: await jsonArgument(context.invocation, '--result', options.result) };
   const held =
     step === undefined
       ? (await context.client.all('listSteps', { runId })).filter(({ status }) => status === 'held')
@@ -158,7 +160,7 @@ async function experiment(
 ): Promise<void> {
   const started = await context.client.send('startExperiment', {
     deploymentId,
-    body: { workflow, inputs: await jsonList(options.inputs) },
+    body: { workflow, inputs: await jsonList(context.invocation, options.inputs) },
   });
   if (!options.wait) return context.print(started, ({ runs }) => runTable(runs));
 
@@ -179,5 +181,5 @@ async function experiment(
     () =>
       `${runTable(runs)}\n\n${completed} of ${countOf(runs.length, 'run')} completed. The highest peak was ${peakMib} MiB.`,
   );
-  if (completed < runs.length) process.exitCode = EXIT.failed;
+  if (completed < runs.length) context.markFailed();
 }

@@ -51,7 +51,12 @@ async function set(context: Context, name: string, { env, restart }: Options, co
     );
   }
   const projectId = await context.projectId();
-  const request = { projectId, name, query: { restart }, body: { value: await readPrivate(`Value of ${name}`) } };
+  const request = {
+    projectId,
+    name,
+    query: { restart },
+    body: { value: await readPrivate(context.invocation, `Value of ${name}`) },
+  };
   const answer = await (env === undefined
     ? context.client.send('setProjectSecret', request)
     : context.client.send('setEnvironmentSecret', { ...request, environment: env }));

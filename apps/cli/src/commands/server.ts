@@ -33,7 +33,7 @@ export function addServerCommand(program: Command, version: string): void {
 
 async function serve({ demo, ...options }: Options, version: string): Promise<void> {
   if (demo && options.role !== 'all') throw new UsageFailure('--demo needs --role all.');
-  const dataDir = resolve(options.dataDir ?? defaultDataDir());
+  const dataDir = resolve(options.dataDir ?? defaultDataDir(process.env));
   const { stopRequested, hurry } = watchSignals();
 
   const { startServer, StartupError } = await import('@berthage/server');

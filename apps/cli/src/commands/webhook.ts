@@ -9,7 +9,7 @@ import {
 import { type Command, Option } from 'commander';
 import { wholeNumber } from '../arguments';
 import { act, type Context } from '../context';
-import { EXIT, Failure } from '../failure';
+import { Failure } from '../failure';
 import { ago, plain, sections, status, table } from '../terminal/text';
 
 const POLL_MS = 200;
@@ -96,7 +96,7 @@ async function sendTest(context: Context, webhookId: string): Promise<void> {
     const { items } = await context.client.call('listWebhookDeliveries', target);
     const delivery = items.find((one) => one.id === id && one.attempts.length > 0);
     if (delivery === undefined) continue;
-    if (delivery.status !== 'delivered') process.exitCode = EXIT.failed;
+    if (delivery.status !== 'delivered') context.markFailed();
     return context.print({ body: [delivery], text: JSON.stringify(delivery) }, deliveryTable);
   }
   throw new Failure(`${id} has not been tried yet. Follow it with "berthage webhook deliveries ${webhookId}".`);

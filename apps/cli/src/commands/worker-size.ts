@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 import { fromOf, gracesOf, withDrainTimeout, withSince } from '../arguments';
 import { headroom } from '../capacity/flags';
 import { act, type Context } from '../context';
-import { EXIT, Failure, UsageFailure } from '../failure';
+import { Failure, UsageFailure } from '../failure';
 import { sections } from '../terminal/text';
 import { adviceView } from '../views/advice';
 import { deploymentView } from '../views/deployment';
@@ -111,7 +111,7 @@ async function change(context: Context, size: string | null, options: ChangeOpti
   for (const id of options.watch ? rollouts : []) {
     const { body } = await context.withProgress((progress) => waitForRollout(client, id, progress));
     if (!context.isJson || body.status !== 'active') context.say(`\n${deploymentView(body)}`);
-    if (body.status !== 'active') process.exitCode = EXIT.failed;
+    if (body.status !== 'active') context.markFailed();
   }
 }
 

@@ -38,7 +38,7 @@ export class LocalWorker {
       PYTHONPATH: [process.env.PYTHONPATH, dirname(PYTHON_SDK.source)].filter(Boolean).join(delimiter),
       PYTHONUNBUFFERED: '1',
       BERTHAGE_TOKEN: undefined,
-      BERTHAGE_URL: findLogin().url,
+      BERTHAGE_URL: findLogin(process.env).url,
       BERTHAGE_WORKER_ID: joined.workerId,
       BERTHAGE_WORKER_TOKEN: joined.token,
     };
@@ -81,7 +81,9 @@ export class LocalWorker {
     this.kill();
     const body = { reason: this.wasAskedToStop ? 'drained' : 'crashed' } as const;
     // Refused if the worker has said so itself.
-    await new Client(findLogin().url, this.joined.token).call('workerLeave', { body }).catch(() => undefined);
+    await new Client(findLogin(process.env).url, this.joined.token)
+      .call('workerLeave', { body })
+      .catch(() => undefined);
     this.ending = signal === null ? `exited with code ${code ?? ''}` : `was ended by ${signal}`;
   }
 }

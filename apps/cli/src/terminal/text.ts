@@ -1,3 +1,5 @@
+import type { Writable } from 'node:stream';
+import type { WriteStream } from 'node:tty';
 import { stripVTControlCharacters, styleText } from 'node:util';
 import { type Fix, formatDuration } from '@berthage/contracts';
 
@@ -20,8 +22,8 @@ const STATUS_COLOURS: Record<string, Colour> = {
   host_pressure: 'yellow',
 };
 
-export function paint(colour: Colour, text: string, stream: NodeJS.WriteStream = process.stdout): string {
-  return stream.isTTY && stream.hasColors() ? styleText(colour, text) : text;
+export function paint(colour: Colour, text: string, stream: Writable & Partial<WriteStream> = process.stdout): string {
+  return stream.isTTY && stream.hasColors?.() ? styleText(colour, text) : text;
 }
 
 export function status(value: string): string {
