@@ -1,25 +1,42 @@
 import { defineConfig } from 'vitest/config';
 
-export default defineConfig({
-  resolve: { tsconfigPaths: true },
-  test: {
-    // The limits only end a test that hangs. No test passes or fails by its speed.
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
-    maxWorkers: 2,
-    // Importing the server's libraries afresh would cost each file seconds.
-    isolate: false,
-    projects: [
-      { extends: true, test: { name: 'unit', include: ['{apps,libs}/**/*.test.ts', 'test/simulation/*.test.ts'] } },
-      {
-        extends: true,
-        test: {
-          name: 'end-to-end',
-          include: ['test/**/*.test.ts'],
-          exclude: ['test/simulation/**', 'test/cluster/**'],
-          globalSetup: 'test/support/global-setup.ts',
+const FULL = '**/*.full.test.ts';
+
+// `npm run test:full` passes `--mode full`, and runs the files that `npm test` leaves out.
+export default defineConfig(({ mode }) => {
+  const files = mode === 'full' ? '*.full.test.ts' : '*.test.ts';
+  const skipped = mode === 'full' ? [] : [FULL];
+  return {
+    resolve: { tsconfigPaths: true },
+    test: {
+      // The limits only end a test that hangs. No test passes or fails by its speed.
+      testTimeout: 240_000,
+      hookTimeout: 240_000,
+      // Tests spend much of their time waiting for workers and timers, so it takes several at once to keep two cores busy.
+      maxWorkers: 3,
+      maxConcurrency: 3,
+      // Importing the server's libraries afresh would cost each file seconds.
+      isolate: false,
+      projects: [
+        {
+          extends: true,
+          test: {
+            name: 'unit',
+            include: [`{apps,libs}/**/${files}`, `test/simulation/${files}`],
+            exclude: skipped,
+          },
         },
-      },
-    ],
-  },
+        {
+          extends: true,
+          test: {
+            name: 'end-to-end',
+            include: [`test/**/${files}`],
+            exclude: ['test/simulation/**', 'test/cluster/**', ...skipped],
+            globalSetup: 'test/support/global-setup.ts',
+            setupFiles: 'test/support/setup.ts',
+          },
+        },
+      ],
+    },
+  };
 });

@@ -14,6 +14,20 @@ export function agentFolder(site, files = {}) {
   return folder;
 }
 
+const archives = new Map();
+
+/** The scripted agent with the SDK's code, packed once for each set of `files`. */
+function archiveOf(site, files) {
+  const key = JSON.stringify(files);
+  if (!archives.has(key)) {
+    const cwd = agentFolder(site, files);
+    const filter = (path) => path !== join('dist/sdk', 'types');
+    cpSync('dist/sdk', join(cwd, 'node_modules/@berthage/sdk'), { recursive: true, filter });
+    archives.set(key, buffer(create({ cwd, gzip: true, portable: true, noMtime: true }, ['.'])));
+  }
+  return archives.get(key);
+}
+
 /** Other code for the agent: its steps renamed, or something run before it serves. */
 export function version({ prefix = '', atStartUp = 'undefined' }) {
   return { 'version.js': `export const prefix = '${prefix}'; export const atStartUp = ${atStartUp};` };
@@ -26,7 +40,7 @@ export class Agent {
     const agent = new Agent({ site, world, projectId, project: `${org}/${slug}`, environment: 'production' });
     if (quota) await agent.call('setQuota', { body: quota });
     if (size) await agent.call('setEnvironmentSize', { body: { size } });
-    await agent.call('updateEnvironment', { body: settings });
+    if (Object.keys(settings).length > 0) await agent.call('updateEnvironment', { body: settings });
     return agent;
   }
 
@@ -62,11 +76,8 @@ export class Agent {
     return this.site.cli([...(typeof args === 'string' ? args.split(' ') : args), '--project', this.project], options);
   }
 
-  async upload(files) {
-    const cwd = agentFolder(this.site, files);
-    cpSync('dist/sdk', join(cwd, 'node_modules/@berthage/sdk'), { recursive: true });
-    const body = await buffer(create({ cwd, gzip: true, portable: true, noMtime: true }, ['.']));
-    return (await this.call('uploadArtifact', { body })).id;
+  async upload(files = {}) {
+    return (await this.call('uploadArtifact', { body: await archiveOf(this.site, files) })).id;
   }
 
   /** These three resolve with the deployment once its rollout has ended, either way. */
@@ -103,7 +114,7 @@ export class Agent {
 
   ended(runId) {
     return until(
-      () => this.call('getRun', { runId, query: { wait: 5 } }),
+      () => this.call('getRun', { runId, query: { wait: 20 } }),
       ({ endedAt }) => endedAt !== null,
     );
   }

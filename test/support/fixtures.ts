@@ -3,13 +3,32 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { ProcessRuntime } from '@berthage/runtimes';
 import supertest from 'supertest';
-import { afterAll, beforeAll, onTestFinished } from 'vitest';
+import { afterAll, beforeAll } from 'vitest';
 import { findProcess } from '../../libs/runtimes/src/process/process-table';
 import { Agent } from './agent';
+import { onTestFinished } from './current-test';
 import { Installation } from './installation';
 import { OutsideWorld } from './outside-world';
 
-/** One installation for a file or a `describe`. `options` may be a function, for what has to be started first. */
+/**
+ * The installation that all files share. A test keeps to its own project or organization, and leaves alone what belongs to
+ * everyone: the servers, the built-in sizes, the default plan, and other projects' rows.
+ */
+export function useSharedInstallation() {
+  const site = new Installation();
+  beforeAll(async () => {
+    const answer = await fetch(process.env.TEST_SHARED_INSTALLATION_URL);
+    if (!answer.ok) throw new Error(`The shared installation did not start: ${await answer.text()}`);
+    site.connect(await answer.json());
+  });
+  afterAll(() => site.dispose());
+  return site;
+}
+
+/**
+ * A private installation for a file or a `describe`. Each of its servers takes seconds to start, so it is for tests that need
+ * other settings or stop a server. `options` may be a function, for what has to be started first.
+ */
 export function useInstallation(options) {
   const site = new Installation();
   beforeAll(async () => site.boot((typeof options === 'function' ? await options() : options) ?? {}));
@@ -20,11 +39,9 @@ export function useInstallation(options) {
 /** A project for one test, with nothing deployed. */
 export async function newAgent(site, options) {
   const world = await OutsideWorld.start();
+  onTestFinished(() => world.close());
   const agent = await Agent.create(site, world, options);
-  onTestFinished(async () => {
-    await agent.call('deleteProject', { query: { force: true } }).catch(() => undefined);
-    world.close();
-  });
+  onTestFinished(() => agent.call('deleteProject', { query: { force: true } }).catch(() => undefined));
   return { agent, world };
 }
 

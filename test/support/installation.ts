@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { Client } from '@berthage/client';
 import { operations } from '@berthage/contracts';
 import { ProcessRuntime } from '@berthage/runtimes';
 import { poolFolders } from './cgroups';
 import { cleanEnv, runCli } from './cli';
 import { ServerProcess } from './server-process';
-import { sql } from './services/services';
+import { sql, startPostgres, startRedis } from './services/services';
 import { freePort } from './wait';
 
 export const unique = () => randomBytes(6).toString('hex');
@@ -24,7 +24,10 @@ class CheckedClient extends Client {
   }
 }
 
-/** Real servers on a fresh database. `roles` has one entry for each process; `workerApiUrl` maps their addresses to those that workers use. */
+/**
+ * Real servers on a fresh database. `roles` has one entry for each process, and `workerApiUrl` maps their addresses to those that
+ * workers use. `ownPostgres` (true, or options) and `ownRedis` start a `site.postgres` or `site.redis` that a test may stop.
+ */
 export class Installation {
   token = `bth_pk_${unique()}${unique()}`;
   folder = mkdtempSync(join(tmpdir(), 'berthage-test-'));
@@ -44,9 +47,15 @@ export class Installation {
     env = {},
     postgres,
     redis,
+    ownPostgres = false,
+    ownRedis = false,
     workerApiUrl = (urls) => urls.join(','),
   }) {
+    if (ownPostgres) postgres = this.postgres = await startPostgres({ ...ownPostgres });
+    if (ownRedis) redis = this.redis = await startRedis();
     const shared = {
+      // From version 22 on, Node keeps compiled modules here, which shortens each start.
+      NODE_COMPILE_CACHE: resolve('node_modules/.cache/node'),
       BERTHAGE_ADMIN_TOKEN: this.token,
       BERTHAGE_SECRET_KEY: randomBytes(32).toString('base64'),
       // One key serves all the tests of a file, and they poll.
@@ -77,8 +86,11 @@ export class Installation {
     for (const server of this.servers) server.env = cleanEnv(this.folder, { ...shared, ...own });
     await Promise.all(this.servers.map((server) => server.start()));
 
-    this.url = this.apis[0].url;
-    this.client = this.clientFor(this.token);
+    this.connect({ url: this.apis[0].url, token: this.token, databaseUrl: this.databaseUrl });
+  }
+
+  connect({ url, token, databaseUrl }) {
+    Object.assign(this, { url, token, databaseUrl, client: this.clientFor(token, url) });
   }
 
   clientFor(token, url = this.url) {
@@ -122,7 +134,8 @@ export class Installation {
   /** Leaves no process, cgroup or file behind, and fails if a server logged a fault of its own. */
   async dispose() {
     const servers = this.servers ?? [];
-    await Promise.all(servers.map((server) => server.stop(server.env.DATABASE_URL ? 'SIGKILL' : 'SIGTERM')));
+    await Promise.all(servers.map((server) => server.stop(server.env?.DATABASE_URL ? 'SIGKILL' : 'SIGTERM')));
+    await Promise.all([this.postgres?.dispose(), this.redis?.dispose()]);
     const leftOver = [];
     for (const { dataDir } of servers.filter(({ dataDir }) => existsSync(join(dataDir, 'runtime.json')))) {
       const runtime = new ProcessRuntime({ dataDir, enforcement: 'auto', sandbox: 'none', firstWorkerUid: 2_000_000 });

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { onTestFinished } from 'vitest';
+import { onTestFinished } from './current-test';
 
 /** Serves `handle(request, response)` on loopback until the test ends, and gives its address. */
 export async function loopbackServer(handle, onConnection = () => undefined) {

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
-import { onTestFinished } from 'vitest';
+import { onTestFinished } from './current-test';
 import { agentFolder } from './agent';
 import { cleanEnv } from './cli';
 import { newAgent } from './fixtures';

@@ -1,40 +1,51 @@
 import { once } from 'node:events';
-import { createServer } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { setTimeout as pause } from 'node:timers/promises';
 import { inspect } from 'node:util';
 
 const GIVE_UP_MS = Number(process.env.BERTHAGE_TEST_GIVE_UP_MS ?? 90_000);
-const SLOWEST_LOOK_MS = 200;
-const LOOK_EVERY_MS = Number(process.env.BERTHAGE_TEST_LOOK_EVERY_MS ?? 25);
+const SLOWEST_LOOK_MS = 500;
+const LOOK_IN_MEMORY_EVERY_MS = 10;
+const LOOK_EVERY_MS = Number(process.env.BERTHAGE_TEST_LOOK_EVERY_MS ?? 100);
 
 /** Looks until `holds` is true of what it sees, and returns that. */
 export async function until(look, holds = Boolean) {
   const start = Date.now();
   for (;;) {
-    const seen = await look();
+    const looking = look();
+    const seen = await looking;
     if (holds(seen)) return seen;
     if (Date.now() - start > GIVE_UP_MS)
       throw new Error(`Gave up waiting for ${look} to satisfy ${holds}. Last seen: ${inspect(seen, { depth: 5 })}`);
-    // Each look costs the server CPU that the awaited work needs, so a long wait looks less often.
-    await pause(Math.max(LOOK_EVERY_MS, Math.min(SLOWEST_LOOK_MS, (Date.now() - start) / 6)));
+    // A look that asks a server costs CPU that the awaited work needs, so a long wait asks less often.
+    const askAgainMs = Math.max(LOOK_EVERY_MS, Math.min(SLOWEST_LOOK_MS, (Date.now() - start) / 4));
+    await pause(looking === seen ? LOOK_IN_MEMORY_EVERY_MS : askAgainMs);
   }
 }
 
-/** From below the range that the kernel hands out, so that a server can be restarted on its port. */
+/**
+ * A port that stays reserved until this process ends, for a server that must know its address before it starts, or come back
+ * on it after a kill. An open connection holds the port: the kernel then gives it to nobody who asks for a free one, while a
+ * server that names it can still listen there, and until one does, connections to it are refused.
+ */
 export async function freePort() {
-  for (;;) {
-    const port = 10_000 + Math.floor(Math.random() * 20_000);
-    const probe = createServer().listen(port, '127.0.0.1');
-    if (await once(probe, 'listening').catch(() => false))
-      return new Promise((resolve) => probe.close(() => resolve(port)));
-  }
+  const listener = createServer().listen(0, '127.0.0.1');
+  await once(listener, 'listening');
+  const { port } = listener.address();
+  const client = connect(port, '127.0.0.1');
+  const [[accepted]] = await Promise.all([once(listener, 'connection'), once(client, 'connect')]);
+  listener.close();
+  for (const socket of [client, accepted]) socket.on('error', () => undefined).unref();
+  return port;
 }
 
+/** A process that has not ended when the tests give up waiting is killed, so that none outlives them. */
 export async function endProcess(child, signal) {
   if (child.exitCode !== null || child.signalCode !== null) return;
   const exited = once(child, 'exit');
+  const deadline = setTimeout(() => child.kill('SIGKILL'), GIVE_UP_MS);
   child.kill(signal);
-  await exited;
+  await exited.finally(() => clearTimeout(deadline));
 }
 
 export const times = (count, make) => Array.from({ length: count }, (_, at) => make(at));

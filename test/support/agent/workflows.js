@@ -1,11 +1,17 @@
 // The workflow `script` does what its input says, so that each test can script the run it needs.
+import { request } from 'node:http';
+import { json } from 'node:stream/consumers';
 import { tool, UnknownOutcomeError, workflow } from '@berthage/sdk';
 import { behaviours } from './behaviours.js';
 import { prefix } from './version.js';
 
-async function tell(world, path, body, signal) {
-  const response = await fetch(`${world}${path}`, { method: 'POST', body: JSON.stringify(body), signal });
-  return response.json();
+// Loading `fetch` would cost each worker a third of its CPU time, and the tests start hundreds.
+function tell(world, path, body, signal) {
+  return new Promise((resolve, reject) => {
+    request(`${world}${path}`, { method: 'POST', agent: false, signal }, (response) => resolve(json(response)))
+      .on('error', reject)
+      .end(JSON.stringify(body));
+  });
 }
 
 async function perform(world, { name, gate, does, amount, saw }, call) {

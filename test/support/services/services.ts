@@ -59,6 +59,7 @@ async function running(url, host, answers, folder) {
   const service = {
     url,
     async start() {
+      if (isUp) return;
       isUp = true;
       await host.start();
       await until(
@@ -80,7 +81,10 @@ async function running(url, host, answers, folder) {
       if (folder) rmSync(folder, { recursive: true, force: true });
     },
   };
-  await service.start();
+  await service.start().catch(async (error) => {
+    await service.dispose();
+    throw error;
+  });
   return service;
 }
 
