@@ -19,13 +19,19 @@ export function findPrismaCalls(source: Source, models: Map<string, Model>): Pri
   return source.methodCalls().flatMap((node) => {
     const method = node.expression.name.text;
     const access = accessOf(method);
-    const delegate = access && source.classOf(node.expression.expression);
-    const model = models.get(/^(\w+)Delegate$/.exec(delegate ?? '')?.[1] ?? '');
+    const model = access && models.get(modelNameOf(source, node.expression.expression) ?? '');
     if (access === undefined || model === undefined) return [];
     const call = { ...source.placeOf(node), query: `${model.name}.${method}` };
     const uses = [{ table: model.table, access }, ...usesThroughRelations(source.checker, models, model, node)];
     return [{ node, uses: uses.map((use) => ({ ...call, ...use })) }];
   });
+}
+
+/** Prisma's types take the checker seconds to work out, so it is not asked about the usual `db.model`. */
+function modelNameOf(source: Source, receiver: ts.Expression): string | undefined {
+  const [, initial, rest] = /\b(?:db|tx|queries)\s*\.(\w)(\w*)$/.exec(receiver.getText()) ?? [];
+  if (initial !== undefined) return initial.toUpperCase() + (rest ?? '');
+  return /^(\w+)Delegate$/.exec(source.classOf(receiver) ?? '')?.[1];
 }
 
 /** Reads the arguments as they are written, and follows the constants and functions that they name. */

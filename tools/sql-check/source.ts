@@ -2,6 +2,9 @@ import { join, relative, resolve, sep } from 'node:path';
 import ts from 'typescript';
 import type { Place } from './fault';
 
+/** No query takes a type from these, and to read their declarations would take seconds. */
+const UNNEEDED_PACKAGE = /node_modules\/(?!(@prisma|@types\/(node|pg)|pg[\w-]*|zod)\/)/;
+
 /** The server's source files, parsed, with a checker that works out only the types that it is asked for. */
 export class Source {
   readonly checker: ts.TypeChecker;
@@ -12,7 +15,9 @@ export class Source {
     const { options } = ts.parseJsonConfigFileContent(tsconfig, ts.sys, resolve('.'));
     const notSource = ['**/*.test.ts', '**/*.fixture.ts', '**/generated'];
     const names = ts.sys.readDirectory(resolve(root), ['.ts'], notSource, ['libs/server', 'apps/server']);
-    const host = { ...ts.createCompilerHost(options), jsDocParsingMode: ts.JSDocParsingMode.ParseNone };
+    const host = ts.createCompilerHost(options);
+    host.jsDocParsingMode = ts.JSDocParsingMode.ParseNone;
+    host.fileExists = (path) => !UNNEEDED_PACKAGE.test(path) && ts.sys.fileExists(path);
     const program = ts.createProgram(names, options, host);
     this.checker = program.getTypeChecker();
     this.files = names.flatMap((name) => program.getSourceFile(name) ?? []);
