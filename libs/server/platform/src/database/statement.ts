@@ -1,3 +1,4 @@
+import type pg from 'pg';
 import type { Queries } from './database';
 
 /** The parameters of a statement that has none. */
@@ -40,6 +41,18 @@ export class Statement<Parameters extends object = NoParameters, Row extends obj
 
   async first(db: Queries, parameters: Parameters): Promise<Row | undefined> {
     return (await this.rows(db, parameters))[0];
+  }
+
+  /** For a statement that always gives a row. */
+  async one(db: Queries, parameters: Parameters): Promise<Row> {
+    const row = await this.first(db, parameters);
+    if (row === undefined) throw new Error(`The statement ${this.name} gave no row`);
+    return row;
+  }
+
+  /** On a plain connection, for commands that reach a database without Prisma. */
+  async rowsOn(session: pg.ClientBase, parameters: Parameters): Promise<Row[]> {
+    return (await session.query<Row>(this.text, this.values(parameters))).rows;
   }
 
   /** Resolves with the number of rows that the statement changed or selected. */
