@@ -3,18 +3,11 @@ import { type Check, failed, ok, warning } from '@berthage/contracts';
 import { appliedMigrations, pendingMigrations, readMigrations, type Settings, StartupError } from '@berthage/platform';
 import type pg from 'pg';
 import { MIGRATIONS } from '../open-database';
+import { readDatabaseFacts } from './database-facts.store';
 import { embeddedFolder, withDatabase } from './host';
 import { findMissingKeys, howToAddKeys } from './secret-keys';
 
 const LEAST_VERSION = 15;
-
-interface Facts {
-  version: number;
-  encoding: string;
-  isReadOnly: boolean;
-  mayCreate: boolean | null;
-  unsafeSetting: string | null;
-}
 
 export async function checkDatabase(settings: Settings): Promise<Check[]> {
   if (settings.isEmbedded && !existsSync(embeddedFolder(settings)))
@@ -35,12 +28,7 @@ export async function checkDatabase(settings: Settings): Promise<Check[]> {
 }
 
 async function checkPostgres(session: pg.ClientBase): Promise<Check> {
-  const { rows } = await session.query<Facts>(`
-    SELECT current_setting('server_version_num')::int / 10000 AS version, current_setting('server_encoding') AS encoding,
-      current_setting('transaction_read_only')::boolean AS "isReadOnly",
-      has_schema_privilege(current_schema(), 'CREATE') AS "mayCreate",
-      (SELECT min(name) FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off') AS "unsafeSetting"`);
-  const [{ version, encoding, isReadOnly, mayCreate, unsafeSetting }] = rows as [Facts];
+  const { version, encoding, isReadOnly, mayCreate, unsafeSetting } = await readDatabaseFacts(session);
   const what = `PostgreSQL ${version}`;
   if (version < LEAST_VERSION) return failed('database', what, `Upgrade to ${LEAST_VERSION} or later.`);
   if (encoding !== 'UTF8')

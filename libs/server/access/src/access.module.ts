@@ -52,6 +52,6 @@ import { SignIns } from './sign-in/sign-ins.service';
     RateLimits,
     SignIns,
   ],
-  exports: [Access, Issuers, Orgs],
+  exports: [Access, Invitations, Issuers, Members, Orgs],
 })
 export class AccessModule {}

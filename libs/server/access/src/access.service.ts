@@ -6,7 +6,7 @@ import { actorOf, appendAuditEntry, type Audited } from './audit/audit.store';
 import type { Caller } from './caller';
 import { decideAccess, type Scope } from './decide-access';
 import type { Principal } from './principal';
-import { findPrincipal, findTokenHash, noteUse } from './principal.store';
+import { findPrincipal, findTokenHash, recordCredentialUse } from './principal.store';
 import { changesSize, refusalFor } from './refusals';
 import { lockUser } from './users.store';
 
@@ -35,7 +35,7 @@ export class Access {
     fetchMethod: async (tokenHash) => {
       const db = this.database.queries;
       const found = await findPrincipal(db, tokenHash);
-      if (found?.isUseDue) await noteUse(db, found.principal.credentialId);
+      if (found?.isLastUseStale) await recordCredentialUse(db, found.principal.credentialId);
       return found?.principal;
     },
   });
@@ -69,7 +69,7 @@ export class Access {
     if (cached && refusalOf(cached, caller, scope, permission) === undefined) return;
     const refusal = refusalOf(await this.refreshed(caller), caller, scope, permission);
     if (refusal === undefined) return;
-    await this.noteRefusal(caller, scope, refusal);
+    await this.auditRefusal(caller, scope, refusal);
     throw refusal;
   }
 
@@ -103,15 +103,15 @@ export class Access {
         return idempotency ? oncePerKey(tx, { ...principal, token }, idempotency, audited) : audited();
       });
     } catch (error) {
-      if (error instanceof Problem) await this.noteRefusal(caller, scope, error);
+      if (error instanceof Problem) await this.auditRefusal(caller, scope, error);
       throw error;
     }
   }
 
-  /** Another tenant's tries are left out, or anyone could write to an organization's log. */
-  private async noteRefusal(caller: Caller, { orgId, projectId }: Scope, { code, message }: Problem): Promise<void> {
+  /** Audits a refused change of size. An outsider's tries are left out, or anyone could write to an organization's log. */
+  private async auditRefusal(caller: Caller, { orgId, projectId }: Scope, { code, message }: Problem): Promise<void> {
     if (!changesSize(caller) || caller.isDryRun || code === 'NOT_FOUND' || code === 'UNAUTHENTICATED') return;
-    const after = storable({ code, detail: message, request: caller.body ?? {} });
+    const after = safeForJsonb({ code, detail: message, request: caller.body ?? {} });
     const target = caller.environment ?? projectId ?? 'catalogue';
     await appendAuditEntry(this.database.queries, caller, actorOf(caller.principal), {
       orgId,
@@ -123,8 +123,8 @@ export class Access {
   }
 }
 
-/** A refused request may hold what jsonb refuses too. */
-function storable(fields: object): object {
+/** A refused request may hold a NUL or half a surrogate pair, and jsonb stores neither. */
+function safeForJsonb(fields: object): object {
   const clean = (_: string, value: unknown): unknown =>
     typeof value === 'string' ? value.toWellFormed().replaceAll('\0', '␀') : value;
   return JSON.parse(JSON.stringify(fields, clean)) as object;
@@ -133,7 +133,7 @@ function storable(fields: object): object {
 function refusalOf(principal: Principal, caller: Caller, scope: NamedScope, further?: Permission): Problem | undefined {
   const { access }: Operation = operations[caller.operation];
   const permission = further ?? access;
-  // These are about the caller's own account, and the guard has checked all that there is to check.
+  // Operations on the caller's own account need no role, so the guard's check was the whole check.
   if ((permission === 'signed_in' || permission === 'account') && scope.projectId === undefined) return undefined;
   if (permission === 'signed_in' || permission === 'account' || permission === 'public' || permission === 'worker')
     throw new Error(`${caller.operation} has no permission to check`);

@@ -56,7 +56,7 @@ function decideForService(token: Service['token'], rule: Rule, scope: Scope): Ac
 }
 
 /** The highest of the roles, or undefined if there is none. */
-export function highest(roles: readonly (Role | null)[]): Role | undefined {
+export function highestRole(roles: readonly (Role | null)[]): Role | undefined {
   return roles.reduce<Role | undefined>(
     (best, role) => (role !== null && (best === undefined || isAtLeast(role, best)) ? role : best),
     undefined,

@@ -2,15 +2,25 @@ export * from './access.module';
 export * from './access.service';
 export { actorOf, searchAuditLog } from './audit/audit.store';
 export type * from './caller';
-export { faultsOf } from './ci/conditions';
+export { conditionErrors } from './ci/conditions';
 export * from './ci/issuers';
-export * from './credentials/credentials.store';
-export { highest, type Scope } from './decide-access';
+export { countTrusts, deleteTrust, findTrust, insertTrust, listTrusts } from './ci/trusts.store';
+export {
+  findServiceToken,
+  issueCredential,
+  listServiceTokens,
+  revokeCredential,
+  toServiceToken,
+} from './credentials/credentials.store';
+export { highestRole, type Scope } from './decide-access';
 export * from './operators/first-operator';
 export * from './operators/recover-access';
-export { getMember, listMembers, saveRole } from './orgs/members.store';
+export * from './orgs/invitations.service';
+export * from './orgs/members.service';
+export { getMember, leftBehindBy, listMembers, saveRole } from './orgs/members.store';
 export * from './orgs/orgs.service';
 export { lockOrg, markOrgDeleted } from './orgs/orgs.store';
 export * from './principal';
+export * from './project-access.store';
+export { issueLink } from './sign-in/links.store';
 export * from './tokens';
-export { issueLink } from './users.store';

@@ -1,14 +1,16 @@
-import type { Link, User } from '@berthage/contracts';
-import { newId, Problem, type Queries, type Rows } from '@berthage/platform';
-import { hashToken, newToken } from './tokens';
+import type { Page, PageQuery, User } from '@berthage/contracts';
+import { newestFirst, newId, Problem, type Queries, type Rows, Statement, toPage } from '@berthage/platform';
 
-const LINKS = {
-  sign_in: { page: 'sign-in', lifeMs: 15 * 60_000 },
-  password_reset: { page: 'reset-password', lifeMs: 86_400_000 },
-};
+const LOCK_USER = new Statement<{ id: string }>('lock-user', 'SELECT FROM users WHERE id = @id FOR NO KEY UPDATE');
 
-export function toUser({ id, email, name, operator }: Rows.User): User {
-  return { id, email, name, operator };
+const LOCK_PASSWORD = new Statement<{ id: string; passwordHash: string | null }>(
+  'lock-password',
+  'SELECT FROM users WHERE id = @id AND password_hash = @passwordHash FOR SHARE',
+);
+
+export interface UserFilter {
+  email?: string;
+  operator?: true;
 }
 
 export async function getUser(db: Queries, id: string): Promise<Rows.User> {
@@ -17,9 +19,34 @@ export async function getUser(db: Queries, id: string): Promise<Rows.User> {
   return user;
 }
 
+export function findUserByEmail(db: Queries, email: string): Promise<Rows.User | null> {
+  return db.user.findUnique({ where: { email } });
+}
+
+export async function isEmailTaken(db: Queries, email: string): Promise<boolean> {
+  return (await db.user.count({ where: { email } })) > 0;
+}
+
+export async function listUsers(db: Queries, { email, operator }: UserFilter, query: PageQuery): Promise<Page<User>> {
+  return toPage(await db.user.findMany(newestFirst(query, { email, operator })), query, ({ id }) => id, toUser);
+}
+
+export async function getSignInMethods(db: Queries, id: string): Promise<{ hasPassword: boolean; hasOidc: boolean }> {
+  const { passwordHash, identities } = await db.user.findUniqueOrThrow({
+    where: { id },
+    include: { identities: true },
+  });
+  return { hasPassword: passwordHash !== null, hasOidc: identities.length > 0 };
+}
+
 /** Whatever gives an account a new way in takes this first, so that a password reset comes wholly before or after it. */
 export async function lockUser(tx: Queries, id: string): Promise<void> {
-  await tx.$executeRaw`SELECT FROM users WHERE id = ${id} FOR NO KEY UPDATE`;
+  await LOCK_USER.execute(tx, { id });
+}
+
+/** Keeps the password from changing until the commit. False if it has changed since `user` was read. */
+export async function lockPassword(tx: Queries, { id, passwordHash }: Rows.User): Promise<boolean> {
+  return (await LOCK_PASSWORD.execute(tx, { id, passwordHash })) > 0;
 }
 
 export async function insertUser(
@@ -31,23 +58,18 @@ export async function insertUser(
   return user;
 }
 
+export function saveProfile(tx: Queries, id: string, profile: { name?: string; email?: string }): Promise<Rows.User> {
+  return tx.user.update({ where: { id }, data: profile });
+}
+
+export function savePasswordHash(tx: Queries, id: string, passwordHash: string): Promise<Rows.User> {
+  return tx.user.update({ where: { id }, data: { passwordHash } });
+}
+
 export function emailTaken(email: string): Problem {
   return new Problem('ALREADY_EXISTS', `${email} already has an account. Sign in, then accept the invitation.`);
 }
 
-/** Replaces the user's earlier link of that purpose. The token is in the fragment, which reaches no proxy's log. */
-export async function issueLink(tx: Queries, userId: string, purpose: Rows.LinkPurpose, origin: string): Promise<Link> {
-  const { page, lifeMs } = LINKS[purpose];
-  const [token, expiresAt] = [newToken('lnk'), new Date(Date.now() + lifeMs)];
-  await tx.userLink.deleteMany({ where: { userId, purpose } });
-  await tx.userLink.create({ data: { tokenHash: hashToken(token), purpose, userId, expiresAt } });
-  return { url: `${origin}/${page}#${token}`, expiresAt: expiresAt.toISOString() };
-}
-
-export async function useLink(tx: Queries, purpose: Rows.LinkPurpose, token: string): Promise<Rows.User> {
-  const [link] = await tx.$queryRaw<{ userId: string }[]>`
-    DELETE FROM user_links WHERE token_hash = ${hashToken(token)} AND purpose::text = ${purpose} AND expires_at > now()
-    RETURNING user_id AS "userId"`;
-  if (link === undefined) throw new Problem('UNAUTHENTICATED', 'This link has been used or replaced, or has expired.');
-  return getUser(tx, link.userId);
+export function toUser({ id, email, name, operator }: Rows.User): User {
+  return { id, email, name, operator };
 }

@@ -1,10 +1,10 @@
 import { Access, type Caller, INSTALLATION } from '@berthage/access';
 import { ratioRefusal } from '@berthage/capacity';
 import { type CatalogueSize, type NewSize, type Plan, type SizeEdit, Slug } from '@berthage/contracts';
-import { Database, Problem, type Queries, Settings } from '@berthage/platform';
+import { Database, Problem, Settings } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
-import { sameNumbers } from './catalogue';
-import { loadCatalogue } from './catalogue.store';
+import { findSize, sameNumbers } from './catalogue';
+import { findPlan, listPlans, loadCatalogue, lockCatalogue, savePlan, saveSize } from './catalogue.store';
 
 @Injectable()
 export class CatalogueService {
@@ -19,12 +19,12 @@ export class CatalogueService {
   }
 
   plans(): Promise<Plan[]> {
-    return this.database.queries.plan.findMany({ orderBy: { name: 'asc' } });
+    return listPlans(this.database.queries);
   }
 
   addSize(caller: Caller, fields: NewSize): Promise<CatalogueSize> {
     return this.access.change(caller, INSTALLATION, async (tx) => {
-      if (await lockAndFind(tx, fields.name))
+      if (findSize(await lockCatalogue(tx), fields.name))
         throw new Problem('ALREADY_EXISTS', `There is already a size ${fields.name}.`);
       const defaults = {
         label: fields.name,
@@ -33,22 +33,26 @@ export class CatalogueService {
         offered: true,
         default: false,
       };
-      const size = await save(tx, { ...defaults, ...fields });
+      const size = { ...defaults, ...fields };
+      checkConsistent(size);
       this.checkRatio(size);
+      await saveSize(tx, size);
       return { result: size, audit: { target: size.name, after: size } };
     });
   }
 
   editSize(caller: Caller, name: string, edit: SizeEdit): Promise<CatalogueSize> {
     return this.access.change(caller, INSTALLATION, async (tx) => {
-      const before = await lockAndFind(tx, name);
-      if (before === null) throw Problem.notFound(`The size ${name}`);
-      // A request that was never set apart from the ceiling follows it.
+      const before = findSize(await lockCatalogue(tx), name);
+      if (before === undefined) throw Problem.notFound(`The size ${name}`);
+      // A memory request that equals the ceiling was never set by itself, so it changes with the ceiling.
       const follows = before.memoryRequestMib === before.memoryMib;
       const memoryRequestMib = follows ? (edit.memoryMib ?? before.memoryMib) : before.memoryRequestMib;
-      const after = await save(tx, { ...before, memoryRequestMib, ...edit });
-      // A size from before the cap can still be relabelled, priced or retired.
+      const after = { ...before, memoryRequestMib, ...edit };
+      checkConsistent(after);
+      // A size that is older than the cap on the ratio, and breaks it, can still be relabelled, priced or retired.
       if (!sameNumbers(before, after) || (after.offered && !before.offered)) this.checkRatio(after);
+      await saveSize(tx, after);
       return { result: after, audit: { target: name, before, after } };
     });
   }
@@ -57,9 +61,8 @@ export class CatalogueService {
     return this.access.change(caller, INSTALLATION, async (tx) => {
       const [issue] = Slug.safeParse(plan.name).error?.issues ?? [];
       if (issue) throw Problem.invalid({ field: 'name', message: issue.message });
-      const where = { name: plan.name };
-      const before = await tx.plan.findUnique({ where });
-      const after = await tx.plan.upsert({ where, create: plan, update: plan });
+      const before = await findPlan(tx, plan.name);
+      const after = await savePlan(tx, plan);
       return { result: after, audit: { target: plan.name, before, after } };
     });
   }
@@ -70,13 +73,7 @@ export class CatalogueService {
   }
 }
 
-/** Edits take turns, so that there is always exactly one default and it is offered. */
-async function lockAndFind(tx: Queries, name: string): Promise<CatalogueSize | null> {
-  await tx.$executeRaw`LOCK TABLE sizes IN SHARE ROW EXCLUSIVE MODE`;
-  return (await loadCatalogue(tx)).sizes.find((size) => size.name === name) ?? null;
-}
-
-async function save(tx: Queries, size: CatalogueSize): Promise<CatalogueSize> {
+function checkConsistent(size: CatalogueSize): void {
   if (size.memoryRequestMib > size.memoryMib) {
     throw Problem.invalid({
       field: 'memoryRequestMib',
@@ -89,7 +86,4 @@ async function save(tx: Queries, size: CatalogueSize): Promise<CatalogueSize> {
       `${size.name} cannot be both retired and the installation's default. Make an offered size the default.`,
     );
   }
-  if (size.default) await tx.size.updateMany({ data: { default: false } });
-  await tx.size.upsert({ where: { name: size.name }, create: size, update: size });
-  return size;
 }

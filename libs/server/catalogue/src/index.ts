@@ -1,3 +1,3 @@
 export * from './catalogue';
 export * from './catalogue.module';
-export * from './catalogue.store';
+export { CATALOGUE_JSON, getPlanOf, loadCatalogue, saveRuntimeLimit } from './catalogue.store';

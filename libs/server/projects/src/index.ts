@@ -1,9 +1,11 @@
+export * from './environments.store';
 export * from './projects.module';
 export { Projects, scopeOf } from './projects.service';
 export * from './projects.store';
 export * from './secrets/keyring';
 export type { Mask } from './secrets/mask';
+export { findMasterKeyIdsInUse } from './secrets/project-keys.store';
 export * from './secrets/secrets.module';
 export * from './secrets/secrets.service';
 export * from './secrets/vault';
-export * from './visibility';
+export * from './visibility.store';

@@ -2,7 +2,8 @@ import { type Call, Orgs } from '@berthage/access';
 import type { AuditEntry, Page, Project } from '@berthage/contracts';
 import { Checked, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
-import { Projects, toProject } from './projects.service';
+import { Projects } from './projects.service';
+import { toProject } from './projects.store';
 
 @Controller()
 export class ProjectsController {

@@ -1,17 +1,28 @@
 import { Access, type Caller, type Changed, lockOrg, type NamedScope, Orgs, searchAuditLog } from '@berthage/access';
+import { getPlanOf } from '@berthage/catalogue';
 import {
   type AuditEntry,
   type AuditFilter,
   countOf,
   operations,
   type Page,
+  type Plan,
   type Project,
   type QueryOf,
 } from '@berthage/contracts';
-import { Database, newestFirst, newId, Problem, type Queries, toPage } from '@berthage/platform';
+import { Database, Problem, type Queries } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
-import { findProject, findProjects, insertEnvironment, lockProject, type ProjectRecord } from './projects.store';
-import { knownTo, NEWEST_OF_ONES_OWN } from './visibility';
+import { insertEnvironment } from './environments.store';
+import {
+  countProjects,
+  findProject,
+  insertProject,
+  isSlugTaken,
+  listProjects,
+  lockProject,
+  type ProjectRecord,
+  toProject,
+} from './projects.store';
 
 const FIRST_ENVIRONMENTS = ['preview', 'staging', 'production'];
 
@@ -60,7 +71,8 @@ export class Projects {
     const name = `The project ${projectId}`;
     const scope = { ...scopeOf(await this.find(projectId, name)), environmentId };
     return this.access.change(caller, scope, async (tx) => {
-      // Who may do what changes under the organization's lock, and so does an admin's making of a token.
+      // Roles change under the organization's lock. An admin's operation takes it too, so that someone who is being
+      // removed cannot make a token or give a role at the same moment.
       if (operations[caller.operation].access === 'administer') await lockOrg(tx, scope.orgId);
       const locked = await lockProject(tx, projectId);
       if (locked?.deletedAt !== null) throw Problem.notFound(name);
@@ -70,16 +82,7 @@ export class Projects {
   }
 
   async list(caller: Caller, query: QueryOf<'listProjects'>): Promise<Page<Project>> {
-    const principal = await this.access.refreshed(caller);
-    const { where, ...page } = newestFirst(query, {
-      ...knownTo(principal),
-      deletedAt: null,
-      slug: query.slug,
-      org: { slug: query.org },
-      createdAt: { gte: query.from, lt: query.to },
-    });
-    const order = principal.user?.operator ? page : { ...page, orderBy: NEWEST_OF_ONES_OWN };
-    return toPage(await findProjects(this.database.queries, where, order), query, ({ id }) => id, toProject);
+    return listProjects(this.database.queries, await this.access.refreshed(caller), query);
   }
 
   async auditLog(caller: Caller, projectId: string, filter: AuditFilter): Promise<Page<AuditEntry>> {
@@ -89,27 +92,14 @@ export class Projects {
 
   create(caller: Caller, orgSlug: string, slug: string): Promise<Project> {
     return this.orgs.change(caller, orgSlug, async (tx, org) => {
-      const inOrg = { orgId: org.id, deletedAt: null };
-      if ((await tx.project.count({ where: { ...inOrg, slug } })) > 0) {
+      if (await isSlugTaken(tx, org.id, slug))
         throw new Problem('ALREADY_EXISTS', `There is already a project ${orgSlug}/${slug}.`);
-      }
-      const plan = await tx.plan.findUniqueOrThrow({ where: { name: org.planName } });
-      const quota = { cpuMillis: plan.cpuMillis, memoryMib: plan.memoryMib };
-      const projects = (await tx.project.count({ where: inOrg })) + 1;
-      if (projects > plan.maxProjects) {
-        const allowed = countOf(plan.maxProjects, 'project');
-        throw new Problem(
-          'QUOTA_EXCEEDED',
-          `The plan ${plan.name} allows ${orgSlug} ${allowed}. Delete one, or ask an operator for a larger plan.`,
-          {
-            quota: { ...quota, projects: plan.maxProjects },
-            needed: { cpuMillis: 0, memoryMib: 0, projects },
-            fixes: [],
-          },
-        );
-      }
+      const plan = await getPlanOf(tx, org);
+      const projects = (await countProjects(tx, org.id)) + 1;
+      if (projects > plan.maxProjects) throw tooManyProjects(orgSlug, plan, projects);
 
-      const { id, createdAt } = await tx.project.create({ data: { id: newId('prj'), orgId: org.id, slug } });
+      const { id, createdAt } = await insertProject(tx, org.id, slug);
+      const quota = { cpuMillis: plan.cpuMillis, memoryMib: plan.memoryMib };
       for (const name of FIRST_ENVIRONMENTS) await insertEnvironment(tx, id, { name, hosting: 'managed' });
       return {
         result: toProject({ id, org: orgSlug, slug, quota, createdAt }),
@@ -132,6 +122,15 @@ export function scopeOf(
   return { name, orgId, projectId: id };
 }
 
-export function toProject({ id, org, slug, quota, createdAt }: Pick<ProjectRecord, keyof Project>): Project {
-  return { id, org, slug, quota, createdAt: createdAt.toISOString() };
+function tooManyProjects(org: string, { name, cpuMillis, memoryMib, maxProjects }: Plan, projects: number): Problem {
+  const allowed = countOf(maxProjects, 'project');
+  return new Problem(
+    'QUOTA_EXCEEDED',
+    `The plan ${name} allows ${org} ${allowed}. Delete one, or ask an operator for a larger plan.`,
+    {
+      quota: { cpuMillis, memoryMib, projects: maxProjects },
+      needed: { cpuMillis: 0, memoryMib: 0, projects },
+      fixes: [],
+    },
+  );
 }

@@ -1,6 +1,7 @@
-import { revokeAccessTo } from '@berthage/access';
-import type { EnvironmentSettings, NewEnvironment, Resources } from '@berthage/contracts';
-import { newId, type Prisma, Problem, type Queries, type Rows } from '@berthage/platform';
+import { type Principal, revokeAccessTo } from '@berthage/access';
+import type { Page, Project, QueryOf, Resources } from '@berthage/contracts';
+import { newestFirst, newId, type Prisma, type Queries, type Rows, Statement, toPage } from '@berthage/platform';
+import { knownTo, NEWEST_OF_ONES_OWN } from './visibility.store';
 
 export interface ProjectRecord {
   id: string;
@@ -13,6 +14,24 @@ export interface ProjectRecord {
   createdAt: Date;
   deletedAt: Date | null;
 }
+
+/** Selects `ProjectRecord`s. A statement adds its own WHERE, in which the project is `p`. */
+export const PROJECT_RECORDS = `
+  SELECT p.id, p.org_id AS "orgId", o.slug AS org, p.slug, p.created_at AS "createdAt", p.deleted_at AS "deletedAt",
+    json_build_object('cpuMillis', coalesce(p.quota_cpu_millis, l.cpu_millis),
+                      'memoryMib', coalesce(p.quota_memory_mib, l.memory_mib)) AS quota,
+    p.quota_cpu_millis IS NOT NULL AS "quotaIsOverridden", o.suspended_at IS NOT NULL AS "isSuspended"
+  FROM projects p JOIN organizations o ON o.id = p.org_id JOIN plans l ON l.name = o.plan_name`;
+
+const FIND_PROJECT = new Statement<{ id: string }, ProjectRecord>(
+  'find-project',
+  `${PROJECT_RECORDS} WHERE p.id = @id`,
+);
+
+const LOCK_PROJECT = new Statement<{ id: string }>(
+  'lock-project',
+  'SELECT FROM projects WHERE id = @id FOR NO KEY UPDATE',
+);
 
 export async function findProjects(
   db: Queries,
@@ -29,22 +48,47 @@ export async function findProjects(
   }));
 }
 
-export const PROJECT_RECORDS = `
-  SELECT p.id, p.org_id AS "orgId", o.slug AS org, p.slug, p.created_at AS "createdAt", p.deleted_at AS "deletedAt",
-    json_build_object('cpuMillis', coalesce(p.quota_cpu_millis, l.cpu_millis),
-                      'memoryMib', coalesce(p.quota_memory_mib, l.memory_mib)) AS quota,
-    p.quota_cpu_millis IS NOT NULL AS "quotaIsOverridden", o.suspended_at IS NOT NULL AS "isSuspended"
-  FROM projects p JOIN organizations o ON o.id = p.org_id JOIN plans l ON l.name = o.plan_name`;
+export async function listProjects(
+  db: Queries,
+  principal: Principal,
+  query: QueryOf<'listProjects'>,
+): Promise<Page<Project>> {
+  const { where, ...page } = newestFirst(query, {
+    ...knownTo(principal),
+    deletedAt: null,
+    slug: query.slug,
+    org: { slug: query.org },
+    createdAt: { gte: query.from, lt: query.to },
+  });
+  const order = principal.user?.operator ? page : { ...page, orderBy: NEWEST_OF_ONES_OWN };
+  return toPage(await findProjects(db, where, order), query, ({ id }) => id, toProject);
+}
+
+export function countProjects(db: Queries, orgId: string): Promise<number> {
+  return db.project.count({ where: { orgId, deletedAt: null } });
+}
+
+export async function isSlugTaken(db: Queries, orgId: string, slug: string): Promise<boolean> {
+  return (await db.project.count({ where: { orgId, slug, deletedAt: null } })) > 0;
+}
+
+export async function isProjectOf(db: Queries, orgId: string, id: string): Promise<boolean> {
+  return (await db.project.count({ where: { id, orgId, deletedAt: null } })) > 0;
+}
 
 /** Finds deleted projects too, whose workers still have to be stopped. */
-export async function findProject(db: Queries, id: string): Promise<ProjectRecord | undefined> {
-  return (await db.$queryRawUnsafe<ProjectRecord[]>(`${PROJECT_RECORDS} WHERE p.id = $1`, id))[0];
+export function findProject(db: Queries, id: string): Promise<ProjectRecord | undefined> {
+  return FIND_PROJECT.first(db, { id });
 }
 
 /** The one lock under which a project's sizes, deployments, replicas and workers change. It lasts until the commit. */
 export async function lockProject(tx: Queries, id: string): Promise<ProjectRecord | undefined> {
-  await tx.$executeRaw`SELECT FROM projects WHERE id = ${id} FOR NO KEY UPDATE`;
+  await LOCK_PROJECT.execute(tx, { id });
   return findProject(tx, id);
+}
+
+export function insertProject(tx: Queries, orgId: string, slug: string): Promise<Rows.Project> {
+  return tx.project.create({ data: { id: newId('prj'), orgId, slug } });
 }
 
 export async function saveQuotaOverride(tx: Queries, id: string, quota: Resources | null): Promise<void> {
@@ -59,30 +103,6 @@ export async function markProjectDeleted(tx: Queries, id: string): Promise<void>
   await revokeAccessTo(tx, { orgId, projectId: id });
 }
 
-export async function getEnvironment(db: Queries, project: ProjectRecord, name: string): Promise<Rows.Environment> {
-  const environment = await db.environment.findFirst({ where: { projectId: project.id, name, deletedAt: null } });
-  if (environment === null) throw Problem.notFound(`The environment ${name} of ${project.org}/${project.slug}`);
-  return environment;
-}
-
-export async function insertEnvironment(
-  tx: Queries,
-  projectId: string,
-  { legacyResources, ...fields }: NewEnvironment,
-): Promise<void> {
-  const legacy = { legacyCpuMillis: legacyResources?.cpuMillis, legacyMemoryMib: legacyResources?.memoryMib };
-  await tx.environment.create({ data: { id: newId('env'), projectId, ...fields, ...legacy } });
-}
-
-export async function saveEnvironmentSettings(tx: Queries, id: string, settings: EnvironmentSettings): Promise<void> {
-  await tx.environment.update({ where: { id }, data: settings });
-}
-
-export async function markEnvironmentDeleted(tx: Queries, id: string): Promise<void> {
-  const { project } = await tx.environment.update({
-    where: { id },
-    data: { deletedAt: new Date() },
-    select: { project: true },
-  });
-  await revokeAccessTo(tx, { orgId: project.orgId, projectId: project.id, environmentId: id });
+export function toProject({ id, org, slug, quota, createdAt }: Pick<ProjectRecord, keyof Project>): Project {
+  return { id, org, slug, quota, createdAt: createdAt.toISOString() };
 }

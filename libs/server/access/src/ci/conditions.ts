@@ -2,7 +2,7 @@ import { type FieldError, GITHUB_ACTIONS, GITLAB, type Trust } from '@berthage/c
 
 type Conditions = Trust['claims'];
 
-/** Names can be given up and taken by someone else. These cannot. */
+/** A repository's name can be given up and taken by someone else, so a trust must state these ids, which cannot. */
 const REQUIRED_IDS: Record<string, readonly string[]> = {
   [GITHUB_ACTIONS]: ['repository_id', 'repository_owner_id'],
   [GITLAB]: ['project_id', 'namespace_id'],
@@ -13,7 +13,7 @@ const COMMON_CLAIMS = new Set(['iss', 'aud', 'exp', 'nbf', 'iat', 'jti']);
 const MAX_CONDITIONS = 20;
 
 /** What is wrong with conditions that would let in jobs of other people. */
-export function faultsOf(issuer: string, conditions: Conditions): FieldError[] {
+export function conditionErrors(issuer: string, conditions: Conditions): FieldError[] {
   const names = Object.keys(conditions);
   if (names.length > MAX_CONDITIONS) return [{ field: 'claims', message: `must be at most ${MAX_CONDITIONS}` }];
   const faults = (REQUIRED_IDS[issuer] ?? []).flatMap((name) => {

@@ -1,13 +1,14 @@
 import type { BodyOf, IssuedServiceToken } from '@berthage/contracts';
-import { Database, Prisma, Problem } from '@berthage/platform';
+import { Database, Problem } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { appendAuditEntry } from '../audit/audit.store';
 import type { Visitor } from '../caller';
-import { issueCredential, toServiceToken, toTrust } from '../credentials/credentials.store';
+import { toServiceToken } from '../credentials/credentials.store';
 import { suspended } from '../refusals';
 import { hashToken } from '../tokens';
 import { unmetCondition } from './conditions';
 import { Issuers } from './issuers';
+import { findTrustWithOrg, issueTrustToken, lockTrust, toTrust } from './trusts.store';
 
 /** Claims that say which job it was, at GitHub and GitLab. */
 const AUDITED_CLAIMS = ['sub', 'repository', 'project_path', 'ref', 'sha', 'actor', 'user_login', 'run_id', 'job_id'];
@@ -21,7 +22,7 @@ export class Exchanges {
 
   async exchange(visitor: Visitor, { trustId, idToken }: BodyOf<'exchangeToken'>): Promise<IssuedServiceToken> {
     const unknown = new Problem('UNAUTHENTICATED', `There is no trust ${trustId}.`);
-    const trust = await this.database.queries.trust.findUnique({ where: { id: trustId }, include: { org: true } });
+    const trust = await findTrustWithOrg(this.database.queries, trustId);
     if (trust === null) throw unknown;
     const claims = await this.issuers.verify(idToken, trust);
     const unmet = unmetCondition(toTrust(trust).claims, claims);
@@ -31,20 +32,12 @@ export class Exchanges {
     }
     if (trust.org.suspendedAt !== null) throw suspended();
 
-    const { name, orgId, projectId, environmentId, environment, scopes, createdBy, tokenLifetimeMs } = trust;
-    // Without the signature, of which there can be several that are valid.
+    const { name, orgId, projectId } = trust;
+    // The hash leaves out the signature: one token can have several valid ones, and must still be exchanged only once.
     const exchangedFor = hashToken(idToken.slice(0, idToken.lastIndexOf('.')));
     return this.database.transaction(async (tx) => {
-      // The lock puts this before the trust's deletion, which then revokes the token.
-      if ((await tx.$executeRaw`SELECT FROM trusts WHERE id = ${trustId} FOR SHARE`) === 0) throw unknown;
-      const { row, token } = await issueCredential(tx, {
-        ...{ name, orgId, projectId, environmentId, environment, scopes, createdBy, trustId, exchangedFor },
-        kind: 'service_token',
-        expiresAt: new Date(Date.now() + tokenLifetimeMs),
-      }).catch((error: unknown) => {
-        if (!(error instanceof Prisma.PrismaClientKnownRequestError && error.code === 'P2002')) throw error;
-        throw new Problem('UNAUTHENTICATED', 'This OIDC token has already been exchanged. Ask the issuer for another.');
-      });
+      if (!(await lockTrust(tx, trustId))) throw unknown;
+      const { row, token } = await issueTrustToken(tx, trust, exchangedFor);
       const after = Object.fromEntries(AUDITED_CLAIMS.map((claim) => [claim, claims[claim]]));
       const actor = { actor: name, userId: null, credentialId: row.id };
       await appendAuditEntry(tx, visitor, actor, { target: trustId, orgId, projectId, after });

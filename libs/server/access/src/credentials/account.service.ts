@@ -4,10 +4,11 @@ import { Injectable } from '@nestjs/common';
 import { Access, INSTALLATION } from '../access.service';
 import type { Caller } from '../caller';
 import type { Person } from '../principal';
+import { deleteLinksOf, issueLink } from '../sign-in/links.store';
 import { hashPassword, isPassword } from '../sign-in/passwords';
 import { countTry, forgiveTries } from '../sign-in/throttle.store';
-import { getUser, issueLink, toUser } from '../users.store';
-import { revokeCredentials } from './credentials.store';
+import { getSignInMethods, getUser, isEmailTaken, savePasswordHash, saveProfile, toUser } from '../users.store';
+import { revokeCredential, revokeOtherSessions } from './credentials.store';
 
 const PASSWORD_TRIES = 10;
 
@@ -32,12 +33,8 @@ export class Account {
     };
     if (principal.user === null) return { user: null, credential, roles: [] };
 
-    const { passwordHash, identities } = await this.database.queries.user.findUniqueOrThrow({
-      where: { id: principal.user.id },
-      include: { identities: true },
-    });
     return {
-      user: { ...principal.user, hasPassword: passwordHash !== null, hasOidc: identities.length > 0 },
+      user: { ...principal.user, ...(await getSignInMethods(this.database.queries, principal.user.id)) },
       credential,
       roles: principal.grants.map(({ orgSlug, projectId, role }) => ({ org: orgSlug, projectId, role })),
     };
@@ -50,10 +47,9 @@ export class Account {
       if (email !== undefined && email !== before.email) {
         if (before.email !== null)
           throw Problem.invalid({ field: 'email', message: 'cannot be changed once it is set' });
-        if ((await tx.user.count({ where: { email } })) > 0)
-          throw new Problem('ALREADY_EXISTS', `${email} already has an account.`);
+        if (await isEmailTaken(tx, email)) throw new Problem('ALREADY_EXISTS', `${email} already has an account.`);
       }
-      const after = toUser(await tx.user.update({ where: { id: before.id }, data: { name, email } }));
+      const after = toUser(await saveProfile(tx, before.id, { name, email }));
       return { result: after, audit: { target: after.id, before: toUser(before), after } };
     });
   }
@@ -71,9 +67,9 @@ export class Account {
     }
     const passwordHash = await hashPassword(password);
     await this.access.change(caller, INSTALLATION, async (tx) => {
-      await tx.user.update({ where: { id }, data: { passwordHash } });
-      await tx.userLink.deleteMany({ where: { userId: id } });
-      await revokeCredentials(tx, { userId: id, kind: 'session', id: { not: caller.principal.credentialId } });
+      await savePasswordHash(tx, id, passwordHash);
+      await deleteLinksOf(tx, id);
+      await revokeOtherSessions(tx, id, caller.principal.credentialId);
       return { result: null, audit: { target: id } };
     });
   }
@@ -89,7 +85,7 @@ export class Account {
   async signOut(caller: Caller): Promise<void> {
     const { credentialId, token } = caller.principal;
     await this.access.change(caller, INSTALLATION, async (tx) => {
-      await revokeCredentials(tx, { id: credentialId });
+      await revokeCredential(tx, credentialId);
       return { result: null, audit: { target: credentialId, orgId: token?.orgId, projectId: token?.projectId } };
     });
   }

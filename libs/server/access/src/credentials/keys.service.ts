@@ -1,10 +1,16 @@
 import type { NewPersonalKey, Page, PageQuery, PersonalKey, ResponseOf } from '@berthage/contracts';
-import { Database, newestFirst, Problem, toPage } from '@berthage/platform';
+import { Database, Problem } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Access, INSTALLATION } from '../access.service';
 import type { Caller } from '../caller';
 import type { Person } from '../principal';
-import { issueCredential, revokeCredentials, toPersonalKey } from './credentials.store';
+import {
+  findPersonalKey,
+  issueCredential,
+  listPersonalKeys,
+  revokeCredential,
+  toPersonalKey,
+} from './credentials.store';
 
 @Injectable()
 export class Keys {
@@ -13,17 +19,8 @@ export class Keys {
     private readonly access: Access,
   ) {}
 
-  async list({ principal }: Caller<Person>, query: PageQuery): Promise<Page<PersonalKey>> {
-    const rows = await this.database.queries.credential.findMany({
-      ...newestFirst(query, keysOf(principal)),
-      include: { org: true },
-    });
-    return toPage(
-      rows,
-      query,
-      ({ id }) => id,
-      (row) => toPersonalKey(row, row.org?.slug),
-    );
+  list({ principal }: Caller<Person>, query: PageQuery): Promise<Page<PersonalKey>> {
+    return listPersonalKeys(this.database.queries, principal.user.id, query);
   }
 
   create(caller: Caller<Person>, { name, role, org, expiresAt }: NewPersonalKey): Promise<ResponseOf<'createKey'>> {
@@ -49,14 +46,10 @@ export class Keys {
 
   async revoke(caller: Caller<Person>, id: string): Promise<void> {
     await this.access.change(caller, INSTALLATION, async (tx) => {
-      const key = await tx.credential.findFirst({ where: { id, ...keysOf(caller.principal) } });
+      const key = await findPersonalKey(tx, caller.principal.user.id, id);
       if (key === null) throw Problem.notFound(`The key ${id}`);
-      await revokeCredentials(tx, { id });
+      await revokeCredential(tx, id);
       return { result: null, audit: { target: id, before: { name: key.name } } };
     });
   }
-}
-
-function keysOf({ user }: Person): { userId: string; kind: 'personal_key'; revokedAt: null } {
-  return { userId: user.id, kind: 'personal_key', revokedAt: null };
 }

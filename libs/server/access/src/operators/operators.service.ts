@@ -1,10 +1,12 @@
 import type { AuditEntry, AuditFilter, Link, Page, PageQuery, User } from '@berthage/contracts';
-import { Database, newestFirst, Problem, toPage } from '@berthage/platform';
+import { Database, Problem } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Access, INSTALLATION } from '../access.service';
 import { searchAuditLog } from '../audit/audit.store';
 import type { Caller } from '../caller';
-import { getUser, issueLink, toUser } from '../users.store';
+import { issueLink } from '../sign-in/links.store';
+import { getUser, listUsers, toUser, type UserFilter } from '../users.store';
+import { countOperators, lockOperators, saveIsOperator } from './operators.store';
 
 @Injectable()
 export class Operators {
@@ -13,19 +15,18 @@ export class Operators {
     private readonly access: Access,
   ) {}
 
-  async listUsers(caller: Caller, query: PageQuery, where: { email?: string; operator?: true }): Promise<Page<User>> {
+  async listUsers(caller: Caller, query: PageQuery, filter: UserFilter): Promise<Page<User>> {
     await this.access.require(caller, INSTALLATION);
-    const rows = await this.database.queries.user.findMany(newestFirst(query, where));
-    return toPage(rows, query, ({ id }) => id, toUser);
+    return listUsers(this.database.queries, filter, query);
   }
 
   setOperator(caller: Caller, userId: string, operator: boolean): Promise<User> {
     return this.access.change(caller, INSTALLATION, async (tx) => {
       // Two operators who remove each other must not both succeed.
-      await tx.$executeRaw`SELECT FROM users WHERE operator ORDER BY id FOR NO KEY UPDATE`;
+      await lockOperators(tx);
       const before = toUser(await getUser(tx, userId));
-      const after = toUser(await tx.user.update({ where: { id: userId }, data: { operator } }));
-      if ((await tx.user.count({ where: { operator: true } })) === 0)
+      const after = toUser(await saveIsOperator(tx, userId, operator));
+      if ((await countOperators(tx)) === 0)
         throw new Problem('INVALID_STATE', 'The installation needs an operator. Make someone else one first.');
       return { result: after, audit: { target: userId, before, after } };
     });

@@ -2,7 +2,9 @@ import type { Link, User } from '@berthage/contracts';
 import { newId, type Queries, StartupError } from '@berthage/platform';
 import { appendAuditEntry } from '../audit/audit.store';
 import { nameOf } from '../principal';
-import { issueLink, toUser } from '../users.store';
+import { issueLink } from '../sign-in/links.store';
+import { toUser } from '../users.store';
+import { findOperators } from './operators.store';
 
 /** For someone who has the database but no credential. `who` is an operator's id or email; by default, the first. */
 export async function issueRecoveryLink(
@@ -10,7 +12,7 @@ export async function issueRecoveryLink(
   who: string | undefined,
   origin: string,
 ): Promise<Link & { user: User }> {
-  const operators = await tx.user.findMany({ where: { operator: true }, orderBy: { id: 'asc' } });
+  const operators = await findOperators(tx);
   const user = operators.find(({ id, email }) => who === undefined || who === id || who.toLowerCase() === email);
   if (user === undefined) {
     const known = operators.map((operator) => `${operator.id} (${nameOf(operator)})`).join(', ');

@@ -37,13 +37,6 @@ export class MembersController {
     return this.invitations.list(caller, params.org, query);
   }
 
-  @Route('createInvitation')
-  invite(
-    @Checked() { caller, params, body }: PersonalCall<'createInvitation'>,
-  ): Promise<ResponseOf<'createInvitation'>> {
-    return this.invitations.create(caller, params.org, body);
-  }
-
   @Route('revokeInvitation')
   withdraw(@Checked() { caller, params }: Call<'revokeInvitation'>): Promise<void> {
     return this.invitations.revoke(caller, params.org, params.invitationId);

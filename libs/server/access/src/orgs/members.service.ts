@@ -3,9 +3,8 @@ import { Database, Problem, type Queries } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Access, INSTALLATION } from '../access.service';
 import type { Caller } from '../caller';
-import { leftBehindBy } from '../credentials/credentials.store';
 import type { Person } from '../principal';
-import { getMember, listMembers, removeFromOrg, saveRole } from './members.store';
+import { getMember, leftBehindBy, listMembers, removeFromOrg, saveRole } from './members.store';
 import { Orgs } from './orgs.service';
 import { lockOrg } from './orgs.store';
 
@@ -25,7 +24,7 @@ export class Members {
   setRole(caller: Caller<Person>, slug: string, userId: string, role: Role): Promise<Member> {
     return this.orgs.change(caller, slug, async (tx, { id: orgId }) => {
       const member = await getMember(tx, orgId, userId);
-      await this.requireRightTo(tx, caller, orgId, [member.role, role]);
+      await this.requireMayManage(tx, caller, orgId, [member.role, role]);
       await saveRole(tx, { orgId, projectId: null }, userId, role);
       const { email } = member.user;
       return {
@@ -38,7 +37,7 @@ export class Members {
   remove(caller: Caller<Person>, slug: string, userId: string): Promise<LeftBehind> {
     return this.orgs.change(caller, slug, async (tx, { id: orgId }) => {
       const { user, ...roles } = await getMember(tx, orgId, userId);
-      await this.requireRightTo(tx, caller, orgId, [roles.role]);
+      await this.requireMayManage(tx, caller, orgId, [roles.role]);
       await removeFromOrg(tx, orgId, userId);
       return {
         result: await leftBehindBy(tx, { createdBy: userId, orgId }),
@@ -60,7 +59,7 @@ export class Members {
   }
 
   /** An admin manages every role but the owner's. */
-  async requireRightTo(tx: Queries, caller: Caller<Person>, orgId: string, roles: (Role | null)[]): Promise<void> {
+  async requireMayManage(tx: Queries, caller: Caller<Person>, orgId: string, roles: (Role | null)[]): Promise<void> {
     if (!roles.includes('owner')) return;
     const { grants } = await this.access.refreshed(caller, tx);
     if (!grants.some((grant) => grant.orgId === orgId && grant.role === 'owner'))

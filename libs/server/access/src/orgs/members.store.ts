@@ -1,8 +1,10 @@
-import { isAtLeast, type Member, type Page, type PageQuery, type Role } from '@berthage/contracts';
+import { isAtLeast, type LeftBehind, type Member, type Page, type PageQuery, type Role } from '@berthage/contracts';
 import { newestFirst, newId, type Prisma, Problem, type Queries, toPage } from '@berthage/platform';
+import { findTrustsCreatedBy } from '../ci/trusts.store';
+import { type Creator, findServiceTokensCreatedBy } from '../credentials/credentials.store';
 import { toUser } from '../users.store';
 
-interface Place {
+interface RoleScope {
   orgId: string;
   /** Null for the organization as a whole. */
   projectId: string | null;
@@ -11,7 +13,11 @@ interface Place {
 type UserWithRoles = Prisma.UserGetPayload<{ include: { roles: true } }>;
 
 /** With `projectId`, only those who have a role in that project. */
-export async function listMembers(db: Queries, { orgId, projectId }: Place, query: PageQuery): Promise<Page<Member>> {
+export async function listMembers(
+  db: Queries,
+  { orgId, projectId }: RoleScope,
+  query: PageQuery,
+): Promise<Page<Member>> {
   const reaches = projectId === null ? {} : { OR: [{ projectId: null }, { projectId }] };
   const rows = await db.user.findMany({
     ...newestFirst(query, { roles: { some: { orgId, ...reaches } } }),
@@ -31,22 +37,31 @@ export async function getMember(db: Queries, orgId: string, userId: string): Pro
 }
 
 /** The caller holds the organization's lock. A null role takes the user's role there away. */
-export async function saveRole(tx: Queries, place: Place, userId: string, role: Role | null): Promise<void> {
-  await tx.roleGrant.deleteMany({ where: { ...place, userId } });
-  if (role !== null) await tx.roleGrant.create({ data: { id: newId('rol'), ...place, userId, role } });
-  if (place.projectId !== null) return;
+export async function saveRole(tx: Queries, scope: RoleScope, userId: string, role: Role | null): Promise<void> {
+  await tx.roleGrant.deleteMany({ where: { ...scope, userId } });
+  if (role !== null) await tx.roleGrant.create({ data: { id: newId('rol'), ...scope, userId, role } });
+  if (scope.projectId !== null) return;
 
-  if ((await tx.roleGrant.count({ where: { ...place, role: 'owner' } })) === 0)
+  if ((await tx.roleGrant.count({ where: { ...scope, role: 'owner' } })) === 0)
     throw new Problem('INVALID_STATE', 'An organization needs an owner. Make someone else one first.');
-  // Or someone who saw it coming could keep a link that lets them back in.
+  // Invitations that the user could no longer make are withdrawn. Otherwise someone who expected to be removed or
+  // demoted could keep a link that lets them back in.
   if (role === 'owner') return;
-  const beyondThem = role !== null && isAtLeast(role, 'admin') ? { role: 'owner' as const } : {};
-  await tx.invitation.deleteMany({ where: { orgId: place.orgId, createdBy: userId, ...beyondThem } });
+  const aboveTheirRole = role !== null && isAtLeast(role, 'admin') ? { role: 'owner' as const } : {};
+  await tx.invitation.deleteMany({ where: { orgId: scope.orgId, createdBy: userId, ...aboveTheirRole } });
 }
 
 export async function removeFromOrg(tx: Queries, orgId: string, userId: string): Promise<void> {
   await tx.roleGrant.deleteMany({ where: { orgId, userId } });
   await saveRole(tx, { orgId, projectId: null }, userId, null);
+}
+
+/** The service tokens and trusts that a member made. They are the project's, and go on working when the member leaves. */
+export async function leftBehindBy(db: Queries, creator: Creator): Promise<LeftBehind> {
+  return {
+    serviceTokens: await findServiceTokensCreatedBy(db, creator),
+    trusts: await findTrustsCreatedBy(db, creator),
+  };
 }
 
 function toMember(row: UserWithRoles): Member {

@@ -1,11 +1,11 @@
 import type { AuditEntry, AuditFilter, BodyOf, Org, Page, PageQuery } from '@berthage/contracts';
-import { Database, newestFirst, Problem, type Queries, type Rows, toPage } from '@berthage/platform';
+import { Database, Problem, type Queries, type Rows } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Access, type Changed, INSTALLATION, type NamedScope } from '../access.service';
 import { searchAuditLog } from '../audit/audit.store';
 import type { Caller } from '../caller';
 import { actorIdOf } from '../principal';
-import { insertOrg, lockOrg, toOrg } from './orgs.store';
+import { findOrgBySlug, insertOrg, listOrgs, lockOrg, toOrg, updateOrg } from './orgs.store';
 
 @Injectable()
 export class Orgs {
@@ -17,7 +17,7 @@ export class Orgs {
   /** The organization and its scope, if the caller may do its operation there. */
   async open(caller: Caller, slug: string): Promise<{ org: Rows.Organization; scope: NamedScope }> {
     const name = `The organization ${slug}`;
-    const org = await this.database.queries.organization.findFirst({ where: { slug, deletedAt: null } });
+    const org = await findOrgBySlug(this.database.queries, slug);
     if (org === null) throw Problem.notFound(name);
     const scope = { name, orgId: org.id };
     await this.access.require(caller, scope);
@@ -41,9 +41,7 @@ export class Orgs {
   async list(caller: Caller, query: PageQuery): Promise<Page<Org>> {
     const principal = await this.access.refreshed(caller);
     const own = principal.token ? [principal.token.orgId] : principal.grants.map(({ orgId }) => orgId);
-    const where = { deletedAt: null, AND: principal.user?.operator ? [] : [{ id: { in: own } }] };
-    const rows = await this.database.queries.organization.findMany(newestFirst(query, where));
-    return toPage(rows, query, ({ id }) => id, toOrg);
+    return listOrgs(this.database.queries, principal.user?.operator ? 'all' : own, query);
   }
 
   create(caller: Caller, slug: string): Promise<Org> {
@@ -57,10 +55,9 @@ export class Orgs {
   /** The fleet's sweep drains the workers of a suspended organization, and starts them again when it is resumed. */
   update(caller: Caller, slug: string, { plan, suspended }: BodyOf<'updateOrg'>): Promise<Org> {
     return this.change(caller, slug, async (tx, org) => {
-      if (plan !== undefined && (await tx.plan.count({ where: { name: plan } })) === 0)
-        throw Problem.invalid({ field: 'plan', message: `there is no plan ${plan}` });
-      const suspendedAt = (suspended ?? org.suspendedAt !== null) ? (org.suspendedAt ?? new Date()) : null;
-      const updated = await tx.organization.update({ where: { id: org.id }, data: { planName: plan, suspendedAt } });
+      const isSuspended = suspended ?? org.suspendedAt !== null;
+      const suspendedAt = isSuspended ? (org.suspendedAt ?? new Date()) : null;
+      const updated = await updateOrg(tx, org.id, { plan, suspendedAt });
       const [before, after] = [org, updated].map(toOrg).map(({ plan, suspended }) => ({ plan, suspended }));
       return { result: toOrg(updated), audit: { target: org.id, before, after } };
     });

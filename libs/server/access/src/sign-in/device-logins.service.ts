@@ -8,6 +8,13 @@ import type { Caller, Visitor } from '../caller';
 import type { Person } from '../principal';
 import { hashToken, newToken } from '../tokens';
 import { getUser } from '../users.store';
+import {
+  answerDeviceLogin,
+  deleteDeviceLogin,
+  findLoginByDeviceCode,
+  findLoginByUserCode,
+  insertDeviceLogin,
+} from './device-logins.store';
 import { SignIns } from './sign-ins.service';
 import { countTry, forgiveOneTry } from './throttle.store';
 
@@ -30,12 +37,10 @@ export class DeviceLogins {
   async start(visitor: Visitor, keyName: string): Promise<StartedDeviceLogin> {
     const { address, origin } = visitor;
     await countTry(this.database.queries, ['device', address], STARTS_PER_ADDRESS);
-    const userCode = spelled(Array.from({ length: 8 }, () => LETTERS[randomInt(LETTERS.length)]).join(''));
+    const userCode = formatUserCode(Array.from({ length: 8 }, () => LETTERS[randomInt(LETTERS.length)]).join(''));
     const [deviceCode, expiresAt] = [newToken('dev'), new Date(Date.now() + LIFE_MS)];
     await this.database.transaction(async (tx) => {
-      await tx.deviceLogin.create({
-        data: { userCode, deviceCodeHash: hashToken(deviceCode), keyName, address, expiresAt },
-      });
+      await insertDeviceLogin(tx, { userCode, deviceCodeHash: hashToken(deviceCode), keyName, address, expiresAt });
       const actor = { actor: 'anonymous', userId: null, credentialId: null };
       await appendAuditEntry(tx, visitor, actor, { target: userCode, after: { keyName } });
     });
@@ -43,15 +48,14 @@ export class DeviceLogins {
     return { deviceCode, userCode, verificationUrl, intervalMs: POLL_MS, expiresAt: expiresAt.toISOString() };
   }
 
-  /** The key is made only now, so that it is never stored. */
+  /** The key is made when the device collects it, and not on approval, so that it never has to be stored. */
   collect(visitor: Visitor, deviceCode: string): Promise<ResponseOf<'collectDeviceLogin'>> {
     return this.database.transaction(async (tx) => {
-      const where = { deviceCodeHash: hashToken(deviceCode), expiresAt: { gt: new Date() } };
-      const login = await tx.deviceLogin.findFirst({ where });
+      const login = await findLoginByDeviceCode(tx, hashToken(deviceCode));
       if (login && login.status !== 'approved') return { status: login.status, token: null };
-      if (!login?.userId || (await tx.deviceLogin.deleteMany({ where })).count === 0)
+      if (!login?.userId || !(await deleteDeviceLogin(tx, login.deviceCodeHash)))
         throw new Problem('NOT_FOUND', 'The code has expired. Sign in again.');
-      const { token } = await this.signIns.enter(tx, visitor, await getUser(tx, login.userId), login.keyName);
+      const { token } = await this.signIns.completeSignIn(tx, visitor, await getUser(tx, login.userId), login.keyName);
       return { status: 'approved', token };
     });
   }
@@ -60,10 +64,9 @@ export class DeviceLogins {
     const db = this.database.queries;
     const guesses = ['user code', principal.user.id];
     await countTry(db, guesses, WRONG_CODES_PER_USER);
-    const login = await db.deviceLogin.findFirst({
-      where: { userCode: spelled(typed), expiresAt: { gt: new Date() } },
-    });
-    if (login === null) throw new Problem('NOT_FOUND', `No device is waiting with the code ${spelled(typed)}.`);
+    const userCode = formatUserCode(typed);
+    const login = await findLoginByUserCode(db, userCode);
+    if (login === null) throw new Problem('NOT_FOUND', `No device is waiting with the code ${userCode}.`);
     await forgiveOneTry(db, guesses);
     return toDeviceLogin(login);
   }
@@ -72,17 +75,14 @@ export class DeviceLogins {
     const login = await this.get(caller, typed);
     const { userCode, keyName, address } = login;
     return this.access.change(caller, INSTALLATION, async (tx) => {
-      const { count } = await tx.deviceLogin.updateMany({
-        where: { userCode, status: 'pending' },
-        data: { status, userId: caller.principal.user.id },
-      });
-      if (count === 0) throw new Problem('INVALID_STATE', `The code ${userCode} has already been answered.`);
+      if (!(await answerDeviceLogin(tx, userCode, { status, userId: caller.principal.user.id })))
+        throw new Problem('INVALID_STATE', `The code ${userCode} has already been answered.`);
       return { result: { ...login, status }, audit: { target: userCode, after: { keyName, address } } };
     });
   }
 }
 
-function spelled(typed: string): string {
+function formatUserCode(typed: string): string {
   const letters = typed.toUpperCase().replaceAll('-', '');
   return `${letters.slice(0, 4)}-${letters.slice(4)}`;
 }

@@ -3,10 +3,11 @@ import { Database, Problem, type Queries, type Rows } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { appendAuditEntry, asUser } from '../audit/audit.store';
 import type { Visitor } from '../caller';
-import { findInvitation, join } from '../orgs/invitations.store';
+import { getOpenInvitation, acceptInvitation } from '../orgs/invitations.store';
 import { findPrincipal } from '../principal.store';
 import { hashToken } from '../tokens';
-import { getUser, insertUser, lockUser } from '../users.store';
+import { insertUser, lockUser } from '../users.store';
+import { insertIdentity, linkIdentity, lockIdentity } from './identities.store';
 import type { OidcIdentity } from './oidc-provider';
 import { SignIns } from './sign-ins.service';
 
@@ -24,10 +25,10 @@ export class OidcSignIns {
   /** Returns a session. */
   signIn(visitor: Visitor, identity: OidcIdentity, invitation: string | undefined): Promise<string> {
     return this.database.transaction(async (tx) => {
-      const user = (await userOf(tx, identity)) ?? (await newUser(tx, identity, invitation));
+      const user = (await lockIdentity(tx, identity)) ?? (await signUp(tx, identity, invitation));
       if (invitation !== undefined)
-        await appendAuditEntry(tx, visitor, asUser(user), (await join(tx, invitation, user)).audit);
-      return (await this.signIns.enter(tx, visitor, user, undefined)).token;
+        await appendAuditEntry(tx, visitor, asUser(user), (await acceptInvitation(tx, invitation, user)).audit);
+      return (await this.signIns.completeSignIn(tx, visitor, user, undefined)).token;
     });
   }
 
@@ -40,29 +41,18 @@ export class OidcSignIns {
         throw new Problem('UNAUTHENTICATED', 'The session has ended.');
       const { issuer, subject } = identity;
       const { id: userId } = principal.user;
-      await tx.identity.createMany({ data: { issuer, subject, userId }, skipDuplicates: true });
-      if ((await userOf(tx, identity))?.id !== userId)
+      await linkIdentity(tx, identity, userId);
+      if ((await lockIdentity(tx, identity))?.id !== userId)
         throw new Problem('ALREADY_EXISTS', 'That identity belongs to another account.');
       await appendAuditEntry(tx, visitor, asUser(principal.user), { target: userId, after: { issuer, subject } });
     });
   }
 }
 
-/** The lock makes a password reset, which deletes the identity, wait and then revoke the session that this leads to. */
-async function userOf(tx: Queries, { issuer, subject }: OidcIdentity): Promise<Rows.User | undefined> {
-  const [found] = await tx.$queryRaw<{ userId: string }[]>`
-    SELECT user_id AS "userId" FROM identities WHERE issuer = ${issuer} AND subject = ${subject} FOR SHARE`;
-  return found ? getUser(tx, found.userId) : undefined;
-}
-
-async function newUser(
-  tx: Queries,
-  { issuer, subject, name }: OidcIdentity,
-  invitation: string | undefined,
-): Promise<Rows.User> {
+async function signUp(tx: Queries, identity: OidcIdentity, invitation: string | undefined): Promise<Rows.User> {
   if (invitation === undefined) throw new Problem('FORBIDDEN', 'That identity has no account here.');
-  const { email } = await findInvitation(tx, invitation);
-  const user = await insertUser(tx, { email, name: Name.safeParse(name).data ?? email });
-  await tx.identity.create({ data: { issuer, subject, userId: user.id } });
+  const { email } = await getOpenInvitation(tx, invitation);
+  const user = await insertUser(tx, { email, name: Name.safeParse(identity.name).data ?? email });
+  await insertIdentity(tx, identity, user.id);
   return user;
 }

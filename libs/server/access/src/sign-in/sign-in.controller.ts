@@ -3,7 +3,7 @@ import { Checked, Route, Settings } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import { setCookie } from '../browser';
 import type { PublicCall } from '../caller';
-import { type Entered, SignIns } from './sign-ins.service';
+import { type NewSignIn, SignIns } from './sign-ins.service';
 
 @Controller()
 export class SignInController {
@@ -40,7 +40,7 @@ export class SignInController {
 
   private handOver(
     { body, reply, visitor }: Pick<PublicCall<'signIn'>, 'reply' | 'visitor'> & { body: { keyName?: string } },
-    { user, token }: Entered,
+    { user, token }: NewSignIn,
   ): SignedIn {
     if (body.keyName !== undefined) return { user, token };
     setCookie(reply, visitor.origin, 'session', token, this.settings.sessionMs);

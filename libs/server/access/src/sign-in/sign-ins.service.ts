@@ -3,20 +3,31 @@ import { Database, Problem, type Queries, type Rows, Settings } from '@berthage/
 import { Injectable } from '@nestjs/common';
 import { appendAuditEntry, asUser } from '../audit/audit.store';
 import type { Visitor } from '../caller';
-import { issueCredential, revokeCredentials } from '../credentials/credentials.store';
-import { findInvitation, join } from '../orgs/invitations.store';
-import { emailTaken, insertUser, toUser, useLink } from '../users.store';
+import { issueCredential, revokeCredentialsOfUser } from '../credentials/credentials.store';
+import { getOpenInvitation, acceptInvitation } from '../orgs/invitations.store';
+import {
+  emailTaken,
+  findUserByEmail,
+  insertUser,
+  isEmailTaken,
+  lockPassword,
+  savePasswordHash,
+  toUser,
+} from '../users.store';
+import { deleteDeviceLoginsOf } from './device-logins.store';
+import { deleteIdentitiesOf } from './identities.store';
+import { deleteLinksOf, redeemLink } from './links.store';
 import { hashPassword, isPassword } from './passwords';
 import { countTry, forgiveOneTry, forgiveTries } from './throttle.store';
 
 /** A key that comes of signing in sits in a file on somebody's laptop, so it does not last for ever. */
 const LOGIN_KEY_MS = 90 * 86_400_000;
 
-// The tightest limit is on the pair, so that a stranger elsewhere needs ten addresses to lock someone out.
+// The tightest limit is on one address trying one email, so that a stranger elsewhere needs ten addresses to lock someone out.
 const TRIES = { pair: 10, email: 100, address: 100 };
 
 /** The token is a personal key if a name was given for one, and otherwise a session. */
-export interface Entered {
+export interface NewSignIn {
   user: User;
   token: string;
 }
@@ -28,12 +39,12 @@ export class SignIns {
     private readonly settings: Settings,
   ) {}
 
-  async withPassword(visitor: Visitor, { email, password, keyName }: BodyOf<'signIn'>): Promise<Entered> {
+  async withPassword(visitor: Visitor, { email, password, keyName }: BodyOf<'signIn'>): Promise<NewSignIn> {
     const db = this.database.queries;
     const keys = { address: ['address', visitor.address], pair: [visitor.address, email], email: ['email', email] };
     for (const kind of ['address', 'pair', 'email'] as const) await countTry(db, keys[kind], TRIES[kind]);
 
-    const user = await db.user.findUnique({ where: { email } });
+    const user = await findUserByEmail(db, email);
     const wrong = new Problem('UNAUTHENTICATED', 'The email or the password is wrong.');
     const isRight = await isPassword(password, user?.passwordHash).catch(async (error: unknown) => {
       // A try that was never judged does not count.
@@ -48,54 +59,58 @@ export class SignIns {
     await forgiveOneTry(db, keys.email);
     await forgiveOneTry(db, keys.address);
     return this.database.transaction(async (tx) => {
-      // Hashing takes long enough for a reset to come in between.
-      const unchanged = await tx.$executeRaw`
-        SELECT FROM users WHERE id = ${user.id} AND password_hash = ${user.passwordHash} FOR SHARE`;
-      if (unchanged === 0) throw wrong;
-      return this.enter(tx, visitor, user, keyName);
+      // Checking a password is slow enough for a reset to have replaced it meanwhile.
+      if (!(await lockPassword(tx, user))) throw wrong;
+      return this.completeSignIn(tx, visitor, user, keyName);
     });
   }
 
-  byLink(visitor: Visitor, { token, keyName }: BodyOf<'signInByLink'>): Promise<Entered> {
+  byLink(visitor: Visitor, { token, keyName }: BodyOf<'signInByLink'>): Promise<NewSignIn> {
     return this.database.transaction(async (tx) =>
-      this.enter(tx, visitor, await useLink(tx, 'sign_in', token), keyName),
+      this.completeSignIn(tx, visitor, await redeemLink(tx, 'sign_in', token), keyName),
     );
   }
 
   /** A reset is how an account is taken back, so nothing that its last holder had goes on working. */
-  async resetPassword(visitor: Visitor, { token, password, keyName }: BodyOf<'resetPassword'>): Promise<Entered> {
+  async resetPassword(visitor: Visitor, { token, password, keyName }: BodyOf<'resetPassword'>): Promise<NewSignIn> {
     const db = this.database.queries;
     await countTry(db, ['address', visitor.address], TRIES.address);
     const passwordHash = await hashPassword(password);
     return this.database.transaction(async (tx) => {
-      const { id: userId, email } = await useLink(tx, 'password_reset', token);
-      const user = await tx.user.update({ where: { id: userId }, data: { passwordHash } });
-      await tx.identity.deleteMany({ where: { userId } });
-      await tx.userLink.deleteMany({ where: { userId } });
-      await tx.deviceLogin.deleteMany({ where: { userId } });
-      // Last, since the deletions wait for a sign-in that is using one of those rows.
-      await revokeCredentials(tx, { userId });
+      const { id: userId, email } = await redeemLink(tx, 'password_reset', token);
+      const user = await savePasswordHash(tx, userId, passwordHash);
+      await deleteIdentitiesOf(tx, userId);
+      await deleteLinksOf(tx, userId);
+      await deleteDeviceLoginsOf(tx, userId);
+      // Credentials are revoked last. The deletions wait for any sign-in that is using one of those rows, so the
+      // credential which that sign-in makes is revoked too.
+      await revokeCredentialsOfUser(tx, userId);
       await forgiveTries(tx, ['email', email ?? '']);
       await forgiveTries(tx, [visitor.address, email ?? '']);
-      return this.enter(tx, visitor, user, keyName);
+      return this.completeSignIn(tx, visitor, user, keyName);
     });
   }
 
-  async signUp(visitor: Visitor, { token, name, password, keyName }: BodyOf<'signUp'>): Promise<Entered> {
+  async signUp(visitor: Visitor, { token, name, password, keyName }: BodyOf<'signUp'>): Promise<NewSignIn> {
     const db = this.database.queries;
-    const { email } = await findInvitation(db, token);
-    // Before the slow hash, since this refusal leaves the invitation to be tried again.
-    if ((await db.user.count({ where: { email } })) > 0) throw emailTaken(email);
+    const { email } = await getOpenInvitation(db, token);
+    // This refusal leaves the invitation usable and can be repeated at will, so it comes before the slow hash.
+    if (await isEmailTaken(db, email)) throw emailTaken(email);
     await countTry(db, ['invitation', token], TRIES.pair);
     const passwordHash = await hashPassword(password);
     return this.database.transaction(async (tx) => {
       const user = await insertUser(tx, { email, name, passwordHash });
-      await appendAuditEntry(tx, visitor, asUser(user), (await join(tx, token, user)).audit);
-      return this.enter(tx, visitor, user, keyName);
+      await appendAuditEntry(tx, visitor, asUser(user), (await acceptInvitation(tx, token, user)).audit);
+      return this.completeSignIn(tx, visitor, user, keyName);
     });
   }
 
-  async enter(tx: Queries, visitor: Visitor, user: Rows.User, keyName: string | undefined): Promise<Entered> {
+  async completeSignIn(
+    tx: Queries,
+    visitor: Visitor,
+    user: Rows.User,
+    keyName: string | undefined,
+  ): Promise<NewSignIn> {
     const [kind, lifeMs] =
       keyName === undefined
         ? (['session', this.settings.sessionMs] as const)

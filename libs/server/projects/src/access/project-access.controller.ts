@@ -1,5 +1,13 @@
-import type { Call } from '@berthage/access';
-import type { IssuedServiceToken, LeftBehind, Page, ProjectMember, ServiceToken, Trust } from '@berthage/contracts';
+import type { Call, PersonalCall } from '@berthage/access';
+import type {
+  IssuedServiceToken,
+  LeftBehind,
+  Page,
+  ProjectMember,
+  ResponseOf,
+  ServiceToken,
+  Trust,
+} from '@berthage/contracts';
 import { Checked, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import { ProjectMembers } from './project-members.service';
@@ -15,6 +23,13 @@ export class ProjectAccessController {
   @Route('listProjectMembers')
   listMembers(@Checked() { caller, params, query }: Call<'listProjectMembers'>): Promise<Page<ProjectMember>> {
     return this.members.list(caller, params.projectId, query);
+  }
+
+  @Route('createInvitation')
+  invite(
+    @Checked() { caller, params, body }: PersonalCall<'createInvitation'>,
+  ): Promise<ResponseOf<'createInvitation'>> {
+    return this.members.invite(caller, params.org, body);
   }
 
   @Route('setProjectRole')

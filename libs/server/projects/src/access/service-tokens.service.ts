@@ -1,13 +1,18 @@
 import {
   actorIdOf,
   type Caller,
-  faultsOf,
+  conditionErrors,
+  countTrusts,
+  deleteTrust,
+  findServiceToken,
+  findTrust,
+  insertTrust,
   issueCredential,
   Issuers,
-  LISTED_TOKENS,
-  revokeCredentials,
+  listServiceTokens,
+  listTrusts,
+  revokeCredential,
   toServiceToken,
-  toTrust,
 } from '@berthage/access';
 import type {
   IssuedServiceToken,
@@ -18,10 +23,11 @@ import type {
   ServiceToken,
   Trust,
 } from '@berthage/contracts';
-import { Database, newestFirst, newId, Problem, type Queries, type Rows, toPage } from '@berthage/platform';
+import { Database, newId, Problem, type Queries, type Rows } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
+import { getEnvironment } from '../environments.store';
 import { Projects } from '../projects.service';
-import { getEnvironment, type ProjectRecord } from '../projects.store';
+import type { ProjectRecord } from '../projects.store';
 
 const MAX_TRUSTS = 100;
 
@@ -38,8 +44,7 @@ export class ServiceTokens {
 
   async list(caller: Caller, projectId: string, query: PageQuery): Promise<Page<ServiceToken>> {
     const { orgId } = await this.projects.open(caller, projectId);
-    const page = newestFirst(query, { orgId, projectId, ...LISTED_TOKENS });
-    return toPage(await this.database.queries.credential.findMany(page), query, ({ id }) => id, toServiceToken);
+    return listServiceTokens(this.database.queries, { orgId, projectId }, query);
   }
 
   create(caller: Caller, projectId: string, fields: NewServiceToken): Promise<IssuedServiceToken> {
@@ -53,17 +58,16 @@ export class ServiceTokens {
 
   async revoke(caller: Caller, projectId: string, id: string): Promise<void> {
     await this.projects.change(caller, projectId, async (tx) => {
-      const row = await tx.credential.findFirst({ where: { id, projectId, revokedAt: null } });
-      if (row === null) throw Problem.notFound(`The service token ${id}`);
-      await revokeCredentials(tx, { id });
-      return { result: null, audit: { target: id, before: toServiceToken(row) } };
+      const before = await findServiceToken(tx, projectId, id);
+      if (before === null) throw Problem.notFound(`The service token ${id}`);
+      await revokeCredential(tx, id);
+      return { result: null, audit: { target: id, before } };
     });
   }
 
   async listTrusts(caller: Caller, projectId: string, query: PageQuery): Promise<Page<Trust>> {
     const { orgId } = await this.projects.open(caller, projectId);
-    const rows = await this.database.queries.trust.findMany(newestFirst(query, { orgId, projectId }));
-    return toPage(rows, query, ({ id }) => id, toTrust);
+    return listTrusts(this.database.queries, { orgId, projectId }, query);
   }
 
   createTrust(caller: Caller, projectId: string, fields: NewTrust): Promise<Trust> {
@@ -71,26 +75,25 @@ export class ServiceTokens {
     const claims = Object.fromEntries(Object.entries(fields.claims).map(([claim, value]) => [claim, [value].flat()]));
     return this.projects.change(caller, projectId, async (tx, project) => {
       this.issuers.requireAllowed(issuer);
-      const faults = faultsOf(issuer, claims);
-      if (faults.length > 0) throw Problem.invalid(...faults);
-      if ((await tx.trust.count({ where: { orgId: project.orgId, projectId } })) >= MAX_TRUSTS)
+      const errors = conditionErrors(issuer, claims);
+      if (errors.length > 0) throw Problem.invalid(...errors);
+      if ((await countTrusts(tx, { orgId: project.orgId, projectId })) >= MAX_TRUSTS)
         throw new Problem('LIMIT_REACHED', `A project can have ${MAX_TRUSTS} trusts.`);
 
       const id = newId('tru');
       const rights = await rightsOf(tx, caller, project, fields);
       const data = { id, name, issuer, audience: fields.audience ?? id, claims, tokenLifetimeMs, ...rights };
-      const trust = toTrust(await tx.trust.create({ data }));
+      const trust = await insertTrust(tx, data);
       return { result: trust, audit: { target: id, after: trust } };
     });
   }
 
   async deleteTrust(caller: Caller, projectId: string, id: string): Promise<void> {
     await this.projects.change(caller, projectId, async (tx, { orgId }) => {
-      const row = await tx.trust.findFirst({ where: { id, projectId } });
-      if (row === null) throw Problem.notFound(`The trust ${id}`);
-      await tx.trust.delete({ where: { id } });
-      await revokeCredentials(tx, { orgId, projectId, trustId: id });
-      return { result: null, audit: { target: id, before: toTrust(row) } };
+      const before = await findTrust(tx, projectId, id);
+      if (before === null) throw Problem.notFound(`The trust ${id}`);
+      await deleteTrust(tx, { orgId, projectId }, id);
+      return { result: null, audit: { target: id, before } };
     });
   }
 }

@@ -1,8 +1,18 @@
 import type { Secret } from '@berthage/contracts';
-import { newId, type Prisma, Problem, type Queries, type Rows } from '@berthage/platform';
+import { Problem, type Queries, type Rows } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
 import { type Mask, maskOf } from './mask';
+import {
+  findSecretIdsToMask,
+  findSecretsById,
+  findSecretsFor,
+  findSecretsStoredAt,
+  insertSecret,
+  listSecrets,
+  markSecretReplaced,
+  type SecretPlace,
+} from './secrets.store';
 import { Vault } from './vault';
 
 const MAX_SECRETS = 200;
@@ -12,13 +22,6 @@ const MAX_BYTES = 256 * 1024;
 const KEPT_FACTOR = 4;
 /** What encrypting adds to a value: its key's id, a nonce and a tag, before base64. */
 const SEALED_OVERHEAD_BYTES = 53;
-
-export interface SecretPlace {
-  projectId: string;
-  /** Null for the project as a whole. */
-  environmentId: string | null;
-  name: string;
-}
 
 const labelOf = ({ environmentId, name }: SecretPlace): string => `secret ${environmentId ?? 'project'} ${name}`;
 
@@ -31,16 +34,8 @@ export class Secrets {
 
   /** For an environment, those that its workers get; for the project, all of them. */
   async list(db: Queries, projectId: string, environmentId?: string): Promise<Secret[]> {
-    const rows = await db.secret.findMany({
-      where: {
-        projectId,
-        replacedAt: null,
-        OR: [{ environmentId: null }, { environment: { id: environmentId, deletedAt: null } }],
-      },
-      include: { environment: true },
-      orderBy: [{ name: 'asc' }, { environmentId: { sort: 'asc', nulls: 'first' } }],
-    });
-    const inEffect = environmentId === undefined ? rows : [...new Map(rows.map((row) => [row.name, row])).values()];
+    const rows = await listSecrets(db, projectId, environmentId);
+    const inEffect = environmentId === undefined ? rows : lastOfEachName(rows);
     return inEffect.map(({ name, environment, createdBy, createdAt }) => ({
       name,
       environment: environment?.name ?? null,
@@ -50,15 +45,14 @@ export class Secrets {
   }
 
   /** The caller holds the project's lock. Says whether there was a value before. */
-  async remove(tx: Queries, place: SecretPlace): Promise<boolean> {
-    const data = { replacedAt: new Date() };
-    return (await tx.secret.updateMany({ where: { ...place, replacedAt: null }, data })).count > 0;
+  remove(tx: Queries, place: SecretPlace): Promise<boolean> {
+    return markSecretReplaced(tx, place);
   }
 
   /** The caller holds the project's lock, and has removed the value before. */
   async add(tx: Queries, place: SecretPlace, value: string, createdBy: string): Promise<void> {
     const { projectId, environmentId } = place;
-    const stored = await tx.secret.findMany({ where: { projectId, environmentId } });
+    const stored = await findSecretsStoredAt(tx, place);
     if (stored.length >= KEPT_FACTOR * MAX_SECRETS || bytesOf(stored) > KEPT_FACTOR * MAX_BYTES) {
       throw new Problem(
         'LIMIT_REACHED',
@@ -71,32 +65,23 @@ export class Secrets {
       throw new Problem('LIMIT_REACHED', `${holder} can have ${MAX_SECRETS} secrets of its own, of 256 KiB together.`);
     }
     const sealed = await this.vault.seal(tx, projectId, labelOf(place), value);
-    await tx.secret.create({ data: { id: newId('sec'), ...place, sealed, createdBy } });
+    await insertSecret(tx, { ...place, sealed, createdBy });
   }
 
   async variablesFor(db: Queries, environmentId: string): Promise<Record<string, string>> {
-    const rows = await db.secret.findMany({
-      where: { ...reaching(environmentId), replacedAt: null },
-      // The project's come first, so that the environment's win.
-      orderBy: { environmentId: { sort: 'asc', nulls: 'first' } },
-    });
-    const inEffect = [...new Map(rows.map((row) => [row.name, row])).values()];
+    const inEffect = lastOfEachName(await findSecretsFor(db, environmentId));
     const values = await this.open(db, inEffect);
     return Object.fromEntries(inEffect.map((row) => [row.name, values(row)]));
   }
 
-  /** It covers values that have since been replaced, which older workers still hold. */
+  /** The mask also covers values that have since been replaced, which older workers still hold. */
   async maskFor(db: Queries, environmentId: string): Promise<Mask> {
-    const ids = await db.secret.findMany({
-      where: reaching(environmentId),
-      select: { id: true },
-      orderBy: { id: 'asc' },
-    });
-    const key = ids.map(({ id }) => id).join();
+    const ids = await findSecretIdsToMask(db, environmentId);
+    const key = ids.join();
     const known = this.masks.get(key);
     if (known) return known;
 
-    const rows = await db.secret.findMany({ where: { id: { in: ids.map(({ id }) => id) } } });
+    const rows = await findSecretsById(db, ids);
     const valueOf = await this.open(db, rows);
     const values = rows.flatMap((row) => {
       try {
@@ -118,11 +103,9 @@ export class Secrets {
   }
 }
 
-function reaching(environmentId: string): Prisma.SecretWhereInput {
-  return {
-    project: { environments: { some: { id: environmentId } } },
-    OR: [{ environmentId: null }, { environmentId }],
-  };
+/** An environment's secret comes after its project's of the same name, and so overrides it. */
+function lastOfEachName<Row extends Rows.Secret>(rows: readonly Row[]): Row[] {
+  return [...new Map(rows.map((row) => [row.name, row])).values()];
 }
 
 function bytesOf(rows: readonly Rows.Secret[]): number {

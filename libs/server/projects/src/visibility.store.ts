@@ -20,9 +20,9 @@ export function readableIds(principal: Principal): { orgIds: string[]; projectId
   };
 }
 
-export function readableBy(principal: Principal): Prisma.ProjectWhereInput {
+function readableBy(principal: Principal): Prisma.ProjectWhereInput {
   const { orgIds, projectIds } = readableIds(principal);
-  // Under OR, a filter on `id` beside it cannot take its place.
+  // The ids are under OR, where a caller that adds its own filter on `id` cannot overwrite them.
   return { OR: [{ orgId: { in: orgIds } }, { id: { in: projectIds } }] };
 }
 
@@ -41,7 +41,7 @@ export function environmentsReadableBy(
 }
 
 /**
- * Newest first, for rows that are not deleted. By the id alone, the database would walk every tenant's rows to find the
- * caller's. No index has this order, so it starts from the caller's and sorts them.
+ * Orders rows that are not deleted, newest first. Asked to order by the id alone, the database would walk the primary key
+ * through every tenant's rows to find the caller's. No index has this order, so it finds the caller's first and sorts them.
  */
 export const NEWEST_OF_ONES_OWN = [{ deletedAt: 'asc' as const }, { id: 'desc' as const }];
