@@ -3,18 +3,35 @@ import {
   type DeploymentError,
   type DeploymentSource,
   HELD_BACK_NOTE,
+  type Page,
+  type QueryOf,
   type Resources,
   type Size,
 } from '@berthage/contracts';
-import type { Prisma, Queries } from '@berthage/platform';
+import { newestFirst, type Prisma, type Queries, Statement, toPage } from '@berthage/platform';
 import type { ProjectState } from './project-state';
 import { saveOwnSize } from './project-state.store';
 import { ownSizeAfterFailure } from './resolution/undo-resize';
 
-export const WITH_ENVIRONMENT = { environment: true } as const;
+const WITH_ENVIRONMENT = { environment: true } as const;
 export type DeploymentRow = Prisma.DeploymentGetPayload<{ include: typeof WITH_ENVIRONMENT }>;
 
-/** Not scoped: open the deployment's project before showing it to anyone. */
+/**
+ * The newest deployment that was once active and has other code than the current one. Code that a later rollback moved
+ * away from is passed over, even if that rollback was superseded before it finished, but not if it failed.
+ */
+const FIND_ROLLBACK_TARGET = new Statement<{ environmentId: string; currentArtifactId: string }, { id: string }>(
+  'find-rollback-target',
+  `SELECT d.id FROM deployments d
+  WHERE d.environment_id = @environmentId AND d.activated_at IS NOT NULL AND d.artifact_id <> @currentArtifactId
+    AND NOT EXISTS (
+      SELECT FROM deployments later
+      WHERE later.environment_id = d.environment_id AND later.number > d.number
+        AND later.rolled_back_from = d.artifact_id AND later.status <> 'failed')
+  ORDER BY d.number DESC LIMIT 1`,
+);
+
+/** Finds a deployment of any project, so open its project before showing it to anyone. */
 export async function findDeployment(db: Queries, id: string): Promise<DeploymentRow | undefined> {
   return (
     (await db.deployment.findFirst({ where: { id, environment: { deletedAt: null } }, include: WITH_ENVIRONMENT })) ??
@@ -22,21 +39,27 @@ export async function findDeployment(db: Queries, id: string): Promise<Deploymen
   );
 }
 
-/** The newest deployment of other code that was active, and that no later rollback has left, or was leaving when superseded. */
+export async function listDeployments(
+  db: Queries,
+  scope: { projectId: string; environmentId: string | undefined },
+  query: QueryOf<'listDeployments'>,
+): Promise<Page<DeploymentRow>> {
+  const where = { ...scope, status: query.status, environment: { deletedAt: null } };
+  const rows = await db.deployment.findMany({ ...newestFirst(query, where), include: WITH_ENVIRONMENT });
+  return toPage(
+    rows,
+    query,
+    ({ id }) => id,
+    (row) => row,
+  );
+}
+
 export async function findRollbackTarget(
   db: Queries,
   environmentId: string,
   currentArtifactId: string,
 ): Promise<string | undefined> {
-  const [target] = await db.$queryRaw<{ id: string }[]>`
-    SELECT d.id FROM deployments d
-    WHERE d.environment_id = ${environmentId} AND d.activated_at IS NOT NULL AND d.artifact_id <> ${currentArtifactId}
-      AND NOT EXISTS (
-        SELECT FROM deployments later
-        WHERE later.environment_id = d.environment_id AND later.number > d.number AND later.rolled_back_from = d.artifact_id
-          AND later.status <> 'failed')
-    ORDER BY d.number DESC LIMIT 1`;
-  return target?.id;
+  return (await FIND_ROLLBACK_TARGET.first(db, { environmentId, currentArtifactId }))?.id;
 }
 
 export async function recordWorkflows(db: Queries, deploymentId: string, workflows: string[]): Promise<void> {

@@ -1,8 +1,8 @@
 import { Access, type Caller } from '@berthage/access';
 import { markedIn } from '@berthage/catalogue';
 import type { Environment, NewEnvironment, Page, QueryOf } from '@berthage/contracts';
-import { Database, newestFirst, Problem, Settings, toPage } from '@berthage/platform';
-import { environmentsReadableBy, insertEnvironment, NEWEST_OF_ONES_OWN, Projects, scopeOf } from '@berthage/projects';
+import { Database, Problem, Settings } from '@berthage/platform';
+import { insertEnvironment, listEnvironments, Projects, scopeOf } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { Changes } from './changes.service';
 import type { Change } from './planning/transition';
@@ -30,23 +30,12 @@ export class Environments {
   }
 
   async listAll(caller: Caller, query: QueryOf<'listAllEnvironments'>): Promise<Page<Environment>> {
-    const db = this.database.queries;
-    const readable = environmentsReadableBy(await this.access.refreshed(caller), query);
-    const rows = await db.environment.findMany({
-      ...newestFirst(query, { ...readable, deletedAt: null, createdAt: { gte: query.from, lt: query.to } }),
-      orderBy: NEWEST_OF_ONES_OWN,
-    });
+    const page = await listEnvironments(this.database.queries, await this.access.refreshed(caller), query);
     const found = new Map<string, Environment>();
-    const states = await Promise.all(rows.map(({ projectId }) => this.states.find(projectId)));
+    const states = await Promise.all(page.items.map(({ projectId }) => this.states.find(projectId)));
     for (const state of new Set(states.filter((state) => state !== undefined)))
       for (const environment of state.environments) found.set(environment.id, toEnvironment(state, environment));
-    const { items, nextCursor } = toPage(
-      rows,
-      query,
-      ({ id }) => id,
-      ({ id }) => found.get(id) ?? [],
-    );
-    return { items: items.flat(), nextCursor };
+    return { ...page, items: page.items.flatMap(({ id }) => found.get(id) ?? []) };
   }
 
   async create(caller: Caller, projectId: string, fields: NewEnvironment): Promise<Environment> {

@@ -1,26 +1,27 @@
 import { type Catalogue, CATALOGUE_JSON } from '@berthage/catalogue';
-import { newId, Problem, type Queries, Statement } from '@berthage/platform';
+import { type HotPath, newId, Problem, type Queries, Statement } from '@berthage/platform';
 import { PROJECT_RECORDS, type ProjectRecord, saveEnvironmentSettings } from '@berthage/projects';
 import { isDeepStrictEqual } from 'node:util';
 import { type Deployed, environmentIn, type OwnSize, type ProjectState } from './project-state';
 
 export type OwnedProjectState = ProjectState & Pick<ProjectRecord, 'orgId'> & { isDeleted: boolean };
 
-export interface ProjectStatesRow {
+interface ProjectStatesRow {
   catalogue: Catalogue;
   projects: Omit<OwnedProjectState, 'catalogue'>[];
 }
 
-const newestDeployment = (condition: string): string => `(
-  SELECT to_json(newest) FROM (
-    SELECT id, number, artifact_id AS "artifactId", reason, size, size_source AS "sizeSource", source, notes,
-      drain_grace_ms AS "drainGraceMs", unsafe_drain_grace_ms AS "unsafeDrainGraceMs", size_undo AS "sizeUndo",
-      rolled_back_from AS "rolledBackFrom", workflows, round(date_part('epoch', created_at) * 1000) AS "createdAtMs"
-    FROM deployments WHERE environment_id = e.id AND ${condition} ORDER BY number DESC LIMIT 1) newest)`;
+/** The deployments of the environment `e`, as `Deployed`. Each use adds its own conditions. */
+const DEPLOYMENTS = `
+  SELECT id, number, artifact_id AS "artifactId", reason, size, size_source AS "sizeSource", source, notes,
+    drain_grace_ms AS "drainGraceMs", unsafe_drain_grace_ms AS "unsafeDrainGraceMs", size_undo AS "sizeUndo",
+    rolled_back_from AS "rolledBackFrom", workflows, round(date_part('epoch', created_at) * 1000) AS "createdAtMs"
+  FROM deployments WHERE environment_id = e.id`;
 
-// An environment that was never deployed is spared the search for each kind of deployment.
-const ifDeployed = (condition: string): string => `CASE WHEN last.number > 0 THEN ${newestDeployment(condition)} END`;
-
+/**
+ * The environments of the project `p`, as `EnvironmentState`. The test of `last.number` spares an environment that was
+ * never deployed its four searches for a deployment.
+ */
 const ENVIRONMENT_STATES = `
   SELECT e.id, e.name, e.hosting, round(date_part('epoch', e.created_at) * 1000) AS "createdAtMs",
     s.escalation_size AS "escalationSize",
@@ -31,31 +32,50 @@ const ENVIRONMENT_STATES = `
     json_build_object('name', s.size_name, 'pinned', coalesce(s.pinned, false)) AS "ownSize",
     (SELECT coalesce(json_agg(json_build_object('cpuMillis', cpu_millis, 'memoryMib', memory_mib)), '[]')
      FROM reservations WHERE environment_id = e.id) AS "sideSizes",
-    ${ifDeployed(`ended_at IS NULL AND status = 'rolling_out'`)} AS "rollingOut",
-    ${ifDeployed(`ended_at IS NULL AND status = 'active'`)} AS active,
-    ${ifDeployed('activated_at IS NOT NULL')} AS "lastActive",
-    ${ifDeployed(`status = 'stopped' AND NOT EXISTS (SELECT FROM deployments WHERE environment_id = e.id AND ended_at IS NULL)`)} AS stopped,
+    CASE WHEN last.number > 0 THEN (SELECT to_json(newest) FROM (
+      ${DEPLOYMENTS} AND ended_at IS NULL AND status = 'rolling_out'
+      ORDER BY number DESC LIMIT 1) newest) END AS "rollingOut",
+    CASE WHEN last.number > 0 THEN (SELECT to_json(newest) FROM (
+      ${DEPLOYMENTS} AND ended_at IS NULL AND status = 'active'
+      ORDER BY number DESC LIMIT 1) newest) END AS active,
+    CASE WHEN last.number > 0 THEN (SELECT to_json(newest) FROM (
+      ${DEPLOYMENTS} AND activated_at IS NOT NULL
+      ORDER BY number DESC LIMIT 1) newest) END AS "lastActive",
+    CASE WHEN last.number > 0 THEN (SELECT to_json(newest) FROM (
+      ${DEPLOYMENTS} AND status = 'stopped'
+        AND NOT EXISTS (SELECT FROM deployments WHERE environment_id = e.id AND ended_at IS NULL)
+      ORDER BY number DESC LIMIT 1) newest) END AS stopped,
     last.number AS "lastNumber"
   FROM environments e LEFT JOIN environment_size_settings s ON s.environment_id = e.id,
     LATERAL (SELECT coalesce(max(number), 0) AS number FROM deployments WHERE environment_id = e.id) last
   WHERE e.project_id = p.id AND e.deleted_at IS NULL`;
 
-/** Many projects, whole and as of one moment. */
-export const PROJECT_STATES = new Statement<{ ids: readonly string[] }, ProjectStatesRow>('project-states', `
-    SELECT ${CATALOGUE_JSON} AS catalogue, coalesce(json_agg(state), '[]') AS projects FROM (
-      SELECT p.id, p."orgId", p.org || '/' || p.slug AS name, p.quota, p."deletedAt" IS NOT NULL AS "isDeleted",
-        (SELECT size_name FROM project_size_settings WHERE project_id = p.id) AS "defaultSizeName",
-        (SELECT coalesce(json_agg(e ORDER BY id), '[]') FROM (${ENVIRONMENT_STATES}) e) AS environments
-      FROM (${PROJECT_RECORDS} WHERE p.id = ANY(@ids::text[])) p) state`);
+/** Reads many projects and the catalogue in one statement, so that all of it is as of one moment. */
+const PROJECT_STATES = new Statement<{ ids: readonly string[] }, ProjectStatesRow>(
+  'project-states',
+  `SELECT ${CATALOGUE_JSON} AS catalogue, coalesce(json_agg(state), '[]') AS projects FROM (
+    SELECT p.id, p."orgId", p.org || '/' || p.slug AS name, p.quota, p."deletedAt" IS NOT NULL AS "isDeleted",
+      (SELECT size_name FROM project_size_settings WHERE project_id = p.id) AS "defaultSizeName",
+      (SELECT coalesce(json_agg(e ORDER BY id), '[]') FROM (${ENVIRONMENT_STATES}) e) AS environments
+    FROM (${PROJECT_RECORDS} WHERE p.id = ANY(@ids::text[])) p) state`,
+);
 
-export function statesIn(rows: readonly ProjectStatesRow[]): Map<string, OwnedProjectState> {
+function statesById(rows: readonly ProjectStatesRow[]): Map<string, OwnedProjectState> {
   return new Map(
     rows.flatMap(({ catalogue, projects }) => projects.map((state) => [state.id, Object.assign(state, { catalogue })])),
   );
 }
 
+/** Outside any transaction. Deleted projects are included. */
+export async function readProjectStates(
+  hotPath: HotPath,
+  ids: readonly string[],
+): Promise<Map<string, OwnedProjectState>> {
+  return statesById(await hotPath.run(PROJECT_STATES, { ids }));
+}
+
 export async function loadProjectState(db: Queries, { id }: Pick<ProjectRecord, 'id'>): Promise<ProjectState> {
-  const state = statesIn(await PROJECT_STATES.rows(db, { ids: [id] })).get(id);
+  const state = statesById(await PROJECT_STATES.rows(db, { ids: [id] })).get(id);
   if (state === undefined) throw Problem.notFound(`The project ${id}`);
   return state;
 }

@@ -1,18 +1,18 @@
 import { Batcher, HotPath } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
-import { type OwnedProjectState, PROJECT_STATES, statesIn } from './project-state.store';
+import { type OwnedProjectState, readProjectStates } from './project-state.store';
 
 /** Reads projects outside any transaction. Callers share a statement, which starts after each has asked, so none gets a stale answer. */
 @Injectable()
 export class ProjectStates {
   private readonly reads = new Batcher<string, OwnedProjectState | undefined>(async (ids) => {
-    const states = statesIn(await this.hotPath.run(PROJECT_STATES, { ids }));
+    const states = await readProjectStates(this.hotPath, ids);
     return ids.map((id) => states.get(id));
   });
 
   constructor(private readonly hotPath: HotPath) {}
 
-  /** Undefined for a deleted project. Whether the caller may see it is for the caller of this to check. */
+  /** Undefined for a deleted project. It checks nobody's access to the project. */
   async find(projectId: string): Promise<OwnedProjectState | undefined> {
     const state = await this.reads.add(projectId);
     return state?.isDeleted ? undefined : state;

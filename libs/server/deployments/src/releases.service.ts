@@ -1,6 +1,7 @@
 import type { BodyOf, ChangeReport, Deployment, DeploymentSource, DrainGraces } from '@berthage/contracts';
 import { Problem, type Queries } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
+import { isArtifactOf } from './artifacts/artifacts.store';
 import { type ChangeRequest, Changes } from './changes.service';
 import { findDeployment, findRollbackTarget, NO_WORKERS_YET, toDeployment } from './deployments.store';
 import { type Change, deployed, type Release } from './planning/transition';
@@ -19,8 +20,7 @@ export class Releases {
   deploy(request: ChangeRequest, environment: string, body: BodyOf<'deploy'>): Promise<Released> {
     const { artifactId, source = null, drainGraceMs, unsafeDrainGraceMs, ...settings } = body;
     return this.release(request, async (tx, state) => {
-      if ((await tx.artifact.count({ where: { id: artifactId, projectId: state.id } })) === 0)
-        throw Problem.notFound(`The artifact ${artifactId}`);
+      if (!(await isArtifactOf(tx, state.id, artifactId))) throw Problem.notFound(`The artifact ${artifactId}`);
       return {
         kind: 'deploy',
         environment,

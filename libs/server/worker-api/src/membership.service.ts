@@ -1,8 +1,15 @@
 import { type Caller, hashToken, newToken } from '@berthage/access';
 import type { Joined, JoinRequest, LeaveRequest, WorkerExit } from '@berthage/contracts';
 import { Database, Jobs, newId, Problem, Settings } from '@berthage/platform';
-import { getEnvironment, Projects } from '@berthage/projects';
-import { insertUnmanagedWorker, lockWorker, markDraining, markExited, type WorkerRecord } from '@berthage/workers';
+import { getDrainGraces, getEnvironment, Projects } from '@berthage/projects';
+import {
+  countLiveWorkers,
+  insertUnmanagedWorker,
+  lockWorker,
+  markDraining,
+  markExited,
+  type WorkerRecord,
+} from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 
 const EXITS: Record<LeaveRequest['reason'], Pick<WorkerExit, 'verdict' | 'evidence'>> = {
@@ -48,7 +55,7 @@ export class Membership {
         );
       }
       const { maxReplicas } = this.settings;
-      if ((await tx.worker.count({ where: { environmentId, exitedAt: null } })) >= maxReplicas)
+      if ((await countLiveWorkers(tx, environmentId)) >= maxReplicas)
         throw new Problem('LIMIT_REACHED', `${name} is at the limit of ${maxReplicas} workers per environment.`);
 
       const [id, token] = [newId('wrk'), newToken('wk')];
@@ -68,11 +75,11 @@ export class Membership {
     });
   }
 
-  /** From now on the environment's graces run, as if Berthage had asked. */
+  /** A worker announces that it is shutting down. Its environment's drain graces start, as if Berthage had asked it to. */
   async drain(worker: WorkerRecord): Promise<void> {
     requireUnmanaged(worker);
     const db = this.database.queries;
-    await markDraining(db, worker.id, await db.environment.findUniqueOrThrow({ where: { id: worker.environmentId } }));
+    await markDraining(db, worker.id, await getDrainGraces(db, worker.environmentId));
   }
 
   async leave(worker: WorkerRecord, { reason }: LeaveRequest): Promise<void> {

@@ -4,6 +4,7 @@ import { recordWorkflows } from '@berthage/deployments';
 import { Database, Jobs, Loops, type WaitLimit, Settings, Wakeups } from '@berthage/platform';
 import { attemptsToCancel } from '@berthage/runs';
 import {
+  findDirectives,
   markReady,
   pulseIntervalMs,
   recordApiPulse,
@@ -81,9 +82,7 @@ export class Presence {
 
   private async directivesFor({ id, hosting, placement }: WorkerRecord): Promise<Directives> {
     const db = this.database.queries;
-    const [row] = await db.$queryRaw<{ drain: boolean; concurrency: number }[]>`
-      SELECT w.status = 'draining' AS drain, e.concurrency FROM workers w JOIN environments e ON e.id = w.environment_id
-      WHERE w.id = ${id} AND w.exited_at IS NULL`;
+    const row = await findDirectives(db, id);
     if (row === undefined) throw workerIsGone();
     return {
       drain: row.drain,

@@ -1,25 +1,15 @@
 import type { Deployment } from '@berthage/contracts';
 import { type DeploymentRow, toDeployment } from '@berthage/deployments';
 import type { Queries } from '@berthage/platform';
-import { findWorkers, statusOf } from './workers.store';
+import { findWorkersForHealth } from './worker-lists.store';
+import { statusOf } from './workers.store';
 
 const UNHEALTHY_AFTER_OOM_MS = 5 * 60_000;
 
 /** A live deployment is healthy while it has its minimum of workers and none has lately run out of memory. */
 export async function withHealth(db: Queries, deployments: readonly DeploymentRow[]): Promise<Deployment[]> {
-  const workers = await findWorkers(db, {
-    where: {
-      environmentId: { in: [...new Set(deployments.map(({ environmentId }) => environmentId))] },
-      OR: [
-        { exitedAt: null },
-        { parkedAt: { not: null } },
-        {
-          exitedAt: { gt: new Date(Date.now() - UNHEALTHY_AFTER_OOM_MS) },
-          exit: { path: ['verdict'], string_starts_with: 'oom' },
-        },
-      ],
-    },
-  });
+  const environmentIds = [...new Set(deployments.map(({ environmentId }) => environmentId))];
+  const workers = await findWorkersForHealth(db, environmentIds, new Date(Date.now() - UNHEALTHY_AFTER_OOM_MS));
 
   return deployments.map((deployment) => {
     const own = workers.filter(({ deploymentId }) => deploymentId === deployment.id);

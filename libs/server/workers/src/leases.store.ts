@@ -1,15 +1,39 @@
-import type { Queries } from '@berthage/platform';
+import { type Queries, Statement } from '@berthage/platform';
 
-/** How often an api process proves that it can write. A gap of three such intervals counts as an outage. */
+/** Extends the api's unbroken stretch of service to now, or starts a new one after a gap of more than `outageMs`. */
+const RECORD_API_PULSE = new Statement<{ outageMs: number }>(
+  'record-api-pulse',
+  `INSERT INTO api_uptime AS u (id, since, until) VALUES (1, clock_timestamp(), clock_timestamp())
+  ON CONFLICT (id) DO UPDATE SET
+    until = clock_timestamp(),
+    since = CASE WHEN u.until < clock_timestamp() - @outageMs::float8 * interval '1 ms'
+      THEN clock_timestamp() ELSE u.since END`,
+);
+
+const FIND_SILENT_WORKERS = new Statement<{ leaseMs: number }, { id: string }>(
+  'find-silent-workers',
+  `SELECT w.id FROM workers w, api_uptime u
+  WHERE w.exited_at IS NULL AND w.ready_at IS NOT NULL
+    AND greatest(w.last_seen_at, u.since) < u.until - @leaseMs::float8 * interval '1 ms'`,
+);
+
+const API_UP_SINCE = new Statement<{ outageMs: number }, { since: Date }>(
+  'api-up-since',
+  `SELECT since FROM api_uptime WHERE until > now() - @outageMs::float8 * interval '1 ms'`,
+);
+
+/** How often an api process proves that it can write. */
 export function pulseIntervalMs(leaseMs: number): number {
   return Math.min(1000, leaseMs / 6);
 }
 
+/** A gap of this length between pulses counts as an outage. */
+function outageMs(leaseMs: number): number {
+  return 3 * pulseIntervalMs(leaseMs);
+}
+
 export async function recordApiPulse(db: Queries, leaseMs: number): Promise<void> {
-  await db.$executeRaw`
-    INSERT INTO api_uptime AS u (id, since, until) VALUES (1, clock_timestamp(), clock_timestamp())
-    ON CONFLICT (id) DO UPDATE SET until = clock_timestamp(),
-      since = CASE WHEN u.until < clock_timestamp() - ${3 * pulseIntervalMs(leaseMs)}::float8 * interval '1 ms' THEN clock_timestamp() ELSE u.since END`;
+  await RECORD_API_PULSE.execute(db, { outageMs: outageMs(leaseMs) });
 }
 
 /**
@@ -17,16 +41,10 @@ export async function recordApiPulse(db: Queries, leaseMs: number): Promise<void
  * api's latest unbroken stretch of service, so an outage of the api or the database makes nobody lost.
  */
 export async function findSilentWorkers(db: Queries, leaseMs: number): Promise<string[]> {
-  const rows = await db.$queryRaw<{ id: string }[]>`
-    SELECT w.id FROM workers w, api_uptime u
-    WHERE w.exited_at IS NULL AND w.ready_at IS NOT NULL
-      AND greatest(w.last_seen_at, u.since) < u.until - ${leaseMs}::float8 * interval '1 ms'`;
-  return rows.map(({ id }) => id);
+  return (await FIND_SILENT_WORKERS.rows(db, { leaseMs })).map(({ id }) => id);
 }
 
 /** When the api's present stretch of service began. Null while no api process is up, when no worker can become ready. */
 export async function apiUpSince(db: Queries, leaseMs: number): Promise<Date | null> {
-  const [uptime] = await db.$queryRaw<{ since: Date }[]>`
-    SELECT since FROM api_uptime WHERE until > now() - ${3 * pulseIntervalMs(leaseMs)}::float8 * interval '1 ms'`;
-  return uptime?.since ?? null;
+  return (await API_UP_SINCE.first(db, { outageMs: outageMs(leaseMs) }))?.since ?? null;
 }

@@ -1,6 +1,35 @@
 import type { LogLine, LogPage, QueryOf } from '@berthage/contracts';
-import type { Queries } from '@berthage/platform';
+import { type Queries, Statement } from '@berthage/platform';
 import type { WorkerRecord } from './workers.store';
+
+/** The arrays have one element for each line. A line whose time is the empty string gets the present time. */
+const APPEND_LOGS = new Statement<{
+  workerId: string;
+  environmentId: string;
+  deploymentId: string | null;
+  times: string[];
+  streams: string[];
+  texts: string[];
+}>(
+  'append-logs',
+  `INSERT INTO worker_logs (environment_id, deployment_id, worker_id, at, stream, text)
+  SELECT @environmentId, @deploymentId, @workerId, coalesce(nullif(at, '')::timestamptz, now()), stream, text
+  FROM unnest(@times::text[], @streams::text[], @texts::text[]) AS line (at, stream, text)`,
+);
+
+/** Logs are indexed by environment and not by worker, which is why the worker's environment is looked up. */
+const LAST_LOG_TIME = new Statement<{ workerId: string }, { at: Date }>(
+  'last-log-time',
+  `SELECT at FROM worker_logs
+  WHERE worker_id = @workerId AND environment_id = (SELECT environment_id FROM workers WHERE id = @workerId)
+  ORDER BY id DESC LIMIT 1`,
+);
+
+const TRIM_LOGS = new Statement<{ environmentId: string; keep: number }>(
+  'trim-logs',
+  `DELETE FROM worker_logs WHERE environment_id = @environmentId AND id <= (
+    SELECT id FROM worker_logs WHERE environment_id = @environmentId ORDER BY id DESC OFFSET @keep LIMIT 1)`,
+);
 
 export async function appendLogs(
   db: Queries,
@@ -10,24 +39,16 @@ export async function appendLogs(
   const streams = lines.map(({ stream }) => stream);
   const texts = lines.map(({ text }) => text);
   const times = lines.map(({ at }) => at?.toISOString() ?? '');
-  await db.$executeRaw`
-    INSERT INTO worker_logs (environment_id, deployment_id, worker_id, at, stream, text)
-    SELECT ${environmentId}, ${deploymentId}, ${id}, coalesce(nullif(at, '')::timestamptz, now()), stream, text
-    FROM unnest(${times}::text[], ${streams}::text[], ${texts}::text[]) AS line (at, stream, text)`;
+  await APPEND_LOGS.execute(db, { workerId: id, environmentId, deploymentId, times, streams, texts });
 }
 
 export async function lastLogTime(db: Queries, workerId: string): Promise<Date | undefined> {
-  const [last] = await db.$queryRaw<{ at: Date }[]>`
-    SELECT at FROM worker_logs WHERE worker_id = ${workerId}
-      AND environment_id = (SELECT environment_id FROM workers WHERE id = ${workerId}) ORDER BY id DESC LIMIT 1`;
-  return last?.at;
+  return (await LAST_LOG_TIME.first(db, { workerId }))?.at;
 }
 
 /** Keeps an environment's newest lines. */
 export async function trimLogs(db: Queries, environmentId: string, keep: number): Promise<void> {
-  await db.$executeRaw`
-    DELETE FROM worker_logs WHERE environment_id = ${environmentId} AND id <= (
-      SELECT id FROM worker_logs WHERE environment_id = ${environmentId} ORDER BY id DESC OFFSET ${keep} LIMIT 1)`;
+  await TRIM_LOGS.execute(db, { environmentId, keep });
 }
 
 /** Oldest first. With `tail`, the page is the last one. */

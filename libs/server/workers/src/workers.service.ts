@@ -1,12 +1,12 @@
 import type { Caller } from '@berthage/access';
 import type { Deployment, LogPage, Page, ParamsOf, QueryOf, Worker } from '@berthage/contracts';
-import { type DeploymentRow, findDeployment, WITH_ENVIRONMENT } from '@berthage/deployments';
-import { Database, newestFirst, toPage } from '@berthage/platform';
+import { type DeploymentRow, findDeployment, listDeployments } from '@berthage/deployments';
+import { Database } from '@berthage/platform';
 import { getEnvironment, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { withHealth } from './deployment-health';
 import { readLogs } from './logs.store';
-import { findWorkers, toWorker, withStatus } from './workers.store';
+import { listWorkers } from './worker-lists.store';
 
 /** What users read about workers: the workers themselves, their logs, and deployments with their health. */
 @Injectable()
@@ -17,9 +17,7 @@ export class Workers {
   ) {}
 
   async list(caller: Caller, params: ParamsOf<'listWorkers'>, query: QueryOf<'listWorkers'>): Promise<Page<Worker>> {
-    const environmentId = await this.environmentId(caller, params);
-    const where = { environmentId, ...withStatus(query.status) };
-    return toPage(await findWorkers(this.database.queries, newestFirst(query, where)), query, ({ id }) => id, toWorker);
+    return listWorkers(this.database.queries, await this.environmentId(caller, params), query);
   }
 
   async environmentLogs(
@@ -40,14 +38,8 @@ export class Workers {
     const project = await this.projects.open(caller, projectId);
     const environment =
       query.environment === undefined ? undefined : await getEnvironment(db, project, query.environment);
-    const where = { projectId, environmentId: environment?.id, status: query.status, environment: { deletedAt: null } };
-    const rows = await db.deployment.findMany({ ...newestFirst(query, where), include: WITH_ENVIRONMENT });
-    return toPage(
-      await withHealth(db, rows),
-      query,
-      ({ id }) => id,
-      (deployment) => shownTo(caller, deployment),
-    );
+    const page = await listDeployments(db, { projectId, environmentId: environment?.id }, query);
+    return { ...page, items: (await withHealth(db, page.items)).map((deployment) => shownTo(caller, deployment)) };
   }
 
   async deployment(caller: Caller, deploymentId: string): Promise<Deployment> {

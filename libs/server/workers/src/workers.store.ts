@@ -1,5 +1,5 @@
 import type { DrainGraces, Size, Worker, WorkerExit, WorkerStatus } from '@berthage/contracts';
-import type { Prisma, Queries, Rows } from '@berthage/platform';
+import { type Prisma, type Queries, type Rows, Statement } from '@berthage/platform';
 import type { Placement } from './placement';
 
 export interface WorkerRecord extends Omit<Rows.Worker, 'size' | 'placement' | 'exit'> {
@@ -7,6 +7,43 @@ export interface WorkerRecord extends Omit<Rows.Worker, 'size' | 'placement' | '
   placement: Placement | null;
   exit: WorkerExit | null;
 }
+
+const LOCK_WORKER = new Statement<{ id: string }>(
+  'lock-worker',
+  'SELECT FROM workers WHERE id = @id FOR NO KEY UPDATE',
+);
+
+const MARK_WORKER_READY = new Statement<{ id: string; sdk: string; instance: string | null }>(
+  'mark-worker-ready',
+  `UPDATE workers SET status = CASE WHEN status = 'starting' THEN 'ready' ELSE status END,
+    sdk = @sdk, instance = @instance, ready_at = coalesce(ready_at, now()), last_seen_at = now()
+  WHERE id = @id AND exited_at IS NULL AND (instance IS NULL OR instance = @instance)`,
+);
+
+/** The table is joined to itself because RETURNING sees only the new row, and `before` has the old one. */
+const RENEW_LEASE = new Statement<{ id: string; memoryMib: number; isCrowded: boolean }, { hasRoomAgain: boolean }>(
+  'renew-lease',
+  `UPDATE workers w SET last_seen_at = now(), memory_mib = @memoryMib,
+    crowded_since = CASE WHEN @isCrowded THEN coalesce(w.crowded_since, now()) END
+  FROM workers before WHERE w.id = @id AND before.id = w.id AND w.exited_at IS NULL
+  RETURNING before.crowded_since IS NOT NULL AND w.crowded_since IS NULL AS "hasRoomAgain"`,
+);
+
+/** `least` ignores nulls, so a missing deadline leaves the other in place. */
+const MARK_WORKER_DRAINING = new Statement<{ id: string; stopAfter: Date | null; killAfter: Date | null }>(
+  'mark-worker-draining',
+  `UPDATE workers SET status = 'draining',
+    stop_after = least(stop_after, @stopAfter::timestamptz),
+    kill_after = least(kill_after, @killAfter::timestamptz)
+  WHERE id = @id AND exited_at IS NULL`,
+);
+
+const FIND_WORKER_DIRECTIVES = new Statement<{ id: string }, { drain: boolean; concurrency: number }>(
+  'find-worker-directives',
+  `SELECT w.status = 'draining' AS drain, e.concurrency
+  FROM workers w JOIN environments e ON e.id = w.environment_id
+  WHERE w.id = @id AND w.exited_at IS NULL`,
+);
 
 export async function findWorkers(
   db: Queries,
@@ -22,9 +59,18 @@ export async function findWorker(
   return ((await db.worker.findUnique({ where })) as WorkerRecord | null) ?? undefined;
 }
 
+export function countLiveWorkers(db: Queries, environmentId: string): Promise<number> {
+  return db.worker.count({ where: { environmentId, exitedAt: null } });
+}
+
+/** Whether the worker is to drain, and its environment's concurrency. Undefined if it has exited. */
+export function findDirectives(db: Queries, id: string): Promise<{ drain: boolean; concurrency: number } | undefined> {
+  return FIND_WORKER_DIRECTIVES.first(db, { id });
+}
+
 /** Waits for claims in flight, and keeps new ones out until the commit. */
 export async function lockWorker(tx: Queries, id: string): Promise<WorkerRecord | undefined> {
-  await tx.$executeRaw`SELECT FROM workers WHERE id = ${id} FOR NO KEY UPDATE`;
+  await LOCK_WORKER.execute(tx, { id });
   return findWorker(tx, { id });
 }
 
@@ -58,7 +104,10 @@ export async function markLaunched(db: Queries, id: string): Promise<void> {
   await db.worker.updateMany({ where: { id }, data: { launchedAt: new Date() } });
 }
 
-/** Its time to become ready begins again, since finding a node and pulling an image have a deadline of their own. */
+/**
+ * Also restarts the clock that limits how long the worker may take to become ready. What came before, finding a node and
+ * pulling an image, has a deadline of its own.
+ */
 export async function recordProcess(
   db: Queries,
   id: string,
@@ -69,36 +118,27 @@ export async function recordProcess(
 
 /** False if the worker has exited, or another instance has registered as it. */
 export async function markReady(db: Queries, id: string, sdk: string, instance: string | null): Promise<boolean> {
-  const count = await db.$executeRaw`
-    UPDATE workers SET status = CASE WHEN status = 'starting' THEN 'ready' ELSE status END,
-      sdk = ${sdk}, instance = ${instance}, ready_at = coalesce(ready_at, now()), last_seen_at = now()
-    WHERE id = ${id} AND exited_at IS NULL AND (instance IS NULL OR instance = ${instance})`;
-  return count > 0;
+  return (await MARK_WORKER_READY.execute(db, { id, sdk, instance })) > 0;
 }
 
 /** Says whether the worker has just stopped being crowded. Undefined if it has exited. */
-export async function renewLease(
+export function renewLease(
   db: Queries,
   id: string,
   memoryMib: number,
   isCrowded: boolean,
 ): Promise<{ hasRoomAgain: boolean } | undefined> {
-  const [renewed] = await db.$queryRaw<{ hasRoomAgain: boolean }[]>`
-    UPDATE workers w SET last_seen_at = now(), memory_mib = ${memoryMib},
-      crowded_since = CASE WHEN ${isCrowded} THEN coalesce(w.crowded_since, now()) END
-    FROM workers before WHERE w.id = ${id} AND before.id = w.id AND w.exited_at IS NULL
-    RETURNING before.crowded_since IS NOT NULL AND w.crowded_since IS NULL AS "hasRoomAgain"`;
-  return renewed;
+  return RENEW_LEASE.first(db, { id, memoryMib, isCrowded });
 }
 
-/** Without graces the drain cuts nothing. A second drain can bring the deadlines nearer, never push them back. */
+/** Without graces, the worker may finish its runs however long they take. A second drain can bring the deadlines nearer, never push them back. */
 export async function markDraining(tx: Queries, id: string, graces: DrainGraces | null): Promise<void> {
   const after = (ms: number | undefined): Date | null => (ms === undefined ? null : new Date(Date.now() + ms));
-  await tx.$executeRaw`
-    UPDATE workers SET status = 'draining',
-      stop_after = least(stop_after, ${after(graces?.drainGraceMs)}::timestamptz),
-      kill_after = least(kill_after, ${after(graces?.unsafeDrainGraceMs)}::timestamptz)
-    WHERE id = ${id} AND exited_at IS NULL`;
+  await MARK_WORKER_DRAINING.execute(tx, {
+    id,
+    stopAfter: after(graces?.drainGraceMs),
+    killAfter: after(graces?.unsafeDrainGraceMs),
+  });
 }
 
 export async function markParked(tx: Queries, id: string, isParked: boolean): Promise<void> {
@@ -107,13 +147,6 @@ export async function markParked(tx: Queries, id: string, isParked: boolean): Pr
 
 export function statusOf({ status, parkedAt }: WorkerRecord): WorkerStatus {
   return parkedAt !== null && status === 'exited' ? 'parked' : status;
-}
-
-/** Without a status: all but those that have exited. */
-export function withStatus(status: WorkerStatus | undefined): Prisma.WorkerWhereInput {
-  if (status === undefined) return { OR: [{ exitedAt: null }, { parkedAt: { not: null } }] };
-  if (status === 'parked') return { status: 'exited', parkedAt: { not: null } };
-  return status === 'exited' ? { status, parkedAt: null } : { status };
 }
 
 export async function markStopRequested(tx: Queries, id: string): Promise<void> {

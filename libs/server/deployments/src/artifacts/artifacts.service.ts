@@ -6,10 +6,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Access, type Caller } from '@berthage/access';
 import { type Artifact, formatBytes, ImageRequest } from '@berthage/contracts';
-import { newId, type Prisma, Problem, readBody, type Rows, Settings } from '@berthage/platform';
+import { Problem, readBody, type Rows, Settings } from '@berthage/platform';
 import { Projects, scopeOf } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
-import { CHUNK_BYTES, insertChunks } from './artifacts.store';
+import { type NewArtifact, saveArtifact } from './artifacts.store';
 import { inspectArchive } from './inspect-archive';
 
 const MAX_IMAGE_REQUEST_BYTES = 4096;
@@ -53,19 +53,13 @@ export class Artifacts {
   private store(
     caller: Caller,
     scope: ReturnType<typeof scopeOf>,
-    fields: Omit<Prisma.ArtifactCreateManyInput, 'id'>,
+    fields: NewArtifact,
     file?: string,
   ): Promise<Artifact> {
     const { projectId, digest } = fields;
     const idempotency = caller.idempotency && { ...caller.idempotency, fingerprint: `${projectId} ${digest}` };
     return this.access.change({ ...caller, idempotency }, scope, async (tx) => {
-      const data = { id: newId('art'), ...fields };
-      // First, so that retention either sees this upload or has already removed the old row.
-      await tx.artifact.updateMany({ where: { projectId, digest }, data: { uploadedAt: new Date() } });
-      const { count } = await tx.artifact.createMany({ data, skipDuplicates: true });
-      if (count === 1 && file !== undefined)
-        await insertChunks(tx, data.id, createReadStream(file, { highWaterMark: CHUNK_BYTES }));
-      const row = await tx.artifact.findUniqueOrThrow({ where: { projectId_digest: { projectId, digest } } });
+      const row = await saveArtifact(tx, fields, file);
       return { result: toArtifact(row), audit: { target: row.id, after: { digest } } };
     });
   }

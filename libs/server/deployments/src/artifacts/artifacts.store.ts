@@ -1,14 +1,24 @@
-import type { Queries } from '@berthage/platform';
+import { createReadStream } from 'node:fs';
+import { newId, type Prisma, type Queries, type Rows } from '@berthage/platform';
 
-export const CHUNK_BYTES = 1024 * 1024;
+const CHUNK_BYTES = 1024 * 1024;
 
-export async function insertChunks(
-  tx: Queries,
-  artifactId: string,
-  chunks: AsyncIterable<Buffer<ArrayBuffer>>,
-): Promise<void> {
-  let index = 0;
-  for await (const data of chunks) await tx.artifactChunk.createMany({ data: { artifactId, index: index++, data } });
+export type NewArtifact = Omit<Prisma.ArtifactCreateManyInput, 'id'>;
+
+/** If the project already has an artifact with this digest, that one is returned. An image has no `file`. */
+export async function saveArtifact(tx: Queries, fields: NewArtifact, file?: string): Promise<Rows.Artifact> {
+  const { projectId, digest } = fields;
+  const id = newId('art');
+  // The update comes before the insert, so that retention either sees this upload or has already removed the old row.
+  await tx.artifact.updateMany({ where: { projectId, digest }, data: { uploadedAt: new Date() } });
+  const { count } = await tx.artifact.createMany({ data: { id, ...fields }, skipDuplicates: true });
+  if (count === 1 && file !== undefined)
+    for await (const chunk of chunksOf(file)) await tx.artifactChunk.createMany({ data: { artifactId: id, ...chunk } });
+  return tx.artifact.findUniqueOrThrow({ where: { projectId_digest: { projectId, digest } } });
+}
+
+export async function isArtifactOf(db: Queries, projectId: string, id: string): Promise<boolean> {
+  return (await db.artifact.count({ where: { id, projectId } })) > 0;
 }
 
 /** The packed bytes of an artifact, a chunk at a time. */
@@ -18,4 +28,11 @@ export async function* readArtifact(db: Queries, artifactId: string): AsyncGener
     if (chunk === null) return;
     yield chunk.data;
   }
+}
+
+/** A file in numbered pieces, each to be stored as a row. */
+export async function* chunksOf(file: string): AsyncGenerator<{ index: number; data: Buffer<ArrayBuffer> }> {
+  const stream: AsyncIterable<Buffer<ArrayBuffer>> = createReadStream(file, { highWaterMark: CHUNK_BYTES });
+  let index = 0;
+  for await (const data of stream) yield { index: index++, data };
 }

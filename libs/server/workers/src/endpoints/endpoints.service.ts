@@ -3,7 +3,8 @@ import type { EndpointRequest, ParamsOf, ServerlessEndpoint } from '@berthage/co
 import { Database, Jobs, newSigningSecret, Outbound, Problem, type Queries, type Rows } from '@berthage/platform';
 import { getEnvironment, type ProjectRecord, Projects, Vault } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
-import { findWorkers } from '../workers.store';
+import { findLastExitedWorker } from '../worker-lists.store';
+import { deleteEndpoint, findEndpoint, saveEndpoint } from './endpoints.store';
 
 const DEFAULT_TIMEOUT_MS = 300_000;
 
@@ -23,11 +24,10 @@ export class Endpoints {
   async get(caller: Caller, { projectId, environment }: Target): Promise<ServerlessEndpoint> {
     const db = this.database.queries;
     const environmentId = await serverlessId(db, await this.projects.open(caller, projectId), environment);
-    const endpoint = await db.endpoint.findUnique({ where: { environmentId } });
+    const endpoint = await findEndpoint(db, environmentId);
     if (endpoint === null) throw Problem.notFound(`The endpoint of ${environment}`);
 
-    const where = { environmentId, exitedAt: { gt: endpoint.updatedAt } };
-    const [last] = await findWorkers(db, { where, orderBy: { exitedAt: 'desc' }, take: 1 });
+    const last = await findLastExitedWorker(db, environmentId, endpoint.updatedAt);
     const failed = last?.exit &&
       last.exitedAt &&
       last.exit.verdict !== 'planned' && { at: last.exitedAt.toISOString(), evidence: last.exit.evidence };
@@ -38,19 +38,13 @@ export class Endpoints {
     return this.projects.change(caller, projectId, async (tx, project) => {
       const environmentId = await serverlessId(tx, project, environment);
       this.outbound.requireUsable(request.url);
-      const before = await tx.endpoint.findUnique({ where: { environmentId } });
+      const before = await findEndpoint(tx, environmentId);
       const kept = request.rotateSecret ? undefined : before?.sealedSecret;
       const signingSecret = newSigningSecret();
-      const fields = {
+      const endpoint = await saveEndpoint(tx, environmentId, {
         url: request.url,
         timeoutMs: request.timeoutMs ?? before?.timeoutMs ?? DEFAULT_TIMEOUT_MS,
         sealedSecret: kept ?? (await this.vault.seal(tx, projectId, environmentId, signingSecret)),
-        updatedAt: new Date(),
-      };
-      const endpoint = await tx.endpoint.upsert({
-        where: { environmentId },
-        create: { environmentId, ...fields },
-        update: fields,
       });
       this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
       return {
@@ -66,7 +60,7 @@ export class Endpoints {
 
   async clear(caller: Caller, { projectId, environment }: Target): Promise<void> {
     await this.projects.change(caller, projectId, async (tx, project) => {
-      await tx.endpoint.deleteMany({ where: { environmentId: await serverlessId(tx, project, environment) } });
+      await deleteEndpoint(tx, await serverlessId(tx, project, environment));
       return { result: null, audit: { target: environment } };
     });
   }
