@@ -24,7 +24,7 @@ export function checkPlacement(source: Source, prismaCalls: PrismaCall[]): Fault
   const queries = [
     ...prismaCalls.map(({ node }) => node),
     ...source.findAll(isNewStatement),
-    ...callsOf(['rows', 'first', 'execute'], ['Statement']),
+    ...callsOf(['rows', 'first', 'one', 'execute'], ['Statement']),
     ...sessionQueries.filter(sendsStatement),
   ];
   return [

@@ -9,6 +9,7 @@ export * from './database/hot-path';
 export * from './database/migrate';
 export * from './database/outage';
 export * from './database/statement';
+export * from './event-counts.store';
 export * from './folder-lock';
 export { Prisma } from './generated/client';
 export type * as Rows from './generated/client';

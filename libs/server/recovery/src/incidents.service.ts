@@ -1,22 +1,11 @@
 import { Access, type Caller } from '@berthage/access';
 import type { Incident, IncidentRetry, IncidentSummary, Page, QueryOf, RetryOptions } from '@berthage/contracts';
 import { loadProjectState } from '@berthage/deployments';
-import { Database, newestFirst, type Prisma, Problem, toPage } from '@berthage/platform';
-import { environmentsReadableBy, Projects } from '@berthage/projects';
+import { Database, Problem } from '@berthage/platform';
+import { Projects } from '@berthage/projects';
 import { Results, Retries } from '@berthage/runs';
 import { Injectable } from '@nestjs/common';
-import {
-  type IncidentRow,
-  loadIncident,
-  openAmong,
-  openSince,
-  runsFailedBy,
-  SUMMARY_PARTS,
-  toIncidentSummary,
-} from './incidents.store';
-
-/** How many of the newest incidents a filter by status looks into. */
-const MAX_RECENT = 5000;
+import { findIncident, type IncidentRow, listIncidents, loadIncident, runsFailedBy } from './incidents.store';
 
 @Injectable()
 export class Incidents {
@@ -29,21 +18,7 @@ export class Incidents {
   ) {}
 
   async list(caller: Caller, query: QueryOf<'listIncidents'>): Promise<Page<IncidentSummary>> {
-    const environment = environmentsReadableBy(await this.access.refreshed(caller), query);
-    const db = this.database.queries;
-    const ofStatus = query.status === undefined ? [] : [await this.withStatus(environment, query.status)];
-    const where = { environment, createdAt: { gte: query.from, lt: query.to }, AND: ofStatus };
-    const rows = await db.incident.findMany({ ...newestFirst(query, where), include: SUMMARY_PARTS });
-    const open = await openAmong(
-      db,
-      rows.map(({ id }) => id),
-    );
-    return toPage(
-      rows,
-      query,
-      ({ id }) => id,
-      (row) => ({ ...toIncidentSummary(row), status: open.has(row.id) ? 'open' : 'closed' }),
-    );
+    return listIncidents(this.database.queries, await this.access.refreshed(caller), query);
   }
 
   async get(caller: Caller, id: string): Promise<Incident> {
@@ -70,28 +45,8 @@ export class Incidents {
     });
   }
 
-  private async withStatus(
-    environment: Prisma.EnvironmentWhereInput,
-    status: Incident['status'],
-  ): Promise<Prisma.IncidentWhereInput> {
-    const db = this.database.queries;
-    const recent = await db.incident.findMany({
-      where: { environment, createdAt: { gt: openSince() } },
-      select: { id: true },
-      orderBy: { id: 'desc' },
-      take: MAX_RECENT,
-    });
-    const open = [
-      ...(await openAmong(
-        db,
-        recent.map(({ id }) => id),
-      )),
-    ];
-    return { id: status === 'open' ? { in: open } : { notIn: open } };
-  }
-
   private async open(caller: Caller, id: string): Promise<IncidentRow> {
-    const row = await this.database.queries.incident.findUnique({ where: { id }, include: SUMMARY_PARTS });
+    const row = await findIncident(this.database.queries, id);
     return this.projects.openOwnerOf(caller, `The incident ${id}`, row);
   }
 }

@@ -1,5 +1,7 @@
-import type { Fix, Incident, IncidentSummary, OpenStep, Size, WorkerExit } from '@berthage/contracts';
-import type { Prisma, Queries } from '@berthage/platform';
+import type { Principal } from '@berthage/access';
+import type { Fix, Incident, IncidentSummary, OpenStep, Page, QueryOf, Size, WorkerExit } from '@berthage/contracts';
+import { newestFirst, type Prisma, type Queries, Statement, toPage } from '@berthage/platform';
+import { environmentsReadableBy } from '@berthage/projects';
 import type { InterruptedRun } from '@berthage/runs';
 import type { WorkerRecord } from '@berthage/workers';
 
@@ -50,11 +52,13 @@ export async function recordDeath(
 
 const DEATH_ERRORS = ['WORKER_OOM_KILLED', 'WORKER_TERMINATED', 'HOST_MEMORY_LOW', 'UNKNOWN_OUTCOME'];
 const OPEN_FOR_MS = 7 * 86_400_000;
+/** How many of the newest incidents a filter by status looks into. */
+const MAX_RECENT = 5000;
 
 /** An incident that began before this is closed, whatever became of its runs. */
-export const openSince = (): Date => new Date(Date.now() - OPEN_FOR_MS);
+const openSince = (): Date => new Date(Date.now() - OPEN_FOR_MS);
 
-export const SUMMARY_PARTS = {
+const SUMMARY_PARTS = {
   environment: { select: { name: true } },
   deaths: { orderBy: { at: 'asc' }, take: 1, omit: { openSteps: true } },
   _count: { select: { deaths: true, runs: true } },
@@ -87,19 +91,66 @@ export function toIncidentSummary({
   };
 }
 
+export function findIncident(db: Queries, id: string): Promise<IncidentRow | null> {
+  return db.incident.findUnique({ where: { id }, include: SUMMARY_PARTS });
+}
+
+export async function listIncidents(
+  db: Queries,
+  principal: Principal,
+  query: QueryOf<'listIncidents'>,
+): Promise<Page<IncidentSummary>> {
+  const environment = environmentsReadableBy(principal, query);
+  const ofStatus = query.status === undefined ? [] : [await withStatus(db, environment, query.status)];
+  const where = { environment, createdAt: { gte: query.from, lt: query.to }, AND: ofStatus };
+  const rows = await db.incident.findMany({ ...newestFirst(query, where), include: SUMMARY_PARTS });
+  const open = await openAmong(db, rows);
+  return toPage(
+    rows,
+    query,
+    ({ id }) => id,
+    (row) => ({ ...toIncidentSummary(row), status: open.includes(row.id) ? 'open' : 'closed' }),
+  );
+}
+
+async function withStatus(
+  db: Queries,
+  environment: Prisma.EnvironmentWhereInput,
+  status: Incident['status'],
+): Promise<Prisma.IncidentWhereInput> {
+  const recent = await db.incident.findMany({
+    where: { environment, createdAt: { gt: openSince() } },
+    select: { id: true },
+    orderBy: { id: 'desc' },
+    take: MAX_RECENT,
+  });
+  const open = await openAmong(db, recent);
+  return { id: status === 'open' ? { in: open } : { notIn: open } };
+}
+
+const RUNS_OF_INCIDENT = new Statement<{ incidentId: string }, Incident['runs'][number]>(
+  'runs-of-incident',
+  `SELECT r.id, r.workflow, r.status, i.culprit
+   FROM incident_runs i JOIN runs r ON r.id = i.run_id
+   WHERE i.incident_id = @incidentId
+   ORDER BY i.culprit DESC, r.id`,
+);
+
+const UNKNOWN_CALLS_OF_INCIDENT = new Statement<{ incidentId: string }, Incident['unknownCalls'][number]>(
+  'unknown-calls-of-incident',
+  `SELECT s.run_id AS "runId", s.index::text AS "stepId", s.name, s.status::text, s.key AS "idempotencyKey"
+   FROM incident_runs i JOIN steps s USING (run_id)
+   WHERE i.incident_id = @incidentId AND s.interruptions > 0 AND s.status IN ('unknown_outcome', 'held', 'awaiting_check')
+   ORDER BY s.run_id, s.index`,
+);
+
 export async function loadIncident(db: Queries, row: IncidentRow): Promise<Incident> {
   const deaths = await db.incidentDeath.findMany({ where: { incidentId: row.id }, orderBy: { at: 'asc' }, take: 1000 });
-  const runs = await db.$queryRaw<Incident['runs']>`
-    SELECT r.id, r.workflow, r.status::text, i.culprit FROM incident_runs i JOIN runs r ON r.id = i.run_id
-    WHERE i.incident_id = ${row.id} ORDER BY i.culprit DESC, r.id`;
-  const unknownCalls = await db.$queryRaw<Incident['unknownCalls']>`
-    SELECT s.run_id AS "runId", s.index::text AS "stepId", s.name, s.status::text, s.key AS "idempotencyKey"
-    FROM incident_runs i JOIN steps s USING (run_id)
-    WHERE i.incident_id = ${row.id} AND s.interruptions > 0 AND s.status IN ('unknown_outcome', 'held', 'awaiting_check')
-    ORDER BY s.run_id, s.index`;
+  const runs = await RUNS_OF_INCIDENT.rows(db, { incidentId: row.id });
+  const unknownCalls = await UNKNOWN_CALLS_OF_INCIDENT.rows(db, { incidentId: row.id });
   return {
     ...toIncidentSummary(row),
-    status: (await openAmong(db, [row.id])).has(row.id) ? 'open' : 'closed',
+    status: (await openAmong(db, [row])).includes(row.id) ? 'open' : 'closed',
     deaths: deaths.map(({ workerId, size, exit, runsOnWorker, openSteps, at }) => ({
       workerId,
       size: size as Size | null,
@@ -113,23 +164,37 @@ export async function loadIncident(db: Queries, row: IncidentRow): Promise<Incid
   };
 }
 
-export async function openAmong(db: Queries, incidentIds: readonly string[]): Promise<Set<string>> {
-  const rows = await db.$queryRaw<{ id: string }[]>`
-    SELECT id FROM incidents WHERE id = ANY(${incidentIds}) AND created_at > ${openSince()} AND EXISTS (
-      SELECT FROM incident_runs i JOIN runs r ON r.id = i.run_id
-      WHERE i.incident_id = incidents.id AND (r.ended_at IS NULL
-        OR r.error_code = ANY(${DEATH_ERRORS}) AND NOT EXISTS (SELECT FROM runs WHERE retry_of = r.id)))`;
-  return new Set(rows.map(({ id }) => id));
+/** An incident is open while a run that it hit is unfinished, or has failed by a worker's death and has not been retried. */
+const OPEN_INCIDENTS = new Statement<{ ids: string[]; openSince: Date; deathErrors: string[] }, { id: string }>(
+  'open-incidents',
+  `SELECT id FROM incidents
+   WHERE id = ANY(@ids) AND created_at > @openSince AND EXISTS (
+     SELECT FROM incident_runs i JOIN runs r ON r.id = i.run_id
+     WHERE i.incident_id = incidents.id
+       AND (r.ended_at IS NULL
+         OR r.error_code = ANY(@deathErrors) AND NOT EXISTS (SELECT FROM runs WHERE retry_of = r.id)))`,
+);
+
+/** The ids of those that are open. */
+async function openAmong(db: Queries, incidents: readonly { id: string }[]): Promise<string[]> {
+  const ids = incidents.map(({ id }) => id);
+  const open = await OPEN_INCIDENTS.rows(db, { ids, openSince: openSince(), deathErrors: DEATH_ERRORS });
+  return open.map(({ id }) => id);
 }
+
+const RUNS_FAILED_BY_INCIDENT = new Statement<{ incidentId: string; deathErrors: string[] }, { id: string }>(
+  'runs-failed-by-incident',
+  `WITH RECURSIVE line AS (
+     SELECT r.id AS first, r.id FROM incident_runs i JOIN runs r ON r.id = i.run_id
+     WHERE i.incident_id = @incidentId AND r.error_code = ANY(@deathErrors)
+     UNION ALL
+     SELECT line.first, r.id FROM line JOIN runs r ON r.retry_of = line.id
+   )
+   SELECT DISTINCT max(id) AS id FROM line GROUP BY first ORDER BY 1`,
+);
 
 /** The runs that the incident failed. One that has been retried since stands for its latest retry. */
 export async function runsFailedBy(db: Queries, incidentId: string): Promise<string[]> {
-  const rows = await db.$queryRaw<{ id: string }[]>`
-    WITH RECURSIVE line AS (
-      SELECT r.id AS first, r.id FROM incident_runs i JOIN runs r ON r.id = i.run_id
-      WHERE i.incident_id = ${incidentId} AND r.error_code = ANY(${DEATH_ERRORS})
-      UNION ALL
-      SELECT line.first, r.id FROM line JOIN runs r ON r.retry_of = line.id)
-    SELECT DISTINCT max(id) AS id FROM line GROUP BY first ORDER BY 1`;
+  const rows = await RUNS_FAILED_BY_INCIDENT.rows(db, { incidentId, deathErrors: DEATH_ERRORS });
   return rows.map(({ id }) => id);
 }

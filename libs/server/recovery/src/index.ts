@@ -1,4 +1,4 @@
-export { SUMMARY_PARTS, toIncidentSummary } from './incidents.store';
+export { findIncident, toIncidentSummary } from './incidents.store';
 export * from './judge-exit';
 export * from './recover-worker.processor';
 export * from './recovery.module';

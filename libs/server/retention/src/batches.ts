@@ -14,6 +14,12 @@ export async function* untilNoneLeft(remove: (limit: number) => Promise<number |
   }
 }
 
+/** The ids between these two. */
+export interface IdRange {
+  after: string;
+  before: string;
+}
+
 export interface Stretch {
   /** The last id that was looked at. Null if there was none. */
   last: string | null;
@@ -27,11 +33,11 @@ export interface Stretch {
 export async function* oldestFirst(
   prefix: IdPrefix,
   { from = new Date(0), until }: { from?: Date; until: Date },
-  remove: (after: string, before: string) => Promise<Stretch[]>,
+  remove: (range: IdRange) => Promise<Stretch>,
 ): Pass {
   for (let after: string | null = firstIdAt(prefix, from); after !== null;) {
-    const [stretch]: Stretch[] = await remove(after, firstIdAt(prefix, until));
-    after = stretch?.last ?? null;
-    yield stretch?.removed ?? 0;
+    const stretch: Stretch = await remove({ after, before: firstIdAt(prefix, until) });
+    after = stretch.last;
+    yield stretch.removed;
   }
 }

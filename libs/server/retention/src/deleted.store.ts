@@ -1,8 +1,18 @@
-import type { Queries } from '@berthage/platform';
+import { type Queries, Statement } from '@berthage/platform';
 import { type Pass, untilNoneLeft } from './batches';
 import { removeRunsOf } from './runs.store';
 
 const MAX_PER_PASS = 1000;
+
+const REMOVE_WORKERS_OF_ENVIRONMENT = new Statement<{ environmentId: string; limit: number }>(
+  'remove-workers-of-environment',
+  `WITH doomed AS (
+     SELECT id FROM workers WHERE environment_id = @environmentId LIMIT @limit
+   ), attempts_gone AS (
+     DELETE FROM attempts WHERE worker_id = ANY(ARRAY(SELECT id FROM doomed))
+   )
+   DELETE FROM workers WHERE id = ANY(ARRAY(SELECT id FROM doomed))`,
+);
 
 /** Removes what belonged to environments, projects and organizations that were deleted before `until`. */
 export async function* removeDeleted(db: Queries, until: Date): Pass {
@@ -15,12 +25,7 @@ export async function* removeDeleted(db: Queries, until: Date): Pass {
     yield* removeRunsOf(db, environment);
     yield* untilNoneLeft((limit) => db.workerLog.deleteMany({ where, limit }));
     yield* untilNoneLeft((limit) => db.incident.deleteMany({ where, limit }));
-    yield* untilNoneLeft(
-      (limit) => db.$executeRaw`
-        WITH doomed AS (SELECT id FROM workers WHERE environment_id = ${environment.id} LIMIT ${limit}),
-          attempts_gone AS (DELETE FROM attempts WHERE worker_id = ANY(ARRAY(SELECT id FROM doomed)))
-        DELETE FROM workers WHERE id = ANY(ARRAY(SELECT id FROM doomed))`,
-    );
+    yield* untilNoneLeft((limit) => REMOVE_WORKERS_OF_ENVIRONMENT.execute(db, { ...where, limit }));
     yield (await db.environment.deleteMany({ where: { id: environment.id } })).count;
   }
   for (const { id } of await db.project.findMany({

@@ -1,4 +1,4 @@
-import type { Queries } from '@berthage/platform';
+import { foldEventCounts, type Queries, Statement } from '@berthage/platform';
 import { ago, type Pass, untilNoneLeft } from './batches';
 
 const DAY_MS = 86_400_000;
@@ -7,6 +7,18 @@ const KEEP_ENDED_CREDENTIALS_MS = 30 * DAY_MS;
 const KEEP_PEAKS_MS = 90 * DAY_MS;
 /** Longer than all of a delivery's tries take. Those of a suspended organization are not tried at all. */
 const KEEP_PENDING_DELIVERIES_MS = 7 * DAY_MS;
+
+/** A secret's earlier value is kept only to mask it in the logs of workers that were started with it. */
+const REMOVE_REPLACED_SECRETS = new Statement(
+  'remove-replaced-secrets',
+  `DELETE FROM secrets s
+   WHERE s.replaced_at < now() - interval '1 min'
+     AND NOT EXISTS (
+       SELECT FROM environments e JOIN workers w ON w.environment_id = e.id
+       WHERE e.project_id = s.project_id AND e.id = coalesce(s.environment_id, e.id)
+         AND (w.exited_at IS NULL OR w.exited_at > now() - interval '1 min')
+         AND w.launched_at > s.created_at - interval '1 min' AND w.created_at < s.replaced_at + interval '1 min')`,
+);
 
 /** Rows whose use has an end of its own. */
 export async function* removeExpired(db: Queries): Pass {
@@ -21,21 +33,17 @@ export async function* removeExpired(db: Queries): Pass {
   yield* untilNoneLeft((limit) => db.deviceLogin.deleteMany({ where: expired, limit }));
   yield* untilNoneLeft((limit) => db.workflowPlacement.deleteMany({ where: expired, limit }));
   yield* untilNoneLeft((limit) => db.throttle.deleteMany({ where: { endsAt: past }, limit }));
-  // A secret's earlier value is kept only to mask it in the logs of workers that were started with it.
-  yield await db.$executeRaw`
-    DELETE FROM secrets s WHERE s.replaced_at < now() - interval '1 min' AND NOT EXISTS (
-      SELECT FROM environments e JOIN workers w ON w.environment_id = e.id
-      WHERE e.project_id = s.project_id AND e.id = coalesce(s.environment_id, e.id)
-        AND (w.exited_at IS NULL OR w.exited_at > now() - interval '1 min')
-        AND w.launched_at > s.created_at - interval '1 min' AND w.created_at < s.replaced_at + interval '1 min')`;
+  yield await REMOVE_REPLACED_SECRETS.execute(db, {});
 }
 
 /** Lines are numbered as they are stored, so only the first are looked at. */
+const REMOVE_OLD_LOGS = new Statement<{ until: Date; limit: number }>(
+  'remove-old-logs',
+  'DELETE FROM worker_logs WHERE at < @until AND id = ANY(ARRAY(SELECT id FROM worker_logs ORDER BY id LIMIT @limit))',
+);
+
 export function removeOldLogs(db: Queries, until: Date): Pass {
-  return untilNoneLeft(
-    (limit) => db.$executeRaw`
-      DELETE FROM worker_logs WHERE at < ${until} AND id = ANY(ARRAY(SELECT id FROM worker_logs ORDER BY id LIMIT ${limit}))`,
-  );
+  return untilNoneLeft((limit) => REMOVE_OLD_LOGS.execute(db, { until, limit }));
 }
 
 export function removeOldSamples(db: Queries, until: Date): Pass {
@@ -59,21 +67,16 @@ export function removeOldDeliveries(db: Queries, until: Date): Pass {
   );
 }
 
-/** Counts are only ever added as new rows, so that no two transactions wait for one. This adds them up. */
-export async function* foldEventCounts(db: Queries): Pass {
-  yield* untilNoneLeft(async (limit) => {
-    const [folded] = await db.$queryRaw<{ count: number }[]>`
-      WITH parts AS (
-        DELETE FROM event_counts WHERE id = ANY(ARRAY(SELECT id FROM event_counts ORDER BY id LIMIT ${limit} FOR UPDATE SKIP LOCKED))
-        RETURNING event, label, count),
-      sums AS (INSERT INTO event_counts (event, label, count) SELECT event, label, sum(count) FROM parts GROUP BY 1, 2)
-      SELECT CASE WHEN count(*) = ${limit} THEN count(*)::int ELSE 0 END AS count FROM parts`;
-    return folded ?? 0;
-  });
+/** Folding leaves its sums in the table, so the pass ends at the first batch that is not full. */
+export function foldAllEventCounts(db: Queries): Pass {
+  return untilNoneLeft(async (limit) => ((await foldEventCounts(db, limit)) === limit ? limit : 0));
 }
+
+const VACUUM = new Statement('vacuum', 'VACUUM');
+const CHECKPOINT = new Statement('checkpoint', 'CHECKPOINT');
 
 /** The embedded database has no background process to make the room of dead rows, or of its log, free for use again. */
 export async function* reclaimRoom(db: Queries): Pass {
-  yield await db.$executeRaw`VACUUM`;
-  yield await db.$executeRaw`CHECKPOINT`;
+  yield await VACUUM.execute(db, {});
+  yield await CHECKPOINT.execute(db, {});
 }

@@ -4,7 +4,7 @@ import { removeOldAuditEntries, RunAuditEntries } from './audit.store';
 import { ago, type Pass } from './batches';
 import { removeDeleted } from './deleted.store';
 import {
-  foldEventCounts,
+  foldAllEventCounts,
   reclaimRoom,
   removeExpired,
   removeOldDeliveries,
@@ -64,7 +64,7 @@ export class Retention {
       rule('deliveries', keep.deliveries, (until) => removeOldDeliveries(db, until)),
       rule('what was deleted', KEEP_DELETED_MS, (until) => removeDeleted(db, until)),
       rule('what has expired', HOUR_MS, () => removeExpired(db)),
-      rule('event counts', keep.runs, () => foldEventCounts(db)),
+      rule('event counts', keep.runs, () => foldAllEventCounts(db)),
     ];
     if (isEmbedded) {
       const reclaim = rule('dead rows', keep.runs, () => reclaimRoom(db), 5 * MINUTE_MS);

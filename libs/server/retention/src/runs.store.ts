@@ -1,101 +1,122 @@
-import { Prisma, type Queries } from '@berthage/platform';
-import { BATCH_ROWS, oldestFirst, type Pass, type Stretch } from './batches';
+// In these statements, `OFFSET 0` keeps each check a lookup by key. Without it the planner may join whole tables.
+import { type Queries, Statement } from '@berthage/platform';
+import { type IdRange, oldestFirst, type Pass, type Stretch } from './batches';
 
 const RUNS_PER_BATCH = 2000;
-/** A batch ends early at this many rows, counting each 8 KiB of a journal as one. */
+const INCIDENTS_PER_BATCH = 100;
+const WORKERS_PER_BATCH = 1000;
+
+/** A run weighs one, and one more for each step and each 8 KiB of its journal. A batch ends early at the maximum. */
+const WEIGHT = '1 + step_count + journal_bytes / 8192';
 const MAX_BATCH_WEIGHT = 20_000;
 
-const WEIGHT = Prisma.sql`1 + step_count + journal_bytes / 8192`;
-
-/** `runs` must give each run's id and weight, in the order of ids. */
-const withinWeight = (runs: Prisma.Sql): Prisma.Sql => Prisma.sql`
-  SELECT id FROM (SELECT id, sum(weight) OVER (ORDER BY id) - weight AS before FROM (${runs}) listed) weighed
-  WHERE before < ${MAX_BATCH_WEIGHT}`;
-
 /**
- * Removes the runs in `doomed`. A live worker's latest attempt stays until the worker goes, since its claims count on from
- * that ordinal.
+ * Deletes the runs in `doomed`, and lists them as `gone`. A live worker's latest attempt stays until the worker goes, since
+ * its claims count on from that ordinal.
  */
-const REMOVE_DOOMED = Prisma.sql`
-  steps_gone AS (DELETE FROM steps WHERE run_id = ANY(ARRAY(SELECT id FROM doomed))),
-  attempts_gone AS (
-    DELETE FROM attempts a WHERE run_id = ANY(ARRAY(SELECT id FROM doomed)) AND (
-      EXISTS (SELECT FROM attempts WHERE worker_id = a.worker_id AND ordinal > a.ordinal OFFSET 0)
-      OR NOT EXISTS (SELECT FROM workers WHERE id = a.worker_id AND exited_at IS NULL OFFSET 0))),
-  gone AS (DELETE FROM runs WHERE id = ANY(ARRAY(SELECT id FROM doomed)) RETURNING id)`;
+const DELETE_DOOMED_RUNS = `
+  steps_gone AS (
+    DELETE FROM steps WHERE run_id = ANY(ARRAY(SELECT id FROM doomed))
+  ), attempts_gone AS (
+    DELETE FROM attempts a
+    WHERE run_id = ANY(ARRAY(SELECT id FROM doomed))
+      AND (EXISTS (SELECT FROM attempts WHERE worker_id = a.worker_id AND ordinal > a.ordinal OFFSET 0)
+        OR NOT EXISTS (SELECT FROM workers WHERE id = a.worker_id AND exited_at IS NULL OFFSET 0))
+  ), gone AS (
+    DELETE FROM runs WHERE id = ANY(ARRAY(SELECT id FROM doomed)) RETURNING id
+  )`;
 
-/**
- * A run stays while a worker holds it or its usage is not rolled up. A retry stays as long as its forerunner, which could
- * otherwise be retried a second time and repeat its calls. `OFFSET 0` keeps each check a lookup by key.
- */
+const REMOVE_OLD_RUNS = new Statement<IdRange & { until: Date }, Stretch>(
+  'remove-old-runs',
+  `WITH listed AS (
+     SELECT id, ${WEIGHT} AS weight FROM runs WHERE id > @after AND id < @before ORDER BY id LIMIT ${RUNS_PER_BATCH}
+   ), seen AS (
+     SELECT id FROM (SELECT id, sum(weight) OVER (ORDER BY id) - weight AS weight_before FROM listed) weighed
+     WHERE weight_before < ${MAX_BATCH_WEIGHT}
+   ), doomed AS (
+     SELECT id FROM runs r
+     WHERE id = ANY(ARRAY(SELECT id FROM seen)) AND ended_at < @until AND worker_id IS NULL
+       -- A retry stays as long as the run that it retried, which could otherwise be retried again and repeat its calls.
+       AND (retry_of IS NULL OR NOT EXISTS (SELECT FROM runs WHERE id = r.retry_of OFFSET 0))
+       -- A run stays while it has an attempt that is not rolled up: neither its worker's cursor nor the watermark covers it.
+       AND NOT EXISTS (
+         SELECT FROM attempts a
+         WHERE a.run_id = r.id
+           AND NOT EXISTS (
+             SELECT FROM usage_cursors
+             WHERE worker_id = a.worker_id AND a.ordinal <= last_ordinal AND a.ordinal <> ALL(open_ordinals) OFFSET 0)
+           AND EXISTS (
+             SELECT FROM workers
+             WHERE id = a.worker_id AND (exited_at IS NULL OR exited_at > (SELECT exited_until FROM usage_watermark)) OFFSET 0)
+         OFFSET 0)
+     FOR UPDATE SKIP LOCKED
+   ), ${DELETE_DOOMED_RUNS}
+   SELECT (SELECT max(id) FROM seen) AS last, (SELECT count(*)::int FROM gone) AS removed`,
+);
+
 export function removeOldRuns(db: Queries, until: Date): Pass {
-  return oldestFirst(
-    'run',
-    { until },
-    (after, before) => db.$queryRaw<Stretch[]>`
-        WITH seen AS (${withinWeight(Prisma.sql`
-          SELECT id, ${WEIGHT} AS weight FROM runs WHERE id > ${after} AND id < ${before} ORDER BY id LIMIT ${RUNS_PER_BATCH}`)}
-        ), doomed AS (
-          SELECT id FROM runs r WHERE id = ANY(ARRAY(SELECT id FROM seen)) AND ended_at < ${until} AND worker_id IS NULL
-            AND (retry_of IS NULL OR NOT EXISTS (SELECT FROM runs WHERE id = r.retry_of OFFSET 0))
-            AND NOT EXISTS (
-              SELECT FROM attempts a WHERE a.run_id = r.id
-                AND NOT EXISTS (
-                  SELECT FROM usage_cursors
-                  WHERE worker_id = a.worker_id AND a.ordinal <= last_ordinal AND a.ordinal <> ALL(open_ordinals) OFFSET 0)
-                AND EXISTS (
-                  SELECT FROM workers WHERE id = a.worker_id
-                    AND (exited_at IS NULL OR exited_at > (SELECT exited_until FROM usage_watermark)) OFFSET 0)
-              OFFSET 0)
-          FOR UPDATE SKIP LOCKED
-        ), ${REMOVE_DOOMED}
-        SELECT (SELECT max(id) FROM seen) AS last, (SELECT count(*)::int FROM gone) AS removed`,
-  );
+  return oldestFirst('run', { until }, (range) => REMOVE_OLD_RUNS.one(db, { ...range, until }));
 }
+
+const REMOVE_RUNS_OF_ENVIRONMENT = new Statement<{ projectId: string; environmentId: string; after: string }, Stretch>(
+  'remove-runs-of-environment',
+  `WITH listed AS (
+     SELECT id, ${WEIGHT} AS weight FROM runs
+     WHERE project_id = @projectId AND id > @after AND environment_id = @environmentId
+     ORDER BY id LIMIT ${RUNS_PER_BATCH}
+   ), doomed AS (
+     SELECT id FROM (SELECT id, sum(weight) OVER (ORDER BY id) - weight AS weight_before FROM listed) weighed
+     WHERE weight_before < ${MAX_BATCH_WEIGHT}
+   ), ${DELETE_DOOMED_RUNS}
+   SELECT (SELECT max(id) FROM doomed) AS last, (SELECT count(*)::int FROM gone) AS removed`,
+);
 
 export function removeRunsOf(db: Queries, { id, projectId }: { id: string; projectId: string }): Pass {
-  return oldestFirst(
-    'run',
-    { until: new Date() },
-    (after) => db.$queryRaw<Stretch[]>`
-      WITH doomed AS (${withinWeight(Prisma.sql`
-        SELECT id, ${WEIGHT} AS weight FROM runs WHERE project_id = ${projectId} AND id > ${after} AND environment_id = ${id}
-        ORDER BY id LIMIT ${RUNS_PER_BATCH}`)}
-      ), ${REMOVE_DOOMED}
-      SELECT (SELECT max(id) FROM doomed) AS last, (SELECT count(*)::int FROM gone) AS removed`,
+  return oldestFirst('run', { until: new Date() }, ({ after }) =>
+    REMOVE_RUNS_OF_ENVIRONMENT.one(db, { projectId, environmentId: id, after }),
   );
 }
 
-/** An incident stays as long as any run that it hit. */
+const REMOVE_OLD_INCIDENTS = new Statement<IdRange, Stretch>(
+  'remove-old-incidents',
+  `WITH seen AS (
+     SELECT id FROM incidents WHERE id > @after AND id < @before ORDER BY id LIMIT ${INCIDENTS_PER_BATCH}
+   ), gone AS (
+     DELETE FROM incidents i
+     WHERE id = ANY(ARRAY(SELECT id FROM seen))
+       -- An incident stays as long as any run that it hit.
+       AND NOT EXISTS (
+         SELECT FROM incident_runs hit
+         WHERE incident_id = i.id AND EXISTS (SELECT FROM runs WHERE id = hit.run_id OFFSET 0) OFFSET 0)
+     RETURNING id
+   )
+   SELECT (SELECT max(id) FROM seen) AS last, (SELECT count(*)::int FROM gone) AS removed`,
+);
+
 export function removeOldIncidents(db: Queries, until: Date): Pass {
-  return oldestFirst(
-    'inc',
-    { until },
-    (after, before) => db.$queryRaw<Stretch[]>`
-      WITH seen AS (SELECT id FROM incidents WHERE id > ${after} AND id < ${before} ORDER BY id LIMIT 100),
-      gone AS (
-        DELETE FROM incidents i WHERE id = ANY(ARRAY(SELECT id FROM seen)) AND NOT EXISTS (
-          SELECT FROM incident_runs hit WHERE incident_id = i.id AND EXISTS (SELECT FROM runs WHERE id = hit.run_id OFFSET 0) OFFSET 0)
-        RETURNING id)
-      SELECT (SELECT max(id) FROM seen) AS last, (SELECT count(*)::int FROM gone) AS removed`,
-  );
+  return oldestFirst('inc', { until }, (range) => REMOVE_OLD_INCIDENTS.one(db, range));
 }
 
-/** A worker stays until its time is rolled up, and as long as a run whose attempt takes its size and artifact from it. */
+const REMOVE_OLD_WORKERS = new Statement<IdRange & { until: Date }, Stretch>(
+  'remove-old-workers',
+  `WITH seen AS (
+     SELECT id FROM workers WHERE id > @after AND id < @before ORDER BY id LIMIT ${WORKERS_PER_BATCH}
+   ), gone AS (
+     DELETE FROM workers w
+     WHERE id = ANY(ARRAY(SELECT id FROM seen)) AND exited_at < @until AND parked_at IS NULL
+       -- A worker stays until its runs are recovered and its time is rolled up.
+       AND runs_at_exit IS NOT NULL AND exited_at <= (SELECT exited_until FROM usage_watermark)
+       -- It also stays as long as any run that it attempted, since an attempt takes its size and artifact from it.
+       AND NOT EXISTS (
+         SELECT FROM attempts a
+         WHERE worker_id = w.id AND EXISTS (SELECT FROM runs WHERE id = a.run_id OFFSET 0) OFFSET 0)
+     RETURNING id
+   ), attempts_gone AS (
+     DELETE FROM attempts WHERE worker_id = ANY(ARRAY(SELECT id FROM gone))
+   )
+   SELECT (SELECT max(id) FROM seen) AS last, (SELECT count(*)::int FROM gone) AS removed`,
+);
+
 export function removeOldWorkers(db: Queries, until: Date): Pass {
-  return oldestFirst(
-    'wrk',
-    { until },
-    (after, before) => db.$queryRaw<Stretch[]>`
-      WITH seen AS (SELECT id FROM workers WHERE id > ${after} AND id < ${before} ORDER BY id LIMIT ${BATCH_ROWS / 5}),
-      gone AS (
-        DELETE FROM workers w WHERE id = ANY(ARRAY(SELECT id FROM seen))
-          AND exited_at < ${until} AND exited_at <= (SELECT exited_until FROM usage_watermark)
-          AND runs_at_exit IS NOT NULL AND parked_at IS NULL
-          AND NOT EXISTS (
-            SELECT FROM attempts a WHERE worker_id = w.id AND EXISTS (SELECT FROM runs WHERE id = a.run_id OFFSET 0) OFFSET 0)
-        RETURNING id),
-      attempts_gone AS (DELETE FROM attempts WHERE worker_id = ANY(ARRAY(SELECT id FROM gone)))
-      SELECT (SELECT max(id) FROM seen) AS last, (SELECT count(*)::int FROM gone) AS removed`,
-  );
+  return oldestFirst('wrk', { until }, (range) => REMOVE_OLD_WORKERS.one(db, { ...range, until }));
 }

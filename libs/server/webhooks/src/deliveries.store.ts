@@ -1,10 +1,38 @@
-import type { DeliveryAttempt, WebhookDelivery, WebhookEvent } from '@berthage/contracts';
-import type { Queries, Rows } from '@berthage/platform';
+import type { DeliveryAttempt, Page, QueryOf, WebhookDelivery, WebhookEvent } from '@berthage/contracts';
+import { newestFirst, newId, type Queries, type Rows, Statement, toPage } from '@berthage/platform';
 import type { Fate } from './plan-delivery';
 
 const KEPT_ATTEMPTS = 20;
 
 export type ClaimedDelivery = Pick<Rows.WebhookDelivery, 'id' | 'body' | 'tries'> & { attempts: DeliveryAttempt[] };
+
+export async function listDeliveries(
+  db: Queries,
+  webhookId: string,
+  query: QueryOf<'listWebhookDeliveries'>,
+): Promise<Page<WebhookDelivery>> {
+  const rows = await db.webhookDelivery.findMany(newestFirst(query, { webhookId, status: query.status }));
+  return toPage(rows, query, ({ id }) => id, toDelivery);
+}
+
+export async function queueDelivery(tx: Queries, webhookId: string, event: WebhookEvent): Promise<WebhookDelivery> {
+  return toDelivery(
+    await tx.webhookDelivery.create({ data: { id: newId('msg'), webhookId, body: JSON.stringify(event) } }),
+  );
+}
+
+/** Makes it due now. Undefined if the webhook has no such delivery. */
+export async function requeueDelivery(
+  tx: Queries,
+  webhookId: string,
+  id: string,
+): Promise<WebhookDelivery | undefined> {
+  const [row] = await tx.webhookDelivery.updateManyAndReturn({
+    where: { id, webhookId },
+    data: { status: 'pending', nextAttemptAt: new Date() },
+  });
+  return row && toDelivery(row);
+}
 
 /** Those of a deleted project or a suspended organization wait. */
 export function webhooksWithDueDeliveries(db: Queries): Promise<Rows.Webhook[]> {
@@ -16,6 +44,15 @@ export function webhooksWithDueDeliveries(db: Queries): Promise<Rows.Webhook[]> 
   });
 }
 
+const CLAIM_DELIVERIES = new Statement<{ webhookId: string; limit: number; leaseMs: number }, ClaimedDelivery>(
+  'claim-deliveries',
+  `UPDATE webhook_deliveries SET tries = tries + 1, next_attempt_at = now() + @leaseMs::float8 * interval '1 ms'
+   WHERE id = ANY(ARRAY(
+     SELECT id FROM webhook_deliveries WHERE webhook_id = @webhookId AND next_attempt_at <= now()
+     ORDER BY next_attempt_at, id LIMIT @limit FOR NO KEY UPDATE SKIP LOCKED))
+   RETURNING id, body, tries, attempts`,
+);
+
 /** Keeps other controllers off them for `leaseMs`. If this one dies, they simply fall due again. */
 export function claimDeliveries(
   db: Queries,
@@ -23,12 +60,7 @@ export function claimDeliveries(
   limit: number,
   leaseMs: number,
 ): Promise<ClaimedDelivery[]> {
-  return db.$queryRaw<ClaimedDelivery[]>`
-    UPDATE webhook_deliveries SET tries = tries + 1, next_attempt_at = now() + ${leaseMs}::float8 * interval '1 ms'
-    WHERE id = ANY(ARRAY(
-      SELECT id FROM webhook_deliveries WHERE webhook_id = ${webhookId} AND next_attempt_at <= now()
-      ORDER BY next_attempt_at, id LIMIT ${limit} FOR NO KEY UPDATE SKIP LOCKED))
-    RETURNING id, body, tries, attempts`;
+  return CLAIM_DELIVERIES.rows(db, { webhookId, limit, leaseMs });
 }
 
 /** Does nothing if a later try has begun. */
@@ -48,7 +80,7 @@ export async function recordAttempt(
   });
 }
 
-export function toDelivery({
+function toDelivery({
   id,
   webhookId,
   body,

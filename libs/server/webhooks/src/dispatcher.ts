@@ -2,7 +2,7 @@ import { Database, Log, Loops, Outbound, type Rows, Settings, Turns } from '@ber
 import { Vault } from '@berthage/projects';
 import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
 import { type ClaimedDelivery, claimDeliveries, recordAttempt, webhooksWithDueDeliveries } from './deliveries.store';
-import { RELAY_BATCH, relayOutbox } from './outbox.store';
+import { hasOutboxEvents, RELAY_BATCH, relayOutbox } from './outbox.store';
 import { planDelivery } from './plan-delivery';
 
 const LOOK_EVERY_MS = 500;
@@ -31,7 +31,7 @@ export class Dispatcher implements BeforeApplicationShutdown {
   start(): void {
     const db = this.database.queries;
     this.loops.every(LOOK_EVERY_MS, 'Delivering webhooks', async () => {
-      let hasMore = (await db.outboxEvent.findFirst({ select: { id: true } })) !== null;
+      let hasMore = await hasOutboxEvents(db);
       for (let batches = 0; hasMore && batches < RELAY_BATCHES_PER_LOOK; batches++)
         hasMore = (await this.database.transaction(relayOutbox)) === RELAY_BATCH;
       for (const webhook of await webhooksWithDueDeliveries(db)) this.giveTurn(webhook);

@@ -1,32 +1,53 @@
 import type { DeploymentError, DeploymentStatus, RunError, WebhookEvent, WebhookEventType } from '@berthage/contracts';
-import { newId, type Queries, type Rows } from '@berthage/platform';
-import { SUMMARY_PARTS, toIncidentSummary } from '@berthage/recovery';
+import { newId, type NoParameters, type Queries, type Rows, Statement } from '@berthage/platform';
+import { findIncident, toIncidentSummary } from '@berthage/recovery';
+import { lockSubscribedWebhooks } from './webhooks.store';
 
 export const RELAY_BATCH = 100;
 
 type Event = Omit<Rows.OutboxEvent, 'id' | 'type'> & { type: WebhookEventType };
 
+export async function hasOutboxEvents(db: Queries): Promise<boolean> {
+  return (await db.outboxEvent.findFirst({ select: { id: true } })) !== null;
+}
+
+const TAKE_OUTBOX_EVENTS = new Statement<NoParameters, Event>(
+  'take-outbox-events',
+  `WITH taken AS (
+     DELETE FROM outbox
+     WHERE id = ANY(ARRAY(SELECT id FROM outbox ORDER BY id LIMIT ${RELAY_BATCH} FOR UPDATE SKIP LOCKED))
+     RETURNING *
+   )
+   SELECT project_id AS "projectId", type, subject_id AS "subjectId", created_at AS "createdAt" FROM taken ORDER BY id`,
+);
+
 /** Turns the oldest events into a delivery for each webhook that wants them. Says how many it took. */
 export async function relayOutbox(tx: Queries): Promise<number> {
-  const events = await tx.$queryRaw<Event[]>`
-    WITH taken AS (
-      DELETE FROM outbox WHERE id = ANY(ARRAY(SELECT id FROM outbox ORDER BY id LIMIT ${RELAY_BATCH} FOR UPDATE SKIP LOCKED))
-      RETURNING *)
-    SELECT project_id AS "projectId", type, subject_id AS "subjectId", created_at AS "createdAt" FROM taken ORDER BY id`;
-
+  const events = await TAKE_OUTBOX_EVENTS.rows(tx, {});
   for (const event of events) {
     const { type, projectId, createdAt } = event;
     const data = await dataOf(tx, event);
     if (data === undefined) continue;
-    const webhooks = await tx.$queryRaw<{ id: string }[]>`
-      SELECT id FROM webhooks WHERE project_id = ${projectId} AND ${type} = ANY(events) FOR KEY SHARE`;
+    const webhookIds = await lockSubscribedWebhooks(tx, projectId, type);
     const body = JSON.stringify({ type, timestamp: createdAt, data });
     await tx.webhookDelivery.createMany({
-      data: webhooks.map(({ id }) => ({ id: newId('msg'), webhookId: id, body })),
+      data: webhookIds.map((webhookId) => ({ id: newId('msg'), webhookId, body })),
     });
   }
   return events.length;
 }
+
+const RUN_OF_EVENT = new Statement<{ id: string }, { environment: string; workflow: string; error: string | null }>(
+  'run-of-event',
+  `SELECT e.name AS environment, r.workflow, r.error
+   FROM runs r JOIN environments e ON e.id = r.environment_id WHERE r.id = @id`,
+);
+
+const HELD_CALLS_OF_EVENT = new Statement<{ runId: string }, Record<'stepId' | 'name' | 'idempotencyKey', string>>(
+  'held-calls-of-event',
+  `SELECT index::text AS "stepId", name, key AS "idempotencyKey"
+   FROM steps WHERE run_id = @runId AND status = 'held' ORDER BY index LIMIT 100`,
+);
 
 /** Undefined if there is no longer anything to say. No payload and no log line is sent out. */
 async function dataOf(
@@ -34,7 +55,7 @@ async function dataOf(
   { type, projectId, subjectId: id }: Event,
 ): Promise<WebhookEvent['data'] | undefined> {
   if (type === 'incident.opened') {
-    const row = await db.incident.findUnique({ where: { id }, include: SUMMARY_PARTS });
+    const row = await findIncident(db, id);
     if (row === null) return undefined;
     const { id: incidentId, createdAt, ...summary } = toIncidentSummary(row);
     return { incidentId, ...summary };
@@ -55,16 +76,13 @@ async function dataOf(
     };
   }
 
-  const [run] = await db.$queryRaw<{ environment: string; workflow: string; error: string | null }[]>`
-    SELECT e.name AS environment, r.workflow, r.error FROM runs r JOIN environments e ON e.id = r.environment_id WHERE r.id = ${id}`;
+  const run = await RUN_OF_EVENT.first(db, { id });
   if (run === undefined) return undefined;
   const ofRun = { projectId, environment: run.environment, runId: id, workflow: run.workflow };
   if (type === 'run.failed') {
     const { stack, ...error } = JSON.parse(run.error ?? '{}') as RunError;
     return { ...ofRun, error };
   }
-  const calls = await db.$queryRaw<Record<'stepId' | 'name' | 'idempotencyKey', string>[]>`
-    SELECT index::text AS "stepId", name, key AS "idempotencyKey" FROM steps
-    WHERE run_id = ${id} AND status = 'held' ORDER BY index LIMIT 100`;
+  const calls = await HELD_CALLS_OF_EVENT.rows(db, { runId: id });
   return calls.length > 0 ? { ...ofRun, calls } : undefined;
 }

@@ -11,20 +11,11 @@ import {
   type WebhookDelivery,
   type WebhookEvent,
 } from '@berthage/contracts';
-import {
-  Database,
-  newestFirst,
-  newId,
-  newSigningSecret,
-  Outbound,
-  Problem,
-  type Queries,
-  type Rows,
-  toPage,
-} from '@berthage/platform';
+import { Database, newId, newSigningSecret, Outbound, Problem } from '@berthage/platform';
 import { Projects, Vault } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
-import { toDelivery } from './deliveries.store';
+import { listDeliveries, queueDelivery, requeueDelivery } from './deliveries.store';
+import { countWebhooks, deleteWebhook, getWebhook, insertWebhook, listWebhooks } from './webhooks.store';
 
 const MAX_WEBHOOKS = 20;
 
@@ -41,23 +32,22 @@ export class Webhooks {
 
   async list(caller: Caller, projectId: string, query: PageQuery): Promise<Page<Webhook>> {
     await this.projects.open(caller, projectId);
-    const rows = await this.database.queries.webhook.findMany(newestFirst(query, { projectId }));
-    return toPage(rows, query, ({ id }) => id, toWebhook);
+    return listWebhooks(this.database.queries, projectId, query);
   }
 
   create(caller: Caller, projectId: string, { url, events: wanted }: NewWebhook): Promise<CreatedWebhook> {
     return this.projects.change(caller, projectId, async (tx, { slug }) => {
       this.outbound.requireUsable(url);
-      if ((await tx.webhook.count({ where: { projectId } })) >= MAX_WEBHOOKS)
+      if ((await countWebhooks(tx, projectId)) >= MAX_WEBHOOKS)
         throw new Problem('LIMIT_REACHED', `${slug} is at the limit of ${MAX_WEBHOOKS} webhooks per project.`);
 
       const [id, signingSecret] = [newId('whk'), newSigningSecret()];
       const events = WEBHOOK_EVENT_TYPES.filter((type) => wanted?.includes(type) ?? true);
       const sealedSecret = await this.vault.seal(tx, projectId, id, signingSecret);
-      const row = await tx.webhook.create({ data: { id, projectId, url, events, sealedSecret } });
+      const webhook = await insertWebhook(tx, { id, projectId, url, events, sealedSecret });
       // The path of a chat service's URL is its password.
       return {
-        result: { ...toWebhook(row), signingSecret },
+        result: { ...webhook, signingSecret },
         audit: { target: id, after: { origin: new URL(url).origin, events } },
       };
     });
@@ -66,7 +56,7 @@ export class Webhooks {
   async remove(caller: Caller, target: Target): Promise<void> {
     await this.projects.change(caller, target.projectId, async (tx) => {
       const { id, url, events } = await getWebhook(tx, target);
-      await tx.webhook.delete({ where: { id } });
+      await deleteWebhook(tx, id);
       return { result: null, audit: { target: id, before: { origin: new URL(url).origin, events } } };
     });
   }
@@ -79,10 +69,7 @@ export class Webhooks {
         timestamp: new Date().toISOString(),
         data: { projectId, webhookId },
       };
-      const row = await tx.webhookDelivery.create({
-        data: { id: newId('msg'), webhookId, body: JSON.stringify(event) },
-      });
-      return { result: toDelivery(row), audit: { target: webhookId } };
+      return { result: await queueDelivery(tx, webhookId, event), audit: { target: webhookId } };
     });
   }
 
@@ -94,30 +81,16 @@ export class Webhooks {
     const db = this.database.queries;
     await this.projects.open(caller, target.projectId);
     const { id: webhookId } = await getWebhook(db, target);
-    const rows = await db.webhookDelivery.findMany(newestFirst(query, { webhookId, status: query.status }));
-    return toPage(rows, query, ({ id }) => id, toDelivery);
+    return listDeliveries(db, webhookId, query);
   }
 
   /** It keeps its id, so a receiver that has handled it can tell. */
   retry(caller: Caller, { deliveryId: id, ...target }: ParamsOf<'retryWebhookDelivery'>): Promise<WebhookDelivery> {
     return this.projects.change(caller, target.projectId, async (tx) => {
       const { id: webhookId } = await getWebhook(tx, target);
-      const [row] = await tx.webhookDelivery.updateManyAndReturn({
-        where: { id, webhookId },
-        data: { status: 'pending', nextAttemptAt: new Date() },
-      });
-      if (row === undefined) throw Problem.notFound(`The delivery ${id}`);
-      return { result: toDelivery(row), audit: { target: id } };
+      const delivery = await requeueDelivery(tx, webhookId, id);
+      if (delivery === undefined) throw Problem.notFound(`The delivery ${id}`);
+      return { result: delivery, audit: { target: id } };
     });
   }
-}
-
-async function getWebhook(db: Queries, { projectId, webhookId }: Target): Promise<Rows.Webhook> {
-  const webhook = await db.webhook.findFirst({ where: { id: webhookId, projectId } });
-  if (webhook === null) throw Problem.notFound(`The webhook ${webhookId}`);
-  return webhook;
-}
-
-function toWebhook({ id, projectId, url, events, createdAt }: Rows.Webhook): Webhook {
-  return { id, projectId, url, events: events as Webhook['events'], createdAt: createdAt.toISOString() };
 }

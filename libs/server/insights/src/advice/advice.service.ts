@@ -1,11 +1,12 @@
 import { Access, type Caller } from '@berthage/access';
 import type { Advice, AdviceQuery, Page, ParamsOf, QueryOf } from '@berthage/contracts';
 import { environmentIn, loadProjectState, type ProjectState, requireManaged } from '@berthage/deployments';
-import { Database, newestFirst, Settings, toPage } from '@berthage/platform';
-import { environmentsReadableBy, findProjects, NEWEST_OF_ONES_OWN, Projects } from '@berthage/projects';
+import { Database, Settings } from '@berthage/platform';
+import { findProjects, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { readTallies } from '../usage/tallies.store';
 import { hoursOf } from '../usage/window';
+import { listDeployedEnvironments } from './advice.store';
 import { advise } from './advise';
 
 @Injectable()
@@ -24,15 +25,8 @@ export class Adviser {
 
   async list(caller: Caller, query: QueryOf<'listAdvice'>): Promise<Page<Advice>> {
     const db = this.database.queries;
-    const readable = environmentsReadableBy(await this.access.refreshed(caller), query);
-    const where = { ...readable, deletedAt: null, deployments: { some: { endedAt: null } } };
-    const rows = await db.environment.findMany({ ...newestFirst(query, where), orderBy: NEWEST_OF_ONES_OWN });
-    const { items: environments, nextCursor } = toPage(
-      rows,
-      query,
-      ({ id }) => id,
-      (row) => row,
-    );
+    const principal = await this.access.refreshed(caller);
+    const { items: environments, nextCursor } = await listDeployedEnvironments(db, principal, query);
 
     const states = new Map<string, ProjectState>();
     for (const record of await findProjects(db, { id: { in: environments.map(({ projectId }) => projectId) } }))

@@ -69,6 +69,7 @@ export function adviceOn({
   const runs = peaks.reduce((sum, row) => sum + row.runs, 0);
   const busyDay: ActivityTally = {
     ...{ environmentId: 'env_a', cpuMillis: running.cpuMillis, slots: settings.maxReplicas * settings.concurrency },
+    ...{ workflow: 'w', hour: null },
     ...{ runs, attempts: runs, firstAttempts: runs, killedAttempts: 0, queueMs: 0, maxQueueMs: 0, backlogMs: 0 },
     ...{
       runMs: DAY_MS,
@@ -94,7 +95,7 @@ export function adviceOn({
     {
       peaks,
       activity: [{ ...busyDay, ...activity }],
-      time: [{ ...names, size: running, workerMs: DAY_MS, kills, emptyKills: 0, ...time }],
+      time: [{ ...names, hour: null, size: running, workerMs: DAY_MS, kills, emptyKills: 0, ...time }],
     },
     {
       span: { from: new Date(0), to: new Date(DAY_MS) },

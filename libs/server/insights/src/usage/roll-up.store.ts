@@ -1,52 +1,102 @@
-import { Prisma, type Queries } from '@berthage/platform';
-import { ACTIVITY_FIGURES, type Figures, PEAK_FIGURES, TIME_FIGURES, uncounted } from './uncounted.store';
+import { countEvents, type Queries, Statement } from '@berthage/platform';
+import { ACTIVITY_COLUMNS, PEAK_COLUMNS, TIME_COLUMNS, UNCOUNTED_USAGE, UNCOUNTED_WORKERS } from './uncounted.store';
 
 /** Time that has been rolled up cannot be taken back, and a worker that looks live may have just exited. */
 const EXIT_COMMITTED_WITHIN_MS = 60_000;
 
-function addTo(table: string, source: string, key: string, figures: Figures, labels = ''): Prisma.Sql {
-  const each = (text: (column: string, how: Figures[string]) => string): string =>
-    Object.entries(figures)
-      .map(([column, how]) => text(column, how))
-      .join(', ');
-  const merged = (column: string, how: Figures[string]): string =>
-    how === 'sum'
-      ? `old.${column} + excluded.${column}`
-      : `${how === 'max' ? 'greatest' : 'least'}(old.${column}, excluded.${column})`;
-  return Prisma.raw(`
-    INSERT INTO ${table} AS old (${key}${labels}, ${each((column) => column)})
-    SELECT ${key}${labels}, ${each((column, how) => `${how}(${column})`)} FROM ${source} GROUP BY ${key}${labels}
-    ON CONFLICT (${key}) DO UPDATE SET ${each((column, how) => `${column} = ${merged(column, how)}`)}`);
-}
+const TRY_LOCK_WATERMARK = new Statement(
+  'try-lock-usage-watermark',
+  'SELECT FROM usage_watermark FOR UPDATE SKIP LOCKED',
+);
+
+const ADD_ACTIVITY = `
+  INSERT INTO usage_rollups AS old (${ACTIVITY_COLUMNS})
+  SELECT environment_id, hour, workflow, cpu_millis, slots,
+    sum(runs), sum(attempts), sum(killed_attempts), sum(first_attempts), sum(queue_ms), max(max_queue_ms), sum(backlog_ms),
+    sum(run_ms), sum(tool_ms), sum(step_ms), sum(cpu_measured_ms), sum(cpu_ms), sum(throttled_ms), max(peak_memory_mib)
+  FROM new_activity GROUP BY environment_id, hour, workflow, cpu_millis, slots
+  ON CONFLICT (environment_id, hour, workflow, cpu_millis, slots) DO UPDATE SET
+    runs = old.runs + excluded.runs,
+    attempts = old.attempts + excluded.attempts,
+    killed_attempts = old.killed_attempts + excluded.killed_attempts,
+    first_attempts = old.first_attempts + excluded.first_attempts,
+    queue_ms = old.queue_ms + excluded.queue_ms,
+    max_queue_ms = greatest(old.max_queue_ms, excluded.max_queue_ms),
+    backlog_ms = old.backlog_ms + excluded.backlog_ms,
+    run_ms = old.run_ms + excluded.run_ms,
+    tool_ms = old.tool_ms + excluded.tool_ms,
+    step_ms = old.step_ms + excluded.step_ms,
+    cpu_measured_ms = old.cpu_measured_ms + excluded.cpu_measured_ms,
+    cpu_ms = old.cpu_ms + excluded.cpu_ms,
+    throttled_ms = old.throttled_ms + excluded.throttled_ms,
+    peak_memory_mib = greatest(old.peak_memory_mib, excluded.peak_memory_mib)`;
+
+const ADD_PEAKS = `
+  INSERT INTO peak_rollups AS old (${PEAK_COLUMNS})
+  SELECT environment_id, hour, workflow, runs_on_worker, killed, bucket_mib,
+    sum(attempts), sum(runs), sum(sum_mib), max(max_mib), min(base_mib)
+  FROM new_peaks GROUP BY environment_id, hour, workflow, runs_on_worker, killed, bucket_mib
+  ON CONFLICT (environment_id, hour, workflow, runs_on_worker, killed, bucket_mib) DO UPDATE SET
+    attempts = old.attempts + excluded.attempts,
+    runs = old.runs + excluded.runs,
+    sum_mib = old.sum_mib + excluded.sum_mib,
+    max_mib = greatest(old.max_mib, excluded.max_mib),
+    base_mib = least(old.base_mib, excluded.base_mib)`;
+
+const ADD_TIME = `
+  INSERT INTO worker_rollups AS old (${TIME_COLUMNS})
+  SELECT environment_id, hour, size, org_id, project_id, org, project, environment,
+    sum(worker_ms), sum(kills), sum(empty_kills)
+  FROM new_time GROUP BY environment_id, hour, size, org_id, project_id, org, project, environment
+  ON CONFLICT (environment_id, hour, size) DO UPDATE SET
+    worker_ms = old.worker_ms + excluded.worker_ms,
+    kills = old.kills + excluded.kills,
+    empty_kills = old.empty_kills + excluded.empty_kills`;
+
+const MOVE_CURSORS = `
+  INSERT INTO usage_cursors (worker_id, counted_until, last_ordinal, open_ordinals, done)
+  SELECT id, until, greatest(last_ordinal, highest), coalesce(open, '{}'), done
+  FROM worker LEFT JOIN (
+    SELECT worker_id, max(ordinal) AS highest, array_agg(ordinal) FILTER (WHERE ended_at IS NULL) AS open
+    FROM seen GROUP BY worker_id
+  ) progress ON worker_id = id
+  ON CONFLICT (worker_id) DO UPDATE SET
+    counted_until = excluded.counted_until,
+    last_ordinal = excluded.last_ordinal,
+    open_ordinals = excluded.open_ordinals,
+    done = excluded.done`;
 
 /** Adds to the rollups and moves the cursors in one statement, so that nothing is counted twice or never. */
-export async function rollUp(tx: Queries): Promise<void> {
-  const isOurTurn = (await tx.$executeRaw`SELECT FROM usage_watermark FOR UPDATE SKIP LOCKED`) > 0;
-  if (!isOurTurn) return;
-  await tx.$executeRaw`
-    WITH ${uncounted(Prisma.sql`true`, EXIT_COMMITTED_WITHIN_MS)},
-    activity AS (${addTo('usage_rollups', 'new_activity', 'environment_id, hour, workflow, cpu_millis, slots', ACTIVITY_FIGURES)}),
-    peaks AS (${addTo('peak_rollups', 'new_peaks', 'environment_id, hour, workflow, runs_on_worker, killed, bucket_mib', PEAK_FIGURES)}),
-    times AS (${addTo('worker_rollups', 'new_time', 'environment_id, hour, size', TIME_FIGURES, ', org_id, project_id, org, project, environment')}),
-    -- Counted here, so that the hot path needs no trigger for it.
-    completed AS (
-      INSERT INTO event_counts (event, label, count)
-      SELECT 'run_ended', 'completed', count(*) FROM ended WHERE is_last AND is_completed HAVING count(*) > 0)
-    INSERT INTO usage_cursors (worker_id, counted_until, last_ordinal, open_ordinals, done)
-    SELECT id, until, greatest(last_ordinal, highest), coalesce(open, '{}'), done
-    FROM worker LEFT JOIN (
-      SELECT worker_id, max(ordinal) AS highest, array_agg(ordinal) FILTER (WHERE ended_at IS NULL) AS open FROM seen GROUP BY 1
-    ) progress ON worker_id = id
-    ON CONFLICT (worker_id) DO UPDATE SET counted_until = excluded.counted_until, last_ordinal = excluded.last_ordinal,
-      open_ordinals = excluded.open_ordinals, done = excluded.done`;
+const ROLL_UP_USAGE = new Statement<{ lagMs: number }, { completedRuns: number }>(
+  'roll-up-usage',
+  `WITH worker AS MATERIALIZED (${UNCOUNTED_WORKERS}), ${UNCOUNTED_USAGE},
+     activity AS (${ADD_ACTIVITY}), peaks AS (${ADD_PEAKS}), times AS (${ADD_TIME}), cursors AS (${MOVE_CURSORS})
+   SELECT count(*)::int AS "completedRuns" FROM ended WHERE is_last AND is_completed`,
+);
 
-  // The ten minutes allow for an exit that is committed late, or dated by a clock that is behind.
-  await tx.$executeRaw`
-    WITH moved AS (
-      UPDATE usage_watermark SET exited_until = greatest(exited_until, least(now() - interval '10 min', (
-        SELECT min(w.exited_at) - interval '1 ms' FROM workers w LEFT JOIN usage_cursors c ON c.worker_id = w.id
-        WHERE w.exited_at > exited_until AND c.done IS NOT TRUE)))
-      RETURNING exited_until)
-    DELETE FROM usage_cursors c WHERE NOT EXISTS (
-      SELECT FROM workers w WHERE w.id = c.worker_id AND (w.exited_at IS NULL OR w.exited_at > (SELECT exited_until FROM moved)))`;
+/**
+ * Moves the watermark up to the first exit that is not wholly counted, and drops the cursors behind it. The ten minutes allow
+ * for an exit that is committed late, or dated by a clock that is behind.
+ */
+const MOVE_WATERMARK = new Statement(
+  'move-usage-watermark',
+  `WITH moved AS (
+     UPDATE usage_watermark SET exited_until = greatest(exited_until, least(now() - interval '10 min', (
+       SELECT min(w.exited_at) - interval '1 ms'
+       FROM workers w LEFT JOIN usage_cursors c ON c.worker_id = w.id
+       WHERE w.exited_at > exited_until AND c.done IS NOT TRUE)))
+     RETURNING exited_until
+   )
+   DELETE FROM usage_cursors c WHERE NOT EXISTS (
+     SELECT FROM workers w
+     WHERE w.id = c.worker_id AND (w.exited_at IS NULL OR w.exited_at > (SELECT exited_until FROM moved)))`,
+);
+
+export async function rollUp(tx: Queries): Promise<void> {
+  const isOurTurn = (await TRY_LOCK_WATERMARK.execute(tx, {})) > 0;
+  if (!isOurTurn) return;
+  const { completedRuns } = await ROLL_UP_USAGE.one(tx, { lagMs: EXIT_COMMITTED_WITHIN_MS });
+  // Completed runs are counted here, so that the hot path needs no trigger for them.
+  await countEvents(tx, 'run_ended', 'completed', completedRuns);
+  await MOVE_WATERMARK.execute(tx, {});
 }

@@ -1,11 +1,30 @@
 import type { WorkerSamples } from '@berthage/contracts';
-import type { Queries } from '@berthage/platform';
+import { type Queries, Statement } from '@berthage/platform';
 import { findWorkers, SAMPLE_STEP_MS } from '@berthage/workers';
 import { groupBy } from './add-up';
 import { type Span, toTimestamps } from './window';
 
 const MAX_WORKERS = 100;
 const MAX_SAMPLES = 360;
+
+const READ_SAMPLES = new Statement<
+  { workerIds: string[]; after: Date; before: Date; stepMs: number },
+  { workerId: string; at: Date; memoryMib: number; peakMemoryMib: number }
+>(
+  'read-worker-samples',
+  `WITH sample AS (
+     SELECT worker_id, at, memory_mib, peak_memory_mib FROM worker_samples
+     UNION ALL
+     -- A killed worker sent no last heartbeat, so its line ends at the peak that its exit recorded.
+     SELECT id, exited_at, peak_memory_mib, peak_memory_mib FROM workers
+     WHERE exit->>'verdict' IN ('oom', 'oom_suspected') AND peak_memory_mib IS NOT NULL
+   )
+   SELECT worker_id AS "workerId", date_bin(@stepMs::float8 * interval '1 ms', at, 'epoch') AS at,
+     (array_agg(memory_mib ORDER BY at DESC))[1] AS "memoryMib", max(peak_memory_mib) AS "peakMemoryMib"
+   FROM sample
+   WHERE worker_id = ANY(@workerIds::text[]) AND at > @after AND at < @before
+   GROUP BY 1, 2 ORDER BY 2`,
+);
 
 export async function readSamples(
   db: Queries,
@@ -19,17 +38,12 @@ export async function readSamples(
     orderBy: [{ exitedAt: { sort: 'desc', nulls: 'first' } }, { id: 'desc' }],
     take: MAX_WORKERS,
   });
-  // A killed worker sent no last heartbeat, so its line ends at the peak that its exit recorded.
-  const rows = await db.$queryRaw<{ workerId: string; at: Date; memoryMib: number; peakMemoryMib: number }[]>`
-    SELECT worker_id AS "workerId", date_bin(${stepMs}::float8 * interval '1 ms', at, 'epoch') AS at,
-      (array_agg(memory_mib ORDER BY at DESC))[1] AS "memoryMib", max(peak_memory_mib) AS "peakMemoryMib"
-    FROM (
-      SELECT worker_id, at, memory_mib, peak_memory_mib FROM worker_samples
-      UNION ALL
-      SELECT id, exited_at, peak_memory_mib, peak_memory_mib FROM workers
-      WHERE exit->>'verdict' IN ('oom', 'oom_suspected') AND peak_memory_mib IS NOT NULL) sample
-    WHERE worker_id = ANY(${workers.map(({ id }) => id)}::text[]) AND at > ${new Date(from.getTime() - SAMPLE_STEP_MS)} AND at < ${to}
-    GROUP BY 1, 2 ORDER BY 2`;
+  const rows = await READ_SAMPLES.rows(db, {
+    workerIds: workers.map(({ id }) => id),
+    after: new Date(from.getTime() - SAMPLE_STEP_MS),
+    before: to,
+    stepMs,
+  });
   const samples = groupBy(rows, ({ workerId }) => workerId);
 
   return {

@@ -1,13 +1,15 @@
 import type { PeakGroup } from '@berthage/capacity';
 import type { Size, UsageSummary } from '@berthage/contracts';
-import { Prisma, type Queries } from '@berthage/platform';
-import { ACTIVITY_FIGURES, type Figures, PEAK_FIGURES, TIME_FIGURES, uncounted } from './uncounted.store';
+import { type Queries, Statement } from '@berthage/platform';
+import { ACTIVITY_COLUMNS, PEAK_COLUMNS, TIME_COLUMNS, UNCOUNTED_USAGE, UNCOUNTED_WORKERS } from './uncounted.store';
 import type { Span } from './window';
 
 export interface ActivityTally {
   environmentId: string;
-  workflow?: string;
-  hour?: string;
+  /** Null unless the tallies are by workflow. */
+  workflow: string | null;
+  /** Null unless the tallies are by hour. */
+  hour: string | null;
   cpuMillis: number;
   slots: number;
   runs: number;
@@ -35,7 +37,8 @@ export interface PeakTally extends PeakGroup {
 }
 
 export interface TimeTally extends Omit<UsageSummary, 'workers' | 'activity'> {
-  hour?: string;
+  /** Null unless the tallies are by hour. */
+  hour: string | null;
   size: Size | null;
   workerMs: number;
   kills: number;
@@ -59,52 +62,76 @@ export interface Selection {
   environment?: string;
 }
 
-const TIME_KEY = ['environment_id', 'project_id', 'org', 'project', 'environment', 'size'];
+type Grouping = 'environment' | 'workflow' | 'hour';
+
+type TallyParameters = Omit<Selection, 'within'> &
+  Partial<NonNullable<Selection['within']>> & { from: Date; to: Date; by: Grouping; lagMs: number };
+
+/** PostgreSQL plans the statement with the parameters' values, so a test that is left out costs nothing. */
+const IS_SELECTED = `
+  (@environmentIds::text[] IS NULL OR environment_id = ANY(@environmentIds))
+  AND (@orgIds::text[] IS NULL OR org_id = ANY(@orgIds) OR project_id = ANY(@projectIds::text[]))
+  AND (@projectId::text IS NULL OR project_id = @projectId)
+  AND (@org::text IS NULL OR org = @org)
+  AND (@project::text IS NULL OR project = @project)
+  AND (@environment::text IS NULL OR environment = @environment)`;
+
+const IS_IN_SPAN = 'hour >= @from AND hour < @to';
+
+/** Only the workers' time says whose an environment is, so the other tallies are selected through it. */
+const HAS_TIME = 'environment_id IN (SELECT "environmentId" FROM time_tally)';
+
+const TIME_TALLIES = `
+  SELECT CASE WHEN @by::text = 'hour' THEN hour END AS hour,
+    environment_id AS "environmentId", project_id AS "projectId", org, project, environment, size::json,
+    sum(worker_ms) AS "workerMs", sum(kills) AS kills, sum(empty_kills) AS "emptyKills"
+  FROM (
+    SELECT ${TIME_COLUMNS} FROM worker_rollups WHERE ${IS_IN_SPAN} AND ${IS_SELECTED}
+    UNION ALL
+    SELECT ${TIME_COLUMNS} FROM new_time WHERE ${IS_IN_SPAN} AND ${IS_SELECTED}) every
+  GROUP BY environment_id, project_id, org, project, environment, every.size, 1`;
+
+const ACTIVITY_TALLIES = `
+  SELECT CASE WHEN @by = 'workflow' THEN workflow END AS workflow, CASE WHEN @by = 'hour' THEN hour END AS hour,
+    environment_id AS "environmentId", cpu_millis AS "cpuMillis", slots,
+    sum(runs) AS runs, sum(attempts) AS attempts,
+    sum(killed_attempts) AS "killedAttempts", sum(first_attempts) AS "firstAttempts",
+    sum(queue_ms) AS "queueMs", max(max_queue_ms) AS "maxQueueMs", sum(backlog_ms) AS "backlogMs",
+    sum(run_ms) AS "runMs", sum(tool_ms) AS "toolMs", sum(step_ms) AS "stepMs",
+    sum(cpu_measured_ms) AS "cpuMeasuredMs", sum(cpu_ms) AS "cpuMs", sum(throttled_ms) AS "throttledMs",
+    max(peak_memory_mib) AS "peakMemoryMib"
+  FROM (
+    SELECT ${ACTIVITY_COLUMNS} FROM usage_rollups WHERE ${IS_IN_SPAN} AND ${HAS_TIME}
+    UNION ALL
+    SELECT ${ACTIVITY_COLUMNS} FROM new_activity WHERE ${IS_IN_SPAN} AND ${HAS_TIME}) every
+  GROUP BY environment_id, cpu_millis, slots, 1, 2`;
+
+const PEAK_TALLIES = `
+  SELECT environment_id AS "environmentId", workflow, runs_on_worker AS "runsOnWorker", killed, bucket_mib AS "bucketMib",
+    sum(attempts) AS attempts, sum(runs) AS runs, sum(sum_mib) AS "sumMib", max(max_mib) AS "maxMib", min(base_mib) AS "baseMib"
+  FROM (
+    SELECT ${PEAK_COLUMNS} FROM peak_rollups WHERE ${IS_IN_SPAN} AND ${HAS_TIME}
+    UNION ALL
+    SELECT ${PEAK_COLUMNS} FROM new_peaks WHERE ${IS_IN_SPAN} AND ${HAS_TIME}) every
+  WHERE @by = 'workflow'
+  GROUP BY environment_id, workflow, runs_on_worker, killed, bucket_mib`;
+
+const READ_TALLIES = new Statement<TallyParameters, Tallies>(
+  'read-usage-tallies',
+  `WITH worker AS MATERIALIZED (SELECT * FROM (${UNCOUNTED_WORKERS}) named WHERE ${IS_SELECTED}),
+     ${UNCOUNTED_USAGE},
+     time_tally AS (${TIME_TALLIES})
+   SELECT (SELECT coalesce(json_agg(tally), '[]') FROM time_tally tally) AS time,
+     (SELECT coalesce(json_agg(tally), '[]') FROM (${ACTIVITY_TALLIES}) tally) AS activity,
+     (SELECT coalesce(json_agg(tally), '[]') FROM (${PEAK_TALLIES}) tally) AS peaks`,
+);
 
 /** The rollups and all that is not yet in them, from one snapshot. Peaks come only `by` workflow. */
-export async function readTallies(
+export function readTallies(
   tx: Queries,
-  selection: Selection,
+  { within, ...selection }: Selection,
   { from, to }: Span,
-  by: 'environment' | 'workflow' | 'hour',
+  by: Grouping,
 ): Promise<Tallies> {
-  const scope = scopeOf(selection);
-  const inTime = Prisma.sql`environment_id IN (SELECT "environmentId" FROM timed)`;
-  const total = (table: string, fresh: string, key: string[], figures: Figures, where: Prisma.Sql): Prisma.Sql => {
-    const alias = (column: string): string => `"${column.replace(/_(.)/g, (_, next: string) => next.toUpperCase())}"`;
-    const output = [
-      ...key.map((column) => `${column === 'size' ? 'size::json' : column} AS ${alias(column)}`),
-      ...Object.entries(figures).map(([column, how]) => `${how}(${column}) AS ${alias(column)}`),
-    ];
-    const rowsOf = (source: string): Prisma.Sql => Prisma.sql`
-      SELECT ${Prisma.raw([...key, ...Object.keys(figures)].join())} FROM ${Prisma.raw(source)}
-      WHERE hour >= ${from} AND hour < ${to} AND ${where}`;
-    return Prisma.sql`
-      SELECT ${Prisma.raw(output.join())} FROM (${rowsOf(table)} UNION ALL ${rowsOf(fresh)}) every
-      GROUP BY ${Prisma.raw(key.map((column) => `every.${column}`).join())}`;
-  };
-  const asJson = (rows: Prisma.Sql): Prisma.Sql =>
-    Prisma.sql`(SELECT coalesce(json_agg(one), '[]') FROM (${rows}) one)`;
-  const activityKey = ['environment_id', 'cpu_millis', 'slots', ...(by === 'environment' ? [] : [by])];
-  const peakKey = ['environment_id', 'workflow', 'runs_on_worker', 'killed', 'bucket_mib'];
-
-  const [tallies] = await tx.$queryRaw<[Tallies]>`
-    WITH ${uncounted(scope)},
-    timed AS (${total('worker_rollups', 'new_time', by === 'hour' ? [...TIME_KEY, by] : TIME_KEY, TIME_FIGURES, scope)})
-    SELECT ${asJson(Prisma.sql`TABLE timed`)} AS time,
-      ${asJson(total('usage_rollups', 'new_activity', activityKey, ACTIVITY_FIGURES, inTime))} AS activity,
-      ${asJson(total('peak_rollups', 'new_peaks', peakKey, PEAK_FIGURES, by === 'workflow' ? inTime : Prisma.sql`false`))} AS peaks`;
-  return tallies;
-}
-
-function scopeOf({ environmentIds, within, projectId, org, project, environment }: Selection): Prisma.Sql {
-  const conditions = [
-    environmentIds && Prisma.sql`environment_id = ANY(${environmentIds}::text[])`,
-    within && Prisma.sql`(org_id = ANY(${within.orgIds}::text[]) OR project_id = ANY(${within.projectIds}::text[]))`,
-    projectId && Prisma.sql`project_id = ${projectId}`,
-    org && Prisma.sql`org = ${org}`,
-    project && Prisma.sql`project = ${project}`,
-    environment && Prisma.sql`environment = ${environment}`,
-  ];
-  return Prisma.join([Prisma.sql`true`, ...conditions.filter(Boolean)], ' AND ');
+  return READ_TALLIES.one(tx, { ...selection, ...within, from, to, by, lagMs: 0 });
 }

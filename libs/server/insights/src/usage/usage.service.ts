@@ -33,7 +33,7 @@ export class UsageService {
       rows,
       query,
       ({ environmentId }) => environmentId,
-      ({ size, workerMs, kills, emptyKills, ...names }) => {
+      ({ hour, size, workerMs, kills, emptyKills, ...names }) => {
         const { time, activity } = talliesOf(names.environmentId);
         return { ...names, workers: toWorkerTime(time), activity: toActivity(activity) };
       },
@@ -52,7 +52,7 @@ export class UsageService {
     );
 
     const peaksOf = groupBy(all.peaks, ({ workflow }) => workflow);
-    const activityIn = groupBy(hourly.activity, ({ hour = '' }) => hour);
+    const activityIn = groupBy(hourly.activity, ({ hour }) => hour ?? '');
     return {
       environmentId,
       projectId,
@@ -63,14 +63,14 @@ export class UsageService {
       workers: toWorkerTime(all.time),
       activity: toActivity(all.activity),
       peaks: summarizePeaks(all.peaks),
-      workflows: [...groupBy(all.activity, ({ workflow = '' }) => workflow)]
+      workflows: [...groupBy(all.activity, ({ workflow }) => workflow ?? '')]
         .map(([workflow, rows]) => ({
           workflow,
           activity: toActivity(rows),
           peaks: summarizePeaks(peaksOf.get(workflow) ?? []),
         }))
         .sort((a, b) => b.peaks.maxMib - a.peaks.maxMib),
-      hourly: [...groupBy(hourly.time, ({ hour = '' }) => hour)]
+      hourly: [...groupBy(hourly.time, ({ hour }) => hour ?? '')]
         .map(([hour, rows]) => {
           const { workerHours, costMicros } = toWorkerTime(rows);
           const activity = toActivity(activityIn.get(hour) ?? []);
