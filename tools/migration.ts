@@ -1,14 +1,16 @@
-// npm run migration -- NAME   writes the SQL that takes the migrations to prisma/schema
-// npm run migration -- --check   fails if any is needed
+// npm run migration -- NAME   writes the SQL that takes the migrations to prisma/schema, in steps that run online
+// npm run migration -- --check   fails if any is needed, or if a migration would lock a large table for long
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { migrate, startEmbeddedDatabase } from '@berthage/platform';
+import { type Migration, parseMigration, readMigrations, startEmbeddedDatabase } from '@berthage/platform';
 import { PrismaPg } from '@prisma/adapter-pg';
 import { bindMigrationAwareSqlAdapterFactory, ColumnTypeEnum } from '@prisma/driver-adapter-utils';
 import type { SchemaEngine } from '@prisma/schema-engine-wasm';
 import type pg from 'pg';
+import { findLongLocks } from './migrations/long-locks';
+import { onlineSql } from './migrations/online-sql';
 
 const SCHEMA = 'prisma/schema';
 const MIGRATIONS = 'prisma/migrations';
@@ -62,30 +64,21 @@ async function adapterFor(pool: pg.Pool): Promise<PrismaPg> {
   return Object.assign(factory, { connect: () => Promise.resolve(adapter) });
 }
 
-async function missingSql(): Promise<string | undefined> {
-  const scratch = mkdtempSync(join(tmpdir(), 'berthage-schema-'));
-  const database = await startEmbeddedDatabase(join(scratch, 'database'), pathToFileURL('dist/embedded-database.js'));
-  const pool = database.address.pool(1);
-  try {
-    await migrate(database.address, MIGRATIONS);
-    const files = readdirSync(SCHEMA).map((path) => ({ path, content: readFileSync(join(SCHEMA, path), 'utf8') }));
-    const adapter = bindMigrationAwareSqlAdapterFactory(await adapterFor(pool));
-    const engine = await (
-      await loadEngine()
-    ).new({ datamodels: files.map(({ path, content }) => [path, content]) }, () => undefined, adapter);
-    const { exitCode, stdout } = await engine.diff({
-      from: { tag: 'schemaDatasource', files, configDir: 'prisma' },
-      to: { tag: 'schemaDatamodel', files },
-      script: true,
-      exitCode: true,
-      filters: { externalTables: [], externalEnums: [] },
-    });
-    return exitCode === 0 ? undefined : (stdout ?? '');
-  } finally {
-    await pool.end();
-    await database.stop();
-    rmSync(scratch, { recursive: true, force: true });
-  }
+/** What Prisma would run to take the database to the schema. */
+async function missingSql(pool: pg.Pool): Promise<string | undefined> {
+  const files = readdirSync(SCHEMA).map((path) => ({ path, content: readFileSync(join(SCHEMA, path), 'utf8') }));
+  const adapter = bindMigrationAwareSqlAdapterFactory(await adapterFor(pool));
+  const engine = await (
+    await loadEngine()
+  ).new({ datamodels: files.map(({ path, content }) => [path, content]) }, () => undefined, adapter);
+  const { exitCode, stdout } = await engine.diff({
+    from: { tag: 'schemaDatasource', files, configDir: 'prisma' },
+    to: { tag: 'schemaDatamodel', files },
+    script: true,
+    exitCode: true,
+    filters: { externalTables: [], externalEnums: [] },
+  });
+  return exitCode === 0 ? undefined : onlineSql(stdout ?? '');
 }
 
 const name = process.argv[2] ?? '';
@@ -93,15 +86,31 @@ if (name !== '--check' && !/^[a-z0-9_]+$/.test(name)) {
   console.error('Usage: npm run migration -- NAME (lowercase, with underscores) | --check');
   process.exit(2);
 }
-const sql = await missingSql();
-if (sql === undefined) {
-  console.log('The schema and the migrations agree.');
-} else if (name === '--check') {
-  console.error(`${SCHEMA} differs from the migrations. "npm run migration -- NAME" would write:\n\n${sql}`);
-  process.exitCode = 1;
-} else {
-  const folder = join(MIGRATIONS, `${new Date().toISOString().replace(/\D/g, '').slice(0, 14)}_${name}`);
-  mkdirSync(folder);
-  writeFileSync(join(folder, 'migration.sql'), sql);
-  console.log(`Wrote ${folder}/migration.sql`);
+
+const scratch = mkdtempSync(join(tmpdir(), 'berthage-schema-'));
+const database = await startEmbeddedDatabase(join(scratch, 'database'), pathToFileURL('dist/embedded-database.js'));
+const pool = database.address.pool(1);
+const applyAndCheck = (migrations: Migration[]): Promise<string[]> =>
+  database.address.inSession((session) => findLongLocks(session, migrations));
+try {
+  const problems = await applyAndCheck(readMigrations(MIGRATIONS));
+  const sql = await missingSql(pool);
+  if (sql === undefined) {
+    console.log('The schema and the migrations agree.');
+  } else if (name === '--check') {
+    problems.push(`${SCHEMA} differs from the migrations. "npm run migration -- NAME" would write:\n\n${sql}`);
+  } else {
+    const fullName = `${new Date().toISOString().replace(/\D/g, '').slice(0, 14)}_${name}`;
+    mkdirSync(join(MIGRATIONS, fullName));
+    writeFileSync(join(MIGRATIONS, fullName, 'migration.sql'), sql);
+    console.log(`Wrote ${MIGRATIONS}/${fullName}/migration.sql`);
+    // Some changes, such as a column's new type, have no safe form that could be written without knowing the data.
+    problems.push(...(await applyAndCheck([parseMigration(fullName, sql)])));
+  }
+  for (const problem of problems) console.error(problem);
+  if (problems.length > 0) process.exitCode = 1;
+} finally {
+  await pool.end();
+  await database.stop();
+  rmSync(scratch, { recursive: true, force: true });
 }

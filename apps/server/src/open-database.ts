@@ -4,6 +4,7 @@ import {
   DatabaseAddress,
   type EmbeddedDatabase,
   migrate,
+  type MigrateOptions,
   type Settings,
   startEmbeddedDatabase,
   StartupError,
@@ -14,13 +15,16 @@ export const EMBEDDED_THREAD = new URL('./embedded-database.js', import.meta.url
 export const MIGRATIONS = fileURLToPath(new URL('../prisma/migrations', import.meta.url));
 
 /** Connects to PostgreSQL, or starts the embedded database, and migrates it. */
-export async function openDatabase({ databaseUrl, server }: Settings): Promise<EmbeddedDatabase> {
+export async function openDatabase(
+  { databaseUrl, server }: Settings,
+  options: MigrateOptions,
+): Promise<EmbeddedDatabase> {
   const database =
     databaseUrl === undefined
       ? await startEmbeddedDatabase(join(server.dataDir, 'database'), EMBEDDED_THREAD)
       : { address: new DatabaseAddress({ connectionString: databaseUrl }), stop: () => Promise.resolve() };
   try {
-    await migrate(database.address, MIGRATIONS);
+    await migrate(database.address, MIGRATIONS, options);
     return database;
   } catch (error) {
     await database.stop();

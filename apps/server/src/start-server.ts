@@ -39,7 +39,8 @@ export interface RunningServer {
   stop(hurry: AbortSignal): Promise<void>;
 }
 
-export async function startServer(options: ServerOptions): Promise<RunningServer> {
+/** `signal` gives up a migration that is under way, or the wait for one. */
+export async function startServer(options: ServerOptions, signal?: AbortSignal): Promise<RunningServer> {
   const settings = new Settings(options);
   const log = new Log(settings);
   for (const warning of misspeltSettings()) log.warn(warning);
@@ -55,7 +56,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     // Api processes keep nothing in the folder, so any number of them can share one.
     mkdirSync(dataDir, { recursive: true, mode: 0o700 });
     if (role !== 'api') undo.push(lockFolder(dataDir));
-    const database = await openDatabase(settings);
+    const database = await openDatabase(settings, { log, signal });
     undo.push(() => database.stop());
 
     const app = await NestFactory.create<NestFastifyApplication>(

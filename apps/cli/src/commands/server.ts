@@ -37,7 +37,7 @@ async function serve({ demo, ...options }: Options, version: string): Promise<vo
   const { stopRequested, hurry } = watchSignals();
 
   const { startServer, StartupError } = await import('@berthage/server');
-  const server = await startServer({ ...options, dataDir, version }).catch((error: unknown) => {
+  const server = await startServer({ ...options, dataDir, version }, hurry).catch((error: unknown) => {
     // Modules that were built before one failed cannot be closed, and their connections would keep the process alive.
     setTimeout(() => process.exit(), 100).unref();
     throw error instanceof StartupError ? new Failure(error.message) : error;

@@ -1,6 +1,13 @@
 import { existsSync } from 'node:fs';
 import { type Check, failed, ok, warning } from '@berthage/contracts';
-import { appliedMigrations, pendingMigrations, readMigrations, type Settings, StartupError } from '@berthage/platform';
+import {
+  appliedMigrations,
+  pendingMigrations,
+  readMigrations,
+  type Settings,
+  StartupError,
+  unfinishedMigration,
+} from '@berthage/platform';
 import type pg from 'pg';
 import { MIGRATIONS } from '../open-database';
 import { readDatabaseFacts } from './database-facts.store';
@@ -57,13 +64,7 @@ async function checkContents(session: pg.ClientBase, settings: Settings): Promis
 
   const missingKeyIds = await findMissingKeys(session, settings);
   return [
-    pending === 0
-      ? ok('migrations', 'All are applied')
-      : warning(
-          'migrations',
-          `The next start applies ${pending}`,
-          'Run "berthage backup" first: there is no other way back.',
-        ),
+    await checkPending(session, pending),
     missingKeyIds.length === 0
       ? ok('secret_key', 'Every stored secret can be opened')
       : failed(
@@ -72,4 +73,20 @@ async function checkContents(session: pg.ClientBase, settings: Settings): Promis
           howToAddKeys(settings),
         ),
   ];
+}
+
+async function checkPending(session: pg.ClientBase, pending: number): Promise<Check> {
+  if (pending === 0) return ok('migrations', 'All are applied');
+  const unfinished = await unfinishedMigration(session);
+  if (unfinished !== undefined)
+    return warning(
+      'migrations',
+      `${unfinished.name} has not finished`,
+      'If no server is applying it, run "berthage server".',
+    );
+  return warning(
+    'migrations',
+    `The next start applies ${pending}`,
+    'Run "berthage backup" first: there is no other way back.',
+  );
 }

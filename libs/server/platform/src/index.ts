@@ -7,6 +7,8 @@ export * from './database/database';
 export * from './database/embedded/embedded-database';
 export * from './database/hot-path';
 export * from './database/migrate';
+export { appliedMigrations, unfinishedMigration } from './database/migrations/history.store';
+export * from './database/migrations/migration-files';
 export * from './database/outage';
 export * from './database/statement';
 export * from './event-counts.store';

@@ -1,5 +1,5 @@
 import type pg from 'pg';
-import { appliedMigrations } from '../database/migrate';
+import { appliedMigrations, unfinishedMigration } from '../database/migrations/history.store';
 import { StartupError } from '../settings';
 import type { BackupEntry } from './backup-file';
 import { listTables, quote, SET_FOR_COPYING, type Table } from './tables.store';
@@ -12,6 +12,12 @@ export async function* dumpDatabase(session: pg.ClientBase, version: string): As
   await session.query(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; ${SET_FOR_COPYING}`);
   const migrations = await appliedMigrations(session);
   if (migrations.length === 0) throw new StartupError('There is nothing to back up: no server has used this database.');
+  // A restore could not build a schema that lies between two migrations.
+  const unfinished = await unfinishedMigration(session);
+  if (unfinished !== undefined)
+    throw new StartupError(
+      `No backup was made, because the migration ${unfinished.name} has not finished. Wait for the server that is applying it, or run "berthage server" to finish it.`,
+    );
   const tables = await listTables(session);
   // A table that a migration rewrote in the meantime would look empty to this snapshot.
   await session.query(`LOCK TABLE ${tables.map(({ name }) => quote(name)).join(', ')} IN ACCESS SHARE MODE`);

@@ -1,4 +1,5 @@
 import pg from 'pg';
+import { UNFINISHED_RESTORE } from '../database/migrations/history.store';
 import { type BackupEntry, damaged } from './backup-file';
 import { listTables, quote, type Table } from './tables.store';
 
@@ -6,7 +7,7 @@ const BATCH_BYTES = 1024 * 1024;
 
 /** Replaces all rows, within the caller's transaction. It needs only the rights of the tables' owner. */
 export async function loadRows(session: pg.ClientBase, entries: AsyncIterable<BackupEntry>): Promise<void> {
-  const tables = await listTables(session);
+  const tables = (await listTables(session)).filter(({ name }) => name !== UNFINISHED_RESTORE);
   const names = tables.map(({ name }) => quote(name));
   const keys = await foreignKeys(session);
   // Rows come in any order, and must set off no webhook. Adding the keys again checks them all.

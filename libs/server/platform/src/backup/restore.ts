@@ -1,22 +1,25 @@
-import type pg from 'pg';
-import {
-  applyMigrations,
-  hasTable,
-  type Migration,
-  MIGRATION_LOCK,
-  pendingMigrations,
-  UNFINISHED_RESTORE,
-} from '../database/migrate';
+import pg from 'pg';
+import { pendingMigrations } from '../database/migrate';
+import { applyMigration } from '../database/migrations/apply-migration';
+import { hasTable, UNFINISHED_RESTORE } from '../database/migrations/history.store';
+import type { Migration } from '../database/migrations/migration-files';
+import { lockMigrations } from '../database/migrations/migration-lock';
 import { StartupError } from '../settings';
 import type { BackupEntry } from './backup-file';
 import { loadRows } from './load-rows';
 import { listTables, SET_FOR_COPYING } from './tables.store';
 
+/** One for each object in the schema, other than those that go with another. */
+const DROP_STATEMENTS = `
+  SELECT format('DROP %s IF EXISTS %s CASCADE', o.type, o.identity) AS statement, o.type = 'table' AS is_table
+  FROM pg_depend d JOIN pg_namespace n ON n.oid = d.refobjid, pg_identify_object(d.classid, d.objid, 0) o
+  WHERE d.refclassid = 'pg_namespace'::regclass AND n.nspname = current_schema()`;
+
 /**
  * Builds the schema that the backup was made under, fills it, and migrates it as an upgrade would.
  *
- * That takes two commits, since PostgreSQL cannot use an enum's value in the transaction that adds it. Between them a table
- * keeps servers out and says how to take the schema down again, which a failure does, or the next restore after a kill.
+ * That takes many commits, since each step of a migration has its own. Until the last, a table keeps servers out and
+ * says how to take the schema down again, which a failure does, or the next restore after a kill.
  */
 export async function restoreDatabase(
   session: pg.ClientBase,
@@ -26,19 +29,19 @@ export async function restoreDatabase(
   const header = (await entries.next()).value as BackupEntry | undefined;
   if (header?.kind !== 'berthage_backup') throw new Error('A backup starts with its header');
   const later = pendingMigrations(known, header.migrations, 'backup');
+  const earlier = known.filter((migration) => !later.includes(migration));
 
-  await session.query('SELECT pg_advisory_lock($1)', [MIGRATION_LOCK]);
+  await lockMigrations(session);
   await undoUnfinished(session);
   await refuseUnlessEmpty(session);
-  await buildSchema(
-    session,
-    known.filter((migration) => !later.includes(migration)),
-  );
+  const withEachStep = await markUnfinished(session);
   try {
-    await session.query(`BEGIN; ${SET_FOR_COPYING}; DROP TABLE ${UNFINISHED_RESTORE}`);
+    for (const migration of earlier) await applyMigration(session, migration, { withEachStep });
+    await session.query(`BEGIN; ${SET_FOR_COPYING}`);
     await loadRows(session, entries);
-    await applyMigrations(session, later);
     await session.query('COMMIT');
+    for (const migration of later) await applyMigration(session, migration, { withEachStep });
+    await session.query(`DROP TABLE ${UNFINISHED_RESTORE}`);
   } catch (error) {
     // If the connection is what failed, the next restore does this.
     await session
@@ -58,23 +61,16 @@ async function refuseUnlessEmpty(session: pg.ClientBase): Promise<void> {
   );
 }
 
-async function buildSchema(session: pg.ClientBase, migrations: readonly Migration[]): Promise<void> {
-  await session.query('BEGIN');
-  const others = await dropStatements(session);
-  await session.query(`CREATE TABLE ${UNFINISHED_RESTORE} (undo text NOT NULL)`);
-  await applyMigrations(session, migrations);
-  const own = (await dropStatements(session)).filter((statement) => !others.includes(statement));
-  await session.query(`INSERT INTO ${UNFINISHED_RESTORE} VALUES ($1)`, [own.join(';')]);
-  await session.query('COMMIT');
-}
-
-/** One for each object in the schema, other than those that go with another. */
-async function dropStatements(session: pg.ClientBase): Promise<string[]> {
-  const { rows } = await session.query<{ statement: string }>(`
-    SELECT format('DROP %s IF EXISTS %s CASCADE', o.type, o.identity) AS statement
-    FROM pg_depend d JOIN pg_namespace n ON n.oid = d.refobjid, pg_identify_object(d.classid, d.objid, 0) o
-    WHERE d.refclassid = 'pg_namespace'::regclass AND n.nspname = current_schema() ORDER BY o.type <> 'table'`);
-  return rows.map(({ statement }) => statement);
+/** Resolves with the SQL that notes how to drop all that has been added to the schema since, and nothing that was there. */
+async function markUnfinished(session: pg.ClientBase): Promise<string> {
+  const { rows } = await session.query<{ statement: string }>(DROP_STATEMENTS);
+  const others = rows.map(({ statement }) => pg.escapeLiteral(statement));
+  const noteUndo = `
+    UPDATE ${UNFINISHED_RESTORE} SET undo = (
+      SELECT string_agg(statement, ';' ORDER BY is_table DESC) FROM (${DROP_STATEMENTS}) objects
+      WHERE statement <> ALL (ARRAY[${others.join()}]::text[]))`;
+  await session.query(`CREATE TABLE ${UNFINISHED_RESTORE} AS SELECT ''::text AS undo; ${noteUndo}`);
+  return noteUndo;
 }
 
 async function undoUnfinished(session: pg.ClientBase): Promise<void> {

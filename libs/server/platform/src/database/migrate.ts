@@ -1,54 +1,56 @@
-import { createHash, randomUUID } from 'node:crypto';
-import { readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import type pg from 'pg';
 import { StartupError } from '../settings';
 import type { DatabaseAddress } from './connection';
+import { applyMigration } from './migrations/apply-migration';
+import { type AppliedMigration, appliedMigrations, unfinishedMigration } from './migrations/history.store';
+import { type Migration, readMigrations } from './migrations/migration-files';
+import { lockMigrations, type WaitOptions } from './migrations/migration-lock';
 
-export const MIGRATION_LOCK = 72_707_369; // The one that Prisma Migrate takes.
+// A server that freezes or loses its network must not keep the migration lock, or the rows of a batch, for ever.
+const END_IDLE_SESSION = "SET idle_session_timeout = '60s'; SET idle_in_transaction_session_timeout = '15s'";
 
-/** A table that exists only between the start of a restore and its commit. */
-export const UNFINISHED_RESTORE = '_unfinished_restore';
-
-// Prisma Migrate's own table, so that its tools can read a database that this applier has migrated.
-const CREATE_HISTORY = `CREATE TABLE IF NOT EXISTS _prisma_migrations (
-  id varchar(36) PRIMARY KEY, checksum varchar(64) NOT NULL, finished_at timestamptz, migration_name varchar(255) NOT NULL,
-  logs text, rolled_back_at timestamptz, started_at timestamptz NOT NULL DEFAULT now(),
-  applied_steps_count integer NOT NULL DEFAULT 0)`;
-
-export interface AppliedMigration {
-  name: string;
-  checksum: string;
+export interface MigrateOptions extends WaitOptions {
+  /** Drops the connection, which is as safe as a kill. */
+  signal?: AbortSignal;
 }
 
-export interface Migration extends AppliedMigration {
-  sql: string;
-}
-
-export function readMigrations(folder: string): Migration[] {
-  const names = readdirSync(folder).filter((name) => /^\d/.test(name));
-  return names.sort().map((name) => {
-    const sql = readFileSync(join(folder, name, 'migration.sql'), 'utf8').replaceAll('\r\n', '\n');
-    return { name, sql, checksum: createHash('sha256').update(sql).digest('hex') };
+/**
+ * Applies the migrations that the database lacks, step by step, while other servers go on using it. Prisma's own applier
+ * needs a downloaded engine, and can neither retry a step nor resume after one.
+ */
+export function migrate(address: DatabaseAddress, folder: string, options: MigrateOptions = {}): Promise<void> {
+  const known = readMigrations(folder);
+  return address.inSession(async (session) => {
+    const disconnect = (): void => void (session as pg.Client).end();
+    options.signal?.addEventListener('abort', disconnect);
+    try {
+      // All clients of the embedded database share one session, which must never end.
+      if (address.config.connectionString !== undefined) await session.query(END_IDLE_SESSION);
+      await lockMigrations(session, options);
+      await applyPending(session, known, options);
+    } catch (error) {
+      if (!options.signal?.aborted) throw error;
+      throw new StartupError('Stopped before the database was migrated. The next start goes on from here.');
+    } finally {
+      options.signal?.removeEventListener('abort', disconnect);
+    }
   });
 }
 
-export async function hasTable(session: pg.ClientBase, name: string): Promise<boolean> {
-  const found = await session.query('SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = $1', [
-    name,
-  ]);
-  return found.rowCount === 1;
-}
+async function applyPending(session: pg.ClientBase, known: Migration[], options: WaitOptions): Promise<void> {
+  const applied = await appliedMigrations(session);
+  const unfinished = await unfinishedMigration(session);
+  // A migration that has only begun must be one of this version's too.
+  if (unfinished !== undefined) pendingMigrations(known, [unfinished]);
+  const pending = pendingMigrations(known, applied);
+  // Filling a new database is quick, and nobody needs to hear of it.
+  const log = applied.length > 0 ? options.log : undefined;
 
-/** Empty for a database that Berthage has never used. */
-export async function appliedMigrations(session: pg.ClientBase): Promise<AppliedMigration[]> {
-  if (await hasTable(session, UNFINISHED_RESTORE))
-    throw new StartupError('A restore into this database did not finish. Run "berthage restore" again.');
-  if (!(await hasTable(session, '_prisma_migrations'))) return [];
-  const history = await session.query<AppliedMigration>(
-    'SELECT migration_name AS name, checksum FROM _prisma_migrations WHERE finished_at IS NOT NULL ORDER BY 1',
-  );
-  return history.rows;
+  for (const migration of pending) {
+    const from = migration.name === unfinished?.name ? unfinished : undefined;
+    await applyMigration(session, migration, { ...options, log, from });
+  }
+  if (pending.length > 0) log?.info('Migrated the database');
 }
 
 /** What a database or a backup lacks. Throws if it has a migration that this version does not. */
@@ -69,26 +71,4 @@ export function pendingMigrations(
       throw new StartupError(`The migration ${name} has changed since it was applied to the ${what}.`);
   }
   return known.filter(({ name }) => !applied.some((migration) => migration.name === name));
-}
-
-/** Within the caller's transaction. */
-export async function applyMigrations(session: pg.ClientBase, migrations: readonly Migration[]): Promise<void> {
-  await session.query(CREATE_HISTORY);
-  for (const { name, checksum, sql } of migrations) {
-    await session.query(sql);
-    await session.query(
-      'INSERT INTO _prisma_migrations (id, checksum, migration_name, finished_at, applied_steps_count) VALUES ($1, $2, $3, now(), 1)',
-      [randomUUID(), checksum, name],
-    );
-  }
-}
-
-/** Applies the migrations that the database lacks, all or none. Prisma's own applier needs a downloaded engine. */
-export function migrate(address: DatabaseAddress, folder: string): Promise<void> {
-  return address.inSession(async (session) => {
-    await session.query('BEGIN');
-    await session.query('SELECT pg_advisory_xact_lock($1)', [MIGRATION_LOCK]);
-    await applyMigrations(session, pendingMigrations(readMigrations(folder), await appliedMigrations(session)));
-    await session.query('COMMIT');
-  });
 }
