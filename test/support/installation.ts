@@ -49,6 +49,7 @@ export class Installation {
     redis,
     ownPostgres = false,
     ownRedis = false,
+    bin,
     workerApiUrl = (urls) => urls.join(','),
   }) {
     if (ownPostgres) postgres = this.postgres = await startPostgres({ ...ownPostgres });
@@ -77,7 +78,12 @@ export class Installation {
     this.servers = [];
     for (const role of roles)
       this.servers.push(
-        new ServerProcess({ role, port: await freePort(), dataDir: join(this.folder, `data-${this.servers.length}`) }),
+        new ServerProcess({
+          bin,
+          role,
+          port: await freePort(),
+          dataDir: join(this.folder, `data-${this.servers.length}`),
+        }),
       );
     this.apis = this.servers.filter(({ role }) => role !== 'controller');
     this.controller = this.servers.find(({ role }) => role !== 'api');

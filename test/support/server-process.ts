@@ -7,13 +7,13 @@ export class ServerProcess {
   stdout = '';
   log = '';
 
-  constructor({ role, port, dataDir, env }) {
-    Object.assign(this, { role, port, dataDir, env, url: `http://127.0.0.1:${port}` });
+  constructor({ role, port, dataDir, env, bin = BIN }) {
+    Object.assign(this, { role, port, dataDir, env, bin, url: `http://127.0.0.1:${port}` });
   }
 
   async start() {
     this.stdout = '';
-    const args = [BIN, 'server', '--role', this.role, '--port', String(this.port), '--data-dir', this.dataDir];
+    const args = [this.bin, 'server', '--role', this.role, '--port', String(this.port), '--data-dir', this.dataDir];
     const child = (this.child = spawn(process.execPath, args, { env: this.env, stdio: ['ignore', 'pipe', 'pipe'] }));
     child.stdout.on('data', (text) => (this.stdout += text));
     child.stderr.on('data', (text) => (this.log += text));
