@@ -10,6 +10,7 @@ import type { Placement } from '@berthage/workers';
 
 // Times are milliseconds since the epoch.
 
+/** A deployment that the environment's workers are to run. */
 export interface Goal {
   id: string;
   artifactId: string;
@@ -109,13 +110,21 @@ export type Action =
   | { kind: 'fail'; error: DeploymentError; reason: string }
   | { kind: 'skip_escalation'; placement: Placement; reason: string };
 
-/** A worker that is wanted. `essential` ones serve ordinary runs; `waiting` ones can claim a side worker's place; `extra` ones only add speed. */
-export interface Wish {
+/**
+ * A worker that the planner would start if there were a place for it. An `essential` one serves ordinary runs, a `waiting`
+ * one may take over a side worker's place, and an `extra` one only adds speed.
+ */
+export interface StartRequest {
   start: Start;
-  urgency: 'essential' | 'waiting' | 'extra';
+  priority: 'essential' | 'waiting' | 'extra';
   since: number;
 }
 
 export function drain({ id }: Pick<LiveWorker, 'id'>, graces: DrainGraces | null, reason: string): Drain {
   return { kind: 'drain', workerId: id, graces, reason };
+}
+
+/** The workers that serve ordinary runs, or will once they are ready. */
+export function mainWorkers({ workers }: FleetState): LiveWorker[] {
+  return workers.filter(({ placement, status }) => placement === null && status !== 'draining');
 }

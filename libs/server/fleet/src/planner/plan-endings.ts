@@ -9,13 +9,22 @@ export function planEndings(state: FleetState): Action[] {
   return state.workers.flatMap((worker) => endingOf(state, worker) ?? []);
 }
 
-function endingOf({ now, timing, settings, apiUpSince }: FleetState, worker: LiveWorker): Action | undefined {
+/** When a starting worker is given up. Null while no api process is up, since the worker could not report that it is ready. */
+export function readyDeadline(
+  { timing, apiUpSince }: FleetState,
+  { launchedAt, createdAt }: LiveWorker,
+): number | null {
+  if (apiUpSince === null) return null;
+  return Math.max(launchedAt ?? createdAt + UNPACK_TIMEOUT_MS, apiUpSince) + timing.readyTimeoutMs;
+}
+
+function endingOf(state: FleetState, worker: LiveWorker): Action | undefined {
+  const { now, timing, settings } = state;
   const isPast = (time: number | null, byMs = 0): boolean => time !== null && now >= time + byMs;
   const stop = (reason: string): Action => ({ kind: 'stop', workerId: worker.id, isIdle: worker.runs === 0, reason });
 
   if (worker.status === 'starting') {
-    const since = worker.launchedAt ?? worker.createdAt + UNPACK_TIMEOUT_MS;
-    if (apiUpSince === null || !isPast(Math.max(since, apiUpSince), timing.readyTimeoutMs)) return undefined;
+    if (!isPast(readyDeadline(state, worker))) return undefined;
     return {
       kind: 'give_up',
       workerId: worker.id,

@@ -35,7 +35,7 @@ export function planFleet(seen: FleetState): Action[] {
     ...endings,
     ...drains,
     ...skippedEscalations(state, base),
-    ...sharePlaces(state, [...main.wishes, ...side.wishes], main.wanted, drains),
+    ...sharePlaces(state, [...main.startRequests, ...side.startRequests], main.wanted, drains),
   ];
   const stall = rollingOut && steps.length === 0 && rolloutStall(state, rollingOut);
   return stall ? [{ kind: 'fail', error: stall, reason: stall.message }] : steps;

@@ -1,19 +1,20 @@
 import { NOTHING } from '@berthage/deployments';
-import type { Placement } from '@berthage/workers';
-import { type Drain, drain, type FleetState, type Goal, type LiveWorker, type Wish } from './fleet-state';
+import { desiredReplicas, ordinaryBacklog } from './desired-replicas';
+import {
+  type Drain,
+  drain,
+  type FleetState,
+  type Goal,
+  type LiveWorker,
+  mainWorkers,
+  type StartRequest,
+} from './fleet-state';
 
 export interface MainPlan {
   wanted: number;
   drains: Drain[];
-  wishes: Wish[];
+  startRequests: StartRequest[];
   rolloutIsDone: boolean;
-}
-
-/** Whether the environment's own workers can serve a placement. In mid-rollout they run either artifact. */
-export function isOrdinary({ rollingOut, active }: FleetState, { artifactId, size, maxSharing }: Placement): boolean {
-  return (
-    size === null && maxSharing === null && [null, rollingOut?.artifactId, active?.artifactId].includes(artifactId)
-  );
 }
 
 /**
@@ -22,9 +23,7 @@ export function isOrdinary({ rollingOut, active }: FleetState, { artifactId, siz
  */
 export function planMainWorkers(state: FleetState, goal: Goal): MainPlan {
   const { rollingOut, active, settings } = state;
-  const mains = state.workers
-    .filter(({ placement, status }) => placement === null && status !== 'draining')
-    .sort(leastUsefulFirst);
+  const mains = mainWorkers(state).sort(leastUsefulFirst);
   const current = mains.filter(({ deploymentId }) => deploymentId === goal.id);
   const ready = current.filter(({ status }) => status === 'ready');
   const obsolete = mains.filter(
@@ -36,17 +35,8 @@ export function planMainWorkers(state: FleetState, goal: Goal): MainPlan {
     .filter((worker) => !current.includes(worker) && !obsolete.includes(worker))
     .sort((a, b) => Number(isProven(a)) - Number(isProven(b)));
 
-  const queued = state.backlog.filter((backlog) => isOrdinary(state, backlog));
-  const waiting = queued.reduce((runs, backlog) => runs + backlog.queued, 0);
-  // A worker that is short of memory takes no more, so while runs wait it counts as full.
-  const running = mains.reduce(
-    (runs, worker) => runs + (waiting > 0 && worker.crowdedSince !== null ? settings.concurrency : worker.runs),
-    0,
-  );
-  const needed = Math.min(
-    settings.maxReplicas,
-    Math.max(settings.minReplicas, Math.ceil((waiting + running) / settings.concurrency)),
-  );
+  const needed = desiredReplicas(state);
+  // A rollout has to prove one worker, even in an environment that has scaled to zero.
   const wanted = rollingOut ? Math.max(1, needed) : needed;
 
   const keepOld = Math.max(0, ready.length > 0 || wanted === 0 ? wanted - ready.length : settings.maxReplicas);
@@ -59,7 +49,7 @@ export function planMainWorkers(state: FleetState, goal: Goal): MainPlan {
   ];
   if (old.length === 0 && beyondMax.length === 0) drains.push(...scaleDown(state, current, wanted));
 
-  const wish = (of: Goal, urgency: Wish['urgency'], since: number, reason: string): Wish => ({
+  const requestStart = (of: Goal, priority: StartRequest['priority'], since: number, reason: string): StartRequest => ({
     start: {
       kind: 'start',
       deploymentId: of.id,
@@ -69,17 +59,17 @@ export function planMainWorkers(state: FleetState, goal: Goal): MainPlan {
       reservation: NOTHING,
       reason,
     },
-    urgency,
+    priority,
     since,
   });
   // Until the new deployment has proved a worker, it is the last active one that makes up for losses.
   const fallback = rollingOut && ready.length === 0 ? active : null;
   const kept = old.length - replaced.length;
   const missing = fallback ? needed - kept : wanted - kept - current.length;
-  const backlogSince = Math.min(state.now, ...queued.map(({ waitingSince }) => waitingSince));
-  const wishes = Array.from({ length: Math.max(0, missing) }, (_, at) => {
+  const backlogSince = Math.min(state.now, ...ordinaryBacklog(state).map(({ waitingSince }) => waitingSince));
+  const startRequests = Array.from({ length: Math.max(0, missing) }, (_, at) => {
     const belowMinimum = kept + current.length + at < Math.max(1, settings.minReplicas);
-    return wish(
+    return requestStart(
       fallback ?? goal,
       'essential',
       belowMinimum ? 0 : backlogSince,
@@ -90,8 +80,8 @@ export function planMainWorkers(state: FleetState, goal: Goal): MainPlan {
     ? current.length === 0
     : kept > 0 && missing <= 0 && current.length === ready.length && current.length < wanted;
   if (needsReplacement) {
-    wishes.push(
-      wish(
+    startRequests.push(
+      requestStart(
         goal,
         'waiting',
         Math.max(goal.createdAt, ...current.map(({ createdAt }) => createdAt)),
@@ -103,7 +93,7 @@ export function planMainWorkers(state: FleetState, goal: Goal): MainPlan {
   return {
     wanted,
     drains,
-    wishes,
+    startRequests,
     rolloutIsDone: rollingOut !== null && old.length === 0 && ready.length >= Math.max(1, settings.minReplicas),
   };
 }
@@ -112,7 +102,10 @@ function leastUsefulFirst(a: LiveWorker, b: LiveWorker): number {
   return Number(a.status === 'ready') - Number(b.status === 'ready') || a.runs - b.runs || a.createdAt - b.createdAt;
 }
 
-/** A spare worker goes when it is idle and has had its time. The last one goes only after that long without a run. */
+/**
+ * Drains the spare workers that are idle and at least `scaleDownAfterMs` old. The environment's last worker stays until
+ * no run has come for that long.
+ */
 function scaleDown({ now, timing, workers }: FleetState, current: readonly LiveWorker[], wanted: number): Drain[] {
   const lastBusyAt = Math.max(0, ...workers.map((worker) => (worker.placement ? 0 : (worker.lastBusyAt ?? 0))));
   const keep = wanted === 0 && now - lastBusyAt < timing.scaleDownAfterMs ? 1 : wanted;

@@ -1,14 +1,14 @@
 import { formatDuration, HELD_BACK_NOTE } from '@berthage/contracts';
-import type { Action, FleetState } from './fleet-state';
+import { type Action, type FleetState, mainWorkers } from './fleet-state';
 import { planFleet } from './plan-fleet';
 
-/** Longer than it takes idle workers to be parked. */
+/** How long a rollout waits for memory. It is longer than idle workers take to be parked, which may free enough. */
 export const HELD_BACK_ROLLOUT_MS = 10 * 60_000;
 
 export interface HostState {
   isLow: boolean;
   parkAfterMs: number;
-  /** Those on their way out too. */
+  /** The parked workers, including those that have yet to exit. */
   parked: readonly { id: string; deploymentId: string | null }[];
   /** Since when the environment has had a start held back. */
   heldBackSince: number | null;
@@ -25,7 +25,7 @@ export interface HostPlan {
  */
 export function planOnHost(state: FleetState, host: HostState): HostPlan {
   const { now, rollingOut, active, settings } = state;
-  const mains = state.workers.filter(({ placement, status }) => placement === null && status !== 'draining');
+  const mains = mainWorkers(state);
   const standIns = host.parked
     .filter(({ deploymentId }) => deploymentId === active?.id)
     .slice(0, Math.max(0, settings.minReplicas - mains.length));

@@ -1,12 +1,20 @@
 import { sameNumbers } from '@berthage/catalogue';
 import { beyond } from '@berthage/deployments';
 import { laneOf, type Placement } from '@berthage/workers';
-import { type Backlog, type Drain, drain, type FleetState, type Goal, type LiveWorker, type Wish } from './fleet-state';
-import { isOrdinary } from './plan-main-workers';
+import { isOrdinary } from './desired-replicas';
+import {
+  type Backlog,
+  type Drain,
+  drain,
+  type FleetState,
+  type Goal,
+  type LiveWorker,
+  type StartRequest,
+} from './fleet-state';
 import { exitsLike } from './start-failures';
 
 /** A side worker for each placement that the main workers cannot serve. `base` gives what a placement leaves open. */
-export function planSideWorkers(state: FleetState, base: Goal): { drains: Drain[]; wishes: Wish[] } {
+export function planSideWorkers(state: FleetState, base: Goal): { drains: Drain[]; startRequests: StartRequest[] } {
   const lanes = lanesOf(state, base);
   const drains: Drain[] = [];
   const serving = new Map<string, LiveWorker[]>();
@@ -27,7 +35,7 @@ export function planSideWorkers(state: FleetState, base: Goal): { drains: Drain[
     }
   }
 
-  const wishes = [...lanes].flatMap(([lane, { queued, waitingSince, escalated, ...placement }]) => {
+  const startRequests = [...lanes].flatMap(([lane, { queued, waitingSince, escalated, ...placement }]) => {
     const workers = serving.get(lane) ?? [];
     const slots = Math.min(state.settings.concurrency, placement.maxSharing ?? Infinity);
     const free = workers.reduce(
@@ -42,7 +50,7 @@ export function planSideWorkers(state: FleetState, base: Goal): { drains: Drain[
 
     return Array.from(
       { length: Math.min(state.settings.maxReplicas, Math.max(0, Math.ceil((queued - free) / slots))) },
-      (_, at): Wish => ({
+      (_, at): StartRequest => ({
         start: {
           kind: 'start',
           deploymentId: base.id,
@@ -52,12 +60,12 @@ export function planSideWorkers(state: FleetState, base: Goal): { drains: Drain[
           reservation,
           reason: 'queued runs need a side worker',
         },
-        urgency: workers.length === 0 && at === 0 ? 'waiting' : 'extra',
+        priority: workers.length === 0 && at === 0 ? 'waiting' : 'extra',
         since,
       }),
     );
   });
-  return { drains, wishes };
+  return { drains, startRequests };
 }
 
 /** Runs that have begun on the present code and runs that have not begun can share a worker, so they count as one lane. */

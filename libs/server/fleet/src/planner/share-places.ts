@@ -1,8 +1,8 @@
 import { beyond, eachResource, fitsWithin } from '@berthage/deployments';
-import { type Drain, drain, type FleetState, type Start, type Wish } from './fleet-state';
+import { type Drain, drain, type FleetState, type Start, type StartRequest } from './fleet-state';
 import { isBackingOff } from './start-failures';
 
-const RANK: Record<Wish['urgency'], number> = { essential: 0, waiting: 1, extra: 2 };
+const RANK: Record<StartRequest['priority'], number> = { essential: 0, waiting: 1, extra: 2 };
 
 /**
  * Hands out the environment's max + 1 places: to ordinary runs first, then to whoever has waited longest. Side workers
@@ -10,7 +10,7 @@ const RANK: Record<Wish['urgency'], number> = { essential: 0, waiting: 1, extra:
  */
 export function sharePlaces(
   state: FleetState,
-  wishes: readonly Wish[],
+  startRequests: readonly StartRequest[],
   wantedMains: number,
   leaving: readonly Drain[],
 ): (Start | Drain)[] {
@@ -24,11 +24,11 @@ export function sharePlaces(
   let lacksRoom = false;
 
   const starts: Start[] = [];
-  for (const { start, urgency, since } of wishes.toSorted(
-    (a, b) => RANK[a.urgency] - RANK[b.urgency] || a.since - b.since,
+  for (const { start, priority, since } of startRequests.toSorted(
+    (a, b) => RANK[a.priority] - RANK[b.priority] || a.since - b.since,
   )) {
     if (isBackingOff(state, start) || !fitsWithin(start.reservation, roomToReserve)) continue;
-    const isOverdue = urgency !== 'extra' && now - since >= timing.placeWaitMs;
+    const isOverdue = priority !== 'extra' && now - since >= timing.placeWaitMs;
     if (free <= 0 || (start.placement !== null && freeForSides <= 0)) {
       if (isOverdue) overdue++;
     } else if (!fitsWithin(start.size, roomToRun)) {
@@ -48,7 +48,7 @@ export function sharePlaces(
     const room = makeRoom(state);
     if (room) return [room];
   }
-  // Each side worker has its turn first, or a long line would move without any run getting a step done.
+  // A side worker keeps its place for `placeWaitMs`. Otherwise many lanes would swap places without any run finishing a step.
   const yielding = sides
     .filter(
       ({ id, status, readyAt }) => status === 'ready' && !isLeaving(id) && now - (readyAt ?? now) >= timing.placeWaitMs,

@@ -14,9 +14,10 @@ function diedIdle({ exit, wasReady, runsAtExit }: RecentExit): boolean {
   return exit.verdict !== 'planned' && (!wasReady || runsAtExit === 0);
 }
 
+/** The recent exits of the workers that had this deployment and placement, newest first. */
 export function exitsLike(
   { recentExits }: FleetState,
-  deploymentId: string,
+  deploymentId: string | null,
   placement: Placement | null,
 ): RecentExit[] {
   const kindOf = (of: Placement | null): string => (of ? laneOf(of) : 'main');
@@ -26,14 +27,19 @@ export function exitsLike(
 }
 
 /** After idle deaths in a row, the next such worker waits 0.25 s, 0.5 s, 1 s and so on, up to 30 s. */
-export function isBackingOff(state: FleetState, { deploymentId, placement }: Start): boolean {
+export function backOffEndsAt(
+  state: FleetState,
+  { deploymentId, placement }: Pick<RecentExit, 'deploymentId' | 'placement'>,
+): number | null {
   const exits = exitsLike(state, deploymentId, placement);
   const firstOther = exits.findIndex((exit) => !diedIdle(exit));
   const streak = firstOther === -1 ? exits.length : firstOther;
-  return (
-    streak > 0 &&
-    state.now < (exits[0]?.exitedAt ?? 0) + Math.min(MAX_BACK_OFF_MS, FIRST_BACK_OFF_MS * 2 ** (streak - 1))
-  );
+  if (streak === 0) return null;
+  return (exits[0]?.exitedAt ?? 0) + Math.min(MAX_BACK_OFF_MS, FIRST_BACK_OFF_MS * 2 ** (streak - 1));
+}
+
+export function isBackingOff(state: FleetState, start: Start): boolean {
+  return state.now < (backOffEndsAt(state, start) ?? 0);
 }
 
 /** Why a rollout has failed, if it has: a worker was refused or never became ready in time, or three died holding no run. */
