@@ -1,9 +1,9 @@
 import { DatabaseAddress, Log, newId, Settings } from '@berthage/platform';
 import type { Runtime } from '@berthage/runtimes';
 import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
+import { type LockSession, openLockSession, tryControllerLock } from './controller-lock.store';
 import { RUNTIME } from './runtime.token';
 
-const LOCK = 48_200_001;
 const RENEW_EVERY_MS = 1000;
 
 /**
@@ -13,8 +13,8 @@ const RENEW_EVERY_MS = 1000;
 @Injectable()
 export class ControllerLock implements OnApplicationShutdown {
   readonly renewEveryMs: number;
-  private readonly session: ReturnType<DatabaseAddress['pool']> | undefined;
-  /** Not one of the loops, which end before the last jobs do. */
+  private readonly session: LockSession | undefined;
+  /** The renewal has its own timer, because `Loops` end at shutdown while the last jobs still need the lock. */
   private renewing: NodeJS.Timeout | undefined;
 
   constructor(
@@ -27,21 +27,15 @@ export class ControllerLock implements OnApplicationShutdown {
     this.renewEveryMs = Math.min(RENEW_EVERY_MS, leaseMs / 4);
     // The lock on its folder gives the embedded database one server.
     if (isEmbedded) return;
-    // The database may not have noticed that the last session of this controller, or of its data folder, broke.
+    // With the process runtime the name belongs to the data folder, so a restarted controller replaces its own session.
     const name = `berthage controller ${settings.runtime === 'process' ? runtime.id : newId('req')}`;
-    this.session = new DatabaseAddress({ ...address.config, query_timeout: leaseMs }).pool(
-      1,
-      `SET application_name = '${name}'; SET idle_session_timeout = ${leaseMs};
-       SELECT pg_terminate_backend(pid, ${leaseMs}) FROM pg_stat_activity
-       WHERE application_name = '${name}' AND datname = current_database() AND pid <> pg_backend_pid()`,
-    );
+    this.session = openLockSession(new DatabaseAddress({ ...address.config, query_timeout: leaseMs }), name, leaseMs);
   }
 
   /** Takes or confirms the lock. A controller that has lost it to another ends here, since even a clean stop would act. */
   async hold(): Promise<boolean> {
     if (this.session === undefined) return true;
-    const { rows } = await this.session.query<{ held: boolean }>('SELECT pg_try_advisory_lock($1) AS held', [LOCK]);
-    if (rows[0]?.held) {
+    if (await tryControllerLock(this.session)) {
       this.renewing ??= setInterval(() => void this.hold().catch(() => undefined), this.renewEveryMs).unref();
       return true;
     }

@@ -1,6 +1,6 @@
 import type { WorkerExit } from '@berthage/contracts';
 import { releaseReservation } from '@berthage/deployments';
-import { afterCommit, Database, Jobs, Log, Turns, Wakeups } from '@berthage/platform';
+import { afterCommit, Database, Jobs, Log, Wakeups } from '@berthage/platform';
 import { judgeExit } from '@berthage/recovery';
 import type { Runtime } from '@berthage/runtimes';
 import { lockWorker, markExited, type WorkerRecord } from '@berthage/workers';
@@ -11,9 +11,9 @@ import { RUNTIME } from './runtime.token';
 /** Turns the end of a worker into a verdict on its row, and wakes recovery. */
 @Injectable()
 export class Exits {
-  private readonly turns = new Turns(Infinity);
+  private readonly collecting = new Map<string, Promise<void>>();
   /** Why the controller itself is killing a worker, which the exit status would not say. */
-  private readonly condemned = new Map<string, string>();
+  private readonly killReasons = new Map<string, string>();
 
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
@@ -24,20 +24,20 @@ export class Exits {
     private readonly log: Log,
   ) {}
 
-  /** The runtime keeps the evidence until the verdict and the last lines are stored, so after a failure here the sweep tries again. */
-  collect(workerId: string): Promise<void> {
-    return this.turns.take(workerId, () =>
-      this.collectNow(workerId).catch((error: unknown) =>
-        this.log.failure('Recording an exit failed', error, { workerId }),
-      ),
-    );
+  /** The runtime keeps the evidence until the verdict and the last lines are stored, so a failure here can be tried again. */
+  collect(workerId: string): void {
+    if (this.collecting.has(workerId)) return;
+    const done = this.collectNow(workerId)
+      .catch((error: unknown) => this.log.failure('Recording an exit failed', error, { workerId }))
+      .finally(() => this.collecting.delete(workerId));
+    this.collecting.set(workerId, done);
   }
 
   /** Kills a worker that is of no more use, and calls it lost. Its place is freed only once it is really gone. */
   async giveUp(workerId: string, evidence: string): Promise<void> {
     if (!this.runtime.list().includes(workerId)) return this.recordWithoutProcess(workerId, 'lost', evidence);
-    if (this.runtime.exitOf(workerId) === undefined && !this.condemned.has(workerId))
-      this.condemned.set(workerId, evidence);
+    if (this.runtime.exitOf(workerId) === undefined && !this.killReasons.has(workerId))
+      this.killReasons.set(workerId, evidence);
     this.runtime.stop(workerId, 0);
   }
 
@@ -46,8 +46,8 @@ export class Exits {
     return this.record(workerId, null, () => ({ verdict, evidence, exitCode: null, signal: null, lastLogLines: [] }));
   }
 
-  idle(): Promise<void> {
-    return this.turns.idle();
+  async idle(): Promise<void> {
+    await Promise.all(this.collecting.values());
   }
 
   private async collectNow(workerId: string): Promise<void> {
@@ -63,15 +63,15 @@ export class Exits {
           draining: status === 'draining',
         },
       );
-      const evidence = this.condemned.get(workerId);
+      const evidence = this.killReasons.get(workerId);
       return evidence !== undefined && ['crashed', 'oom_suspected', 'lost'].includes(exit.verdict)
         ? { ...exit, verdict: 'lost', evidence }
         : exit;
     });
-    // After the verdict, so that recovery does not wait behind other workers' logs.
+    // The logs are stored after the verdict, so that recovery does not wait behind other workers' logs.
     if (!(await this.logs.collect(workerId))) return;
     await this.runtime.remove(workerId);
-    this.condemned.delete(workerId);
+    this.killReasons.delete(workerId);
   }
 
   private record(

@@ -2,7 +2,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { Database, JobPulse, Jobs, Log, Loops, Settings, StartupError } from '@berthage/platform';
 import { RecoverWorker } from '@berthage/recovery';
 import type { Runtime } from '@berthage/runtimes';
-import { findWorkers, markStopRequested } from '@berthage/workers';
+import { findUnfinishedManagedWorkers, markStopRequested } from '@berthage/workers';
 import { type BeforeApplicationShutdown, Inject, Injectable } from '@nestjs/common';
 import { ControllerLock } from './controller-lock';
 import { Exits } from './exits.service';
@@ -52,7 +52,7 @@ export class Fleet implements BeforeApplicationShutdown {
     this.launcher.apiUrl = ownUrl;
     this.invoker.apiUrl = this.settings.publicUrl ?? this.settings.workerApiUrl ?? ownUrl;
     if (await this.lock.hold()) return this.activate();
-    // It could not adopt the other's workers, which are processes of that host and folder.
+    // A standby could not adopt the active controller's workers, which are processes of that one's host and data folder.
     if (this.settings.runtime === 'process')
       throw new StartupError(
         'Another controller is active on this database, and the process runtime has only one. Stop that one, or pass --role api.',
@@ -72,16 +72,16 @@ export class Fleet implements BeforeApplicationShutdown {
     });
     if (this.reconciler.isWindingDown) return;
     this.isActive = true;
-    this.runtime.watchExits((workerId) => void this.exits.collect(workerId));
+    this.runtime.watchExits((workerId) => this.exits.collect(workerId));
     this.jobs.handle('reconcile-environment', (id) => this.reconciler.run(id));
     this.jobs.handle('recover-worker', (id) => this.recovery.run(id));
     this.jobs.startConsuming();
     await this.pulse.start();
 
-    this.loops.every(500, 'The sweep', () => this.sweeper.sweepWhatIsUnderWay());
-    this.loops.every(3000, 'The full sweep', () => this.sweeper.sweepEverything());
+    this.loops.every(500, 'Checking deadlines', () => this.sweeper.checkDeadlines());
+    this.loops.every(this.settings.sweepEveryMs, 'The sweep', () => this.sweeper.sweep());
     this.loops.every(3000, 'Guarding the host', () => this.guard.check());
-    this.loops.every(3000, 'Checking the credentials of workers', () => this.hosted.dismissUnwelcome());
+    this.loops.every(3000, 'Checking the credentials of workers', () => this.hosted.endRevokedWorkers());
     this.loops.every(this.settings.leaseMs / 4, 'Renewing the leases of open calls', () => this.invoker.renewLeases());
     this.loops.every(250, 'Collecting logs', () => this.logs.collectAll());
     this.loops.every(60_000, 'Purging', async () => {
@@ -97,10 +97,10 @@ export class Fleet implements BeforeApplicationShutdown {
   async drainAll(hurry: AbortSignal): Promise<void> {
     this.reconciler.isWindingDown = true;
     while (this.isActive) {
-      const unfinished = await findWorkers(this.database.queries, { where: { runsAtExit: null, hosting: 'managed' } });
+      const unfinished = await findUnfinishedManagedWorkers(this.database.queries);
       if (unfinished.length === 0) return;
       for (const environmentId of new Set(unfinished.map((worker) => worker.environmentId)))
-        await this.jobs.runHere('reconcile-environment', environmentId);
+        await this.jobs.runWithoutQueue('reconcile-environment', environmentId);
       for (const { id, stopRequestedAt } of hurry.aborted ? unfinished : []) {
         if (stopRequestedAt === null) await markStopRequested(this.database.queries, id);
         this.runtime.stop(id, 0);

@@ -10,7 +10,13 @@ import {
 } from '@berthage/deployments';
 import type { Queries, Rows, Settings } from '@berthage/platform';
 import { loadDemand, loadWorkerLoads } from '@berthage/runs';
-import { apiUpSince, findWorkers, type WorkerRecord } from '@berthage/workers';
+import {
+  apiUpSince,
+  findLiveManagedWorkers,
+  findParkedWorkers,
+  findWorkersExitedSince,
+  type WorkerRecord,
+} from '@berthage/workers';
 import type { FleetState, Goal, LiveWorker, RecentExit } from './planner/fleet-state';
 import type { HostState } from './planner/plan-on-host';
 
@@ -46,12 +52,10 @@ export async function loadFleetState(
     };
   };
 
-  const inProject = await findWorkers(tx, {
-    where: { projectId: project.id, exitedAt: null, deploymentId: { not: null } },
-  });
+  const inProject = await findLiveManagedWorkers(tx, project.id);
   const live = inProject.filter((worker) => worker.environmentId === environmentId);
   const recentExits = await loadRecentExits(tx, environmentId);
-  // Read in this order, a run that is claimed in between is counted twice, and never missed.
+  // The queue is read before the workers' loads, so a run that is claimed in between is counted twice and never missed.
   const demand = await loadDemand(tx, environmentId, (maxReplicas + 1) * concurrency);
   const workers = (await withLoads(tx, live)) as LiveWorker[];
 
@@ -76,7 +80,7 @@ export function allowedToRun(project: ProjectState): Resources {
   return eachResource((resource) => Math.max(project.quota[resource], need[resource]));
 }
 
-/** Only a managed worker has a size. */
+/** Adds what each worker is busy with. The size stays nullable, since only a managed worker has one. */
 export async function withLoads(
   tx: Queries,
   live: readonly WorkerRecord[],
@@ -111,7 +115,7 @@ export async function loadHostState(
   tx: Queries,
   environmentId: string,
 ): Promise<Pick<HostState, 'parked' | 'heldBackSince'>> {
-  const parked = await findWorkers(tx, { where: { environmentId, parkedAt: { not: null } } });
+  const parked = await findParkedWorkers(tx, environmentId);
   const heldBack = await tx.deployment.findFirst({
     where: { environmentId, endedAt: null, heldBackSince: { not: null } },
   });
@@ -119,11 +123,7 @@ export async function loadHostState(
 }
 
 export async function loadRecentExits(tx: Queries, environmentId: string): Promise<RecentExit[]> {
-  const exited = await findWorkers(tx, {
-    where: { environmentId, exitedAt: { gt: new Date(Date.now() - RECENT_EXITS_MS) } },
-    orderBy: { exitedAt: 'desc' },
-    take: RECENT_EXITS,
-  });
+  const exited = await findWorkersExitedSince(tx, environmentId, new Date(Date.now() - RECENT_EXITS_MS), RECENT_EXITS);
   // Until a worker is recovered its runs still name it. Without this, an idle death could slip past its back-off.
   const unrecovered = await withLoads(
     tx,
@@ -139,31 +139,12 @@ export async function loadRecentExits(tx: Queries, environmentId: string): Promi
   }));
 }
 
-/** Environments in which something is under way, or has just ended. Each arm is served by an index. */
-export async function unsettledEnvironments(db: Queries): Promise<string[]> {
-  const rows = await db.$queryRaw<{ id: string }[]>`
-    SELECT environment_id AS id FROM deployments WHERE ended_at IS NULL AND (status = 'rolling_out' OR held_back_since IS NOT NULL)
-    UNION SELECT environment_id FROM workers
-      WHERE exited_at IS NULL AND (status <> 'ready' OR role = 'side' OR crowded_since IS NOT NULL OR hosting = 'serverless')
-    UNION SELECT environment_id FROM workers WHERE exited_at > now() - interval '35 s' AND exit->>'verdict' <> 'planned'
-    UNION SELECT environment_id FROM runs WHERE worker_id IS NOT NULL AND ended_at IS NOT NULL`;
-  return rows.map(({ id }) => id);
+/** It may be a deleted one that has yet to be purged. */
+export function findEnvironment(db: Queries, id: string): Promise<Rows.Environment | null> {
+  return db.environment.findUnique({ where: { id } });
 }
 
-/** Environments whose workers are not simply their minimum, all of the active deployment. This one reads every running environment. */
-export async function offMinimumEnvironments(db: Queries): Promise<string[]> {
-  const rows = await db.$queryRaw<{ id: string }[]>`
-    SELECT coalesce(wanted.environment_id, live.environment_id) AS id
-    FROM (SELECT d.id, d.environment_id, e.min_replicas FROM deployments d JOIN environments e ON e.id = d.environment_id
-          JOIN projects p ON p.id = e.project_id JOIN organizations o ON o.id = p.org_id
-          WHERE d.ended_at IS NULL AND d.status = 'active' AND e.min_replicas > 0 AND o.suspended_at IS NULL) wanted
-    FULL JOIN (SELECT deployment_id, environment_id, count(*) FROM workers
-               WHERE (exited_at IS NULL OR parked_at IS NOT NULL) AND deployment_id IS NOT NULL GROUP BY 1, 2) live ON live.deployment_id = wanted.id
-    WHERE coalesce(live.count, 0) IS DISTINCT FROM wanted.min_replicas`;
-  return rows.map(({ id }) => id);
-}
-
-/** Deleted ones too, until they have been purged. */
+/** Which of these projects have a row. A deleted project keeps its row until it is purged. */
 export async function existingProjects(db: Queries, ids: string[]): Promise<string[]> {
   return (await db.project.findMany({ where: { id: { in: ids } }, select: { id: true } })).map(({ id }) => id);
 }

@@ -1,7 +1,7 @@
 import { saveRuntimeLimit } from '@berthage/catalogue';
 import { Database, Jobs, Log } from '@berthage/platform';
 import type { Runtime } from '@berthage/runtimes';
-import { findWorkers } from '@berthage/workers';
+import { findLiveWorkersOnRuntime } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { RUNTIME } from './runtime.token';
 
@@ -41,8 +41,8 @@ export class HostGuard {
     if (maxMib !== this.savedMaxMib) await saveRuntimeLimit(db, maxMib);
     this.savedMaxMib = maxMib;
     if (!isLow) return;
-    const live = await findWorkers(db, { where: { runtimeId: this.runtime.id, exitedAt: null } });
+    const live = await findLiveWorkersOnRuntime(db, this.runtime.id);
     for (const id of new Set(live.map(({ environmentId }) => environmentId)))
-      void this.jobs.runHere('reconcile-environment', id);
+      this.jobs.enqueue('reconcile-environment', id);
   }
 }

@@ -10,6 +10,7 @@ import { judgeExit } from '@berthage/recovery';
 import type { ArtifactSource, Runtime } from '@berthage/runtimes';
 import { appendLogs, trimLogs } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
+import { hasInstallCommand, loadArtifact } from './installs.store';
 import { RUNTIME } from './runtime.token';
 
 export const INSTALL_CPU_MILLIS = 1000;
@@ -17,7 +18,7 @@ export const INSTALL_CPU_MILLIS = 1000;
 export const TIMED_OUT = 'timed out';
 
 /** Whose secrets an install gets, and in whose logs its output goes. */
-export interface Asker {
+export interface InstallRequester {
   environmentId: string;
   deploymentId: string | null;
 }
@@ -42,19 +43,23 @@ export class Installer {
   ) {}
 
   async isNeeded(db: Queries, artifactId: string): Promise<boolean> {
-    if ((await db.artifact.count({ where: { id: artifactId, install: { not: null } } })) === 0) return false;
+    if (!(await hasInstallCommand(db, artifactId))) return false;
     return (await findInstallId(db, artifactId, this.runtime.platform)) === undefined;
   }
 
-  async runAndStore(artifactId: string, { environmentId, deploymentId }: Asker, signal: AbortSignal): Promise<void> {
+  async runAndStore(
+    artifactId: string,
+    { environmentId, deploymentId }: InstallRequester,
+    signal: AbortSignal,
+  ): Promise<void> {
     const db = this.database.queries;
     const { settings, runtime } = this;
     if (!(await this.isNeeded(db, artifactId))) return;
-    const artifact = await db.artifact.findUniqueOrThrow({ where: { id: artifactId } });
+    const artifact = await loadArtifact(db, artifactId);
     const secrets = await this.secretsFor(artifact, environmentId);
     const mask = await this.secrets.maskFor(db, environmentId);
     const id = newId('ins');
-    const say = async (lines: readonly { text: string }[]): Promise<void> => {
+    const writeLog = async (lines: readonly { text: string }[]): Promise<void> => {
       await appendLogs(
         db,
         { id, environmentId, deploymentId },
@@ -76,7 +81,7 @@ export class Installer {
     const folder = await mkdtemp(join(tmpdir(), 'berthage-install-'));
     const resultFile = join(folder, 'installed.tgz');
     try {
-      await say([{ text: `$ ${command.trim()}` }]);
+      await writeLog([{ text: `$ ${command.trim()}` }]);
       await runtime.prepare(sourceOf(db, artifact));
       const { projectId } = artifact;
       const limits = { size, maxResultBytes: settings.maxUnpackedBytes, signal };
@@ -87,7 +92,7 @@ export class Installer {
         command,
         secrets,
         resultFile,
-        onLogs: say,
+        onLogs: writeLog,
         ...limits,
       });
 

@@ -4,7 +4,8 @@ import { Database, isOutage, Jobs, Log, type Rows, Settings } from '@berthage/pl
 import { lockProject } from '@berthage/projects';
 import type { ArtifactSource, Runtime } from '@berthage/runtimes';
 import { Inject, Injectable } from '@nestjs/common';
-import { type Asker, InstallFailure, Installer, sourceOf, TIMED_OUT } from './installer';
+import { type InstallRequester, InstallFailure, Installer, sourceOf, TIMED_OUT } from './installer';
+import { isDeploymentLive, loadWorkerOwner } from './installs.store';
 import { RUNTIME } from './runtime.token';
 
 const INSTALLS_AT_ONCE = 4;
@@ -32,22 +33,22 @@ export class Installs {
     if (artifact.install === null) return sourceOf(db, artifact);
     const id = await findInstallId(db, artifact.id, this.runtime.platform);
     if (id !== undefined) return { id, projectId: artifact.projectId, read: () => readInstall(db, id) };
-    const asker = await db.worker.findUniqueOrThrow({ where: { id: workerId } });
+    const requester = await loadWorkerOwner(db, workerId);
     if (this.running.has(artifact.id) || this.hasRoom(artifact.projectId))
-      await this.install(artifact.id, artifact.projectId, asker);
+      await this.install(artifact.id, artifact.projectId, requester);
     else await Promise.race([...this.running.values()].map(({ done }) => done.catch(() => undefined)));
     return this.codeOf(artifact, workerId);
   }
 
-  /** Fails the rollout if the install fails. With no room it does nothing, and the sweep asks again. */
-  beginFor(projectId: string, artifactId: string, asker: Asker & { deploymentId: string }): void {
-    const { environmentId, deploymentId } = asker;
+  /** Fails the rollout if the install fails. With no room it does nothing, and the next reconcile asks again. */
+  beginFor(projectId: string, artifactId: string, requester: InstallRequester & { deploymentId: string }): void {
+    const { environmentId, deploymentId } = requester;
     if (!this.hasRoom(projectId) || this.awaitedRollouts.has(deploymentId)) return;
 
-    const settled = this.install(artifactId, projectId, asker)
+    const settled = this.install(artifactId, projectId, requester)
       .catch(async (error: unknown) => {
         if (!(error instanceof InstallFailure)) throw error;
-        await this.fail(projectId, asker, {
+        await this.fail(projectId, requester, {
           code: 'INSTALL_FAILED',
           message: error.message,
           lastLogLines: error.lastLogLines,
@@ -61,7 +62,7 @@ export class Installs {
     this.awaitedRollouts.set(deploymentId, settled);
   }
 
-  /** What is cut off here, the next controller begins again. */
+  /** Aborts the installs in progress. The next controller begins them again. */
   async close(): Promise<void> {
     this.isClosing = true;
     for (const { stop } of this.running.values()) stop.abort();
@@ -73,16 +74,16 @@ export class Installs {
     return others.length < INSTALLS_AT_ONCE && !others.some((other) => other.projectId === projectId);
   }
 
-  private install(artifactId: string, projectId: string, asker: Asker): Promise<void> {
+  private install(artifactId: string, projectId: string, requester: InstallRequester): Promise<void> {
     if (this.isClosing) return Promise.reject(new Error('The server is stopping'));
     const earlier = this.running.get(artifactId);
     if (earlier) return earlier.done;
 
     const stop = new AbortController();
     const deadline = setTimeout(() => stop.abort(TIMED_OUT), this.settings.installTimeoutMs);
-    const check = setInterval(() => void this.stopIfUnwanted(asker, stop), CHECK_EVERY_MS);
+    const check = setInterval(() => void this.abortIfDeploymentEnded(requester, stop), CHECK_EVERY_MS);
     const done = this.installer
-      .runAndStore(artifactId, asker, stop.signal)
+      .runAndStore(artifactId, requester, stop.signal)
       .catch((error: unknown) => {
         if (this.isClosing) throw new Error('The server is stopping');
         if (error instanceof InstallFailure || isOutage(error)) throw error;
@@ -99,12 +100,15 @@ export class Installs {
     return done;
   }
 
-  private async stopIfUnwanted({ deploymentId }: Asker, stop: AbortController): Promise<void> {
-    const where = { id: deploymentId ?? '', endedAt: null };
-    if ((await this.database.queries.deployment.count({ where }).catch(() => 1)) === 0) stop.abort();
+  private async abortIfDeploymentEnded({ deploymentId }: InstallRequester, stop: AbortController): Promise<void> {
+    if (!(await isDeploymentLive(this.database.queries, deploymentId).catch(() => true))) stop.abort();
   }
 
-  private fail(projectId: string, { environmentId, deploymentId }: Asker, error: DeploymentError): Promise<void> {
+  private fail(
+    projectId: string,
+    { environmentId, deploymentId }: InstallRequester,
+    error: DeploymentError,
+  ): Promise<void> {
     return this.database.transaction(async (tx) => {
       const record = await lockProject(tx, projectId);
       const project = record && (await loadProjectState(tx, record));

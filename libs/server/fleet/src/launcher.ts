@@ -9,6 +9,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { Exits } from './exits.service';
 import { INSTALL_CPU_MILLIS } from './installer';
 import { Installs } from './installs';
+import { loadArtifact } from './installs.store';
 import { REFUSED } from './planner/start-failures';
 import { RUNTIME } from './runtime.token';
 
@@ -42,7 +43,7 @@ export class Launcher {
     private readonly settings: Settings,
     private readonly log: Log,
   ) {
-    // Each start that is under way listens.
+    // Every start in progress listens to this signal, and Node would warn of a leak at more than ten.
     setMaxListeners(0, this.closing.signal);
   }
 
@@ -72,11 +73,11 @@ export class Launcher {
 
   private async start({ workerId, projectId, environmentId, artifactId, size, token, allowed }: Launch): Promise<void> {
     const db = this.database.queries;
-    const artifact = await this.throughOutages(() => db.artifact.findUniqueOrThrow({ where: { id: artifactId } }));
-    const code = await this.throughOutages(() => this.installs.codeOf(artifact, workerId));
+    const artifact = await this.retryDuringOutage(() => loadArtifact(db, artifactId));
+    const code = await this.retryDuringOutage(() => this.installs.codeOf(artifact, workerId));
     const image = artifact.image ?? undefined;
-    if (image === undefined) await this.throughOutages(() => this.runtime.prepare(code));
-    await this.throughOutages(() => markLaunched(db, workerId));
+    if (image === undefined) await this.retryDuringOutage(() => this.runtime.prepare(code));
+    await this.retryDuringOutage(() => markLaunched(db, workerId));
 
     const env = {
       BERTHAGE_URL: this.settings.workerApiUrl ?? this.apiUrl,
@@ -84,18 +85,18 @@ export class Launcher {
       BERTHAGE_WORKER_ID: workerId,
       BERTHAGE_MEMORY_MIB: String(size.memoryMib),
     };
-    const secrets = await this.throughOutages(() => this.secrets.variablesFor(db, environmentId));
+    const secrets = await this.retryDuringOutage(() => this.secrets.variablesFor(db, environmentId));
     const spec = { id: workerId, projectId, artifactId: code.id, command: artifact.command, size, env, secrets };
     const projectLimit = {
       cpuMillis: allowed.cpuMillis + INSTALL_CPU_MILLIS,
       memoryMib: allowed.memoryMib + this.settings.installMemoryMib,
     };
     const started = await this.runtime.start({ ...spec, image, projectLimit, signal: this.closing.signal });
-    await this.throughOutages(() => recordProcess(db, workerId, started));
+    await this.retryDuringOutage(() => recordProcess(db, workerId, started));
   }
 
   /** An outage of the database is no fault of the deployment's, and must not count against it. */
-  private async throughOutages<Result>(work: () => Promise<Result>): Promise<Result> {
+  private async retryDuringOutage<Result>(work: () => Promise<Result>): Promise<Result> {
     for (;;) {
       try {
         return await work();

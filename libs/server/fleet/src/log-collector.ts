@@ -1,18 +1,17 @@
-import { Database, isOutage, Log, Settings, Turns } from '@berthage/platform';
+import { Database, isOutage, Log, Settings } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
 import type { LogSink, Runtime } from '@berthage/runtimes';
 import { appendLogs, findWorker, lastLogTime, trimLogs, type WorkerRecord } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
+import fastq from 'fastq';
 import { RUNTIME } from './runtime.token';
 
 /** Moves workers' output into the database with secrets masked, where each environment keeps its newest lines. */
 @Injectable()
 export class LogCollector {
   /** One writer, so that line ids are committed in order and a reader who follows them misses none. */
-  private readonly turns = new Turns(1);
+  private readonly writer = fastq.promise((workerId: string) => this.collectNow(workerId), 1);
   private readonly linesSinceTrim = new Map<string, number>();
-  /** The workers whose latest pass met an outage. */
-  private readonly heldUp = new Set<string>();
 
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
@@ -27,9 +26,8 @@ export class LogCollector {
   }
 
   /** False if the database was away, so that lines are still waiting. */
-  async collect(workerId: string): Promise<boolean> {
-    await this.turns.take(workerId, () => this.collectNow(workerId));
-    return !this.heldUp.has(workerId);
+  collect(workerId: string): Promise<boolean> {
+    return this.writer.push(workerId);
   }
 
   /** For a worker's output that is stored in some other place. */
@@ -39,18 +37,17 @@ export class LogCollector {
     return worker === undefined ? [] : lines.map(await this.secrets.maskFor(db, worker.environmentId));
   }
 
-  private async collectNow(workerId: string): Promise<void> {
+  private async collectNow(workerId: string): Promise<boolean> {
     try {
       await this.runtime.collectLogs(
         workerId,
         (lines) => this.store(workerId, lines),
         () => lastLogTime(this.database.queries, workerId),
       );
-      this.heldUp.delete(workerId);
+      return true;
     } catch (error) {
-      if (isOutage(error)) this.heldUp.add(workerId);
-      else this.heldUp.delete(workerId);
       this.log.failure('Collecting logs failed', error, { workerId });
+      return !isOutage(error);
     }
   }
 
@@ -64,10 +61,10 @@ export class LogCollector {
       worker,
       lines.map((line) => ({ ...line, text: mask(line.text) })),
     );
-    await this.trimNowAndThen(worker, lines.length);
+    await this.trimIfDue(worker, lines.length);
   }
 
-  private async trimNowAndThen({ environmentId }: WorkerRecord, added: number): Promise<void> {
+  private async trimIfDue({ environmentId }: WorkerRecord, added: number): Promise<void> {
     const { maxLogLines } = this.settings;
     const lines = (this.linesSinceTrim.get(environmentId) ?? Infinity) + added;
     const isDue = lines > maxLogLines / 10;

@@ -7,29 +7,44 @@ import {
   type ProjectState,
   reserve,
 } from '@berthage/deployments';
-import { afterCommit, Database, Log, newId, type Queries, type Rows, Settings, Wakeups } from '@berthage/platform';
+import {
+  afterCommit,
+  Database,
+  Jobs,
+  Log,
+  newId,
+  type Queries,
+  type Rows,
+  Settings,
+  Wakeups,
+} from '@berthage/platform';
 import { lockProject } from '@berthage/projects';
 import { cancelEnvironmentRuns, Endings, skipEscalation } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
 import { insertWorker, markDraining, markParked, markStopRequested } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { Exits } from './exits.service';
-import { allowedToRun, loadFleetState, loadHostState } from './fleet.store';
+import { allowedToRun, findEnvironment, loadFleetState, loadHostState } from './fleet.store';
 import { HostGuard } from './host-guard';
 import { HostedFleet } from './hosted/hosted-fleet';
 import { Installer } from './installer';
 import { Installs } from './installs';
 import { Launcher } from './launcher';
 import type { Action, FleetState } from './planner/fleet-state';
+import { FAST_POLL_MS, nextReconcileAt } from './planner/next-reconcile';
 import { planOnHost } from './planner/plan-on-host';
 import { RUNTIME } from './runtime.token';
 
 const MAX_PASSES = 4;
 /** How long an idle worker has for its own clean-up between SIGTERM and SIGKILL. */
 const EXIT_GRACE_MS = 2000;
-const LEADS_ON = new Set<Action['kind']>(['drain', 'park', 'activate', 'fail', 'skip_escalation']);
+/** After one of these, the planner may have a further step to take at once. */
+const NEEDS_ANOTHER_PASS = new Set<Action['kind']>(['drain', 'park', 'activate', 'fail', 'skip_escalation']);
 
-/** Compares an environment's wanted workers with its live ones and takes the next safe steps. It can die anywhere and run again. */
+/**
+ * Compares an environment's wanted workers with its live ones and takes the next safe steps. It can die anywhere and run
+ * again, and two at once take turns at the project's lock. If time alone can change the plan, it asks for a delayed job.
+ */
 @Injectable()
 export class ReconcileEnvironment {
   /** Set to drain every worker, as if each environment were stopped. */
@@ -45,13 +60,14 @@ export class ReconcileEnvironment {
     private readonly guard: HostGuard,
     private readonly exits: Exits,
     private readonly endings: Endings,
+    private readonly jobs: Jobs,
     private readonly wakeups: Wakeups,
     private readonly settings: Settings,
     private readonly log: Log,
   ) {}
 
   async run(environmentId: string): Promise<void> {
-    const found = await this.database.queries.environment.findUnique({ where: { id: environmentId } });
+    const found = await findEnvironment(this.database.queries, environmentId);
     if (found && found.hosting !== 'managed') return this.hosted.reconcile(found, { mayCall: !this.isWindingDown });
     for (let pass = 0; found !== null && pass < MAX_PASSES; pass++) {
       const actions = await this.database.transaction((tx) => this.planAndWrite(tx, found.projectId, environmentId));
@@ -62,24 +78,28 @@ export class ReconcileEnvironment {
         });
         await this.endProcess(action);
       }
-      if (!actions.some(({ kind }) => LEADS_ON.has(kind))) return;
+      if (!actions.some(({ kind }) => NEEDS_ANOTHER_PASS.has(kind))) return;
     }
   }
 
   private async planAndWrite(tx: Queries, projectId: string, environmentId: string): Promise<Action[]> {
     const record = await lockProject(tx, projectId);
-    const environment = await tx.environment.findUnique({ where: { id: environmentId } });
+    const environment = await findEnvironment(tx, environmentId);
     if (record === undefined || environment === null) return [];
     const project = await loadProjectState(tx, record);
     const state = await loadFleetState(tx, project, environment, this.settings);
     const host = await loadHostState(tx, environmentId);
 
-    const { actions, isHeldBack } = planOnHost(
-      this.isWindingDown || record.isSuspended
-        ? { ...state, rollingOut: null, active: null }
-        : await this.onceInstalled(tx, environment, state),
-      { ...host, isLow: this.guard.isLow(), parkAfterMs: this.settings.parkAfterMs },
-    );
+    const wanted = this.isWindingDown || record.isSuspended ? { ...state, rollingOut: null, active: null } : state;
+    const { actions, isHeldBack } = planOnHost(await this.onceInstalled(tx, environment, wanted), {
+      ...host,
+      isLow: this.guard.isLow(),
+      parkAfterMs: this.settings.parkAfterMs,
+    });
+    // The state was read before the actions, so the deadlines that they set are seen only by the next pass.
+    const nextAt = actions.length > 0 || isHeldBack ? state.now + FAST_POLL_MS : nextReconcileAt(wanted, host);
+    if (nextAt !== null) afterCommit(tx, () => this.jobs.enqueueAt('reconcile-environment', environmentId, nextAt));
+
     if (isHeldBack || host.heldBackSince !== null)
       await markHeldBack(tx, environmentId, isHeldBack ? new Date(host.heldBackSince ?? state.now) : null);
     // A side worker is launched first: a run is waiting for it, and each launch takes the controller tens of milliseconds.

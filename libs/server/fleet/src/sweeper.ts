@@ -2,21 +2,23 @@ import { formatDuration } from '@berthage/contracts';
 import { Database, Jobs, Settings } from '@berthage/platform';
 import { Endings, environmentsWithQueuedRuns } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
-import { findSilentWorkers, findWorkers } from '@berthage/workers';
+import { findSilentWorkers, findLiveWorkersOnRuntime, findUnrecoveredWorkerIds } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { ControllerLock } from './controller-lock';
 import { Exits } from './exits.service';
-import { offMinimumEnvironments, unsettledEnvironments } from './fleet.store';
 import { Launcher } from './launcher';
 import { RUNTIME } from './runtime.token';
+import { offMinimumEnvironments, parkedEnvironmentsWithRuns, unsettledEnvironments } from './sweep.store';
 
 /** A row is committed a moment before its launch is noted, and must not be taken for a leftover in between. */
 const LAUNCH_NOTED_WITHIN_MS = 2000;
 
-/** A run that has waited less is about to be claimed. One that has waited longer has been seen to, and is left to the full sweep. */
-const NEWLY_WAITING_MS = [100, 5000] as const;
+/** A run that has waited less than this is about to be claimed. */
+const ABOUT_TO_BE_CLAIMED_MS = 100;
+/** A run that has waited longer than this has had its reconcile, so it can wait for the full sweep. */
+const NEWLY_QUEUED_MS = 5000;
 
-/** Finds from the database whatever a lost job or a dead controller left undone, and whatever has reached its deadline. */
+/** Finds in the database what no job will come for: whatever a lost job or a dead controller left undone, and what has timed out. */
 @Injectable()
 export class Sweeper {
   private readonly startedAt = Date.now();
@@ -32,35 +34,42 @@ export class Sweeper {
     private readonly settings: Settings,
   ) {}
 
-  /** Cheap however many environments there are, so it can run often. It waits for no job, so that no tenant delays the next. */
-  async sweepWhatIsUnderWay(): Promise<void> {
+  /** The net under the queue. It only enqueues, and leaves out an environment whose delayed job comes before the next sweep. */
+  async sweep(): Promise<void> {
+    await this.matchRowsWithProcesses();
+    await this.enqueueWorkInProgress(null);
+    this.reconcile(await offMinimumEnvironments(this.database.queries));
+  }
+
+  /** Watches for what no event announces. It is cheap however many environments there are, so it can run often. */
+  async checkDeadlines(): Promise<void> {
     const db = this.database.queries;
-    for (const id of this.runtime.list()) if (this.runtime.exitOf(id)) void this.exits.collect(id);
+    for (const id of this.runtime.list()) if (this.runtime.exitOf(id)) this.exits.collect(id);
 
     const { leaseMs } = this.settings;
     for (const id of await findSilentWorkers(db, leaseMs))
       await this.exits.giveUp(id, `it was silent for its lease of ${formatDuration(leaseMs)}`);
-    for (const { id } of await findWorkers(db, { where: { exitedAt: { not: null }, runsAtExit: null } }))
-      void this.jobs.runHere('recover-worker', id);
     await this.endings.endOverdueRuns();
-    this.reconcile([
-      ...(await unsettledEnvironments(db)),
-      ...(await environmentsWithQueuedRuns(db, ...NEWLY_WAITING_MS)),
-    ]);
+    // Submitting a run to an environment of a fixed size asks for no job, even if the worker has been parked.
+    this.reconcile(await parkedEnvironmentsWithRuns(db));
+    // Without the queue there are no delayed jobs, no retries and no word from the api role.
+    if (this.jobs.isQueueAway) await this.enqueueWorkInProgress(NEWLY_QUEUED_MS);
   }
 
-  async sweepEverything(): Promise<void> {
-    await this.matchRowsWithProcesses();
+  private async enqueueWorkInProgress(queuedWithinMs: number | null): Promise<void> {
     const db = this.database.queries;
-    const longWaiting = await environmentsWithQueuedRuns(db, NEWLY_WAITING_MS[1], null);
-    this.reconcile([...(await offMinimumEnvironments(db)), ...longWaiting]);
+    for (const id of await findUnrecoveredWorkerIds(db)) this.jobs.enqueue('recover-worker', id);
+    this.reconcile([
+      ...(await unsettledEnvironments(db)),
+      ...(await environmentsWithQueuedRuns(db, ABOUT_TO_BE_CLAIMED_MS, queuedWithinMs)),
+    ]);
   }
 
   /** Adoption: a live row keeps its process. A process with no live row is an orphan; a row with no process is lost. */
   private async matchRowsWithProcesses(): Promise<void> {
     const before = this.runtime.list();
-    const rows = await findWorkers(this.database.queries, { where: { runtimeId: this.runtime.id, exitedAt: null } });
-    // After a freeze, these rows may be a successor's, of whose workers this runtime has yet to hear.
+    const rows = await findLiveWorkersOnRuntime(this.database.queries, this.runtime.id);
+    // If this controller was frozen, the rows may be those of its successor, whose workers it would take for lost.
     await this.lock.hold();
     const live = new Set(rows.map(({ id }) => id));
     for (const id of before) if (!live.has(id)) this.runtime.stop(id, 0);
@@ -74,6 +83,8 @@ export class Sweeper {
   }
 
   private reconcile(environmentIds: readonly string[]): void {
-    for (const id of new Set(environmentIds)) void this.jobs.runHere('reconcile-environment', id);
+    for (const id of new Set(environmentIds))
+      if (!this.jobs.isDueWithin('reconcile-environment', id, this.settings.sweepEveryMs))
+        this.jobs.enqueue('reconcile-environment', id);
   }
 }

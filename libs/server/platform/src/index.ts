@@ -28,7 +28,6 @@ export * from './jobs/job-pulse';
 export * from './jobs/jobs';
 export * from './jobs/loops';
 export * from './jobs/redis';
-export * from './jobs/turns';
 export * from './jobs/wakeups';
 export * from './logging/log';
 export * from './outbound/outbound';

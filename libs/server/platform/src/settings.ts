@@ -153,6 +153,7 @@ export class Settings {
   readonly maxWorkerProcesses = whole('BERTHAGE_MAX_WORKER_PROCESSES', 1024, 32);
 
   readonly leaseMs = timerMs('BERTHAGE_LEASE_MS', 15_000, 1000);
+  readonly sweepEveryMs = timerMs('BERTHAGE_SWEEP_EVERY_MS', 3000, 100);
   readonly readyTimeoutMs = whole('BERTHAGE_READY_TIMEOUT_MS', 60_000);
   readonly scaleDownAfterMs = whole('BERTHAGE_SCALE_DOWN_AFTER_MS', 60_000);
   readonly placeWaitMs = whole('BERTHAGE_PLACE_WAIT_MS', 10_000);

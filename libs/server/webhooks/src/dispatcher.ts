@@ -1,6 +1,7 @@
-import { Database, Log, Loops, Outbound, type Rows, Settings, Turns } from '@berthage/platform';
+import { Database, Log, Loops, Outbound, type Rows, Settings } from '@berthage/platform';
 import { Vault } from '@berthage/projects';
 import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
+import fastq from 'fastq';
 import { type ClaimedDelivery, claimDeliveries, recordAttempt, webhooksWithDueDeliveries } from './deliveries.store';
 import { hasOutboxEvents, RELAY_BATCH, relayOutbox } from './outbox.store';
 import { planDelivery } from './plan-delivery';
@@ -15,7 +16,8 @@ const LEASE_MARGIN_MS = 2000;
 /** Delivers the outbox, at least once. Webhooks take turns, so one that hangs holds up no other. */
 @Injectable()
 export class Dispatcher implements BeforeApplicationShutdown {
-  private readonly turns = new Turns(WEBHOOKS_AT_ONCE);
+  private readonly queue = fastq.promise((webhook: Rows.Webhook) => this.deliverSome(webhook), WEBHOOKS_AT_ONCE);
+  private readonly queuedWebhookIds = new Set<string>();
   private readonly underWay = new Set<AbortController>();
   private isClosing = false;
 
@@ -34,35 +36,40 @@ export class Dispatcher implements BeforeApplicationShutdown {
       let hasMore = await hasOutboxEvents(db);
       for (let batches = 0; hasMore && batches < RELAY_BATCHES_PER_LOOK; batches++)
         hasMore = (await this.database.transaction(relayOutbox)) === RELAY_BATCH;
-      for (const webhook of await webhooksWithDueDeliveries(db)) this.giveTurn(webhook);
+      for (const webhook of await webhooksWithDueDeliveries(db)) void this.enqueue(webhook);
     });
   }
 
   async beforeApplicationShutdown(): Promise<void> {
     this.isClosing = true;
     for (const request of this.underWay) request.abort();
-    await this.turns.idle();
+    await this.queue.drained();
   }
 
-  private giveTurn(webhook: Rows.Webhook): void {
-    void this.turns.take(webhook.id, () =>
-      this.deliverSome(webhook).catch((error: unknown) =>
-        this.log.failure('Delivering a webhook failed', error, { webhookId: webhook.id }),
-      ),
-    );
+  private async enqueue(webhook: Rows.Webhook): Promise<void> {
+    if (this.queuedWebhookIds.has(webhook.id)) return;
+    this.queuedWebhookIds.add(webhook.id);
+    try {
+      // After each batch the webhook goes to the back of the line.
+      while ((await this.queue.push(webhook)) > 0);
+    } catch (error) {
+      this.log.failure('Delivering a webhook failed', error, { webhookId: webhook.id });
+    }
+    this.queuedWebhookIds.delete(webhook.id);
   }
 
-  private async deliverSome(webhook: Rows.Webhook): Promise<void> {
-    if (this.isClosing) return;
+  /** Resolves with the number of deliveries that it tried. */
+  private async deliverSome(webhook: Rows.Webhook): Promise<number> {
+    if (this.isClosing) return 0;
     const db = this.database.queries;
     const { id, projectId, url, sealedSecret } = webhook;
     const leaseMs = this.settings.webhookTimeoutMs + LEASE_MARGIN_MS;
     const claimed = await claimDeliveries(db, id, DELIVERIES_AT_ONCE_PER_WEBHOOK, leaseMs);
-    if (claimed.length === 0) return;
+    if (claimed.length === 0) return 0;
     // A key that the server lacks shows in the delivery log, like any other reason for no answer.
     const secret = this.vault.open(db, projectId, id, sealedSecret);
     await Promise.all(claimed.map((delivery) => this.deliver(delivery, url, secret)));
-    if (claimed.length === DELIVERIES_AT_ONCE_PER_WEBHOOK) this.giveTurn(webhook);
+    return claimed.length;
   }
 
   private async deliver(delivery: ClaimedDelivery, url: string, opening: Promise<string>): Promise<void> {

@@ -80,6 +80,7 @@ export class Membership {
     requireUnmanaged(worker);
     const db = this.database.queries;
     await markDraining(db, worker.id, await getDrainGraces(db, worker.environmentId));
+    this.jobs.enqueue('reconcile-environment', worker.environmentId);
   }
 
   async leave(worker: WorkerRecord, { reason }: LeaveRequest): Promise<void> {

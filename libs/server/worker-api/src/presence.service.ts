@@ -63,13 +63,10 @@ export class Presence {
     { memoryMib, peakMemoryMib, known }: Heartbeat,
     waitLimit: WaitLimit,
   ): Promise<Directives> {
-    const renewed = await renewLease(
-      this.database.queries,
-      worker.id,
-      memoryMib,
-      memoryMib > (crowdedAboveMib(worker) ?? Infinity),
-    );
+    const isCrowded = memoryMib > (crowdedAboveMib(worker) ?? Infinity);
+    const renewed = await renewLease(this.database.queries, worker.id, memoryMib, isCrowded);
     if (renewed === undefined) throw workerIsGone();
+    if (isCrowded) this.jobs.enqueue('reconcile-environment', worker.environmentId);
     if (renewed.hasRoomAgain) this.wakeups.wake(`queue:${worker.environmentId}`);
     await recordSample(this.database.queries, worker.id, memoryMib, peakMemoryMib);
 
@@ -77,6 +74,8 @@ export class Presence {
       const directives = await this.directivesFor(worker);
       return isDeepStrictEqual(directives, known) ? undefined : directives;
     });
+    // The controller times how long the worker takes to let go of a cancelled run.
+    if (changed?.cancel.length) this.jobs.enqueue('reconcile-environment', worker.environmentId);
     return changed ?? known;
   }
 

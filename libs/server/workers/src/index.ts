@@ -1,3 +1,4 @@
+export * from './fleet-workers.store';
 export * from './leases.store';
 export * from './logs.store';
 export * from './placement';

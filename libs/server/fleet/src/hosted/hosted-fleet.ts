@@ -1,13 +1,15 @@
 import { Access, hashToken, newToken } from '@berthage/access';
-import { afterCommit, Database, newId, type Queries, type Rows, Settings, Wakeups } from '@berthage/platform';
+import { afterCommit, Database, Jobs, newId, type Queries, type Rows, Settings, Wakeups } from '@berthage/platform';
 import { lockProject, type ProjectRecord } from '@berthage/projects';
 import { cancelEnvironmentRuns, Endings, loadDemand } from '@berthage/runs';
-import { findWorkers, insertUnmanagedWorker, markDraining } from '@berthage/workers';
+import { findLiveWorkers, insertUnmanagedWorker, markDraining } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { Exits } from '../exits.service';
 import { loadRecentExits, withLoads } from '../fleet.store';
+import { FAST_POLL_MS } from '../planner/next-reconcile';
+import { findEndpoint, findJoinedWorkers } from './hosted.store';
 import { Invoker } from './invoker';
-import { type HostedPlan, type HostedState, planHosted } from './plan-hosted';
+import { type HostedPlan, type HostedState, nextHostedReconcileAt, planHosted } from './plan-hosted';
 
 /** Reconciles the environments whose workers run on the customer's side. */
 @Injectable()
@@ -18,6 +20,7 @@ export class HostedFleet {
     private readonly invoker: Invoker,
     private readonly exits: Exits,
     private readonly endings: Endings,
+    private readonly jobs: Jobs,
     private readonly wakeups: Wakeups,
     private readonly settings: Settings,
   ) {}
@@ -27,27 +30,17 @@ export class HostedFleet {
     for (const { kind, workerId, reason } of endings) {
       if (kind === 'drain') continue;
       await this.exits.recordWithoutProcess(workerId, kind === 'stop' ? 'planned' : 'lost', reason);
-      this.invoker.hangUp(workerId);
+      this.invoker.abortCall(workerId);
     }
   }
 
   /** A worker stays only as long as the credential that it joined with could join again. */
-  async dismissUnwelcome(): Promise<void> {
-    const db = this.database.queries;
-    const groups = await db.$queryRaw<
-      (Record<'credentialId' | 'orgId' | 'projectId' | 'environmentId', string> & {
-        isDeleted: boolean;
-        ids: string[];
-      })[]
-    >`
-      SELECT w.credential_id AS "credentialId", p.org_id AS "orgId", p.id AS "projectId", e.id AS "environmentId",
-        e.deleted_at IS NOT NULL AS "isDeleted", array_agg(w.id) AS ids
-      FROM workers w JOIN environments e ON e.id = w.environment_id JOIN projects p ON p.id = w.project_id
-      WHERE w.exited_at IS NULL AND w.credential_id IS NOT NULL GROUP BY 1, 2, 3, 4`;
-    for (const { credentialId, isDeleted, ids, ...scope } of groups) {
+  async endRevokedWorkers(): Promise<void> {
+    const groups = await findJoinedWorkers(this.database.queries);
+    for (const { credentialId, isEnvironmentDeleted: isDeleted, workerIds, ...scope } of groups) {
       if (!isDeleted && (await this.access.stillHolds(credentialId, 'work', scope))) continue;
       const reason = isDeleted ? 'its environment was deleted' : 'the credential that it joined with no longer stands';
-      for (const id of ids) await this.exits.recordWithoutProcess(id, 'planned', reason);
+      for (const id of workerIds) await this.exits.recordWithoutProcess(id, 'planned', reason);
     }
   }
 
@@ -59,8 +52,12 @@ export class HostedFleet {
     const { id: environmentId, projectId, deletedAt } = environment;
     const project = await lockProject(tx, projectId);
     if (project === undefined) return [];
-    const endpoint = await tx.endpoint.findUnique({ where: { environmentId } });
-    const { endings, calls } = planHosted(await this.load(tx, environment, endpoint));
+    const endpoint = await findEndpoint(tx, environmentId);
+    const state = await this.load(tx, environment, endpoint);
+    const { endings, calls } = planHosted(state);
+    // Ending a worker asks for a job by itself, but the deadlines of a drain are seen only by the next pass.
+    const nextAt = endings.length > 0 ? state.now + FAST_POLL_MS : nextHostedReconcileAt(state);
+    if (nextAt !== null) afterCommit(tx, () => this.jobs.enqueueAt('reconcile-environment', environmentId, nextAt));
 
     for (const action of endings) {
       if (action.kind !== 'drain') continue;
@@ -87,8 +84,8 @@ export class HostedFleet {
 
   private async load(tx: Queries, environment: Rows.Environment, endpoint: Rows.Endpoint | null): Promise<HostedState> {
     const { id: environmentId, concurrency } = environment;
-    const live = await findWorkers(tx, { where: { environmentId, exitedAt: null } });
-    // Read in this order, a run that is claimed in between may cost a needless call, and is never missed.
+    const live = await findLiveWorkers(tx, environmentId);
+    // The queue is read before the workers' loads, so a run that is claimed in between may cost a needless call, but is never missed.
     const demand = endpoint ? await loadDemand(tx, environmentId, 2 * concurrency) : [];
     return {
       now: Date.now(),

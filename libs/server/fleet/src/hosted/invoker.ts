@@ -1,8 +1,9 @@
 import { Database, Log, Outbound, type Rows } from '@berthage/platform';
 import { Vault } from '@berthage/projects';
-import { findWorker } from '@berthage/workers';
+import { findWorker, renewLeases } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { Exits } from '../exits.service';
+import { holdsRuns } from './hosted.store';
 
 interface Call {
   workerId: string;
@@ -31,7 +32,7 @@ export class Invoker {
     const request = new AbortController();
     // The planner ends a call at its timeout. This is for when another controller did, or the endpoint was cleared.
     const timer = setTimeout(() => request.abort(), call.endpoint.timeoutMs + 5000);
-    const ended = this.see(call, request.signal)
+    const ended = this.postAndRecordExit(call, request.signal)
       .catch((error: unknown) => this.log.failure('Calling an endpoint failed', error, { workerId }))
       .finally(() => {
         clearTimeout(timer);
@@ -40,26 +41,24 @@ export class Invoker {
     this.open.set(workerId, { request, ended });
   }
 
-  hangUp(workerId: string): void {
+  abortCall(workerId: string): void {
     this.open.get(workerId)?.request.abort();
   }
 
-  /** A handler has no thread to spare, so an open request vouches for one whose code does not yield. */
+  /** A serverless handler has no thread to renew its lease while its code blocks, so its open request counts as a sign of life. */
   async renewLeases(): Promise<void> {
     if (this.open.size === 0) return;
-    await this.database.queries.$executeRaw`
-      UPDATE workers SET last_seen_at = now()
-      WHERE id IN (SELECT id FROM workers WHERE id = ANY(${[...this.open.keys()]}::text[]) AND exited_at IS NULL FOR NO KEY UPDATE SKIP LOCKED)`;
+    await renewLeases(this.database.queries, [...this.open.keys()]);
   }
 
-  /** A handler that outlives its request keeps its lease by itself. */
+  /** Aborts the open requests. A handler that runs on after that renews its lease by itself. */
   async close(): Promise<void> {
     const calls = [...this.open.values()];
     for (const { request } of calls) request.abort();
     await Promise.all(calls.map(({ ended }) => ended));
   }
 
-  private async see({ workerId, token, projectId, endpoint }: Call, signal: AbortSignal): Promise<void> {
+  private async postAndRecordExit({ workerId, token, projectId, endpoint }: Call, signal: AbortSignal): Promise<void> {
     const db = this.database.queries;
     const data = { url: this.apiUrl, workerId, token };
     const body = JSON.stringify({ type: 'worker.invoked', timestamp: new Date(), data });
@@ -74,7 +73,7 @@ export class Invoker {
     if (reply instanceof Error)
       return this.exits.recordWithoutProcess(workerId, 'lost', `the call to its endpoint failed: ${reply.message}`);
     // The handler says by itself when it is done. Only if that was lost is a success seen here.
-    if (reply.status === 200 && worker.readyAt !== null && (await db.run.count({ where: { workerId } })) === 0)
+    if (reply.status === 200 && worker.readyAt !== null && !(await holdsRuns(db, workerId)))
       return this.exits.recordWithoutProcess(workerId, 'planned', 'its call ended');
     const said =
       reply.text === ''

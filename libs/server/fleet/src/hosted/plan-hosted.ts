@@ -1,5 +1,6 @@
 import { formatDuration } from '@berthage/contracts';
 import { type Action, drain, type FleetState, type LiveWorker, type RecentExit } from '../planner/fleet-state';
+import { earliestAfter, FAST_POLL_MS, graceDeadlines } from '../planner/next-reconcile';
 
 const FIRST_BACK_OFF_MS = 250;
 const MAX_BACK_OFF_MS = 30_000;
@@ -15,7 +16,7 @@ export interface HostedState extends Pick<FleetState, 'now' | 'timing' | 'settin
   endpoint: {
     timeoutMs: number;
     queued: number;
-    /** Since it was set, newest first. */
+    /** The exits since the endpoint was set, newest first. */
     recentExits: readonly Pick<RecentExit, 'exitedAt' | 'wasReady'>[];
   } | null;
 }
@@ -29,6 +30,17 @@ export interface HostedPlan {
 
 export function planHosted(state: HostedState): HostedPlan {
   return { endings: state.workers.flatMap((worker) => endingOf(state, worker) ?? []), calls: callsWanted(state) };
+}
+
+/** When the plan may next change with no event to say so. Null if only an event can change it. */
+export function nextHostedReconcileAt({ now, timing, workers, endpoint }: HostedState): number | null {
+  const hasCalls = endpoint !== null && (endpoint.queued > 0 || workers.length > 0);
+  const isDraining = workers.some(({ status }) => status === 'draining');
+  return earliestAfter(now, [
+    hasCalls || isDraining ? now + FAST_POLL_MS : null,
+    ...workers.flatMap((worker) => graceDeadlines(timing, worker)),
+    ...workers.map(({ status, createdAt }) => (status === 'starting' ? createdAt + timing.readyTimeoutMs : null)),
+  ]);
 }
 
 function endingOf(

@@ -3,6 +3,7 @@ import { Injectable } from '@nestjs/common';
 import { Database } from '../database/database';
 import { newId } from '../ids';
 import { Settings } from '../settings';
+import { readJobPulse, recordJobPulse } from './job-pulse.store';
 import { type JobOrigin, Jobs } from './jobs';
 import { Loops } from './loops';
 
@@ -14,7 +15,7 @@ export interface JobHealth {
   lagMs: number;
 }
 
-/** Proves that jobs are being done, by asking for one every few seconds. It leaves its mark where every process can read it. */
+/** Proves that jobs are being done, by asking for one every few seconds. Each is recorded in the database, where every process can read it. */
 @Injectable()
 export class JobPulse {
   private readonly id = newId('req');
@@ -31,26 +32,22 @@ export class JobPulse {
     this.intervalMs = settings.leaseMs / PULSES_PER_LEASE;
   }
 
-  /** For a process that runs jobs. */
+  /** Called in the process that runs the jobs. */
   async start(): Promise<void> {
     this.ranHereAt = Date.now();
     this.jobs.handle('pulse', (_id, origin) => this.record(origin));
-    await this.jobs.runHere('pulse', this.id);
-    this.loops.every(this.intervalMs, 'The job pulse', async () => {
-      // The queue has lost the last ones.
-      if (Date.now() - (this.ranHereAt ?? 0) > 2 * this.intervalMs) await this.jobs.runHere('pulse', this.id);
+    await this.jobs.runWithoutQueue('pulse', this.id);
+    this.loops.every(this.intervalMs, 'The job pulse', () => {
+      // A queue can accept jobs and deliver none, which only the missing pulses show.
+      if (Date.now() - this.jobs.lastDeliveryAt > 2 * this.intervalMs) this.jobs.isQueueAway = true;
       this.jobs.enqueue('pulse', this.id);
+      return Promise.resolve();
     });
   }
 
-  /** Of the whole installation. */
+  /** How jobs fare in the whole installation, whichever process runs them. */
   async health(): Promise<JobHealth> {
-    const [pulse] = await this.database.queries.$queryRaw<
-      { ageMs: number; queueAgeMs: number | null; waitMs: number }[]
-    >`
-      SELECT date_part('epoch', now() - ran_at) * 1000 AS "ageMs", date_part('epoch', now() - consumed_at) * 1000 AS "queueAgeMs",
-        wait_ms AS "waitMs"
-      FROM job_pulse`;
+    const pulse = await readJobPulse(this.database.queries);
     if (pulse === undefined) return { flow: 'stalled', lagMs: process.uptime() * 1000 };
     const { leaseMs } = this.settings;
     const flow = pulse.ageMs > leaseMs ? 'stalled' : (pulse.queueAgeMs ?? Infinity) > leaseMs ? 'swept' : 'consumed';
@@ -66,11 +63,7 @@ export class JobPulse {
   }
 
   private async record({ isFromQueue, askedAt }: JobOrigin): Promise<void> {
-    await this.database.queries.$executeRaw`
-      INSERT INTO job_pulse AS old (id, ran_at, consumed_at, wait_ms)
-      VALUES (1, now(), CASE WHEN ${isFromQueue} THEN now() END, ${Math.max(0, Date.now() - askedAt)}::float8)
-      ON CONFLICT (id) DO UPDATE SET ran_at = now(), consumed_at = coalesce(excluded.consumed_at, old.consumed_at),
-        wait_ms = excluded.wait_ms`;
+    await recordJobPulse(this.database.queries, isFromQueue, Math.max(0, Date.now() - askedAt));
     this.ranHereAt = Date.now();
   }
 }

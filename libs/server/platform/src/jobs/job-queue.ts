@@ -1,28 +1,38 @@
-import { createPostgresBackend, type Job, type JobsOptions, Queue, Worker } from 'bullmq';
+import {
+  createPostgresBackend,
+  type Job,
+  type JobProgress,
+  type JobsOptions,
+  type PostgresConnectionOptions,
+  type PostgresQueueBackend,
+  Queue,
+  Worker,
+} from 'bullmq';
 import type { DatabaseAddress } from '../database/connection';
 import type { Settings } from '../settings';
+import type { JobData } from './job-options';
 import { connectRedis } from './redis';
 
 const QUEUE = 'jobs';
-// A dead controller's job blocks its id until the lock lapses, so the lock is short.
+/** Half of the database's connections, which leaves the rest to requests. */
+export const JOBS_AT_ONCE = 6;
+// An active job holds up the others of its id until its lock lapses, even if its delivery was lost. So the lock is short.
 const WORKER_OPTIONS = {
-  concurrency: 32,
+  concurrency: JOBS_AT_ONCE,
   lockDuration: 5000,
   stalledInterval: 2000,
   maxStalledCount: 100,
   runRetryDelay: 500,
 };
 
-interface JobData {
-  id: string;
-  traceparent?: string | undefined;
-}
+const POSTGRES_POLL_SECONDS = 0.1;
 
 type Processor = (job: Job<JobData>) => Promise<void>;
 
 export interface JobQueue {
   /** Rejects at once if the queue cannot be reached. */
   add(name: string, data: JobData, options: JobsOptions): Promise<unknown>;
+  activeJobs(): Promise<Job<JobData>[]>;
   consume(processor: Processor): void;
   close(): Promise<void>;
 }
@@ -39,6 +49,7 @@ function onRedis(url: string, prefix: string): JobQueue {
   return {
     add: (name, data, options) =>
       producer.status === 'ready' ? queue.add(name, data, options) : Promise.reject(new Error('Redis is away')),
+    activeJobs: () => queue.getActive(),
     consume(processor) {
       const connection = connectRedis(url);
       const worker = new Worker(QUEUE, processor, {
@@ -61,20 +72,33 @@ function onRedis(url: string, prefix: string): JobQueue {
   };
 }
 
+/**
+ * NOTIFY does not cross the embedded database's connections, so the worker polls. `drainDelay` sets how often only while
+ * no job is delayed: with one, BullMQ would sleep until that is due, and miss every job that is added meanwhile.
+ */
+class PollingWorker extends Worker<
+  JobData,
+  void,
+  string,
+  PostgresQueueBackend,
+  JobProgress,
+  PostgresConnectionOptions
+> {
+  override get maximumBlockTimeout(): number {
+    return POSTGRES_POLL_SECONDS;
+  }
+}
+
 function onPostgres(database: DatabaseAddress): JobQueue {
   const connection = { ...database.config, max: 2, migrate: true };
   const queue = new Queue(QUEUE, { connection }, createPostgresBackend).on('error', () => undefined);
   let stopConsuming = (): Promise<void> => Promise.resolve();
   return {
     add: (name, data, options) => queue.add(name, data, options),
+    activeJobs: () => queue.getActive(),
     consume(processor) {
-      // NOTIFY does not cross the embedded database's connections, so the worker polls.
-      const worker = new Worker(
-        QUEUE,
-        processor,
-        { ...WORKER_OPTIONS, connection, drainDelay: 0.1 },
-        createPostgresBackend,
-      );
+      const options = { ...WORKER_OPTIONS, connection, drainDelay: POSTGRES_POLL_SECONDS };
+      const worker = new PollingWorker(QUEUE, processor, options, createPostgresBackend);
       worker.on('error', () => undefined);
       stopConsuming = () => worker.close();
     },

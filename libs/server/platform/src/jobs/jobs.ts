@@ -1,13 +1,17 @@
 import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
+import type { Job, JobsOptions } from 'bullmq';
+import fastq from 'fastq';
+import { LRUCache } from 'lru-cache';
 import { DatabaseAddress } from '../database/connection';
 import { afterCommit, type Queries } from '../database/database';
 import { Log } from '../logging/log';
 import { Settings } from '../settings';
 import { Tracing } from '../tracing/tracing';
-import { type JobQueue, openJobQueue } from './job-queue';
-import { Turns } from './turns';
+import { delayedJob, immediateJob, type JobData, type JobName, keyOf, retryJob } from './job-options';
+import { JOBS_AT_ONCE, type JobQueue, openJobQueue } from './job-queue';
 
-export type JobName = 'reconcile-environment' | 'recover-worker' | 'pulse';
+/** A frozen Redis refuses nothing, so a queue that has not answered by then counts as away. */
+const ADD_TIMEOUT_MS = 1000;
 
 export interface JobOrigin {
   isFromQueue: boolean;
@@ -15,14 +19,24 @@ export interface JobOrigin {
   traceparent?: string | undefined;
 }
 
+/** It throws to be retried. It may run twice, even at the same time, so it locks what it changes. */
 type Handler = (id: string, origin: JobOrigin) => Promise<void>;
 
-/** A job carries an id and means "look at this now". Losing one costs only the time until the next sweep. */
+/**
+ * A job carries an id and means "look at this now". BullMQ delivers, delays and retries it, and nobody waits for BullMQ.
+ * While the queue is away, the process that has the handlers runs its jobs itself, and the sweep finds all others.
+ */
 @Injectable()
 export class Jobs implements BeforeApplicationShutdown {
-  private readonly handlers = new Map<string, Handler>();
-  private readonly turns = new Turns(6);
+  /** Set in the process that has the handlers, from the first sign of trouble until the queue delivers a job again. */
+  isQueueAway = false;
+  lastDeliveryAt = Date.now();
   private readonly queue: JobQueue;
+  private readonly handlers = new Map<string, Handler>();
+  /** Jobs from the queue and jobs without it share one limit, since they share the database's connections. */
+  private readonly slots = fastq.promise((work: () => Promise<void>) => work(), JOBS_AT_ONCE);
+  private readonly runningWithoutQueue = new Set<string>();
+  private readonly delayedUntil = new LRUCache<string, number>({ max: 10_000 });
   private closing = false;
 
   constructor(
@@ -38,39 +52,54 @@ export class Jobs implements BeforeApplicationShutdown {
     this.handlers.set(name, handler);
   }
 
+  /** Only for the controller that holds the lock, so any job that is active at this moment belongs to a dead one. */
   startConsuming(): void {
-    this.queue.consume(({ name, data: { id, traceparent }, timestamp }) =>
-      this.run(name, id, { isFromQueue: true, askedAt: timestamp, traceparent }),
-    );
+    this.lastDeliveryAt = Date.now();
+    const consume = (): void => {
+      if (!this.closing) this.queue.consume((job) => this.process(job));
+    };
+    this.takeOverActiveJobs().then(consume, consume);
   }
 
-  /** Never waits for the queue. If it is away, a process that has the handler runs the job itself. */
   enqueue(name: JobName, id: string): void {
-    if (this.closing) return;
-    // Without keepLastIfActive, a change that came while its job was running would be dropped.
-    const deduplication = { id: `${name}-${id}`, keepLastIfActive: true };
-    this.queue
-      .add(
-        name,
-        { id, traceparent: this.tracing.traceparent() },
-        { deduplication, removeOnComplete: true, removeOnFail: true },
-      )
-      .catch(() => this.runHere(name, id));
+    const data = { id, traceparent: this.tracing.traceparent() };
+    if (this.isQueueAway) void this.runWithoutQueue(name, id);
+    // The pulse goes on trying the queue, which is how its return is noticed.
+    if (!this.isQueueAway || name === 'pulse')
+      void this.add(name, data, immediateJob(name, id), () => void this.runWithoutQueue(name, id));
   }
 
   enqueueAfterCommit(tx: Queries, name: JobName, id: string): void {
     afterCommit(tx, () => this.enqueue(name, id));
   }
 
-  /** Runs a job without the queue, as the sweep does, so that it works whatever state Redis is in. Never rejects. */
-  runHere(name: JobName, id: string): Promise<void> {
-    return this.run(name, id, { isFromQueue: false, askedAt: Date.now(), traceparent: this.tracing.traceparent() });
+  /** Replaces the time that was asked for before. While the queue is away, the sweep stands in for delayed jobs. */
+  enqueueAt(name: JobName, id: string, time: number): void {
+    if (this.isQueueAway) return;
+    this.delayedUntil.set(keyOf(name, id), time);
+    void this.add(name, { id, kind: 'delayed' }, delayedJob(name, id, time - Date.now()));
+  }
+
+  /** Whether this process has asked for a delayed job that is still to come, and within `ms`. */
+  isDueWithin(name: JobName, id: string, ms: number): boolean {
+    const dueInMs = (this.delayedUntil.get(keyOf(name, id)) ?? 0) - Date.now();
+    return !this.isQueueAway && dueInMs > 0 && dueInMs <= ms;
+  }
+
+  /** Does nothing if the job is running this way already, and retries nothing: the sweep asks again. Never rejects. */
+  async runWithoutQueue(name: JobName, id: string): Promise<void> {
+    const key = keyOf(name, id);
+    if (this.runningWithoutQueue.has(key)) return;
+    this.runningWithoutQueue.add(key);
+    const origin = { isFromQueue: false, askedAt: Date.now(), traceparent: this.tracing.traceparent() };
+    await this.run(name, id, origin).catch(() => undefined);
+    this.runningWithoutQueue.delete(key);
   }
 
   /** Lets the running jobs end, and starts no more. */
   async stopRunning(): Promise<void> {
     this.closing = true;
-    await this.turns.idle();
+    await this.slots.drained();
   }
 
   async beforeApplicationShutdown(): Promise<void> {
@@ -78,15 +107,50 @@ export class Jobs implements BeforeApplicationShutdown {
     await this.queue.close();
   }
 
+  private async process({ name, data: { id, kind, traceparent }, timestamp }: Job<JobData>): Promise<void> {
+    this.isQueueAway = false;
+    this.lastDeliveryAt = Date.now();
+    // Sent on as an immediate job, it cannot run beside another of its id.
+    if (kind === 'delayed') return this.add(name, { id }, immediateJob(name, id));
+    try {
+      await this.run(name, id, { isFromQueue: true, askedAt: timestamp, traceparent });
+    } catch (error) {
+      if (kind !== 'retry') void this.add(name, { id, kind: 'retry', traceparent }, retryJob(name, id));
+      throw error;
+    }
+  }
+
   private async run(name: string, id: string, origin: JobOrigin): Promise<void> {
     const handler = this.handlers.get(name);
     if (handler === undefined) return;
-    await this.turns.take(`${name}-${id}`, async () => {
-      if (this.closing) return;
-      const work = (): Promise<void> => handler(id, origin);
-      await (name === 'pulse' ? work() : this.tracing.job(name, id, origin.traceparent, work)).catch((error: unknown) =>
-        this.log.failure(`${name} failed`, error, { id }),
-      );
-    });
+    const work = (): Promise<void> => handler(id, origin);
+    try {
+      await this.slots.push(async () => {
+        if (!this.closing) await (name === 'pulse' ? work() : this.tracing.job(name, id, origin.traceparent, work));
+      });
+    } catch (error) {
+      this.log.failure(`${name} failed`, error, { id });
+      throw error;
+    }
+  }
+
+  /** Never rejects. */
+  private async add(name: string, data: JobData, options: JobsOptions, fallBack?: () => void): Promise<void> {
+    if (this.closing) return;
+    const giveUp = (): void => {
+      this.isQueueAway = this.handlers.size > 0;
+      fallBack?.();
+    };
+    const timeout = setTimeout(giveUp, ADD_TIMEOUT_MS).unref();
+    await this.queue.add(name, data, options).catch(giveUp);
+    clearTimeout(timeout);
+  }
+
+  /** BullMQ takes seconds to notice that a job's process has died, and until then the job would hold up all others of its id. */
+  private async takeOverActiveJobs(): Promise<void> {
+    for (const job of await this.queue.activeJobs()) {
+      await job.removeDeduplicationKey();
+      await this.add(job.name, { id: job.data.id }, immediateJob(job.name, job.data.id));
+    }
   }
 }

@@ -50,7 +50,7 @@ export class Wakeups implements BeforeApplicationShutdown {
     return watch;
   }
 
-  /** Calls `look` now and after each wake-up until it finds something. Undefined if waitLimit runs out first. */
+  /** Calls `look` now and after each wake-up until it finds something. Undefined if the wait reaches its limit first. */
   async waitFor<Found>(
     topic: Topic,
     waitLimit: WaitLimit,
