@@ -185,7 +185,9 @@ describe('a server that has the sweep', () => {
   test('finds a change whose job was lost, and recovers a kill while Redis is away', async () => {
     const deployed = await deployedAgent(site, { minReplicas: 1, maxReplicas: 2 });
     await redisCommand(site.redis.url, 'FLUSHALL');
-    await site.sql('UPDATE environments SET min_replicas = 2 WHERE project_id = $1', [deployed.agent.projectId]);
+    await site.sql('UPDATE environments SET min_replicas = max_replicas WHERE project_id = $1', [
+      deployed.agent.projectId,
+    ]);
     await deployed.agent.settlesAt(2);
     await site.redis.stop();
     await survivesAKill(deployed);
