@@ -246,7 +246,11 @@ test('two controllers that recover one dead worker re-queue and charge its run o
   const [{ workerId }] = await world.reached('cut');
   // Both believe that they hold the controllers' lock, as they can for a moment after one was frozen.
   await site.sql('CREATE FUNCTION public.pg_try_advisory_lock(bigint) RETURNS boolean RETURN true');
-  const second = await secondController({ PGOPTIONS: '-c search_path=public,pg_catalog' });
+  const second = await secondController({
+    PGOPTIONS: '-c search_path=public,pg_catalog',
+    // One queue would hand the job to only one of them.
+    BERTHAGE_REDIS_PREFIX: 'second',
+  });
   site.servers.push(second);
   await second.start();
 

@@ -11,10 +11,11 @@ import {
   type Runtime,
   type Warn,
 } from '@berthage/runtimes';
+import { readInstallationId } from './installation.store';
 
 export async function openRuntime(settings: Settings, database: Database, log: Log): Promise<Runtime> {
   const warn: Warn = (message, fields) => log.warn(message, fields);
-  return open(settings, settings.server.dataDir, await installationId(database), warn);
+  return open(settings, settings.server.dataDir, await readInstallationId(database.queries), warn);
 }
 
 /** The boot lines of the runtime, from one with a folder and an identity of its own, which adopts no worker. */
@@ -60,12 +61,4 @@ async function open(settings: Settings, dataDir: string, installation: string, w
     const what = runtime === 'docker' ? `Docker at ${settings.docker.host}` : 'Kubernetes';
     throw new StartupError(`Cannot use ${what}: ${(error as Error).message}`);
   }
-}
-
-/** Random, and as old as the database. Installations that share an engine must not take each other's workers for orphans. */
-async function installationId({ queries }: Database): Promise<string> {
-  const [first] = await queries.$queryRaw<
-    [{ id: string }]
-  >`SELECT id FROM _prisma_migrations ORDER BY started_at, migration_name LIMIT 1`;
-  return first.id;
 }

@@ -11,7 +11,7 @@ import {
 import { afterCommit, Database, Jobs, Log, newId, type Queries, Wakeups } from '@berthage/platform';
 import { lockProject, type ProjectRecord } from '@berthage/projects';
 import { applySettlements, Endings, failRunsQueuedFor, type InterruptedRun, lockInterruptedRuns } from '@berthage/runs';
-import { findWorker, findWorkers, laneOf, lockWorker, markRecovered, type WorkerRecord } from '@berthage/workers';
+import { findLatestWorkers, findWorker, laneOf, lockWorker, markRecovered, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { blame } from './blame';
 import { cannotStartError, type Circumstances, fixesFor } from './death-errors';
@@ -53,11 +53,7 @@ export class RecoverWorker {
   private async failRunsIfCodeCannotStart(tx: Queries, project: ProjectRecord, worker: DeadWorker): Promise<void> {
     const { placement, environmentId, deploymentId, artifactId } = worker;
     if (!placement || !(placement.artifactId ?? placement.size) || worker.readyAt !== null) return;
-    const recent = await findWorkers(tx, {
-      where: { environmentId, deploymentId, artifactId },
-      orderBy: { id: 'desc' },
-      take: 50,
-    });
+    const recent = await findLatestWorkers(tx, { environmentId, deploymentId, artifactId }, 50);
     const failures = recent
       .filter((other) => other.placement && laneOf(other.placement) === laneOf(placement))
       .slice(0, STARTS_TO_TRY);

@@ -50,8 +50,10 @@ export class Dispatcher implements BeforeApplicationShutdown {
     if (this.queuedWebhookIds.has(webhook.id)) return;
     this.queuedWebhookIds.add(webhook.id);
     try {
-      // After each batch the webhook goes to the back of the line.
-      while ((await this.queue.push(webhook)) > 0);
+      // After a full batch more may be due, and the webhook goes to the back of the line for them.
+      let tried: number;
+      do tried = await this.queue.push(webhook);
+      while (tried === DELIVERIES_AT_ONCE_PER_WEBHOOK);
     } catch (error) {
       this.log.failure('Delivering a webhook failed', error, { webhookId: webhook.id });
     }

@@ -1,9 +1,11 @@
+export { findEndpoint } from './endpoints/endpoints.store';
 export * from './fleet-workers.store';
 export * from './leases.store';
 export * from './logs.store';
 export * from './placement';
 export * from './samples.store';
 export * from './worker-is-gone';
+export { findLatestWorkers, findWorkersLiveBetween } from './worker-lists.store';
 export * from './workers.module';
 export * from './workers.service';
 export * from './workers.store';

@@ -1,6 +1,6 @@
 import type { Page, QueryOf, Worker, WorkerStatus } from '@berthage/contracts';
 import { newestFirst, type Prisma, type Queries, toPage } from '@berthage/platform';
-import { findWorkers, toWorker, type WorkerRecord } from './workers.store';
+import { toWorker, type WorkerRecord } from './workers.store';
 
 const LIVE_OR_PARKED = [{ exitedAt: null }, { parkedAt: { not: null } }];
 
@@ -27,6 +27,36 @@ export async function findLastExitedWorker(
 ): Promise<WorkerRecord | undefined> {
   const where = { environmentId, exitedAt: { gt: since } };
   return (await findWorkers(db, { where, orderBy: { exitedAt: 'desc' }, take: 1 }))[0];
+}
+
+/** The newest workers that were started for this deployment with this artifact. */
+export function findLatestWorkers(
+  db: Queries,
+  { environmentId, deploymentId, artifactId }: Pick<WorkerRecord, 'environmentId' | 'deploymentId' | 'artifactId'>,
+  limit: number,
+): Promise<WorkerRecord[]> {
+  return findWorkers(db, { where: { environmentId, deploymentId, artifactId }, orderBy: { id: 'desc' }, take: limit });
+}
+
+/** The workers that were live at some time in the span: the live ones first, and then by their exit, newest first. */
+export function findWorkersLiveBetween(
+  db: Queries,
+  { environmentId, id }: { environmentId: string; id: string | undefined },
+  { from, to }: { from: Date; to: Date },
+  limit: number,
+): Promise<WorkerRecord[]> {
+  return findWorkers(db, {
+    where: { environmentId, id, createdAt: { lt: to }, OR: [{ exitedAt: null }, { exitedAt: { gte: from } }] },
+    orderBy: [{ exitedAt: { sort: 'desc', nulls: 'first' } }, { id: 'desc' }],
+    take: limit,
+  });
+}
+
+async function findWorkers(
+  db: Queries,
+  query: Pick<Prisma.WorkerFindManyArgs, 'where' | 'orderBy' | 'take'>,
+): Promise<WorkerRecord[]> {
+  return (await db.worker.findMany(query)) as WorkerRecord[];
 }
 
 /** A parked worker is stored as exited, with `parkedAt` set. */

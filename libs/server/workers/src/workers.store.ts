@@ -1,5 +1,5 @@
 import type { DrainGraces, Size, Worker, WorkerExit, WorkerStatus } from '@berthage/contracts';
-import { type Prisma, type Queries, type Rows, Statement } from '@berthage/platform';
+import { type Queries, type Rows, Statement } from '@berthage/platform';
 import type { Placement } from './placement';
 
 export interface WorkerRecord extends Omit<Rows.Worker, 'size' | 'placement' | 'exit'> {
@@ -44,13 +44,6 @@ const FIND_WORKER_DIRECTIVES = new Statement<{ id: string }, { drain: boolean; c
   FROM workers w JOIN environments e ON e.id = w.environment_id
   WHERE w.id = @id AND w.exited_at IS NULL`,
 );
-
-export async function findWorkers(
-  db: Queries,
-  query: Pick<Prisma.WorkerFindManyArgs, 'where' | 'orderBy' | 'take'>,
-): Promise<WorkerRecord[]> {
-  return (await db.worker.findMany(query)) as WorkerRecord[];
-}
 
 export async function findWorker(
   db: Queries,

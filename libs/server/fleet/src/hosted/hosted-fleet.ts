@@ -2,12 +2,12 @@ import { Access, hashToken, newToken } from '@berthage/access';
 import { afterCommit, Database, Jobs, newId, type Queries, type Rows, Settings, Wakeups } from '@berthage/platform';
 import { lockProject, type ProjectRecord } from '@berthage/projects';
 import { cancelEnvironmentRuns, Endings, loadDemand } from '@berthage/runs';
-import { findLiveWorkers, insertUnmanagedWorker, markDraining } from '@berthage/workers';
+import { findEndpoint, findLiveWorkers, insertUnmanagedWorker, markDraining } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { Exits } from '../exits.service';
 import { loadRecentExits, withLoads } from '../fleet.store';
 import { FAST_POLL_MS } from '../planner/next-reconcile';
-import { findEndpoint, findJoinedWorkers } from './hosted.store';
+import { findJoinedWorkers } from './hosted.store';
 import { Invoker } from './invoker';
 import { type HostedPlan, type HostedState, nextHostedReconcileAt, planHosted } from './plan-hosted';
 

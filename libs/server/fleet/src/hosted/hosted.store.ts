@@ -1,4 +1,4 @@
-import { type NoParameters, type Queries, type Rows, Statement } from '@berthage/platform';
+import { type NoParameters, type Queries, Statement } from '@berthage/platform';
 
 /** The live workers that joined one environment with one credential. */
 export interface JoinedWorkers {
@@ -12,7 +12,8 @@ export interface JoinedWorkers {
 
 const JOINED_WORKERS = new Statement<NoParameters, JoinedWorkers>(
   'joined-workers',
-  `SELECT w.credential_id AS "credentialId", p.org_id AS "orgId", p.id AS "projectId", e.id AS "environmentId",
+  `SELECT w.credential_id AS "credentialId" /* not null */,
+     p.org_id AS "orgId", p.id AS "projectId", e.id AS "environmentId",
      e.deleted_at IS NOT NULL AS "isEnvironmentDeleted", array_agg(w.id) AS "workerIds"
    FROM workers w
    JOIN environments e ON e.id = w.environment_id
@@ -23,10 +24,6 @@ const JOINED_WORKERS = new Statement<NoParameters, JoinedWorkers>(
 
 export function findJoinedWorkers(db: Queries): Promise<JoinedWorkers[]> {
   return JOINED_WORKERS.rows(db, {});
-}
-
-export function findEndpoint(db: Queries, environmentId: string): Promise<Rows.Endpoint | null> {
-  return db.endpoint.findUnique({ where: { environmentId } });
 }
 
 export async function holdsRuns(db: Queries, workerId: string): Promise<boolean> {

@@ -1,6 +1,6 @@
 import type { WorkerSamples } from '@berthage/contracts';
 import { type Queries, Statement } from '@berthage/platform';
-import { findWorkers, SAMPLE_STEP_MS } from '@berthage/workers';
+import { findWorkersLiveBetween, SAMPLE_STEP_MS } from '@berthage/workers';
 import { groupBy } from './add-up';
 import { type Span, toTimestamps } from './window';
 
@@ -33,11 +33,7 @@ export async function readSamples(
 ): Promise<WorkerSamples> {
   const { from, to } = span;
   const stepMs = Math.ceil((to.getTime() - from.getTime()) / MAX_SAMPLES / SAMPLE_STEP_MS) * SAMPLE_STEP_MS;
-  const workers = await findWorkers(db, {
-    where: { ...where, createdAt: { lt: to }, OR: [{ exitedAt: null }, { exitedAt: { gte: from } }] },
-    orderBy: [{ exitedAt: { sort: 'desc', nulls: 'first' } }, { id: 'desc' }],
-    take: MAX_WORKERS,
-  });
+  const workers = await findWorkersLiveBetween(db, where, span, MAX_WORKERS);
   const rows = await READ_SAMPLES.rows(db, {
     workerIds: workers.map(({ id }) => id),
     after: new Date(from.getTime() - SAMPLE_STEP_MS),
