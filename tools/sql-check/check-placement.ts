@@ -16,16 +16,11 @@ export function checkPlacement(source: Source, prismaCalls: PrismaCall[]): Fault
       .methodCalls()
       .filter(({ expression }) => methods.includes(expression.name.text))
       .filter(({ expression }) => classes.includes(source.classOf(expression.expression) ?? ''));
-  const sendsStatement = ({ arguments: [text] }: MethodCall): boolean =>
-    text !== undefined && ts.isPropertyAccessExpression(text) && source.classOf(text.expression) === 'Statement';
-
-  const sessionQueries = callsOf(['query'], PG_SESSIONS);
-  const unchecked = [...source.findAll(isPrismaSql), ...sessionQueries.filter((call) => !sendsStatement(call))];
+  const unchecked = [...source.findAll(isPrismaSql), ...callsOf(['query'], PG_SESSIONS)];
   const queries = [
     ...prismaCalls.map(({ node }) => node),
     ...source.findAll(isNewStatement),
-    ...callsOf(['rows', 'first', 'one', 'execute'], ['Statement']),
-    ...sessionQueries.filter(sendsStatement),
+    ...callsOf(['rows', 'first', 'one', 'rowsOn', 'execute'], ['Statement']),
   ];
   return [
     ...unchecked.map((node) => ({ ...source.placeOf(node), message: 'Raw SQL must be a Statement, in a *.store.ts.' })),

@@ -64,7 +64,7 @@ export async function describeStatement(session: pg.ClientBase, sql: string): Pr
         type,
         nullableSource: nullable.rows.find(({ index }) => index === at)?.source,
       })),
-      tables: await tablesUsed(session, text),
+      tables: await tablesUsed(session, text, parameterTypeIds.length),
     };
   } finally {
     await session.query('ROLLBACK');
@@ -96,13 +96,18 @@ function parseAndDescribe(
   });
 }
 
-async function tablesUsed(session: pg.ClientBase, text: string): Promise<Description['tables']> {
+async function tablesUsed(
+  session: pg.ClientBase,
+  text: string,
+  parameterCount: number,
+): Promise<Description['tables']> {
   const { rows } = await session.query<{ table: string; isChanged: boolean }>(LOCKED_TABLES);
   const reads = rows.filter(({ isChanged }) => !isChanged).map(({ table }) => ({ table, access: 'read' as const }));
   if (reads.length === rows.length) return reads;
   // A delete takes the same lock as any other change. Only the plan tells them apart.
   const explained = await session.query<{ 'QUERY PLAN': [{ Plan: PlanNode }] }>(
-    `EXPLAIN (GENERIC_PLAN, FORMAT JSON) ${text}`,
+    `EXPLAIN (FORMAT JSON) ${text}`,
+    Array<null>(parameterCount).fill(null),
   );
   return [...reads, ...explained.rows.flatMap((row) => changesIn(row['QUERY PLAN'][0].Plan))];
 }
