@@ -3,6 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { create } from 'tar';
 import { agentFolder } from '../support/agent';
 import { tokenOf, unique } from '../support/installation';
+import { quickMember } from '../support/members';
 
 const ORG_ADMINS = ['admin', 'owner'];
 const ADMINS = [...ORG_ADMINS, 'projectAdmin'];
@@ -139,7 +140,7 @@ export const rules = {
   listAuditEntries: { may: ORG_ADMINS },
   listMembers: { may: ORG_VIEWERS },
   setMemberRole: { may: ORG_ADMINS, ask: () => ({ body: { role: 'viewer' } }) },
-  removeMember: { may: ORG_ADMINS, fresh: async (t) => ({ userId: (await t.site.addMember('acme', 'viewer')).id }) },
+  removeMember: { may: ORG_ADMINS, fresh: async (t) => ({ userId: (await quickMember(t.site, 'acme', 'viewer')).id }) },
   listInvitations: { may: ORG_ADMINS },
   createInvitation: { may: ORG_ADMINS, ask: () => ({ body: { email: email(), role: 'viewer' } }) },
   revokeInvitation: { may: ORG_ADMINS, fresh: async (t) => ({ invitationId: (await t.invite(email())).id }) },

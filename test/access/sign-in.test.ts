@@ -3,20 +3,26 @@ import { once } from 'node:events';
 import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
 import supertest from 'supertest';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { BIN, cleanEnv, runCli } from '../support/cli';
-import { http, useInstallation } from '../support/fixtures';
+import { http, newAgent, useInstallation } from '../support/fixtures';
 import { tokenOf, unique } from '../support/installation';
-import { OpenIdProvider } from '../support/issuers';
-import { times, until } from '../support/wait';
+import { CiIssuer, OpenIdProvider } from '../support/issuers';
+import { endProcess, times, until } from '../support/wait';
+import { quickMember } from '../support/members';
 
-const provider = await OpenIdProvider.start();
+const [provider, issuer] = [await OpenIdProvider.start(), await CiIssuer.start()];
 const site = useInstallation({
   roles: ['api'],
-  env: ([url]) => ({ ...provider.settings, BERTHAGE_PUBLIC_URL: url, BERTHAGE_TRUSTED_PROXIES: '127.0.0.1' }),
+  env: ([url]) => ({
+    ...provider.settings,
+    BERTHAGE_PUBLIC_URL: url,
+    BERTHAGE_CI_ISSUERS: issuer.url,
+    BERTHAGE_MAX_RUN_REQUESTS_PER_SECOND: '1',
+  }),
 });
 beforeAll(() => provider.register(`${site.url}/v1/auth/oidc/callback`));
-afterAll(() => provider.close());
+afterAll(() => [provider, issuer].forEach((one) => one.close()));
 
 const browser = () => supertest.agent(site.url).set('origin', site.url);
 const signIn = (agent, { email, password }) => agent.post('/v1/auth/sign-in').send({ email, password });
@@ -56,7 +62,7 @@ describe('a session', () => {
     [{ origin: 'null' }, 403],
     [{}, 403],
   ])('changes nothing for another site: %j gets %i', async (headers, status) => {
-    const member = await site.addMember('default', 'viewer');
+    const member = await quickMember(site, 'default', 'viewer');
     const agent = supertest.agent(site.url);
     await signIn(agent, member).expect(200);
     await agent.post('/v1/me/keys').set(headers).send({ name: 'key' }).expect(status);
@@ -67,26 +73,8 @@ describe('a session', () => {
 });
 
 describe('a password', () => {
-  test('is stored as a slow hash, and guessing it is throttled without locking its owner out elsewhere', async () => {
-    const member = await site.addMember('default', 'viewer');
-    const from = (address, fields) => signIn(browser().set('x-forwarded-for', address), { ...member, ...fields });
-    const guesses = await Promise.all(times(12, () => from('192.0.2.1', { password: 'a wrong password' })));
-    expect(guesses.map(({ status }) => status).sort()).toEqual([...times(10, () => 401), 429, 429]);
-    expect(Number((await from('192.0.2.1').expect(429)).headers['retry-after'])).toBeGreaterThan(60);
-    await from('192.0.2.2', { email: ` ${member.email.toUpperCase()}` }).expect(200);
-
-    const unknown = await from('192.0.2.2', { email: 'nobody@example.com' });
-    expect(unknown.body.detail).toBe(guesses.find(({ status }) => status === 401).body.detail);
-    const [{ password_hash }] = await site.sql('SELECT password_hash FROM users WHERE id = $1', [member.id]);
-    expect(password_hash).toMatch(/^scrypt\$32768\$8\$3\$/);
-    const query = { userId: member.id, outcome: 'refused' };
-    expect((await site.call('listAllAuditEntries', { query })).items).toMatchObject(
-      times(10, () => ({ address: '192.0.2.1' })),
-    );
-  });
-
   test('is changed only with the present one, which ends other sessions', async () => {
-    const member = await site.addMember('default', 'viewer');
+    const member = await quickMember(site, 'default', 'viewer');
     const [agent, cli] = [browser(), laptop()];
     await signIn(agent, member);
     await cli(`auth login --url ${site.url} --email ${member.email}`, `${member.password}\n`);
@@ -98,7 +86,7 @@ describe('a password', () => {
   });
 
   test("is reset by an operator's link, which ends whatever the account's last holder had", async () => {
-    const member = await site.addMember('default', 'viewer');
+    const member = await quickMember(site, 'default', 'viewer');
     const link = /http\S+/.exec((await site.cli(`admin user reset-password ${member.email}`)).stdout)[0];
     await browser()
       .post('/v1/auth/sign-in-by-link')
@@ -137,7 +125,7 @@ describe('OpenID Connect', () => {
   });
 
   test('joins an account only when its holder links it, never through an invitation to its email', async () => {
-    const [member, subject, agent] = [await site.addMember('default', 'viewer'), unique(), browser()];
+    const [member, subject, agent] = [await quickMember(site, 'default', 'viewer'), unique(), browser()];
     const invitation = tokenOf(await invite(member.email));
     expect(await through(browser(), subject, { invitation })).toBe('/sign-in?error=ALREADY_EXISTS');
     expect(await through(browser(), subject, { link: true })).toBe('/sign-in?error=UNAUTHENTICATED');
@@ -165,6 +153,7 @@ describe('OpenID Connect', () => {
 describe('the CLI', () => {
   async function beginDeviceLogin(cli) {
     const child = spawn(process.execPath, [BIN, 'auth', 'login', '--device', '--url', site.url], { env: cli.env });
+    onTestFinished(() => endProcess(child, 'SIGKILL'));
     let said = '';
     child.stderr.on('data', (text) => (said += text));
     const ended = once(child, 'close');
@@ -172,7 +161,7 @@ describe('the CLI', () => {
   }
 
   test('gets a key by the device flow, which signing out revokes', async () => {
-    const [member, cli] = [await site.addMember('default', 'viewer'), laptop()];
+    const [member, cli] = [await quickMember(site, 'default', 'viewer'), laptop()];
     const { userCode, ended } = await beginDeviceLogin(cli);
     const approve = (flags) =>
       site.cli(`auth approve ${userCode.toLowerCase()}${flags}`, { env: { BERTHAGE_TOKEN: member.token } });
@@ -235,13 +224,31 @@ describe('the CLI', () => {
   });
 
   test('adds and removes operators, but never the last', async () => {
-    const member = await site.addMember('default', 'viewer');
+    const member = await quickMember(site, 'default', 'viewer');
     await site.cli(`admin operator add ${member.id}`);
     expect((await site.cli('admin operator list')).stdout).toContain(member.email);
     await site.cli(`admin operator remove ${member.email}`);
     const { user } = await site.call('me');
     expect((await site.cli(`admin operator remove ${user.id}`)).stderr).toContain('needs an operator');
   });
+});
+
+test("a CI job signs in with its issuer's token, if a trust names its repository", async () => {
+  const { agent } = await newAgent(site);
+  const signInAs = async (repository_id) => {
+    const body = { name: 'ci', issuer: issuer.url, claims: { repository_id }, scopes: ['deploy'] };
+    const { id } = await agent.call('createTrust', { body });
+    return runCli(`auth login --url ${site.url} --trust ${id}`, { env: { ...laptop().env, ...issuer.jobVariables } });
+  };
+  expect((await signInAs(issuer.jobClaims.repository_id)).stdout).toContain(`Project: ${agent.projectId}`);
+  expect(await signInAs('1')).toMatchObject({ code: 4, stderr: expect.stringContaining('repository_id') });
+});
+
+test('a key that asks too often is told when to come back', async () => {
+  const { headers, body } = await until(async () =>
+    (await Promise.all(times(5, () => http(site).get('/v1/runs/run_none')))).find(({ status }) => status === 429),
+  );
+  expect([body.code, headers['retry-after']]).toEqual(['RATE_LIMITED', '1']);
 });
 
 test('no key, link or password is in the database, not even in an answer kept for an Idempotency-Key', async () => {
@@ -255,17 +262,4 @@ test('no key, link or password is in the database, not even in an answer kept fo
   expect(
     [site.token, first.token, member.token, member.password, ...links].filter((one) => dump.includes(one)),
   ).toEqual([]);
-});
-
-describe('behind HTTPS', () => {
-  const secure = useInstallation({ roles: ['api'], env: { BERTHAGE_PUBLIC_URL: 'https://berthage.example.com/' } });
-
-  test('links name the public address, and the cookie is Secure and bound to its host', async () => {
-    const { url } = await secure.call('createSignInLink');
-    expect(url).toMatch(/^https:\/\/berthage\.example\.com\/sign-in#/);
-    const { headers } = await supertest(secure.url)
-      .post('/v1/auth/sign-in-by-link')
-      .send({ token: tokenOf(url) });
-    expect(headers['set-cookie'][0]).toMatch(/^__Host-berthage_session=.*Path=\/; HttpOnly; Secure/);
-  });
 });

@@ -2,6 +2,7 @@ import supertest from 'supertest';
 import { Agent, version } from '../support/agent';
 import { tokenOf, unique } from '../support/installation';
 import { times } from '../support/wait';
+import { newOrg, quickMember } from '../support/members';
 
 const ALL_SCOPES = ['read', 'run', 'deploy', 'secrets', 'worker'];
 
@@ -43,7 +44,7 @@ export class Tenant {
   async addCallers() {
     const { site, agent } = this;
     const [sibling, foreign] = [await this.newProject('acme'), await this.newProject('other')];
-    const member = (role, projectId) => site.addMember('acme', role, projectId);
+    const member = (role, projectId) => quickMember(site, 'acme', role, projectId);
     const token = (scopes, fields, projectId = agent.projectId) =>
       site.call('createServiceToken', { projectId, body: { name: unique(), scopes, ...fields } });
     const [variables] = (await agent.run([{ name: 'env', does: 'environment' }])).output;
@@ -56,8 +57,8 @@ export class Tenant {
       session: await member('developer'),
       projectAdmin: await member('admin', agent.projectId),
       siblingAdmin: await member('admin', sibling),
-      operator: await site.addMember('other', 'viewer'),
-      stranger: await site.addMember('other', 'owner'),
+      operator: await quickMember(site, 'other', 'viewer'),
+      stranger: await quickMember(site, 'other', 'owner'),
       ...Object.fromEntries(await Promise.all(ALL_SCOPES.map(async (scope) => [scope, await token([scope])]))),
       productionToken: await token(ALL_SCOPES, { environment: 'production' }),
       stagingToken: await token(ALL_SCOPES, { environment: 'staging' }),

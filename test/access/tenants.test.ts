@@ -1,23 +1,16 @@
 import pg from 'pg';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { agentFolder, version } from '../support/agent';
-import { deployedAgent, http, isAlive, newAgent, useInstallation } from '../support/fixtures';
-import { tokenOf, unique } from '../support/installation';
+import { deployedAgent, http, isAlive, newAgent, useSharedInstallation } from '../support/fixtures';
+import { tokenOf } from '../support/installation';
 import { until } from '../support/wait';
+import { newOrg, quickMember } from '../support/members';
+import { codeOf, newServiceToken } from './requests';
 
-const site = useInstallation({ roles: ['api', 'api', 'controller'] });
-const codeOf = (promise) =>
-  promise.then(
-    () => 'accepted',
-    (error) => error.problem.code,
-  );
-const newOrg = async () => (await site.call('createOrg', { body: { slug: `o-${unique()}` } })).slug;
-const newServiceToken = (agent, scopes, environment) =>
-  agent.call('createServiceToken', { body: { name: 'ci', scopes, environment } });
+const site = useSharedInstallation();
 
 describe('another tenant', () => {
   let stranger;
-  beforeAll(async () => (stranger = await site.addMember(await newOrg(), 'owner')));
+  beforeAll(async () => (stranger = await quickMember(site, await newOrg(site), 'owner')));
 
   test('finds nothing of ours in a list, by a filter or behind a cursor, and cannot use our ids', async () => {
     const { agent, deployment } = await deployedAgent(site);
@@ -28,7 +21,7 @@ describe('another tenant', () => {
       body: { email: 'a@example.com', role: 'admin' },
     });
     const [{ id: workerId }] = await agent.workers('exited');
-    const [user, { credential }] = [await site.addMember('default', 'viewer'), await site.call('me')];
+    const [user, { credential }] = [await quickMember(site, 'default', 'viewer'), await site.call('me')];
 
     const { client } = stranger;
     const [{ slug: org }] = await client.all('listOrgs', {});
@@ -66,44 +59,9 @@ describe('another tenant', () => {
     ])
       expect([name, await codeOf(client.call(name, { ...theirs, ...request }))]).toEqual([name, 'NOT_FOUND']);
   });
-
-  test("cannot roll back to our deployment, and a controller's port serves no API", async () => {
-    const [{ deployment }, { agent }] = [await deployedAgent(site), await deployedAgent(site, { org: await newOrg() })];
-    expect((await agent.refusal('rollBack', { body: { deploymentId: deployment.id } })).code).toBe('NOT_FOUND');
-    await http({ url: site.controller.url, token: site.token }).get('/v1/projects').expect(404);
-  });
 });
 
 describe('a service token', () => {
-  test('deploys, promotes and rolls back after its creator is removed, and is audited as itself', async () => {
-    const org = await newOrg();
-    const { agent } = await newAgent(site, { org });
-    const creator = await site.addMember(org, 'admin');
-    const body = { name: 'pipeline', scopes: ['deploy'] };
-    const { id, token } = await creator.client.call('createServiceToken', { projectId: agent.projectId, body });
-    const removal = await site.cli(`member remove ${creator.email} --org ${org} --yes`);
-    expect(removal.stdout).toContain(`berthage token revoke ${id} --project ${agent.projectId}`);
-
-    const inCi = async (args) => {
-      const { code, stdout, stderr } = await site.cli(`${args} --json`, { env: { BERTHAGE_TOKEN: token } });
-      expect([code, stderr]).toEqual([0, expect.any(String)]);
-      return JSON.parse(stdout);
-    };
-    const first = await agent.deploy();
-    const preview = await inCi(`deploy ${agentFolder(site, version({ prefix: 'new ' }))}`);
-    const promoted = await inCi(`deployment promote ${preview.id} --env production`);
-    const back = await inCi('deployment rollback --env production');
-    expect([promoted, back]).toMatchObject([
-      { status: 'active', artifactId: preview.artifactId, size: { name: 'micro' }, createdBy: id },
-      { status: 'active', artifactId: first.artifactId },
-    ]);
-    const { items } = await site.call('listAuditEntries', { org, query: { credentialId: id } });
-    expect(items.map(({ action, actor, userId }) => [action, actor, userId])).toEqual(
-      ['roll_back', 'promote', 'deploy', 'upload_artifact'].map((action) => [action, 'pipeline', null]),
-    );
-    expect((await agent.call('listServiceTokens')).items).toMatchObject([{ id, lastUsedAt: expect.any(String) }]);
-  });
-
   test('has no path to a size: not by preview, raw resources or the CLI', async () => {
     const { agent } = await newAgent(site);
     const { token } = await newServiceToken(agent, ['read', 'run', 'deploy', 'secrets', 'worker']);
@@ -124,80 +82,15 @@ describe('a service token', () => {
       stderr: expect.stringContaining('A service token cannot change a size'),
     });
   });
-
-  test('of one environment lists only that one, and ends with it', async () => {
-    const { agent } = await deployedAgent(site);
-    await agent.run([{ name: 'crash', does: 'abort', policy: 'default' }]);
-    const counts = async (environment) => {
-      const client = site.clientFor((await newServiceToken(agent, ['read'], environment)).token);
-      const lists = ['listRuns', 'listIncidents', 'listAllEnvironments'];
-      return Promise.all(lists.map(async (list) => (await client.all(list, { projectId: agent.projectId })).length));
-    };
-    expect([await counts('production'), await counts('staging'), await counts()]).toEqual([
-      [1, 1, 1],
-      [0, 0, 1],
-      [1, 1, 3],
-    ]);
-
-    const failed = await agent.deploy(version({ atStartUp: `() => { throw new Error('of production'); }` }));
-    const seenFrom = async (environment) => {
-      const client = site.clientFor((await newServiceToken(agent, ['deploy'], environment)).token);
-      const { text } = await client.send('listDeployments', {
-        projectId: agent.projectId,
-        query: { environment: 'production' },
-      });
-      return (text + (await client.send('getDeployment', { deploymentId: failed.id })).text).includes('of production');
-    };
-    expect([await seenFrom('production'), await seenFrom('staging')]).toEqual([true, false]);
-
-    const staging = site.clientFor((await newServiceToken(agent, ['read'], 'staging')).token);
-    expect((await staging.call('listIncidents', { query: { environment: 'production' } })).items).toEqual([]);
-    await agent.in('staging').call('deleteEnvironment');
-    await agent.call('createEnvironment', { body: { name: 'staging' } });
-    expect(await codeOf(staging.call('me'))).toBe('UNAUTHENTICATED');
-  });
 });
-
-test.each(['revoking a token', 'removing a member'])(
-  '%s ends its stream and its wait on another process',
-  async (how) => {
-    const { agent, world } = await deployedAgent(site);
-    const { id, token } = await (how === 'revoking a token'
-      ? newServiceToken(agent, ['run'])
-      : site.addMember('default', 'developer'));
-    const moves = [{ name: 'slow', gate: 'later', does: 'return', amount: 'the result' }];
-    const there = () => http({ url: site.apis[1].url, token });
-    const submitted = there()
-      .post(`${agent.path}/runs?wait=50`)
-      .send({ workflow: 'script', input: { world: world.url, moves } })
-      .then();
-    const [{ id: runId }] = await until(
-      () => site.client.all('listRuns', { projectId: agent.projectId }),
-      (runs) => runs.length === 1,
-    );
-    const waited = there().get(`/v1/runs/${runId}?wait=50`).then();
-    const stream = await fetch(`${site.apis[1].url}/v1/runs/${runId}/events`, {
-      headers: { authorization: `Bearer ${token}` },
-    });
-
-    await (how === 'revoking a token'
-      ? agent.call('revokeServiceToken', { tokenId: id })
-      : site.call('removeMember', { org: 'default', userId: id }));
-    expect(await stream.text()).toContain('event: run');
-    expect((await agent.get(runId)).endedAt).toBeNull();
-    world.open('later');
-    const status = how === 'revoking a token' ? 401 : 404;
-    expect([(await submitted).status, (await waited).status]).toEqual([status, status]);
-  },
-);
 
 describe('members', () => {
   test('the last owner cannot go, even when two race, and an admin cannot touch owners', async () => {
-    const org = await newOrg();
+    const org = await newOrg(site);
     const [one, two, admin] = [
-      await site.addMember(org, 'owner'),
-      await site.addMember(org, 'owner'),
-      await site.addMember(org, 'admin'),
+      await quickMember(site, org, 'owner'),
+      await quickMember(site, org, 'owner'),
+      await quickMember(site, org, 'admin'),
     ];
     await site.call('leaveOrg', { org });
     for (const [name, request] of [
@@ -213,9 +106,9 @@ describe('members', () => {
   });
 
   test('a role is raised for one project, and a key can hold less than its owner', async () => {
-    const org = await newOrg();
+    const org = await newOrg(site);
     const [{ agent }, { agent: other }] = [await newAgent(site, { org }), await newAgent(site, { org })];
-    const member = await site.addMember(org, 'viewer');
+    const member = await quickMember(site, org, 'viewer');
     const resize = (client, { projectId }) =>
       codeOf(client.call('setProjectSize', { projectId, body: { size: 'micro' } }));
     expect((await agent.cli(`member set-role ${member.email.toUpperCase()} developer`)).stdout).toMatch(
@@ -225,17 +118,17 @@ describe('members', () => {
 
     const elsewhere = await site.call('createKey', { body: { name: 'one organization', org: 'default' } });
     expect(await resize(site.clientFor(elsewhere.token), agent)).toBe('NOT_FOUND');
-    const env = { BERTHAGE_TOKEN: (await site.addMember(org, 'admin', agent.projectId)).token };
+    const env = { BERTHAGE_TOKEN: (await quickMember(site, org, 'admin', agent.projectId)).token };
     expect((await agent.cli(`member remove ${member.email} --yes`, { env })).stdout).toContain('is still viewer');
     expect(await resize(member.client, agent)).toBe('FORBIDDEN');
   });
 
   test('an invitation works once, for its email, and not after its maker has gone', async () => {
-    const org = await newOrg();
+    const org = await newOrg(site);
     const [admin, invited, other] = [
-      await site.addMember(org, 'admin'),
-      await site.addMember('default', 'viewer'),
-      await site.addMember('default', 'viewer'),
+      await quickMember(site, org, 'admin'),
+      await quickMember(site, 'default', 'viewer'),
+      await quickMember(site, 'default', 'viewer'),
     ];
     const invite = async (client) =>
       tokenOf((await client.call('createInvitation', { org, body: { email: invited.email, role: 'viewer' } })).url);
@@ -276,17 +169,18 @@ describe('a change that has waited for a lock', () => {
     ['setProjectRole', { body: { role: 'admin' } }],
     ['createServiceToken', { body: { name: 'parting gift', scopes: ['deploy'] } }],
   ])('cannot %s once the role is gone', async (name, request) => {
-    const { agent } = await newAgent(site);
+    const slug = await newOrg(site);
+    const { agent } = await newAgent(site, { org: slug });
     const { projectId } = agent;
-    const { id: userId, client } = await site.addMember('default', 'viewer');
+    const { id: userId, client } = await quickMember(site, slug, 'viewer');
     await agent.call('setProjectRole', { userId, body: { role: 'admin' } });
-    const org = ['organizations', (await site.call('getOrg', { org: 'default' })).id];
+    const org = ['organizations', (await site.call('getOrg', { org: slug })).id];
     const asked = () => client.call(name, { projectId, userId, ...request });
     expect(await overtake(org, asked, 'DELETE FROM roles WHERE project_id = $1', [projectId])).toBe('FORBIDDEN');
   });
 
   test('makes no key for an account that was reset meanwhile', async () => {
-    const { id, client } = await site.addMember('default', 'viewer');
+    const { id, client } = await quickMember(site, 'default', 'viewer');
     const asked = () => client.call('createKey', { body: { name: 'kept' } });
     const revocation = 'UPDATE credentials SET revoked_at = now() WHERE user_id = $1';
     expect(await overtake(['users', id], asked, revocation, [id])).toBe('UNAUTHENTICATED');
@@ -294,38 +188,8 @@ describe('a change that has waited for a lock', () => {
 });
 
 describe('an organization', () => {
-  test('that is suspended loses its workers and credentials and keeps its runs, which finish once it is resumed', async () => {
-    const org = await newOrg();
-    const { agent, world } = await deployedAgent(site, { org, drainGraceMs: 0 });
-    const member = await site.addMember(org, 'owner');
-    const ci = site.clientFor((await newServiceToken(agent, ['read'])).token);
-    const runId = await agent.submit([{ name: 'first' }, { name: 'second', gate: 'later' }]);
-    await agent.journalShows(runId, 'completed', 'running');
-    const [{ pid }] = await agent.settlesAt(1);
-
-    expect((await site.cli(`admin org update ${org} --suspend`)).stdout).toContain('suspended');
-    await until(() => !isAlive(pid));
-    await until(
-      async () =>
-        (await site.sql('SELECT FROM workers WHERE project_id = $1 AND runs_at_exit IS NULL', [agent.projectId]))
-          .length === 0,
-    );
-    const refused = [member.client.call('getRun', { runId }), ci.call('getRun', { runId }), ci.call('me')];
-    expect(await Promise.all(refused.map(codeOf))).toEqual(refused.map(() => 'ORG_SUSPENDED'));
-    expect(await member.client.all('listProjects', {})).toEqual([]);
-    expect(await member.client.call('getOrg', { org })).toMatchObject({ suspended: true });
-
-    world.open('later');
-    await site.cli(`admin org update ${org} --resume`);
-    const run = await agent.ended(runId);
-    expect([run.status, run.attempts.map(({ endReason }) => endReason)]).toEqual([
-      'completed',
-      ['planned', 'finished'],
-    ]);
-  });
-
   test('is deleted with its projects, workers and tokens; its name is free again, and its audit log stays', async () => {
-    const org = await newOrg();
+    const org = await newOrg(site);
     const { agent } = await deployedAgent(site, { org });
     const { id: orgId } = await site.call('getOrg', { org });
     const ci = site.clientFor((await newServiceToken(agent, ['read'])).token);
@@ -352,9 +216,9 @@ describe('an organization', () => {
 
 describe('the audit log', () => {
   test('says who changed what with which key, holds refusals of a size change but no preview, and can be searched', async () => {
-    const org = await newOrg();
+    const org = await newOrg(site);
     const { agent } = await newAgent(site, { org, quota: { cpuMillis: 4000, memoryMib: 1024 } });
-    const { id: userId, email, client } = await site.addMember(org, 'developer');
+    const { id: userId, email, client } = await quickMember(site, org, 'developer');
     const resize = (size, query) =>
       codeOf(
         client.call('setEnvironmentSize', {
@@ -389,4 +253,15 @@ describe('the audit log', () => {
     'refuses %s',
     (statement) => expect(site.sql(statement)).rejects.toThrow('append-only'),
   );
+});
+
+test('the CLI prints a new service token alone, lists it by its start, and revokes it by name', async () => {
+  const { agent } = await newAgent(site);
+  const { stdout } = await agent.cli('token create nightly --scopes run,read --env staging --expires-in 1d');
+  expect(stdout).toMatch(/^bth_st_[0-9a-f]{56}\n$/);
+  expect((await agent.cli('token list')).stdout).toMatch(
+    new RegExp(`nightly +${stdout.slice(0, 11)}… +run,read +staging`),
+  );
+  await agent.cli('token revoke nightly');
+  await http(site, stdout.trim()).get('/v1/me').expect(401);
 });

@@ -1,8 +1,8 @@
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
-import { cleanEnv, runCli } from '../support/cli';
+import { afterAll, expect, test } from 'vitest';
+import { cleanEnv, runCliAlone } from '../support/cli';
 import { emptyDatabase } from '../support/databases';
 import { sql } from '../support/services/services';
 import { finish } from './data-set/finish';
@@ -11,10 +11,11 @@ const FOLDER = resolve('test/compatibility/data-sets');
 const names = readdirSync(FOLDER);
 const expectedOf = (name) => JSON.parse(readFileSync(join(FOLDER, name, 'expected.json'), 'utf8'));
 
+const home = mkdtempSync(join(tmpdir(), 'berthage-test-'));
+afterAll(() => rmSync(home, { recursive: true }));
+
 function cli(args, env) {
-  const home = mkdtempSync(join(tmpdir(), 'berthage-test-'));
-  onTestFinished(() => rmSync(home, { recursive: true, force: true }));
-  return runCli(args, { env: cleanEnv(home, env), cwd: home });
+  return runCliAlone(args, { env: cleanEnv(home, env) });
 }
 
 /** As if the upgrade had taken no time. Otherwise the stored runs would pass their deadlines as the data set ages. */
@@ -43,27 +44,19 @@ test.each(names)('the data set %s opens, and its runs finish on the SDKs that th
   await finish(url, expectedOf(name));
 });
 
+test('a backup of a restored data set can be restored in turn, and has the same runs', async () => {
+  const [first, second, file] = [await emptyDatabase(), await emptyDatabase(), join(home, 'again.gz')];
+  await cli(['restore', join(FOLDER, 'format-1/backup.gz')], { DATABASE_URL: first });
+  expect(await cli(['backup', file], { DATABASE_URL: first })).toMatchObject({ code: 0 });
+  expect(await cli(['restore', file], { DATABASE_URL: second })).toMatchObject({ code: 0 });
+  const runsIn = (url) => sql(url, 'SELECT runs::text FROM runs ORDER BY id');
+  expect(await runsIn(first)).not.toEqual([]);
+  expect(await runsIn(second)).toEqual(await runsIn(first));
+});
+
 // PostgreSQL opens only the files of its own major version, so a PGlite that changes it needs a conversion first.
 test('the embedded database is of the version that wrote the released data folders', () => {
   const wasm = readFileSync('node_modules/@electric-sql/pglite/dist/pglite.wasm', 'latin1');
   const [, major] = /PostgreSQL (\d+)\.\d+/.exec(wasm);
   for (const name of names) expect(major).toBe(expectedOf(name).embeddedVersion);
-});
-
-test('a server refuses a database that a newer one has migrated, and changes nothing', async () => {
-  const url = await emptyDatabase();
-  expect((await cli(['restore', join(FOLDER, 'format-1/backup.gz')], { DATABASE_URL: url })).code).toBe(0);
-  await sql(
-    url,
-    `INSERT INTO _prisma_migrations (id, checksum, migration_name, finished_at) VALUES ('1', '1', '29990101000000_later', now())`,
-  );
-  const workers = await sql(url, 'SELECT * FROM workers ORDER BY id');
-
-  expect(await cli('server --port 0', { DATABASE_URL: url })).toEqual({
-    code: 1,
-    stdout: '',
-    stderr:
-      'The database is from a newer Berthage: this version lacks its migration 29990101000000_later. Nothing was changed. Upgrade Berthage, or restore a backup from before the upgrade.\n',
-  });
-  expect(await sql(url, 'SELECT * FROM workers ORDER BY id')).toEqual(workers);
 });

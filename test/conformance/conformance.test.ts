@@ -1,32 +1,23 @@
-import { cpSync, mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
-import { afterAll, describe, expect, test } from 'vitest';
-import { journaled, keyOf, ScriptedServer, TOKEN } from './scripted-server';
+import { afterAll, describe, expect, onTestFailed, onTestFinished, test } from 'vitest';
+import { journaled, keyOf, ScriptedServer } from './scripted-server';
+import { after, completed, notice, page, plan, useSdks } from './sdks';
 
-const folder = mkdtempSync(join(tmpdir(), 'berthage-conformance-'));
-cpSync('dist/sdk', join(folder, 'node_modules/@berthage/sdk'), { recursive: true });
-cpSync('test/conformance/agent.js', join(folder, 'agent.mjs'));
-afterAll(() => rmSync(folder, { recursive: true }));
-
-const { BERTHAGE_CONFORMANCE_COMMAND: command } = process.env;
-const python = { PYTHONPATH: resolve('libs/sdk/python/src'), PYTHONPYCACHEPREFIX: join(folder, 'cache') };
-const sdks = command
-  ? [{ name: command, command, env: process.env }]
-  : [
-      { name: 'TypeScript', command: `"${process.execPath}" agent.mjs`, cwd: folder },
-      { name: 'Python', command: 'python3 test/conformance/agent.py', env: { HOME: process.env.HOME, ...python } },
-    ];
-
-const plan = { name: 'plan' };
-const page = { name: 'page', policy: 'unknown_outcome' };
-const after = { name: 'after' };
-const completed = (position, value) => ({ position, status: 'completed', result: JSON.stringify(value) });
-const notice = (code, declined = []) => ({ notices: [{ token: TOKEN, code, declined }] });
 const has = (status) => (request) => request.writes.some(({ steps }) => steps.some((step) => step.status === status));
 
-describe.each(sdks)('$name', (sdk) => {
-  const start = (options) => ScriptedServer.start(sdk, options);
+describe.each(useSdks())('$name', (sdk) => {
+  // Starting a worker costs more than a test does, so tests that leave it as they found it take turns on one.
+  let shared;
+  afterAll(() => shared?.close());
+  async function start() {
+    const server = (shared ??= await ScriptedServer.launch(sdk));
+    server.reset();
+    onTestFinished(() => expect(server.violations).toEqual([]));
+    onTestFailed(() => {
+      shared = undefined;
+      return server.close();
+    });
+    return server;
+  }
 
   describe('a new run', () => {
     test('numbers its steps, makes their keys, and ends with its output and usage', async () => {
@@ -122,12 +113,12 @@ describe.each(sdks)('$name', (sdk) => {
 
     test('fails on a nested step, on an unusable name, and on a workflow that the worker lacks', async () => {
       const server = await start();
-      server.offer([{ name: 'outer', does: 'nest' }]);
-      server.offer([{ name: 'a\0b' }], { token: 'run_2.1', runId: 'run_2' });
-      server.offer([], { token: 'run_3.1', runId: 'run_3', workflow: 'other' });
-      expect((await server.end()).message).toContain('inside outer');
-      expect((await server.end('run_2.1')).code).toBe('WORKFLOW_ERROR');
-      expect((await server.end('run_3.1')).code).toBe('WORKFLOW_UNKNOWN');
+      const nested = server.offer([{ name: 'outer', does: 'nest' }]);
+      const misnamed = server.offer([{ name: 'a\0b' }]);
+      const unknown = server.offer([], { workflow: 'other' });
+      expect((await server.end(nested)).message).toContain('inside outer');
+      expect((await server.end(misnamed)).code).toBe('WORKFLOW_ERROR');
+      expect((await server.end(unknown)).code).toBe('WORKFLOW_UNKNOWN');
     });
   });
 
@@ -157,7 +148,7 @@ describe.each(sdks)('$name', (sdk) => {
 
       // The same numbering, with the three fetches recorded back to back: no time passes between them on a replay.
       const byKind = first.settled.toSorted((a, b) => a.kind.localeCompare(b.kind));
-      const second = await start();
+      const second = await ScriptedServer.start(sdk);
       const settled = byKind.map((step, at) => ({ ...step, position: at + 1 }));
       expect(await second.run(moves, { settled })).toMatchObject({ outcome: 'completed', output });
       expect(second.effects).toEqual([]);
@@ -238,25 +229,15 @@ describe.each(sdks)('$name', (sdk) => {
   describe('a notice', () => {
     test('that declines a call keeps it from being made, and the run is released', async () => {
       const server = await start();
-      server.on('record', (request) => (has('running')(request) ? notice('HAND_OVER', [0]) : undefined));
+      server.on('record', (request) => (has('running')(request) ? notice(server.token, 'HAND_OVER', [0]) : undefined));
       expect([(await server.run([page])).outcome, server.effects]).toEqual(['released', []]);
     });
 
     test('to hand over lets the open call finish, and starts no other', async () => {
       const server = await start();
-      server.on('record', () => notice('HAND_OVER'));
+      server.on('record', () => notice(server.token, 'HAND_OVER'));
       expect((await server.run([page, after])).outcome).toBe('released');
       expect([server.effectNames, server.settled]).toMatchObject([['page'], [{ status: 'completed' }]]);
-    });
-
-    test('of a stale attempt ends its writes and calls, and frees its slot', async () => {
-      const server = await start();
-      server.directives.concurrency = 1;
-      server.on('record', ({ writes }) => (writes[0].token === TOKEN ? notice('STALE_ATTEMPT') : undefined));
-      server.offer([page, after]);
-      server.offer([plan], { token: 'run_2.1', runId: 'run_2' });
-      await server.end('run_2.1');
-      expect([server.effectNames, server.writes.filter(({ token }) => token === TOKEN).length]).toEqual([['plan'], 1]);
     });
   });
 
@@ -266,79 +247,13 @@ describe.each(sdks)('$name', (sdk) => {
       server.hold('page');
       server.offer([page, after]);
       const effect = await server.reached('page');
-      server.directives.cancel = [TOKEN];
+      server.directives.cancel = [server.token];
       await server.end();
       await server.until(() => effect.wasAborted);
       expect([server.effectNames, server.settled]).toMatchObject([['page'], [{ status: 'unknown_outcome' }]]);
     });
-
-    test.each([
-      ['is told to drain', (server) => (server.directives.drain = true)],
-      ['gets SIGTERM', (server) => server.worker.kill('SIGTERM')],
-    ])('finishes the open call, releases the run and exits with 0 when it %s', async (_, drain) => {
-      const server = await start();
-      const answer = server.hold('page');
-      server.offer([page, after]);
-      await server.reached('page');
-      drain(server);
-      await server.heartbeats();
-      answer();
-      expect(await server.exited).toBe(0);
-      expect([(await server.end()).outcome, server.effectNames]).toEqual(['released', ['page']]);
-      expect(server.sent('leave')).toEqual([]);
-    });
-
-    test('asks for no more runs than it has slots', async () => {
-      const server = await start();
-      server.directives.concurrency = 2;
-      const answer = server.hold('plan');
-      for (const runId of ['run_1', 'run_2', 'run_3']) server.offer([plan], { token: `${runId}.1`, runId });
-      await server.until(() => server.effects.length === 2);
-      await server.heartbeats();
-      expect(server.sent('claim')).toEqual([{ slots: 2, received: 0 }]);
-      answer();
-      expect((await server.end('run_3.1')).outcome).toBe('completed');
-    });
-
-    test('repeats every request unchanged after a lost answer, a 503 and a 429', async () => {
-      const failing = () => {
-        const faults = ['drop', { status: 503 }, { status: 429 }];
-        return () => faults.shift();
-      };
-      const routes = ['register', 'claim', 'journal', 'record'];
-      const server = await start({ hooks: Object.fromEntries(routes.map((route) => [route, failing()])) });
-      const end = await server.run([plan, page], { settled: [journaled(0, plan, completed(1, 'old'))] });
-      expect([end.output, server.effectNames]).toEqual([['old', 'page done'], ['page']]);
-      for (const route of routes) expect(server.sent(route).slice(0, 4)).toEqual(Array(4).fill(server.sent(route)[0]));
-    });
-
-    test('goes on to the next address when one does not serve it', async () => {
-      const server = await start({ env: (url) => ({ BERTHAGE_URL: `${url}/down, ${url}/` }) });
-      expect((await server.run([plan])).outcome).toBe('completed');
-    });
-
-    test('keeps its lease while a step does not yield, and still ends when its token is refused', async () => {
-      const server = await start();
-      server.offer([{ name: 'busy', does: 'spin' }]);
-      await server.reached('busy');
-      await server.heartbeats(10);
-      server.on('heartbeat', () => ({ status: 401, code: 'UNAUTHENTICATED', detail: 'Gone.' }));
-      expect(await server.exited).not.toBe(0);
-    });
-
-    test('joins with a service token when it is customer-hosted, and says when it drains and leaves', async () => {
-      const server = await start({ hosting: 'customer', env: () => ({ BERTHAGE_ENVIRONMENT: 'on-site' }) });
-      const answer = server.hold('page');
-      server.offer([page]);
-      await server.reached('page');
-      server.worker.kill('SIGTERM');
-      await server.until(() => server.sent('drain').length > 0);
-      answer();
-      expect(await server.exited).toBe(0);
-      expect([server.sent('join'), server.sent('leave')]).toMatchObject([
-        [{ environment: 'on-site' }],
-        [{ reason: 'drained' }],
-      ]);
-    });
   });
 });
+
+// One command takes another SDK through the whole suite.
+if (process.env.BERTHAGE_CONFORMANCE_COMMAND) await import('./worker.full.test');

@@ -5,7 +5,8 @@ import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { isDeepStrictEqual } from 'node:util';
 import * as protocol from '@berthage/contracts';
-import { expect, onTestFinished } from 'vitest';
+import { expect } from 'vitest';
+import { onTestFinished } from '../support/current-test';
 import { until } from '../support/wait';
 
 const REQUESTS = {
@@ -20,7 +21,6 @@ const REQUESTS = {
 };
 const HEARTBEAT_WAIT_MS = 50;
 
-export const TOKEN = 'run_1.1';
 const hashOf = (text) => createHash('sha256').update(text).digest('hex').slice(0, 32);
 
 export function keyOf(name, inputHash, occurrence = 1) {
@@ -46,10 +46,20 @@ export class ScriptedServer {
   pages = [];
   hooks = {};
   stderr = '';
+  runCount = 0;
 
-  static async start(sdk, { hosting = 'managed', env, hooks = {} } = {}) {
+  /** A worker for one test. */
+  static async start(sdk, options) {
+    const server = await ScriptedServer.launch(sdk, options);
+    onTestFinished(() => server.close());
+    return server;
+  }
+
+  /** A worker that lives until `close`. */
+  static async launch(sdk, { hosting = 'managed', env, hooks = {} } = {}) {
     const server = Object.assign(new ScriptedServer(), { hosting, hooks });
     const http = createServer((request, response) => void server.serve(request, response)).listen(0, '127.0.0.1');
+    server.http = http;
     await once(http, 'listening');
     const url = `http://127.0.0.1:${http.address().port}`;
     const credential = hosting === 'managed' ? { BERTHAGE_WORKER_TOKEN: 'worker' } : { BERTHAGE_TOKEN: 'service' };
@@ -67,14 +77,22 @@ export class ScriptedServer {
     });
     server.worker.stderr.on('data', (text) => (server.stderr += text));
     server.exited = once(server.worker, 'close').then(([code, signal]) => code ?? signal);
-    onTestFinished(async () => {
-      server.worker.kill('SIGKILL');
-      await server.exited;
-      server.isClosed = true;
-      http.close().closeAllConnections();
-      expect(server.violations).toEqual([]);
-    });
     return server;
+  }
+
+  async close() {
+    this.worker.kill('SIGKILL');
+    await this.exited;
+    this.isClosed = true;
+    this.http.close().closeAllConnections();
+    expect(this.violations).toEqual([]);
+  }
+
+  /** Forgets the runs so far, so that another test can use the same worker. */
+  reset() {
+    this.requests = this.requests.filter(({ route }) => route === 'register');
+    this.effects = [];
+    this.hooks = {};
   }
 
   /** `hook(body)` may wait, and may return an answer, `{ status }`, or 'drop'. The name is a route's or an effect's. */
@@ -90,20 +108,27 @@ export class ScriptedServer {
     return release;
   }
 
+  /** Queues a run, and returns its attempt's token. All runs make their keys as `run_1` would, as retries of it do. */
   offer(moves, { settled, unsettled = [], carried = [], pages, ...fields } = {}) {
     this.pages = pages ?? [{ settled: settled ?? [], unsettled, carried }];
     const hasJournal = Boolean(pages ?? settled) || unsettled.length + carried.length > 0;
-    const attempt = { token: TOKEN, runId: 'run_1', keyScope: 'run_1', number: 1, workflow: 'script' };
+    const runId = `run_${++this.runCount}`;
+    const attempt = { token: `${runId}.1`, runId, keyScope: 'run_1', number: 1, workflow: 'script' };
     this.queue.push({ ...attempt, input: JSON.stringify(moves), hasJournal, recordStarts: false, ...fields });
+    return attempt.token;
   }
 
   /** Offers a run, and resolves with its end. */
   run(moves, fields) {
-    this.offer(moves, fields);
-    return this.end();
+    return this.end(this.offer(moves, fields));
   }
 
-  async end(token = TOKEN) {
+  /** The token of the run that was offered last. */
+  get token() {
+    return this.queue.at(-1).token;
+  }
+
+  async end(token = this.token) {
     const { end } = await this.until(() => this.writes.find((write) => write.token === token && write.end));
     return { ...end, output: end.output && JSON.parse(end.output) };
   }

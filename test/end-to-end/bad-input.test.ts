@@ -1,18 +1,19 @@
-import { randomBytes } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
-import { endpointOf, operations } from '@berthage/contracts';
-import { Header } from 'tar';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { operations } from '@berthage/contracts';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Agent } from '../support/agent';
-import { http, useInstallation } from '../support/fixtures';
-import { times } from '../support/wait';
+import { http, useSharedInstallation } from '../support/fixtures';
+import { archive, expectArchiveRefused, MANIFEST, tar } from '../support/archives';
+import { newOrg, quickMember } from '../support/members';
 
-const site = useInstallation({ env: { BERTHAGE_MAX_ARTIFACT_BYTES: '1000000', BERTHAGE_MAX_ARTIFACT_FILES: '50' } });
-let agent, deployment;
+const site = useSharedInstallation();
+
+let agent;
 beforeAll(async () => {
-  agent = await Agent.create(site);
-  deployment = await agent.deploy();
+  agent = await Agent.create(site, undefined, { org: await newOrg(site) });
+  await agent.deploy();
 });
+afterAll(() => agent.call('deleteProject', { query: { force: true } }));
 
 describe('a request', () => {
   const nested = (depth) => `{"workflow":"echo","input":${'['.repeat(depth)}${']'.repeat(depth)}}`;
@@ -92,108 +93,9 @@ describe('a request', () => {
       fixes: [{ command: 'berthage deploy --env staging' }],
     });
   });
-
-  test('with a hostile value in any parameter or field of any route never gets a 500', async () => {
-    const own = await Agent.create(site);
-    const { id: deploymentId, artifactId } = await own.deploy();
-    const { id: runId } = await own.call('submitRun', { body: { workflow: 'echo' } });
-    const ids = {
-      org: 'default',
-      name: 'spare',
-      projectId: own.projectId,
-      environment: 'production',
-      deploymentId,
-      runId,
-      stepId: '0',
-      incidentId: 'inc_1',
-    };
-    const valid = {
-      workflow: 'echo',
-      inputs: [1],
-      artifactId,
-      deploymentId,
-      size: 'micro',
-      maxSize: 'micro',
-      name: 'spare',
-      slug: 'spare',
-      plan: 'default',
-      cpuMillis: 4000,
-      memoryMib: 4000,
-      maxProjects: 1,
-      outcome: 'failed',
-      email: 'someone@example.com',
-      password: 'a long enough password',
-      token: 'unknown',
-      keyName: 'key',
-      role: 'viewer',
-      scopes: ['read'],
-      value: 'value',
-      issuer: 'https://gitlab.com',
-      claims: { project_id: '1', namespace_id: '2' },
-      trustId: 'tru_1',
-      idToken: 'none',
-    };
-    const hostile = [
-      '',
-      '\0',
-      "'; --",
-      '-1',
-      '9999999999',
-      '999999999999999',
-      '0000-01-01T00:00:00Z',
-      '9999-12-31T23:59:59-23:59',
-      'x'.repeat(300),
-      2 ** 31,
-      -1,
-      1e300,
-      null,
-      [],
-      '\ud800',
-    ];
-
-    const failures = [];
-    for (const [name, { access, query, body }] of Object.entries(operations)) {
-      if (access === 'worker' || name.startsWith('delete') || name === 'followRun') continue;
-      const { method, path } = endpointOf(name);
-      const base =
-        body?.shape &&
-        Object.fromEntries(
-          Object.entries(valid).filter(
-            ([field]) => body.shape[field] && !body.shape[field].safeParse(undefined).success,
-          ),
-        );
-      const send = async (params, search, fields) => {
-        const url = path.replace(/:(\w+)/g, (_, param) => encodeURIComponent(String(params[param]).toWellFormed()));
-        const { status } = await http(site)
-          [method.toLowerCase()](`${url}?${new URLSearchParams(search)}`)
-          .send(base && { ...base, ...fields });
-        if (status >= 500) failures.push([name, params, search, fields]);
-      };
-      for (const value of hostile) {
-        await Promise.all([
-          ...[...path.matchAll(/:(\w+)/g)].map(([, param]) => send({ ...ids, [param]: value }, {}, {})),
-          ...Object.keys(query?.shape ?? {}).map((field) => send(ids, { [field]: value }, {})),
-          ...Object.keys(body?.shape ?? {}).map((field) => send(ids, {}, { [field]: value })),
-        ]);
-      }
-    }
-    expect(failures).toEqual([]);
-  }, 300_000);
 });
 
 describe('an archive', () => {
-  const MANIFEST = { path: 'berthage.yaml', text: 'command: node worker.js' };
-  const tar = (...entries) =>
-    Buffer.concat([
-      ...entries.flatMap(({ text = '', ...fields }) => {
-        const header = new Header({ type: 'File', size: text.length, mode: 0o644, ...fields });
-        header.encode();
-        return [header.block, Buffer.from(text), Buffer.alloc((512 - (text.length % 512)) % 512)];
-      }),
-      Buffer.alloc(1024),
-    ]);
-  const archive = (...entries) => gzipSync(tar(...entries));
-
   test.each([
     ['with a path that climbs out', archive(MANIFEST, { path: 'a/../../evil' }), 400, /leads out of the archive/],
     ['with an absolute path', archive(MANIFEST, { path: '/evil' }), 400, /leads out of the archive/],
@@ -213,14 +115,6 @@ describe('an archive', () => {
     ['with a file where a folder is', archive(MANIFEST, { path: 'a' }, { path: 'a/b' }), 400, /holds "a" twice/],
     ['with two manifests', archive(MANIFEST, { ...MANIFEST, path: './berthage.yaml' }), 400, /twice/],
     ['that unpacks to too much', archive(MANIFEST, { path: 'huge', size: 2 ** 31 }), 413, /limit of 1 GiB/],
-    ['with too many files', archive(MANIFEST, ...times(50, (at) => ({ path: `f${at}` }))), 413, /limit of 50 files/],
-    [
-      'padded with nothing',
-      gzipSync(Buffer.concat([tar(MANIFEST), Buffer.alloc(200 << 20)])),
-      400,
-      /belongs to no file/,
-    ],
-    ['that is too large', gzipSync(randomBytes(1_100_000)), 413, /larger than the limit/],
     ['that is not gzip', tar(MANIFEST), 400, /not a whole gzip file/],
     ['that is not tar', gzipSync('x'.repeat(2000)), 400, /not a whole tar file/],
     ['that is compressed twice', gzipSync(archive(MANIFEST)), 400, /compressed twice/],
@@ -234,16 +128,7 @@ describe('an archive', () => {
       400,
       /resources: .*worker-size set/,
     ],
-  ])('%s is refused, and nothing is stored', async (_, bytes, status, detail) => {
-    const { body } = await http(site)
-      .post(`/v1/projects/${agent.projectId}/artifacts`)
-      .type('application/gzip')
-      .send(bytes);
-    expect(body).toMatchObject({ status, detail: expect.stringMatching(detail) });
-    expect(await site.sql('SELECT id FROM artifacts WHERE project_id = $1', [agent.projectId])).toEqual([
-      { id: deployment.artifactId },
-    ]);
-  });
+  ])('%s is refused, and nothing is stored', (_, ...refusal) => expectArchiveRefused(agent, ...refusal));
 });
 
 test('the OpenAPI document has every operation, and each of its references resolves', async () => {
@@ -301,8 +186,10 @@ test('paging goes on from a row that has been deleted', async () => {
 
 test('projects and environments are filtered by when they were made', async () => {
   const { createdAt } = await (await Agent.create(site)).call('getProject');
+  // A member's lists hold one organization, so they fit on a page.
+  const { client } = await quickMember(site, agent.project.split('/')[0], 'viewer');
   const has = async (name, query) =>
-    (await site.call(name, { query })).items.some(({ id, projectId = id }) => projectId === agent.projectId);
+    (await client.call(name, { query })).items.some(({ id, projectId = id }) => projectId === agent.projectId);
   for (const name of ['listProjects', 'listAllEnvironments'])
     expect([await has(name, { to: createdAt }), await has(name, { from: createdAt })]).toEqual([true, false]);
 });

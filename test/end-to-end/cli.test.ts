@@ -1,5 +1,4 @@
-import { execFileSync, spawn } from 'node:child_process';
-import { once } from 'node:events';
+import { execFileSync } from 'node:child_process';
 import {
   mkdirSync,
   mkdtempSync,
@@ -13,32 +12,38 @@ import {
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { agentFolder } from '../support/agent';
-import { BIN, cleanEnv, runCli } from '../support/cli';
-import { deployedAgent, newAgent, useInstallation } from '../support/fixtures';
-import { times, until } from '../support/wait';
+import { cleanEnv, runCli, spawnCli } from '../support/cli';
+import { deployedAgent, newAgent, useSharedInstallation } from '../support/fixtures';
+import { newOrg, quickMember } from '../support/members';
+import { unique } from '../support/installation';
 
-const site = useInstallation();
-const signedIn = () => cleanEnv(site.folder, { BERTHAGE_URL: site.url, BERTHAGE_TOKEN: site.token });
+const site = useSharedInstallation();
 
 test('init, deploy and run work in an empty folder, from two files', async () => {
   const cwd = join(site.folder, 'My First Agent');
   mkdirSync(cwd);
-  expect((await site.cli('init', { cwd })).stdout).toContain('Created the project default/my-first-agent');
+  const org = await newOrg(site);
+  const env = { BERTHAGE_TOKEN: (await quickMember(site, org, 'admin')).token };
+  expect((await site.cli('init', { cwd, env })).stdout).toContain(`Created the project ${org}/my-first-agent`);
   expect(readdirSync(cwd)).toEqual(['berthage.yaml', 'worker.js']);
   mkdirSync(join(cwd, 'below'));
-  expect((await site.cli('deploy', { cwd: join(cwd, 'below') })).stdout).toMatch(
+  expect((await site.cli('deploy', { cwd: join(cwd, 'below'), env })).stdout).toMatch(
     /Environment: preview\nStatus: active/,
   );
-  expect(await site.cli('run hello --input -', { cwd, input: '\ufeff{"name": "Berthage"}\r\n' })).toMatchObject({
+  const signedIn = cleanEnv(site.folder, { ...env, BERTHAGE_URL: site.url });
+  expect(
+    await spawnCli('run hello --input -', { cwd, env: signedIn, input: '\ufeff{"name": "Berthage"}\r\n' }),
+  ).toMatchObject({
     code: 0,
     stdout: '{"greeting":"Hello, Berthage","letters":8}\n',
   });
-  expect((await site.cli('project delete my-first-agent --yes')).code).toBe(0);
+  expect((await site.cli('project delete my-first-agent --yes', { env })).code).toBe(0);
 });
 
 test('init beside a manifest that names no project says what to add', async () => {
-  const { stdout } = await site.cli('init --project beside', { cwd: agentFolder(site) });
-  expect(stdout).toContain('add "project: default/beside" to berthage.yaml');
+  const project = `default/beside-${unique()}`;
+  const { stdout } = await site.cli(`init --project ${project}`, { cwd: agentFolder(site) });
+  expect(stdout).toContain(`add "project: ${project}" to berthage.yaml`);
 });
 
 test('an image with a tag that moves gets a warning', async () => {
@@ -82,8 +87,8 @@ describe('a bundle', () => {
     git('init');
     git('commit', '--allow-empty', '-m', 'First');
 
-    const deploy = async () =>
-      JSON.parse((await agent.cli(['deploy', folder, '--env', 'production', '--json'])).stdout);
+    const deploy = async (...flags) =>
+      JSON.parse((await agent.cli(['deploy', folder, '--env', 'production', '--json', ...flags])).stdout);
     const first = await deploy();
     expect(first.source.message).toBe('First');
     const [listing] = (
@@ -104,7 +109,7 @@ describe('a bundle', () => {
     ]);
 
     utimesSync(join(folder, 'worker.js'), 1, 1);
-    expect((await deploy()).artifactId).toBe(first.artifactId);
+    expect((await deploy('--no-wait')).artifactId).toBe(first.artifactId);
   });
 
   test.each([
@@ -170,6 +175,10 @@ describe('with no terminal', () => {
     expect(result.stderr).not.toMatch(/^\s+at /m);
   });
 
+  test('the process exits with the code of its command', async () => {
+    expect((await spawnCli('worker-size list', { env: cleanEnv(site.folder) })).code).toBe(4);
+  });
+
   test('a listing has fixed columns, and --json prints the API’s own text and nothing else', async () => {
     const { agent } = await deployedAgent(site);
     expect((await site.cli('worker-size list')).stdout).toMatch(
@@ -203,34 +212,6 @@ describe('with no terminal', () => {
       const [text, json] = await Promise.all([agent.cli(listing), agent.cli(`${listing} --json`)]);
       expect([listing, text.code, Object.keys(JSON.parse(json.stdout))]).toEqual([listing, 0, ['items', 'nextCursor']]);
     }
-  });
-
-  test('logs can be followed, and a reader that leaves early causes no error', async () => {
-    const { agent } = await deployedAgent(site);
-    const child = spawn(
-      process.execPath,
-      [BIN, 'logs', '--follow', '--env', 'production', '--project', agent.project],
-      { env: signedIn() },
-    );
-    let [stdout, stderr] = ['', ''];
-    child.stdout.on('data', (text) => (stdout += text));
-    child.stderr.on('data', (text) => (stderr += text));
-    const exited = once(child, 'close');
-    await agent.run([{ name: 'say', does: 'print', amount: 'first' }]);
-    await until(() => stdout.includes('first'));
-    child.stdout.destroy();
-    await agent.run([{ name: 'say', does: 'print', amount: times(2000, () => 'more').join('\n') }]);
-    expect([(await exited)[0], stderr]).toEqual([0, '']);
-  });
-
-  test('a deploy whose reader has left still waits for the rollout, and exits by its result', async () => {
-    const { agent } = await newAgent(site);
-    const cwd = agentFolder(site, { 'worker.js': 'process.exit(3)' });
-    const child = spawn(process.execPath, [BIN, 'deploy', '--project', agent.project], { cwd, env: signedIn() });
-    child.stdout.destroy();
-    child.stderr.destroy();
-    const [code] = await once(child, 'close');
-    expect([code, (await agent.call('listDeployments')).items[0]?.status]).toEqual([1, 'failed']);
   });
 });
 

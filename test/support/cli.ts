@@ -21,9 +21,25 @@ export function cleanEnv(home, env = {}) {
  * Runs the built CLI, in this process where the command allows it: starting Node costs far more than most commands do.
  * Without `input`, its standard input is a pipe that stays open.
  */
-export async function runCli(args, { env, cwd = '.', input }) {
-  if (NEEDS_A_PROCESS.test(wordsOf(args).join(' '))) return spawnCli(args, { env, cwd, input });
+export function runCli(args, options) {
+  return (NEEDS_A_PROCESS.test(wordsOf(args).join(' ')) ? spawnCli : callCli)(args, options);
+}
 
+/**
+ * Runs `backup`, `restore` or `auth recover` in this process too, which loads the server's code once and not for each command. It replaces
+ * `process.env` meanwhile, so no other test of the file may run at the same time. Paths have to be absolute.
+ */
+export async function runCliAlone(args, { env, input }) {
+  const own = process.env;
+  process.env = env;
+  try {
+    return await callCli(args, { env, input });
+  } finally {
+    process.env = own;
+  }
+}
+
+async function callCli(args, { env, cwd = '.', input }) {
   // Required, since vitest would compile an imported file again.
   const cli = createRequire(import.meta.url)(resolve('dist/run-cli.js'));
   const [stdin, stdout, stderr] = [new PassThrough(), new PassThrough(), new PassThrough()];

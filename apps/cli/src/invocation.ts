@@ -9,7 +9,7 @@ export type Environment = NodeJS.ProcessEnv;
 export interface Io {
   env: Environment;
   stdin: Readable & { isTTY?: boolean };
-  stdout: Writable;
+  stdout: Writable & Partial<WriteStream>;
   stderr: Writable & Partial<WriteStream>;
   /** Where relative paths start, if not in the working folder of the process. */
   workingFolder?: string;

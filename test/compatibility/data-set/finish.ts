@@ -2,14 +2,18 @@ import { createHash } from 'node:crypto';
 import { expect, onTestFinished } from 'vitest';
 import { Agent } from '../../support/agent';
 import { Installation } from '../../support/installation';
+import { expireLeases } from '../../support/leases';
+import { sql } from '../../support/services/services';
 
 /** Starts a server on a restored database that `fill` had filled, and sees everything through. */
 export async function finish(databaseUrl, { secretKey, token, member, projects }) {
-  // The workers that the database knows of are on no host, so each is lost after one lease.
-  const env = { DATABASE_URL: databaseUrl, BERTHAGE_SECRET_KEY: secretKey, BERTHAGE_LEASE_MS: '3000' };
+  const oldWorkers = (await sql(databaseUrl, 'SELECT id FROM workers')).map(({ id }) => id);
+  const env = { DATABASE_URL: databaseUrl, BERTHAGE_SECRET_KEY: secretKey };
   const site = await Installation.start({ env });
   onTestFinished(() => site.dispose());
-  site.client = site.clientFor(token);
+  site.connect({ url: site.url, token, databaseUrl });
+  // The workers that the database knows of are on no host, so each is lost once its lease is over.
+  await expireLeases(site, oldWorkers);
 
   expect((await site.clientFor().call('signIn', { body: member })).user.email).toBe(member.email);
   await Promise.all(projects.map((project) => finishProject(site, project)));

@@ -19,9 +19,10 @@ export function addBackupCommands(program: Command, version: string): void {
         const write = (to: Writable): Promise<BackupReport> =>
           onThisHost(options, version, (server, host) => server.backUp(host, to));
         if (file !== '-') return show(context, await replaceFile(file, options.force, write), `Wrote ${file}`);
-        if (process.stdout.isTTY || context.isJson)
+        const { stdout } = context.invocation.io;
+        if (stdout.isTTY || context.isJson)
           throw new UsageFailure('"backup -" needs standard output to itself: redirect it, and leave out --json.');
-        console.error(describe(await write(process.stdout), 'Wrote the backup'));
+        context.console.error(describe(await write(stdout), 'Wrote the backup'));
       }),
     );
 
@@ -31,7 +32,7 @@ export function addBackupCommands(program: Command, version: string): void {
     .option('--dry-run', 'only check that the backup is whole, and that this version can read it')
     .action(
       act(async (context, file: string, options: LocalOptions & { dryRun?: boolean }) => {
-        const from = await openBackup(file);
+        const from = file === '-' ? context.invocation.io.stdin : await openBackup(file);
         const report = await onThisHost(options, version, (server, host) =>
           options.dryRun ? server.checkBackup(from) : server.restore(host, from),
         ).finally(() => from.destroy());
@@ -69,7 +70,6 @@ async function replaceFile<Result>(
 }
 
 async function openBackup(file: string): Promise<Readable> {
-  if (file === '-') return process.stdin;
   try {
     if (statSync(file).isDirectory()) throw new Error('it is a folder');
     return (await open(file)).createReadStream();

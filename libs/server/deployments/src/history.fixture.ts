@@ -17,7 +17,8 @@ import type { ProjectState } from './project-state';
 
 export type Event = Change | { kind: 'activate' | 'fail'; environment: string };
 
-export const SEEDED = { seed: 1, numRuns: 500 };
+/** fast-check tries 100 cases of each property, and properties.full.test.ts asks for more. */
+export const SEEDED = { seed: 1 };
 
 const name = fc.constantFrom('production', 'staging', 'preview');
 const size = fc.constantFrom(null, ...SIZES.map((one) => one.name));

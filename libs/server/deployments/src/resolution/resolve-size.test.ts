@@ -33,7 +33,7 @@ describe('the size of a deploy', () => {
         const state = { ...project(production), defaultSizeName: hasDefault ? 'small-1x' : null };
         expect(resolved(state)).toEqual(sources[[hasOwn, hasDefault, wasDeployed, true].indexOf(true)]);
       }),
-      { ...SEEDED, numRuns: 100 },
+      SEEDED,
     );
   });
 

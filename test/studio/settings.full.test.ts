@@ -4,6 +4,7 @@ import { http, newAgent, useInstallation } from '../support/fixtures';
 import { unique } from '../support/installation';
 import { until } from '../support/wait';
 import { ask, button, link, row, shows, useStudio } from './use-studio';
+import { quickMember } from '../support/members';
 
 describe.runIf(chromiumPath)('Studio', () => {
   const site = useInstallation();
@@ -60,7 +61,7 @@ describe.runIf(chromiumPath)('Studio', () => {
   });
 
   test('leads to the sign-in page when a session ends, and never on to another site', async () => {
-    const member = await site.addMember('default', 'viewer');
+    const member = await quickMember(site, 'default', 'viewer');
     const [page, admin] = [await open(member.client), await open(site.client)];
     await page.goto('/account');
     await admin.goto('/operator/users');

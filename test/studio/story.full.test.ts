@@ -4,6 +4,7 @@ import { accessibilityFaults, chromiumPath } from '../support/browser';
 import { deployedAgent, newAgent, useInstallation } from '../support/fixtures';
 import { times, until } from '../support/wait';
 import { ask, button, link, row, shows, useStudio } from './use-studio';
+import { quickMember } from '../support/members';
 
 describe.runIf(chromiumPath)('Studio', () => {
   const site = useInstallation();
@@ -82,7 +83,7 @@ describe.runIf(chromiumPath)('Studio', () => {
     const { agent, deployment } = await deployedAgent(site);
     const run = await agent.run([{ name: 'hog', does: 'allocate', amount: 300, policy: 'default' }]);
     await agent.call('setProjectSecret', { name: 'KEY', body: { value: 'value' }, query: { restart: false } });
-    const page = await open((await site.addMember('default', 'viewer')).client);
+    const page = await open((await quickMember(site, 'default', 'viewer')).client);
     const at = `/projects/${agent.project}`;
     for (const [path, sign] of [
       [at, 'Needs attention'],

@@ -1,27 +1,12 @@
-import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Agent, version } from '../support/agent';
 import { accessibilityFaults, chromiumPath, DESKTOP, PHONE, settled } from '../support/browser';
-import { http, useInstallation } from '../support/fixtures';
+import { useInstallation } from '../support/fixtures';
 import { OutsideWorld } from '../support/outside-world';
 import { shows, useStudio } from './use-studio';
 
 const MARKUP = `<img src=x onerror=alert(1)></script>${'long'.repeat(12)}`;
 const site = useInstallation();
-
-test('the first load is under 300 KB gzipped, under a policy that allows nothing inline or from elsewhere', async () => {
-  const { text, headers } = await http(site).get('/projects/any/thing').expect(200);
-  expect(headers['content-security-policy']).toMatch(/^default-src 'none'; script-src 'self'; style-src 'self';/);
-  let bytes = gzipSync(text).length;
-  for (const [path] of text.matchAll(/\/assets\/[^"]+/g)) {
-    const asset = await fetch(site.url + path, { headers: { 'accept-encoding': 'gzip' } });
-    expect(asset.headers.get('content-encoding')).toBe('gzip');
-    bytes += Number(asset.headers.get('content-length'));
-  }
-  expect(bytes).toBeGreaterThan(50_000);
-  expect(bytes).toBeLessThan(300_000);
-  expect((await http(site).get('/v1/nothing').expect(404)).body.code).toBe('NOT_FOUND');
-});
 
 describe.runIf(chromiumPath)('every page', () => {
   const open = useStudio(site);

@@ -1,16 +1,13 @@
-import { afterAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { http, useInstallation } from '../support/fixtures';
-import { startRedis } from '../support/services/services';
 import { times, until } from '../support/wait';
 
 const LIMIT = 4;
-const redis = await startRedis();
 const site = useInstallation({
   roles: ['api', 'api'],
-  redis,
+  ownRedis: true,
   env: { BERTHAGE_MAX_REQUESTS_PER_SECOND: String(LIMIT), BERTHAGE_MAX_RUN_REQUESTS_PER_SECOND: '' },
 });
-afterAll(() => redis.dispose());
 
 const newKey = async () => (await site.call('createKey', { body: { name: 'key' } })).token;
 const ask = (token, at = 0) => http({ url: site.apis[at].url, token }).get('/v1/worker-sizes');
@@ -48,7 +45,7 @@ test("a process counts another's requests too", async () => {
 
 test('the limit holds without Redis', async () => {
   const token = await newKey();
-  await redis.stop();
+  await site.redis.stop();
   await exhaust(token);
   await until(async () => (await ask(token)).status === 200);
 });

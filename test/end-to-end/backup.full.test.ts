@@ -1,13 +1,13 @@
 import { spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { PGlite } from '@electric-sql/pglite';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { fill, FILL_OPTIONS } from '../compatibility/data-set/fill';
 import { finish } from '../compatibility/data-set/finish';
-import { BIN, cleanEnv } from '../support/cli';
+import { BIN, cleanEnv, runCliAlone } from '../support/cli';
 import { emptyDatabase } from '../support/databases';
 import { useInstallation } from '../support/fixtures';
 import { tokenOf } from '../support/installation';
@@ -16,8 +16,11 @@ import { endProcess, times, until } from '../support/wait';
 
 const site = useInstallation({ ...FILL_OPTIONS, embedded: true });
 const file = (name) => join(site.folder, name);
-const local = (args) => site.cli([...args, '--data-dir', site.controller.dataDir]);
-const on = (url, args, { env, input } = {}) => site.cli(args, { env: { DATABASE_URL: url, ...env }, input });
+const here = (args, input) => runCliAlone(args, { env: cleanEnv(site.folder), input });
+const local = (args) => here([...args, '--data-dir', site.controller.dataDir]);
+const on = (url, args, { input } = {}) =>
+  runCliAlone(args, { env: cleanEnv(site.folder, { DATABASE_URL: url }), input });
+const startServerOn = (url) => site.cli('server --port 0', { env: { DATABASE_URL: url } });
 const inUtc = (url) => (text) => sql(`${url}?options=-c%20timezone%3DUTC`, text);
 
 /** Every row of every table, and every rule on them, read without the backup's own code. */
@@ -137,7 +140,7 @@ describe('after the server was killed', () => {
   });
 
   test('--dry-run tells a whole backup from any other file, with no database', async () => {
-    const check = (input) => site.cli('restore - --dry-run', { input });
+    const check = (input) => here('restore - --dry-run', input);
     expect(await check(whole)).toMatchObject({ code: 0, stdout: expect.stringContaining('The backup is whole') });
     for (const [input, message] of [
       ['CREATE TABLE runs ();', 'not a Berthage backup'],
@@ -158,11 +161,12 @@ describe('after the server was killed', () => {
     const url = await emptyDatabase();
     const env = cleanEnv(site.folder, { DATABASE_URL: url });
     const child = spawn(process.execPath, [BIN, 'restore', '-'], { env, stdio: ['pipe', 'ignore', 'ignore'] });
+    onTestFinished(() => endProcess(child, 'SIGKILL'));
     child.stdin.on('error', () => undefined).write(whole.subarray(0, -20));
     await until(async () => (await objectsIn(url)).length > 0);
     await endProcess(child, 'SIGKILL');
 
-    expect(await on(url, 'server --port 0')).toMatchObject({
+    expect(await startServerOn(url)).toMatchObject({
       code: 1,
       stderr: expect.stringContaining('did not finish'),
     });
@@ -181,6 +185,7 @@ describe('after the server was killed', () => {
 
     const env = cleanEnv(site.folder, { DATABASE_URL: source });
     const child = spawn(process.execPath, [BIN, 'backup', '-'], { env, stdio: ['ignore', 'pipe', 'ignore'] });
+    onTestFinished(() => endProcess(child, 'SIGKILL'));
     const parts = [];
     for await (const part of child.stdout) if (parts.push(part) === 1) await sql(source, 'DELETE FROM steps');
 
@@ -199,13 +204,13 @@ describe('after the server was killed', () => {
       source,
       `CREATE TABLE uneven AS SELECT repeat('x', CASE WHEN n > 250 THEN 1500000 ELSE 1 END) FROM generate_series(1, 400) n`,
     );
-    const env = { NODE_OPTIONS: '--max-old-space-size=128' };
-    expect(await on(source, ['backup', file('uneven.gz')], { env })).toMatchObject({ code: 0 });
+    const env = { DATABASE_URL: source, NODE_OPTIONS: '--max-old-space-size=128' };
+    expect(await site.cli(['backup', file('uneven.gz')], { env })).toMatchObject({ code: 0 });
   });
 
   test('a backup that fails leaves the earlier file, and makes no database', async () => {
     writeFileSync(file('earlier.gz'), 'earlier');
-    const failed = await site.cli(['backup', file('earlier.gz'), '--force', '--data-dir', file('none')]);
+    const failed = await here(['backup', file('earlier.gz'), '--force', '--data-dir', file('none')]);
     expect(failed).toMatchObject({ code: 1, stderr: expect.stringContaining('There is no database in') });
     expect(readFileSync(file('earlier.gz'), 'utf8')).toBe('earlier');
     expect(readdirSync(site.folder).filter((name) => name.endsWith('.partial'))).toEqual([]);
@@ -215,4 +220,22 @@ describe('after the server was killed', () => {
     const linked = await local(['backup', file('link.gz'), '--force']);
     expect(linked).toMatchObject({ code: 2, stderr: expect.stringContaining('not a plain file') });
   });
+});
+
+test('a server refuses a database that a newer one has migrated, and changes nothing', async () => {
+  const url = await emptyDatabase();
+  expect((await on(url, ['restore', resolve('test/compatibility/data-sets/format-1/backup.gz')])).code).toBe(0);
+  await sql(
+    url,
+    `INSERT INTO _prisma_migrations (id, checksum, migration_name, finished_at) VALUES ('1', '1', '29990101000000_later', now())`,
+  );
+  const workers = await sql(url, 'SELECT * FROM workers ORDER BY id');
+
+  expect(await startServerOn(url)).toEqual({
+    code: 1,
+    stdout: '',
+    stderr:
+      'The database is from a newer Berthage: this version lacks its migration 29990101000000_later. Nothing was changed. Upgrade Berthage, or restore a backup from before the upgrade.\n',
+  });
+  expect(await sql(url, 'SELECT * FROM workers ORDER BY id')).toEqual(workers);
 });

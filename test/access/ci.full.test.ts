@@ -117,14 +117,3 @@ test.each([
   const { agent } = await newAgent(site);
   await expect(newTrust(agent, fields)).rejects.toThrow(cause);
 });
-
-test('the CLI prints a new service token alone, lists it by its start, and revokes it by name', async () => {
-  const { agent } = await newAgent(site);
-  const { stdout } = await agent.cli('token create nightly --scopes run,read --env staging --expires-in 1d');
-  expect(stdout).toMatch(/^bth_st_[0-9a-f]{56}\n$/);
-  expect((await agent.cli('token list')).stdout).toMatch(
-    new RegExp(`nightly +${stdout.slice(0, 11)}… +run,read +staging`),
-  );
-  await agent.cli('token revoke nightly');
-  await http(site, stdout.trim()).get('/v1/me').expect(401);
-});

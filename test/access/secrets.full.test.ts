@@ -1,0 +1,143 @@
+import { randomBytes } from 'node:crypto';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { version } from '../support/agent';
+import { deployedAgent, host, http, newAgent, useInstallation } from '../support/fixtures';
+import { unique } from '../support/installation';
+import { times, until } from '../support/wait';
+import { setSecret, shell, variable } from './secrets';
+
+const newKey = () => randomBytes(32).toString('base64');
+const FIRST_KEY = newKey();
+const site = useInstallation({ env: { BERTHAGE_SECRET_KEY: FIRST_KEY, BERTHAGE_LOG_LEVEL: 'debug' } });
+
+async function replaceWorker(agent) {
+  await agent.call('stopEnvironment');
+  await agent.settlesAt(0);
+  return agent.rollout((await agent.call('startEnvironment')).deploymentId);
+}
+
+test('a planted secret is in no answer, log or table, though the worker prints it and dies', async () => {
+  const { agent } = await newAgent(site);
+  const [first, second] = [`first-${unique()}`, `second-${unique()}`];
+  expect((await agent.cli('secret set API_KEY', { input: `${first}\n` })).stdout).toBe(
+    'API_KEY is set for the project.\n',
+  );
+  const chatter = `() => setInterval(() => console.error('key', process.env.API_KEY, btoa(process.env.API_KEY)), 20)`;
+  await agent.deploy(version({ atStartUp: chatter }));
+  expect(await variable(agent, 'API_KEY')).toBe(first);
+
+  await setSecret(agent, 'API_KEY', second, { onProject: true, restart: false });
+  await until(
+    () => agent.call('listEnvironmentLogs'),
+    ({ items }) => items.length > 0,
+  );
+  const { error } = await agent.run([
+    { name: 'wait', does: 'pause', amount: 100 },
+    { name: 'crash', does: 'abort', policy: 'default' },
+  ]);
+  const failed = await agent.deploy(
+    version({ atStartUp: `() => { throw new Error('bad key ' + process.env.API_KEY); }` }),
+  );
+  expect(failed.error.lastLogLines).toContain('Error: bad key ***');
+
+  const asJson = (text) => http(site).put(`${agent.path}/secrets/X`).type('json').send(text);
+  const seen = JSON.stringify([
+    await agent.call('getIncident', { incidentId: error.incidentId }),
+    await agent.workers('exited'),
+    await agent.call('listProjectSecrets'),
+    await agent.call('listProjectAuditEntries'),
+    await site.client.all('listEnvironmentLogs', agent),
+    (await asJson(`{"value": ${first}}`).expect(400)).body,
+    await agent.cli(`secret set API_KEY=${first}`),
+    await agent.cli(`secret set API_KEY ${first}`),
+    await site.dump(),
+    site.controller.log,
+  ]);
+  expect(seen).toContain('key *** ***');
+  expect([first, second].flatMap((one) => [one.slice(0, 9), btoa(one)]).filter((one) => seen.includes(one))).toEqual(
+    [],
+  );
+});
+
+test('a worker starts with as much as the limits let be stored, and more is refused', async () => {
+  const { agent } = await newAgent(site);
+  const value = 'x'.repeat(65_000);
+  for (const onProject of [true, false])
+    for (const name of times(4, (at) => `KEY_${onProject}_${at}`)) await setSecret(agent, name, value, { onProject });
+  expect((await agent.refusal('setProjectSecret', { name: 'MORE', body: { value } })).detail).toContain('256 KiB');
+  expect((await agent.deploy()).status).toBe('active');
+});
+
+test('secrets survive a rotation of the key, and a server without the key says so', async () => {
+  const { agent } = await deployedAgent(site);
+  await setSecret(agent, 'KEY', 'from before', { restart: false });
+  const restartWith = async (keys) => {
+    await site.controller.stop();
+    site.controller.env.BERTHAGE_SECRET_KEY = keys;
+    await site.controller.start();
+  };
+  const secondKey = newKey();
+  await restartWith(secondKey);
+  expect((await site.cli('admin secret-key list')).stdout).toMatch(/current +0\n.*missing +[1-9]/);
+  expect((await replaceWorker(agent)).error.message).toContain('which this server lacks');
+
+  await restartWith(`${secondKey},${FIRST_KEY}`);
+  expect((await site.cli('admin secret-key rotate')).stdout).toMatch(/current +[1-9].*\n.*previous +0/);
+  await restartWith(secondKey);
+  await agent.deploy();
+  expect(await variable(agent, 'KEY')).toBe('from before');
+});
+
+describe('with the embedded database', () => {
+  const embedded = useInstallation({ embedded: true, env: { BERTHAGE_SECRET_KEY: '' } });
+
+  test('the server makes a key of its own, and rotates it', async () => {
+    const file = join(embedded.controller.dataDir, 'secret-key');
+    expect([embedded.controller.stdout.includes(file), statSync(file).mode & 0o777]).toEqual([true, 0o600]);
+    const { agent } = await newAgent(embedded);
+    await setSecret(agent, 'KEY', 'from before');
+    expect((await embedded.call('rotateSecretKey')).keys).toMatchObject([{ projects: 1 }, { projects: 0 }]);
+    expect(readFileSync(file, 'utf8').trim().split('\n')).toHaveLength(2);
+    await agent.deploy();
+    expect(await variable(agent, 'KEY')).toBe('from before');
+  });
+
+  test.runIf(host.switchesUid && host.sandboxes)(
+    "a confined worker reaches neither the server's things nor another project's, and its variables do not run as root",
+    async () => {
+      const { dataDir, child, stdout } = embedded.controller;
+      expect(stdout).toMatch(/Confinement: a uid per project, and bubblewrap/);
+      const [{ agent }, { agent: other }] = [await newAgent(embedded), await newAgent(embedded)];
+      await setSecret(other, 'KEY', 'of the other project');
+      // The loader of any program that gets these writes a file, as whichever user that program is.
+      await setSecret(agent, 'LD_DEBUG', 'files');
+      await setSecret(agent, 'LD_DEBUG_OUTPUT', join(dataDir, 'written'));
+      await Promise.all([agent.deploy(), other.deploy()]);
+      const [[{ pid }], otherHome] = [await other.settlesAt(1), (await shell(other, 'touch ~/note; echo ~')).trim()];
+      const socket = /\S+\.s\.PGSQL\S*/.exec(
+        readFileSync('/proc/net/unix', 'utf8')
+          .split('\n')
+          .find((line) => line.includes(embedded.folder) && line.includes('PGSQL')),
+      )[0];
+
+      const connect = `node -e "require('net').connect('${socket}').on('connect', () => process.exit(console.log('in')))"`;
+      for (const command of [
+        `cat ${dataDir}/secret-key`,
+        `ls ${dataDir}/database`,
+        `cat /proc/${child.pid}/environ`,
+        `cat /proc/${pid}/environ`,
+        `cat ${otherHome}/note`,
+        connect,
+        ...(host.hasCgroups ? ['echo 1G > $BERTHAGE_CGROUP_DIR/memory.limit_in_bytes'] : []),
+      ])
+        expect([command, await shell(agent, `unset LD_DEBUG; ${command}`)]).toEqual([
+          command,
+          expect.stringMatching(/No such file|Read-only|ENOENT|EACCES|Permission denied/),
+        ]);
+      expect(await shell(agent, 'echo "[$KEY]"')).toContain('[]');
+      expect(readdirSync(dataDir).filter((name) => name.startsWith('written'))).toEqual([]);
+    },
+  );
+});

@@ -1,0 +1,81 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { emptyDatabase } from '../support/databases';
+import { host, newAgent, useInstallation } from '../support/fixtures';
+import { redisCommand, startRedis } from '../support/services/services';
+import { freePort, until } from '../support/wait';
+import { doctor, like } from '../support/doctor';
+
+const site = useInstallation();
+
+const onHost = (env) => doctor(site, ['--data-dir', site.controller.dataDir], { ...site.controller.env, ...env });
+
+test('a sound installation is healthy', async () => {
+  await until(
+    () => site.call('readiness'),
+    ({ jobs }) => jobs === 'consumed',
+  );
+  expect(await onHost()).toMatchObject({
+    healthy: true,
+    settings: like(/^ok/),
+    data_folder: like(/^ok/),
+    disk: like(/free for the data folder/),
+    database: like(/^warning: PostgreSQL \d+, with fsync off/),
+    migrations: 'ok: All are applied',
+    secret_key: like(/^ok/),
+    redis: like(/^ok: Redis \d/),
+    limits: like(host.hasCgroups ? /cgroup-v\d/ : /^warning: watchdog/),
+    confinement: like(host.sandboxes ? /^ok/ : /^warning/),
+    server: like(/^ok: Berthage .* is ready$/),
+    login: like(/^ok: admin/),
+  });
+});
+
+test('it names the wrong key for secrets, a Redis that evicts, and too little disk', async () => {
+  const { agent } = await newAgent(site);
+  await agent.call('setProjectSecret', { name: 'API_KEY', body: { value: 'a secret value' } });
+  const redis = await startRedis();
+  onTestFinished(() => redis.dispose());
+  await redisCommand(redis.url, 'CONFIG', 'SET', 'maxmemory-policy', 'allkeys-lru');
+
+  const env = { BERTHAGE_SECRET_KEY: randomBytes(32).toString('hex'), BERTHAGE_SCRATCH_MIB: String(2 ** 30) };
+  expect(await onHost({ ...env, REDIS_URL: redis.url, BERTHAGE_ENFORCEMENT: 'watchdog' })).toMatchObject({
+    healthy: false,
+    secret_key: like(/^failed: Secrets are encrypted under \w{12}/),
+    redis: like(/^warning: .* evicts by allkeys-lru/),
+    disk: like(/^warning: .* one worker may write/),
+    limits: like(/^warning: watchdog/),
+  });
+});
+
+test('it names each service that is away, without its password', async () => {
+  const away = `:hunter2@127.0.0.1:${await freePort()}`;
+  const found = await onHost({
+    DATABASE_URL: `postgres://berthage${away}/berthage`,
+    REDIS_URL: `redis://${away}`,
+    BERTHAGE_RUNTIME: 'docker',
+    DOCKER_HOST: `unix://${join(site.folder, 'none.sock')}`,
+  });
+  expect(found).toMatchObject({
+    database: like(/^failed: .*ECONNREFUSED/),
+    redis: like(/^failed: .*ECONNREFUSED/),
+    runtime: like(/^failed: Cannot use Docker/),
+  });
+  expect(JSON.stringify(found)).not.toContain('hunter2');
+});
+
+test('before the first start it makes nothing, and names a database in the wrong encoding', async () => {
+  const dataDir = join(site.folder, 'new');
+  const DATABASE_URL = await emptyDatabase({ options: `ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0` });
+  expect(await doctor(site, ['--data-dir', dataDir], { DATABASE_URL })).toMatchObject({
+    database: like(/^failed: .* in LATIN1/),
+    migrations: like(/^ok: The database is new/),
+  });
+  expect(existsSync(dataDir)).toBe(false);
+});
+
+test('it names a bad setting', async () => {
+  expect((await onHost({ BERTHAGE_LEASE_MS: 'soon' })).settings).toMatch(/^failed: .*BERTHAGE_LEASE_MS/);
+});
