@@ -3,8 +3,13 @@ import { createServer } from 'node:http';
 import { Installation } from './installation';
 import { startPostgres, startRedis } from './services/services';
 
-/** These waits decide when a spare worker goes. Shortened, they make no test fail on a slow machine. */
-const SHARED_SETTINGS = { BERTHAGE_PLACE_WAIT_MS: '1000', BERTHAGE_SCALE_DOWN_AFTER_MS: '1000' };
+const SHARED_SETTINGS = {
+  // These waits decide when a spare worker goes. Shortened, they make no test fail on a slow machine.
+  BERTHAGE_PLACE_WAIT_MS: '1000',
+  BERTHAGE_SCALE_DOWN_AFTER_MS: '1000',
+  // Tests serve their endpoints on loopback.
+  BERTHAGE_ALLOW_INTERNAL_ADDRESSES: '127.0.0.1',
+};
 
 /** One PostgreSQL, one Redis and one installation for all the tests. A test that stops any of them starts its own. */
 export default async function setup() {
