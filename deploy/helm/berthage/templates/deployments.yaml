@@ -14,6 +14,8 @@ metadata:
   labels: {{- $selector | nindent 4 }}
 spec:
   replicas: {{ $values.replicas }}
+  # As long as the startup probe allows.
+  progressDeadlineSeconds: 3600
   selector:
     matchLabels: {{- $selector | nindent 6 }}
   template:
@@ -49,11 +51,12 @@ spec:
             {{- end }}
           ports:
             - { name: http, containerPort: 4820 }
+          # An hour, since a server listens only after its migrations, which may build an index on millions of runs.
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2
             timeoutSeconds: 5
-            failureThreshold: 300
+            failureThreshold: 1800
           livenessProbe:
             httpGet: { path: /healthz, port: http }
             timeoutSeconds: 10
