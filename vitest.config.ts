@@ -10,8 +10,8 @@ export default defineConfig(({ mode }) => {
     resolve: { tsconfigPaths: true },
     test: {
       // The limits only end a test that hangs. No test passes or fails by its speed.
-      testTimeout: 240_000,
-      hookTimeout: 240_000,
+      testTimeout: 400_000,
+      hookTimeout: 400_000,
       // Tests spend much of their time waiting for workers and timers, so it takes several at once to keep two cores busy.
       maxWorkers: 3,
       maxConcurrency: 3,

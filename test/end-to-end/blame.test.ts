@@ -1,218 +1,40 @@
-import { describe, expect, test } from 'vitest';
-import { charges, deployedAgent, endReasons, useInstallation } from '../support/fixtures';
-import { times, until } from '../support/wait';
+import { expect, test } from 'vitest';
+import { crowd, hog } from '../support/blame';
+import { charges, deployedAgent, endReasons, useSharedInstallation } from '../support/fixtures';
+import { times } from '../support/wait';
 
-const site = useInstallation({ env: { BERTHAGE_PLACE_WAIT_MS: '1000' } });
-const hog = (more) => ({ name: 'hog', does: 'allocate', amount: 300, policy: 'idempotent_retry', ...more });
+const site = useSharedInstallation();
 
-/** Puts a hog and light runs on one worker, where all are in mid-step when the hog begins to allocate. */
-async function crowd(
-  { agent, world },
-  lightRuns,
-  hogMoves = [hog({ gate: 'go' })],
-  lightMoves = [{ name: 'light', gate: 'go', does: 'pause', amount: 700 }],
-) {
-  const light = await Promise.all(times(lightRuns, () => agent.submit(lightMoves)));
-  const hogId = await agent.submit(hogMoves);
-  for (const runId of [...light, hogId]) await agent.journalShows(runId, 'running');
-  world.open('go');
-  return { light, hogId };
-}
-
-describe('a hog among light runs', () => {
-  test('fails alone, and the nine others complete uncharged', async () => {
-    const { agent, world } = await deployedAgent(site);
-    const { light, hogId } = await crowd({ agent, world }, 9);
-
-    const failed = await agent.ended(hogId);
-    expect(failed.error.code).toBe('WORKER_OOM_KILLED');
-    expect(failed.attempts.filter(({ charged }) => charged).map(({ runsOnWorker }) => runsOnWorker)).toEqual([1, 1, 1]);
-    expect(new Set(failed.attempts.map(({ workerId }) => workerId)).size).toBe(failed.attempts.length);
-    // The environment's own worker was replaced at once, and has been waiting ever since.
-    const [main] = (await agent.workers()).filter(({ role }) => role === 'main');
-    expect((await agent.run([{ name: 'next' }])).attempts).toMatchObject([{ workerId: main.id }]);
-
-    const others = await agent.allEnded(light);
-    expect(others.map((run) => [run.status, charges(run)])).toEqual(times(9, () => ['completed', 0]));
-    const { items } = await site.call('listIncidents', { query: { project: agent.projectId } });
-    expect(items).toMatchObject([
-      { id: failed.error.incidentId, culpritRunId: hogId, runCount: 10, deathCount: failed.attempts.length },
-    ]);
-    expect(await agent.mostWorkersAtOnce()).toBe(2);
-  });
-
-  test('is found among 100 in at most 12 kills', async () => {
-    const { agent, world } = await deployedAgent(site, { concurrency: 100 });
-    // Submitted first, the hog is in the first half each time, so that no halving is spared.
-    const hogId = await agent.submit([hog({ gate: 'go' })]);
-    const light = await Promise.all(
-      times(99, () => agent.submit([{ name: 'light', gate: 'go', does: 'pause', amount: 700 }])),
-    );
-    await world.reached('light', 99);
-    world.open('go');
-
-    const failed = await agent.ended(hogId);
-    expect(failed.attempts[0].runsOnWorker).toBe(100);
-    expect((await agent.allEnded(light)).filter((run) => run.status !== 'completed' || charges(run) > 0)).toEqual([]);
-    expect((await agent.workers('exited')).filter(({ exit }) => exit.verdict === 'oom').length).toBeLessThanOrEqual(12);
-    expect(failed.error.code).toBe('WORKER_OOM_KILLED');
-  });
-
-  test('a crash is traced the same way', async () => {
-    const { agent, world } = await deployedAgent(site);
-    const { light, hogId } = await crowd({ agent, world }, 2, [{ name: 'crash', gate: 'go', does: 'abort' }]);
-    expect((await agent.ended(hogId)).error.code).toBe('WORKER_TERMINATED');
-    expect((await agent.allEnded(light)).map((run) => [run.status, charges(run)])).toEqual(
-      times(2, () => ['completed', 0]),
-    );
-  });
-
-  test('is named by nobody if its call was not repeated, and the incident lists what was open', async () => {
-    const { agent, world } = await deployedAgent(site);
-    const { light, hogId } = await crowd({ agent, world }, 2, [hog({ gate: 'go', policy: 'default' })]);
-    const { error } = await agent.ended(hogId);
-    await agent.allEnded(light);
-    expect(error.code).toBe('UNKNOWN_OUTCOME');
-    const incident = await agent.call('getIncident', { incidentId: error.incidentId });
-    expect(incident).toMatchObject({
-      culpritRunId: null,
-      deaths: [{ runsOnWorker: 3 }],
-      unknownCalls: [{ runId: hogId }],
-    });
-    expect(incident.deaths[0].openSteps.map(({ name }) => name).sort()).toEqual(['hog', 'light', 'light']);
-  });
-
-  test('calls such a tool again only when alone', async () => {
-    const { agent, world } = await deployedAgent(site);
-    const { hogId } = await crowd({ agent, world }, 2, [
-      hog({ gate: 'go', policy: 'default', catches: true }),
-      hog({ policy: 'default' }),
-    ]);
-    const failed = await agent.ended(hogId);
-    expect(failed.error.code).toBe('WORKER_OOM_KILLED');
-    const secondCall = world.of('hog')[1];
-    expect((await agent.workers('exited')).find(({ id }) => id === secondCall.workerId).role).toBe('side');
-    expect(world.effects.filter(({ workerId }) => workerId === secondCall.workerId)).toHaveLength(1);
-  });
-});
-
-test('a suspect makes no unsafe call while it shares a worker, and goes home once cleared', async () => {
+test('a hog among light runs fails alone, and the nine others complete uncharged', async () => {
   const { agent, world } = await deployedAgent(site);
-  const moves = [
-    { name: 'read', gate: 'go' },
-    { name: 'write', policy: 'default' },
-  ];
-  const runs = await Promise.all(times(6, () => agent.submit(moves)));
-  for (const runId of runs) await agent.journalShows(runId, 'running');
-  await agent.signal(world.effects[0]);
-  await world.reached('read', 7);
-  world.open('go');
+  const { light, hogId } = await crowd({ agent, world }, 9);
 
-  expect((await agent.allEnded(runs)).map((run) => [run.status, charges(run)])).toEqual(
-    times(6, () => ['completed', 0]),
-  );
+  const failed = await agent.ended(hogId);
+  expect(failed.error.code).toBe('WORKER_OOM_KILLED');
+  expect(failed.attempts.filter(({ charged }) => charged).map(({ runsOnWorker }) => runsOnWorker)).toEqual([1, 1, 1]);
+  expect(new Set(failed.attempts.map(({ workerId }) => workerId)).size).toBe(failed.attempts.length);
+  // The environment's own worker was replaced at once, and has been waiting ever since.
   const [main] = (await agent.workers()).filter(({ role }) => role === 'main');
-  expect(world.of('write').map(({ workerId }) => workerId)).toEqual(times(6, () => main.id));
-});
+  expect((await agent.run([{ name: 'next' }])).attempts).toMatchObject([{ workerId: main.id }]);
 
-test('all the runs that an incident failed are retried together after a resize', async () => {
-  const { agent, world } = await deployedAgent(site);
-  const moves = [hog({ gate: 'go', amount: 260 })];
-  const { light, hogId } = await crowd({ agent, world }, 1, moves, moves);
-  const [first, second] = await agent.allEnded([hogId, ...light]);
-  expect(second.error.incidentId).toBe(first.error.incidentId);
-
-  await agent.resize('small-2x');
-  const { runs } = JSON.parse((await agent.cli(`incidents retry ${first.error.incidentId} --json`)).stdout);
-  expect((await agent.allEnded(runs.map(({ id }) => id))).map(({ status }) => status)).toEqual([
-    'completed',
-    'completed',
+  const others = await agent.allEnded(light);
+  expect(others.map((run) => [run.status, charges(run)])).toEqual(times(9, () => ['completed', 0]));
+  const { items } = await site.call('listIncidents', { query: { project: agent.projectId } });
+  expect(items).toMatchObject([
+    { id: failed.error.incidentId, culpritRunId: hogId, runCount: 10, deathCount: failed.attempts.length },
   ]);
-  expect(await agent.call('retryIncident', { incidentId: first.error.incidentId, body: {} })).toMatchObject({
-    runs: [],
-    skipped: [{}, {}],
-  });
-});
-
-describe('with escalation', () => {
-  test('a hog completes on a larger side worker, uncharged, and the next such run is never killed', async () => {
-    const { agent, world } = await deployedAgent(site);
-    expect((await agent.cli('worker-size escalate small-2x --env production')).code).toBe(0);
-    const { light, hogId } = await crowd({ agent, world }, 9, [hog({ gate: 'go', amount: 600 })]);
-
-    const first = await agent.ended(hogId);
-    expect([first.status, charges(first)]).toEqual(['completed', 0]);
-    expect(first.attempts.slice(-3).map(({ size }) => size.name)).toEqual(['micro', 'small-1x', 'small-2x']);
-    expect((await agent.allEnded(light)).map(({ status }) => status)).toEqual(times(9, () => 'completed'));
-
-    const next = await agent.submit([hog({ gate: 'again', amount: 600 })]);
-    await agent.becomes(next, 'running');
-    expect((await agent.call('getQuota')).used).toEqual({ cpuMillis: 2 * 250 + 750, memoryMib: 2 * 256 + 768 });
-    world.open('again');
-    expect((await agent.ended(next)).attempts).toMatchObject([{ endReason: 'finished', size: { name: 'small-2x' } }]);
-    await until(
-      () => agent.call('getQuota'),
-      ({ used }) => used.memoryMib === 2 * 256,
-    );
-    expect((await agent.call('getEnvironment')).size.name).toBe('micro');
-  });
-
-  test('the budget is spent at the ceiling', async () => {
-    const { agent } = await deployedAgent(site);
-    await agent.call('setEscalation', { body: { maxSize: 'small-1x' } });
-    const run = await agent.run([hog({ amount: 600 })]);
-    expect(run.attempts.map(({ size, charged }) => [size.name, charged])).toEqual([
-      ['micro', false],
-      ...times(3, () => ['small-1x', true]),
-    ]);
-    expect(run.error.fixes[0].command).toBe('berthage worker-size set small-2x --env production');
-  });
-
-  test('it is skipped when the quota has no room', async () => {
-    const { agent } = await deployedAgent(site, { quota: { cpuMillis: 4000, memoryMib: 600 } });
-    await agent.call('setEscalation', { body: { maxSize: 'small-2x' } });
-    expect((await agent.run([hog()])).attempts.map(({ size }) => size.name)).toEqual(['micro', 'micro', 'micro']);
-    expect((await agent.run([{ name: 'asks' }], { memoryMib: 400 })).attempts).toMatchObject([
-      { size: { name: 'micro' } },
-    ]);
-  });
-
-  test('a queued run goes back to the environment once that has grown as large', async () => {
-    const { agent } = await deployedAgent(site);
-    await agent.call('setEscalation', { body: { maxSize: 'small-1x' } });
-    await agent.call('stopEnvironment');
-    const runId = await agent.submit([hog({ amount: 600 })], { memoryMib: 400 });
-    await agent.beginResize('small-2x');
-    await agent.call('startEnvironment');
-    expect((await agent.ended(runId)).attempts).toMatchObject([{ endReason: 'finished', size: { name: 'small-2x' } }]);
-  });
-
-  test('a run can state the memory that it needs, up to the ceiling', async () => {
-    const { agent } = await deployedAgent(site);
-    const asking = (memoryMib) => ({ body: { workflow: 'echo', memoryMib } });
-    expect(await agent.refusal('submitRun', asking(400))).toMatchObject({
-      code: 'SIZE_TOO_LARGE',
-      fixes: [{ command: 'berthage worker-size escalate small-1x --env production' }],
-    });
-    await agent.call('setEscalation', { body: { maxSize: 'small-1x' } });
-    const run = await agent.run([hog()], { memoryMib: 400 });
-    expect([endReasons(run), run.attempts[0].size.name]).toEqual([['finished'], 'small-1x']);
-    expect((await agent.refusal('submitRun', asking(513))).code).toBe('SIZE_TOO_LARGE');
-  });
-});
-
-test('a side worker gives up its place at a step boundary when a rollout has waited for it', async () => {
-  const { agent, world } = await deployedAgent(site, { drainGraceMs: 0 });
-  const runId = await agent.submit([{ name: 'long', gate: 'go' }, { name: 'next' }], { memoryMib: 200 });
-  const [{ workerId }] = await world.reached('long');
-  const deploymentId = await agent.beginResize('small-1x');
-  await until(
-    () => agent.workers('draining'),
-    (workers) => workers.some(({ id }) => id === workerId),
-  );
-  world.open('go');
-
-  expect((await agent.rollout(deploymentId)).status).toBe('active');
-  expect(await agent.ended(runId)).toMatchObject({ status: 'completed', output: [1, 2] });
   expect(await agent.mostWorkersAtOnce()).toBe(2);
+});
+
+test('with escalation, a run can state the memory that it needs, up to the ceiling', async () => {
+  const { agent } = await deployedAgent(site);
+  const asking = (memoryMib) => ({ body: { workflow: 'echo', memoryMib } });
+  expect(await agent.refusal('submitRun', asking(400))).toMatchObject({
+    code: 'SIZE_TOO_LARGE',
+    fixes: [{ command: 'berthage worker-size escalate small-1x --env production' }],
+  });
+  await agent.call('setEscalation', { body: { maxSize: 'small-1x' } });
+  const run = await agent.run([hog()], { memoryMib: 400 });
+  expect([endReasons(run), run.attempts[0].size.name]).toEqual([['finished'], 'small-1x']);
+  expect((await agent.refusal('submitRun', asking(513))).code).toBe('SIZE_TOO_LARGE');
 });

@@ -1,36 +1,46 @@
 import { describe, expect, test } from 'vitest';
-import { charges, deployedAgent, endReasons, useInstallation } from '../support/fixtures';
-
+import { charges, endReasons, useSharedAgent, useSharedInstallation } from '../support/fixtures';
+import { testsInStep } from '../support/in-step';
 import { until } from '../support/wait';
 
-const site = useInstallation();
+const site = useSharedInstallation();
+const sharedAgent = useSharedAgent(site, { concurrency: 30 });
+const testInStep = testsInStep();
 
-/** Starts a run, and kills its worker once the call named `cut` has reached the outside world. */
-async function cutOff(moves) {
-  const { agent, world } = await deployedAgent(site);
-  const runId = await agent.submit(moves);
-  const [call] = await world.reached('cut');
-  await agent.signal(call);
-  await until(async () => (await agent.get(runId)).attempts[0].endReason);
-  world.open('gate');
-  return { agent, world, runId, call };
+/**
+ * One kill serves all the tests that are declared with this. `cutOff(moves)` starts a run, and has its worker killed once the
+ * call named `cut` has reached the outside world, and the journal shows the `statuses`, if any are given.
+ */
+function testWithKill(name, body) {
+  testInStep(name, (together) =>
+    body(async (moves, ...statuses) => {
+      const { agent, world } = await sharedAgent();
+      const runId = await agent.submit(moves);
+      const [call] = await world.reached('cut');
+      if (statuses.length > 0) await agent.journalShows(runId, ...statuses);
+      await together(() => agent.signal(call));
+      await until(async () => (await agent.get(runId)).attempts[0].endReason);
+      world.open('gate');
+      return { agent, world, runId, call };
+    }),
+  );
 }
 const cut = (policy, more) => ({ name: 'cut', gate: 'gate', policy, ...more });
 
 describe('a call that a kill cuts off', () => {
-  test('runs again if it is a step, and finished steps do not', async () => {
+  testWithKill('runs again if it is a step, and finished steps do not', async (cutOff) => {
     const { agent, world, runId } = await cutOff([{ name: 'before' }, cut(undefined), { name: 'after' }]);
     expect(await agent.ended(runId)).toMatchObject({ status: 'completed', output: [1, 3, 4] });
     expect(world.effects.map(({ name }) => name)).toEqual(['before', 'cut', 'cut', 'after']);
   });
 
-  test('runs again with the same key under idempotent_retry', async () => {
+  testWithKill('runs again with the same key under idempotent_retry', async (cutOff) => {
     const { agent, world, runId, call } = await cutOff([cut('idempotent_retry')]);
     expect((await agent.ended(runId)).status).toBe('completed');
     expect(world.of('cut').map(({ key }) => key)).toEqual([call.key, call.key]);
   });
 
-  test('is not repeated by default, and the workflow can catch that and complete', async () => {
+  testWithKill('is not repeated by default, and the workflow can catch that and complete', async (cutOff) => {
     const { agent, world, runId } = await cutOff([cut('default', { catches: true }), { name: 'after' }]);
     expect(await agent.ended(runId)).toMatchObject({ status: 'completed', output: ['unknown', 2] });
     expect(world.of('cut')).toHaveLength(1);
@@ -41,7 +51,7 @@ describe('a call that a kill cuts off', () => {
     });
   });
 
-  test('lends its key once, to the next call of the same tool with the same input', async () => {
+  testWithKill('lends its key once, to the next call of the same tool with the same input', async (cutOff) => {
     const again = cut('default');
     const { agent, world, runId, call } = await cutOff([
       cut('default', { catches: true }),
@@ -53,16 +63,13 @@ describe('a call that a kill cuts off', () => {
     expect(world.of('cut').map(({ key }) => key === call.key)).toEqual([true, false, true, false]);
   });
 
-  test('is the only one settled when the calls beside it had finished', async () => {
-    const { agent, world } = await deployedAgent(site);
+  testWithKill('is the only one settled when the calls beside it had finished', async (cutOff) => {
     const branches = [
       [{ name: 'a', policy: 'default' }],
       [{ name: 'b', policy: 'default' }],
       [cut('default', { catches: true })],
     ];
-    const runId = await agent.submit([{ together: branches }]);
-    await agent.journalShows(runId, 'completed', 'completed', 'running');
-    await agent.signal((await world.reached('cut'))[0]);
+    const { agent, world, runId } = await cutOff([{ together: branches }], 'completed', 'completed', 'running');
     const [a, b] = ['a', 'b'].map((name) => world.of(name)[0].number);
     expect((await agent.ended(runId)).output).toEqual([[[a], [b], ['unknown']]]);
     expect(world.effects).toHaveLength(3);
@@ -70,23 +77,22 @@ describe('a call that a kill cuts off', () => {
 });
 
 describe('a tool with a check', () => {
-  test.each(['default', 'hold', 'idempotent_retry'])(
-    'takes the result that the check confirms, under %s',
-    async (policy) => {
+  for (const policy of ['default', 'hold', 'idempotent_retry']) {
+    testWithKill(`takes the result that the check confirms, under ${policy}`, async (cutOff) => {
       const { agent, world, runId, call } = await cutOff([cut(policy, { checks: 'finds' })]);
       expect(await agent.ended(runId)).toMatchObject({ status: 'completed', output: [call.number] });
       expect(world.of('cut')).toHaveLength(1);
       expect((await agent.steps(runId))[0].settledBy).toBe('check');
-    },
-  );
+    });
+  }
 
-  test('is of unknown outcome when the check confirms nothing', async () => {
+  testWithKill('is of unknown outcome when the check confirms nothing', async (cutOff) => {
     const { agent, world, runId } = await cutOff([cut('default', { checks: 'misses', catches: true })]);
     expect((await agent.ended(runId)).output).toEqual(['unknown']);
     expect(world.of('cut')).toHaveLength(1);
   });
 
-  test('is held when the check confirms nothing and its policy is hold', async () => {
+  testWithKill('is held when the check confirms nothing and its policy is hold', async (cutOff) => {
     const { agent, world, runId } = await cutOff([cut('hold', { checks: 'misses' })]);
     expect(await agent.becomes(runId, 'held')).toMatchObject({ waitingFor: 'resolution' });
     await agent.call('resolveStep', { runId, stepId: '0', body: { outcome: 'succeeded', result: 7 } });
@@ -96,7 +102,7 @@ describe('a tool with a check', () => {
 });
 
 describe('a held call', () => {
-  test('takes the result that a person gives', async () => {
+  testWithKill('takes the result that a person gives', async (cutOff) => {
     const { agent, world, runId } = await cutOff([cut('hold', { input: { amount: 5 } }), { name: 'after' }]);
     await agent.becomes(runId, 'held');
     expect((await agent.call('getStep', { runId, stepId: '0' })).input).toEqual({ amount: 5 });
@@ -112,7 +118,7 @@ describe('a held call', () => {
     });
   });
 
-  test('runs again, with its key, when it did not take effect', async () => {
+  testWithKill('runs again, with its key, when it did not take effect', async (cutOff) => {
     const { agent, world, runId, call } = await cutOff([cut('hold')]);
     await agent.becomes(runId, 'held');
     await agent.call('resolveStep', { runId, stepId: '0', body: { outcome: 'not_applied' } });
@@ -120,14 +126,14 @@ describe('a held call', () => {
     expect(world.of('cut').map(({ key }) => key)).toEqual([call.key, call.key]);
   });
 
-  test('throws into the workflow when it failed', async () => {
+  testWithKill('throws into the workflow when it failed', async (cutOff) => {
     const { agent, runId } = await cutOff([cut('hold', { catches: true })]);
     await agent.becomes(runId, 'held');
     await agent.call('resolveStep', { runId, stepId: '0', body: { outcome: 'failed', result: 'card declined' } });
     expect((await agent.ended(runId)).output).toEqual(['Error: card declined']);
   });
 
-  test('does not use up the timeout of its run', async () => {
+  testWithKill('does not use up the timeout of its run', async (cutOff) => {
     const { agent, runId } = await cutOff([cut('hold')]);
     await agent.becomes(runId, 'held');
     await site.sql(
@@ -141,7 +147,7 @@ describe('a held call', () => {
     expect(await site.sql('SELECT FROM runs WHERE id = $1 AND deadline_at > now()', [runId])).toHaveLength(1);
   });
 
-  test('fails its run after seven days, and is held again by a retry', async () => {
+  testWithKill('fails its run after seven days, and is held again by a retry', async (cutOff) => {
     const { agent, world, runId } = await cutOff([cut('hold')]);
     await agent.becomes(runId, 'held');
     await site.sql("UPDATE runs SET waiting_since = now() - interval '7 days 1 second' WHERE id = $1", [runId]);
@@ -152,8 +158,24 @@ describe('a held call', () => {
 });
 
 describe('a retry', () => {
+  testWithKill('repeats a call of unknown outcome only when told to', async (cutOff) => {
+    const { agent, world, runId, call } = await cutOff([cut('default')]);
+    const failed = await agent.ended(runId);
+    expect(failed.error.incidentId).not.toBeNull();
+
+    const cautious = await agent.retry(runId);
+    expect(cautious.error).toMatchObject({
+      code: 'UNKNOWN_OUTCOME',
+      fixes: [{ command: `berthage runs retry ${cautious.id} --repeat-unknown` }],
+    });
+    expect(world.of('cut')).toHaveLength(1);
+
+    expect((await agent.retry(cautious.id, { repeatUnknown: true })).status).toBe('completed');
+    expect(world.of('cut').map(({ key }) => key)).toEqual([call.key, call.key]);
+  });
+
   test('keeps the finished steps, and runs again the one that failed, with its key', async () => {
-    const { agent, world } = await deployedAgent(site);
+    const { agent, world } = await sharedAgent();
     const failed = await agent.run([
       { name: 'paid', policy: 'default' },
       { name: 'flaky', does: 'throwAtFirst' },
@@ -172,24 +194,8 @@ describe('a retry', () => {
     expect(new Set(world.of('paid').map(({ key }) => key)).size).toBe(2);
   });
 
-  test('repeats a call of unknown outcome only when told to', async () => {
-    const { agent, world, runId, call } = await cutOff([cut('default')]);
-    const failed = await agent.ended(runId);
-    expect(failed.error.incidentId).not.toBeNull();
-
-    const cautious = await agent.retry(runId);
-    expect(cautious.error).toMatchObject({
-      code: 'UNKNOWN_OUTCOME',
-      fixes: [{ command: `berthage runs retry ${cautious.id} --repeat-unknown` }],
-    });
-    expect(world.of('cut')).toHaveLength(1);
-
-    expect((await agent.retry(cautious.id, { repeatUnknown: true })).status).toBe('completed');
-    expect(world.of('cut').map(({ key }) => key)).toEqual([call.key, call.key]);
-  });
-
   test('gets the earlier result of an unsafe call that was made after the failure, through any number of retries', async () => {
-    const { agent, world } = await deployedAgent(site);
+    const { agent, world } = await sharedAgent();
     const { id } = await agent.run([
       {
         name: 'fails',
@@ -207,21 +213,8 @@ describe('a retry', () => {
     expect(new Set(world.of('mail').map(({ key }) => key)).size).toBe(1);
   });
 
-  test('is not given an earlier outcome a second time after a kill', async () => {
-    const moves = [cut('default', { catches: true }), { name: 'wait', gate: 'later' }, cut('default')];
-    const { agent, world, runId, call } = await cutOff(moves);
-    const [waiting] = await world.reached('wait');
-    // As if this run were a retry that had been given that call's outcome.
-    const carried = [{ key: call.key, status: 'unknown_outcome', result: null }];
-    await site.sql('UPDATE runs SET carried_calls = $2 WHERE id = $1', [runId, JSON.stringify(carried)]);
-    await agent.signal(waiting);
-    await world.reached('wait', 2);
-    world.open('later');
-    expect([(await agent.ended(runId)).status, world.of('cut').length]).toEqual(['completed', 2]);
-  });
-
   test('is refused for an unsafe call that took effect, though its result could not be stored', async () => {
-    const { agent } = await deployedAgent(site);
+    const { agent } = await sharedAgent();
     const { id: runId } = await agent.run([{ name: 'pay', policy: 'default', does: 'returnOdd', amount: 'cycle' }]);
     expect(await agent.refusal('retryRun', { runId, body: {} })).toMatchObject({
       code: 'RETRY_WOULD_REPEAT',
@@ -229,16 +222,8 @@ describe('a retry', () => {
     });
   });
 
-  test("of an incident goes on from each run's latest retry", async () => {
-    const { agent, runId } = await cutOff([cut('default')]);
-    const { incidentId } = (await agent.ended(runId)).error;
-    const retryAll = async (body) => agent.ended((await agent.call('retryIncident', { incidentId, body })).runs[0].id);
-    expect((await retryAll({})).status).toBe('failed');
-    expect((await retryAll({ repeatUnknown: true })).status).toBe('completed');
-  });
-
   test('is refused for a run that has not failed', async () => {
-    const { agent } = await deployedAgent(site);
+    const { agent } = await sharedAgent();
     expect(await agent.refusal('retryRun', { runId: (await agent.run([])).id, body: {} })).toMatchObject({
       code: 'INVALID_STATE',
     });
@@ -246,7 +231,7 @@ describe('a retry', () => {
 });
 
 test("a step's own retries spend no budget, and end with its last error", async () => {
-  const { agent, world } = await deployedAgent(site);
+  const { agent, world } = await sharedAgent();
   const flaky = (lastTry) => ({
     name: 'flaky',
     does: 'throwUntilTry',

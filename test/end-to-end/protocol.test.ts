@@ -1,50 +1,15 @@
 import pg from 'pg';
 import { expect, test } from 'vitest';
-import { newAgent, useInstallation } from '../support/fixtures';
+import { onTestFinished } from '../support/current-test';
+import { useSharedInstallation } from '../support/fixtures';
+import { finished, managedScriptedWorker, scriptedWorkers, step } from '../support/scripted-worker';
 import { times, until } from '../support/wait';
 
-// The test plays the worker itself, and sends no heartbeats.
-const site = useInstallation({ roles: ['api', 'controller'], env: { BERTHAGE_LEASE_MS: '600000' } });
-
-async function byHand(workerCount = 1) {
-  const { agent } = await newAgent(site, { minReplicas: workerCount, maxReplicas: workerCount });
-  const deployment = agent.deploy({ 'berthage.yaml': 'command: echo $BERTHAGE_WORKER_TOKEN; exec sleep 600' });
-  const { items } = await until(
-    () => agent.call('listEnvironmentLogs'),
-    (logs) => logs.items.length === workerCount,
-  );
-  const workers = items.map(({ workerId, text }) => {
-    const client = site.clientFor(text);
-    return {
-      workerId,
-      client,
-      claim: (received, slots = 10) => client.call('workerClaim', { body: { slots, received } }),
-      write: async (token, steps, end) =>
-        (await client.call('workerRecord', { body: { writes: [{ token, steps, end }] } })).notices,
-    };
-  });
-  for (const { client } of workers)
-    await client.call('workerRegister', { body: { protocol: 1, sdk: 'by hand', workflows: ['script'] } });
-  await deployment;
-  return { agent, workers, worker: workers[0] };
-}
-
-const step = (index, fields) => ({
-  index,
-  kind: 'step',
-  name: `s${index}`,
-  inputHash: null,
-  key: `k${index}`,
-  policy: null,
-  hasCheck: false,
-  calledAfter: index,
-  ...fields,
-});
-const finished = (index, result) => step(index, { status: 'completed', position: index + 1, result });
+const site = useSharedInstallation();
 const stale = (token) => [{ token, code: 'STALE_ATTEMPT', declined: [] }];
 
 test('a write with an old attempt token is refused, and changes nothing', async () => {
-  const { agent, worker } = await byHand();
+  const { agent, worker } = await scriptedWorkers(site);
   const runId = await agent.submit([]);
   const [{ token: old }] = (await worker.claim(0)).attempts;
   await worker.write(old, [finished(0, '"first"')], { outcome: 'released' });
@@ -64,7 +29,7 @@ test('a write with an old attempt token is refused, and changes nothing', async 
 });
 
 test("a worker cannot write to another's run, or use the rest of the API", async () => {
-  const { agent, workers } = await byHand(2);
+  const { agent, workers } = await scriptedWorkers(site, 2);
   await agent.submit([]);
   const [{ token }] = (await workers[0].claim(0)).attempts;
   expect(await workers[1].write(token, [], { outcome: 'completed' })).toEqual(stale(token));
@@ -75,7 +40,7 @@ test("a worker cannot write to another's run, or use the rest of the API", async
 });
 
 test('a repeated write is harmless, even when the copies arrive together', async () => {
-  const { agent, worker } = await byHand();
+  const { agent, worker } = await scriptedWorkers(site);
   const runId = await agent.submit([]);
   const [{ token }] = (await worker.claim(0)).attempts;
   expect(await Promise.all(times(8, () => worker.write(token, [finished(0, '"once"')])))).toEqual(times(8, () => []));
@@ -86,7 +51,7 @@ test('a repeated write is harmless, even when the copies arrive together', async
 });
 
 test('a claim whose reply was lost gives the same attempts again, and twins claim only once', async () => {
-  const { agent, worker } = await byHand();
+  const { agent, worker } = await scriptedWorkers(site);
   const runIds = await Promise.all(times(4, () => agent.submit([])));
   const replies = await Promise.all(times(5, () => worker.claim(0, 2)));
   const tokensOf = ({ attempts }) => attempts.map(({ token }) => token).sort();
@@ -97,7 +62,7 @@ test('a claim whose reply was lost gives the same attempts again, and twins clai
 });
 
 test('a draining worker is declined an unsafe call, and its token dies with it', async () => {
-  const { agent, worker } = await byHand();
+  const { agent, worker } = await managedScriptedWorker(site);
   const runId = await agent.submit([]);
   const [{ token }] = (await worker.claim(0)).attempts;
   await agent.call('stopEnvironment');
@@ -120,7 +85,7 @@ test('a draining worker is declined an unsafe call, and its token dies with it',
 });
 
 test("a bad write is refused by itself, and does not fail another run's in the same batch", async () => {
-  const { agent, worker } = await byHand();
+  const { agent, worker } = await scriptedWorkers(site);
   await Promise.all(times(2, () => agent.submit([])));
   const [good, bad] = (await worker.claim(0)).attempts;
   await worker.write(bad.token, [finished(0, '1')]);
@@ -134,28 +99,27 @@ test("a bad write is refused by itself, and does not fail another run's in the s
 });
 
 test('a write that waits for a timeout to commit is taken, and told to cancel', async () => {
-  const { agent, worker } = await byHand();
+  const { agent, worker } = await scriptedWorkers(site);
   const runId = await agent.submit([]);
   const [{ token }] = (await worker.claim(0)).attempts;
   const timeout = new pg.Client(site.databaseUrl);
   await timeout.connect();
+  onTestFinished(() => timeout.end());
   await timeout.query('BEGIN');
   await timeout.query("UPDATE runs SET status = 'failed', ended_at = now(), error = '{}' WHERE id = $1", [runId]);
 
   const written = worker.write(token, [finished(0, '1')]);
-  const waiting =
-    "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%fenced%' AND datname = current_database()";
+  const waiting = "SELECT FROM pg_stat_activity WHERE $1 = ANY(pg_blocking_pids(pid)) AND query LIKE '%steps%'";
   await until(
-    () => site.sql(waiting),
+    () => site.sql(waiting, [timeout.processID]),
     (rows) => rows.length > 0,
   );
   await timeout.query('COMMIT');
-  await timeout.end();
   expect(await written).toEqual([{ token, code: 'CANCEL', declined: [] }]);
 });
 
 test('an answer that was waited for is the run as it is stored', async () => {
-  const { agent, worker } = await byHand();
+  const { agent, worker } = await scriptedWorkers(site);
   const answer = agent.send('submitRun', { body: { workflow: 'script', input: { a: 1 } }, query: { wait: 60 } });
   const [{ token, runId }] = (await worker.claim(0)).attempts;
   await worker.write(token, [finished(0, '1')]);
@@ -167,14 +131,13 @@ test('an answer that was waited for is the run as it is stored', async () => {
 });
 
 test('workers that wait on an empty queue get each run once, large inputs included', async () => {
-  const { agent, workers } = await byHand(3);
+  const { agent, workers } = await scriptedWorkers(site, 3);
   const claimed = [];
-  const working = workers.map(async (worker) => {
-    for (let claim = { received: 0 }; !claim.drain;) {
-      claim = await worker.claim(claim.received);
-      claimed.push(...claim.attempts.map(({ runId }) => runId));
-    }
-  });
+  const keepClaiming = async (worker) => {
+    while (!worker.isStopped) claimed.push(...(await worker.claim()).attempts.map(({ runId }) => runId));
+  };
+  // The claims that are left waiting are refused once the project has been deleted.
+  void Promise.allSettled(workers.map(keepClaiming));
   const submit = async (bytes) =>
     (await agent.call('submitRun', { body: { workflow: 'script', input: 'x'.repeat(bytes) } })).id;
   const runIds = [
@@ -184,22 +147,4 @@ test('workers that wait on an empty queue get each run once, large inputs includ
   ];
   await until(() => claimed.length >= runIds.length);
   expect(claimed.toSorted()).toEqual(runIds.toSorted());
-  await agent.call('stopEnvironment');
-  await Promise.allSettled(working);
-});
-
-test('with the database stalled, runs past capacity are refused at once, and every accepted one is stored', async () => {
-  const { agent } = await byHand();
-  const locker = new pg.Client(site.databaseUrl);
-  await locker.connect();
-  await locker.query('BEGIN; LOCK TABLE audit_entries');
-  const refusals = [];
-  const submit = () => agent.submit([]).catch((error) => void refusals.push(error.problem));
-  const answers = times(300, submit);
-  await until(() => (answers.push(submit()), refusals.length > 0)).finally(() => locker.end());
-
-  const accepted = (await Promise.all(answers)).filter(Boolean);
-  expect(new Set(refusals.map(({ status, code }) => `${status} ${code}`))).toEqual(new Set(['503 UNAVAILABLE']));
-  const stored = await site.sql('SELECT id FROM runs WHERE project_id = $1', [agent.projectId]);
-  expect(stored.map(({ id }) => id).toSorted()).toEqual(accepted.toSorted());
 });

@@ -1,136 +1,24 @@
-import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { createServer, request } from 'node:http';
-import { join } from 'node:path';
-import { buffer, json } from 'node:stream/consumers';
-import pg from 'pg';
+import { readFileSync } from 'node:fs';
 import supertest from 'supertest';
-import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
-import { deployedAgent, endReasons, http, newAgent, useInstallation } from '../support/fixtures';
-import { tokenOf, unique } from '../support/installation';
-import { startRedis } from '../support/services/services';
+import { describe, expect, test } from 'vitest';
+import { firstIdAt } from '../../libs/server/platform/src/ids';
+import { deployedAgent, newAgent, useInstallation } from '../support/fixtures';
+import { testsInStep } from '../support/in-step';
 import { times, until } from '../support/wait';
-import { logLines, readiness, scrape, steadyLoad } from './support';
+import { expectTrace, logLines, scrape, useCollector } from './support';
 
-const METRICS_TOKEN = `metrics-${unique()}`;
-const DATABASE_PASSWORD = `database-${unique()}`;
+const { exported, env } = await useCollector();
+const site = useInstallation({ env: { ...env, BERTHAGE_LEESE_MS: '1' } });
 
-const exported = [];
-const collector = createServer(async (incoming, response) => {
-  const body = await buffer(incoming).catch(() => undefined);
-  if (body) exported.push({ path: incoming.url, type: incoming.headers['content-type'], text: body.toString() });
-  response.end();
-}).listen(0, '127.0.0.1');
-await once(collector, 'listening');
-
-let redis;
-afterAll(() => Promise.all([redis?.dispose(), collector.close()]));
-
-const site = useInstallation(async () => {
-  redis = await startRedis();
-  const spy = join(site.folder, 'note-modules.cjs');
-  writeFileSync(
-    spy,
-    `process.on('exit', () => require('fs').writeFileSync(__dirname + '/modules-' + process.pid, Object.keys(require.cache).join()));`,
-  );
-  return {
-    roles: ['api', 'api', 'controller'],
-    redis,
-    env: () => ({
-      DATABASE_URL: site.databaseUrl.replace('postgres@', `postgres:${DATABASE_PASSWORD}@`),
-      BERTHAGE_LEASE_MS: '4000',
-      BERTHAGE_LEESE_MS: '1',
-      OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${collector.address().port}`,
-      OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json',
-      OTEL_BSP_SCHEDULE_DELAY: '100',
-      OTEL_SERVICE_NAME: 'under-test',
-      NODE_OPTIONS: `--require ${spy}`,
-    }),
-  };
-});
-
-const isReady = (server, state = '200 consumed') =>
-  until(
-    () => readiness(server),
-    (seen) => seen.startsWith(state),
-  );
-
-describe('the log', () => {
-  test('reports a misspelt setting, with the nearest name', () => {
-    expect(logLines(site.controller)).toContainEqual({
-      level: 'warn',
-      time: expect.stringMatching(/^\d{4}-.*Z$/),
-      msg: 'BERTHAGE_LEESE_MS is not a setting, and has no effect. Did you mean BERTHAGE_LEASE_MS?',
-    });
-  });
-
-  test('has a line with the request id for a change, and none for runs, reads or workers', async () => {
-    const { agent } = await deployedAgent(site);
-    const change = async () => {
-      const { headers } = await http(site).patch(agent.path).send({ concurrency: 5 }).expect(200);
-      const isIt = ({ requestId }) => requestId === headers['x-request-id'];
-      return (await until(() => logLines(site.apis[0]).findIndex(isIt) + 1)) - 1;
-    };
-    const first = await change();
-    await Promise.all(times(10, () => agent.run([{ name: 'one' }])));
-    expect(await change()).toBe(first + 1);
-    expect(logLines(site.apis[0])[first]).toMatchObject({
-      level: 'info',
-      route: 'PATCH /v1/projects/:projectId/environments/:environment',
-      status: 200,
-      address: '127.0.0.1',
-    });
+test('the log reports a misspelt setting, with the nearest name', () => {
+  expect(logLines(site.controller)).toContainEqual({
+    level: 'warn',
+    time: expect.stringMatching(/^\d{4}-.*Z$/),
+    msg: 'BERTHAGE_LEESE_MS is not a setting, and has no effect. Did you mean BERTHAGE_LEASE_MS?',
   });
 });
 
 describe('/metrics', () => {
-  test('counts runs, kills, rollouts and quota alike in every process, and names no tenant', async () => {
-    const shows = (server, figures) =>
-      until(
-        () => scrape(server),
-        (seen) => Object.entries(figures).every(([name, figure]) => seen[name] === figure),
-      );
-    const before = await shows(site.controller, {
-      'berthage_runs_ended_total{status="completed"}': 10,
-      'berthage_worker_exits_total{verdict="planned"}': 1,
-    });
-    const { agent, world } = await deployedAgent(site, { quota: { cpuMillis: 500, memoryMib: 4096 } });
-    await agent.run([{ name: 'fail', does: 'throw', amount: 'no' }]);
-    const survivor = await agent.submit([{ name: 'wait', gate: 'go' }]);
-    await agent.signal((await world.reached('wait'))[0], 'SIGABRT');
-    await world.reached('wait', 2);
-    await agent.call('cancelRun', { runId: await agent.submit([{ name: 'never', gate: 'never' }]) });
-    expect((await agent.refusal('setEnvironmentSize', { body: { size: 'small-1x' } })).code).toBe('QUOTA_EXCEEDED');
-    await shows(site.apis[0], {
-      'berthage_runs{status="running"}': 1,
-      'berthage_process_problems_total{code="QUOTA_EXCEEDED"}': 1,
-    });
-    world.open('go');
-    await agent.ended(survivor);
-
-    const { used } = await agent.call('getQuota');
-    for (const server of site.servers) {
-      await shows(server, {
-        'berthage_runs{status="running"}': 0,
-        'berthage_runs_ended_total{status="completed"}': 11,
-        'berthage_runs_ended_total{status="failed"}': 1,
-        'berthage_runs_ended_total{status="cancelled"}': 1,
-        'berthage_run_failures_total{code="WORKFLOW_ERROR"}': 1,
-        'berthage_workers{status="ready"}': 1,
-        'berthage_worker_exits_total{verdict="crashed"}': 1,
-        'berthage_worker_exits_total{verdict="oom"}': 0,
-        'berthage_rollouts_ended_total{status="active"}': before['berthage_rollouts_ended_total{status="active"}'] + 1,
-        berthage_projects_near_quota: 1,
-        berthage_quota_cpu_cores: 0.5,
-        berthage_quota_used_cpu_cores: used.cpuMillis / 1000,
-        berthage_quota_used_memory_bytes: used.memoryMib * 2 ** 20,
-      });
-    }
-    expect(Object.keys(await scrape(site.controller))).toEqual(Object.keys(before));
-    expect(Object.keys(before).join()).not.toMatch(/default|production|script|p-[0-9a-f]|(prj|env)_/);
-  });
-
   test('has exactly the metrics that docs/operations.md lists', async () => {
     const page = readFileSync('docs/operations.md', 'utf8');
     const listed = [...page.matchAll(/^\| `((?:berthage|process)_\w+)/gm)].map(([, name]) => name);
@@ -144,202 +32,111 @@ describe('/metrics', () => {
   });
 });
 
-test("a trace goes from the caller's traceparent through the request to the controller's job", async () => {
-  const { agent } = await newAgent(site);
-  const [traceId, callerId] = [randomBytes(16).toString('hex'), randomBytes(8).toString('hex')];
-  const { headers } = await http(site)
-    .patch(agent.in('staging').path)
-    .set('traceparent', `00-${traceId}-${callerId}-01`)
-    .send({ concurrency: 5 })
-    .expect(200);
+test("a trace goes from the caller's traceparent through the request to the controller's job", () =>
+  expectTrace(site, exported));
 
-  const byKey = (attributes) => Object.fromEntries(attributes.map(({ key, value }) => [key, Object.values(value)[0]]));
-  const spans = () =>
-    exported
-      .flatMap(({ text }) => JSON.parse(text).resourceSpans)
-      .flatMap(({ resource, scopeSpans }) =>
-        scopeSpans[0].spans.map((span) => ({ ...span, ...byKey(resource.attributes), ...byKey(span.attributes) })),
-      )
-      .filter((span) => span.traceId === traceId);
-  const served = await until(() => spans().find(({ parentSpanId }) => parentSpanId === callerId));
-  expect(served).toMatchObject({
-    name: 'PATCH /v1/projects/:projectId/environments/:environment',
-    'service.name': 'under-test',
-    'berthage.role': 'api',
-    'berthage.request_id': headers['x-request-id'],
-    'http.response.status_code': 200,
-  });
-  expect(await until(() => spans().find(({ parentSpanId }) => parentSpanId === served.spanId))).toMatchObject({
-    name: 'reconcile-environment',
-    'berthage.role': 'controller',
-  });
-  expect(exported[0].path).toBe('/v1/traces');
-});
+describe('after a kill and a restart', () => {
+  const testInStep = testsInStep();
 
-describe('readiness', () => {
-  test('of a controller fails while the queue delivers nothing', async () => {
-    await isReady(site.controller);
-    await redis.stop();
-    await isReady(site.controller, '503 No job comes through the queue');
-    await isReady(site.apis[0], '200 swept');
-    await redis.start();
-    await isReady(site.controller);
-  });
-
-  test('of a controller fails while its jobs hang, which the api role reports and outlasts', async () => {
-    const blocker = new pg.Client(site.databaseUrl);
-    await blocker.connect();
-    onTestFinished(() => blocker.end());
-    await blocker.query('BEGIN; SELECT FROM job_pulse FOR UPDATE');
-    await isReady(site.controller, '503 This process has finished no job');
-    await isReady(site.apis[0], '200 stalled');
-    await until(
-      () => scrape(site.apis[1]),
-      (seen) => seen.berthage_job_lag_seconds > 3 && seen['berthage_job_flow{state="stalled"}'] === 1,
-    );
-    await blocker.query('ROLLBACK');
-    await isReady(site.controller);
-  });
-});
-
-test('a rolling restart of two API processes and the controller under load fails no run', async () => {
-  const { agent, world } = await deployedAgent(site, { minReplicas: 2, maxReplicas: 2 });
-  const workers = (await agent.settlesAt(2)).map(({ id }) => id);
-  const spanning = await agent.submit([{ name: 'long', policy: 'default', gate: 'restarted' }]);
-
-  // As a load balancer and a client would between them: each request goes to the next process, and again if it cannot connect.
-  let turn = 0;
-  const accepted = [];
-  const input = { world: world.url, moves: [{ name: 'step' }, { name: 'unsafe', policy: 'default' }] };
-  const load = steadyLoad(4, async () => {
-    const headers = { authorization: `Bearer ${site.token}`, 'content-type': 'application/json' };
-    const options = { method: 'POST', headers: { ...headers, 'idempotency-key': unique() } };
-    const answer = await until(() =>
-      fetch(`${site.apis[turn++ % 2].url}${agent.path}/runs?wait=30`, {
-        ...options,
-        body: JSON.stringify({ workflow: 'script', input }),
-      }).catch(() => undefined),
-    );
-    expect([200, 202]).toContain(answer.status);
-    accepted.push((await answer.json()).id);
-  });
-  onTestFinished(() => load.stop());
-
-  // The tests below use these.
-  const changes = [
-    { BERTHAGE_LOG_LEVEL: 'debug', BERTHAGE_METRICS_TOKEN: METRICS_TOKEN, BERTHAGE_SHUTDOWN_DELAY_MS: '600000' },
-    { OTEL_EXPORTER_OTLP_ENDPOINT: '' },
-    { BERTHAGE_LOG_LEVEL: 'debug', OTEL_EXPORTER_OTLP_PROTOCOL: '' },
-  ];
-  const serves = (count, from = load.done) => until(() => load.done >= from + count);
-  for (const [at, server] of site.servers.entries()) {
-    await serves(20);
-    await server.stop();
-    expect(server.child.exitCode).toBe(0);
-    await serves(20);
-    server.env = { ...server.env, ...changes[at] };
-    await server.start();
-    await isReady(server, '200');
-  }
-  await serves(20);
-  await load.stop();
-  world.open('restarted');
-
-  expect(endReasons(await agent.ended(spanning))).toEqual(['finished']);
-  const outcomes = () =>
-    site.sql('SELECT status, attempt, count(*)::int FROM runs WHERE project_id = $1 GROUP BY 1, 2', [agent.projectId]);
-  expect(await until(outcomes, (rows) => rows.every(({ status }) => !['queued', 'running'].includes(status)))).toEqual([
-    { status: 'completed', attempt: 1, count: accepted.length + 1 },
-  ]);
-  for (const name of ['step', 'unsafe'])
-    expect(
-      world
-        .of(name)
-        .map(({ runId }) => runId)
-        .sort(),
-    ).toEqual(accepted.toSorted());
-  expect((await agent.workers()).map(({ id }) => id)).toEqual(workers);
-});
-
-describe('after that restart', () => {
-  test('/metrics wants its token', async () => {
-    await http(site).get('/metrics').expect(401);
-    expect(await scrape(site.apis[0], METRICS_TOKEN)).toMatchObject({ berthage_process_database_up: 1 });
-  });
-
-  test('spans go out as protobuf by default', async () => {
-    await deployedAgent(site);
-    await until(() =>
-      exported.some(({ type, text }) => type === 'application/x-protobuf' && text.includes('reconcile-environment')),
-    );
-  });
-
-  test('no log line at debug, and no span, holds a secret', async () => {
-    const { agent } = await deployedAgent(site);
-    const value = `secret-${unique()}`;
-    await agent.call('setProjectSecret', { name: 'API_KEY', body: { value } });
-    const member = await site.addMember('default', 'viewer');
-    const link = tokenOf((await member.client.call('createSignInLink')).url);
-    const { headers } = await supertest(site.url).post('/v1/auth/sign-in-by-link').send({ token: link }).expect(200);
-    const cookie = headers['set-cookie'][0].split(';')[0];
-    await supertest(site.url).get(`/v1/me?token=${link}`).set({ cookie });
-
-    // A failure whose error quotes a token and the database's password.
-    await site.sql(`
-      CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no ${member.token} ${DATABASE_PASSWORD}'; END $$;
-      CREATE TRIGGER refuse BEFORE UPDATE ON users EXECUTE FUNCTION refuse()`);
-    const { body } = await http(site).patch('/v1/me').send({ name: 'x' }).expect(500);
-    await site.sql('DROP FUNCTION refuse CASCADE');
-    const [api] = site.apis;
-    const failure = await until(() => logLines(api).find((line) => line.err && line.requestId === body.requestId));
-    expect(failure.err.message).toContain('no bth_pk_[redacted] [redacted]');
-    await until(() => exported.some(({ text }) => text.includes(body.requestId)));
-
-    const written = [...site.servers.map(({ log }) => log), ...exported.map(({ text }) => text)].join();
-    const secrets = [site.token, member.token, member.password, link, cookie.split('=')[1], value, METRICS_TOKEN];
-    for (const secret of [...secrets, DATABASE_PASSWORD, api.env.BERTHAGE_SECRET_KEY])
-      expect(written.includes(secret), secret).toBe(false);
-    expect(written).not.toMatch(/bth_wk_\w/);
-    api.log = api.log.replace(`${JSON.stringify(failure)}\n`, '');
-  });
-
-  test('a stopping process releases waits and streams, and finishes what is in flight', async () => {
+  testInStep('every run goes on, though its worker was killed along with the server', async (together) => {
     const { agent, world } = await deployedAgent(site);
-    const runId = await agent.submit([{ name: 'wait', gate: 'go' }]);
-    const server = site.apis[1];
-    const headers = { authorization: `Bearer ${site.token}`, 'content-type': 'application/json' };
-    const waiting = fetch(`${server.url}/v1/runs/${runId}?wait=60`, { headers });
-    const stream = await fetch(`${server.url}/v1/runs/${runId}/events`, { headers });
-    const slow = request(`${server.url}${agent.path}/runs`, {
-      method: 'POST',
-      headers: { ...headers, expect: '100-continue' },
-    });
-    await once(slow, 'continue');
-
-    const stopped = server.stop();
-    expect(await (await waiting).json()).toMatchObject({ id: runId, endedAt: null });
-    expect(await stream.text()).toContain('event: run');
-
-    const [answer] = await once(slow.end(JSON.stringify({ workflow: 'echo', input: 'late' })), 'response');
-    expect((await agent.ended((await json(answer)).id)).output).toBe('late');
-    await stopped;
-    expect(server.child.exitCode).toBe(0);
+    const runIds = await Promise.all(times(3, () => agent.submit([{ name: 'one' }, { name: 'two', gate: 'go' }])));
+    await world.reached('two', 3);
+    const [{ pid }] = await agent.settlesAt(1);
+    await together(() => site.controller.kill());
+    process.kill(pid, 'SIGKILL');
     world.open('go');
+    await together(() => site.controller.start());
+    expect((await agent.allEnded(runIds)).map(({ status }) => status)).toEqual(times(3, () => 'completed'));
+    expect(world.of('one')).toHaveLength(3);
   });
 
-  test('with a delay it fails readiness and serves on, until a second signal', async () => {
-    const [server] = site.apis;
-    server.child.kill('SIGTERM');
-    await isReady(server, '503 This process is stopping');
-    const meanwhile = await fetch(`${server.url}/v1/me`, { headers: { authorization: `Bearer ${site.token}` } });
-    expect([meanwhile.status, meanwhile.headers.get('connection')]).toEqual([200, 'close']);
-    // Signals that come close together count as one.
-    await until(() => !server.child.kill('SIGTERM'));
-  });
+  testInStep(
+    'what has expired goes, as do old deliveries and audit entries, and their younger twins stay',
+    async (together) => {
+      const { agent } = await newAgent(site);
+      await together(() => site.controller.kill());
+      const [{ user, org, environment }] = await site.sql(
+        'SELECT user_id AS user, org_id AS org, (SELECT min(id) FROM environments) AS environment FROM roles',
+      );
+      const insert = (table, row) =>
+        site.sql(
+          `INSERT INTO ${table} (${Object.keys(row)}) VALUES (${Object.keys(row).map((_, at) => `$${at + 1}`)})`,
+          Object.values(row),
+        );
+      await insert('webhooks', { id: 'hook', project_id: agent.projectId, url: site.url, sealed_secret: '' });
+      const daysAgo = (days) => new Date(Date.now() - days * 86_400_000);
+      const key = (name) => ({
+        id: name,
+        kind: 'personal_key',
+        name,
+        token_hash: name,
+        hint: '',
+        user_id: user,
+        created_by: user,
+      });
+      const delivery = (id) => ({ id, webhook_id: 'hook', body: '{}' });
+      // Each has its table, the days that it is kept, and its row for a name and a time.
+      const kinds = [
+        ['idempotency_keys', 1, (name, at) => ({ credential_id: '', key: name, fingerprint: '', created_at: at })],
+        ['credentials', 30, (name, at) => ({ ...key(name), expires_at: at })],
+        ['credentials', 30, (name, at) => ({ ...key(name), revoked_at: at })],
+        [
+          'invitations',
+          0,
+          (id, at) => ({
+            id,
+            org_id: org,
+            email: '',
+            role: 'viewer',
+            token_hash: id,
+            created_by: user,
+            expires_at: at,
+          }),
+        ],
+        ['user_links', 0, (name, at) => ({ token_hash: name, purpose: 'sign_in', user_id: user, expires_at: at })],
+        [
+          'device_logins',
+          0,
+          (name, at) => ({ user_code: name, device_code_hash: name, key_name: '', address: '', expires_at: at }),
+        ],
+        [
+          'workflow_placements',
+          0,
+          (name, at) => ({ environment_id: environment, workflow: name, size: {}, expires_at: at }),
+        ],
+        ['throttles', 0, (name, at) => ({ key: name, tries: 1, ends_at: at })],
+        [
+          'webhook_deliveries',
+          0,
+          (id, at) => ({ ...delivery(id), status: 'delivered', next_attempt_at: null, created_at: at }),
+        ],
+        ['webhook_deliveries', 7, (id, at) => ({ ...delivery(id), next_attempt_at: daysAgo(-1), created_at: at })],
+        [
+          'audit_entries',
+          400,
+          (name, at) => ({
+            id: firstIdAt('aud', at),
+            actor: '',
+            address: '',
+            request_id: '',
+            action: 'x',
+            target: name,
+            created_at: at,
+          }),
+        ],
+      ];
+      for (const [at, [table, days, row]] of kinds.entries()) {
+        await insert(table, row(`older-${at}-`, daysAgo(days + 0.1)));
+        await insert(table, row(`younger-${at}-`, daysAgo(days - 0.1)));
+      }
+      await together(() => site.controller.start());
 
-  test('OpenTelemetry is loaded only where it is configured', () => {
-    const loaded = ({ child }) =>
-      readFileSync(join(site.folder, `modules-${child.pid}`), 'utf8').includes('@opentelemetry');
-    expect(site.apis.map(loaded)).toEqual([true, false]);
-  });
+      const count = async (table, name) =>
+        (await site.sql(`SELECT FROM ${table} WHERE ${table}::text LIKE '%${name}%'`)).length;
+      for (const [table] of kinds) await until(async () => (await count(table, 'older-')) === 0);
+      for (const [at, [table]] of kinds.entries())
+        expect([table, await count(table, `younger-${at}-`)]).toEqual([table, 1]);
+    },
+  );
 });

@@ -12,7 +12,7 @@ import { OutsideWorld } from './outside-world';
 
 /**
  * The installation that all files share. A test keeps to its own project or organization, and leaves alone what belongs to
- * everyone: the servers, the built-in sizes, the default plan, and other projects' rows.
+ * everyone: the servers, the catalogue of sizes, the default plan, and other projects' rows.
  */
 export function useSharedInstallation() {
   const site = new Installation();
@@ -45,11 +45,32 @@ export async function newAgent(site, options) {
   return { agent, world };
 }
 
+async function deployOrThrow(agent, files) {
+  const deployment = await agent.deploy(files);
+  if (deployment.status !== 'active') throw new Error(`The agent did not start: ${JSON.stringify(deployment.error)}`);
+  return deployment;
+}
+
 export async function deployedAgent(site, options) {
   const { agent, world } = await newAgent(site, options);
-  const deployment = await agent.deploy();
-  if (deployment.status !== 'active') throw new Error(`The agent did not start: ${JSON.stringify(deployment.error)}`);
-  return { agent, world, deployment };
+  return { agent, world, deployment: await deployOrThrow(agent) };
+}
+
+/**
+ * One deployed agent for the tests of a file that only submit runs to it, since a deploy costs seconds. The function that
+ * this returns gives a test that agent, with an outside world of its own.
+ */
+export function useSharedAgent(site, { files, ...options } = {}) {
+  let created, deployed;
+  afterAll(() => created?.call('deleteProject', { query: { force: true } }));
+  return async () => {
+    await (deployed ??= Agent.create(site, undefined, options).then((agent) =>
+      deployOrThrow((created = agent), files),
+    ));
+    const world = await OutsideWorld.start();
+    onTestFinished(() => world.close());
+    return { agent: new Agent({ ...created, world }), world };
+  };
 }
 
 /** Plain HTTP, for what the typed client would not send. */

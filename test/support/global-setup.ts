@@ -4,10 +4,11 @@ import { Installation } from './installation';
 import { startPostgres, startRedis } from './services/services';
 
 const SHARED_SETTINGS = {
-  // These waits decide when a spare worker goes. Shortened, they make no test fail on a slow machine.
+  // Only waits are shortened. A short deadline, such as the lease, would fail tests on a slow machine.
   BERTHAGE_PLACE_WAIT_MS: '1000',
   BERTHAGE_SCALE_DOWN_AFTER_MS: '1000',
-  // Tests serve their endpoints on loopback.
+  BERTHAGE_WEBHOOK_RETRY_MS: '50',
+  // Tests receive webhooks and serve endpoints on loopback.
   BERTHAGE_ALLOW_INTERNAL_ADDRESSES: '127.0.0.1',
 };
 

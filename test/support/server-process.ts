@@ -2,6 +2,12 @@ import { spawn } from 'node:child_process';
 import { BIN } from './cli';
 import { endProcess, until } from './wait';
 
+/**
+ * Optimizing the WebAssembly of Prisma and of the embedded database takes seconds of CPU, which a test's server does not live
+ * to earn back. The benchmark and the demo run without these flags.
+ */
+const NODE_FLAGS = process.env.VITEST ? ['--liftoff-only', '--wasm-lazy-compilation'] : [];
+
 /** A `berthage server` that can be stopped, killed and started again on the same port and folder. */
 export class ServerProcess {
   stdout = '';
@@ -14,7 +20,10 @@ export class ServerProcess {
   async start() {
     this.stdout = '';
     const args = [this.bin, 'server', '--role', this.role, '--port', String(this.port), '--data-dir', this.dataDir];
-    const child = (this.child = spawn(process.execPath, args, { env: this.env, stdio: ['ignore', 'pipe', 'pipe'] }));
+    const child = (this.child = spawn(process.execPath, [...NODE_FLAGS, ...args], {
+      env: this.env,
+      stdio: ['ignore', 'pipe', 'pipe'],
+    }));
     child.stdout.on('data', (text) => (this.stdout += text));
     child.stderr.on('data', (text) => (this.log += text));
     await until(() => {

@@ -52,6 +52,8 @@ export const behaviours = {
     console.error('FATAL ERROR: Reached heap limit Allocation failed - JavaScript heap out of memory');
     process.exit(1);
   },
+  /** Dies in the next of several ways each time that it is called. */
+  dieInTurn: (ways, { number }) => behaviours[ways[(number - 1) % ways.length]](137),
   spin() {
     for (;;);
   },

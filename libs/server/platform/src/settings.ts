@@ -182,6 +182,7 @@ export class Settings {
   readonly maxQueuedRuns = whole('BERTHAGE_MAX_QUEUED_RUNS', 1_000_000);
   readonly maxLogLines = whole('BERTHAGE_MAX_LOG_LINES', 50_000);
 
+  readonly rollUpEveryMs = timerMs('BERTHAGE_ROLL_UP_EVERY_MS', 5000, 100);
   readonly keepMs = {
     runs: days('BERTHAGE_RUN_KEEP_DAYS', 30),
     runAudit: days('BERTHAGE_RUN_AUDIT_KEEP_DAYS', 30),

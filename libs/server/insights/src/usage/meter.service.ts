@@ -1,4 +1,4 @@
-import { Database, Loops } from '@berthage/platform';
+import { Database, Loops, Settings } from '@berthage/platform';
 import { Injectable, Module, type OnApplicationBootstrap } from '@nestjs/common';
 import { rollUp } from './roll-up.store';
 
@@ -8,10 +8,11 @@ export class Meter implements OnApplicationBootstrap {
   constructor(
     private readonly database: Database,
     private readonly loops: Loops,
+    private readonly settings: Settings,
   ) {}
 
   onApplicationBootstrap(): void {
-    this.loops.every(5000, 'Rolling up usage', () => this.database.transaction(rollUp));
+    this.loops.every(this.settings.rollUpEveryMs, 'Rolling up usage', () => this.database.transaction(rollUp));
   }
 }
 

@@ -1,11 +1,12 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { deployedAgent, http, newAgent, useInstallation } from '../support/fixtures';
+import { deployedAgent, http, newAgent, useInstallation, useSharedAgent } from '../support/fixtures';
 import { times, until } from '../support/wait';
 
-const site = useInstallation({ roles: ['api', 'api', 'controller'] });
+const site = useInstallation({ roles: ['all', 'api'] });
 beforeAll(() => site.call('createOrg', { body: { slug: 'other' } }));
 
 describe('two api processes', () => {
+  const sharedAgent = useSharedAgent(site);
   const through = (at) => site.clientFor(site.token, site.apis[at % 2].url);
 
   test('never pass the quota with racing changes', async () => {
@@ -53,8 +54,8 @@ describe('two api processes', () => {
     ['deployments', (artifactId) => ({ artifactId }), { concurrency: 5 }],
     ['runs', () => ({ workflow: 'echo', input: 1 }), { input: 2 }],
   ])('act once on one Idempotency-Key for %s, and refuse it with another body', async (path, bodyFor, difference) => {
-    const { agent, deployment } = await deployedAgent(site);
-    const body = bodyFor(deployment.artifactId);
+    const { agent } = await sharedAgent();
+    const body = bodyFor(await agent.upload());
     const post = (at, key, sent) =>
       http({ url: site.apis[at % 2].url, token: site.token })
         .post(`${agent.path}/${path}`)
