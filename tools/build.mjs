@@ -1,19 +1,32 @@
-import { execFileSync } from 'node:child_process';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'rolldown';
-import { buildStudio } from './build-studio.mjs';
 
 const { version, license, engines } = JSON.parse(readFileSync('package.json', 'utf8'));
 const common = {
   transform: { define: { BERTHAGE_VERSION: JSON.stringify(version) } },
-  // Keeps zod out of the SDK, and out of the start of CLI commands that need no schema.
-  treeshake: { moduleSideEffects: (id) => !/libs\/shared\/contracts|^zod$|^yaml$/.test(id) },
+  // Keeps what contracts imports out of the SDK, and out of the start of CLI commands that need no schema.
+  treeshake: { moduleSideEffects: (id) => !/libs\/shared\/contracts|^zod$|^yaml$|^@exodus\//.test(id) },
   platform: 'node',
   tsconfig: 'tsconfig.json',
   external: /^(?!@berthage\/|@oxc-project\/)[@a-z]/,
 };
 
+async function run(tool, ...args) {
+  // Under any other NODE_ENV, Vite would bundle React's development build.
+  const env = { ...process.env, NODE_ENV: 'production' };
+  const [status] = await once(spawn(`node_modules/${tool}`, args, { stdio: 'inherit', env }), 'exit');
+  if (status !== 0) throw new Error(`${tool} ${args.join(' ')} failed.`);
+}
+
 rmSync('dist', { recursive: true, force: true });
+
+// Studio and the SDK's types are built in processes of their own, beside the bundles below.
+const alongside = Promise.all([
+  run('.bin/vite', 'build', 'apps/studio', '--logLevel', 'warn'),
+  run('typescript-native/bin/tsc', '-p', 'libs/sdk/typescript/tsconfig.types.json'),
+]);
 
 await build({
   ...common,
@@ -26,8 +39,6 @@ await build({
   output: { dir: 'dist', chunkFileNames: '[name]-[hash].js', sourcemap: true, keepNames: true },
 });
 
-await buildStudio(common.treeshake);
-
 const sdkEntries = ['index', 'ai', 'serverless', 'testing'];
 await build({
   ...common,
@@ -37,7 +48,6 @@ await build({
   },
   output: { dir: 'dist/sdk', chunkFileNames: '[name].js' },
 });
-execFileSync('node_modules/.bin/tsc', ['-p', 'libs/sdk/typescript/tsconfig.types.json'], { stdio: 'inherit' });
 const exports = Object.fromEntries(
   sdkEntries.map((name) => [
     name === 'index' ? '.' : `./${name}`,
@@ -52,3 +62,5 @@ cpSync('LICENSE', 'dist/sdk/LICENSE');
 
 cpSync('libs/sdk/python', 'dist/sdk-python', { recursive: true, filter: (path) => !/(__pycache__|tests)$/.test(path) });
 cpSync('LICENSE', 'dist/sdk-python/LICENSE');
+
+await alongside;

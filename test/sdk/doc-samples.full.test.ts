@@ -50,7 +50,7 @@ test('the TypeScript samples compile against the types that the SDK ships', asyn
   const files = code.filter(({ language }) => language === 'ts').map(({ file }) => file);
   expect(files.length).toBeGreaterThan(0);
   const options = ['--strict', '--skipLibCheck', '--module', 'nodenext', '--target', 'es2022', '--types', 'node'];
-  expect(await run(resolve('node_modules/.bin/tsc'), ...options, ...files)).toBe('ok');
+  expect(await run(resolve('node_modules/typescript/bin/tsc'), ...options, ...files)).toBe('ok');
 });
 
 test.each(code.filter(({ language }) => language !== 'ts'))(
