@@ -1,4 +1,6 @@
-import { decodeTextFile, InputError } from '@berthage/contracts';
+import { isUtf8 } from 'node:buffer';
+import { InputError } from '@berthage/contracts';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 
 export const MIB = 1024 * 1024;
 
@@ -19,9 +21,9 @@ export interface PeakFile {
   warnings: string[];
 }
 
-/** What is neither UTF-8 nor UTF-16 is taken for the single-byte text that Excel writes on Windows. */
+/** A byte-order mark decides the encoding. Without one, what is not UTF-8 is taken for what Excel writes on Windows. */
 export function textOf(bytes: Uint8Array): string {
-  const text = decodeTextFile(bytes) ?? Buffer.from(bytes).toString('latin1');
+  const text = legacyHookDecode(bytes, isUtf8(bytes) ? 'utf-8' : 'windows-1252');
   refuseBinary(text);
   return text;
 }

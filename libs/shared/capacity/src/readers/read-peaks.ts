@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { InputError } from '@berthage/contracts';
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { maxOf } from '../peaks';
 import { isKubectlTop, readKubectlTop } from './kubectl-top';
 import { jsonIn, type PeakFile, type PeakOptions, refuseBinary, startOfJson, textOf } from './pasted';
@@ -12,15 +13,14 @@ const MAX_PEAK_MIB = 4_194_304;
 
 /** Tells the kind of file by what it holds. */
 export async function readPeaks(file: Uint8Array, options: PeakOptions = {}): Promise<PeakFile> {
-  const bytes = withoutMark(file);
-  const encoding = isUtf8(bytes) ? 'utf8' : 'latin1';
-  const head = bytes.toString(encoding, 0, HEAD_BYTES);
+  const bytes = asUtf8(file);
+  const head = bytes.toString('utf8', 0, HEAD_BYTES);
   refuseBinary(head);
 
   let read: PeakFile;
-  if (startOfJson(head) !== -1) read = readPrometheus(jsonIn(bytes.toString(encoding)), options);
-  else if (isKubectlTop(head)) read = readKubectlTop(bytes.toString(encoding), options);
-  else if (options.container === undefined) read = await readTable(bytes, encoding, head, options);
+  if (startOfJson(head) !== -1) read = readPrometheus(jsonIn(bytes.toString()), options);
+  else if (isKubectlTop(head)) read = readKubectlTop(bytes.toString(), options);
+  else if (options.container === undefined) read = await readTable(bytes, head, options);
   else throw new InputError('--container is for the output of kubectl or Prometheus, and this is a table.');
 
   if (read.peaksMib.length === 0) throw new InputError('It holds no peaks.');
@@ -30,10 +30,8 @@ export async function readPeaks(file: Uint8Array, options: PeakOptions = {}): Pr
   return read;
 }
 
-/** With no byte-order mark, and as UTF-8 if it was UTF-16. */
-function withoutMark(file: Uint8Array): Buffer {
-  const bytes = Buffer.from(file.buffer, file.byteOffset, file.byteLength);
-  const mark = bytes.toString('hex', 0, 3);
-  if (/^(fffe|feff)/.test(mark)) return Buffer.from(textOf(bytes));
-  return mark === 'efbbbf' ? bytes.subarray(3) : bytes;
+/** UTF-8 with no byte-order mark. A file that is so already is not copied, since it may have hundreds of megabytes. */
+function asUtf8(file: Uint8Array): Buffer {
+  if (isUtf8(file) && !getBOMEncoding(file)) return Buffer.from(file.buffer, file.byteOffset, file.byteLength);
+  return Buffer.from(textOf(file));
 }

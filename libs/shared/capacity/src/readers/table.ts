@@ -8,15 +8,10 @@ const LINES_TO_LOOK_AT = 100;
 const CHUNK_BYTES = 65_536;
 
 /** Reads CSV or TSV a row at a time, so that it holds the file and one number for each row. */
-export async function readTable(
-  bytes: Uint8Array,
-  encoding: 'utf8' | 'latin1',
-  head: string,
-  options: PeakOptions,
-): Promise<PeakFile> {
+export async function readTable(bytes: Uint8Array, head: string, options: PeakOptions): Promise<PeakFile> {
   const layout = findLayout(linesOf(head).slice(0, LINES_TO_LOOK_AT), options);
   const column = new PeakColumn(layout, options);
-  const parser = parse({ ...CSV_OPTIONS, delimiter: layout.delimiter, encoding, max_record_size: 1_000_000 });
+  const parser = parse({ ...CSV_OPTIONS, delimiter: layout.delimiter, max_record_size: 1_000_000 });
   let line = layout.firstLine + 1;
   const takeRows = (): void => {
     for (let row: string[] | null; (row = parser.read() as string[] | null) !== null;) {
