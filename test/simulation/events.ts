@@ -1,12 +1,14 @@
 import type { RecoveryPolicy } from '@berthage/contracts';
 import { fitsWithin, projectNeed, reservationFor, roomToReserve, withEnvironment } from '@berthage/deployments';
 import { Problem } from '@berthage/platform';
+import { runError } from '@berthage/runs';
 import type { Change } from '../../libs/server/deployments/src/planning/transition';
 import { begin, deploy, orRefusal, scale, setSize, SIZES } from '../../libs/server/deployments/src/project.fixture';
 import { placeRun } from '../../libs/server/runs/src/submission/place-run';
 import { projectOf } from './observe';
+import { abort, resolve, submit } from './run-store';
 import type { Random } from '../support/random';
-import { type Code, ENVIRONMENT, environmentOf, exit, hasEnded, newStep, note, submit, type World } from './world';
+import { type Code, ENVIRONMENT, environmentOf, exit, hasEnded, newStep, note, type World } from './world';
 
 const POLICIES: (RecoveryPolicy | null)[] = [null, null, 'idempotent_retry', 'unknown_outcome', 'hold'];
 const CODE: Code[] = ['good', 'good', 'good', 'heavy', 'crashing', 'silent'];
@@ -65,11 +67,16 @@ function leak(world: World) {
   if (used.length > 0) world.random.pick(used).leaks = true;
 }
 
-function cancel(world: World) {
+export const TIMED_OUT = runError('TIMED_OUT', 'The run did not end within its timeout.');
+
+/** A cancel or a timeout, in any of the statuses that can meet one. */
+function abortARun(world: World) {
   const unfinished = world.runs.filter((run) => !hasEnded(run));
   if (unfinished.length === 0) return;
-  const run = Object.assign(world.random.pick(unfinished), { status: 'cancelled' as const, cancelledAt: world.now });
-  note(world, 'cancel', run.id);
+  const status = world.random.pick([...new Set(unfinished.map((run) => run.status))]);
+  const run = world.random.pick(unfinished.filter((one) => one.status === status));
+  note(world, 'abort', run.id);
+  abort(world, run, world.random.pick([null, TIMED_OUT]));
   // Some code never yields.
   if (run.open) run.open.ticksLeft = world.random.pick([1, Infinity]);
 }
@@ -96,8 +103,9 @@ export function resolveHeldCalls(world: World) {
     const step = run.status === 'held' && run.steps.find(({ status }) => status === 'held');
     if (!step) continue;
     note(world, 'resolve', run.id);
-    Object.assign(step, world.random.chance(0.5) ? { status: 'completed' } : { status: 'interrupted', calls: 0 });
-    Object.assign(run, { status: 'queued', waitingSince: world.now });
+    const outcome = world.random.pick(['succeeded', 'not_applied'] as const);
+    if (outcome === 'not_applied') step.calls = 0;
+    resolve(world, run, step, outcome);
   }
 }
 
@@ -107,7 +115,7 @@ const EVENTS: [number, (world: World) => unknown][] = [
   [0.02, experiment],
   [0.05, kill],
   [0.02, leak],
-  [0.02, cancel],
+  [0.05, abortARun],
   [0.04, setQuota],
   [0.03, setEscalation],
   [0.1, resolveHeldCalls],

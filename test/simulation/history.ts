@@ -2,23 +2,13 @@ import assert from 'node:assert/strict';
 import type { EnvironmentSettings } from '@berthage/contracts';
 import { beyond, fitsWithin, roomToReserve, targetOf } from '@berthage/deployments';
 import { after, deploy, environment, project, setSize, SIZES } from '../../libs/server/deployments/src/project.fixture';
-import { disturb, request, resolveHeldCalls, someScale, submitRuns } from './events';
+import { disturb, request, resolveHeldCalls, someScale, submitRuns, TIMED_OUT } from './events';
 import { Random } from '../support/random';
 import { reconcile } from './reconcile';
 import { recover } from './recover';
+import { abort, submit } from './run-store';
 import { work } from './work';
-import {
-  ENVIRONMENT,
-  environmentOf,
-  hasEnded,
-  isSettled,
-  newStep,
-  note,
-  type Run,
-  submit,
-  TICK_MS,
-  type World,
-} from './world';
+import { ENVIRONMENT, environmentOf, hasEnded, isSettled, newStep, note, type Run, TICK_MS, type World } from './world';
 
 const MAX_TICKS_TO_ROLL_OUT = 300;
 const MAX_TICKS_TO_CONVERGE = 3000;
@@ -75,7 +65,7 @@ function timeOutHopelessRuns(world: World) {
   for (const run of world.runs) {
     if (run.status !== 'queued' || !isHopeless(run)) continue;
     note(world, 'time out', run.id);
-    run.status = 'cancelled';
+    abort(world, run, TIMED_OUT);
   }
 }
 
@@ -104,12 +94,12 @@ function rollOutUnderLoad(world: World) {
 }
 
 /** Plays one history, and throws at the first thing that is wrong in it. */
-export function playHistory(seed: number, trace?: string[]) {
+export function playHistory(seed: number, records: Pick<World, 'trace' | 'transcript'> = {}) {
   const random = new Random(seed);
   const graces = { drainGraceMs: random.pick([0, 2000, 5000]), unsafeDrainGraceMs: random.pick([5000, 20_000]) };
   const world = {
     ...newWorld(random, random.pick(SIZES).name, { ...someScale(random), ...graces }),
-    ...(trace && { trace }),
+    ...records,
   };
 
   const lateness = random.pick([0, 0.2, 0.5]);

@@ -1,8 +1,9 @@
 import { beyond, eachResource, projectNeed, roomToReserve, sum, withEnvironment } from '@berthage/deployments';
 import type { Deployed } from '@berthage/deployments';
+import { isUnsafe } from '@berthage/runs';
 import { laneOf } from '@berthage/workers';
 import type { Backlog, FleetState, LiveWorker } from '../../libs/server/fleet/src/planner/fleet-state';
-import { environmentOf, isUnsafe, TIMING, type Worker, type World } from './world';
+import { environmentOf, TIMING, type Worker, type World } from './world';
 
 /** The project with the reservations of its live workers. */
 export function projectOf(world: World) {
@@ -41,7 +42,7 @@ export function observe(world: World): FleetState {
 
 // Field by field, since spreading the worker would take most of the simulation's time.
 function loadOf(worker: Worker): LiveWorker {
-  const cancelledAt = worker.held.flatMap((run) => run.cancelledAt ?? []);
+  const abortedAt = worker.held.flatMap((run) => run.abortedAt ?? []);
   return {
     id: worker.id,
     deploymentId: worker.deploymentId,
@@ -58,7 +59,7 @@ function loadOf(worker: Worker): LiveWorker {
     lastBusyAt: worker.lastBusyAt,
     runs: worker.held.length,
     unsafeCalls: worker.held.filter(({ status, open }) => status === 'running' && open && isUnsafe(open.step)).length,
-    holdsEndedRunSince: cancelledAt.length > 0 ? Math.min(...cancelledAt) : null,
+    holdsEndedRunSince: abortedAt.length > 0 ? Math.min(...abortedAt) : null,
   };
 }
 

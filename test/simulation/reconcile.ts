@@ -4,7 +4,8 @@ import type { Action, Drain, Start } from '../../libs/server/fleet/src/planner/f
 import { planFleet } from '../../libs/server/fleet/src/planner/plan-fleet';
 import { brokenBound } from '../../libs/server/fleet/src/planner/bounds.fixture';
 import { observe } from './observe';
-import { ENVIRONMENT, exit, note, TICK_MS, type Worker, type World } from './world';
+import { skipEscalation } from './run-store';
+import { ENVIRONMENT, exit, newId, note, TICK_MS, type Worker, type World } from './world';
 
 const MAX_PASSES = 4;
 const LEADS_ON = new Set(['drain', 'activate', 'fail', 'skip_escalation']);
@@ -13,6 +14,7 @@ const LEADS_ON = new Set(['drain', 'activate', 'fail', 'skip_escalation']);
 export function reconcile(world: World) {
   for (let pass = 0; pass < MAX_PASSES; pass++) {
     const state = observe(world);
+    if (pass === 0) world.transcript?.push({ kind: 'observe', now: world.now, runs: [], state });
     const actions = planFleet(state);
     if (actions.length === 0) return pass > 0;
     const broken = brokenBound(state, actions);
@@ -44,16 +46,12 @@ function apply(world: World, action: Action) {
       world.project = fail(world.project, ENVIRONMENT);
       return;
     case 'skip_escalation':
-      for (const run of world.runs) {
-        if (run.status !== 'queued' || !run.escalated || laneOf(run) !== laneOf(action.placement)) continue;
-        run.size = null;
-        run.escalated = false;
-      }
+      return skipEscalation(world, action.placement);
   }
 }
 
 function start(world: World, { deploymentId, artifactId, size, placement, reason }: Start) {
-  const id = `wrk_${world.nextId++}`;
+  const id = newId(world, 'wrk');
   const lane = placement ? laneOf(placement) : '';
   note(
     world,

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { findSize, nextSizeUp } from '@berthage/catalogue';
 import { fitsWithin, reservationFor, roomToReserve } from '@berthage/deployments';
-import type { InterruptedRun, Settlement } from '@berthage/runs';
 import { settleRuns } from '../../libs/server/recovery/src/settle-runs';
 import { projectOf } from './observe';
-import { ENVIRONMENT, environmentOf, type Exit, hasEnded, note, type Run, type Step, type World } from './world';
+import { applySettlements, interruptedRuns } from './run-store';
+import { ENVIRONMENT, environmentOf, type Exit, note, type World } from './world';
 
 /** The `RecoverWorker` job for one exit. */
 export function recover(world: World, exited: Exit) {
@@ -21,34 +21,17 @@ export function recover(world: World, exited: Exit) {
     fitsWithin(reservationFor(environment, largerSize), roomToReserve(project));
   const death = { exit: exited.exit, environment: ENVIRONMENT, size, largerSize, mayEscalate, incidentId: 'inc_1' };
 
-  for (const settlement of settleRuns(death, held.map(interrupted))) {
-    const run = held.find(({ id }) => id === settlement.id) as Run;
-    if (exited.exit.verdict !== 'planned') run.incidentId = death.incidentId;
-    if (settlement.escalated && !run.escalated) note(world, 'escalate', run.id);
-    if (settlement.status === 'failed') note(world, `run ${settlement.error?.code}`, run.id);
-    applySettlement(world, run, settlement);
-    assert(run.oomKills + run.otherDeaths <= run.deathsAlone, `${run.id} was charged for a death that was not its own`);
+  const { verdict } = exited.exit;
+  const interrupted = interruptedRuns(exited.worker);
+  const settlements = settleRuns(death, interrupted);
+  for (const [at, { id, escalated, error }] of settlements.entries()) {
+    if (escalated && !interrupted[at].escalated) note(world, 'escalate', id);
+    if (error) note(world, `run ${error.code}`, id);
   }
-}
-
-function interrupted(run: Run): InterruptedRun {
-  const { steps, open, status, ...standing } = run;
-  return {
-    ...standing,
-    hasEnded: hasEnded(run),
-    hasHeldCall: steps.some((step) => step.status === 'held'),
-    openSteps: steps.flatMap(({ name, policy, hasCheck, status }, index) =>
-      status === 'running' ? { index, name, policy, hasCheck } : [],
-    ),
-  };
-}
-
-function applySettlement(world: World, run: Run, { steps, status, error, charged, ...standing }: Settlement) {
-  Object.assign(run, standing, { open: null, isLeaving: false, waitingSince: world.now });
-  if (status !== 'unchanged') Object.assign(run, { status, errorCode: error?.code });
-  for (const fate of steps) {
-    const step = run.steps[fate.index] as Step;
-    step.status = fate.status as Step['status'];
-    step.interruptions++;
+  const incidentId = verdict === 'planned' ? null : death.incidentId;
+  applySettlements(world, exited.worker, { verdict, peakMemoryMib: null, incidentId }, settlements);
+  for (const run of held) {
+    Object.assign(run, { open: null, isLeaving: false });
+    assert(run.oomKills + run.otherDeaths <= run.deathsAlone, `${run.id} was charged for a death that was not its own`);
   }
 }

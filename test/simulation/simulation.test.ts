@@ -1,7 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { converge, newWorld, playHistory } from './history';
 import { Random } from '../support/random';
-import { newStep, submit } from './world';
+import { submit } from './run-store';
+import { newStep } from './world';
 
 const { SIMULATION_SEED, SIMULATION_HISTORIES = '2000' } = process.env;
 const TRACE_LINES = 300;
@@ -12,7 +13,7 @@ function play(seed: number) {
     return playHistory(seed);
   } catch (cause) {
     const trace: string[] = [];
-    expect(() => playHistory(seed, trace), `Seed ${seed} failed only once`).toThrow();
+    expect(() => playHistory(seed, { trace }), `Seed ${seed} failed only once`).toThrow();
     const replay = `SIMULATION_SEED=${seed} npx vitest run --project unit test/simulation`;
     const story = SIMULATION_SEED ? `\n${trace.slice(0, TRACE_LINES).join('\n')}` : '';
     throw new Error(`Seed ${seed}: ${(cause as Error).message}\nTo see its trace: ${replay}${story}`, { cause });
@@ -30,7 +31,17 @@ describe('the planner and recovery together', () => {
       for (const kind of Object.keys(play(seed).counts)) reached.add(kind);
     }
     // Histories that never came this far would prove little.
-    const hardParts = ['start side', 'give_up', 'fail', 'escalate', 'skip_escalation', 'isolate', 'resolve', 'refuse'];
+    const hardParts = [
+      'start side',
+      'give_up',
+      'fail',
+      'escalate',
+      'skip_escalation',
+      'isolate',
+      'decline',
+      'resolve',
+      'refuse',
+    ];
     expect([...reached]).toEqual(
       expect.arrayContaining([...hardParts, 'run WORKER_OOM_KILLED', 'run WORKER_TERMINATED']),
     );

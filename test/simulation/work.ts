@@ -1,18 +1,22 @@
 import assert from 'node:assert/strict';
-import { ANYWHERE, laneOf } from '@berthage/workers';
-import { environmentOf, exit, isSettled, isUnsafe, note } from './world';
+import type { AttemptEnd } from '@berthage/contracts';
+import { isUnsafe } from '@berthage/runs';
+import { claim, nextPosition, record } from './run-store';
+import { exit, hasEnded, isSettled, note } from './world';
 import type { Run, Step, Worker, World } from './world';
 
 const HEAVY_CODE_MIB = 300;
+/** A worker hears of a drain or a cancel with its next heartbeat, which may come after its next write. */
+const CHANCE_OF_HEARING_IN_TIME = 0.7;
 
-/** One tick in the life of a worker: the SDK, with the server's answers to its claims and writes. */
+/** One tick in the life of a worker, doing what an SDK does. */
 export function work(world: World, worker: Worker) {
   if (worker.exitsAt !== null) {
     if (world.now >= worker.exitsAt) exit(world, worker, 'planned', 'it was stopped');
     return;
   }
   if (worker.status === 'starting' && !boot(world, worker)) return;
-  if (worker.status === 'ready') claim(world, worker);
+  claim(world, worker);
   for (const run of worker.held) advance(world, worker, run);
 
   const open = worker.held.flatMap((run) => run.open?.step ?? []);
@@ -20,7 +24,8 @@ export function work(world: World, worker: Worker) {
   if (usedMib > worker.size.memoryMib) return exit(world, worker, 'oom', 'it passed its ceiling');
   if (open.some(({ crashes }) => crashes)) return exit(world, worker, 'crashed', 'a step aborted it');
   // The start of a safe step is sent without waiting, so it is lost if the worker dies at once.
-  for (const step of open) step.status = 'running';
+  for (const run of worker.held)
+    if (run.open && run.open.step.status !== 'running') report(world, worker, run, run.open.step, 'running');
   const isCrowded = worker.leaks || usedMib > 0.8 * worker.size.memoryMib;
   worker.crowdedSince = isCrowded ? (worker.crowdedSince ?? world.now) : null;
 }
@@ -35,72 +40,68 @@ function boot(world: World, worker: Worker) {
   return worker.status === 'ready';
 }
 
-function claim(world: World, worker: Worker) {
-  const placement = worker.placement ?? ANYWHERE;
-  if (worker.lastBusyAt !== null && (worker.crowdedSince !== null || placement.maxSharing === 1)) return;
-  const slots =
-    Math.min(environmentOf(world).settings.concurrency, placement.maxSharing ?? Infinity) - worker.held.length;
-  const queued = slots > 0 ? world.runs.filter(({ status }) => status === 'queued') : [];
-  if (queued.length === 0) return;
-
-  queued.sort((a, b) => a.waitingSince - b.waitingSince);
-  const lanes = new Set([laneOf({ ...placement, artifactId: worker.artifactId }), laneOf(placement)]);
-  for (const run of [...lanes].flatMap((lane) => queued.filter((one) => laneOf(one) === lane)).slice(0, slots)) {
-    Object.assign(run, { status: 'running', artifactId: worker.artifactId });
-    worker.held.push(run);
-    worker.lastBusyAt = world.now;
-  }
-}
-
 function advance(world: World, worker: Worker, run: Run) {
   if (run.open) {
     if (--run.open.ticksLeft > 0) return;
     const { step } = run.open;
     run.open = null;
-    settle(worker, run, step, 'completed');
+    report(world, worker, run, step, 'completed');
     assert.equal((run.begunOn ??= worker.artifactId), worker.artifactId, `${run.id} went on with other code`);
   }
-  if (run.status === 'cancelled') return letGo(world, worker, run, 'cancelled');
-  if (!run.catchesUnknown && run.steps.some(({ status }) => status === 'unknown_outcome'))
-    return letGo(world, worker, run, 'failed');
+  const unknown = run.steps.find(({ status }) => status === 'unknown_outcome');
+  if (unknown && !run.catchesUnknown) {
+    const failure = { code: 'WORKFLOW_ERROR', message: 'UnknownOutcomeError', stepIndex: unknown.index } as const;
+    return endAttempt(world, worker, run, { outcome: 'failed', ...failure });
+  }
   const step = run.steps.find((candidate) => !isSettled(candidate));
-  if (step === undefined) return letGo(world, worker, run, 'completed');
-  if (run.isLeaving || worker.status === 'draining') return letGo(world, worker, run, 'queued');
+  if (step === undefined) return endAttempt(world, worker, run, { outcome: 'completed' });
+  const mustLeave = hasEnded(run) || worker.status === 'draining';
+  if (run.isLeaving || (mustLeave && world.random.chance(CHANCE_OF_HEARING_IN_TIME)))
+    return endAttempt(world, worker, run, { outcome: 'released' });
+  // The workflow's own code can take a while before it calls a step.
+  if (world.random.chance(0.8)) call(world, worker, run, step);
+}
 
+function call(world: World, worker: Worker, run: Run, step: Step) {
   if (step.status === 'awaiting_check') {
-    if (world.random.chance(0.5)) return settle(worker, run, step, 'completed');
-    if (step.policy === 'unknown_outcome') return settle(worker, run, step, 'unknown_outcome');
+    if (world.random.chance(0.5)) return report(world, worker, run, step, 'completed');
+    if (step.policy === 'unknown_outcome') return report(world, worker, run, step, 'unknown_outcome');
     if (step.policy === 'hold') {
-      step.status = 'held';
-      return letGo(world, worker, run, 'held');
+      report(world, worker, run, step, 'held');
+      return endAttempt(world, worker, run, { outcome: 'released' });
     }
   }
-  if (isUnsafe(step) && worker.placement?.maxSharing !== 1 && (run.suspect || run.soloTools.includes(step.name))) {
-    note(world, 'isolate', run.id);
-    Object.assign(run, { suspect: true, maxSharing: 1 });
-    return letGo(world, worker, run, 'queued');
+  if (isUnsafe(step) || step.hasCheck || run.incidentId !== null) {
+    const { declined, suspicion } = report(world, worker, run, step, 'running');
+    if (declined.length > 0) {
+      note(world, suspicion ? 'isolate' : 'decline', run.id);
+      return endAttempt(world, worker, run, { outcome: 'released' });
+    }
   }
 
   step.calls++;
-  assert(!isUnsafe(step) || step.calls === 1, `${run.id} repeated an unsafe call to ${step.name}`);
-  if (isUnsafe(step) || step.hasCheck || run.incidentId !== null) step.status = 'running';
+  if (isUnsafe(step)) {
+    assert(step.calls === 1, `${run.id} repeated an unsafe call to ${step.name}`);
+    assert(!hasEnded(run) && worker.status === 'ready', `${run.id} began an unsafe call that was about to be cut off`);
+    const mayHaveKilled = run.suspect || run.soloTools.includes(step.name);
+    assert(!mayHaveKilled || worker.held.length === 1, `${run.id} called ${step.name} beside other runs`);
+  }
   run.open = { step, ticksLeft: step.ticks };
 }
 
-function settle(worker: Worker, run: Run, step: Step, status: Step['status']) {
-  step.status = status;
-  run.pressureKills = 0;
-  run.isLeaving ||= run.maxSharing !== (worker.placement?.maxSharing ?? null);
-  if (run.status !== 'running' || !run.suspect || run.steps.some((one) => !isSettled(one) && one.interruptions > 0))
-    return;
-  run.isLeaving ||= run.maxSharing !== run.ownSharing;
-  Object.assign(run, { suspect: false, maxSharing: run.ownSharing });
+function report(world: World, worker: Worker, run: Run, step: Step, status: Step['status']) {
+  const { index, name, policy, hasCheck } = step;
+  const position = status === 'running' || status === 'held' ? undefined : nextPosition(run);
+  const key = `${run.id}:${index}`;
+  const steps = [
+    { index, kind: 'tool', name, inputHash: null, key, policy, hasCheck, calledAfter: index, status, position },
+  ];
+  const plan = record(world, worker, run, { steps });
+  run.isLeaving ||= plan.notice !== undefined;
+  return plan;
 }
 
-function letGo(world: World, worker: Worker, run: Run, status: Run['status']) {
-  Object.assign(run, { status, isLeaving: false, waitingSince: world.now });
-  const hasBegun = run.steps.some((step) => step.status !== 'unrecorded');
-  if (status === 'queued' && !hasBegun && !run.isExperiment) run.artifactId = null;
-  worker.held = worker.held.filter((other) => other !== run);
-  worker.lastBusyAt = world.now;
+function endAttempt(world: World, worker: Worker, run: Run, end: AttemptEnd) {
+  run.isLeaving = false;
+  record(world, worker, run, { steps: [], end });
 }

@@ -1,6 +1,6 @@
-import type { RecoveryPolicy, Verdict } from '@berthage/contracts';
+import type { RecoveryPolicy, RunStatus, Verdict } from '@berthage/contracts';
 import { environmentIn, type ProjectState } from '@berthage/deployments';
-import type { Standing } from '@berthage/runs';
+import type { RecoveryState } from '@berthage/runs';
 import type { LiveWorker, RecentExit } from '../../libs/server/fleet/src/planner/fleet-state';
 import type { Random } from '../support/random';
 
@@ -18,6 +18,7 @@ export const TIMING = {
 export type Code = 'good' | 'heavy' | 'crashing' | 'silent';
 
 export interface Step {
+  index: number;
   name: string;
   policy: RecoveryPolicy | null;
   hasCheck: boolean;
@@ -26,21 +27,26 @@ export interface Step {
   crashes: boolean;
   /** What the journal says. */
   status: 'unrecorded' | 'running' | 'interrupted' | 'awaiting_check' | 'held' | 'completed' | 'unknown_outcome';
+  position: number | null;
+  attempt: number;
   interruptions: number;
+  cutOffError: string | null;
   /** How often the outside world has seen it. */
   calls: number;
 }
 
 /** A workflow whose steps follow one another. */
-export interface Run extends Standing {
+export interface Run extends RecoveryState {
   id: string;
-  status: 'queued' | 'running' | 'held' | 'completed' | 'failed' | 'cancelled';
-  errorCode?: string;
+  status: RunStatus;
+  errorCode: string | null;
+  attempt: number;
+  workerId: string | null;
   artifactId: string | null;
   isExperiment: boolean;
   incidentId: string | null;
   waitingSince: number;
-  cancelledAt: number | null;
+  abortedAt: number | null;
   catchesUnknown: boolean;
   steps: Step[];
   /** What its worker is doing with it. */
@@ -76,6 +82,8 @@ export interface World {
   /** How often each kind of thing has happened, so that a test can see what the histories reached. */
   counts: Record<string, number>;
   trace?: string[];
+  /** Each call on the store of runs, with its answer and the state that it left. */
+  transcript?: object[];
 }
 
 export function environmentOf(world: World) {
@@ -87,8 +95,9 @@ export function note(world: World, kind: string, detail = '') {
   world.trace?.push(`${world.now / TICK_MS} ${kind} ${detail}`);
 }
 
-export function isUnsafe({ policy }: Step) {
-  return policy === 'unknown_outcome' || policy === 'hold';
+/** Padded, so that ids sort in the order in which they were made, as real ones do. */
+export function newId(world: World, prefix: string) {
+  return `${prefix}_${String(world.nextId++).padStart(4, '0')}`;
 }
 
 export function isSettled({ status }: Step) {
@@ -101,36 +110,8 @@ export function hasEnded({ status }: Run) {
 
 export function newStep(fields: Partial<Step> = {}): Step {
   const work = { name: 'think', policy: null, hasCheck: false, ticks: 1, memoryMib: 0, crashes: false };
-  return { ...work, status: 'unrecorded', interruptions: 0, calls: 0, ...fields };
-}
-
-export function submit(world: World, steps: Step[], fields: Partial<Run> = {}) {
-  const run: Run = {
-    id: `run_${world.nextId++}`,
-    status: 'queued',
-    artifactId: null,
-    size: null,
-    maxSharing: null,
-    ownSharing: fields.maxSharing ?? null,
-    suspect: false,
-    escalated: false,
-    soloTools: [],
-    oomKills: 0,
-    otherDeaths: 0,
-    pressureKills: 0,
-    isExperiment: false,
-    incidentId: null,
-    waitingSince: world.now,
-    cancelledAt: null,
-    catchesUnknown: true,
-    steps,
-    open: null,
-    isLeaving: false,
-    deathsAlone: 0,
-    ...fields,
-  };
-  world.runs.push(run);
-  return run;
+  const journal = { index: 0, position: null, attempt: 0, interruptions: 0, cutOffError: null };
+  return { ...work, ...journal, status: 'unrecorded', calls: 0, ...fields };
 }
 
 /** The runtime's report of an exit. The worker's runs stay on it until they are recovered. */

@@ -10,7 +10,14 @@ import {
 } from '@berthage/deployments';
 import { afterCommit, Database, Jobs, Log, newId, type Queries, Wakeups } from '@berthage/platform';
 import { lockProject, type ProjectRecord } from '@berthage/projects';
-import { applySettlements, Endings, failRunsQueuedFor, type InterruptedRun, lockInterruptedRuns } from '@berthage/runs';
+import {
+  applySettlements,
+  Endings,
+  failRunsQueuedFor,
+  type InterruptedRun,
+  isUnsafe,
+  lockInterruptedRuns,
+} from '@berthage/runs';
 import { findLatestWorkers, findWorker, laneOf, lockWorker, markRecovered, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { blame } from './blame';
@@ -70,13 +77,11 @@ export class RecoverWorker {
     const { verdict } = worker.exit;
     // The deaths that it takes to find a culprit, or to wait out a shortage, all belong to the incident that began them.
     const isCounted = verdict === 'host_pressure' || worker.size === null;
-    const ongoing = runs.find((run) => (isCounted ? run.pressureKills > 0 : run.suspect))?.incidentId;
+    const ongoing = runs.find((run) => (isCounted ? run.deathsWithoutProgress > 0 : run.suspect))?.incidentId;
     const death = circumstancesOf(await loadProjectState(tx, project), worker, ongoing ?? newId('inc'));
     const settlements = settleRuns(death, runs);
 
-    const leavesDoubt = runs.some(({ openSteps }) =>
-      openSteps.some(({ policy }) => policy === 'unknown_outcome' || policy === 'hold'),
-    );
+    const leavesDoubt = runs.some(({ openSteps }) => openSteps.some(isUnsafe));
     const incidentId = verdict !== 'planned' || leavesDoubt ? death.incidentId : null;
     await applySettlements(tx, { verdict, peakMemoryMib: worker.peakMemoryMib, incidentId }, settlements);
     if (incidentId !== null) {

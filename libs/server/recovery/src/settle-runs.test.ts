@@ -33,7 +33,7 @@ const run = (more = {}) => ({
   soloTools: [],
   oomKills: 0,
   otherDeaths: 0,
-  pressureKills: 0,
+  deathsWithoutProgress: 0,
   hasEnded: false,
   isExperiment: false,
   incidentId: null,
@@ -100,9 +100,9 @@ describe('a run that died alone', () => {
     ['oom_suspected', 'oomKills', 3, 'WORKER_OOM_KILLED'],
     ['crashed', 'otherDeaths', 5, 'WORKER_TERMINATED'],
     ['lost', 'otherDeaths', 5, 'WORKER_TERMINATED'],
-    ['host_pressure', 'pressureKills', 10, 'HOST_MEMORY_LOW'],
+    ['host_pressure', 'deathsWithoutProgress', 10, 'HOST_MEMORY_LOW'],
   ])('counts %s in %s alone, and fails at %i with %s', (verdict, budget, limit, code) => {
-    const nearlySpent = { oomKills: 2, otherDeaths: 4, pressureKills: 9 };
+    const nearlySpent = { oomKills: 2, otherDeaths: 4, deathsWithoutProgress: 9 };
     expect(alone(death(verdict), { ...nearlySpent, [budget]: limit - 2 })).toMatchObject({
       ...nearlySpent,
       status: 'queued',

@@ -10,7 +10,7 @@ import { type Blame, blame } from './blame';
 import { type Circumstances, culpritError, hostPressureError, sharedDeathsError } from './death-errors';
 import { isOutOfMemory } from './judge-exit';
 
-const BUDGETS = { oomKills: 3, otherDeaths: 5, pressureKills: 10 } as const;
+const BUDGETS = { oomKills: 3, otherDeaths: 5, deathsWithoutProgress: 10 } as const;
 
 type StepFate = Settlement['steps'][number];
 
@@ -21,11 +21,11 @@ export function settleRuns(death: Circumstances, runs: readonly InterruptedRun[]
 }
 
 function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): Settlement {
-  const { id, hasEnded, isExperiment, incidentId, hasHeldCall, openSteps, ...standing } = run;
+  const { id, hasEnded, isExperiment, incidentId, hasHeldCall, openSteps, ...state } = run;
   const steps = openSteps.map((step) => settleStep(death, run, step, verdict));
   const isHeld = hasHeldCall || steps.some(({ status }) => status === 'held');
   const settlement: Settlement = {
-    ...standing,
+    ...state,
     id,
     steps,
     status: isHeld ? 'held' : 'queued',
@@ -36,18 +36,31 @@ function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): S
 
   if (verdict.kind === 'nobody') {
     if (death.exit.verdict !== 'host_pressure') return settlement;
-    const pressureKills = run.pressureKills + 1;
-    if (pressureKills < BUDGETS.pressureKills) return { ...settlement, pressureKills };
-    return { ...settlement, pressureKills, status: 'failed', error: hostPressureError(death, pressureKills) };
+    const deathsWithoutProgress = run.deathsWithoutProgress + 1;
+    if (deathsWithoutProgress < BUDGETS.deathsWithoutProgress) return { ...settlement, deathsWithoutProgress };
+    return {
+      ...settlement,
+      deathsWithoutProgress,
+      status: 'failed',
+      error: hostPressureError(death, deathsWithoutProgress),
+    };
   }
 
   // Without side workers, the count of deaths is what makes a worker take the run alone.
   if (death.size === null) {
-    const pressureKills = run.pressureKills + 1;
+    const deathsWithoutProgress = run.deathsWithoutProgress + 1;
     if (verdict.kind === 'culprit')
-      return charge(death, openSteps, { ...settlement, pressureKills: Math.max(ALONE_AFTER_DEATHS, pressureKills) });
-    if (pressureKills < BUDGETS.pressureKills) return { ...settlement, pressureKills };
-    return { ...settlement, pressureKills, status: 'failed', error: sharedDeathsError(death, pressureKills) };
+      return charge(death, openSteps, {
+        ...settlement,
+        deathsWithoutProgress: Math.max(ALONE_AFTER_DEATHS, deathsWithoutProgress),
+      });
+    if (deathsWithoutProgress < BUDGETS.deathsWithoutProgress) return { ...settlement, deathsWithoutProgress };
+    return {
+      ...settlement,
+      deathsWithoutProgress,
+      status: 'failed',
+      error: sharedDeathsError(death, deathsWithoutProgress),
+    };
   }
 
   const unrepeated = openSteps.filter((step) => fateOf(step) !== 'interrupted').map(({ name }) => name);

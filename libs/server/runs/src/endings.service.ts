@@ -1,7 +1,7 @@
 import { formatDuration } from '@berthage/contracts';
 import { afterCommit, Database, type Queries, Settings, Wakeups } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
-import { type EndedRun, failLongHeldRuns, failOverdueRuns, failRunsPastOldCode } from './endings.store';
+import { type AbortedRun, failLongHeldRuns, failOverdueRuns, failRunsPastOldCode } from './lifecycle/abort.store';
 import { runError } from './run-error';
 
 /** Ends runs from outside their workflow. A worker that holds one keeps its attempt until it has let go. */
@@ -13,7 +13,7 @@ export class Endings {
     private readonly settings: Settings,
   ) {}
 
-  announce(tx: Queries, ended: readonly EndedRun[]): void {
+  announce(tx: Queries, ended: readonly AbortedRun[]): void {
     afterCommit(tx, () => {
       for (const { id, workerId } of ended) {
         this.wakeups.wake(`run:${id}`);

@@ -1,12 +1,15 @@
 export * from './control/retries.service';
 export * from './demand.store';
 export * from './endings.service';
-export { cancelEnvironmentRuns, failRunsQueuedFor } from './endings.store';
 export * from './execution/attempt-token';
 export * from './execution/claims.service';
 export * from './execution/journal.store';
 export * from './execution/recorder.service';
-export * from './interruption.store';
+export { cancelEnvironmentRuns, failRunsQueuedFor } from './lifecycle/abort.store';
+export { ALONE_AFTER_DEATHS } from './lifecycle/claim.store';
+export * from './lifecycle/recover.store';
+export { skipEscalation } from './placement.store';
+export * from './recovery-policy';
 export * from './results/results.service';
 export * from './run-error';
 export * from './runs.module';

@@ -7,6 +7,7 @@ import { RunControl } from './control/run-control.service';
 import { Endings } from './endings.service';
 import { Claims } from './execution/claims.service';
 import { Recorder } from './execution/recorder.service';
+import { RunWriter } from './lifecycle/run-writer';
 import { Completions } from './results/completions';
 import { Results } from './results/results.service';
 import { RunEvents } from './results/run-events.service';
@@ -21,7 +22,18 @@ const shared = [Claims, Endings, Recorder, Results, Retries];
 @Module({
   imports: [WorkersModule],
   controllers: [RunsController, ControlController],
-  providers: [...shared, Completions, Deletions, Experiments, QueueLimit, RunControl, RunEvents, Steps, Submissions],
+  providers: [
+    ...shared,
+    Completions,
+    Deletions,
+    Experiments,
+    QueueLimit,
+    RunControl,
+    RunEvents,
+    RunWriter,
+    Steps,
+    Submissions,
+  ],
   exports: [...shared, WorkersModule],
 })
 export class RunsModule {}

@@ -4,7 +4,9 @@ import { Jobs, Problem, type Queries, type Rows } from '@berthage/platform';
 import { getEnvironment, lockProject, markEnvironmentDeleted, markProjectDeleted, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { Endings } from '../endings.service';
-import { cancelEnvironmentRuns } from '../endings.store';
+import { cancelEnvironmentRuns } from '../lifecycle/abort.store';
+import { hasUnfinishedRuns } from '../runs.store';
+import { liveEnvironmentsOf, liveProjectsOf } from './deletions.store';
 
 /** Deleting marks the row and cancels runs. The fleet then removes the workers, and retention the rest. */
 @Injectable()
@@ -18,42 +20,45 @@ export class Deletions {
 
   async deleteEnvironment(caller: Caller, projectId: string, name: string, force: boolean): Promise<void> {
     await this.projects.change(caller, projectId, async (tx, project) => {
-      await this.remove(tx, await getEnvironment(tx, project, name), force);
+      await this.remove(tx, project.slug, await getEnvironment(tx, project, name), force);
       return { result: null, audit: { target: name } };
     });
   }
 
   async deleteProject(caller: Caller, projectId: string, force: boolean): Promise<void> {
     await this.projects.change(caller, projectId, async (tx, { slug }) => {
-      await this.removeProject(tx, projectId, force);
+      await this.removeProject(tx, { id: projectId, slug }, force);
       return { result: null, audit: { target: projectId, before: { slug } } };
     });
   }
 
   async deleteOrg(caller: Caller, slug: string, force: boolean): Promise<void> {
     await this.orgs.change(caller, slug, async (tx, { id: orgId }) => {
-      const projects = await tx.project.findMany({ where: { orgId, deletedAt: null }, orderBy: { id: 'asc' } });
-      for (const { id } of projects) {
-        await lockProject(tx, id);
-        await this.removeProject(tx, id, force);
+      const projects = await liveProjectsOf(tx, orgId);
+      for (const project of projects) {
+        await lockProject(tx, project.id);
+        await this.removeProject(tx, project, force);
       }
       await markOrgDeleted(tx, orgId);
       return { result: null, audit: { target: orgId, before: { slug, projects: projects.map((one) => one.slug) } } };
     });
   }
 
-  private async removeProject(tx: Queries, projectId: string, force: boolean): Promise<void> {
-    for (const environment of await tx.environment.findMany({ where: { projectId, deletedAt: null } }))
-      await this.remove(tx, environment, force);
-    await markProjectDeleted(tx, projectId);
+  private async removeProject(tx: Queries, { id, slug }: { id: string; slug: string }, force: boolean): Promise<void> {
+    for (const environment of await liveEnvironmentsOf(tx, id)) await this.remove(tx, slug, environment, force);
+    await markProjectDeleted(tx, id);
   }
 
-  private async remove(tx: Queries, { id, name, projectId }: Rows.Environment, force: boolean): Promise<void> {
-    if (!force && (await tx.run.findFirst({ where: { environmentId: id, endedAt: null }, select: { id: true } }))) {
-      const { slug } = await tx.project.findUniqueOrThrow({ where: { id: projectId } });
+  private async remove(
+    tx: Queries,
+    projectSlug: string,
+    { id, name }: Rows.Environment,
+    force: boolean,
+  ): Promise<void> {
+    if (!force && (await hasUnfinishedRuns(tx, id))) {
       throw new Problem(
         'IN_USE',
-        `${name} of ${slug} has unfinished runs. Wait for them, or delete with --force (?force=true) to cancel them.`,
+        `${name} of ${projectSlug} has unfinished runs. Wait for them, or delete with --force (?force=true) to cancel them.`,
       );
     }
     await markEnvironmentDeleted(tx, id);

@@ -1,4 +1,5 @@
 import type { Rows } from '@berthage/platform';
+import { isUnsafe } from '../recovery-policy';
 
 export type RecordedStep = Pick<Rows.Step, 'index' | 'position' | 'calledAfter' | 'name' | 'key' | 'policy' | 'status'>;
 
@@ -6,10 +7,6 @@ export interface RetryPlan {
   keep: RecordedStep[];
   /** Unsafe calls that have lost their place in the journal. If the retry makes one again, it gets the earlier outcome. */
   carry: RecordedStep[];
-}
-
-export function isUnsafe({ policy }: Pick<RecordedStep, 'policy'>): boolean {
-  return policy === 'unknown_outcome' || policy === 'hold';
 }
 
 /**

@@ -4,13 +4,17 @@ import { loadProjectState, type ProjectState } from '@berthage/deployments';
 import { afterCommit, Jobs, newId, Problem, type Queries, type Rows, Wakeups } from '@berthage/platform';
 import { Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
+import { inheritHold } from '../lifecycle/hold.store';
+import { insertRuns } from '../lifecycle/submit.store';
+import { isUnsafe } from '../recovery-policy';
 import { Results } from '../results/results.service';
+import { findStep } from '../results/steps.store';
+import { lockRun } from '../runs.store';
 import { checkExperimentFits } from '../submission/check-experiment';
 import { checkEnvironmentRuns } from '../submission/check-workflow';
 import { placeRun } from '../submission/place-run';
-import { insertRuns } from '../submission/submit.store';
-import { carryCalls, copySteps, lockRun, recordedSteps, resultBytesOf } from './control.store';
-import { isUnsafe, planRetry, type RecordedStep, type RetryPlan } from './plan-retry';
+import { planRetry, type RecordedStep, type RetryPlan } from './plan-retry';
+import { carryCalls, copySteps, findRetryFromSteps, recordedSteps, resultBytesOf } from './retries.store';
 
 /** Carried results reach the worker in one piece, not in pages. */
 const MAX_CARRIED_BYTES = 16 * 1024 * 1024;
@@ -77,6 +81,7 @@ export class Retries {
     ]);
     if (plan) {
       await copySteps(tx, run, id, plan.keep);
+      await inheritHold(tx, id);
       await carryCalls(tx, run, id, plan.carry, new Set(steps.map(({ key }) => key)));
     }
     afterCommit(tx, () => this.wakeups.wake(`queue:${environmentId}`));
@@ -93,7 +98,7 @@ async function planSafely(
   { repeatUnknown }: RetryOptions,
 ): Promise<RetryPlan> {
   // Two runs that went on from the same steps would each make the calls that come after them.
-  const earlier = await tx.run.findFirst({ where: { retryOf: run.id, keyScope: { not: null } }, select: { id: true } });
+  const earlier = await findRetryFromSteps(tx, run.id);
   if (earlier) {
     throw new Problem('RETRY_WOULD_REPEAT', `${run.id} has already been retried, as ${earlier.id}.`, {
       fixes: [
@@ -104,8 +109,7 @@ async function planSafely(
 
   const stepId = run.error === null ? null : (JSON.parse(run.error) as RunError).stepId;
   const endedBy = stepId === null ? null : Number(stepId);
-  const ending =
-    endedBy === null ? null : await tx.step.findUnique({ where: { runId_index: { runId: run.id, index: endedBy } } });
+  const ending = endedBy === null ? null : await findStep(tx, run.id, endedBy);
   if (
     ending?.status === 'failed' &&
     isUnsafe(ending) &&

@@ -6,11 +6,14 @@ import { Projects } from '@berthage/projects';
 import { Workers } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { Endings } from '../endings.service';
-import { endRun, failRunsOnArtifact } from '../endings.store';
+import { abortRun, failRunsOnArtifact } from '../lifecycle/abort.store';
+import { resolveHeldStep } from '../lifecycle/hold.store';
+import { canMove } from '../lifecycle/run-lifecycle';
 import { Results } from '../results/results.service';
 import { stepIndexOf } from '../results/steps.service';
+import { findStep } from '../results/steps.store';
 import { runError } from '../run-error';
-import { lockRun, resolveHeldStep } from './control.store';
+import { lockRun } from '../runs.store';
 
 /** What a person or a program can do to runs that are under way. */
 @Injectable()
@@ -27,9 +30,10 @@ export class RunControl {
   async cancel(caller: Caller, runId: string): Promise<Run> {
     await this.projects.change(caller, await this.results.open(caller, runId), async (tx) => {
       const { status } = await lockRun(tx, runId);
-      if (status === 'completed' || status === 'failed')
+      // Cancelling a run twice is harmless.
+      if (!canMove('abort', status) && status !== 'cancelled')
         throw new Problem('INVALID_STATE', `${runId} has already ${status}.`);
-      this.endings.announce(tx, await endRun(tx, runId, null));
+      this.endings.announce(tx, await abortRun(tx, runId, null));
       return { result: null, audit: { target: runId, before: { status } } };
     });
     return this.results.load(runId);
@@ -45,14 +49,11 @@ export class RunControl {
     const index = stepIndexOf(stepId);
     await this.projects.change(caller, { projectId, environmentId }, async (tx) => {
       const run = await lockRun(tx, runId);
-      const step = await tx.step.findUnique({
-        where: { runId_index: { runId, index } },
-        select: { name: true, status: true },
-      });
+      const step = await findStep(tx, runId, index);
       if (step === null) throw Problem.notFound(`The step ${stepId}`);
       if (step.status !== 'held')
         throw new Problem('INVALID_STATE', `Step ${stepId} (${step.name}) is ${step.status}, not held.`);
-      if (run.status !== 'held') throw new Problem('INVALID_STATE', `${runId} is ${run.status}, not held.`);
+      if (!canMove('resolve', run.status)) throw new Problem('INVALID_STATE', `${runId} is ${run.status}, not held.`);
 
       await resolveHeldStep(tx, runId, index, outcome, outcome === 'failed' ? failureOf(step.name, result) : result);
       afterCommit(tx, () => this.wakeups.wake(`queue:${environmentId}`));

@@ -2,18 +2,18 @@ import type { Claim, ClaimRequest } from '@berthage/contracts';
 import { HotPath, isUniqueViolation, type WaitLimit, Wakeups } from '@berthage/platform';
 import { ANYWHERE, laneOf, workerIsGone, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
-import { CLAIM, CLAIM_AGAIN, CLAIM_CUSTOMER_HOSTED, type ClaimRow } from './claim.store';
-import { Lookout } from './lookout';
+import { CLAIM, CLAIM_CUSTOMER_HOSTED, type ClaimRow, UNRECEIVED_ATTEMPTS } from '../lifecycle/claim.store';
+import { EmptyQueueCache } from './empty-queue-cache';
 
 @Injectable()
 export class Claims {
-  private readonly lookout: Lookout;
+  private readonly emptyQueues: EmptyQueueCache;
 
   constructor(
     private readonly hotPath: HotPath,
     private readonly wakeups: Wakeups,
   ) {
-    this.lookout = new Lookout(wakeups);
+    this.emptyQueues = new EmptyQueueCache(wakeups);
   }
 
   /** `received` counts the attempts that reached the worker. If more were given, a reply was lost, and they are given again. */
@@ -21,34 +21,36 @@ export class Claims {
     const placement = worker.placement ?? ANYWHERE;
     const begunLane = laneOf({ ...placement, artifactId: worker.artifactId });
     const freshLane = laneOf(placement) === begunLane ? null : laneOf(placement);
-    const [statement, ...lanes] =
-      worker.hosting === 'customer' ? [CLAIM_CUSTOMER_HOSTED, begunLane] : [CLAIM, begunLane, freshLane];
-
-    const values = { workerId: worker.id, received, slots, environmentId: worker.environmentId, begunLane, freshLane };
-    const claimNow = async (): Promise<ClaimRow | undefined> => (await this.hotPath.run(statement, values))[0];
+    const { id: workerId, environmentId } = worker;
+    const parameters = { workerId, environmentId, received, slots, begunLane, freshLane };
+    const claimNow = async (): Promise<ClaimRow | undefined> =>
+      (await this.hotPath.run(worker.hosting === 'customer' ? CLAIM_CUSTOMER_HOSTED : CLAIM, parameters))[0];
 
     const look = async (): Promise<Claim | undefined> => {
       // What one of a customer's workers leaves, another may take, and a serverless call looks only once.
       const row = await (worker.hosting === 'managed'
-        ? this.lookout.look(worker, `${worker.environmentId} ${lanes.join(' ')}`, received, claimNow)
+        ? this.emptyQueues.claimUnlessEmpty(
+            worker,
+            `${environmentId} ${begunLane} ${freshLane ?? ''}`,
+            received,
+            claimNow,
+          )
         : claimNow());
       if (row === undefined) return undefined;
-      // Told to drain, it would take its end for a planned one.
+      // A worker that was given up on is not told to drain, since it would then report a planned exit.
       if (row.status === 'exited') throw workerIsGone();
       if (row.attempts.length > 0)
         return { received: received + row.attempts.length, attempts: row.attempts, drain: false };
       if (row.given === received) return row.status === 'ready' ? undefined : { received, attempts: [], drain: true };
-      const again = await this.hotPath.run(CLAIM_AGAIN, { workerId: worker.id, received, given: row.given });
-      return { received: row.given, attempts: again.map(({ json }) => json), drain: false };
+      const again = await this.hotPath.run(UNRECEIVED_ATTEMPTS, { workerId, received, given: row.given });
+      return { received: row.given, attempts: again.map(({ attempt }) => attempt), drain: false };
     };
     // Two copies of one request race for the same ordinals. The loser's next look finds the winner's attempts.
     const lookAfterTwin = (error: unknown): Promise<Claim | undefined> => {
       if (!isUniqueViolation(error)) throw error;
       return look();
     };
-    const claim = await this.wakeups.waitFor(`queue:${worker.environmentId}`, waitLimit, () =>
-      look().catch(lookAfterTwin),
-    );
+    const claim = await this.wakeups.waitFor(`queue:${environmentId}`, waitLimit, () => look().catch(lookAfterTwin));
     return claim ?? { received, attempts: [], drain: false };
   }
 }

@@ -1,9 +1,33 @@
 import type { JournalPage } from '@berthage/contracts';
-import type { Queries } from '@berthage/platform';
+import { type Queries, Statement } from '@berthage/platform';
 import { attemptToken, type AttemptId } from './attempt-token';
 
 const PAGE_STEPS = 1000;
 const PAGE_BYTES = 1024 * 1024;
+
+/** octet_length reads only a stored value's header, so results beyond the page are never fetched. */
+const SETTLED_STEPS_PAGE = new Statement<{ runId: string; after: number }, JournalPage['settled'][number]>(
+  'settled-steps-page',
+  `
+  WITH next AS (
+    SELECT position, coalesce(octet_length(result), 0) AS bytes FROM steps
+    WHERE run_id = @runId AND position > @after ORDER BY position LIMIT ${PAGE_STEPS}
+  ), sized AS (
+    SELECT position, sum(bytes) OVER (ORDER BY position) - bytes AS bytes_before FROM next
+  )
+  SELECT index, kind, name, input_hash AS "inputHash", key, position /* not null */, status::text, result FROM steps
+  WHERE run_id = @runId AND position > @after AND position <= (SELECT max(position) FROM sized WHERE bytes_before < ${PAGE_BYTES})
+  ORDER BY position`,
+);
+
+/** A step that a worker left as running when it handed the run over is one that it did not start. */
+const UNSETTLED_STEPS = new Statement<{ runId: string }, JournalPage['unsettled'][number]>(
+  'unsettled-steps',
+  `
+  SELECT index, kind, name, input_hash AS "inputHash", key, policy,
+    CASE status WHEN 'running' THEN 'interrupted' ELSE status::text END AS status
+  FROM steps WHERE run_id = @runId AND position IS NULL`,
+);
 
 /** The results after position `after`, a page at a time, and with the last page the steps that have none yet. Undefined for a stale attempt. */
 export async function readJournalPage(
@@ -14,16 +38,7 @@ export async function readJournalPage(
 ): Promise<JournalPage | undefined> {
   if ((await db.run.count({ where: { id: runId, attempt, workerId } })) === 0) return undefined;
 
-  // octet_length reads only a stored value's header, so results beyond the page are never fetched.
-  const settled = await db.$queryRaw<JournalPage['settled']>`
-    SELECT index, kind::text, name, input_hash AS "inputHash", key, position, status::text, result FROM steps
-    WHERE run_id = ${runId} AND position > ${after} AND position <= (
-      SELECT max(position) FROM (
-        SELECT position, sum(bytes) OVER (ORDER BY position) - bytes AS bytes_before FROM (
-          SELECT position, coalesce(octet_length(result), 0) AS bytes FROM steps
-          WHERE run_id = ${runId} AND position > ${after} ORDER BY position LIMIT ${PAGE_STEPS}) head) sized
-      WHERE bytes_before < ${PAGE_BYTES})
-    ORDER BY position`;
+  const settled = await SETTLED_STEPS_PAGE.rows(db, { runId, after });
   const last = settled.at(-1)?.position;
   if (
     last !== undefined &&
@@ -32,11 +47,7 @@ export async function readJournalPage(
     return { settled, more: true, unsettled: [], carried: [] };
   }
 
-  // A step that a worker left as running when it handed the run over is one that it did not start.
-  const unsettled = await db.$queryRaw<JournalPage['unsettled']>`
-    SELECT index, kind::text, name, input_hash AS "inputHash", key, policy::text,
-      CASE status WHEN 'running' THEN 'interrupted' ELSE status::text END AS status
-    FROM steps WHERE run_id = ${runId} AND position IS NULL`;
+  const unsettled = await UNSETTLED_STEPS.rows(db, { runId });
   return { settled, more: false, unsettled, carried: await stillCarried(db, runId) };
 }
 

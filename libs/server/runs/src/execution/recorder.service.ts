@@ -1,26 +1,23 @@
-import { type AttemptWrite, countOf, formatBytes, type Notice } from '@berthage/contracts';
-import { Batcher, Database, HotPath, isUniqueViolation, Jobs, Problem, Settings, Wakeups } from '@berthage/platform';
+import { type AttemptEnd, type AttemptWrite, countOf, formatBytes, type Notice } from '@berthage/contracts';
+import { Database, isUniqueViolation, Jobs, Problem, Settings, Wakeups } from '@berthage/platform';
 import type { WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { Endings } from '../endings.service';
-import { endRun } from '../endings.store';
+import { abortRun } from '../lifecycle/abort.store';
+import type { Applied } from '../lifecycle/record.store';
+import { type CommittedWrite, RunWriter } from '../lifecycle/run-writer';
 import { checkWorkerPayload } from '../payload';
+import { rememberSize } from '../placement.store';
 import { type Completion, Completions } from '../results/completions';
 import { runError } from '../run-error';
-import { attemptToken, parseAttemptToken } from './attempt-token';
-import { clearSuspect, isolate, RECORD, rememberSize, type WriteRow, type Written } from './record.store';
-
-/** So many writes do not wait for the statement before them. */
-const WORTH_A_STATEMENT = 16;
+import { parseAttemptToken } from './attempt-token';
 
 /** Commits what workers report, and tells them which attempts to hand over or drop. */
 @Injectable()
 export class Recorder {
-  private readonly writes = new Batcher<WriteRow, Written | undefined>((rows) => this.commit(rows), WORTH_A_STATEMENT);
-
   constructor(
     private readonly database: Database,
-    private readonly hotPath: HotPath,
+    private readonly writer: RunWriter,
     private readonly endings: Endings,
     private readonly completions: Completions,
     private readonly wakeups: Wakeups,
@@ -29,9 +26,11 @@ export class Recorder {
   ) {}
 
   async record(worker: WorkerRecord, writes: readonly AttemptWrite[]): Promise<Notice[]> {
-    const checked = writes.map((write) => ({ row: toRow(worker.id, write), bytes: this.checkPayloads(write) }));
+    const checked = writes.map((write) => ({ write, bytes: this.checkPayloads(write) }));
     const notices = await Promise.all(
-      checked.map(async ({ row, bytes }) => this.followUp(worker, row, await this.writes.add(row, bytes))),
+      checked.map(async ({ write, bytes }) =>
+        this.followUp(worker, write, await this.writer.commit(worker, write, bytes)),
+      ),
     ).catch((error: unknown) => {
       throw isUniqueViolation(error)
         ? Problem.invalid({ field: 'position', message: 'is taken by another step of the run' })
@@ -52,93 +51,69 @@ export class Recorder {
     );
   }
 
-  /** A late copy of a request can share a batch with a newer one. They go in separate statements, in order. */
-  private async commit(rows: WriteRow[]): Promise<(Written | undefined)[]> {
-    const seen = new Set<string>();
-    const firstRepeat = rows.findIndex(({ runId }) => seen.size === seen.add(runId).size);
-    if (firstRepeat !== -1)
-      return [...(await this.commit(rows.slice(0, firstRepeat))), ...(await this.commit(rows.slice(firstRepeat)))];
-
-    const workerIds = [...new Set(rows.map(({ workerId }) => workerId))];
-    const written = new Map(
-      (await this.hotPath.run(RECORD, { writes: JSON.stringify(rows), workerIds })).map((row) => [row.runId, row]),
-    );
-    return rows.map(({ runId }) => written.get(runId));
-  }
-
-  /** What only a few runs need is kept out of the batch. Each of these steps is safe to lose or to repeat. */
-  private async followUp(worker: WorkerRecord, row: WriteRow, run: Written | undefined): Promise<Notice | undefined> {
-    const notice = (code: Notice['code']): Notice => ({
-      token: attemptToken(row),
-      code,
-      declined: run?.declined ?? [],
-    });
-    if (run === undefined) return notice('STALE_ATTEMPT');
+  /** What follows the commit. All of it is safe to lose or to repeat. */
+  private async followUp(
+    worker: WorkerRecord,
+    { token, end }: AttemptWrite,
+    committed: CommittedWrite | undefined,
+  ): Promise<Notice | undefined> {
+    if (committed === undefined) return { token, code: 'STALE_ATTEMPT', declined: [] };
+    const { plan, applied } = committed;
+    const { runId } = applied;
     const db = this.database.queries;
 
-    if (row.outcome !== undefined) {
-      if (run.status === 'completed' && run.foundItsSize) await rememberSize(db, run.runId);
-      const { span } = run;
-      if (run.status === 'completed' && row.attempt === 1 && span)
-        this.completions.offer(run.runId, () => completionOf(worker, row, run, span));
-      this.wakeups.wake(run.status === 'queued' ? `queue:${run.environmentId}` : `run:${run.runId}`);
-      if (run.status === 'queued' || run.workerIsForOneRun)
-        this.jobs.enqueue('reconcile-environment', run.environmentId);
+    if (end) {
+      if (plan.status === 'completed' && applied.wasEscalated) await rememberSize(db, runId);
+      const { span } = applied;
+      if (end.outcome === 'completed' && plan.status === 'completed' && span && parseAttemptToken(token).attempt === 1)
+        this.completions.offer(runId, () => firstAttemptCompletion(worker, end, applied, span));
+      this.wakeups.wake(plan.status === 'queued' ? `queue:${worker.environmentId}` : `run:${runId}`);
+      if (plan.status === 'queued' || worker.placement?.maxSharing === 1)
+        this.jobs.enqueue('reconcile-environment', worker.environmentId);
       return undefined;
     }
-    if (run.status !== 'running') return notice('CANCEL');
 
-    const excess = this.journalExcess(run);
+    const excess = plan.notice === 'CANCEL' ? undefined : this.journalExcess(applied);
     if (excess !== undefined) {
       const message = `The run's journal has passed the limit of ${excess}. Keep large results outside it, or split the work into several runs.`;
-      this.endings.announce(db, await endRun(db, run.runId, runError('JOURNAL_TOO_LARGE', message)));
-      return notice('CANCEL');
+      this.endings.announce(db, await abortRun(db, runId, runError('JOURNAL_TOO_LARGE', message)));
+      return { token, code: 'CANCEL', declined: plan.declined };
     }
-    if (run.declined !== null) {
-      if (run.workerIsReady) await isolate(db, row);
-      return notice('HAND_OVER');
-    }
-    const moves = run.suspect && run.settledAStep && (await clearSuspect(db, row));
-    return moves || run.misplaced || !run.workerIsReady ? notice('HAND_OVER') : undefined;
+    return plan.notice && { token, code: plan.notice, declined: plan.declined };
   }
 
-  private journalExcess({ journalBytes, stepCount }: Written): string | undefined {
+  private journalExcess({ journalBytes, stepCount }: Applied): string | undefined {
     const { maxJournalBytes, maxJournalSteps } = this.settings;
     if (journalBytes > maxJournalBytes) return formatBytes(maxJournalBytes);
     return stepCount > maxJournalSteps ? countOf(maxJournalSteps, 'step') : undefined;
   }
 }
 
-function toRow(workerId: string, { token, steps, end }: AttemptWrite): WriteRow {
-  const { runId, attempt } = parseAttemptToken(token);
-  const row = { runId, attempt, workerId, steps, holds: steps.some(({ status }) => status === 'held') };
-  if (end?.outcome !== 'failed') return Object.assign(row, end);
-  const { code, message, stack = null, ...rest } = end;
-  const error = runError(code, message, { stack, stepId: end.stepIndex?.toString() ?? null });
-  return { ...row, ...rest, errorCode: code, error: JSON.stringify(error) };
-}
-
-function completionOf(worker: WorkerRecord, row: WriteRow, run: Written, [start, end]: [number, number]): Completion {
-  const endedAt = new Date(Math.round(end));
+function firstAttemptCompletion(
+  worker: WorkerRecord,
+  end: Extract<AttemptEnd, { outcome: 'completed' }>,
+  { stepCount, journalBytes }: Applied,
+  [startedAtMs, endedAtMs]: [number, number],
+): Completion {
+  const endedAt = new Date(Math.round(endedAtMs));
   const attempt = {
-    number: row.attempt,
+    number: 1,
     workerId: worker.id,
     artifactId: worker.artifactId,
     size: worker.size,
-    startedAt: new Date(Math.round(start)).toISOString(),
+    startedAt: new Date(Math.round(startedAtMs)).toISOString(),
     endedAt: endedAt.toISOString(),
     endReason: 'finished' as const,
     charged: false,
-    peakMemoryMib: row.peakMemoryMib ?? null,
-    runsOnWorker: row.runsOnWorker ?? null,
-    cpuMs: row.cpuMs ?? null,
-    throttledMs: row.throttledMs ?? null,
+    peakMemoryMib: end.peakMemoryMib ?? null,
+    runsOnWorker: end.runsOnWorker ?? null,
+    cpuMs: end.cpuMs ?? null,
+    throttledMs: end.throttledMs ?? null,
   };
-  const { status, stepCount, journalBytes } = run;
   return {
-    status,
+    status: 'completed',
     waitingFor: null,
-    output: row.output ?? null,
+    output: end.output ?? null,
     stepCount,
     journalBytes,
     endedAt,

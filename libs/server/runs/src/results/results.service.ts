@@ -23,19 +23,13 @@ import {
 } from '@berthage/platform';
 import { getEnvironment, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
+import { findRunHandle, type RunHandle } from '../runs.store';
 import { loadBacklog } from './backlog.store';
 import { LOAD_RUNS, listSummaries, loadSummaries, type RunRow, type SummaryRow } from './results.store';
 
 const WARN_AT_SHARE = 0.8;
 /** A run's payloads are of unknown size until they are read, so each counts as this much toward a batch. */
 const ASSUMED_BYTES = 64 * 1024;
-
-export interface RunHandle {
-  id: string;
-  projectId: string;
-  environmentId: string;
-  endedAt: Date | null;
-}
 
 @Injectable()
 export class Results {
@@ -53,12 +47,7 @@ export class Results {
   ) {}
 
   async open(caller: Caller, id: string): Promise<RunHandle> {
-    const select = { id: true, projectId: true, environmentId: true, endedAt: true };
-    return this.projects.openOwnerOf(
-      caller,
-      `The run ${id}`,
-      await this.database.queries.run.findUnique({ where: { id }, select }),
-    );
+    return this.projects.openOwnerOf(caller, `The run ${id}`, await findRunHandle(this.database.queries, id));
   }
 
   async get(caller: Caller, id: string, waitLimit: WaitLimit): Promise<Run> {

@@ -1,5 +1,5 @@
 import type { Attempt, RunFilter, RunStatus, WaitingFor } from '@berthage/contracts';
-import { Prisma, type Queries, Statement } from '@berthage/platform';
+import { type Queries, Statement } from '@berthage/platform';
 
 export interface SummaryRow {
   id: string;
@@ -25,7 +25,7 @@ export interface RunRow extends SummaryRow {
 
 const SUMMARY_COLUMNS = `
   r.id, r.project_id AS "projectId", (SELECT name FROM environments WHERE id = r.environment_id) AS environment, r.workflow,
-  r.status::text, r.retry_of AS "retryOf", r.experiment_on AS "experimentOn", r.error, r.step_count AS "stepCount",
+  r.status, r.retry_of AS "retryOf", r.experiment_on AS "experimentOn", r.error, r.step_count AS "stepCount",
   r.journal_bytes::float8 AS "journalBytes", r.created_at AS "createdAt", r.ended_at AS "endedAt",
   CASE r.status WHEN 'held' THEN 'resolution' WHEN 'queued' THEN (
     SELECT CASE WHEN count(*) = 0 THEN
@@ -35,43 +35,78 @@ const SUMMARY_COLUMNS = `
       ELSE 'side_worker' END
     FROM deployments d WHERE d.environment_id = r.environment_id AND d.ended_at IS NULL) END AS "waitingFor"`;
 
-const rfc3339 = (column: string): string => `to_char(${column}, 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')`;
+const RFC_3339 = `'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"'`;
 
-export const LOAD_RUNS = new Statement<{ ids: readonly string[] }, RunRow>('load-runs', `
-    SELECT ${SUMMARY_COLUMNS}, r.input, r.output,
-      (SELECT coalesce(json_agg(json_build_object(
-         'number', a.number, 'workerId', a.worker_id, 'artifactId', w.artifact_id, 'size', w.size,
-         'startedAt', ${rfc3339('a.started_at')}, 'endedAt', ${rfc3339('a.ended_at')}, 'endReason', a.end_reason,
-         'charged', a.charged, 'peakMemoryMib', a.peak_memory_mib, 'runsOnWorker', a.runs_on_worker,
-         'cpuMs', a.cpu_ms, 'throttledMs', a.throttled_ms) ORDER BY a.number), '[]')
-       FROM attempts a, LATERAL (SELECT artifact_id, size FROM workers WHERE id = a.worker_id LIMIT 1) w
-       WHERE a.run_id = r.id) AS attempts
-    FROM runs r WHERE r.id = ANY(@ids::text[])`);
+export const LOAD_RUNS = new Statement<{ ids: readonly string[] }, RunRow>(
+  'load-runs',
+  `
+  SELECT ${SUMMARY_COLUMNS}, r.input, r.output,
+    (SELECT coalesce(json_agg(json_build_object(
+       'number', a.number, 'workerId', a.worker_id, 'artifactId', w.artifact_id, 'size', w.size,
+       'startedAt', to_char(a.started_at, ${RFC_3339}), 'endedAt', to_char(a.ended_at, ${RFC_3339}), 'endReason', a.end_reason,
+       'charged', a.charged, 'peakMemoryMib', a.peak_memory_mib, 'runsOnWorker', a.runs_on_worker,
+       'cpuMs', a.cpu_ms, 'throttledMs', a.throttled_ms) ORDER BY a.number), '[]')
+     FROM attempts a, LATERAL (SELECT artifact_id, size FROM workers WHERE id = a.worker_id LIMIT 1) w
+     WHERE a.run_id = r.id) AS attempts
+  FROM runs r WHERE r.id = ANY(@ids::text[])`,
+);
+
+const LOAD_RUN_SUMMARIES = new Statement<{ ids: readonly string[] }, SummaryRow>(
+  'load-run-summaries',
+  `SELECT ${SUMMARY_COLUMNS} FROM runs r WHERE r.id = ANY(@ids::text[]) ORDER BY r.id`,
+);
 
 export function loadSummaries(db: Queries, ids: readonly string[]): Promise<SummaryRow[]> {
-  return db.$queryRaw<
-    SummaryRow[]
-  >`SELECT ${Prisma.raw(SUMMARY_COLUMNS)} FROM runs r WHERE r.id = ANY(${ids}::text[]) ORDER BY r.id`;
+  return LOAD_RUN_SUMMARIES.rows(db, { ids });
 }
 
+interface SummaryFilter {
+  projectId: string;
+  environmentId: string | null;
+  cursor: string | null;
+  status: RunStatus | null;
+  workflow: string | null;
+  errorCode: string | null;
+  from: Date | null;
+  to: Date | null;
+  limit: number;
+}
+
+/**
+ * PostgreSQL plans this for each call's values, so a filter that is null drops out. The conditions on `ended_at` and on
+ * 'failed' follow from the others, and are there so that it can use the partial indexes.
+ */
+const LIST_RUN_SUMMARIES = new Statement<SummaryFilter, SummaryRow>(
+  'list-run-summaries',
+  `
+  SELECT ${SUMMARY_COLUMNS} FROM runs r
+  WHERE r.project_id = @projectId
+    AND (@environmentId::text IS NULL OR r.environment_id = @environmentId)
+    AND (@cursor::text IS NULL OR r.id < @cursor)
+    AND (@status::run_status IS NULL OR r.status = @status AND (@status NOT IN ('queued', 'running') OR r.ended_at IS NULL))
+    AND (@workflow::text IS NULL OR r.workflow = @workflow)
+    AND (@errorCode::text IS NULL OR r.status = 'failed' AND r.error_code = @errorCode)
+    AND (@from::timestamptz IS NULL OR r.created_at >= @from)
+    AND (@to::timestamptz IS NULL OR r.created_at < @to)
+  ORDER BY r.id DESC LIMIT @limit::int`,
+);
+
+/** Reads one more than the filter's limit, which tells whether there is another page. */
 export function listSummaries(
   db: Queries,
   projectId: string,
   environmentId: string | undefined,
-  filter: RunFilter,
+  { cursor, status, workflow, errorCode, from, to, limit }: RunFilter,
 ): Promise<SummaryRow[]> {
-  const { cursor, status, workflow, errorCode, from, to, limit } = filter;
-  const conditions = [
-    Prisma.sql`r.project_id = ${projectId}`,
-    environmentId && Prisma.sql`r.environment_id = ${environmentId}`,
-    cursor && Prisma.sql`r.id < ${cursor}`,
-    status && Prisma.sql`r.status = ${status}::run_status`,
-    (status === 'queued' || status === 'running') && Prisma.sql`r.ended_at IS NULL`,
-    workflow && Prisma.sql`r.workflow = ${workflow}`,
-    errorCode && Prisma.sql`r.status = 'failed' AND r.error_code = ${errorCode}`,
-    from && Prisma.sql`r.created_at >= ${new Date(from)}`,
-    to && Prisma.sql`r.created_at < ${new Date(to)}`,
-  ].filter((condition) => typeof condition === 'object');
-  return db.$queryRaw<SummaryRow[]>`
-    SELECT ${Prisma.raw(SUMMARY_COLUMNS)} FROM runs r WHERE ${Prisma.join(conditions, ' AND ')} ORDER BY r.id DESC LIMIT ${limit + 1}`;
+  return LIST_RUN_SUMMARIES.rows(db, {
+    projectId,
+    environmentId: environmentId ?? null,
+    cursor: cursor ?? null,
+    status: status ?? null,
+    workflow: workflow ?? null,
+    errorCode: errorCode ?? null,
+    from: from ? new Date(from) : null,
+    to: to ? new Date(to) : null,
+    limit: limit + 1,
+  });
 }

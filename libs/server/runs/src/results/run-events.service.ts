@@ -4,7 +4,8 @@ import { countOf, type StepSummary } from '@berthage/contracts';
 import { Database, Problem, Settings, Wakeups } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Results } from './results.service';
-import { type Indexes, Steps } from './steps.service';
+import { Steps } from './steps.service';
+import type { Indexes } from './steps.store';
 
 const LOOK_EVERY_MS = 250;
 const KEEP_ALIVE_MS = 15_000;

@@ -1,12 +1,9 @@
 import type { Caller } from '@berthage/access';
 import { type Page, type PageQuery, RawJson, type Step, type StepSummary } from '@berthage/contracts';
-import { Database, Problem, type Rows, toPage } from '@berthage/platform';
+import { Database, Problem, toPage } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Results } from './results.service';
-
-const PAYLOADS = { input: true, result: true, cutOffError: true } as const;
-
-export type Indexes = { gte: number } | { in: number[] };
+import { findStep, type Indexes, listSteps, type StepWithoutPayloads } from './steps.store';
 
 @Injectable()
 export class Steps {
@@ -28,9 +25,7 @@ export class Steps {
 
   async get(caller: Caller, runId: string, stepId: string): Promise<Step> {
     const { endedAt } = await this.results.open(caller, runId);
-    const row = await this.database.queries.step.findUnique({
-      where: { runId_index: { runId, index: stepIndexOf(stepId) } },
-    });
+    const row = await findStep(this.database.queries, runId, stepIndexOf(stepId));
     if (row === null) throw Problem.notFound(`The step ${stepId}`);
     const raw = (json: string | null): RawJson => new RawJson(json ?? 'null');
     return {
@@ -43,12 +38,7 @@ export class Steps {
 
   /** For callers that have already been let into the run's project. */
   async read(runId: string, index: Indexes, take: number | undefined, runHasEnded: boolean): Promise<StepSummary[]> {
-    const rows = await this.database.queries.step.findMany({
-      where: { runId, index },
-      orderBy: { index: 'asc' },
-      take,
-      omit: PAYLOADS,
-    });
+    const rows = await listSteps(this.database.queries, runId, index, take);
     return rows.map((row) => toStepSummary(row, runHasEnded));
   }
 }
@@ -58,7 +48,7 @@ export function stepIndexOf(stepId: string): number {
   return Number(stepId);
 }
 
-function toStepSummary(row: Omit<Rows.Step, keyof typeof PAYLOADS>, runHasEnded: boolean): StepSummary {
+function toStepSummary(row: StepWithoutPayloads, runHasEnded: boolean): StepSummary {
   const { kind, name, attempt, interruptions, settledBy } = row;
   return {
     id: String(row.index),

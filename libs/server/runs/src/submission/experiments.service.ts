@@ -1,6 +1,6 @@
 import type { Caller } from '@berthage/access';
 import type { BodyOf, ResponseOf, Size } from '@berthage/contracts';
-import { environmentIn, loadProjectState } from '@berthage/deployments';
+import { environmentIn, findDeployment, loadProjectState } from '@berthage/deployments';
 import { afterCommit, Jobs, newId, Problem, Wakeups } from '@berthage/platform';
 import { Projects } from '@berthage/projects';
 import { Workers } from '@berthage/workers';
@@ -10,7 +10,7 @@ import { checkExperimentFits } from './check-experiment';
 import { checkWorkflow } from './check-workflow';
 import { QueueLimit } from './queue-limit';
 import { DEFAULT_TIMEOUT_MS } from './submissions.service';
-import { insertRuns, type NewRunRow } from './submit.store';
+import { insertRuns, type NewRunRow } from '../lifecycle/submit.store';
 
 type Request = Omit<BodyOf<'startExperiment'>, 'inputs'> & { inputs: string[] };
 
@@ -45,7 +45,7 @@ export class Experiments {
 
     return this.projects.change(caller, deployment, async (tx, project) => {
       // Retention may have taken it, and its artifact, while this waited for the lock.
-      if ((await tx.deployment.count({ where: { id: deploymentId } })) === 0)
+      if ((await findDeployment(tx, deploymentId)) === undefined)
         throw Problem.notFound(`The deployment ${deploymentId}`);
       const state = await loadProjectState(tx, project);
       checkExperimentFits(state, environmentIn(state, deployment.environment.name), size);

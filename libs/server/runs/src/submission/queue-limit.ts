@@ -2,7 +2,7 @@ import { countOf } from '@berthage/contracts';
 import { Database, Problem, Settings } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
-import { countQueued } from './submit.store';
+import { countQueued } from '../runs.store';
 
 const RECOUNT_EVERY_MS = 30_000;
 const RECOUNT_AT_LIMIT_MS = 250;

@@ -28,7 +28,8 @@ import type { RunRow } from '../results/results.store';
 import { checkEnvironmentRuns } from './check-workflow';
 import { type InitialPlacement, placeRun } from './place-run';
 import { QueueLimit } from './queue-limit';
-import { type InsertedRun, type NewRunRow, SUBMIT_RUNS } from './submit.store';
+import { type InsertedRun, type NewRunRow, SUBMIT_RUNS } from '../lifecycle/submit.store';
+import { findRunByKey } from '../runs.store';
 
 export const DEFAULT_TIMEOUT_MS = 86_400_000;
 const PROJECT_TTL_MS = 500;
@@ -73,7 +74,7 @@ export class Submissions {
     private readonly jobs: Jobs,
   ) {}
 
-  /** Answers once the run is committed or, while waitLimit lasts, once it has ended. */
+  /** Answers once the run is committed or, within the wait limit, once it has ended. */
   async submit(caller: Caller, request: Request, waitLimit: WaitLimit): Promise<Run> {
     let destination: Destination;
     try {
@@ -197,14 +198,8 @@ export class Submissions {
     };
   }
 
-  /** The run's own row holds its idempotency key, which keeps keyed submissions in the batch. */
   private async earlierRun({ principal, idempotency }: Caller): Promise<Run | undefined> {
-    const earlier =
-      idempotency &&
-      (await this.database.queries.run.findFirst({
-        where: { createdBy: principal.credentialId, idempotencyKey: idempotency.key },
-        select: { id: true, fingerprint: true },
-      }));
+    const earlier = idempotency && (await findRunByKey(this.database.queries, principal.credentialId, idempotency.key));
     if (!earlier) return undefined;
     if (earlier.fingerprint !== idempotency.fingerprint) throw keyReused();
     return this.results.load(earlier.id);

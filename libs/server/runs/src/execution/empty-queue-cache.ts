@@ -1,7 +1,7 @@
 import type { Wakeups, Watch } from '@berthage/platform';
 import type { WorkerRecord } from '@berthage/workers';
 import { LRUCache } from 'lru-cache';
-import type { ClaimRow } from './claim.store';
+import type { ClaimRow } from '../lifecycle/claim.store';
 
 /** Shorter than the pause after which a waiting claim looks again unwoken, so that such a look is always made. */
 const TRUST_FOR_MS = 2000;
@@ -16,14 +16,14 @@ interface Queue {
  * Spares the database the claims that would find nothing. Once a queue has run empty, its workers look one at a time,
  * and only after a wake-up. While it has a backlog they all look at once.
  */
-export class Lookout {
+export class EmptyQueueCache {
   private readonly queues = new LRUCache<string, Queue>({ max: 10_000 });
   private readonly workers = new LRUCache<string, { given: number; watch: Watch }>({ max: 10_000, ttl: TRUST_FOR_MS });
 
   constructor(private readonly wakeups: Wakeups) {}
 
-  /** `queueKey` is the same for workers that take the same runs. Undefined if the look was not worth making. */
-  async look(
+  /** `queueKey` is the same for workers that take the same runs. Undefined if the claim would have found nothing. */
+  async claimUnlessEmpty(
     worker: Pick<WorkerRecord, 'id' | 'environmentId'>,
     queueKey: string,
     received: number,
@@ -35,12 +35,12 @@ export class Lookout {
     const known = this.workers.get(worker.id);
     if (queue.emptied?.wasWoken === false && known?.given === received && !known.watch.wasWoken) return undefined;
 
-    const looking = this.lookAndLearn(worker, queue, claim);
-    if (queue.emptied) queue.probe = looking.catch(() => undefined).then(() => (queue.probe = undefined));
-    return looking;
+    const claiming = this.claimAndRemember(worker, queue, claim);
+    if (queue.emptied) queue.probe = claiming.catch(() => undefined).then(() => (queue.probe = undefined));
+    return claiming;
   }
 
-  private async lookAndLearn(
+  private async claimAndRemember(
     { id, environmentId }: Pick<WorkerRecord, 'id' | 'environmentId'>,
     queue: Queue,
     claim: () => Promise<ClaimRow | undefined>,

@@ -1,5 +1,5 @@
 import { type IdempotencyKey, type Queries, Statement } from '@berthage/platform';
-import type { InitialPlacement } from './place-run';
+import type { InitialPlacement } from '../submission/place-run';
 
 export interface NewRunRow extends InitialPlacement, Partial<IdempotencyKey> {
   id: string;
@@ -27,7 +27,7 @@ const NEW_RUNS = `
     "createdBy" text, key text, fingerprint text, "experimentOn" text, "retryOf" text, "keyScope" text,
     "auditId" text, "orgId" text, actor text, "userId" text, address text, "requestId" text)`;
 
-/** Leaves out a run whose idempotency key is taken or whose environment has been deleted. */
+/** New runs are `queued`. Leaves out a run whose idempotency key is taken or whose environment has been deleted. */
 const INSERT = `
   INSERT INTO runs (id, project_id, environment_id, workflow, input, artifact_id, size, max_sharing, own_sharing, escalated,
     memory_mib, timeout_ms, deadline_at, created_by, idempotency_key, fingerprint, experiment_on, retry_of, key_scope)
@@ -46,21 +46,21 @@ const INSERT = `
   RETURNING id, project_id, created_at AS "createdAt", size IS NOT NULL OR max_sharing IS NOT NULL AS "needsSideWorker"`;
 
 /** The one change that does not go through `Access.change`, so the statement writes the audit entries itself. */
-export const SUBMIT_RUNS = new Statement<{ runs: string }, InsertedRun>('submit-runs', `
+export const SUBMIT_RUNS = new Statement<{ runs: string }, InsertedRun>(
+  'submit-runs',
+  `
     WITH n AS (${NEW_RUNS}), inserted AS (${INSERT}), audited AS (
       INSERT INTO audit_entries (id, org_id, project_id, actor, user_id, credential_id, address, request_id, action, target)
       SELECT n."auditId", n."orgId", i.project_id, n.actor, n."userId", n."createdBy", n.address, n."requestId", 'submit_run', n.id
       FROM n JOIN inserted i ON i.id = n.id)
-    SELECT id, "createdAt", "needsSideWorker" FROM inserted`);
+    SELECT id, "createdAt", "needsSideWorker" FROM inserted`,
+);
 
-const INSERT_RUNS = new Statement<{ runs: string }, InsertedRun>('insert-runs', `WITH n AS (${NEW_RUNS}) ${INSERT}`);
+const INSERT_RUNS = new Statement<{ runs: string }, InsertedRun>(
+  'insert-runs',
+  `WITH n AS (${NEW_RUNS}), inserted AS (${INSERT}) SELECT id, "createdAt", "needsSideWorker" FROM inserted`,
+);
 
 export function insertRuns(tx: Queries, runs: readonly NewRunRow[]): Promise<InsertedRun[]> {
   return INSERT_RUNS.rows(tx, { runs: JSON.stringify(runs) });
-}
-
-export async function countQueued(db: Queries, environmentId: string): Promise<number> {
-  const [row] = await db.$queryRaw<{ count: number }[]>`
-    SELECT count(*)::int FROM runs WHERE environment_id = ${environmentId} AND status = 'queued'`;
-  return row?.count ?? 0;
 }

@@ -1,0 +1,144 @@
+import type { RunError } from '@berthage/contracts';
+import { type Queries, Statement } from '@berthage/platform';
+import { laneOf, type Placement } from '@berthage/workers';
+import type { StatusAfter } from './run-lifecycle';
+
+export interface AbortedRun {
+  id: string;
+  /** Set if a worker still holds the run, and has to be told. */
+  workerId: string | null;
+}
+
+interface Ending {
+  status: StatusAfter<'abort'>;
+  errorCode: string | null;
+  error: string | null;
+}
+
+const CANCELLED: Ending = { status: 'cancelled', errorCode: null, error: null };
+
+function failedWith(error: RunError): Ending {
+  return { status: 'failed', errorCode: error.code, error: JSON.stringify(error) };
+}
+
+const UNFINISHED_RUNS = 'SELECT id FROM runs WHERE ended_at IS NULL';
+
+/** Each statement ends one batch. A caller that must end all the runs that match repeats it. */
+const LOCK_A_BATCH = 'LIMIT 5000 FOR NO KEY UPDATE';
+
+/** Makes the move `abort` for the runs in `chosen`. */
+const ABORT_CHOSEN = `
+  UPDATE runs SET status = @status::run_status, ended_at = now(), error_code = @errorCode, error = @error
+  WHERE id IN (SELECT id FROM chosen)
+  RETURNING id, worker_id AS "workerId"`;
+
+const ABORT_RUN = new Statement<Ending & { id: string }, AbortedRun>(
+  'abort-run',
+  `WITH chosen AS (${UNFINISHED_RUNS} AND id = @id ${LOCK_A_BATCH}) ${ABORT_CHOSEN}`,
+);
+
+/** Fails the run with `error`, or else cancels it. */
+export function abortRun(db: Queries, id: string, error: RunError | null): Promise<AbortedRun[]> {
+  return ABORT_RUN.rows(db, { id, ...(error ? failedWith(error) : CANCELLED) });
+}
+
+const ABORT_ENVIRONMENT_RUNS = new Statement<Ending & { environmentId: string }, AbortedRun>(
+  'abort-environment-runs',
+  `WITH chosen AS (${UNFINISHED_RUNS} AND environment_id = @environmentId ${LOCK_A_BATCH}) ${ABORT_CHOSEN}`,
+);
+
+export function cancelEnvironmentRuns(db: Queries, environmentId: string): Promise<AbortedRun[]> {
+  return ABORT_ENVIRONMENT_RUNS.rows(db, { environmentId, ...CANCELLED });
+}
+
+const ABORT_OVERDUE_RUNS = new Statement<Ending, AbortedRun>(
+  'abort-overdue-runs',
+  `WITH chosen AS (${UNFINISHED_RUNS} AND deadline_at < now() AND status <> 'held' ${LOCK_A_BATCH}) ${ABORT_CHOSEN}`,
+);
+
+export function failOverdueRuns(db: Queries, error: RunError): Promise<AbortedRun[]> {
+  return ABORT_OVERDUE_RUNS.rows(db, failedWith(error));
+}
+
+const ABORT_LONG_HELD_RUNS = new Statement<Ending & { holdMs: number }, AbortedRun>(
+  'abort-long-held-runs',
+  `
+  WITH chosen AS (
+    ${UNFINISHED_RUNS} AND status = 'held' AND waiting_since < now() - @holdMs::float8 * interval '1 ms' ${LOCK_A_BATCH})
+  ${ABORT_CHOSEN}`,
+);
+
+export function failLongHeldRuns(db: Queries, holdMs: number, error: RunError): Promise<AbortedRun[]> {
+  return ABORT_LONG_HELD_RUNS.rows(db, { holdMs, ...failedWith(error) });
+}
+
+const ABORT_RUNS_IN_LANE = new Statement<
+  Ending & { environmentId: string; lane: string; onlyExperiments: boolean; queuedBefore: Date },
+  AbortedRun
+>(
+  'abort-runs-in-lane',
+  `
+  WITH chosen AS (
+    ${UNFINISHED_RUNS} AND environment_id = @environmentId AND status = 'queued' AND waiting_since <= @queuedBefore
+      AND run_lane(artifact_id, size, max_sharing) = @lane AND (experiment_on IS NOT NULL OR NOT @onlyExperiments)
+    ${LOCK_A_BATCH})
+  ${ABORT_CHOSEN}`,
+);
+
+export function failRunsQueuedFor(
+  db: Queries,
+  { placement, ...queue }: { environmentId: string; placement: Placement; onlyExperiments: boolean },
+  queuedBefore: Date,
+  error: RunError,
+): Promise<AbortedRun[]> {
+  return ABORT_RUNS_IN_LANE.rows(db, { ...queue, lane: laneOf(placement), queuedBefore, ...failedWith(error) });
+}
+
+const ABORT_RUNS_ON_ARTIFACT = new Statement<Ending & { environmentId: string; artifactId: string }, AbortedRun>(
+  'abort-runs-on-artifact',
+  `
+  WITH chosen AS (${UNFINISHED_RUNS} AND environment_id = @environmentId AND artifact_id = @artifactId ${LOCK_A_BATCH})
+  ${ABORT_CHOSEN}`,
+);
+
+export function failRunsOnArtifact(
+  db: Queries,
+  environmentId: string,
+  artifactId: string,
+  error: RunError,
+): Promise<AbortedRun[]> {
+  return ABORT_RUNS_ON_ARTIFACT.rows(db, { environmentId, artifactId, ...failedWith(error) });
+}
+
+/** A stopped environment has not left its code until another deployment has become active. */
+const ABORT_RUNS_PAST_OLD_CODE = new Statement<
+  Ending & { environmentId: string; artifactId: string; graceMs: number },
+  AbortedRun
+>(
+  'abort-runs-past-old-code',
+  `
+  WITH code AS (
+    SELECT max(coalesce(
+      CASE WHEN status = 'stopped'
+        THEN (SELECT min(activated_at) FROM deployments WHERE environment_id = d.environment_id AND number > d.number)
+        ELSE ended_at END,
+      now())) AS left_at
+    FROM deployments d WHERE environment_id = @environmentId AND artifact_id = @artifactId
+  ), chosen AS (
+    ${UNFINISHED_RUNS} AND environment_id = @environmentId AND artifact_id = @artifactId AND experiment_on IS NULL
+      AND (SELECT left_at FROM code) < now() - @graceMs::float8 * interval '1 ms'
+      AND created_at < now() - @graceMs::float8 * interval '1 ms'
+    ${LOCK_A_BATCH})
+  ${ABORT_CHOSEN}`,
+);
+
+/** Fails the runs that have had `graceMs` on an artifact since the environment left it. Experiments ask for old code, and are spared. */
+export function failRunsPastOldCode(
+  db: Queries,
+  environmentId: string,
+  artifactId: string,
+  graceMs: number,
+  error: RunError,
+): Promise<AbortedRun[]> {
+  return ABORT_RUNS_PAST_OLD_CODE.rows(db, { environmentId, artifactId, graceMs, ...failedWith(error) });
+}

@@ -1,0 +1,119 @@
+import type { ClaimedAttempt } from '@berthage/contracts';
+import { type Rows, Statement } from '@berthage/platform';
+
+const MAX_INPUT_BYTES_PER_CLAIM = 4 * 1024 * 1024;
+
+/** A customer-hosted run that was in this many deaths with no step finished between them is next tried alone. */
+export const ALONE_AFTER_DEATHS = 2;
+
+interface ClaimParameters {
+  workerId: string;
+  environmentId: string;
+  /** How many attempts have reached the worker so far. */
+  received: number;
+  slots: number;
+  /** The lane of runs that have begun on the worker's code. */
+  begunLane: string;
+}
+
+export interface ClaimRow {
+  status: Rows.Worker['status'];
+  /** How many attempts the worker had been given before these. */
+  given: number;
+  attempts: ClaimedAttempt[];
+  /** How many runs it had room for, and how many of those were there. Large inputs can keep it from taking all. */
+  room: number;
+  found: number;
+}
+
+const ATTEMPT_JSON = `json_build_object(
+  'token', r.id || '.' || r.attempt, 'runId', r.id, 'number', r.attempt, 'workflow', r.workflow, 'input', r.input,
+  'keyScope', coalesce(r.key_scope, r.id), 'hasJournal', r.step_count > 0 OR r.carried_calls IS NOT NULL,
+  'recordStarts', r.incident_id IS NOT NULL)`;
+
+/**
+ * How many runs the worker may take. The share lock makes a drain or an exit wait for this claim, so that whatever comes
+ * after it sees these runs. A worker that is short of memory, or that is for one run alone, takes runs only once.
+ */
+const WORKER_AND_ROOM = `
+  worker AS (
+    SELECT w.status, w.artifact_id, w.crowded_since IS NOT NULL AS crowded,
+      CASE w.hosting WHEN 'serverless' THEN 1 ELSE (w.placement->>'maxSharing')::int END AS max_sharing,
+      (SELECT concurrency FROM environments WHERE id = @environmentId) AS concurrency,
+      coalesce((SELECT ordinal FROM attempts WHERE worker_id = @workerId ORDER BY ordinal DESC LIMIT 1), 0) AS given
+    FROM workers w WHERE w.id = @workerId FOR SHARE
+  ), room AS (
+    SELECT CASE WHEN status = 'ready' AND given = @received AND (given = 0 OR NOT (crowded OR coalesce(max_sharing = 1, false)))
+      THEN greatest(0, least(@slots::int, least(concurrency, max_sharing) - (SELECT count(*) FROM runs WHERE worker_id = @workerId)))
+      ELSE 0 END AS slots
+    FROM worker)`;
+
+const QUEUED_RUNS = `
+  SELECT id, waiting_since, pressure_kills, coalesce(octet_length(input), 0) AS bytes FROM runs
+  WHERE environment_id = @environmentId AND status = 'queued'`;
+
+/** Makes the move `claim` for as many of the `candidates` as fit in one answer, and begins their attempts. */
+const CLAIM_CANDIDATES = `
+  chosen AS (
+    SELECT id FROM (SELECT id, sum(bytes) OVER (ORDER BY rank, waiting_since, id) - bytes AS bytes_before FROM candidates) sized
+    WHERE bytes_before < ${MAX_INPUT_BYTES_PER_CLAIM}
+  ), claimed AS (
+    UPDATE runs r SET status = 'running', attempt = r.attempt + 1, worker_id = @workerId, artifact_id = (SELECT artifact_id FROM worker)
+    WHERE r.id = ANY(ARRAY(SELECT id FROM chosen))
+    RETURNING r.id, r.attempt, ${ATTEMPT_JSON} AS json
+  ), opened AS (
+    INSERT INTO attempts (run_id, number, worker_id, ordinal)
+    SELECT id, attempt, @workerId, @received + row_number() OVER () FROM claimed
+  )
+  SELECT status, given::float8, (SELECT coalesce(json_agg(json ORDER BY id), '[]') FROM claimed) AS attempts,
+    slots::int AS room, (SELECT count(*)::int FROM candidates) AS found
+  FROM worker, room`;
+
+/** Runs that have begun go first, and then those of `freshLane`, which have not. Within a lane the oldest goes first. */
+export const CLAIM = new Statement<ClaimParameters & { freshLane: string | null }, ClaimRow>(
+  'claim',
+  `
+  WITH ${WORKER_AND_ROOM}, begun AS (
+    ${QUEUED_RUNS} AND run_lane(artifact_id, size, max_sharing) = @begunLane
+    ORDER BY waiting_since, id LIMIT (SELECT slots FROM room) FOR NO KEY UPDATE SKIP LOCKED
+  ), fresh AS (
+    ${QUEUED_RUNS} AND run_lane(artifact_id, size, max_sharing) = @freshLane
+    ORDER BY waiting_since, id LIMIT (SELECT slots FROM room) - (SELECT count(*) FROM begun) FOR NO KEY UPDATE SKIP LOCKED
+  ), candidates AS (
+    SELECT *, 0 AS rank FROM begun UNION ALL SELECT *, 1 FROM fresh
+  ), ${CLAIM_CANDIDATES}`,
+);
+
+/**
+ * Berthage cannot start a side worker on the customer's machine, so a suspect goes to a worker that is idle, which then
+ * takes nothing else until the suspect has finished a step. If none is idle for a minute, any worker takes it.
+ */
+export const CLAIM_CUSTOMER_HOSTED = new Statement<ClaimParameters, ClaimRow>(
+  'claim-customer-hosted',
+  `
+  WITH ${WORKER_AND_ROOM}, load AS (
+    SELECT count(*) = 0 AS is_idle, coalesce(bool_or(pressure_kills >= ${ALONE_AFTER_DEATHS}), false) AS has_suspect
+    FROM runs WHERE worker_id = @workerId
+  ), oldest AS (
+    ${QUEUED_RUNS} AND run_lane(artifact_id, size, max_sharing) = @begunLane
+      AND (pressure_kills < ${ALONE_AFTER_DEATHS} OR (SELECT is_idle FROM load) OR waiting_since < now() - interval '1 minute')
+    ORDER BY waiting_since, id LIMIT (SELECT CASE WHEN has_suspect THEN 0 ELSE slots END FROM room, load)
+    FOR NO KEY UPDATE SKIP LOCKED
+  ), suspect AS (
+    SELECT id FROM oldest WHERE pressure_kills >= ${ALONE_AFTER_DEATHS} ORDER BY waiting_since, id LIMIT 1
+  ), candidates AS (
+    SELECT *, 0 AS rank FROM oldest WHERE id = coalesce((SELECT id FROM suspect), id)
+  ), ${CLAIM_CANDIDATES}`,
+);
+
+/** The attempts of an answer that never reached the worker, as far as they are still its own. */
+export const UNRECEIVED_ATTEMPTS = new Statement<
+  { workerId: string; received: number; given: number },
+  { attempt: ClaimedAttempt }
+>(
+  'unreceived-attempts',
+  `
+  SELECT ${ATTEMPT_JSON} AS attempt FROM attempts a JOIN runs r ON r.id = a.run_id
+  WHERE a.worker_id = @workerId AND a.ordinal > @received AND a.ordinal <= @given
+    AND r.attempt = a.number AND r.worker_id = @workerId`,
+);

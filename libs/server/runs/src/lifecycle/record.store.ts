@@ -1,0 +1,134 @@
+import type { AttemptEnd, StepRecord } from '@berthage/contracts';
+import { Statement } from '@berthage/platform';
+import type { AttemptId } from '../execution/attempt-token';
+import type { RunBeforeWrite, WritePlan } from './plan-write';
+
+/** A worker's claim to a run. Both statements take a list of these as JSON, and call each `w`. */
+export interface Writer extends AttemptId {
+  workerId: string;
+}
+
+/**
+ * The fence: a write counts only if it names the run's current attempt and comes from that attempt's worker. It compares
+ * rows so that PostgreSQL finds the run by its id, and not by searching its worker's runs.
+ */
+const FENCE = `(r.attempt, r.worker_id) IS NOT DISTINCT FROM (w.attempt, w."workerId")`;
+
+export interface RunToRead extends Writer {
+  stepIndexes: number[];
+}
+
+/** PostgreSQL gives a row a new `xmin` whenever it changes, and every change to a run's journal also changes the run. */
+export const READ_RUNS_BEFORE_WRITE = new Statement<
+  { runs: string },
+  Omit<RunBeforeWrite, 'workerSharing'> & { at: number; version: string }
+>(
+  'read-runs-before-write',
+  `
+  SELECT w.at, r.*, (SELECT status = 'ready' FROM workers WHERE id = w."workerId") AS "workerIsReady",
+    (SELECT coalesce(json_agg(step), '[]') FROM (
+      SELECT index, status, position, attempt, cut_off_error AS "cutOffError" FROM steps
+      WHERE run_id = w."runId" AND position IS NULL
+      UNION
+      SELECT index, status, position, attempt, cut_off_error FROM steps
+      WHERE run_id = w."runId" AND index = ANY(w."stepIndexes")) step) AS steps
+  FROM json_to_recordset(@runs::json) AS w(at int, "runId" text, attempt int, "workerId" text, "stepIndexes" int[]),
+  LATERAL (
+    SELECT xmin::text AS version, status, attempt, suspect, coalesce(solo_tools, '{}') AS "soloTools",
+      max_sharing AS "maxSharing", own_sharing AS "ownSharing",
+      step_count > 0 OR experiment_on IS NOT NULL OR retry_of IS NOT NULL AS "mustKeepItsCode"
+    FROM runs r WHERE id = w."runId" AND ${FENCE} LIMIT 1) r`,
+);
+
+export interface PlannedWrite
+  extends
+    Writer,
+    Pick<WritePlan, 'endReason' | 'status' | 'output' | 'mayTakeNewerCode'>,
+    Pick<AttemptEnd, 'peakMemoryMib' | 'baseMemoryMib' | 'runsOnWorker' | 'cpuMs' | 'throttledMs'> {
+  /** The version of the run that the plan was made from. A plan without one assumed a healthy run. */
+  version?: string;
+  workerIsReady: boolean;
+  steps: StepRecord[];
+  /** The run's sharing after the write. It is stored only if `suspect` is set. */
+  maxSharing: number | null;
+  suspect?: boolean;
+  errorCode?: string;
+  error?: string;
+}
+
+export interface Applied {
+  runId: string;
+  stepCount: number;
+  journalBytes: number;
+  /** Escalation moved the run to its size after a kill. */
+  wasEscalated: boolean;
+  /** When the attempt started and ended, in milliseconds, if this write ended it. */
+  span: [number, number] | null;
+}
+
+/** Locks the runs, in the order of their ids, and keeps the writes whose plan still fits its run and its worker. */
+const ACCEPTED = `
+  SELECT w.* FROM (
+    SELECT * FROM json_to_recordset(@writes::json) AS ("runId" text, attempt int, "workerId" text, version text,
+      "workerIsReady" boolean, steps json, suspect boolean, "maxSharing" int, "endReason" end_reason, status run_status,
+      output text, "errorCode" text, error text, "mayTakeNewerCode" boolean, "peakMemoryMib" int, "baseMemoryMib" int,
+      "runsOnWorker" int, "cpuMs" bigint, "throttledMs" bigint)
+    WHERE "workerIsReady" = ("workerId" = ANY(ARRAY(SELECT id FROM workers WHERE id = ANY(@workerIds::text[]) AND status = 'ready')))
+    ORDER BY "runId") w,
+  LATERAL (
+    SELECT FROM runs r WHERE id = w."runId" AND ${FENCE}
+      AND CASE WHEN w.version IS NOT NULL THEN r.xmin::text = w.version
+        ELSE r.status = 'running' AND NOT r.suspect AND r.solo_tools = '{}' AND r.max_sharing IS NOT DISTINCT FROM w."maxSharing" END
+    FOR NO KEY UPDATE) r`;
+
+/** A step that has its result is never written over, so a repeated write changes nothing. */
+const STORE_STEPS = `
+  INSERT INTO steps AS old (run_id, index, attempt, kind, name, input_hash, key, policy, has_check, called_after, input,
+    status, position, result, settled_by, started_at, ended_at)
+  SELECT w."runId", index, w.attempt, kind, name, "inputHash", key, policy, "hasCheck", "calledAfter", input, s.status, position, result,
+    CASE WHEN position IS NULL THEN NULL WHEN s.status = 'unknown_outcome' THEN 'policy' WHEN "byCheck" THEN 'check' ELSE 'worker' END::settled_by,
+    now() - coalesce("durationMs", 0) * interval '1 ms', CASE WHEN position IS NOT NULL THEN now() END
+  FROM accepted w, json_to_recordset(w.steps) AS s(index int, kind step_kind, name text, "inputHash" text, key text,
+    policy recovery_policy, "hasCheck" boolean, "calledAfter" int, input text, status step_status, position int,
+    result text, "byCheck" boolean, "durationMs" int)
+  ON CONFLICT (run_id, index) DO UPDATE SET attempt = excluded.attempt, status = excluded.status, position = excluded.position,
+    result = excluded.result, settled_by = excluded.settled_by, ended_at = excluded.ended_at, policy = excluded.policy,
+    has_check = excluded.has_check, input = coalesce(old.input, excluded.input)
+  WHERE old.position IS NULL
+  RETURNING run_id, index,
+    CASE WHEN position IS NOT NULL THEN coalesce(octet_length(input), 0) + coalesce(octet_length(result), 0) END AS settled_bytes`;
+
+const END_ATTEMPTS = `
+  UPDATE attempts a SET ended_at = now(), end_reason = w."endReason", peak_memory_mib = w."peakMemoryMib",
+    base_memory_mib = w."baseMemoryMib", runs_on_worker = w."runsOnWorker", cpu_ms = w."cpuMs", throttled_ms = w."throttledMs"
+  FROM accepted w WHERE w."endReason" IS NOT NULL AND a.run_id = w."runId" AND a.number = w.attempt
+  RETURNING a.run_id, json_build_array(date_part('epoch', a.started_at) * 1000, date_part('epoch', a.ended_at) * 1000) AS span`;
+
+/**
+ * Makes the moves `finish` and `release`, and stores steps. It takes at most one write for each run and decides nothing:
+ * `planWrite` has. A write that is missing from the result was not applied, and has to be planned again.
+ */
+export const APPLY_WRITES = new Statement<{ writes: string; workerIds: string[] }, Applied>(
+  'apply-writes',
+  `
+  WITH accepted AS (${ACCEPTED}), stored AS (${STORE_STEPS}), ended AS (${END_ATTEMPTS})
+  UPDATE runs r SET status = coalesce(w.status, r.status),
+    step_count = greatest(r.step_count, added.step_count),
+    journal_bytes = r.journal_bytes + coalesce(added.bytes, 0),
+    pressure_kills = CASE WHEN added.bytes IS NULL THEN r.pressure_kills ELSE 0 END,
+    suspect = coalesce(w.suspect, r.suspect),
+    max_sharing = CASE WHEN w.suspect IS NULL THEN r.max_sharing ELSE w."maxSharing" END,
+    worker_id = CASE WHEN w."endReason" IS NULL THEN r.worker_id END,
+    artifact_id = CASE WHEN w."mayTakeNewerCode" THEN NULL ELSE r.artifact_id END,
+    waiting_since = CASE WHEN w."endReason" = 'planned' THEN now() ELSE r.waiting_since END,
+    ended_at = CASE WHEN w."endReason" = 'finished' THEN now() ELSE r.ended_at END,
+    output = coalesce(w.output, r.output),
+    error = coalesce(w.error, r.error),
+    error_code = coalesce(w."errorCode", r.error_code)
+  FROM accepted w,
+    LATERAL (SELECT max(index) + 1 AS step_count, sum(settled_bytes) AS bytes FROM stored WHERE run_id = w."runId") added
+  WHERE r.id = w."runId"
+  RETURNING r.id AS "runId", r.step_count AS "stepCount", r.journal_bytes::float8 AS "journalBytes",
+    r.escalated AND r.incident_id IS NOT NULL AS "wasEscalated",
+    CASE WHEN w."endReason" IS NOT NULL THEN (SELECT span FROM ended WHERE run_id = r.id) END AS span`,
+);

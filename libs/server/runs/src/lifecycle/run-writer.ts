@@ -1,0 +1,118 @@
+import type { AttemptWrite } from '@berthage/contracts';
+import { Batcher, HotPath, Problem } from '@berthage/platform';
+import type { WorkerRecord } from '@berthage/workers';
+import { Injectable } from '@nestjs/common';
+import { parseAttemptToken } from '../execution/attempt-token';
+import { assumeHealthyRun, planWrite, type RunBeforeWrite, type WritePlan } from './plan-write';
+import {
+  type Applied,
+  APPLY_WRITES,
+  type PlannedWrite,
+  READ_RUNS_BEFORE_WRITE,
+  type RunToRead,
+  type Writer,
+} from './record.store';
+
+/** Once this many writes are waiting, they start a second statement and do not wait for the one in flight. */
+const SECOND_STATEMENT_FROM_WRITES = 16;
+/** A plan is made again only if its run changed in the moment between reading and writing, so a few tries are plenty. */
+const MAX_PLANS = 10;
+
+type RunAtVersion = RunBeforeWrite & { version?: string };
+
+export interface CommittedWrite {
+  plan: WritePlan;
+  applied: Applied;
+}
+
+/**
+ * Commits a worker's writes, batched with those of all other workers. A write is planned from the run as it was last
+ * known, and applied only if the run is still like that. So no lock is held while the server thinks, and a healthy run
+ * needs a single statement.
+ */
+@Injectable()
+export class RunWriter {
+  private readonly writes = new Batcher<PlannedWrite, Applied | undefined>(
+    (writes) => this.apply(writes),
+    SECOND_STATEMENT_FROM_WRITES,
+  );
+  private readonly reads = new Batcher<RunToRead, Omit<RunAtVersion, 'workerSharing'> | undefined>(async (runs) => {
+    const numbered = JSON.stringify(runs.map((run, at) => ({ ...run, at })));
+    const rows = await this.hotPath.run(READ_RUNS_BEFORE_WRITE, { runs: numbered });
+    const found = new Map(rows.map((row) => [row.at, row]));
+    return runs.map((_, at) => found.get(at));
+  });
+
+  constructor(private readonly hotPath: HotPath) {}
+
+  /** Undefined if the write is stale. `bytes` is the size of its payloads, which bounds a batch. */
+  async commit(
+    worker: Pick<WorkerRecord, 'id' | 'placement'>,
+    write: AttemptWrite,
+    bytes: number,
+  ): Promise<CommittedWrite | undefined> {
+    const { runId, attempt } = parseAttemptToken(write.token);
+    const writer = { runId, attempt, workerId: worker.id };
+    const workerSharing = worker.placement?.maxSharing ?? null;
+
+    const assumed = assumeHealthyRun(write, attempt, workerSharing);
+    for (let plans = 0; plans < MAX_PLANS; plans++) {
+      const run = plans === 0 && assumed ? assumed : await this.read(writer, write, workerSharing);
+      if (run === undefined) return undefined;
+      const plan = planWrite(run, write);
+      const applied = await this.writes.add(toPlannedWrite(writer, run, plan, write), bytes);
+      if (applied) return { plan, applied };
+    }
+    throw new Problem('UNAVAILABLE', `${runId} kept changing while this write was being made. Try again.`);
+  }
+
+  private async read(
+    writer: Writer,
+    { steps, end }: AttemptWrite,
+    workerSharing: number | null,
+  ): Promise<RunAtVersion | undefined> {
+    const stepIndexes = steps.map(({ index }) => index);
+    if (end?.outcome === 'failed' && end.stepIndex !== undefined) stepIndexes.push(end.stepIndex);
+    const run = await this.reads.add({ ...writer, stepIndexes });
+    return run && { ...run, workerSharing };
+  }
+
+  /** A late copy of a request can share a batch with a newer one. Writes to one run go in separate statements, in order. */
+  private async apply(writes: PlannedWrite[]): Promise<(Applied | undefined)[]> {
+    const runIds = new Set<string>();
+    for (const { runId } of writes) {
+      if (runIds.has(runId))
+        return [...(await this.apply(writes.slice(0, runIds.size))), ...(await this.apply(writes.slice(runIds.size)))];
+      runIds.add(runId);
+    }
+
+    const workerIds = [...new Set(writes.map(({ workerId }) => workerId))];
+    const rows = await this.hotPath.run(APPLY_WRITES, { writes: JSON.stringify(writes), workerIds });
+    const applied = new Map(rows.map((row) => [row.runId, row]));
+    return writes.map(({ runId }) => applied.get(runId));
+  }
+}
+
+function toPlannedWrite(writer: Writer, run: RunAtVersion, plan: WritePlan, { end }: AttemptWrite): PlannedWrite {
+  return {
+    runId: writer.runId,
+    attempt: writer.attempt,
+    workerId: writer.workerId,
+    version: run.version,
+    workerIsReady: run.workerIsReady,
+    steps: plan.steps,
+    suspect: plan.suspicion?.suspect,
+    maxSharing: (plan.suspicion ?? run).maxSharing,
+    endReason: plan.endReason,
+    status: plan.status,
+    output: plan.output,
+    errorCode: plan.error?.code,
+    error: plan.error && JSON.stringify(plan.error),
+    mayTakeNewerCode: plan.mayTakeNewerCode,
+    peakMemoryMib: end?.peakMemoryMib,
+    baseMemoryMib: end?.baseMemoryMib,
+    runsOnWorker: end?.runsOnWorker,
+    cpuMs: end?.cpuMs,
+    throttledMs: end?.throttledMs,
+  };
+}

@@ -1,0 +1,42 @@
+import { Problem, type Queries, type Rows, Statement } from '@berthage/platform';
+
+export type RunHandle = Pick<Rows.Run, 'id' | 'projectId' | 'environmentId' | 'endedAt'>;
+
+export function findRunHandle(db: Queries, id: string): Promise<RunHandle | null> {
+  return db.run.findUnique({
+    where: { id },
+    select: { id: true, projectId: true, environmentId: true, endedAt: true },
+  });
+}
+
+/** The run's own row holds its idempotency key, which keeps keyed submissions in the batch. */
+export function findRunByKey(
+  db: Queries,
+  createdBy: string,
+  idempotencyKey: string,
+): Promise<Pick<Rows.Run, 'id' | 'fingerprint'> | null> {
+  return db.run.findFirst({ where: { createdBy, idempotencyKey }, select: { id: true, fingerprint: true } });
+}
+
+const LOCK_RUN = new Statement<{ id: string }>('lock-run', 'SELECT FROM runs WHERE id = @id FOR NO KEY UPDATE');
+
+export async function lockRun(tx: Queries, id: string): Promise<Rows.Run> {
+  await LOCK_RUN.execute(tx, { id });
+  const run = await tx.run.findUnique({ where: { id } });
+  // Retention may have taken it since it was opened.
+  if (run === null) throw Problem.notFound(`The run ${id}`);
+  return run;
+}
+
+export async function hasUnfinishedRuns(db: Queries, environmentId: string): Promise<boolean> {
+  return (await db.run.findFirst({ where: { environmentId, endedAt: null }, select: { id: true } })) !== null;
+}
+
+const COUNT_QUEUED = new Statement<{ environmentId: string }, { count: number }>(
+  'count-queued',
+  `SELECT count(*)::int FROM runs WHERE environment_id = @environmentId AND status = 'queued'`,
+);
+
+export async function countQueued(db: Queries, environmentId: string): Promise<number> {
+  return (await COUNT_QUEUED.first(db, { environmentId }))?.count ?? 0;
+}

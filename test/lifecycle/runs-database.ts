@@ -1,0 +1,98 @@
+import { Database, DatabaseAddress, HotPath, migrate, Wakeups } from '@berthage/platform';
+import { afterAll, beforeAll } from 'vitest';
+import { Claims } from '../../libs/server/runs/src/execution/claims.service';
+import { RunWriter } from '../../libs/server/runs/src/lifecycle/run-writer';
+import { insertRuns } from '../../libs/server/runs/src/lifecycle/submit.store';
+import { emptyDatabase } from '../support/databases';
+import { sql } from '../support/services/services';
+
+export const ENVIRONMENT_ID = 'env_1';
+
+// PostgreSQL finds this now() before its own, so the statements run on the test's clock.
+const TEST_CLOCK = `
+  CREATE TABLE clock AS SELECT 0::float8 AS ms;
+  CREATE FUNCTION public.now() RETURNS timestamptz LANGUAGE sql STABLE RETURN (SELECT to_timestamp(ms / 1000) FROM clock);
+  ALTER TABLE runs ALTER waiting_since SET DEFAULT public.now();
+  DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET search_path = public, pg_catalog', current_database()); END $$`;
+
+// A statement's text begins with its name.
+const LOG_OF_MOVES = `
+  CREATE TABLE moves (statement text, was text, became text, UNIQUE (statement, was, became));
+  CREATE FUNCTION log_move() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    INSERT INTO moves VALUES (split_part(current_query(), ' ', 2), OLD.status, NEW.status) ON CONFLICT DO NOTHING;
+    RETURN NULL;
+  END $$;
+  CREATE TRIGGER move_logged AFTER UPDATE ON runs FOR EACH ROW WHEN (OLD.status <> NEW.status) EXECUTE FUNCTION log_move()`;
+
+const TENANT = `
+  INSERT INTO organizations (id, slug, plan_name) VALUES ('org_1', 'one', 'default');
+  INSERT INTO projects (id, org_id, slug) VALUES ('prj_1', 'org_1', 'one');
+  INSERT INTO environments (id, project_id, name) VALUES ('${ENVIRONMENT_ID}', 'prj_1', 'production')`;
+
+/** The server's own stores on a real PostgreSQL, with no server around them. */
+class RunsDatabase {
+  async open() {
+    this.url = await emptyDatabase();
+    const address = new DatabaseAddress({ connectionString: this.url });
+    await migrate(address, 'prisma/migrations');
+    await sql(this.url, [TEST_CLOCK, LOG_OF_MOVES, TENANT].join(';'));
+    this.pool = address.pool(3);
+    this.database = new Database(address);
+    this.hotPath = new HotPath(address, { isEmbedded: false });
+    this.writer = new RunWriter(this.hotPath);
+  }
+
+  async close() {
+    await Promise.all([
+      this.pool?.end(),
+      this.database?.onApplicationShutdown(),
+      this.hotPath?.onApplicationShutdown(),
+    ]);
+  }
+
+  get queries() {
+    return this.database.queries;
+  }
+
+  async sql(text, values) {
+    return (await this.pool.query(text, values)).rows;
+  }
+
+  clear() {
+    return this.sql('DELETE FROM runs; DELETE FROM steps; DELETE FROM attempts; DELETE FROM workers');
+  }
+
+  async submit(fields) {
+    const run = {
+      environmentId: ENVIRONMENT_ID,
+      workflow: 'work',
+      timeoutMs: 1e9,
+      createdBy: 'key_1',
+      escalated: false,
+    };
+    await insertRuns(this.queries, [{ ...run, ...fields }]);
+  }
+
+  async saveWorker({ id, status = 'ready', artifactId = 'art_1', placement = null, isCrowded = false }) {
+    await this.sql(
+      `INSERT INTO workers (id, token_hash, project_id, environment_id, status, artifact_id, placement, role, crowded_since)
+       VALUES ($1, $1, 'prj_1', '${ENVIRONMENT_ID}', $2, $3, $4, $5, CASE WHEN $6 THEN now() END)
+       ON CONFLICT (id) DO UPDATE SET status = excluded.status, crowded_since = excluded.crowded_since`,
+      [id, status, artifactId, placement, placement ? 'side' : 'main', isCrowded],
+    );
+  }
+
+  /** A fresh `Claims` remembers no empty queue, so each call reaches the database. */
+  claim(worker, received) {
+    const record = { hosting: 'managed', environmentId: ENVIRONMENT_ID, artifactId: 'art_1', ...worker };
+    const claims = new Claims(this.hotPath, new Wakeups({}));
+    return claims.claim(record, { slots: 1000, received }, { timeoutMs: 0, abandoned: () => false });
+  }
+}
+
+export function useRunsDatabase() {
+  const db = new RunsDatabase();
+  beforeAll(() => db.open());
+  afterAll(() => db.close());
+  return db;
+}
