@@ -2,6 +2,7 @@
 import { parseArgs } from 'node:util';
 import { measureFairness, measureHogHunt } from './groups/neighbours';
 import { measureOverload, measureSoak } from './groups/endurance';
+import { measureMigration } from './groups/migration';
 import { measurePeakReading } from './groups/peaks';
 import { measureRequests } from './groups/requests';
 import { measureRestart } from './groups/restart';
@@ -15,6 +16,7 @@ const GROUPS = {
   requests: measureRequests,
   workers: measureWorkers,
   scale: measureScale,
+  migration: measureMigration,
   fairness: measureFairness,
   hog: measureHogHunt,
   overload: measureOverload,
