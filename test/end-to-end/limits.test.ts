@@ -88,6 +88,10 @@ test("a plan sets each project's quota, and caps their number", async () => {
   ]) {
     expect((await site.cli(command)).code).toBe(0);
   }
+  expect(await site.cli('admin org update small --plan huge')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('there is no plan huge'),
+  });
   expect((await site.cli('project create small/one')).stdout).toContain('1 vCPU, 1 GB');
   expect(await site.cli('project create small/two')).toMatchObject({
     code: 1,
