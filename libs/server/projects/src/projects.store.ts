@@ -1,6 +1,6 @@
 import { type Principal, revokeAccessTo } from '@berthage/access';
 import type { Page, Project, QueryOf, Resources } from '@berthage/contracts';
-import { newestFirst, newId, type Prisma, type Queries, type Rows, Statement, toPage } from '@berthage/platform';
+import { newestFirst, newId, type Queries, type Rows, Statement, toPage } from '@berthage/platform';
 import { knownTo, NEWEST_OF_ONES_OWN } from './visibility.store';
 
 export interface ProjectRecord {
@@ -33,35 +33,35 @@ const LOCK_PROJECT = new Statement<{ id: string }>(
   'SELECT FROM projects WHERE id = @id FOR NO KEY UPDATE',
 );
 
-export async function findProjects(
-  db: Queries,
-  where: Prisma.ProjectWhereInput,
-  page: object = {},
-): Promise<ProjectRecord[]> {
-  const rows = await db.project.findMany({ ...page, where, include: { org: { include: { plan: true } } } });
-  return rows.map(({ org, quotaCpuMillis, quotaMemoryMib, ...row }) => ({
-    ...row,
-    org: org.slug,
-    quota: { cpuMillis: quotaCpuMillis ?? org.plan.cpuMillis, memoryMib: quotaMemoryMib ?? org.plan.memoryMib },
-    quotaIsOverridden: quotaCpuMillis !== null,
-    isSuspended: org.suspendedAt !== null,
-  }));
-}
-
 export async function listProjects(
   db: Queries,
   principal: Principal,
   query: QueryOf<'listProjects'>,
 ): Promise<Page<Project>> {
-  const { where, ...page } = newestFirst(query, {
+  const page = newestFirst(query, {
     ...knownTo(principal),
     deletedAt: null,
     slug: query.slug,
     org: { slug: query.org },
     createdAt: { gte: query.from, lt: query.to },
   });
-  const order = principal.user?.operator ? page : { ...page, orderBy: NEWEST_OF_ONES_OWN };
-  return toPage(await findProjects(db, where, order), query, ({ id }) => id, toProject);
+  const rows = await db.project.findMany({
+    ...page,
+    orderBy: principal.user?.operator ? page.orderBy : NEWEST_OF_ONES_OWN,
+    include: { org: { include: { plan: true } } },
+  });
+  return toPage(
+    rows,
+    query,
+    ({ id }) => id,
+    ({ org, quotaCpuMillis, quotaMemoryMib, ...row }) => {
+      const quota = {
+        cpuMillis: quotaCpuMillis ?? org.plan.cpuMillis,
+        memoryMib: quotaMemoryMib ?? org.plan.memoryMib,
+      };
+      return toProject({ ...row, org: org.slug, quota });
+    },
+  );
 }
 
 export function countProjects(db: Queries, orgId: string): Promise<number> {
@@ -74,6 +74,11 @@ export async function isSlugTaken(db: Queries, orgId: string, slug: string): Pro
 
 export async function isProjectOf(db: Queries, orgId: string, id: string): Promise<boolean> {
   return (await db.project.count({ where: { id, orgId, deletedAt: null } })) > 0;
+}
+
+/** Leaves out any that retention has removed. */
+export async function findExistingProjectIds(db: Queries, ids: string[]): Promise<string[]> {
+  return (await db.project.findMany({ where: { id: { in: ids } }, select: { id: true } })).map(({ id }) => id);
 }
 
 /** Finds deleted projects too, whose workers still have to be stopped. */

@@ -2,7 +2,7 @@ import { Access, type Caller } from '@berthage/access';
 import type { Advice, AdviceQuery, Page, ParamsOf, QueryOf } from '@berthage/contracts';
 import { environmentIn, loadProjectState, type ProjectState, requireManaged } from '@berthage/deployments';
 import { Database, Settings } from '@berthage/platform';
-import { findProjects, Projects } from '@berthage/projects';
+import { findExistingProjectIds, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { readTallies } from '../usage/tallies.store';
 import { hoursOf } from '../usage/window';
@@ -29,8 +29,8 @@ export class Adviser {
     const { items: environments, nextCursor } = await listDeployedEnvironments(db, principal, query);
 
     const states = new Map<string, ProjectState>();
-    for (const record of await findProjects(db, { id: { in: environments.map(({ projectId }) => projectId) } }))
-      states.set(record.id, await loadProjectState(db, record));
+    const projectIds = environments.map(({ projectId }) => projectId);
+    for (const id of await findExistingProjectIds(db, projectIds)) states.set(id, await loadProjectState(db, { id }));
     const items: Advice[] = [];
     for (const { id, projectId, name } of environments) {
       const state = states.get(projectId);
