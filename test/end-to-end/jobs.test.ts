@@ -17,7 +17,14 @@ async function emptyQueue(backend) {
   const name = `test_${unique()}`;
   if (backend === 'Redis') return [{ redisUrl: process.env.TEST_REDIS_URL, redisPrefix: name }, undefined];
   await sql(process.env.TEST_DATABASE_URL, `CREATE DATABASE ${name}`);
-  return [{}, new DatabaseAddress({ connectionString: process.env.TEST_DATABASE_URL.replace(/postgres$/, name) })];
+  const connectionString = process.env.TEST_DATABASE_URL.replace(/postgres$/, name);
+  // The embedded database delivers no notification, so this one must not either.
+  await sql(
+    connectionString,
+    `ALTER FUNCTION pg_catalog.pg_notify RENAME TO unused_notify;
+     CREATE FUNCTION pg_catalog.pg_notify(text, text) RETURNS void LANGUAGE sql AS ''`,
+  );
+  return [{}, new DatabaseAddress({ connectionString })];
 }
 
 /** A consumer of `queue`. `calls` lists what came through the queue, since a slow machine may also run a job without it. */

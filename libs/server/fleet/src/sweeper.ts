@@ -22,6 +22,7 @@ const NEWLY_QUEUED_MS = 5000;
 @Injectable()
 export class Sweeper {
   private readonly startedAt = Date.now();
+  private enqueuedLostJobsAt = 0;
 
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
@@ -37,8 +38,7 @@ export class Sweeper {
   /** The net under the queue. It only enqueues, and leaves out an environment whose delayed job comes before the next sweep. */
   async sweep(): Promise<void> {
     await this.matchRowsWithProcesses();
-    await this.enqueueWorkInProgress(null);
-    this.reconcile(await offMinimumEnvironments(this.database.queries));
+    await this.enqueueLostJobs();
   }
 
   /** Watches for what no event announces. It is cheap however many environments there are, so it can run often. */
@@ -52,8 +52,16 @@ export class Sweeper {
     await this.endings.endOverdueRuns();
     // Submitting a run to an environment of a fixed size asks for no job, even if the worker has been parked.
     this.reconcile(await parkedEnvironmentsWithRuns(db));
-    // Without the queue there are no delayed jobs, no retries and no word from the api role.
+    // Without the queue there are no delayed jobs, no retries and no word from the api role. What was asked for
+    // meanwhile is missing from the queue when it returns.
     if (this.jobs.isQueueAway) await this.enqueueWorkInProgress(NEWLY_QUEUED_MS);
+    else if (this.jobs.queueReturnedAt > this.enqueuedLostJobsAt) await this.enqueueLostJobs();
+  }
+
+  private async enqueueLostJobs(): Promise<void> {
+    this.enqueuedLostJobsAt = Date.now();
+    await this.enqueueWorkInProgress(null);
+    this.reconcile(await offMinimumEnvironments(this.database.queries));
   }
 
   private async enqueueWorkInProgress(queuedWithinMs: number | null): Promise<void> {

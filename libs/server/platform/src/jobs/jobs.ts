@@ -30,6 +30,7 @@ type Handler = (id: string, origin: JobOrigin) => Promise<void>;
 export class Jobs implements BeforeApplicationShutdown {
   /** Set in the process that has the handlers, from the first sign of trouble until the queue delivers a job again. */
   isQueueAway = false;
+  queueReturnedAt = 0;
   lastDeliveryAt = Date.now();
   private readonly queue: JobQueue;
   private readonly handlers = new Map<string, Handler>();
@@ -108,9 +109,13 @@ export class Jobs implements BeforeApplicationShutdown {
   }
 
   private async process({ name, data: { id, kind, traceparent }, timestamp }: Job<JobData>): Promise<void> {
-    this.isQueueAway = false;
+    if (this.isQueueAway) {
+      this.isQueueAway = false;
+      this.queueReturnedAt = Date.now();
+      this.delayedUntil.clear();
+    }
     this.lastDeliveryAt = Date.now();
-    // Sent on as an immediate job, it cannot run beside another of its id.
+    // A delayed job is sent on as an immediate one, so that it does not run beside another job of its id.
     if (kind === 'delayed') return this.add(name, { id }, immediateJob(name, id));
     try {
       await this.run(name, id, { isFromQueue: true, askedAt: timestamp, traceparent });
