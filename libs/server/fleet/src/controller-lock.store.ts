@@ -23,6 +23,6 @@ const TRY_CONTROLLER_LOCK = new Statement<NoParameters, { held: boolean }>(
 );
 
 export async function tryControllerLock(session: LockSession): Promise<boolean> {
-  const { rows } = await session.query<{ held: boolean }>(TRY_CONTROLLER_LOCK.text);
+  const rows = await TRY_CONTROLLER_LOCK.rowsOn(session, {});
   return rows[0]?.held === true;
 }

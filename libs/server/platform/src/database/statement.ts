@@ -51,7 +51,7 @@ export class Statement<Parameters extends object = NoParameters, Row extends obj
   }
 
   /** On a plain connection, for commands that reach a database without Prisma. */
-  async rowsOn(session: pg.ClientBase, parameters: Parameters): Promise<Row[]> {
+  async rowsOn(session: pg.ClientBase | pg.Pool, parameters: Parameters): Promise<Row[]> {
     return (await session.query<Row>(this.text, this.values(parameters))).rows;
   }
 
