@@ -2,13 +2,13 @@ import pg from 'pg';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { deployedAgent, http, useInstallation } from '../support/fixtures';
 import { CiIssuer } from '../support/issuers';
-import { OutsideWorld } from '../support/outside-world';
-import { rules } from './rules';
-import { Tenant } from './tenant';
 import { quickMember } from '../support/members';
+import { OutsideWorld } from '../support/outside-world';
 import { sendPlain } from '../support/plain-http';
 import { until } from '../support/wait';
 import { newServiceToken } from './requests';
+import { rules } from './rules';
+import { Tenant } from './tenant';
 
 const NOBODY = ['none', 'revoked', 'expired', 'managedWorker'];
 const OF_ANOTHER_ORG = ['stranger', 'strangerToken'];

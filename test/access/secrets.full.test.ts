@@ -18,6 +18,31 @@ async function replaceWorker(agent) {
   return agent.rollout((await agent.call('startEnvironment')).deploymentId);
 }
 
+test("workers get secrets as variables, the environment's wins, and a change rolls just those it reaches", async () => {
+  const { agent } = await deployedAgent(site);
+  const staging = agent.in('staging');
+  await staging.deploy();
+  const awkward = `"it's" $(id) \`id\` \\ 😀\n second line `;
+  expect(await setSecret(agent, 'KEY', awkward)).toMatchObject([
+    { environment: 'production', reason: 'secrets', status: 'active' },
+  ]);
+  expect(await setSecret(agent, 'KEY', 'of the project', { onProject: true })).toMatchObject([
+    { environment: 'staging' },
+  ]);
+  await Promise.all([agent.settlesAt(1), staging.settlesAt(1)]);
+  expect([await variable(agent, 'KEY'), await variable(staging, 'KEY')]).toEqual([awkward, 'of the project']);
+
+  expect(await setSecret(agent, 'KEY', 'not yet', { restart: false })).toEqual([]);
+  expect(await variable(agent, 'KEY')).toBe(awkward);
+  expect((await agent.cli('secret list')).stdout).toMatch(/KEY +project.*\nKEY +production/);
+  expect((await agent.cli('secret list --env production')).stdout).not.toContain('project');
+
+  const { stdout } = await agent.cli('secret delete KEY --env production');
+  await agent.rollout(/deploy status (\S+)/.exec(stdout)[1]);
+  await agent.settlesAt(1);
+  expect(await variable(agent, 'KEY')).toBe('of the project');
+});
+
 test('a planted secret is in no answer, log or table, though the worker prints it and dies', async () => {
   const { agent } = await newAgent(site);
   const [first, second] = [`first-${unique()}`, `second-${unique()}`];

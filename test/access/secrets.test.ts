@@ -1,32 +1,15 @@
 import { expect, test } from 'vitest';
-import { deployedAgent, newAgent, useSharedInstallation } from '../support/fixtures';
-import { setSecret, variable } from './secrets';
+import { newAgent, useSharedInstallation } from '../support/fixtures';
+import { variable } from './secrets';
 
 const site = useSharedInstallation();
 
-test("workers get secrets as variables, the environment's wins, and a change rolls just those it reaches", async () => {
-  const { agent } = await deployedAgent(site);
-  const staging = agent.in('staging');
-  await staging.deploy();
-  const awkward = `"it's" $(id) \`id\` \\ 😀\n second line `;
-  expect(await setSecret(agent, 'KEY', awkward)).toMatchObject([
-    { environment: 'production', reason: 'secrets', status: 'active' },
-  ]);
-  expect(await setSecret(agent, 'KEY', 'of the project', { onProject: true })).toMatchObject([
-    { environment: 'staging' },
-  ]);
-  await Promise.all([agent.settlesAt(1), staging.settlesAt(1)]);
-  expect([await variable(agent, 'KEY'), await variable(staging, 'KEY')]).toEqual([awkward, 'of the project']);
-
-  expect(await setSecret(agent, 'KEY', 'not yet', { restart: false })).toEqual([]);
-  expect(await variable(agent, 'KEY')).toBe(awkward);
-  expect((await agent.cli('secret list')).stdout).toMatch(/KEY +project.*\nKEY +production/);
-  expect((await agent.cli('secret list --env production')).stdout).not.toContain('project');
-
-  const { stdout } = await agent.cli('secret delete KEY --env production');
-  await agent.rollout(/deploy status (\S+)/.exec(stdout)[1]);
-  await agent.settlesAt(1);
-  expect(await variable(agent, 'KEY')).toBe('of the project');
+test('a secret that is piped in reaches the worker, and a list shows only its name', async () => {
+  const { agent } = await newAgent(site);
+  await agent.cli('secret set API_KEY', { input: 'a secret value\n' });
+  await agent.deploy();
+  expect(await variable(agent, 'API_KEY')).toBe('a secret value');
+  expect((await agent.cli('secret list')).stdout).toMatch(/^NAME +SET ON +UPDATED\nAPI_KEY +project +[\w ]+\n$/);
 });
 
 test.each([

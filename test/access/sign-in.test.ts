@@ -8,8 +8,8 @@ import { BIN, cleanEnv, runCli } from '../support/cli';
 import { http, newAgent, useInstallation } from '../support/fixtures';
 import { tokenOf, unique } from '../support/installation';
 import { CiIssuer, OpenIdProvider } from '../support/issuers';
-import { endProcess, times, until } from '../support/wait';
 import { quickMember } from '../support/members';
+import { endProcess, times, until } from '../support/wait';
 
 const [provider, issuer] = [await OpenIdProvider.start(), await CiIssuer.start()];
 const site = useInstallation({

@@ -1,8 +1,8 @@
 import supertest from 'supertest';
 import { Agent, version } from '../support/agent';
 import { tokenOf, unique } from '../support/installation';
-import { times } from '../support/wait';
 import { newOrg, quickMember } from '../support/members';
+import { times } from '../support/wait';
 
 const ALL_SCOPES = ['read', 'run', 'deploy', 'secrets', 'worker'];
 

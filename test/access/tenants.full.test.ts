@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { agentFolder, version } from '../support/agent';
 import { deployedAgent, isAlive, newAgent, useSharedInstallation } from '../support/fixtures';
-import { until } from '../support/wait';
 import { newOrg, quickMember } from '../support/members';
+import { until } from '../support/wait';
 import { codeOf, newServiceToken } from './requests';
 
 const site = useSharedInstallation();
@@ -103,4 +103,29 @@ test('an organization that is suspended loses its workers and credentials and ke
   await site.cli(`admin org update ${org} --resume`);
   const run = await agent.ended(runId);
   expect([run.status, run.attempts.map(({ endReason }) => endReason)]).toEqual(['completed', ['planned', 'finished']]);
+});
+
+test('an organization is deleted with its projects, workers and tokens; its name is free again, and its audit log stays', async () => {
+  const org = await newOrg(site);
+  const { agent } = await deployedAgent(site, { org });
+  const { id: orgId } = await site.call('getOrg', { org });
+  const ci = site.clientFor((await newServiceToken(agent, ['read'])).token);
+  await agent.submit([{ name: 'stuck', gate: 'never' }]);
+  const [{ pid }] = await agent.settlesAt(1);
+
+  expect(await site.cli(`org delete ${org}`)).toMatchObject({ code: 2 });
+  expect(await site.cli(`org delete ${org} --yes`)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('unfinished runs'),
+  });
+  expect(await site.cli(`org delete ${org} --yes --force`)).toMatchObject({ code: 0 });
+  await until(() => !isAlive(pid));
+  expect([await codeOf(ci.call('me')), await codeOf(agent.call('getProject'))]).toEqual([
+    'UNAUTHENTICATED',
+    'NOT_FOUND',
+  ]);
+
+  await site.call('createOrg', { body: { slug: org } });
+  expect((await site.call('listAuditEntries', { org })).items.map(({ action }) => action)).toEqual(['create_org']);
+  expect((await site.cli(`audit --all --target ${orgId}`)).stdout).toMatch(/delete_org.*\n.*create_org/);
 });

@@ -1,9 +1,9 @@
 import pg from 'pg';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { deployedAgent, http, isAlive, newAgent, useSharedInstallation } from '../support/fixtures';
+import { deployedAgent, http, newAgent, useSharedInstallation } from '../support/fixtures';
 import { tokenOf } from '../support/installation';
-import { until } from '../support/wait';
 import { newOrg, quickMember } from '../support/members';
+import { until } from '../support/wait';
 import { codeOf, newServiceToken } from './requests';
 
 const site = useSharedInstallation();
@@ -184,33 +184,6 @@ describe('a change that has waited for a lock', () => {
     const asked = () => client.call('createKey', { body: { name: 'kept' } });
     const revocation = 'UPDATE credentials SET revoked_at = now() WHERE user_id = $1';
     expect(await overtake(['users', id], asked, revocation, [id])).toBe('UNAUTHENTICATED');
-  });
-});
-
-describe('an organization', () => {
-  test('is deleted with its projects, workers and tokens; its name is free again, and its audit log stays', async () => {
-    const org = await newOrg(site);
-    const { agent } = await deployedAgent(site, { org });
-    const { id: orgId } = await site.call('getOrg', { org });
-    const ci = site.clientFor((await newServiceToken(agent, ['read'])).token);
-    await agent.submit([{ name: 'stuck', gate: 'never' }]);
-    const [{ pid }] = await agent.settlesAt(1);
-
-    expect(await site.cli(`org delete ${org}`)).toMatchObject({ code: 2 });
-    expect(await site.cli(`org delete ${org} --yes`)).toMatchObject({
-      code: 1,
-      stderr: expect.stringContaining('unfinished runs'),
-    });
-    expect(await site.cli(`org delete ${org} --yes --force`)).toMatchObject({ code: 0 });
-    await until(() => !isAlive(pid));
-    expect([await codeOf(ci.call('me')), await codeOf(agent.call('getProject'))]).toEqual([
-      'UNAUTHENTICATED',
-      'NOT_FOUND',
-    ]);
-
-    await site.call('createOrg', { body: { slug: org } });
-    expect((await site.call('listAuditEntries', { org })).items.map(({ action }) => action)).toEqual(['create_org']);
-    expect((await site.cli(`audit --all --target ${orgId}`)).stdout).toMatch(/delete_org.*\n.*create_org/);
   });
 });
 

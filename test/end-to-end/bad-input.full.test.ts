@@ -3,10 +3,10 @@ import { gzipSync } from 'node:zlib';
 import { endpointOf, operations } from '@berthage/contracts';
 import { expect, test } from 'vitest';
 import { Agent } from '../support/agent';
-import { useInstallation } from '../support/fixtures';
-import { times } from '../support/wait';
 import { archive, expectArchiveRefused, MANIFEST, tar } from '../support/archives';
+import { useInstallation } from '../support/fixtures';
 import { sendPlain } from '../support/plain-http';
+import { times } from '../support/wait';
 
 const site = useInstallation({ env: { BERTHAGE_MAX_ARTIFACT_BYTES: '1000000', BERTHAGE_MAX_ARTIFACT_FILES: '50' } });
 

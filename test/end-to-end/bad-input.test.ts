@@ -2,8 +2,8 @@ import { gzipSync } from 'node:zlib';
 import { operations } from '@berthage/contracts';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Agent } from '../support/agent';
-import { http, useSharedInstallation } from '../support/fixtures';
 import { archive, expectArchiveRefused, MANIFEST, tar } from '../support/archives';
+import { http, useSharedInstallation } from '../support/fixtures';
 import { newOrg, quickMember } from '../support/members';
 
 const site = useSharedInstallation();

@@ -1,5 +1,7 @@
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { mkdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { agentFolder } from '../support/agent';
 import { BIN, cleanEnv } from '../support/cli';
@@ -35,4 +37,62 @@ test('a deploy whose reader has left still waits for the rollout, and exits by i
   child.stderr.destroy();
   const [code] = await once(child, 'close');
   expect([code, (await agent.call('listDeployments')).items[0]?.status]).toEqual([1, 'failed']);
+});
+
+const write = (folder, files) => {
+  for (const [name, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), text);
+  }
+};
+
+test('a bundle honours ignore files, never holds .env or .git, and is the same artifact each time', async () => {
+  const { agent } = await newAgent(site);
+  const folder = agentFolder(site);
+  rmSync(join(folder, 'endpoint.py'));
+  const longName = `${'deep/'.repeat(30)}naïve ${'n'.repeat(120)}.txt`;
+  write(folder, {
+    ...Object.fromEntries(
+      ['.env', '.env.local', 'sub/.env', 'a.log', 'kept.log', 'private/a', 'sub/b.tmp', 'c.tmp', longName].map(
+        (name) => [name, 'x'],
+      ),
+    ),
+    '.gitignore': '\ufeff*.log\r\n!.env\r\n',
+    '.berthageignore': Buffer.from('\ufeffprivate/\r\n!kept.log\r\n', 'utf16le'),
+    'sub/.gitignore': '*.tmp',
+  });
+  symlinkSync('c.tmp', join(folder, 'link'));
+  symlinkSync('.env', join(folder, 'settings'));
+  const git = (...args) =>
+    execFileSync('git', ['-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args], {
+      cwd: folder,
+      env: cleanEnv(folder),
+      stdio: 'ignore',
+    });
+  git('init');
+  git('commit', '--allow-empty', '-m', 'First');
+
+  const deploy = async (...flags) =>
+    JSON.parse((await agent.cli(['deploy', folder, '--env', 'production', '--json', ...flags])).stdout);
+  const first = await deploy();
+  expect(first.source.message).toBe('First');
+  const [listing] = (
+    await agent.run([
+      {
+        name: 'ls',
+        does: 'shell',
+        amount: "find . -type f ! -path './node_modules/*' ! -name '*.js*' ! -name '*ignore'",
+      },
+    ])
+  ).output;
+  expect(listing.trim().split('\n').sort()).toEqual([
+    './berthage.yaml',
+    './c.tmp',
+    `./${longName}`,
+    './kept.log',
+    './link',
+  ]);
+
+  utimesSync(join(folder, 'worker.js'), 1, 1);
+  expect((await deploy('--no-wait')).artifactId).toBe(first.artifactId);
 });

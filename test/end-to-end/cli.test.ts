@@ -1,21 +1,11 @@
-import { execFileSync } from 'node:child_process';
-import {
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  symlinkSync,
-  utimesSync,
-  writeFileSync,
-} from 'node:fs';
-import { dirname, join } from 'node:path';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { agentFolder } from '../support/agent';
 import { cleanEnv, runCli, spawnCli } from '../support/cli';
 import { deployedAgent, newAgent, useSharedInstallation } from '../support/fixtures';
-import { newOrg, quickMember } from '../support/members';
 import { unique } from '../support/installation';
+import { newOrg, quickMember } from '../support/members';
 
 const site = useSharedInstallation();
 
@@ -54,64 +44,6 @@ test('an image with a tag that moves gets a warning', async () => {
 });
 
 describe('a bundle', () => {
-  const write = (folder, files) => {
-    for (const [name, text] of Object.entries(files)) {
-      mkdirSync(dirname(join(folder, name)), { recursive: true });
-      writeFileSync(join(folder, name), text);
-    }
-  };
-
-  test('honours ignore files, never holds .env or .git, and is the same artifact each time', async () => {
-    const { agent } = await newAgent(site);
-    const folder = agentFolder(site);
-    rmSync(join(folder, 'endpoint.py'));
-    const longName = `${'deep/'.repeat(30)}naïve ${'n'.repeat(120)}.txt`;
-    write(folder, {
-      ...Object.fromEntries(
-        ['.env', '.env.local', 'sub/.env', 'a.log', 'kept.log', 'private/a', 'sub/b.tmp', 'c.tmp', longName].map(
-          (name) => [name, 'x'],
-        ),
-      ),
-      '.gitignore': '\ufeff*.log\r\n!.env\r\n',
-      '.berthageignore': Buffer.from('\ufeffprivate/\r\n!kept.log\r\n', 'utf16le'),
-      'sub/.gitignore': '*.tmp',
-    });
-    symlinkSync('c.tmp', join(folder, 'link'));
-    symlinkSync('.env', join(folder, 'settings'));
-    const git = (...args) =>
-      execFileSync('git', ['-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args], {
-        cwd: folder,
-        env: cleanEnv(folder),
-        stdio: 'ignore',
-      });
-    git('init');
-    git('commit', '--allow-empty', '-m', 'First');
-
-    const deploy = async (...flags) =>
-      JSON.parse((await agent.cli(['deploy', folder, '--env', 'production', '--json', ...flags])).stdout);
-    const first = await deploy();
-    expect(first.source.message).toBe('First');
-    const [listing] = (
-      await agent.run([
-        {
-          name: 'ls',
-          does: 'shell',
-          amount: "find . -type f ! -path './node_modules/*' ! -name '*.js*' ! -name '*ignore'",
-        },
-      ])
-    ).output;
-    expect(listing.trim().split('\n').sort()).toEqual([
-      './berthage.yaml',
-      './c.tmp',
-      `./${longName}`,
-      './kept.log',
-      './link',
-    ]);
-
-    utimesSync(join(folder, 'worker.js'), 1, 1);
-    expect((await deploy('--no-wait')).artifactId).toBe(first.artifactId);
-  });
-
   test.each([
     [
       'a link out of the folder',
@@ -120,12 +52,12 @@ describe('a bundle', () => {
     ],
     [
       'a size in the manifest',
-      (folder) => write(folder, { 'berthage.yaml': 'command: x\nresources:\n  limits:\n    memory: 2Gi\n' }),
+      (folder) => writeFileSync(join(folder, 'berthage.yaml'), 'command: x\nresources:\n  limits:\n    memory: 2Gi\n'),
       /resources: .*berthage worker-size set/,
     ],
     [
       'a broken manifest',
-      (folder) => write(folder, { 'berthage.yaml': 'command: [' }),
+      (folder) => writeFileSync(join(folder, 'berthage.yaml'), 'command: ['),
       /berthage.yaml is not valid YAML/,
     ],
   ])('with %s is refused before anything is deployed', async (_, spoil, message) => {

@@ -1,9 +1,9 @@
 import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { customerAgent, dev } from '../support/customer-hosted';
 import { charges, endReasons, newAgent, useInstallation } from '../support/fixtures';
 import { times, until } from '../support/wait';
-import { customerAgent, dev } from '../support/customer-hosted';
 
 const site = useInstallation({ env: { BERTHAGE_CANCEL_GRACE_MS: '300' } });
 
@@ -117,4 +117,23 @@ describe('berthage dev', () => {
     await until(() => program.output.includes('.env is not UTF-8 or UTF-16 text; waiting for a change'));
     expect(await agent.workers()).toEqual([]);
   });
+});
+
+test('SIGTERM lets an unsafe call finish, and hands the run over uncharged', async () => {
+  const { agent, world, start } = await customerAgent(site, { drainGraceMs: 0 });
+  const first = start();
+  const runId = await agent.submit([unsafe('charge', 'go'), { name: 'after' }]);
+  await world.reached('charge');
+  first.child.kill('SIGTERM');
+  await until(async () => (await agent.workers('draining')).length === 1);
+  start();
+  await until(async () => (await agent.workers('ready')).length === 1);
+  world.open('go');
+  const run = await agent.ended(runId);
+  expect([await first.exited, run.output, endReasons(run), charges(run)]).toEqual([
+    0,
+    [1, 2],
+    ['planned', 'finished'],
+    0,
+  ]);
 });

@@ -1,10 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { charges, endReasons, newAgent, useSharedInstallation } from '../support/fixtures';
-import { until } from '../support/wait';
 import { customerAgent, dev } from '../support/customer-hosted';
+import { endReasons, newAgent, useSharedInstallation } from '../support/fixtures';
 import { expireLeases } from '../support/leases';
+import { until } from '../support/wait';
 
 const site = useSharedInstallation();
 
@@ -80,25 +80,6 @@ test('every request of a worker that was silent for its lease is refused', async
   }))
     await expect(worker.call(name, { body })).rejects.toMatchObject({ problem: { code: 'UNAUTHENTICATED' } });
   expect((await agent.get(runId)).status).toBe('queued');
-});
-
-test('SIGTERM lets an unsafe call finish, and hands the run over uncharged', async () => {
-  const { agent, world, start } = await customerAgent(site, { drainGraceMs: 0 });
-  const first = start();
-  const runId = await agent.submit([unsafe('charge', 'go'), { name: 'after' }]);
-  await world.reached('charge');
-  first.child.kill('SIGTERM');
-  await until(async () => (await agent.workers('draining')).length === 1);
-  start();
-  await until(async () => (await agent.workers('ready')).length === 1);
-  world.open('go');
-  const run = await agent.ended(runId);
-  expect([await first.exited, run.output, endReasons(run), charges(run)]).toEqual([
-    0,
-    [1, 2],
-    ['planned', 'finished'],
-    0,
-  ]);
 });
 
 test('joining is refused, with the reason, to the wrong token or environment', async () => {

@@ -3,10 +3,10 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { emptyDatabase } from '../support/databases';
+import { doctor, like } from '../support/doctor';
 import { host, newAgent, useInstallation } from '../support/fixtures';
 import { redisCommand, startRedis } from '../support/services/services';
 import { freePort, until } from '../support/wait';
-import { doctor, like } from '../support/doctor';
 
 const site = useInstallation();
 

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { checkNode } from '../../apps/cli/src/doctor';
+import { doctor, like } from '../support/doctor';
 import { useSharedInstallation } from '../support/fixtures';
 import { freePort } from '../support/wait';
-import { doctor, like } from '../support/doctor';
 
 const site = useSharedInstallation();
 

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { agentFolder } from '../support/agent';
 import { deployedAgent, newAgent, useSharedInstallation } from '../support/fixtures';
-import { until } from '../support/wait';
 import { installing } from '../support/installing';
+import { until } from '../support/wait';
 
 const site = useSharedInstallation();
 

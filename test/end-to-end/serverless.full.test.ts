@@ -2,8 +2,8 @@ import { expect, test } from 'vitest';
 import { makeCertificate } from '../support/certificate';
 import { charges, endReasons, useInstallation } from '../support/fixtures';
 import { loopbackServer } from '../support/loopback-server';
-import { times, until } from '../support/wait';
 import { serverlessAgent } from '../support/serverless';
+import { times, until } from '../support/wait';
 
 const site = useInstallation(() => ({
   roles: ['api', 'controller'],

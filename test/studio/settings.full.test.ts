@@ -2,9 +2,9 @@ import { describe, expect, test } from 'vitest';
 import { accessibilityFaults, chromiumPath } from '../support/browser';
 import { http, newAgent, useInstallation } from '../support/fixtures';
 import { unique } from '../support/installation';
+import { quickMember } from '../support/members';
 import { until } from '../support/wait';
 import { ask, button, link, row, shows, useStudio } from './use-studio';
-import { quickMember } from '../support/members';
 
 describe.runIf(chromiumPath)('Studio', () => {
   const site = useInstallation();

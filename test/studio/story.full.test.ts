@@ -2,9 +2,9 @@ import { describe, expect, test } from 'vitest';
 import { version } from '../support/agent';
 import { accessibilityFaults, chromiumPath } from '../support/browser';
 import { deployedAgent, newAgent, useInstallation } from '../support/fixtures';
+import { quickMember } from '../support/members';
 import { times, until } from '../support/wait';
 import { ask, button, link, row, shows, useStudio } from './use-studio';
-import { quickMember } from '../support/members';
 
 describe.runIf(chromiumPath)('Studio', () => {
   const site = useInstallation();
