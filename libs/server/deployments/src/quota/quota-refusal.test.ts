@@ -142,27 +142,20 @@ function forEachRefusal(check) {
   expect(refusals).toBeGreaterThan(200);
 }
 
-describe('of the fixes for any refusal', () => {
-  it('each fits', () => {
-    forEachRefusal((state, _, fixes) => expect(fixes.filter((fix) => !fits(state, fix))).toEqual([]));
-  });
+// One test, since generating the refusals costs more than judging them.
+it('of the fixes for any refusal, each fits, with the largest size and the highest replica count that do', () => {
+  forEachRefusal((state, change, fixes) => {
+    expect(fixes.filter((fix) => !fits(state, fix))).toEqual([]);
 
-  it('the size is the largest that fits', () => {
-    forEachRefusal((state, change, fixes) => {
-      const again = change.kind === 'set_size' ? [] : [change];
-      const largest = SIZES.findLast(({ name }) => fits(state, [setSize(change.environment, name), ...again]));
-      expect(fixes.find(([first]) => first.kind === 'set_size')?.[0].size).toBe(largest?.name);
-    });
-  });
+    const again = change.kind === 'set_size' ? [] : [change];
+    const largest = SIZES.findLast(({ name }) => fits(state, [setSize(change.environment, name), ...again]));
+    expect(fixes.find(([first]) => first.kind === 'set_size')?.[0].size).toBe(largest?.name);
 
-  it('the replica count is the highest that fits', () => {
-    forEachRefusal((state, change, fixes) => {
-      for (const [first, then] of fixes.filter(([{ settings }]) => settings)) {
-        const asked = change.settings?.maxReplicas ?? environmentIn(state, first.environment).settings.maxReplicas;
-        for (let maxReplicas = first.settings.maxReplicas + 1; maxReplicas <= asked; maxReplicas++) {
-          expect(fits(state, [{ ...first, settings: { ...first.settings, maxReplicas } }, then])).toBe(false);
-        }
+    for (const [first, then] of fixes.filter(([{ settings }]) => settings)) {
+      const asked = change.settings?.maxReplicas ?? environmentIn(state, first.environment).settings.maxReplicas;
+      for (let maxReplicas = first.settings.maxReplicas + 1; maxReplicas <= asked; maxReplicas++) {
+        expect(fits(state, [{ ...first, settings: { ...first.settings, maxReplicas } }, then])).toBe(false);
       }
-    });
+    }
   });
 });
