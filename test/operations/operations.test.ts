@@ -8,7 +8,7 @@ import { times, until } from '../support/wait';
 import { expectTrace, logLines, scrape, useCollector } from './support';
 
 const { exported, env } = await useCollector();
-const site = useInstallation({ env: { ...env, BERTHAGE_LEESE_MS: '1' } });
+const site = useInstallation({ env: { ...env, BERTHAGE_LEESE_MS: '1', BERTHAGE_DELIVERY_KEEP_DAYS: '1' } });
 
 test('the log reports a misspelt setting, with the nearest name', () => {
   expect(logLines(site.controller)).toContainEqual({
@@ -108,7 +108,7 @@ describe('after a kill and a restart', () => {
         ['throttles', 0, (name, at) => ({ key: name, tries: 1, ends_at: at })],
         [
           'webhook_deliveries',
-          0,
+          1,
           (id, at) => ({ ...delivery(id), status: 'delivered', next_attempt_at: null, created_at: at }),
         ],
         ['webhook_deliveries', 7, (id, at) => ({ ...delivery(id), next_attempt_at: daysAgo(-1), created_at: at })],
