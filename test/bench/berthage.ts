@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Agent } from '../support/agent';
+import { cleanEnv, spawnCli } from '../support/cli';
 import { Installation } from '../support/installation';
 import { startPostgres, startRedis } from '../support/services/services';
 import { send } from './load';
@@ -22,7 +23,11 @@ export async function startInstallation(onEnd, options = {}) {
 export async function deployAgent(site, { workers = 1, slots = 64, name = 'Berthage' } = {}) {
   const settings = { size: null, minReplicas: workers, maxReplicas: workers, concurrency: slots };
   const agent = await Agent.create(site, undefined, settings);
-  const deployed = await agent.cli(['deploy', AGENT_FOLDER, '--env', agent.environment]);
+  // The CLI brings its own SDK along, so it has to be the one that belongs to the server.
+  const deployed = await spawnCli(['deploy', AGENT_FOLDER, '--project', agent.project, '--env', agent.environment], {
+    bin: site.controller.bin,
+    env: cleanEnv(site.folder, { BERTHAGE_URL: site.url, BERTHAGE_TOKEN: site.token }),
+  });
   if (deployed.code !== 0) throw new Error(deployed.stdout + deployed.stderr);
   await agent.settlesAt(workers);
 

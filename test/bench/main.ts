@@ -1,5 +1,6 @@
 // npm run bench -- [--json] [GROUP…]
 import { parseArgs } from 'node:util';
+import { measureAgainstBefore } from './groups/before';
 import { measureFairness, measureHogHunt } from './groups/neighbours';
 import { measureOverload, measureSoak } from './groups/endurance';
 import { measureMigration } from './groups/migration';
@@ -12,6 +13,7 @@ import { measureWorkers } from './groups/workers';
 
 const GROUPS = {
   runs: measureRuns,
+  before: measureAgainstBefore,
   restart: measureRestart,
   requests: measureRequests,
   workers: measureWorkers,

@@ -52,8 +52,8 @@ async function callCli(args, { env, cwd = '.', input }) {
 }
 
 /** As `runCli`, but through bin/berthage in a process of its own. */
-export async function spawnCli(args, { env, cwd, input }) {
-  const child = spawn(process.execPath, [BIN, ...wordsOf(args)], { env, cwd });
+export async function spawnCli(args, { env, cwd, input, bin = BIN }) {
+  const child = spawn(process.execPath, [bin, ...wordsOf(args)], { env, cwd });
   // A command may refuse its input without reading all of it.
   if (input !== undefined) child.stdin.on('error', () => undefined).end(input);
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
