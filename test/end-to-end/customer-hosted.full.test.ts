@@ -3,6 +3,7 @@ import { join, resolve } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { customerAgent, dev } from '../support/customer-hosted';
 import { charges, endReasons, newAgent, useInstallation } from '../support/fixtures';
+import { unsafe } from '../support/moves';
 import { times, until } from '../support/wait';
 
 const site = useInstallation({ env: { BERTHAGE_CANCEL_GRACE_MS: '300' } });
