@@ -27,10 +27,13 @@ export interface WorkerSpec {
 
 /** An install is confined like a worker, with `command` run in a copy of the artifact that it may change. */
 export interface InstallSpec extends Omit<WorkerSpec, 'env'> {
+  /** The manifest's `command`. The install fails unless it leaves the program and the file that this starts. */
+  workerCommand: string;
   /** Where to write the folder that a successful install leaves, as a gzipped tar that has not been checked. */
   resultFile: string;
   /** Anything beyond this is cut off the result. */
   maxResultBytes: number;
+  maxResultFiles: number;
   onLogs: LogSink;
 }
 
@@ -90,6 +93,8 @@ export interface Runtime {
   adopt?(): Promise<void>;
   /** Read afresh. Undefined if the workers share no limit that this runtime guards. */
   sharedMemory(): SharedMemory | undefined;
+  /** Whether workers are sure not to find this program on the system. A runtime that cannot see their files does not say. */
+  lacksProgram?(name: string): boolean;
   prepare(artifact: ArtifactSource): Promise<void>;
   /** For an artifact that has been prepared. Resolves when nothing of the install is left running. */
   install(spec: InstallSpec): Promise<ExitReport>;

@@ -3,19 +3,9 @@ import { pipeline } from 'node:stream';
 import { createGzip } from 'node:zlib';
 import { Header, Pax } from 'tar';
 import { Failure } from '../failure';
-import { type BundleFile, listFiles } from './list-files';
-import { sdksFor } from './shipped-sdks';
+import type { BundleFile } from './list-files';
 
 const BLOCK = 512;
-
-/** The project's files, and the SDKs that this CLI ships for its languages, unless it brings its own. */
-export function bundleOf(folder: string): BundleFile[] {
-  const files = listFiles(folder);
-  const shipped = sdksFor(files).flatMap(({ source, inBundle }) =>
-    listFiles(source, { useIgnoreFiles: false }).map((file) => ({ ...file, name: `${inBundle}/${file.name}` })),
-  );
-  return [...files, ...shipped];
-}
 
 /** A gzipped tar with no times or owners in it, so that the same files always make the same artifact. */
 export function pack(files: readonly BundleFile[], onRead: (bytes: number) => void): AsyncIterable<Buffer> {
@@ -24,7 +14,7 @@ export function pack(files: readonly BundleFile[], onRead: (bytes: number) => vo
 }
 
 async function* blocksOf(files: readonly BundleFile[], onRead: (bytes: number) => void): AsyncGenerator<Buffer> {
-  for (const { name, source, bytes, isExecutable } of files) {
+  for (const { name, source, bytes, isExecutable, contents } of files) {
     const header = new Header({
       path: name,
       type: 'File',
@@ -38,7 +28,7 @@ async function* blocksOf(files: readonly BundleFile[], onRead: (bytes: number) =
     yield block;
 
     let read = 0;
-    for await (const chunk of createReadStream(source) as AsyncIterable<Buffer>) {
+    for await (const chunk of contents ? [contents] : (createReadStream(source) as AsyncIterable<Buffer>)) {
       read += chunk.length;
       onRead(chunk.length);
       if (read <= bytes) yield chunk;

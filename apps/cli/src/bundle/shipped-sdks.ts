@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { NODE_SDK_FOLDER, PYTHON_SDK_PATH } from '@berthage/contracts';
-import type { BundleFile } from './list-files';
+import { type BundleFile, listFiles } from './list-files';
 
 // Relative to the built file, which is in dist/.
 const DIST = fileURLToPath(new URL('.', import.meta.url));
@@ -24,4 +24,11 @@ export function sdksFor(files: readonly BundleFile[]): (typeof NODE_SDK)[] {
   return [...(usesNode ? [NODE_SDK] : []), ...(usesPython ? [PYTHON_SDK] : [])].filter(
     ({ inBundle }) => !has(inBundle),
   );
+}
+
+export function withShippedSdks(files: readonly BundleFile[]): BundleFile[] {
+  const shipped = sdksFor(files).flatMap(({ source, inBundle }) =>
+    listFiles(source, { useIgnoreFiles: false }).map((file) => ({ ...file, name: `${inBundle}/${file.name}` })),
+  );
+  return [...files, ...shipped];
 }

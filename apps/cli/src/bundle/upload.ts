@@ -3,7 +3,10 @@ import { type Client, UnreachableError } from '@berthage/client';
 import { type Artifact, countOf, type DeploymentSource, formatBytes } from '@berthage/contracts';
 import type { Environment } from '../invocation';
 import type { Progress } from '../terminal/progress';
-import { bundleOf, pack } from './pack';
+import { plain } from '../terminal/text';
+import { bundleOf } from './bundle';
+import { pack } from './pack';
+import { withShippedSdks } from './shipped-sdks';
 
 export async function uploadFolder(
   client: Client,
@@ -11,7 +14,9 @@ export async function uploadFolder(
   folder: string,
   progress?: Progress,
 ): Promise<Artifact> {
-  const files = bundleOf(folder);
+  const bundle = bundleOf(folder);
+  for (const note of bundle.notes) progress?.print(plain(note));
+  const files = withShippedSdks(bundle.files);
   const total = files.reduce((sum, { bytes }) => sum + bytes, 0);
   const line = `Uploading ${countOf(files.length, 'file')} (${formatBytes(total)})`;
   let sent = 0;

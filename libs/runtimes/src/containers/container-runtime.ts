@@ -2,7 +2,7 @@ import { createReadStream, createWriteStream, statSync } from 'node:fs';
 import { finished } from 'node:stream/promises';
 import { setTimeout as pause } from 'node:timers/promises';
 import { formatDuration } from '@berthage/contracts';
-import { INSTALL_VARIABLES } from '../install-script';
+import { INSTALL_VARIABLES, installScriptInputs } from '../install-script';
 import { nodeOptionsFor } from '../node-options';
 import {
   type ArtifactSource,
@@ -88,12 +88,12 @@ export class ContainerRuntime implements Runtime {
     return this.bundles.fetch(artifact);
   }
 
-  async install({ command, resultFile, maxResultBytes, onLogs, ...spec }: InstallSpec): Promise<ExitReport> {
-    const { id, signal } = spec;
+  async install(spec: InstallSpec): Promise<ExitReport> {
+    const { id, signal, resultFile, maxResultBytes, onLogs } = spec;
     this.installs.add(id);
     try {
-      const env = { ...INSTALL_VARIABLES, BERTHAGE_INSTALL: command };
-      const container = await this.launch({ ...spec, command, env }, CONTAINER_INSTALL_SCRIPT);
+      const env = { ...INSTALL_VARIABLES, ...installScriptInputs(spec) };
+      const container = await this.launch({ ...spec, env }, CONTAINER_INSTALL_SCRIPT);
       const taking = new AbortController();
       const taken = this.takeInstalled(container, resultFile, maxResultBytes, taking.signal);
       try {

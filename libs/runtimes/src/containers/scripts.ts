@@ -1,5 +1,5 @@
 import { PYTHON_SDK_PATH, replacingItsShell } from '@berthage/contracts';
-import { INSTALL_FOLDER, INSTALL_RESULT, INSTALL_SCRIPT } from '../install-script';
+import { INSTALL_FOLDER, INSTALL_RESULT, INSTALL_SCRIPT, USE_INSTALLED } from '../install-script';
 import { SCRATCH } from './engine';
 
 // Code goes in, and an install's result comes out, through the engine's exec. So a container needs no route to the
@@ -24,7 +24,7 @@ function onceDelivered(packagesFolder: string): string {
 }
 
 export function workerScript(command: string): string {
-  return `${onceDelivered(CODE)}\n${replacingItsShell(command)}`;
+  return `${onceDelivered(CODE)}\n${USE_INSTALLED}\n${replacingItsShell(command)}`;
 }
 
 /** It stays until its result has been taken, since nothing can be read from a pod that has ended. */

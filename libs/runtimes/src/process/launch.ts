@@ -2,6 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync } from 'node:fs';
 import { replacingItsShell } from '@berthage/contracts';
+import { USE_INSTALLED } from '../install-script';
 import type { LogFiles } from './log-files';
 
 // The supervisor outlives the server and writes down how the worker ended. The worker joins its cgroups before any of
@@ -65,5 +66,5 @@ export function inShell(command: string, secretNames: readonly string[]): string
     (name) => `export ${name}="$${SECRET_PREFIX}${name}"; unset ${SECRET_PREFIX}${name}; `,
   );
   const ownPath = 'export PATH="$BERTHAGE_OWN_PATH:$PATH"; unset BERTHAGE_OWN_PATH; ';
-  return ['/bin/sh', '-c', ownPath + exports.join('') + replacingItsShell(command)];
+  return ['/bin/sh', '-c', `${ownPath}${USE_INSTALLED}\n${exports.join('')}${replacingItsShell(command)}`];
 }

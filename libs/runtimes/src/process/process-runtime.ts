@@ -1,7 +1,7 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
-import { INSTALL_FOLDER, INSTALL_RESULT, INSTALL_SCRIPT } from '../install-script';
+import { INSTALL_FOLDER, INSTALL_RESULT, INSTALL_SCRIPT, installScriptInputs } from '../install-script';
 import { nodeOptionsFor } from '../node-options';
 import type {
   ArtifactSource,
@@ -110,13 +110,17 @@ export class ProcessRuntime implements Runtime {
     return this.folder.unpack(artifact);
   }
 
-  async install({ command, resultFile, maxResultBytes, onLogs, ...spec }: InstallSpec): Promise<ExitReport> {
-    const { id, signal } = spec;
+  lacksProgram(name: string): boolean {
+    return this.toolchain.lacks(name);
+  }
+
+  async install(spec: InstallSpec): Promise<ExitReport> {
+    const { id, signal, resultFile, maxResultBytes, onLogs } = spec;
     const home = this.folder.scratchFolder(id);
     const env = {
       ...this.toolchain.variablesFor(join(home, INSTALL_FOLDER)),
       ...(await this.toolchain.readyToInstall()),
-      BERTHAGE_INSTALL: command,
+      ...installScriptInputs(spec),
     };
     this.installs.add(id);
     try {

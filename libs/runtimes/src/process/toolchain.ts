@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
-import { chmodSync, existsSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, existsSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { cp, rm, symlink } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { basename, dirname, isAbsolute, join } from 'node:path';
 import { PYTHON_SDK_PATH } from '@berthage/contracts';
 import { INSTALL_VARIABLES } from '../install-script';
 import type { Confinement } from './confinement';
@@ -11,7 +11,7 @@ const SYSTEM_PATH = '/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin:/usr/sbin';
 const NODE_PREFIX = dirname(dirname(process.execPath));
 const NPM_FOLDER = join(NODE_PREFIX, 'lib/node_modules/npm');
 
-/** The languages that tenant code gets: the server's own Node with its npm, and the system's Python. */
+/** The languages that tenant code gets: the server's own Node with its npm, the system's Python, and uv if the server has it. */
 export class Toolchain {
   private knownPlatform: string | undefined;
   private npm: Promise<void> | undefined;
@@ -20,10 +20,16 @@ export class Toolchain {
   constructor(
     private readonly bin: string,
     private readonly confinement: Confinement,
-  ) {}
+  ) {
+    this.provideUv();
+  }
 
   get platform(): string {
     return (this.knownPlatform ??= `${process.platform}-${process.arch} node-abi-${process.versions.modules} ${pythonTag()}`);
+  }
+
+  lacks(program: string): boolean {
+    return findProgram(program, `${this.bin}:${SYSTEM_PATH}`) === undefined;
   }
 
   /** For code in the folder `code`, so that it finds what an install put there. */
@@ -58,6 +64,16 @@ export class Toolchain {
     };
   }
 
+  /** uv's installer puts it in the operator's home folder, where tenant code does not look. It is a single file. */
+  private provideUv(): void {
+    const provided = join(this.bin, 'uv');
+    rmSync(provided, { force: true });
+    const found = this.lacks('uv') ? findProgram('uv', process.env.PATH ?? '') : undefined;
+    const uv = found && realpathSync(found);
+    // A version manager links the name to a program of its own, which would not work here.
+    if (uv && basename(uv) === 'uv') (this.confinement.hides(uv) ? copyFileSync : symlinkSync)(uv, provided);
+  }
+
   private async provideNpm(): Promise<void> {
     if (!existsSync(NPM_FOLDER)) return;
     const reachable = this.confinement.hides(NPM_FOLDER) ? join(this.bin, 'npm-package') : NPM_FOLDER;
@@ -82,6 +98,11 @@ export class Toolchain {
     chmodSync(copy, 0o644);
     return { NODE_EXTRA_CA_CERTS: copy };
   }
+}
+
+function findProgram(name: string, searchPath: string): string | undefined {
+  const folders = searchPath.split(':').filter((folder) => isAbsolute(folder));
+  return folders.map((folder) => join(folder, name)).find(existsSync);
 }
 
 /** npm 11 warns of the old name at every install, and the node-gyp of npm 10 knows no other. */

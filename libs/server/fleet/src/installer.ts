@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { formatDuration } from '@berthage/contracts';
+import { type DeploymentError, formatDuration, startOf } from '@berthage/contracts';
 import { findInstallId, insertInstall, inspectInstalled, readArtifact } from '@berthage/deployments';
 import { Database, newId, Problem, type Queries, type Rows, Settings } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
@@ -10,12 +10,15 @@ import { judgeExit } from '@berthage/recovery';
 import type { ArtifactSource, Runtime } from '@berthage/runtimes';
 import { appendLogs, trimLogs } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
-import { hasInstallCommand, loadArtifact } from './installs.store';
+import { explainInstallFailure } from './explain-install-failure';
+import { loadArtifact } from './installs.store';
 import { RUNTIME } from './runtime.token';
 
 export const INSTALL_CPU_MILLIS = 1000;
 /** The reason with which an install is aborted at its deadline. */
 export const TIMED_OUT = 'timed out';
+/** Enough to hold the cause of a failure, and the usage text or the stack that a package manager prints after it. */
+const LINES_TO_EXPLAIN = 300;
 
 /** Whose secrets an install gets, and in whose logs its output goes. */
 export interface InstallRequester {
@@ -25,10 +28,11 @@ export interface InstallRequester {
 
 export class InstallFailure extends Problem {
   constructor(
-    what: string,
+    message: string,
     readonly lastLogLines: string[] = [],
+    readonly deploymentCode: DeploymentError['code'] = 'INSTALL_FAILED',
   ) {
-    super('INVALID_STATE', `The install ${what}.`);
+    super('INVALID_STATE', message);
   }
 }
 
@@ -42,8 +46,14 @@ export class Installer {
     private readonly settings: Settings,
   ) {}
 
+  /**
+   * An artifact without `install` gets an empty one if its command names a program that the system lacks. That finds the
+   * program among the artifact's own files, or fails the deployment before any worker is touched.
+   */
   async isNeeded(db: Queries, artifactId: string): Promise<boolean> {
-    if (!(await hasInstallCommand(db, artifactId))) return false;
+    const { install, command } = await loadArtifact(db, artifactId);
+    const program = install === null ? startOf(command)?.program : undefined;
+    if (install === null && !(program !== undefined && this.runtime.lacksProgram?.(program))) return false;
     return (await findInstallId(db, artifactId, this.runtime.platform)) === undefined;
   }
 
@@ -59,11 +69,14 @@ export class Installer {
     const secrets = await this.secretsFor(artifact, environmentId);
     const mask = await this.secrets.maskFor(db, environmentId);
     const id = newId('ins');
+    let output: string[] = [];
     const writeLog = async (lines: readonly { text: string }[]): Promise<void> => {
+      const masked = lines.map(({ text }) => mask(text));
+      output = [...output, ...masked].slice(-LINES_TO_EXPLAIN);
       await appendLogs(
         db,
         { id, environmentId, deploymentId },
-        lines.map(({ text }) => ({ stream: 'install', text: mask(text) })),
+        masked.map((text) => ({ stream: 'install', text })),
       );
       await trimLogs(db, environmentId, settings.maxLogLines);
     };
@@ -81,15 +94,22 @@ export class Installer {
     const folder = await mkdtemp(join(tmpdir(), 'berthage-install-'));
     const resultFile = join(folder, 'installed.tgz');
     try {
-      await writeLog([{ text: `$ ${command.trim()}` }]);
+      if (command !== '') await writeLog([{ text: `$ ${command.trim()}` }]);
+      output = [];
       await runtime.prepare(sourceOf(db, artifact));
       const { projectId } = artifact;
-      const limits = { size, maxResultBytes: settings.maxUnpackedBytes, signal };
+      const limits = {
+        size,
+        maxResultBytes: settings.maxUnpackedBytes,
+        maxResultFiles: settings.maxArtifactFiles,
+        signal,
+      };
       const report = await runtime.install({
         id,
         projectId,
         artifactId,
         command,
+        workerCommand: artifact.command,
         secrets,
         resultFile,
         onLogs: writeLog,
@@ -98,10 +118,16 @@ export class Installer {
 
       const lastLogLines = report.lastLogLines.map(mask);
       if (signal.reason === TIMED_OUT)
-        throw new InstallFailure(`did not end within ${formatDuration(settings.installTimeoutMs)}`, lastLogLines);
+        throw new InstallFailure(
+          `The install did not end within ${formatDuration(settings.installTimeoutMs)}.`,
+          lastLogLines,
+        );
       const { verdict, evidence } = judgeExit(report, { memoryMib, stopRequested: signal.aborted, draining: false });
-      if (verdict === 'oom') throw new InstallFailure(`ran out of memory: ${evidence}`, lastLogLines);
-      if (report.exitCode !== 0 || report.interruption) throw new InstallFailure(`failed: ${evidence}`, lastLogLines);
+      if (verdict === 'oom') throw new InstallFailure(`The install ran out of memory: ${evidence}.`, lastLogLines);
+      if (report.exitCode !== 0 || report.interruption) {
+        const { message, lines, code } = explainInstallFailure(evidence, output);
+        throw new InstallFailure(message, lines, code);
+      }
 
       await inspectInstalled(createReadStream(resultFile), settings);
       await this.database.transaction((tx) =>
@@ -117,7 +143,7 @@ export class Installer {
     const missing = installSecrets.find((name) => !Object.hasOwn(all, name));
     if (missing !== undefined)
       throw new InstallFailure(
-        `needs the secret ${missing}, which is not set. Set it with "berthage secret set ${missing}"`,
+        `The install needs the secret ${missing}, which is not set. Set it with "berthage secret set ${missing}".`,
       );
     return Object.fromEntries(Object.entries(all).filter(([name]) => installSecrets.includes(name)));
   }

@@ -4,10 +4,6 @@ export function loadArtifact(db: Queries, id: string): Promise<Rows.Artifact> {
   return db.artifact.findUniqueOrThrow({ where: { id } });
 }
 
-export async function hasInstallCommand(db: Queries, artifactId: string): Promise<boolean> {
-  return (await db.artifact.count({ where: { id: artifactId, install: { not: null } } })) > 0;
-}
-
 export function loadWorkerOwner(
   db: Queries,
   workerId: string,

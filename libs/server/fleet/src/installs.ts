@@ -49,7 +49,7 @@ export class Installs {
       .catch(async (error: unknown) => {
         if (!(error instanceof InstallFailure)) throw error;
         await this.fail(projectId, requester, {
-          code: 'INSTALL_FAILED',
+          code: error.deploymentCode,
           message: error.message,
           lastLogLines: error.lastLogLines,
         });
@@ -88,7 +88,7 @@ export class Installs {
         if (this.isClosing) throw new Error('The server is stopping');
         if (error instanceof InstallFailure || isOutage(error)) throw error;
         throw new InstallFailure(
-          `could not be completed: ${(error as Error).message.slice(0, 300).replace(/\.$/, '')}`,
+          `The install could not be completed: ${(error as Error).message.slice(0, 300).replace(/\.$/, '')}.`,
         );
       })
       .finally(() => {

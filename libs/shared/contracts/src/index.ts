@@ -23,6 +23,7 @@ export * from './runs';
 export * from './secrets';
 export * from './sign-in';
 export * from './shell';
+export * from './shell-calls';
 export * from './sizes';
 export * from './text-file';
 export * from './typed-amounts';
