@@ -58,7 +58,9 @@ export const rules = {
   workerClaim: asWorker,
   workerJournal: asWorker,
   workerRecord: asWorker,
-  workerDrain: { ...asWorker, answers: 409 },
+  workerWarn: asWorker,
+  // The unknown field keeps the worker, whose token the other rules need, from being replaced.
+  workerDrain: { ...asWorker, ask: () => ({ body: { unknown: true } }) },
   workerLeave: asWorker,
 
   getSignInMethods: { may: PUBLIC },

@@ -11,7 +11,7 @@ import { type Command, Option } from 'commander';
 import { durationMs, jsonArgument, jsonList, memoryMib, wholeNumber } from '../arguments';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
-import { errorView, heldView, payloadText, runTable, runView } from '../views/run';
+import { errorView, heldView, payloadText, runTable, runView, warningsView } from '../views/run';
 import { waitForRun } from '../waiting';
 
 export function withRetryOptions(command: Command): Command {
@@ -104,7 +104,7 @@ async function finish(context: Context, started: Answer<Run>, wait: boolean): Pr
   const answer = await context.withProgress((progress) => waitForRun(context.client, runId, progress));
   const { status, warnings } = answer.body;
   context.print(answer, () => (status === 'completed' ? payloadText(answer.text, 'output') : ''));
-  for (const warning of warnings) context.console.error(`Warning: ${warning}`);
+  if (warnings.length > 0) context.console.error(warningsView(answer.body));
   if (status === 'completed') return;
 
   context.markFailed();

@@ -25,6 +25,10 @@ export function errorView({ id, error }: RunSummary): string {
   return `${error.code}: ${plain(error.message, { keepLines: true })}\n${fixLines(fixes)}`;
 }
 
+export function warningsView({ warnings }: RunSummary): string {
+  return warnings.map((warning) => `Warning: ${plain(warning)}`).join('\n');
+}
+
 export function heldView({ id }: RunSummary, steps: readonly StepSummary[]): string {
   const held = steps.filter((step) => step.status === 'held');
   const lines = held.map((step) => {
@@ -72,8 +76,8 @@ export function runView(run: Run, answerText: string, steps: readonly StepSummar
       'Experiment on': run.experimentOn,
       Input: shortened('input'),
       Output: run.status === 'completed' && shortened('output'),
-      Warning: run.warnings.join(' '),
     }),
+    warningsView(run),
     attempts.length > 0 && table(['ATTEMPT', 'WORKER', 'SIZE', 'ENDED', 'PEAK', 'TOOK'], attempts),
     stepRows.length > 0 && table(['STEP', 'NAME', 'POLICY', 'STATUS', 'CUT OFF', 'TOOK'], stepRows),
     run.status === 'held' && heldView(run, steps),

@@ -1,7 +1,8 @@
 import type { WorkerExit } from '@berthage/contracts';
 import { releaseReservation } from '@berthage/deployments';
 import { afterCommit, Database, Jobs, Log, Wakeups } from '@berthage/platform';
-import { judgeExit } from '@berthage/recovery';
+import { judgeExit, judgeOwnDrain } from '@berthage/recovery';
+import { loadWorkAtExit } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
 import { lockWorker, markExited, type WorkerRecord } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
@@ -82,7 +83,10 @@ export class Exits {
     return this.database.transaction(async (tx) => {
       const worker = await lockWorker(tx, workerId);
       if (worker?.exitedAt !== null) return;
-      const exit = judge(worker);
+      const seen = judge(worker);
+      const exit = worker.drainedItself
+        ? judgeOwnDrain(seen, await loadWorkAtExit(tx, workerId), worker.stopRequestedAt !== null)
+        : seen;
       await markExited(tx, workerId, exit, peakMemoryMib);
       await releaseReservation(tx, workerId);
       this.jobs.enqueueAfterCommit(tx, 'recover-worker', workerId);

@@ -1,5 +1,6 @@
 export { findIncident, toIncidentSummary } from './incidents.store';
 export * from './judge-exit';
+export * from './judge-own-drain';
 export * from './recover-worker.processor';
 export * from './recovery.module';
 export * from './settle-runs';

@@ -5,6 +5,8 @@ export * from './execution/attempt-token';
 export * from './execution/claims.service';
 export * from './execution/journal.store';
 export * from './execution/recorder.service';
+export * from './execution/warnings.service';
+export * from './execution/worker-history.store';
 export { cancelEnvironmentRuns, failRunsQueuedFor } from './lifecycle/abort.store';
 export { ALONE_AFTER_DEATHS } from './lifecycle/claim.store';
 export * from './lifecycle/recover.store';

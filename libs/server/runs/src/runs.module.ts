@@ -7,6 +7,7 @@ import { RunControl } from './control/run-control.service';
 import { Endings } from './endings.service';
 import { Claims } from './execution/claims.service';
 import { Recorder } from './execution/recorder.service';
+import { Warnings } from './execution/warnings.service';
 import { RunWriter } from './lifecycle/run-writer';
 import { Completions } from './results/completions';
 import { Results } from './results/results.service';
@@ -17,7 +18,7 @@ import { Experiments } from './submission/experiments.service';
 import { QueueLimit } from './submission/queue-limit';
 import { Submissions } from './submission/submissions.service';
 
-const shared = [Claims, Endings, Recorder, Results, Retries];
+const shared = [Claims, Endings, Recorder, Results, Retries, Warnings];
 
 @Module({
   imports: [WorkersModule],

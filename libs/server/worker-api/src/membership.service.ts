@@ -1,11 +1,12 @@
 import { type Caller, hashToken, newToken } from '@berthage/access';
 import type { Joined, JoinRequest, LeaveRequest, WorkerExit } from '@berthage/contracts';
-import { Database, Jobs, newId, Problem, Settings } from '@berthage/platform';
+import { Database, Jobs, newId, Problem, Settings, Wakeups } from '@berthage/platform';
 import { getDrainGraces, getEnvironment, Projects } from '@berthage/projects';
 import {
   countLiveWorkers,
   insertUnmanagedWorker,
   lockWorker,
+  markDrainedItself,
   markDraining,
   markExited,
   type WorkerRecord,
@@ -18,13 +19,14 @@ const EXITS: Record<LeaveRequest['reason'], Pick<WorkerExit, 'verdict' | 'eviden
   out_of_memory: { verdict: 'oom', evidence: 'it reported that it had run out of memory' },
 };
 
-/** How a worker that no runtime watches comes and goes. */
+/** How a worker comes and goes of its own accord. */
 @Injectable()
 export class Membership {
   constructor(
     private readonly database: Database,
     private readonly projects: Projects,
     private readonly jobs: Jobs,
+    private readonly wakeups: Wakeups,
     private readonly settings: Settings,
   ) {}
 
@@ -75,26 +77,25 @@ export class Membership {
     });
   }
 
-  /** A worker announces that it is shutting down. Its environment's drain graces start, as if Berthage had asked it to. */
-  async drain(worker: WorkerRecord): Promise<void> {
-    requireUnmanaged(worker);
+  /** A worker announces that it is shutting down. If it is a managed one, the controller starts its replacement. */
+  async drain({ id, hosting, environmentId }: WorkerRecord): Promise<void> {
     const db = this.database.queries;
-    await markDraining(db, worker.id, await getDrainGraces(db, worker.environmentId));
-    this.jobs.enqueue('reconcile-environment', worker.environmentId);
+    const mark = hosting === 'managed' ? markDrainedItself : markDraining;
+    await mark(db, id, await getDrainGraces(db, environmentId));
+    // Its heartbeat and its claim may be waiting, and are answered at once.
+    this.wakeups.wake(`worker:${id}`);
+    this.wakeups.wake(`queue:${environmentId}`);
+    this.jobs.enqueue('reconcile-environment', environmentId);
   }
 
   async leave(worker: WorkerRecord, { reason }: LeaveRequest): Promise<void> {
-    requireUnmanaged(worker);
+    // A managed worker that could call itself gone would free its place and its quota while it still ran.
+    if (worker.hosting === 'managed')
+      throw new Problem('INVALID_STATE', 'A managed worker ends by exiting: its runtime reports that.');
     await this.database.transaction(async (tx) => {
       await lockWorker(tx, worker.id);
       await markExited(tx, worker.id, { ...EXITS[reason], exitCode: null, signal: null, lastLogLines: [] }, null);
       this.jobs.enqueueAfterCommit(tx, 'recover-worker', worker.id);
     });
   }
-}
-
-/** A managed worker that could call itself gone would free its place and its quota while it still ran. */
-function requireUnmanaged({ hosting }: WorkerRecord): void {
-  if (hosting === 'managed')
-    throw new Problem('INVALID_STATE', 'A managed worker ends by exiting: its runtime reports that.');
 }

@@ -18,6 +18,9 @@ import { Injectable } from '@nestjs/common';
 /** A worker whose working set is above this share of its size claims nothing. */
 const CROWDED_SHARE = 0.8;
 
+/** The optional parts of the protocol. An SDK uses one only if it is listed. */
+const FEATURES = ['warn', 'drain'];
+
 /** How a worker says that it is there, and learns what is wanted of it. */
 @Injectable()
 export class Presence {
@@ -54,6 +57,7 @@ export class Presence {
       crowdedAboveMib: crowdedAboveMib(worker),
       maxPayloadBytes,
       maxPayloadDepth,
+      features: FEATURES,
     };
   }
 

@@ -1,6 +1,6 @@
 import type { Claim, Directives, Empty, JournalPage, Recorded, Registered } from '@berthage/contracts';
 import { Checked, Database, waitLimitOf, Problem, Route, Settings } from '@berthage/platform';
-import { Claims, parseAttemptToken, readJournalPage, Recorder } from '@berthage/runs';
+import { Claims, parseAttemptToken, readJournalPage, Recorder, Warnings } from '@berthage/runs';
 import { Controller, UseGuards } from '@nestjs/common';
 import { Membership } from './membership.service';
 import { Presence } from './presence.service';
@@ -18,6 +18,7 @@ export class WorkerController {
     private readonly membership: Membership,
     private readonly claims: Claims,
     private readonly recorder: Recorder,
+    private readonly warnings: Warnings,
     private readonly settings: Settings,
   ) {}
 
@@ -47,6 +48,12 @@ export class WorkerController {
   @Route('workerRecord')
   async record(@Checked() { worker, body }: WorkerCall<'workerRecord'>): Promise<Recorded> {
     return { notices: await this.recorder.record(worker, body.writes) };
+  }
+
+  @Route('workerWarn')
+  async warn(@Checked() { worker, body }: WorkerCall<'workerWarn'>): Promise<Empty> {
+    await this.warnings.add(worker, body);
+    return {};
   }
 
   @Route('workerDrain')

@@ -11,6 +11,6 @@ import { Workers } from './workers.service';
   imports: [DeploymentsModule, SecretsModule],
   controllers: [EndpointsController, WorkersController],
   providers: [Endpoints, Outbound, Workers],
-  exports: [Outbound, Workers, DeploymentsModule],
+  exports: [Outbound, Workers, DeploymentsModule, SecretsModule],
 })
 export class WorkersModule {}

@@ -134,6 +134,14 @@ export async function markDraining(tx: Queries, id: string, graces: DrainGraces 
   });
 }
 
+/** Only the long grace applies, so that one run's fault does not cut its neighbours' steps. A drain that has begun stays as it is. */
+export async function markDrainedItself(db: Queries, id: string, { unsafeDrainGraceMs }: DrainGraces): Promise<void> {
+  await db.worker.updateMany({
+    where: { id, status: { in: ['starting', 'ready'] } },
+    data: { status: 'draining', drainedItself: true, killAfter: new Date(Date.now() + unsafeDrainGraceMs) },
+  });
+}
+
 export async function markParked(tx: Queries, id: string, isParked: boolean): Promise<void> {
   await tx.worker.updateMany({ where: { id }, data: { parkedAt: isParked ? new Date() : null } });
 }

@@ -154,6 +154,7 @@ export const endpoints = {
   workerClaim: 'POST /v1/worker/claim',
   workerJournal: 'POST /v1/worker/journal',
   workerRecord: 'POST /v1/worker/record',
+  workerWarn: 'POST /v1/worker/warn',
   workerDrain: 'POST /v1/worker/drain',
   workerLeave: 'POST /v1/worker/leave',
 } as const;

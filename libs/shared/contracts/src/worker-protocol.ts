@@ -44,6 +44,10 @@ export const Registered = z.object({
   crowdedAboveMib: z.int().nullable(),
   maxPayloadBytes: z.int(),
   maxPayloadDepth: z.int(),
+  features: z
+    .array(z.string())
+    .optional()
+    .meta({ description: 'The optional parts of the protocol that this server has. A 0.1.0 server leaves it out.' }),
 });
 export type Registered = z.infer<typeof Registered>;
 
@@ -172,3 +176,9 @@ export type Notice = z.infer<typeof Notice>;
 
 export const Recorded = z.object({ notices: z.array(Notice) });
 export type Recorded = z.infer<typeof Recorded>;
+
+export const WarnRequest = z.strictObject({
+  token: AttemptToken,
+  warnings: z.array(z.string().min(1).max(1000)).min(1).max(20),
+});
+export type WarnRequest = z.infer<typeof WarnRequest>;

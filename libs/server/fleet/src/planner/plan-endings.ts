@@ -19,7 +19,7 @@ export function readyDeadline(
 }
 
 function endingOf(state: FleetState, worker: LiveWorker): Action | undefined {
-  const { now, timing, settings } = state;
+  const { now, timing, settings, rollingOut } = state;
   const isPast = (time: number | null, byMs = 0): boolean => time !== null && now >= time + byMs;
   const stop = (reason: string): Action => ({ kind: 'stop', workerId: worker.id, isIdle: worker.runs === 0, reason });
 
@@ -40,6 +40,10 @@ function endingOf(state: FleetState, worker: LiveWorker): Action | undefined {
   if (worker.stopAfter === null && isPast(worker.holdsEndedRunSince, timing.cancelGraceMs)) {
     return drain(worker, settings, 'it has not let go of a run that was cancelled or timed out');
   }
+  // A main worker that lets its open steps finish, however long they take, would keep its place from the rollout.
+  const isLeavingSlowly = worker.status === 'draining' && worker.stopAfter === null && worker.placement === null;
+  if (isLeavingSlowly && rollingOut && worker.deploymentId !== rollingOut.id)
+    return drain(worker, rollingOut.graces, 'a rollout needs its place');
   const idleAndCrowded =
     worker.runs === 0 &&
     isPast(worker.crowdedSince, CROWDED_WHILE_IDLE_MS) &&

@@ -18,7 +18,9 @@ describe('a rollout', () => {
     expect(steps(rollout([a, b]))).toEqual(['start dep_new']);
     expect(steps(rollout([a, b, worker('c', NEW, { status: 'starting' })]))).toEqual([]);
     expect(steps(rollout([a, b, worker('c', NEW)]))).toEqual(['drain a']);
-    expect(steps(rollout([{ ...a, status: 'draining', runs: 1 }, b, worker('c', NEW)]))).toEqual([]);
+    expect(steps(rollout([{ ...a, status: 'draining', runs: 1, stopAfter: NOW + 1 }, b, worker('c', NEW)]))).toEqual(
+      [],
+    );
     expect(steps(rollout([b, worker('c', NEW)]))).toEqual(['start dep_new']);
     expect(steps(rollout([b, worker('c', NEW), worker('d', NEW)]))).toEqual(['drain b']);
     expect(steps(rollout([worker('c', NEW), worker('d', NEW)]))).toEqual(['activate']);

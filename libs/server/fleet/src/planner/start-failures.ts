@@ -1,5 +1,5 @@
 import { countOf, type DeploymentError, formatResources } from '@berthage/contracts';
-import { isOutOfMemory } from '@berthage/recovery';
+import { isOutOfMemory, LEFT_WITHOUT_WORKING } from '@berthage/recovery';
 import { laneOf, type Placement } from '@berthage/workers';
 import type { FleetState, Goal, RecentExit, Start } from './fleet-state';
 
@@ -9,9 +9,13 @@ const FIRST_BACK_OFF_MS = 250;
 const MAX_BACK_OFF_MS = 30_000;
 const FAILURES_TO_FAIL_ROLLOUT = 3;
 
-/** A worker that died with runs says nothing against its code or size: the runs are blamed instead. */
+/**
+ * A worker that died with runs says nothing against its code or size: the runs are blamed instead. One that asked to be
+ * replaced counts only if it had done no work, since its replacement would then probably do the same.
+ */
 function diedIdle({ exit, wasReady, runsAtExit }: RecentExit): boolean {
-  return exit.verdict !== 'planned' && (!wasReady || runsAtExit === 0);
+  if (exit.verdict === 'planned') return exit.evidence === LEFT_WITHOUT_WORKING;
+  return !wasReady || runsAtExit === 0;
 }
 
 /** The recent exits of the workers that had this deployment and placement, newest first. */

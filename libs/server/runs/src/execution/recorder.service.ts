@@ -92,7 +92,7 @@ export class Recorder {
 function firstAttemptCompletion(
   worker: WorkerRecord,
   end: Extract<AttemptEnd, { outcome: 'completed' }>,
-  { stepCount, journalBytes }: Applied,
+  { warnings, stepCount, journalBytes }: Applied,
   [startedAtMs, endedAtMs]: [number, number],
 ): Completion {
   const endedAt = new Date(Math.round(endedAtMs));
@@ -114,6 +114,7 @@ function firstAttemptCompletion(
     status: 'completed',
     waitingFor: null,
     output: end.output ?? null,
+    warnings,
     stepCount,
     journalBytes,
     endedAt,

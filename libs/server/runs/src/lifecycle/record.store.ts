@@ -58,6 +58,7 @@ export interface PlannedWrite
 
 export interface Applied {
   runId: string;
+  warnings: string[];
   stepCount: number;
   journalBytes: number;
   /** Escalation moved the run to its size after a kill. */
@@ -129,6 +130,6 @@ export const APPLY_WRITES = new Statement<{ writes: string; workerIds: string[] 
     LATERAL (SELECT max(index) + 1 AS step_count, sum(settled_bytes) AS bytes FROM stored WHERE run_id = w."runId") added
   WHERE r.id = w."runId"
   RETURNING r.id AS "runId", r.step_count AS "stepCount", r.journal_bytes::float8 AS "journalBytes",
-    r.escalated AND r.incident_id IS NOT NULL AS "wasEscalated",
+    coalesce(r.warnings, '{}') AS warnings, r.escalated AND r.incident_id IS NOT NULL AS "wasEscalated",
     CASE WHEN w."endReason" IS NOT NULL THEN (SELECT span FROM ended WHERE run_id = r.id) END AS span`,
 );

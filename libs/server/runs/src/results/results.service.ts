@@ -23,6 +23,7 @@ import {
 } from '@berthage/platform';
 import { getEnvironment, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
+import { MAX_WARNINGS } from '../execution/warnings.store';
 import { findRunHandle, type RunHandle } from '../runs.store';
 import { loadBacklog } from './backlog.store';
 import { LOAD_RUNS, listSummaries, loadSummaries, type RunRow, type SummaryRow } from './results.store';
@@ -122,9 +123,11 @@ export class Results {
     };
   }
 
-  private warningsOf({ journalBytes, stepCount }: SummaryRow): string[] {
+  private warningsOf({ warnings: sent, journalBytes, stepCount }: SummaryRow): string[] {
     const { maxJournalBytes, maxJournalSteps } = this.settings;
-    const warnings = [];
+    const warnings = sent.slice(0, MAX_WARNINGS);
+    if (sent.length > MAX_WARNINGS)
+      warnings.push(`Only the first ${MAX_WARNINGS} warnings are kept. The worker's log has the others.`);
     if (journalBytes >= WARN_AT_SHARE * maxJournalBytes) {
       warnings.push(
         `The journal holds ${formatBytes(journalBytes)}. The run fails past ${formatBytes(maxJournalBytes)}.`,

@@ -11,6 +11,8 @@ export interface SummaryRow {
   retryOf: string | null;
   experimentOn: string | null;
   error: string | null;
+  /** Those that its workers sent. */
+  warnings: string[];
   stepCount: number;
   journalBytes: number;
   createdAt: Date;
@@ -26,7 +28,8 @@ export interface RunRow extends SummaryRow {
 const SUMMARY_COLUMNS = `
   r.id, r.project_id AS "projectId", (SELECT name FROM environments WHERE id = r.environment_id) AS environment, r.workflow,
   r.status, r.retry_of AS "retryOf", r.experiment_on AS "experimentOn", r.error, r.step_count AS "stepCount",
-  r.journal_bytes::float8 AS "journalBytes", r.created_at AS "createdAt", r.ended_at AS "endedAt",
+  coalesce(r.warnings, '{}') AS warnings, r.journal_bytes::float8 AS "journalBytes",
+  r.created_at AS "createdAt", r.ended_at AS "endedAt",
   CASE r.status WHEN 'held' THEN 'resolution' WHEN 'queued' THEN (
     SELECT CASE WHEN count(*) = 0 THEN
         (SELECT CASE hosting WHEN 'managed' THEN 'environment_start' ELSE 'worker' END FROM environments WHERE id = r.environment_id)

@@ -188,6 +188,7 @@ export class Submissions {
       retryOf: null,
       experimentOn: null,
       error: null,
+      warnings: [],
       stepCount: 0,
       journalBytes: 0,
       createdAt: inserted.createdAt,

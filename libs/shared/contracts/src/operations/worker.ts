@@ -34,8 +34,14 @@ export const workerOperations = {
     body: protocol.RecordRequest,
     response: protocol.Recorded,
   },
+  workerWarn: {
+    summary: 'Add warnings to a run',
+    access: 'worker',
+    body: protocol.WarnRequest,
+    response: protocol.Empty,
+  },
   workerDrain: {
-    summary: 'Say that an unmanaged worker is draining',
+    summary: 'Say that a worker is draining, so that a managed one is replaced',
     access: 'worker',
     body: protocol.Empty,
     response: protocol.Empty,

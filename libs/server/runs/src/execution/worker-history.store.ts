@@ -1,0 +1,32 @@
+import { type Queries, Statement } from '@berthage/platform';
+
+// What a worker has done with the runs that it was given.
+
+export interface WorkAtExit {
+  /** It finished a run or a step. */
+  didWork: boolean;
+  heldRuns: number;
+  /** It holds a run that it has surely received, or one that its last worker also left behind after draining itself. */
+  abandonedARun: boolean;
+}
+
+const LOAD_WORK_AT_EXIT = new Statement<{ workerId: string }, WorkAtExit>(
+  'load-work-at-exit',
+  `
+  SELECT count(*)::int AS "heldRuns",
+    coalesce(bool_or(
+      EXISTS (SELECT FROM steps WHERE run_id = r.id AND attempt = r.attempt)
+      OR EXISTS (
+        SELECT FROM attempts a JOIN workers w ON w.id = a.worker_id
+        WHERE a.run_id = r.id AND a.number = r.attempt - 1 AND w.drained_itself AND a.ended_at >= w.exited_at)
+    ), false) AS "abandonedARun",
+    EXISTS (
+      SELECT FROM attempts a WHERE a.worker_id = @workerId AND (a.end_reason = 'finished'
+        OR EXISTS (SELECT FROM steps WHERE run_id = a.run_id AND attempt = a.number AND position IS NOT NULL))
+    ) AS "didWork"
+  FROM runs r WHERE r.worker_id = @workerId AND r.ended_at IS NULL`,
+);
+
+export async function loadWorkAtExit(db: Queries, workerId: string): Promise<WorkAtExit> {
+  return (await LOAD_WORK_AT_EXIT.first(db, { workerId })) as WorkAtExit;
+}
