@@ -20,8 +20,10 @@ export async function measureAgainstBefore(onEnd) {
     single.push(await deployAgent(site));
     eight.push(await deployAgent(site, { workers: 8, slots: 8 }));
   }
+  for (const contender of eight) await applyRuns(contender, 64, WARM_UP_MS);
+  // V8 gives memory back some seconds after a start, and by now both have had that time.
   for (const { agent } of single) idleMib.push(workingSetMib((await agent.settlesAt(1))[0].pid));
-  for (const contender of [...single, ...eight]) await applyRuns(contender, 64, WARM_UP_MS);
+  for (const contender of single) await applyRuns(contender, 64, WARM_UP_MS);
 
   const under = (inFlight) => async (contender) => {
     const [busyBefore, start] = [busyMs(), performance.now()];
