@@ -1,16 +1,25 @@
 // The agent that the conformance suite drives. docs/worker-protocol.md describes it, for other languages.
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { spawn } from 'node:child_process';
 import { serve, tool, UnknownOutcomeError, workflow } from '@berthage/sdk';
+
+const ambient = new AsyncLocalStorage();
 
 async function tell(body, signal) {
   const url = `${process.env.CONFORMANCE_URL}/effect`;
-  return (await fetch(url, { method: 'POST', body: JSON.stringify(body), signal })).json();
+  return (
+    await fetch(url, { method: 'POST', body: JSON.stringify({ ...body, context: ambient.getStore() }), signal })
+  ).json();
 }
 
-async function perform({ name, does }, { idempotencyKey: key, tryNumber, signal }) {
+async function perform({ name, does, command }, { idempotencyKey: key, tryNumber, signal }) {
+  if (command) spawn('sh', ['-c', command], { stdio: 'ignore' });
+  if (does === 'forget') void Promise.reject(new Error('audit down'));
   const answer = await tell({ name, key, tryNumber }, signal);
-  if ('error' in answer) throw new Error(answer.error);
+  if ('error' in answer) throw new Error(answer.error, answer.cause && { cause: new Error(answer.cause) });
   if (does === 'spin') for (;;);
-  return answer.value;
+  if (does === 'exit') process.exit(3);
+  return does === 'bytes' ? Buffer.from(answer.value) : answer.value;
 }
 
 function take(move, ctx) {
@@ -30,16 +39,19 @@ function take(move, ctx) {
   );
 }
 
+const shown = (result) => (Buffer.isBuffer(result) ? `bytes ${result}` : result);
+
 async function play(moves, ctx) {
   const results = [];
   for (const move of moves) {
     try {
       if (move.together) results.push(await Promise.all(move.together.map((branch) => play(branch, ctx))));
       else if (move.detached) void take(move, ctx);
-      else results.push(await take(move, ctx));
+      else results.push(shown(await ambient.run(move.context, take, move, ctx)));
     } catch (error) {
       if (!move.catches) throw error;
-      results.push(error instanceof UnknownOutcomeError ? 'unknown' : `caught ${error.message}`);
+      const because = error.cause ? ` because ${error.cause.message}` : '';
+      results.push(error instanceof UnknownOutcomeError ? 'unknown' : `caught ${error.message}${because}`);
     }
   }
   return results;

@@ -16,6 +16,7 @@ const REQUESTS = {
   claim: protocol.ClaimRequest,
   journal: protocol.JournalRequest,
   record: protocol.RecordRequest,
+  warn: protocol.WarnRequest,
   drain: protocol.Empty,
   leave: protocol.LeaveRequest,
 };
@@ -56,8 +57,8 @@ export class ScriptedServer {
   }
 
   /** A worker that lives until `close`. */
-  static async launch(sdk, { hosting = 'managed', env, hooks = {} } = {}) {
-    const server = Object.assign(new ScriptedServer(), { hosting, hooks });
+  static async launch(sdk, { hosting = 'managed', features, env, hooks = {} } = {}) {
+    const server = Object.assign(new ScriptedServer(), { hosting, features, hooks });
     const http = createServer((request, response) => void server.serve(request, response)).listen(0, '127.0.0.1');
     server.http = http;
     await once(http, 'listening');
@@ -205,8 +206,9 @@ export class ScriptedServer {
         return { status: 201, workerId: 'wrk_1', token: 'worker' };
       case 'register': {
         const limits = { crowdedAboveMib: null, maxPayloadBytes: 64 * 1024, maxPayloadDepth: 20 };
+        const { hosting, features } = this;
         const { concurrency } = this.directives;
-        return { workerId: 'wrk_1', hosting: this.hosting, concurrency, leaseMs: 60_000, ...limits };
+        return { workerId: 'wrk_1', hosting, features, concurrency, leaseMs: 60_000, ...limits };
       }
       case 'heartbeat': {
         const deadline = Date.now() + HEARTBEAT_WAIT_MS;

@@ -39,14 +39,14 @@ describe('replay', () => {
   testInStep('shows the first run and the replay the same value, or the same clear error', async (together) => {
     const deployed = await sharedAgent();
     const odd = [
-      ...['bigint', 'cycle', 'undefined', 'date'].map((amount) => ({ does: 'returnOdd', amount })),
+      ...['bytes', 'cycle', 'undefined', 'date'].map((amount) => ({ does: 'returnOdd', amount })),
       { does: 'returnText', amount: 5 << 20 },
       { does: 'throw', amount: 'no' },
     ];
     const moves = odd.map((move) => ({ ...move, name: 'odd', policy: 'default', catches: true, described: true }));
     const first = await deployed.agent.run(moves);
     expect(first.output).toEqual([
-      expect.stringMatching(/The result of odd cannot be stored as JSON: .*BigInt/),
+      'object {"type":"Buffer","data":[1]}',
       expect.stringMatching(/The result of odd cannot be stored as JSON: .*circular/),
       'undefined undefined',
       'string "1970-01-01T00:00:00.000Z"',

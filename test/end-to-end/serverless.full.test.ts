@@ -48,6 +48,21 @@ test('calls stay within the concurrency, and a request that is delivered twice r
   expect([world.effects.length, await agent.mostWorkersAtOnce()]).toEqual([7, 3]);
 });
 
+test("a run's stray error or exit ends its own call, and not the process that serves the others", async () => {
+  const { agent, world, start } = await serverlessAgent(site);
+  await start();
+  const neighbour = await agent.submit([{ name: 'pay', policy: 'default', gate: 'go' }]);
+  await world.reached('pay');
+  const forgetful = await agent.run([{ name: 'log', does: 'forgetAwait', amount: 'audit down' }]);
+  const exiting = await agent.run([{ name: 'parse', policy: 'default', does: 'exit', amount: 2 }]);
+  expect([forgetful.error.message, exiting.error.code]).toEqual([
+    expect.stringContaining('audit down'),
+    'WORKER_TERMINATED',
+  ]);
+  world.open('go');
+  expect(endReasons(await agent.ended(neighbour))).toEqual(['finished']);
+});
+
 test('a run that outlasts a call goes on in the next, and a step that does is cut off', async () => {
   const { agent, world, start } = await serverlessAgent(site, { timeoutMs: 8000 });
   await start();

@@ -48,6 +48,10 @@ export const behaviours = {
   environment: () => process.env,
   abort: () => process.abort(),
   exit: (code) => process.exit(code),
+  forgetAwait(message) {
+    void Promise.reject(new Error(message));
+    return new Promise(() => undefined);
+  },
   feignHeapAbort() {
     console.error('FATAL ERROR: Reached heap limit Allocation failed - JavaScript heap out of memory');
     process.exit(1);
@@ -64,7 +68,7 @@ export const behaviours = {
   returnOdd(kind) {
     const cycle = {};
     cycle.self = cycle;
-    return { bigint: 1n, cycle, undefined, date: new Date(0) }[kind];
+    return { bytes: Buffer.of(1), cycle, undefined, date: new Date(0) }[kind];
   },
   throw(message) {
     throw Object.assign(new RangeError(message), { code: 'SCRIPTED' });

@@ -6,6 +6,7 @@ import type * as protocol from '@berthage/contracts';
 const GIVE_UP_AFTER_MS = 10 * 60_000;
 const MAX_RETRY_DELAY_MS = 500;
 const TIMEOUT_MS = 8000;
+const MAX_TIMEOUT_GROWTH = 8;
 
 const PATHS = {
   workerJoin: 'join',
@@ -15,6 +16,7 @@ const PATHS = {
   workerClaim: 'claim',
   workerJournal: 'journal',
   workerRecord: 'record',
+  workerWarn: 'warn',
 } as const;
 
 interface Exchanges {
@@ -25,6 +27,7 @@ interface Exchanges {
   workerClaim: [protocol.ClaimRequest, protocol.Claim];
   workerJournal: [protocol.JournalRequest, protocol.JournalPage];
   workerRecord: [{ writes: protocol.AttemptWrite[] }, protocol.Recorded];
+  workerWarn: [{ token: string; warnings: string[] }, protocol.Empty];
 }
 
 export interface Address {
@@ -42,6 +45,8 @@ export class Refusal extends Error {
     super(`The server refused this worker (${code}): ${detail}`);
   }
 }
+
+class Timeout extends Error {}
 
 /** Speaks the worker protocol. Every request is safe to repeat, so each is repeated until it is answered. */
 export class Connection {
@@ -66,18 +71,28 @@ export class Connection {
   ): Promise<Exchanges[Name][1]> {
     const json = JSON.stringify(body);
     const giveUpAt = Date.now() + GIVE_UP_AFTER_MS;
-    for (let failures = 0; ; failures++) {
+    for (let failures = 0, timeouts = 0; ; failures++) {
       const at = this.preferred;
+      // When every server has been too slow, they are given longer. A heartbeat must be sent again before the lease ends.
+      const rounds = name === 'workerHeartbeat' ? 0 : Math.floor(timeouts / this.servers.length);
+      const limitMs = timeoutMs * Math.min(MAX_TIMEOUT_GROWTH, 2 ** rounds);
       try {
-        return (await this.post(at, PATHS[name], json, timeoutMs, signal)) as Exchanges[Name][1];
+        return (await this.post(at, PATHS[name], json, limitMs, signal)) as Exchanges[Name][1];
       } catch (error) {
         if (error instanceof Refusal || signal?.aborted) throw error;
+        if (error instanceof Timeout) timeouts++;
         if (Date.now() > giveUpAt) throw new Error('No server could be reached for 10 minutes.', { cause: error });
         if (failures === 3) console.error(`berthage: cannot reach the server (${(error as Error).message}); trying on`);
         this.preferred = (at + 1) % this.servers.length;
         await pause(Math.min(MAX_RETRY_DELAY_MS, 10 * 2 ** failures) * (0.5 + Math.random()), undefined, { signal });
       }
     }
+  }
+
+  /** An older server has no such route, and may answer in the place of the one that announced it. So a refusal is ignored. */
+  async warn({ features }: protocol.Registered, token: string, warning: string, signal?: AbortSignal): Promise<void> {
+    if (!features?.includes('warn')) return;
+    await this.send('workerWarn', { token, warnings: [warning] }, undefined, signal).catch(() => undefined);
   }
 
   /** Tried once: if it is lost, the lease says the same a little later. */
@@ -111,7 +126,7 @@ export class Connection {
         response.on('data', (chunk: Buffer) => chunks.push(chunk)).on('error', reject);
         response.on('end', () => resolve({ status: response.statusCode ?? 0, text: Buffer.concat(chunks).toString() }));
       });
-      outgoing.on('error', reject).on('timeout', () => outgoing.destroy(new Error('no answer in time')));
+      outgoing.on('error', reject).on('timeout', () => outgoing.destroy(new Timeout('no answer in time')));
       outgoing.end(json);
     });
     if (status >= 500 || status === 429) throw new Error(`status ${status}`);

@@ -1,4 +1,4 @@
-import { checkName, checkTool } from './execution/values.js';
+import { checkName, checkTool } from './execution/checks.js';
 
 /** What becomes of a call that a kill, a crash or a resize cuts off. */
 export type RecoveryPolicy = 'idempotent_retry' | 'unknown_outcome' | 'hold';
@@ -31,7 +31,10 @@ export interface Tool<Input, Output> extends ToolOptions<Input, Output> {
   run: (input: Input, call: Call) => Output | Promise<Output>;
 }
 
-/** Results, and the inputs of tools, pass through JSON, on the first run as on a replay: a Date comes back as a string. */
+/**
+ * Results, and the inputs of tools, are stored and read back, on the first run as on a replay. Maps, sets and bytes come
+ * back whole, a Date as a string, and an instance of a class as a plain object.
+ */
 export interface Context {
   readonly runId: string;
   /** Records the function's result. A step that is cut off runs again from its start. */

@@ -11,10 +11,11 @@ export class UnknownOutcomeError extends Error {
 }
 
 /**
- * What a step or a tool threw, as the journal holds it: its name, message, stack and plain fields such as `code`.
+ * What a step or a tool threw, as the journal holds it: its name, message, stack, cause and plain fields such as `code`.
  * The workflow gets this on the first run too, so that it cannot tell a replay from it.
  */
 export class StepError extends Error {
   declare readonly code?: string | number;
   declare readonly status?: string | number;
+  declare readonly cause?: StepError;
 }

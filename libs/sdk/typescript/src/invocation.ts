@@ -3,6 +3,7 @@ import type { ClaimedAttempt, Directives, JournalPage, Registered } from '@berth
 import type { Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
+import { guardProcess } from './faults/process-guard.js';
 import { Outbox } from './outbox.js';
 import { registrationOf } from './registration.js';
 
@@ -16,6 +17,7 @@ export class Invocation implements Host {
   private readonly outbox: Outbox;
   onEnded: () => void = () => undefined;
   onFatal: (error: unknown) => void = () => undefined;
+  private hasCrashed = false;
   private readonly ended = new AbortController();
 
   private constructor(
@@ -38,12 +40,25 @@ export class Invocation implements Host {
         throw patience.aborted ? new ServerUnreachable() : error;
       });
     const [attempt] = (await connection.send('workerClaim', { slots: 1, received: 0 })).attempts;
-    if (attempt) await new Invocation(connection, registered).execute(attempt, workflows.get(attempt.workflow));
-    await connection.leave('drained');
+    const invocation = new Invocation(connection, registered);
+    guardProcess();
+    if (attempt) await invocation.execute(attempt, workflows.get(attempt.workflow));
+    await connection.leave(invocation.hasCrashed ? 'crashed' : 'drained');
   }
 
   readJournal(token: string, after: number): Promise<JournalPage> {
     return this.connection.send('workerJournal', { token, after }, undefined, this.ended.signal);
+  }
+
+  sendWarning(token: string, warning: string): Promise<void> {
+    return this.connection.warn(this.limits, token, warning, this.ended.signal);
+  }
+
+  /** The process serves other requests too, so only this invocation ends. */
+  onExit(_execution: Execution, _code: number, isOpen: boolean): void {
+    if (!isOpen) return;
+    this.hasCrashed = true;
+    this.onEnded();
   }
 
   usageOf(): { runsOnWorker: number } {

@@ -1,6 +1,7 @@
 import { hostname } from 'node:os';
 import { type Address, Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
+import { guardedWorkers, guardProcess } from './faults/process-guard.js';
 import { byName, registrationOf } from './registration.js';
 import { Worker } from './worker.js';
 
@@ -24,8 +25,14 @@ export async function serve(options: ServeOptions): Promise<void> {
   const worker = new Worker(address, connection, registered, workflows);
   const drain = (): void => worker.drain();
   process.on('SIGTERM', drain);
-  await worker.work();
-  process.off('SIGTERM', drain);
+  guardProcess();
+  guardedWorkers.add(worker);
+  try {
+    await worker.work();
+  } finally {
+    guardedWorkers.delete(worker);
+    process.off('SIGTERM', drain);
+  }
 }
 
 async function addressFor(options: ServeOptions): Promise<Address> {

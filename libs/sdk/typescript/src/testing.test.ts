@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { encodeError } from './execution/values.js';
+import { encodeError } from './execution/error-record.js';
 import { tool, UnknownOutcomeError, workflow } from './index.js';
 import { byName } from './registration.js';
 import { RunFailedError, RunHeldError, TestRun } from './testing.js';
@@ -103,7 +103,7 @@ test('says so when the place of a kill is never reached', async () => {
 
 test('an error that is cut down to the limit still says that its call took effect', () => {
   const error = Object.assign(new Error('x'.repeat(2000)), { tookEffect: true });
-  expect(encodeError(error, { maxPayloadBytes: 1024 })).toMatch(/^\{"tookEffect":true,"name":"Error"/);
+  expect(encodeError(error, 1024)).toMatch(/^\{"tookEffect":true,"name":"Error"/);
 });
 
 test.each([

@@ -1,5 +1,5 @@
 import type { Call, Context, Workflow } from './definitions.js';
-import { decode, encode } from './execution/values.js';
+import { decode, decodeValue, encode, encodeValue } from './execution/values.js';
 import { TestJournal } from './testing/test-journal.js';
 import { LIMITS, TestWorker } from './testing/test-worker.js';
 
@@ -60,9 +60,14 @@ export class TestRun<Input, Output> {
       kind,
       status,
       idempotencyKey: key,
-      input: decode(input),
-      result: decode(result),
+      input: decodeValue(input),
+      result: decodeValue(result),
     }));
+  }
+
+  /** What the run's `warnings` would say, such as that a result held a type which cannot be stored. */
+  get warnings(): string[] {
+    return [...this.journal.warnings];
   }
 
   /** Runs until that step or tool, and kills the worker there. `occurrence` counts the run's calls of it. */
@@ -92,7 +97,7 @@ export class TestRun<Input, Output> {
         step.status = 'interrupted';
         return;
       case 'succeeded':
-        return this.journal.settle(step, 'completed', encode('The result', result, LIMITS));
+        return this.journal.settle(step, 'completed', encodeValue('The result', result, LIMITS).json);
       case 'failed':
         return this.journal.settle(step, 'failed', JSON.stringify({ name: 'Error', message }));
       default:

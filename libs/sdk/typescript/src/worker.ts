@@ -2,6 +2,7 @@ import type { AttemptWrite, ClaimedAttempt, Directives, JournalPage, Recorded, R
 import type { Address, Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
+import { exitProcess, type Guarded } from './faults/process-guard.js';
 import { dieIfAChildWasKilled } from './monitor/cgroup.js';
 import { Monitor } from './monitor/monitor.js';
 import { type Usage, UsageMeter } from './monitor/usage-meter.js';
@@ -14,7 +15,7 @@ const CLAIM_TIMEOUT_MS = 25_000;
 const RUNS_FOR_ONE_OUTBOX = 24;
 
 /** Claims runs while it has room for them, until it is drained. */
-export class Worker implements Host {
+export class Worker implements Host, Guarded {
   private readonly outboxes: readonly [Outbox, Outbox];
   private begun = 0;
   private readonly monitor: Monitor;
@@ -24,6 +25,9 @@ export class Worker implements Host {
   private readonly ended = new AbortController();
   private directives: Directives;
   private onChange = (): void => undefined;
+  /** Set when a run has called `process.exit`, which takes effect once its neighbours have been handed over. */
+  private exitCode: number | undefined;
+  private failure: { error: unknown } | undefined;
 
   /** A worker that the server has given up on must not go on acting in the world. */
   readonly onFatal = (error: unknown): never => {
@@ -31,7 +35,7 @@ export class Worker implements Host {
     // Only the message survives the way from the monitor's thread.
     const graceIsOver = this.draining.signal.aborted && message.includes('(UNAUTHENTICATED)');
     console.error(`berthage: ${graceIsOver ? 'the time to drain is over; the open runs go on elsewhere' : message}`);
-    process.exit(graceIsOver ? 0 : 1);
+    return exitProcess(graceIsOver ? 0 : 1);
   };
 
   constructor(
@@ -75,15 +79,48 @@ export class Worker implements Host {
     while (this.executions.size > 0) await this.nextChange();
     this.ended.abort();
     await this.monitor.stop();
-    if (this.isUnwatched) await this.connection.leave('drained');
+    if (this.isUnwatched) await this.connection.leave(this.exitCode === undefined ? 'drained' : 'crashed');
+    if (this.exitCode !== undefined) exitProcess(this.exitCode);
+    if (this.failure) throw this.failure.error;
+  }
+
+  get hasRuns(): boolean {
+    return this.executions.size > 0;
   }
 
   drain(): void {
     if (this.draining.signal.aborted) return;
-    if (this.isUnwatched) this.connection.send('workerDrain', {}, undefined, this.ended.signal).catch(() => undefined);
+    if (this.isUnwatched) this.announceDrain();
     this.draining.abort();
     for (const execution of this.executions) execution.notify('HAND_OVER');
     this.onChange();
+  }
+
+  retire(): void {
+    // Berthage replaces a managed worker that leaves. Another supervisor may restart only a process that failed.
+    if (this.isUnwatched) this.failure ??= { error: new Error("A run's fault may have left this process unsound.") };
+    else if (!this.draining.signal.aborted && this.limits.features?.includes('drain')) this.announceDrain();
+    this.drain();
+  }
+
+  failAfterDrain(error: unknown): void {
+    this.failure ??= { error };
+    this.retire();
+  }
+
+  onExit(execution: Execution, code: number, isOpen: boolean): void {
+    // After `serve`, the call may come from a callback of a pool or a server that some run happened to open.
+    if (this.ended.signal.aborted || (isOpen && this.executions.size === 1)) exitProcess(code);
+    if (isOpen) {
+      // After a drain, an exit with 0 would pass for a planned one, and the run would be tried again for ever.
+      this.exitCode ??= code || 1;
+      this.onEnded(execution);
+    }
+    this.retire();
+  }
+
+  sendWarning(token: string, warning: string): Promise<void> {
+    return this.connection.warn(this.limits, token, warning);
   }
 
   readJournal(token: string, after: number): Promise<JournalPage> {
@@ -107,6 +144,10 @@ export class Worker implements Host {
   /** No runtime watches a customer's worker, so it tells the server itself when it drains and when it ends. */
   private get isUnwatched(): boolean {
     return this.limits.hosting !== 'managed';
+  }
+
+  private announceDrain(): void {
+    this.connection.send('workerDrain', {}, undefined, this.ended.signal).catch(() => undefined);
   }
 
   private begin(attempts: readonly ClaimedAttempt[]): void {

@@ -1,16 +1,18 @@
-import type { ClaimedAttempt } from '@berthage/contracts';
 import type { Context, Tool } from '../definitions.js';
+import { checkName, checkStep, checkTool } from './checks.js';
 import type { Deliveries } from './deliveries.js';
+import type { Execution } from './execution.js';
 import { hashOf, Step, type StepHeader, type StepWork } from './step.js';
-import { checkName, checkStep, checkTool, decode, encode, type Limits } from './values.js';
+import { decodeValue, encodeValue, type Limits } from './values.js';
 
 /** The `ctx` of one attempt. It numbers each call, gives it its key, and hands it to `onCall`. */
 export function createContext(
-  { runId, keyScope }: ClaimedAttempt,
+  execution: Execution,
   limits: Limits,
   deliveries: Deliveries,
   onCall: (step: Step) => void,
 ): Context {
+  const { runId, keyScope } = execution.attempt;
   let called = 0;
   const occurrences = new Map<string, number>();
 
@@ -19,9 +21,10 @@ export function createContext(
     name: string,
     policy: StepHeader['policy'],
     input: string | undefined,
+    inputHash: string | null,
     work: StepWork,
   ): Promise<never> => {
-    const enclosing = Step.enclosing(runId);
+    const enclosing = Step.enclosing(execution);
     if (enclosing !== undefined)
       throw new Error(
         `ctx was used inside ${enclosing}. Steps and tools cannot be nested: call them from the workflow.`,
@@ -29,7 +32,6 @@ export function createContext(
     checkName(kind, name);
 
     // A key says "the nth such call", not "step n", so that it is the same in a retry whose branches interleave differently.
-    const inputHash = kind === 'tool' ? hashOf(input ?? '') : null;
     const likeness = hashOf(`${name}\n${inputHash ?? ''}`).slice(0, 16);
     const occurrence = (occurrences.get(likeness) ?? 0) + 1;
     occurrences.set(likeness, occurrence);
@@ -45,7 +47,7 @@ export function createContext(
       hasCheck: work.check !== undefined,
       calledAfter: deliveries.lastPosition,
     };
-    const step = new Step(runId, header, input, work);
+    const step = new Step(execution, header, input, work);
     onCall(step);
     return step.promise as Promise<never>;
   };
@@ -54,11 +56,13 @@ export function createContext(
     checkTool(tool);
     const { name, recoveryPolicy, retry, run, check } = tool;
     // The tool gets what was journaled, not the caller's object, which may change before the tool starts.
-    const input = encode(`The input of ${name}`, value, limits);
-    return call('tool', name, recoveryPolicy, input, {
+    const { json: input, warning, isTagged } = encodeValue(`The input of ${name}`, value, limits);
+    execution.warn(warning);
+    const inputHash = hashOf((isTagged ? (plainJsonOf(value) ?? input) : input) ?? '');
+    return call('tool', name, recoveryPolicy, input, inputHash, {
       retry,
-      run: (details) => run(decode(input) as Input, details),
-      check: check && ((details) => check(decode(input) as Input, details)),
+      run: (details) => run(decodeValue(input) as Input, details),
+      check: check && ((details) => check(decodeValue(input) as Input, details)),
     });
   };
 
@@ -67,10 +71,19 @@ export function createContext(
     step: (name, run, options) =>
       rejectingMisuse(() => {
         checkStep(name, run, options);
-        return call('step', name, null, undefined, { ...options, run });
+        return call('step', name, null, undefined, null, { ...options, run });
       }),
     call: (tool, value) => rejectingMisuse(() => callTool(tool, value)),
   };
+}
+
+/** An input's hash is that of its plain JSON, so that keys are the same in every version. A BigInt has no plain JSON. */
+function plainJsonOf(value: unknown): string | undefined {
+  try {
+    return JSON.stringify(value);
+  } catch {
+    return undefined;
+  }
 }
 
 /** Not an async function, whose promise would be a second one that could go unhandled. */

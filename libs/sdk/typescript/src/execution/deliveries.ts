@@ -1,7 +1,8 @@
 import type { JournalPage } from '@berthage/contracts';
 import { UnknownOutcomeError } from '../errors.js';
+import { errorFrom, type ErrorRecord } from './error-record.js';
 import type { Step, StepHeader } from './step.js';
-import { decode, decodeError } from './values.js';
+import { decode, decodeValue } from './values.js';
 
 export type Outcome = Pick<JournalPage['settled'][number], 'position' | 'status'> & { result?: string | null };
 
@@ -41,10 +42,11 @@ export class Deliveries {
   private settle({ header, resolve, reject }: Step, { position, status, result }: Outcome): void {
     this.lastPosition = position;
     this.lastFailed = status === 'failed' ? header.index : undefined;
-    if (status === 'completed') return resolve(decode(result));
+    if (status === 'completed') return resolve(decodeValue(result));
 
     if (status === 'unknown_outcome') this.lendableKeys.push(header);
-    const error = status === 'failed' ? decodeError(result) : new UnknownOutcomeError(header.name, header.key);
+    const error =
+      status === 'failed' ? errorFrom(decode(result) as ErrorRecord) : new UnknownOutcomeError(header.name, header.key);
     this.sources.set(error, header.index);
     reject(error);
   }

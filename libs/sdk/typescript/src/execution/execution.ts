@@ -1,20 +1,30 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { AttemptEnd, ClaimedAttempt, JournalPage, Notice } from '@berthage/contracts';
 import { Refusal } from '../connection.js';
 import type { Workflow } from '../definitions.js';
 import type { Outbox } from '../outbox.js';
 import { createContext } from './context.js';
 import { Deliveries } from './deliveries.js';
+import { summarize } from './error-record.js';
 import { LiveSteps } from './live-steps.js';
+import { ownership } from './ownership.js';
 import { type Carried, matchRecorded, Replay, ReplayMismatch, type Unsettled } from './replay.js';
 import type { Step } from './step.js';
-import { decode, describe, encode, type Limits } from './values.js';
+import { decode, encodeOutput, type Limits } from './values.js';
+import { Warnings } from './warnings.js';
 
 /** What an attempt needs of the worker that it runs on. */
 export interface Host {
   limits: Limits;
   readJournal(token: string, after: number): Promise<JournalPage>;
   usageOf(execution: Execution): Pick<AttemptEnd, 'peakMemoryMib' | 'runsOnWorker'>;
+  /** Never rejects. */
+  sendWarning(token: string, warning: string): Promise<void>;
   onEnded(execution: Execution): void;
+  /** The run's code has called `process.exit`. `isOpen` says that the server still counts the attempt as running. */
+  onExit?(execution: Execution, code: number, isOpen: boolean): void;
+  /** A run's fault may have left the process unsound. */
+  retire?(): void;
   onFatal(error: unknown): void;
 }
 
@@ -22,6 +32,7 @@ export interface Host {
 export class Execution {
   private readonly deliveries = new Deliveries();
   private readonly live: LiveSteps;
+  private readonly warnings: Warnings;
   private replay: Replay | undefined;
   private unsettled = new Map<number, Unsettled>();
   private carried = new Map<string, Carried>();
@@ -38,8 +49,9 @@ export class Execution {
     private readonly host: Host,
     private readonly outbox: Outbox,
   ) {
-    const { token, recordStarts } = attempt;
+    const { token, runId, recordStarts } = attempt;
     const { limits } = host;
+    this.warnings = new Warnings(runId, (warning) => host.sendWarning(token, warning));
     this.live = new LiveSteps({
       token,
       recordStarts,
@@ -47,6 +59,7 @@ export class Execution {
       outbox,
       deliveries: this.deliveries,
       onNotice: (code) => this.notify(code),
+      onWarning: (warning) => this.warn(warning),
       onStepClosed: () => this.endIfDone(),
     });
   }
@@ -61,13 +74,14 @@ export class Execution {
       });
     }
     if (attempt.hasJournal) void this.replayJournal();
-    const context = createContext(attempt, this.host.limits, this.deliveries, (step) => this.onCall(step));
+    const context = createContext(this, this.host.limits, this.deliveries, (step) => this.onCall(step));
     try {
-      const output = encode(
-        'The output of the run',
-        await workflow.run(decode(attempt.input) as never, context),
-        this.host.limits,
+      // The scope is its own, so that what it sets with `enterWith` does not reach the runs that begin after it.
+      const returned: unknown = await new AsyncResource('BerthageRun').runInAsyncScope(() =>
+        ownership.run({ execution: this }, () => workflow.run(decode(attempt.input) as never, context)),
       );
+      const { json: output, warning } = encodeOutput(returned, this.host.limits);
+      this.warn(warning);
       const mismatch = this.replay?.mismatchOnReturn(this.called);
       if (mismatch) this.fail(mismatch);
       else this.conclude({ outcome: 'completed', output });
@@ -83,6 +97,28 @@ export class Execution {
     else this.endIfDone();
   }
 
+  warn(warning: string | undefined): void {
+    if (!this.hasEnded) this.warnings.add(warning);
+  }
+
+  /** For an error that the run's code let escape outside the workflow's own chain of awaits. */
+  failByStrayError(headline: string, error: unknown): void {
+    const { message, stack } = summarize(error);
+    if (this.outcome) this.warn(`${headline}: ${message}`);
+    else this.conclude({ outcome: 'failed', code: 'WORKFLOW_ERROR', message: `${headline}: ${message}`, stack });
+  }
+
+  /** Stops as if the process had died. The attempt stays open on the server, which blames it when the worker has ended. */
+  crash(code: number): void {
+    const wasOpen = !this.hasEnded;
+    if (wasOpen) this.stop();
+    this.host.onExit?.(this, code, wasOpen);
+  }
+
+  retireHost(): void {
+    this.host.retire?.();
+  }
+
   private onCall(step: Step): void {
     this.called++;
     if (step.isUnsafe && !this.outcome) {
@@ -93,7 +129,7 @@ export class Execution {
       };
       step.promise.then(paid, paid);
     }
-    if (this.replay) this.replay.add(step);
+    if (this.replay) this.replay.add(step, new AsyncResource('BerthageStep'));
     else this.start(step);
   }
 
@@ -118,7 +154,7 @@ export class Execution {
       this.replay = undefined;
       this.unsettled = new Map(rest.unsettled.map((recorded) => [recorded.index, recorded]));
       this.carried = new Map(rest.carried.map((call) => [call.key, call]));
-      for (const step of rest.waiting) this.start(step);
+      for (const { step, caller } of rest.waiting) caller.runInAsyncScope(() => this.start(step));
     } catch (error) {
       if (error instanceof ReplayMismatch) this.fail(error);
       else if (error instanceof Refusal && error.code === 'STALE_ATTEMPT') this.notify('STALE_ATTEMPT');
@@ -127,19 +163,13 @@ export class Execution {
   }
 
   private fail(error: unknown): void {
-    const { name, message, stack } = describe(error);
+    const { message, stack } = summarize(error);
     if (error instanceof ReplayMismatch) {
       this.owed.clear();
       return this.conclude({ outcome: 'failed', code: 'REPLAY_MISMATCH', message });
     }
     const stepIndex = this.deliveries.stepBehind(error);
-    this.conclude({
-      outcome: 'failed',
-      code: 'WORKFLOW_ERROR',
-      message: name === 'Error' ? message : `${name}: ${message}`,
-      stack,
-      stepIndex,
-    });
+    this.conclude({ outcome: 'failed', code: 'WORKFLOW_ERROR', message, stack, stepIndex });
   }
 
   private conclude(outcome: AttemptEnd): void {
@@ -157,14 +187,20 @@ export class Execution {
 
   private end(end: AttemptEnd | undefined): void {
     if (this.hasEnded) return;
-    this.hasEnded = this.isLeaving = true;
-    this.replay?.stop();
-    this.live.close();
+    this.stop();
     if (end === undefined) return this.host.onEnded(this);
-    this.outbox.add({
+    const entry = {
       token: this.attempt.token,
       end: { ...end, ...this.host.usageOf(this) },
       committed: () => this.host.onEnded(this),
-    });
+    };
+    if (this.warnings.sending) void this.warnings.sending.then(() => this.outbox.add(entry));
+    else this.outbox.add(entry);
+  }
+
+  private stop(): void {
+    this.hasEnded = this.isLeaving = true;
+    this.replay?.stop();
+    this.live.close();
   }
 }

@@ -1,9 +1,10 @@
 import type { Notice, StepRecord } from '@berthage/contracts';
 import type { Entry, Outbox } from '../outbox.js';
 import type { Deliveries } from './deliveries.js';
+import { encodeError } from './error-record.js';
 import type { Carried, Unsettled } from './replay.js';
 import type { Step } from './step.js';
-import { encode, encodeError, type Limits } from './values.js';
+import { encodeValue, type Limits } from './values.js';
 
 type Report = Pick<StepRecord, 'status' | 'result' | 'byCheck' | 'input' | 'durationMs'>;
 
@@ -15,6 +16,7 @@ export interface LiveStepsSetup {
   outbox: Outbox;
   deliveries: Deliveries;
   onNotice: (code: Notice['code']) => void;
+  onWarning: (warning: string | undefined) => void;
   onStepClosed: () => void;
 }
 
@@ -87,7 +89,7 @@ export class LiveSteps {
     } catch (error) {
       // An abort is no answer from the tool: a safe step can run again, and an unsafe one may have taken effect.
       if (step.wasAborted) return step.isUnsafe ? this.leaveUnrepeated(step) : undefined;
-      outcome = { status: 'failed', result: encodeError(error, this.setup.limits) };
+      outcome = { status: 'failed', result: encodeError(error, this.setup.limits.maxPayloadBytes) };
     }
     // A quick step ends before its start has left, and the two are sent as one.
     if (this.setup.outbox.withdraw(start.entry)) {
@@ -99,12 +101,14 @@ export class LiveSteps {
 
   private outcomeOf({ header }: Step, value: unknown): Report {
     try {
-      return { status: 'completed', result: encode(`The result of ${header.name}`, value, this.setup.limits) };
+      const { json, warning } = encodeValue(`The result of ${header.name}`, value, this.setup.limits);
+      this.setup.onWarning(warning);
+      return { status: 'completed', result: json };
     } catch (error) {
       // The mark keeps a retry from taking this for a call that failed.
       return {
         status: 'failed',
-        result: encodeError(Object.assign(error as Error, { tookEffect: true }), this.setup.limits),
+        result: encodeError(Object.assign(error as Error, { tookEffect: true }), this.setup.limits.maxPayloadBytes),
       };
     }
   }

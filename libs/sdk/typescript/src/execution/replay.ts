@@ -1,3 +1,4 @@
+import type { AsyncResource } from 'node:async_hooks';
 import type { JournalPage } from '@berthage/contracts';
 import type { Deliveries } from './deliveries.js';
 import type { Step } from './step.js';
@@ -7,6 +8,12 @@ const STALL_MS = 60_000;
 type Recorded = JournalPage['settled' | 'unsettled'][number];
 export type Unsettled = JournalPage['unsettled'][number];
 export type Carried = JournalPage['carried'][number];
+
+/** A step that is not in the journal starts after the replay, but in the async context from which it was called. */
+interface Waiting {
+  step: Step;
+  caller: AsyncResource;
+}
 
 export class ReplayMismatch extends Error {
   constructor(index: number, difference: string) {
@@ -29,7 +36,7 @@ export function matchRecorded({ header }: Step, { index, kind, name, inputHash, 
 
 /** Feeds a journal to the workflow, holding one page at a time. Steps that are called meanwhile wait here. */
 export class Replay {
-  private readonly waiting = new Map<number, Step>();
+  private readonly waiting = new Map<number, Waiting>();
   private page: JournalPage['settled'] = [];
   private onCall = (): void => undefined;
   private isOver = false;
@@ -39,13 +46,13 @@ export class Replay {
     private readonly deliveries: Deliveries,
   ) {}
 
-  add(step: Step): void {
-    this.waiting.set(step.header.index, step);
+  add(step: Step, caller: AsyncResource): void {
+    this.waiting.set(step.header.index, { step, caller });
     this.onCall();
   }
 
   /** Gives the steps that the journal has no result for, and what it knows of those. Undefined if it was stopped. */
-  async run(): Promise<{ waiting: Step[]; unsettled: Unsettled[]; carried: Carried[] } | undefined> {
+  async run(): Promise<{ waiting: Waiting[]; unsettled: Unsettled[]; carried: Carried[] } | undefined> {
     for (;;) {
       const { settled, more, unsettled, carried } = await this.readPage(this.deliveries.lastPosition);
       this.page = settled.reverse();
@@ -92,7 +99,7 @@ export class Replay {
           `the journal has the ${kind} ${name} next, and the code waits for another step instead`,
         );
     }
-    const step = this.isOver ? undefined : this.waiting.get(index);
+    const step = this.isOver ? undefined : this.waiting.get(index)?.step;
     this.waiting.delete(index);
     return step;
   }

@@ -1,13 +1,14 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
+import type { ChildProcess } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
 import type { StepRecord } from '@berthage/contracts';
 import type { Call, StepOptions } from '../definitions.js';
+import { ChildProcesses } from '../faults/child-processes.js';
+import type { Execution } from './execution.js';
+import { ownership } from './ownership.js';
 
 const DEFAULT_RETRY_DELAY_MS = 1000;
 const MAX_RETRY_DELAY_MS = 60_000;
-
-const runningStep = new AsyncLocalStorage<Step>();
 
 export type StepHeader = Pick<
   StepRecord,
@@ -29,12 +30,13 @@ export class Step {
   resolve!: (value: unknown) => void;
   reject!: (error: unknown) => void;
   private abortion: AbortController | undefined;
+  private processes: ChildProcesses | undefined;
   private isRunning = false;
   /** Its outcome is known, so there is nothing left to abort. */
   isSettled = false;
 
   constructor(
-    readonly runId: string,
+    private readonly execution: Execution,
     readonly header: StepHeader,
     readonly input: string | undefined,
     private readonly work: StepWork,
@@ -45,9 +47,9 @@ export class Step {
   }
 
   /** The name of the step of this run whose function the caller is inside. */
-  static enclosing(runId: string): string | undefined {
-    const step = runningStep.getStore();
-    return step?.runId === runId && step.isRunning ? step.header.name : undefined;
+  static enclosing(execution: Execution): string | undefined {
+    const step = ownership.getStore()?.step;
+    return step?.execution === execution && step.isRunning ? step.header.name : undefined;
   }
 
   get isUnsafe(): boolean {
@@ -59,7 +61,17 @@ export class Step {
   }
 
   abort(): void {
-    if (!this.isSettled) (this.abortion ??= new AbortController()).abort();
+    if (this.isSettled || this.wasAborted) return;
+    // The processes come first, while they still have the parents by which they are found.
+    this.processes?.terminate();
+    // The signal's listeners are the step's own code, whoever asks for the abort.
+    ownership.run({ execution: this.execution, step: this }, () => (this.abortion ??= new AbortController()).abort());
+  }
+
+  /** Takes note of a process that the step is about to start. After an abort, that gets a moment to clean up. */
+  adopt(child: ChildProcess): void {
+    (this.processes ??= new ChildProcesses()).add(child);
+    if (this.wasAborted) this.processes.killSoon();
   }
 
   async run(): Promise<unknown> {
@@ -89,7 +101,7 @@ export class Step {
   private async inside(work: (call: Call) => unknown, call: Call): Promise<unknown> {
     this.isRunning = true;
     try {
-      return await runningStep.run(this, work, call);
+      return await ownership.run({ execution: this.execution, step: this }, work, call);
     } finally {
       this.isRunning = false;
     }
@@ -100,7 +112,7 @@ export class Step {
     const signal = (): AbortSignal => (this.abortion ??= new AbortController()).signal;
     return {
       idempotencyKey: this.header.key,
-      runId: this.runId,
+      runId: this.execution.attempt.runId,
       tryNumber,
       get signal() {
         return signal();

@@ -1,70 +1,71 @@
-import { inspect } from 'node:util';
 import { formatBytes, nestingDepth, type Registered } from '@berthage/contracts';
-import { StepError } from '../errors.js';
-
-const POLICIES: readonly unknown[] = ['idempotent_retry', 'unknown_outcome', 'hold'];
-const MAX_NAME_LENGTH = 200;
-const MAX_TEXT_LENGTH = 8000;
-const MAX_ERROR_FIELDS = 20;
+import { describe } from './error-record.js';
+import { reviveTagged, TAG, Tagger } from './tagged-json.js';
 
 export type Limits = Pick<Registered, 'maxPayloadBytes' | 'maxPayloadDepth'>;
 
-export function checkName(what: string, name: unknown): void {
-  if (
-    typeof name === 'string' &&
-    name.length > 0 &&
-    name.length <= MAX_NAME_LENGTH &&
-    name.isWellFormed() &&
-    !name.includes('\0')
-  )
-    return;
-  throw new TypeError(
-    `A ${what}'s name must be 1 to ${MAX_NAME_LENGTH} characters, with no NUL or lone surrogate, not ${inspect(name, { maxStringLength: 60 })}.`,
-  );
+export interface Encoded {
+  /** Undefined for undefined. */
+  json: string | undefined;
+  /** Says what the JSON does not hold. */
+  warning?: string;
+  /** Whether the JSON holds tagged objects, and so differs from what `JSON.stringify` gives. */
+  isTagged?: boolean;
 }
 
-export function checkTool(tool: unknown): void {
-  const { name, recoveryPolicy, run, retry } = (tool ?? {}) as Record<string, unknown>;
-  if (typeof run !== 'function' || recoveryPolicy === undefined) {
-    throw new TypeError(
-      `${typeof name === 'string' ? name : inspect(tool)} is not a tool. Make one with tool(name, options, function).`,
-    );
+/** For a step's result or a tool's input, which `decodeValue` gives back. `what` names it, such as "The result of plan". */
+export function encodeValue(what: string, value: unknown, limits: Limits): Encoded {
+  if (needsNoTag(value)) return { json: encode(what, value, limits) };
+  const tagger = new Tagger(limits.maxPayloadDepth);
+  let tagged: unknown;
+  try {
+    tagged = tagger.tag(value);
+    const json = encode(what, tagged, limits);
+    return { json, warning: warningOf(what, tagger.lostTypes), isTagged: tagger.taggedTypes.size > 0 };
+  } catch (error) {
+    // A Map that is too large or holds a cycle is still `{}` in plain JSON, and a run that could do with that must not fail.
+    try {
+      const json = encode(what, value, limits);
+      const types = [...tagger.taggedTypes].join(', ');
+      return { json, warning: `${what} was stored as plain JSON, without its ${types}. ${describe(error).message}` };
+    } catch (plainError) {
+      // Plain JSON makes bytes several times larger, so its error would give a misleading size.
+      throw tagged === undefined ? plainError : error;
+    }
   }
-  checkName('tool', name);
-  if (!POLICIES.includes(recoveryPolicy)) {
-    throw new TypeError(
-      `The recoveryPolicy of ${String(name)} must be one of ${POLICIES.join(', ')}, not ${inspect(recoveryPolicy)}.`,
-    );
+}
+
+export function decodeValue(json: string | null | undefined): unknown {
+  return json?.includes(`"${TAG}"`) ? JSON.parse(json, reviveTagged) : decode(json);
+}
+
+/** A run's output is read by programs that know no tags, so it is plain JSON. */
+export function encodeOutput(value: unknown, limits: Limits): Encoded {
+  const what = 'The output of the run';
+  const json = encode(what, value, limits);
+  if (needsNoTag(value)) return { json };
+  const tagger = new Tagger(limits.maxPayloadDepth);
+  try {
+    tagger.tag(value);
+  } catch {
+    // A cycle inside a Map ends the search. The Map itself has been noted by then.
   }
-  checkRetry(String(name), retry);
+  const lost = [...tagger.taggedTypes, ...tagger.emptyTypes]
+    .filter((type) => !/^(Buffer|Object|\w+Array)$/.test(type))
+    .map((type) => (type === 'Number' ? 'NaN or Infinity' : type));
+  if (lost.length === 0) return { json };
+  const advice = 'Convert that to plain data before you return it.';
+  return { json, warning: `${what} is plain JSON, which cannot hold its ${lost.join(', ')}. ${advice}` };
 }
 
-export function checkStep(name: string, run: unknown, options: { retry?: unknown } | undefined): void {
-  if (typeof run !== 'function')
-    throw new TypeError(`The step ${name} needs a function, not its result: ctx.step(name, () => ...).`);
-  // With a recoveryPolicy here, its author would take the step for one that is never repeated.
-  const unknown = Object.keys(options ?? {}).find((option) => option !== 'retry');
-  if (unknown !== undefined)
-    throw new TypeError(`The step ${name} has an unknown option ${unknown}. Its only option is retry.`);
-  checkRetry(name, options?.retry);
-}
-
-function checkRetry(name: string, retry: unknown): void {
-  if (!retry) return;
-  const { maxAttempts, delayMs = 0, ...others } = retry as Record<string, unknown>;
-  if (typeof maxAttempts !== 'number' || typeof delayMs !== 'number' || Object.keys(others).length > 0)
-    throw new TypeError(`The retry of ${name} must be like { maxAttempts: 3, delayMs: 1000 }, not ${inspect(retry)}.`);
-}
-
-/** Undefined stays undefined. `what` names the value in the error, such as "The result of plan". */
+/** Plain JSON within the limits. Undefined stays undefined. */
 export function encode(what: string, value: unknown, { maxPayloadBytes, maxPayloadDepth }: Limits): string | undefined {
   let json;
   try {
     json = JSON.stringify(value) as string | undefined;
   } catch (error) {
-    throw new TypeError(`${what} cannot be stored as JSON: ${describe(error).message.split('\n')[0] ?? ''}`, {
-      cause: error,
-    });
+    // eslint-disable-next-line preserve-caught-error -- The message already says all that the cause would.
+    throw new TypeError(`${what} cannot be stored as JSON: ${describe(error).message.split('\n')[0] ?? ''}`);
   }
   if (json === undefined) return undefined;
   const bytes = Buffer.byteLength(json);
@@ -82,42 +83,11 @@ export function decode(json: string | null | undefined): unknown {
   return json === null || json === undefined ? undefined : JSON.parse(json);
 }
 
-/** Never cuts between the halves of a surrogate pair. */
-function shorten(text: string, length = MAX_TEXT_LENGTH): string {
-  return text.length <= length ? text : `${text.slice(0, length).replace(/[\ud800-\udbff]$/, '')}…`;
+function needsNoTag(value: unknown): boolean {
+  return value === undefined || typeof value === 'string' || typeof value === 'boolean' || Number.isFinite(value);
 }
 
-/** Anything can be thrown, including an error whose fields are not strings. */
-export function describe(thrown: unknown): { name: string; message: string; stack?: string } {
-  const asText = (value: unknown): string => shorten(typeof value === 'string' ? value : inspect(value));
-  if (!(thrown instanceof Error)) return { name: 'Error', message: asText(thrown) };
-  return {
-    name: asText(thrown.name),
-    message: asText(thrown.message),
-    stack: thrown.stack === undefined ? undefined : asText(thrown.stack),
-  };
-}
-
-export function encodeError(thrown: unknown, { maxPayloadBytes }: Limits): string {
-  const plainFields = Object.entries(thrown instanceof Error ? thrown : {})
-    .filter(
-      ([, value]) =>
-        ['number', 'boolean'].includes(typeof value) || (typeof value === 'string' && value.length <= 1000),
-    )
-    .slice(0, MAX_ERROR_FIELDS);
-  const { name, message, stack } = describe(thrown);
-  const fields: Record<string, unknown> = Object.fromEntries(plainFields);
-  const json = JSON.stringify({ ...fields, name, message, stack });
-  return Buffer.byteLength(json) <= maxPayloadBytes
-    ? json
-    : JSON.stringify({
-        tookEffect: fields.tookEffect === true || undefined,
-        name: shorten(name, 40),
-        message: shorten(message, 100),
-      });
-}
-
-export function decodeError(json: string | null | undefined): StepError {
-  const fields = decode(json) as { message: string };
-  return Object.assign(new StepError(fields.message), fields);
+function warningOf(what: string, lostTypes: ReadonlySet<string>): string | undefined {
+  if (lostTypes.size === 0) return undefined;
+  return `${what} holds a type that cannot be stored: ${[...lostTypes].join(', ')}. Only its public fields were kept. Convert it to plain data first.`;
 }

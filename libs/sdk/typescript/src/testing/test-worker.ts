@@ -49,6 +49,11 @@ export class TestWorker implements Host {
     return Promise.resolve(this.journal.page());
   }
 
+  sendWarning(_token: string, warning: string): Promise<void> {
+    this.journal.warnings.add(warning);
+    return Promise.resolve();
+  }
+
   usageOf(): object {
     return {};
   }

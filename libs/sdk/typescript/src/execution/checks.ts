@@ -1,0 +1,51 @@
+import { inspect } from 'node:util';
+
+const POLICIES: readonly unknown[] = ['idempotent_retry', 'unknown_outcome', 'hold'];
+const MAX_NAME_LENGTH = 200;
+
+export function checkName(what: string, name: unknown): void {
+  if (
+    typeof name === 'string' &&
+    name.length > 0 &&
+    name.length <= MAX_NAME_LENGTH &&
+    name.isWellFormed() &&
+    !name.includes('\0')
+  )
+    return;
+  throw new TypeError(
+    `A ${what}'s name must be 1 to ${MAX_NAME_LENGTH} characters, with no NUL or lone surrogate, not ${inspect(name, { maxStringLength: 60 })}.`,
+  );
+}
+
+export function checkTool(tool: unknown): void {
+  const { name, recoveryPolicy, run, retry } = (tool ?? {}) as Record<string, unknown>;
+  if (typeof run !== 'function' || recoveryPolicy === undefined) {
+    throw new TypeError(
+      `${typeof name === 'string' ? name : inspect(tool)} is not a tool. Make one with tool(name, options, function).`,
+    );
+  }
+  checkName('tool', name);
+  if (!POLICIES.includes(recoveryPolicy)) {
+    throw new TypeError(
+      `The recoveryPolicy of ${String(name)} must be one of ${POLICIES.join(', ')}, not ${inspect(recoveryPolicy)}.`,
+    );
+  }
+  checkRetry(String(name), retry);
+}
+
+export function checkStep(name: string, run: unknown, options: { retry?: unknown } | undefined): void {
+  if (typeof run !== 'function')
+    throw new TypeError(`The step ${name} needs a function, not its result: ctx.step(name, () => ...).`);
+  // With a recoveryPolicy here, its author would take the step for one that is never repeated.
+  const unknown = Object.keys(options ?? {}).find((option) => option !== 'retry');
+  if (unknown !== undefined)
+    throw new TypeError(`The step ${name} has an unknown option ${unknown}. Its only option is retry.`);
+  checkRetry(name, options?.retry);
+}
+
+function checkRetry(name: string, retry: unknown): void {
+  if (!retry) return;
+  const { maxAttempts, delayMs = 0, ...others } = retry as Record<string, unknown>;
+  if (typeof maxAttempts !== 'number' || typeof delayMs !== 'number' || Object.keys(others).length > 0)
+    throw new TypeError(`The retry of ${name} must be like { maxAttempts: 3, delayMs: 1000 }, not ${inspect(retry)}.`);
+}

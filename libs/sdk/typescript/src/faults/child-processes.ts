@@ -1,0 +1,67 @@
+import type { ChildProcess } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { readdirSync, readFileSync } from 'node:fs';
+
+const KILL_AFTER_MS = 1000;
+
+/** Node publishes a child before it calls this method of it, which has no public type. */
+interface Unstarted {
+  spawn(options: { envPairs?: string[] }): unknown;
+}
+
+/** The processes that one step has started. */
+export class ChildProcesses {
+  private readonly children = new Set<ChildProcess>();
+  /** Descendants inherit this variable, so one that has lost its parent, as after `sh -c 'job &'`, is still found. */
+  private readonly mark = `BERTHAGE_STARTED_BY=${randomUUID()}`;
+
+  add(child: ChildProcess): void {
+    this.children.add(child);
+    child.once('exit', () => this.children.delete(child));
+    const unstarted = child as unknown as Unstarted;
+    const spawn = unstarted.spawn.bind(child);
+    unstarted.spawn = (options) => spawn({ ...options, envPairs: [...(options.envPairs ?? []), this.mark] });
+  }
+
+  terminate(): void {
+    const pids = this.find([]);
+    signal(pids, 'SIGTERM');
+    this.killSoon(pids);
+  }
+
+  killSoon(known: readonly number[] = []): void {
+    setTimeout(() => signal(this.find(known), 'SIGKILL'), KILL_AFTER_MS);
+  }
+
+  /** Only Linux has /proc. Elsewhere the step's own children are found, and not theirs. */
+  private find(known: readonly number[]): number[] {
+    const all = process.platform === 'linux' ? readdirSync('/proc').map(Number).filter(Number.isInteger) : [];
+    const found = new Set([
+      ...known,
+      ...[...this.children].flatMap(({ pid }) => pid ?? []),
+      ...all.filter((pid) => readProcFile(pid, 'environ').includes(this.mark)),
+    ]);
+    const parents = all.map((pid) => [pid, Number(/^PPid:\s+(\d+)/m.exec(readProcFile(pid, 'status'))?.[1])] as const);
+    for (const ancestor of found) for (const [pid, parent] of parents) if (parent === ancestor) found.add(pid);
+    return [...found];
+  }
+}
+
+function readProcFile(pid: number, name: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${name}`, 'latin1');
+  } catch {
+    // The process has ended, or is another user's.
+    return '';
+  }
+}
+
+function signal(pids: readonly number[], name: NodeJS.Signals): void {
+  for (const pid of pids) {
+    try {
+      process.kill(pid, name);
+    } catch {
+      // It has ended by itself.
+    }
+  }
+}

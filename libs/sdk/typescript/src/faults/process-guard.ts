@@ -1,0 +1,88 @@
+// Runs share a process. This turns what would end the process into a fault of the one run whose code did it.
+import type { ChildProcess } from 'node:child_process';
+import { subscribe } from 'node:diagnostics_channel';
+import { summarize } from '../execution/error-record.js';
+import { type Owner, ownership } from '../execution/ownership.js';
+
+/** A worker that lives in this process. */
+export interface Guarded {
+  readonly hasRuns: boolean;
+  /** Hands the runs over, and then fails with the error. */
+  failAfterDrain(error: unknown): void;
+}
+
+export const guardedWorkers = new Set<Guarded>();
+let isInstalled = false;
+/** An exception inside a listener of `uncaughtException` ends the process at once. */
+let isInListener = false;
+
+/** Unwinds the code that called `process.exit`, which does not expect the call to return. */
+class ProcessExit extends Error {
+  override readonly name = 'ProcessExit';
+}
+
+/** It stays for the life of the process, since a run's timers can fire long after the run. */
+export function guardProcess(): void {
+  if (isInstalled) return;
+  isInstalled = true;
+  process.on('uncaughtExceptionMonitor', () => {
+    isInListener = true;
+    process.nextTick(() => (isInListener = false));
+  });
+  // Node raises an unhandled rejection here too, unless the program listens for those or has switched that off.
+  process.on('uncaughtException', onStrayError);
+  subscribe('child_process', (message) =>
+    ownership.getStore()?.step?.adopt((message as { process: ChildProcess }).process),
+  );
+
+  const exit = process.exit.bind(process);
+  process.exit = (code) => {
+    const owner = ownership.getStore();
+    if (owner === undefined) return exit(code);
+    const unwinding = new ProcessExit(`${owner.execution.attempt.runId} called process.exit(${code ?? ''})`);
+    Error.captureStackTrace(unwinding, process.exit); // eslint-disable-line @typescript-eslint/unbound-method
+    console.error(`berthage: ${unwinding.stack?.replace(/^\w+: /, '') ?? ''}`);
+    owner.execution.crash(Number(code ?? process.exitCode ?? 0));
+    if (isInListener) return undefined as never;
+    throw unwinding;
+  };
+}
+
+/** Ends the process, whichever run's context the caller happens to be in. */
+export function exitProcess(code: number): never {
+  return ownership.exit(() => process.exit(code));
+}
+
+function onStrayError(error: unknown, origin: NodeJS.UncaughtExceptionOrigin): void {
+  if (error instanceof ProcessExit) return;
+  const owner = ownership.getStore();
+  // With a listener of its own, the program has decided what such an error means.
+  if (process.listenerCount('uncaughtException') > 1)
+    return owner?.execution.warn(`${headline(owner, origin)}: ${summarize(error).message}`);
+  if (owner === undefined) return onOwnerlessError(error);
+
+  const { execution, step } = owner;
+  console.error(`berthage: ${execution.attempt.runId}: ${headline(owner, origin)}:`, error);
+  // What an aborted step leaves behind is no longer the run's work, and often fails because of the abort itself.
+  if (!step?.wasAborted) execution.failByStrayError(headline(owner, origin), error);
+  // An exception has cut a callback short, perhaps one of a library that all the runs use. A rejection has not.
+  if (origin === 'uncaughtException') execution.retireHost();
+}
+
+function onOwnerlessError(error: unknown): void {
+  if ([...guardedWorkers].some(({ hasRuns }) => hasRuns)) {
+    console.error('berthage: this error belongs to no run, so the worker hands its runs over and ends:', error);
+    for (const worker of guardedWorkers) worker.failAfterDrain(error);
+  } else {
+    // There is no run to protect, so the process ends as it would without the SDK.
+    console.error(error);
+    exitProcess(1);
+  }
+}
+
+function headline({ step }: Owner, origin: NodeJS.UncaughtExceptionOrigin): string {
+  const place = step ? `the ${step.header.kind} ${step.header.name}` : 'the workflow';
+  return origin === 'unhandledRejection'
+    ? `A promise that ${place} did not await was rejected`
+    : `A callback of ${place} threw`;
+}
