@@ -7,7 +7,9 @@ const { version, license, engines } = JSON.parse(readFileSync('package.json', 'u
 const common = {
   transform: { define: { BERTHAGE_VERSION: JSON.stringify(version) } },
   // Keeps what contracts imports out of the SDK, and out of the start of CLI commands that need no schema.
-  treeshake: { moduleSideEffects: (id) => !/libs\/shared\/contracts|^zod$|^yaml$|^shell-quote$|^@exodus\//.test(id) },
+  treeshake: {
+    moduleSideEffects: (id) => !/libs\/shared\/contracts|^zod$|^yaml$|^dotenv$|^shell-quote$|^@exodus\//.test(id),
+  },
   platform: 'node',
   tsconfig: 'tsconfig.json',
   external: /^(?!@berthage\/|@oxc-project\/)[@a-z]/,

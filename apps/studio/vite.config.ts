@@ -40,8 +40,14 @@ export default defineConfig({
     cssTarget: ['chrome123', 'firefox120', 'safari17.5'],
     modulePreload: { polyfill: false },
     rolldownOptions: {
+      // dotenv requires a few of Node's modules, which `parse`, the only part that Studio calls, does not use.
+      onLog: (level, log, report) => {
+        if (!/externalized.*node_modules\/dotenv\//.test(log.message)) report(level, log);
+      },
       // Studio uses no schema, so this keeps zod and the other imports of contracts out of the browser.
-      treeshake: { moduleSideEffects: (id) => !/libs\/shared\/contracts|node_modules\/(zod|yaml|@exodus)\//.test(id) },
+      treeshake: {
+        moduleSideEffects: (id) => !/libs\/shared\/contracts|node_modules\/(zod|yaml|dotenv|@exodus)\//.test(id),
+      },
     },
   },
 });

@@ -32,6 +32,7 @@ const email = () => `${unique()}@example.com`;
 const password = 'a long enough password';
 const resources = { cpuMillis: 16_000, memoryMib: 32_768 };
 const quietly = { name: 'KEY', query: { restart: false } };
+const importQuietly = () => ({ query: { restart: false }, body: { secrets: [{ name: 'KEY', value: 'value' }] } });
 const deviceLogin = async (tenant) => ({ userCode: (await tenant.newDeviceLogin()).userCode });
 const sized = { may: DEVELOPERS, isSize: true };
 /** The name is refused before any connection is made. */
@@ -182,12 +183,14 @@ export const rules = {
   deleteTrust: { may: ADMINS, fresh: async (t) => ({ trustId: (await t.call('createTrust', { body: t.trust })).id }) },
 
   listProjectSecrets: { may: [...VIEWERS, 'read', 'secrets'] },
+  importProjectSecrets: { may: [...DEVELOPERS, 'secrets'], ask: importQuietly },
   setProjectSecret: { may: [...DEVELOPERS, 'secrets'], ask: () => ({ ...quietly, body: { value: 'value' } }) },
   deleteProjectSecret: {
     may: [...DEVELOPERS, 'secrets'],
     fresh: (t) => t.call('setProjectSecret', { ...quietly, body: { value: 'value' } }).then(() => quietly),
   },
   listEnvironmentSecrets: { may: inProduction(VIEWERS, 'read', 'secrets') },
+  importEnvironmentSecrets: { may: inProduction(DEVELOPERS, 'secrets'), ask: importQuietly },
   setEnvironmentSecret: {
     may: inProduction(DEVELOPERS, 'secrets'),
     ask: () => ({ ...quietly, body: { value: 'value' } }),

@@ -1,6 +1,7 @@
 import type { Answer } from '@berthage/client';
-import type { Secret, SecretChange } from '@berthage/contracts';
+import { countOf, readSecretsFile, type Secret, type SecretChange } from '@berthage/contracts';
 import type { Command } from 'commander';
+import { readText } from '../arguments';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
 import { readPrivate } from '../private-input';
@@ -30,6 +31,9 @@ export function addSecretCommands(program: Command): void {
     .option(...noRestart)
     .allowExcessArguments()
     .action(act(set));
+  command('import <file>', 'set all the secrets in a .env file (- is standard input), and replace the workers once')
+    .option(...noRestart)
+    .action(act(importFile));
   command('delete <name>', 'delete a secret, and replace the workers')
     .option(...noRestart)
     .action(
@@ -63,14 +67,33 @@ async function set(context: Context, name: string, { env, restart }: Options, co
   report(context, answer, 'set');
 }
 
+async function importFile(context: Context, file: string, { env, restart }: Options): Promise<void> {
+  const source = file === '-' ? 'standard input' : file;
+  const { secrets, refusals } = readSecretsFile(await readText(context.invocation, file));
+  if (refusals.length > 0)
+    throw new UsageFailure(`Nothing was imported from ${source}:\n${indent(refusals.join('\n'))}`);
+
+  const request = { projectId: await context.projectId(), query: { restart }, body: { secrets } };
+  const answer = await (env === undefined
+    ? context.client.send('importProjectSecrets', request)
+    : context.client.send('importEnvironmentSecrets', { ...request, environment: env }));
+  context.print(answer, ({ names, environment, changes }) =>
+    sections(
+      `Set ${countOf(names.length, 'secret')} for ${environment ?? 'the project'}:\n${indent(names.join('\n'))}`,
+      rolloutsView(changes),
+    ),
+  );
+}
+
 function report(context: Context, answer: Answer<SecretChange>, done: string): void {
-  context.print(answer, ({ name, environment, changes }) => {
-    const watch = changes.map(({ deploymentId }) => `berthage deploy status ${deploymentId ?? ''} --watch`);
-    return sections(
-      `${name} is ${done} for ${environment ?? 'the project'}.`,
-      watch.length > 0 && `Workers are being replaced:\n${indent(watch.join('\n'))}`,
-    );
-  });
+  context.print(answer, ({ name, environment, changes }) =>
+    sections(`${name} is ${done} for ${environment ?? 'the project'}.`, rolloutsView(changes)),
+  );
+}
+
+function rolloutsView(changes: SecretChange['changes']): string | false {
+  const watch = changes.map(({ deploymentId }) => `berthage deploy status ${deploymentId ?? ''} --watch`);
+  return watch.length > 0 && `Workers are being replaced:\n${indent(watch.join('\n'))}`;
 }
 
 function secretTable(secrets: readonly Secret[]): string {

@@ -7,6 +7,7 @@ import { Check, Field, Select, TextArea, type Typed } from '../ui/form';
 import { Page } from '../ui/page';
 import { PagedTable } from '../ui/table';
 import { When } from '../ui/text';
+import { ImportSecrets } from './import-secrets';
 
 export function SecretsPage(): ReactNode {
   const { projectId, can } = useProject();
@@ -32,19 +33,22 @@ export function SecretsPage(): ReactNode {
       lead="Workers get them as variables. An environment’s own wins. Nobody can read a value back."
       actions={
         can('set_secrets') && (
-          <FormButton
-            label="Add secret"
-            title="Add a secret"
-            look="primary"
-            send={(typed) =>
-              set({ name: typed.text('name'), environment: typed.optional('environment') ?? null }, typed)
-            }
-          >
-            <Field label="Name" name="name" pattern="[A-Za-z_]\w*" hint="Letters, digits and underscores." />
-            <Select label="For" name="environment" choices={environments} />
-            {value}
-            {restart}
-          </FormButton>
+          <>
+            <ImportSecrets />
+            <FormButton
+              label="Add secret"
+              title="Add a secret"
+              look="primary"
+              send={(typed) =>
+                set({ name: typed.text('name'), environment: typed.optional('environment') ?? null }, typed)
+              }
+            >
+              <Field label="Name" name="name" pattern="[A-Za-z_]\w*" hint="Letters, digits and underscores." />
+              <Select label="For" name="environment" choices={environments} />
+              {value}
+              {restart}
+            </FormButton>
+          </>
         )
       }
     >

@@ -28,6 +28,12 @@ export class Typed {
     }
   }
 
+  /** Undefined if none was chosen. */
+  file(name: string): File | undefined {
+    const file = this.data.get(name) as File;
+    return file.name === '' ? undefined : file;
+  }
+
   all(name: string): string[] {
     return this.data.getAll(name) as string[];
   }

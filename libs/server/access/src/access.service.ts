@@ -20,10 +20,10 @@ export interface NamedScope extends Scope {
 
 export const INSTALLATION: NamedScope = { name: 'The installation' };
 
-/** What a change answers, and what its audit entry says. A dry run has no `audit`. */
+/** What a change answers, and what its audit entry says. A dry run has no `audit`, and a change of several things has one for each. */
 export interface Changed<Result> {
   result: Result;
-  audit: Audited | undefined;
+  audit: Audited | Audited[] | undefined;
 }
 
 @Injectable()
@@ -96,7 +96,8 @@ export class Access {
         const audited = async (): Promise<Result> => {
           const { result, audit } = await work(tx);
           const { orgId, projectId } = scope;
-          if (audit) await appendAuditEntry(tx, caller, actorOf(principal), { orgId, projectId, ...audit });
+          for (const entry of [audit ?? []].flat())
+            await appendAuditEntry(tx, caller, actorOf(principal), { orgId, projectId, ...entry });
           return result;
         };
         const { idempotency, token } = caller;

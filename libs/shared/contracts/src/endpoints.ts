@@ -81,9 +81,11 @@ export const endpoints = {
   deleteTrust: `DELETE ${P}/trusts/:trustId`,
 
   listProjectSecrets: `GET ${P}/secrets`,
+  importProjectSecrets: `PATCH ${P}/secrets`,
   setProjectSecret: `PUT ${P}/secrets/:name`,
   deleteProjectSecret: `DELETE ${P}/secrets/:name`,
   listEnvironmentSecrets: `GET ${E}/secrets`,
+  importEnvironmentSecrets: `PATCH ${E}/secrets`,
   setEnvironmentSecret: `PUT ${E}/secrets/:name`,
   deleteEnvironmentSecret: `DELETE ${E}/secrets/:name`,
 

@@ -8,6 +8,7 @@ export * from './cpu-limit';
 export * from './credentials';
 export * from './deployments';
 export * from './endpoints';
+export * from './env-file';
 export * from './environments';
 export * from './error-codes';
 export * from './field-errors';

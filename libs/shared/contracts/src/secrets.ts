@@ -5,6 +5,9 @@ import { ChangeReport } from './sizes';
 const RESERVED = /^(BERTHAGE_.*|PATH|HOME|TMPDIR|NODE_OPTIONS)$/;
 const MAX_VALUE_BYTES = 64 * 1024;
 
+/** For a project as a whole, and again for each of its environments. */
+export const MAX_SECRETS = 200;
+
 export const SecretName = z
   .string()
   .regex(/^[A-Za-z_]\w{0,99}$/, 'must be up to 100 letters, digits or underscores, and not start with a digit')
@@ -29,6 +32,19 @@ export const SecretChange = z
   .object({ name: z.string(), environment: Slug.nullable(), changes: ChangeReport.shape.changes })
   .meta({ id: 'SecretChange' });
 export type SecretChange = z.infer<typeof SecretChange>;
+
+/** Names and values are checked after this schema, so that a refusal can name each secret instead of its position. */
+export const NewSecrets = z
+  .array(z.strictObject({ name: z.string(), value: z.string() }))
+  .min(1, 'must hold at least one secret')
+  .max(MAX_SECRETS, `can be at most ${MAX_SECRETS}, which is the limit for a project or an environment`)
+  .meta({ description: 'Each name and value must be one that could be set alone.' });
+export type NewSecrets = z.infer<typeof NewSecrets>;
+
+export const SecretImport = z
+  .object({ names: z.array(z.string()), environment: Slug.nullable(), changes: ChangeReport.shape.changes })
+  .meta({ id: 'SecretImport' });
+export type SecretImport = z.infer<typeof SecretImport>;
 
 export const SecretKeys = z
   .object({

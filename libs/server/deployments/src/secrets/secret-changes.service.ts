@@ -1,11 +1,15 @@
 import { actorIdOf, type Caller } from '@berthage/access';
 import {
+  type FieldError,
   fieldErrors,
+  type NewSecrets,
   type Page,
   type PageQuery,
   type Secret,
   type SecretChange,
+  type SecretImport,
   SecretName,
+  SecretValue,
 } from '@berthage/contracts';
 import { Database, Problem, pageOfList } from '@berthage/platform';
 import { getEnvironment, Projects, Secrets } from '@berthage/projects';
@@ -41,34 +45,86 @@ export class SecretChanges {
   }
 
   /** A null value deletes the secret. */
-  set(caller: Caller, where: Where & { name: string }, value: string | null, restart: boolean): Promise<SecretChange> {
-    const { projectId, name, environment = null } = where;
+  async set(
+    caller: Caller,
+    where: Where & { name: string },
+    value: string | null,
+    restart: boolean,
+  ): Promise<SecretChange> {
+    const { name } = where;
     const checked = SecretName.safeParse(name);
     if (!checked.success)
       throw Problem.invalid(...fieldErrors(checked.error).map((one) => ({ ...one, field: 'name' })));
+    const { environment, changes } = await this.change(
+      caller,
+      where,
+      value === null ? { delete: name } : { set: [{ name, value }] },
+      restart,
+    );
+    return { name, environment, changes };
+  }
+
+  import(caller: Caller, where: Where, secrets: NewSecrets, restart: boolean): Promise<SecretImport> {
+    const errors = errorsIn(secrets);
+    if (errors.length > 0) throw Problem.invalid(...errors);
+    return this.change(caller, where, { set: secrets }, restart);
+  }
+
+  /** One transaction and at most one rollout for each environment, however many secrets change. */
+  private change(
+    caller: Caller,
+    { projectId, environment: only }: Where,
+    wanted: { set: NewSecrets } | { delete: string },
+    restart: boolean,
+  ): Promise<SecretImport> {
+    const environment = only ?? null;
+    const isSet = 'set' in wanted;
+    const names = isSet ? wanted.set.map(({ name }) => name) : [wanted.delete];
 
     return this.projects.change(caller, projectId, async (tx, project) => {
       const environmentId = environment === null ? null : (await getEnvironment(tx, project, environment)).id;
-      const place = { projectId, environmentId, name };
-      const wasSet = await this.secrets.remove(tx, place);
-      if (value !== null) await this.secrets.add(tx, place, value, actorIdOf(caller.principal));
-      else if (!wasSet) throw Problem.notFound(`The secret ${name} of ${environment ?? 'the project'}`);
+      const scope = { projectId, environmentId };
+      const replaced = await this.secrets.remove(tx, scope, names);
+      if (isSet) await this.secrets.add(tx, scope, wanted.set, actorIdOf(caller.principal));
+      else if (replaced.length === 0)
+        throw Problem.notFound(`The secret ${wanted.delete} of ${environment ?? 'the project'}`);
 
-      const except = (await this.secrets.list(tx, projectId)).flatMap((secret) =>
-        environment === null && secret.name === name ? (secret.environment ?? []) : [],
-      );
+      const except = environment === null ? environmentsOverriding(names, await this.secrets.list(tx, projectId)) : [];
       const changes = restart
         ? await this.changes.write(tx, caller, project, { kind: 'secrets', environment, except })
         : [];
       const deployments = changes.map(({ deploymentId }) => deploymentId);
       return {
-        result: { name, environment, changes },
-        audit: {
+        result: { names, environment, changes },
+        audit: names.map((name) => ({
           target: name,
-          before: { environment, isSet: wasSet },
-          after: { environment, isSet: value !== null, deployments },
-        },
+          before: { environment, isSet: replaced.includes(name) },
+          after: { environment, isSet, deployments },
+        })),
       };
     });
   }
+}
+
+/** All that is wrong with these secrets, each under its own name. */
+function errorsIn(secrets: NewSecrets): FieldError[] {
+  return secrets.flatMap(({ name, value }, at) => {
+    const isRepeated = secrets.findIndex((other) => other.name === name) < at;
+    const messages = [
+      ...(SecretName.safeParse(name).error?.issues ?? []).map(({ message }) => `the name ${message}`),
+      ...(SecretValue.safeParse(value).error?.issues ?? []).map(({ code, message }) =>
+        code === 'too_big' ? 'the value is larger than the limit of 64 KiB' : `the value ${message}`,
+      ),
+      ...(isRepeated ? ['is given more than once'] : []),
+    ];
+    return messages.map((message) => ({ field: name.slice(0, 200), message }));
+  });
+}
+
+/** The environments that have a secret of their own for every one of these names, so that the project's do not reach them. */
+function environmentsOverriding(names: readonly string[], all: readonly Secret[]): string[] {
+  const counts = new Map<string, number>();
+  for (const { name, environment } of all)
+    if (environment !== null && names.includes(name)) counts.set(environment, (counts.get(environment) ?? 0) + 1);
+  return [...counts.keys()].filter((environment) => counts.get(environment) === names.length);
 }

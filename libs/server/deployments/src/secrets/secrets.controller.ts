@@ -1,5 +1,5 @@
 import type { Call } from '@berthage/access';
-import type { Page, Secret, SecretChange } from '@berthage/contracts';
+import type { Page, Secret, SecretChange, SecretImport } from '@berthage/contracts';
 import { Checked, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import { SecretChanges } from './secret-changes.service';
@@ -11,6 +11,11 @@ export class SecretsController {
   @Route('listProjectSecrets')
   listInProject(@Checked() { caller, params, query }: Call<'listProjectSecrets'>): Promise<Page<Secret>> {
     return this.secrets.list(caller, params, query);
+  }
+
+  @Route('importProjectSecrets')
+  importInProject(@Checked() { caller, params, query, body }: Call<'importProjectSecrets'>): Promise<SecretImport> {
+    return this.secrets.import(caller, params, body.secrets, query.restart);
   }
 
   @Route('setProjectSecret')
@@ -26,6 +31,11 @@ export class SecretsController {
   @Route('listEnvironmentSecrets')
   list(@Checked() { caller, params, query }: Call<'listEnvironmentSecrets'>): Promise<Page<Secret>> {
     return this.secrets.list(caller, params, query);
+  }
+
+  @Route('importEnvironmentSecrets')
+  import(@Checked() { caller, params, query, body }: Call<'importEnvironmentSecrets'>): Promise<SecretImport> {
+    return this.secrets.import(caller, params, body.secrets, query.restart);
   }
 
   @Route('setEnvironmentSecret')

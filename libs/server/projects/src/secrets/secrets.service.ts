@@ -1,4 +1,4 @@
-import type { Secret } from '@berthage/contracts';
+import { countOf, formatBytes, MAX_SECRETS, type NewSecrets, type Secret } from '@berthage/contracts';
 import { Problem, type Queries, type Rows } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
@@ -8,14 +8,14 @@ import {
   findSecretsById,
   findSecretsFor,
   findSecretsStoredAt,
-  insertSecret,
+  insertSecrets,
   listSecrets,
-  markSecretReplaced,
+  markSecretsReplaced,
   type SecretPlace,
+  type SecretScope,
 } from './secrets.store';
 import { Vault } from './vault';
 
-const MAX_SECRETS = 200;
 /** A project's and an environment's together must fit in what a kernel lets a process be started with. */
 const MAX_BYTES = 256 * 1024;
 /** With the values that were replaced, this many times as much may be stored. */
@@ -44,28 +44,40 @@ export class Secrets {
     }));
   }
 
-  /** The caller holds the project's lock. Says whether there was a value before. */
-  remove(tx: Queries, place: SecretPlace): Promise<boolean> {
-    return markSecretReplaced(tx, place);
+  /** The caller holds the project's lock. Returns the names of those that had a value. */
+  remove(tx: Queries, scope: SecretScope, names: string[]): Promise<string[]> {
+    return markSecretsReplaced(tx, scope, names);
   }
 
-  /** The caller holds the project's lock, and has removed the value before. */
-  async add(tx: Queries, place: SecretPlace, value: string, createdBy: string): Promise<void> {
-    const { projectId, environmentId } = place;
-    const stored = await findSecretsStoredAt(tx, place);
-    if (stored.length >= KEPT_FACTOR * MAX_SECRETS || bytesOf(stored) > KEPT_FACTOR * MAX_BYTES) {
+  /** The caller holds the project's lock, and has removed the values before. */
+  async add(tx: Queries, scope: SecretScope, secrets: NewSecrets, createdBy: string): Promise<void> {
+    const stored = await findSecretsStoredAt(tx, scope);
+    if (stored.length + secrets.length > KEPT_FACTOR * MAX_SECRETS || bytesOf(stored) > KEPT_FACTOR * MAX_BYTES) {
       throw new Problem(
         'LIMIT_REACHED',
         'Too many earlier values are still kept for masking. They go a few minutes after the workers that may hold them.',
       );
     }
     const others = stored.filter(({ replacedAt }) => replacedAt === null);
-    if (others.length >= MAX_SECRETS || bytesOf(others) + Buffer.byteLength(value) > MAX_BYTES) {
-      const holder = environmentId === null ? 'A project' : 'An environment';
-      throw new Problem('LIMIT_REACHED', `${holder} can have ${MAX_SECRETS} secrets of its own, of 256 KiB together.`);
+    const count = others.length + secrets.length;
+    const bytes = secrets.reduce((sum, { value }) => sum + Buffer.byteLength(value), bytesOf(others));
+    if (count > MAX_SECRETS || bytes > MAX_BYTES) {
+      const holder = scope.environmentId === null ? 'A project' : 'An environment';
+      throw new Problem(
+        'LIMIT_REACHED',
+        `${holder} can have ${MAX_SECRETS} secrets of its own, of 256 KiB together. This would make ${countOf(count, 'secret')}, of ${formatBytes(bytes)}.`,
+      );
     }
-    const sealed = await this.vault.seal(tx, projectId, labelOf(place), value);
-    await insertSecret(tx, { ...place, sealed, createdBy });
+    const seal = await this.vault.sealerFor(tx, scope.projectId);
+    await insertSecrets(
+      tx,
+      secrets.map(({ name, value }) => ({
+        ...scope,
+        name,
+        sealed: seal(labelOf({ ...scope, name }), value),
+        createdBy,
+      })),
+    );
   }
 
   async variablesFor(db: Queries, environmentId: string): Promise<Record<string, string>> {

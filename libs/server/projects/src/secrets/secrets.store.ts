@@ -1,10 +1,14 @@
 import { newId, type Prisma, type Queries, type Rows } from '@berthage/platform';
 
-/** What tells one secret from another. Its replaced values share it. */
-export interface SecretPlace {
+/** The project as a whole, or one of its environments. */
+export interface SecretScope {
   projectId: string;
   /** Null for the project as a whole. */
   environmentId: string | null;
+}
+
+/** What tells one secret from another. Its replaced values share it. */
+export interface SecretPlace extends SecretScope {
   name: string;
 }
 
@@ -28,7 +32,7 @@ export function listSecrets(
 }
 
 /** All that are stored for the project as a whole, or for one environment, replaced values included. */
-export function findSecretsStoredAt(db: Queries, { projectId, environmentId }: SecretPlace): Promise<Rows.Secret[]> {
+export function findSecretsStoredAt(db: Queries, { projectId, environmentId }: SecretScope): Promise<Rows.Secret[]> {
   return db.secret.findMany({ where: { projectId, environmentId } });
 }
 
@@ -51,20 +55,21 @@ export function findSecretsById(db: Queries, ids: string[]): Promise<Rows.Secret
   return db.secret.findMany({ where: { id: { in: ids } } });
 }
 
-export async function insertSecret(
+export async function insertSecrets(
   tx: Queries,
-  secret: SecretPlace & { sealed: string; createdBy: string },
+  secrets: readonly (SecretPlace & { sealed: string; createdBy: string })[],
 ): Promise<void> {
-  await tx.secret.create({ data: { id: newId('sec'), ...secret } });
+  await tx.secret.createMany({ data: secrets.map((secret) => ({ id: newId('sec'), ...secret })) });
 }
 
-/** False if the secret had no value. */
-export async function markSecretReplaced(tx: Queries, place: SecretPlace): Promise<boolean> {
-  const { count } = await tx.secret.updateMany({
-    where: { ...place, replacedAt: null },
+/** Returns the names of those that had a value. */
+export async function markSecretsReplaced(tx: Queries, scope: SecretScope, names: string[]): Promise<string[]> {
+  const replaced = await tx.secret.updateManyAndReturn({
+    where: { ...scope, name: { in: names }, replacedAt: null },
     data: { replacedAt: new Date() },
+    select: { name: true },
   });
-  return count > 0;
+  return replaced.map(({ name }) => name);
 }
 
 function applyingTo(environmentId: string): Prisma.SecretWhereInput {

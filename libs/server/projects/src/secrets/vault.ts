@@ -23,6 +23,11 @@ export class Vault {
 
   /** `label` says what the text is for, and has to be given again to open it. */
   async seal(db: Queries, projectId: string, label: string, text: string): Promise<string> {
+    return (await this.sealerFor(db, projectId))(label, text);
+  }
+
+  /** Reads the project's key once, to seal several values. */
+  async sealerFor(db: Queries, projectId: string): Promise<(label: string, text: string) => string> {
     const master = this.currentKey();
     const key =
       (await findCurrentProjectKey(db, projectId, master.id)) ??
@@ -31,7 +36,8 @@ export class Vault {
         masterKeyId: master.id,
         sealed: seal(master.bytes, projectId, randomBytes(32)),
       }));
-    return `${key.id}.${seal(this.unsealKey(key), label, text)}`;
+    const bytes = this.unsealKey(key);
+    return (label, text) => `${key.id}.${seal(bytes, label, text)}`;
   }
 
   async open(db: Queries, projectId: string, label: string, sealed: string): Promise<string> {

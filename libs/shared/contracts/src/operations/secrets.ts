@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { Flag } from '../common';
-import { Secret, SecretChange, SecretValue } from '../secrets';
+import { NewSecrets, Secret, SecretChange, SecretImport, SecretValue } from '../secrets';
 import { listOf, type Operations } from './operation';
 
 const change = {
@@ -9,6 +9,7 @@ const change = {
   response: SecretChange,
 } as const;
 const body = z.strictObject({ value: SecretValue });
+const importing = { ...change, body: z.strictObject({ secrets: NewSecrets }), response: SecretImport } as const;
 
 export const secretOperations = {
   listProjectSecrets: {
@@ -16,6 +17,7 @@ export const secretOperations = {
     access: 'list_secrets',
     ...listOf(Secret),
   },
+  importProjectSecrets: { summary: 'Set several secrets for every environment, all or none', ...importing },
   setProjectSecret: { summary: 'Set a secret for every environment', body, ...change },
   deleteProjectSecret: { summary: 'Delete a secret of the project', ...change },
   listEnvironmentSecrets: {
@@ -23,6 +25,7 @@ export const secretOperations = {
     access: 'list_secrets',
     ...listOf(Secret),
   },
+  importEnvironmentSecrets: { summary: 'Set several secrets for one environment, all or none', ...importing },
   setEnvironmentSecret: { summary: 'Set a secret for one environment', body, ...change },
   deleteEnvironmentSecret: { summary: 'Delete a secret of an environment', ...change },
 } as const satisfies Operations;
