@@ -7,12 +7,11 @@ import { NODE_SDK, sdksFor } from '../bundle/shipped-sdks';
 import type { Context } from '../context';
 import { Failure } from '../failure';
 import { findManifestFolder, readManifest } from '../manifest';
-import { paint, plain } from '../terminal/text';
+import { build } from './build';
 import { LocalWorker, type Target } from './local-worker';
+import { say, sayBelowOutput } from './say';
 
 const LOOK_EVERY_MS = 250;
-
-const say = (text: string): void => console.error(paint('cyan', `berthage dev: ${plain(text)}`, process.stderr));
 
 /** Keeps one worker running on the folder's present files, until a signal. */
 export async function develop(context: Context, dir: string | undefined, environment: string): Promise<void> {
@@ -28,35 +27,57 @@ export async function develop(context: Context, dir: string | undefined, environ
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
     process.on(signal, () => {
       if (quit.signal.aborted) return worker?.kill();
-      say('draining; press Ctrl-C again to cut the open steps off');
+      sayBelowOutput('draining; press Ctrl-C again to cut the open steps off');
       quit.abort();
     });
   }
   process.on('exit', () => worker?.kill());
 
-  while (!quit.signal.aborted) {
-    const seen = fingerprintOf(folder);
+  const isQuitting = (): boolean => quit.signal.aborted;
+  while (!isQuitting()) {
+    const { seen, failure } = await buildPresentFiles(folder, quit.signal);
+    if (isQuitting()) break;
     const waitForChange = async (orUntil: () => boolean = () => false): Promise<void> => {
-      while (!quit.signal.aborted && !orUntil() && fingerprintOf(folder) === seen) await pause(LOOK_EVERY_MS);
+      while (!isQuitting() && !orUntil() && fingerprintOf(folder) === seen) await pause(LOOK_EVERY_MS);
     };
     try {
-      provideNodeSdk(folder);
+      if (failure) throw failure;
       const started = (worker = await LocalWorker.start(client, target, folder, readManifest(folder).command));
       say(`started ${started.id}`);
       await waitForChange(() => started.ending !== undefined);
       const { ending } = started;
-      if (ending === undefined && fingerprintOf(folder) !== seen) say('a file changed; restarting');
-      await started.stop();
-      if (ending === undefined) continue;
-      // A worker that a run killed is replaced at once, as it would be in production.
+      if (ending === undefined) {
+        if (!isQuitting()) sayBelowOutput('a file changed; restarting');
+        sayBelowOutput(`the worker ${await started.stop()}`);
+        continue;
+      }
+      // A worker that a run killed, or that drained itself, is replaced at once, as it would be in production.
       if (!(await started.wasReady())) throw new Failure(`the worker ${ending} before it was ready`);
-      say(`the worker ${ending}; restarting`);
+      sayBelowOutput(`the worker ${ending}; restarting`);
     } catch (error) {
       if (!(error instanceof Failure || error instanceof UnreachableError)) throw error;
-      say(`${error.message.replace(/\.$/, '')}; waiting for ${error instanceof Failure ? 'a change' : 'the server'}`);
+      const awaited = error instanceof Failure ? 'a change' : 'the server';
+      sayBelowOutput(`${error.message.replace(/\.$/, '')}; waiting for ${awaited}`);
       await (error instanceof Failure ? waitForChange() : pause(2000));
     }
   }
+}
+
+/** Makes the folder ready to run. `seen` is the fingerprint of the files that this was done for. */
+async function buildPresentFiles(folder: string, quit: AbortSignal): Promise<{ seen: string; failure?: Failure }> {
+  const seen = fingerprintOf(folder);
+  try {
+    provideNodeSdk(folder);
+  } catch (error) {
+    if (error instanceof Failure) return { seen, failure: error };
+    throw error;
+  }
+  const first = await build(folder, quit);
+  if (quit.aborted || fingerprintOf(folder) === seen) return { seen, failure: first };
+  // Either a file was saved meanwhile, which takes another build, or the build's output is not ignored. That output must
+  // not count as a change, or the worker would restart for ever.
+  const failure = await build(folder, quit);
+  return { seen: fingerprintOf(folder), failure };
 }
 
 async function requireEnvironment(client: Client, { projectId, environment: name }: Target): Promise<void> {
@@ -82,8 +103,9 @@ function ownFiles(folder: string): BundleFile[] {
 
 function fingerprintOf(folder: string): string {
   try {
-    const paths = [...ownFiles(folder).map(({ source }) => source), join(folder, '.env')];
-    return paths.map((path) => `${path} ${statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? ''}`).join('\n');
+    const files = ownFiles(folder).map(({ source }) => `${source} ${statSync(source).mtimeMs}`);
+    // This time also moves when a file that could not be read is given other permissions.
+    return [...files, statSync(join(folder, '.env'), { throwIfNoEntry: false })?.ctimeMs].join('\n');
   } catch (error) {
     // A file went while it was being listed, or a link leads nowhere.
     return String(error);

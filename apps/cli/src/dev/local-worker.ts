@@ -1,14 +1,18 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
-import { parseEnv } from 'node:util';
-import { Client } from '@berthage/client';
-import { type Joined, replacingItsShell } from '@berthage/contracts';
+import { setTimeout as pause } from 'node:timers/promises';
+import { Client, UnreachableError } from '@berthage/client';
+import { formatDuration, type Joined, replacingItsShell } from '@berthage/contracts';
 import { PYTHON_SDK } from '../bundle/shipped-sdks';
 import { findLogin } from '../login';
-import { readTextFile } from '../text-file';
+import { sayBelowOutput } from './say';
+import { variablesFor } from './variables';
+
+const ASK_SERVER_EVERY_MS = 1000;
+/** The least time that code after `serve` gets. An environment with a longer drain grace gives it that. */
+const MIN_TIME_TO_EXIT_MS = 10_000;
 
 export type Target = Record<'projectId' | 'environment', string>;
 
@@ -17,7 +21,10 @@ export class LocalWorker {
   /** How its process ended, once it has. */
   ending: string | undefined;
   private wasAskedToStop = false;
-  private readonly left: Promise<void>;
+  /** The server counts it as gone, although its process may still be running the code after `serve`. */
+  private hasLeft = false;
+  private wasKilled = false;
+  private readonly ended: Promise<string>;
 
   private constructor(
     private readonly client: Client,
@@ -25,17 +32,17 @@ export class LocalWorker {
     private readonly joined: Joined,
     private readonly child: ChildProcess,
   ) {
-    this.left = this.reportExit();
+    this.ended = this.reportExit();
+    void this.killIfItLingers();
   }
 
   static async start(client: Client, target: Target, folder: string, command: string): Promise<LocalWorker> {
-    const fromFile = variablesIn(join(folder, '.env'));
+    const variables = variablesFor(folder);
     const joined = await client.call('workerJoin', { body: { ...target, name: `berthage dev on ${hostname()}` } });
     const env = {
-      ...fromFile,
-      ...process.env,
+      ...variables,
       PATH: [join(folder, 'node_modules/.bin'), process.env.PATH].join(delimiter),
-      PYTHONPATH: [process.env.PYTHONPATH, dirname(PYTHON_SDK.source)].filter(Boolean).join(delimiter),
+      PYTHONPATH: [variables.PYTHONPATH, dirname(PYTHON_SDK.source)].filter(Boolean).join(delimiter),
       PYTHONUNBUFFERED: '1',
       BERTHAGE_TOKEN: undefined,
       BERTHAGE_URL: findLogin(process.env).url,
@@ -56,19 +63,17 @@ export class LocalWorker {
     return this.joined.workerId;
   }
 
-  /** Drains it, and resolves once the server knows that it is gone. */
-  stop(): Promise<void> {
+  /** Drains it. Resolves with how it ended, once the server knows that it is gone. */
+  stop(): Promise<string> {
     this.wasAskedToStop = true;
-    this.child.kill('SIGTERM');
-    return this.left;
+    // After `serve` has returned, the signal would cut off the code that follows it.
+    if (!this.hasLeft) this.child.kill('SIGTERM');
+    return this.ended;
   }
 
   kill(): void {
-    try {
-      if (this.child.pid !== undefined) process.kill(-this.child.pid, 'SIGKILL');
-    } catch {
-      // Nothing of it was left.
-    }
+    this.wasKilled = true;
+    this.signalGroup('SIGKILL');
   }
 
   async wasReady(): Promise<boolean> {
@@ -76,18 +81,55 @@ export class LocalWorker {
     return items.some(({ id, readyAt }) => id === this.id && readyAt !== null);
   }
 
-  private async reportExit(): Promise<void> {
+  private async reportExit(): Promise<string> {
     const [code, signal] = (await once(this.child, 'exit')) as [number | null, string | null];
+    const asWorker = new Client(findLogin(process.env).url, this.joined.token);
+    // A shell around the worker, as in `node worker.js | tee log`, dies of SIGTERM without passing it on. The server
+    // drains the worker then, since a signal to the whole group would also end the processes of its open calls.
+    const leftWorkerBehind = this.wasAskedToStop && signal === 'SIGTERM' && this.signalGroup(0);
+    if (leftWorkerBehind) {
+      await asWorker.call('workerDrain', { body: {} }).catch((error: unknown) => {
+        if (error instanceof UnreachableError) this.kill();
+      });
+      while (!this.wasKilled && this.signalGroup(0)) await pause(50);
+    }
     this.kill();
-    const body = { reason: this.wasAskedToStop ? 'drained' : 'crashed' } as const;
     // Refused if the worker has said so itself.
-    await new Client(findLogin(process.env).url, this.joined.token)
-      .call('workerLeave', { body })
+    await asWorker
+      .call('workerLeave', { body: { reason: this.wasAskedToStop ? 'drained' : 'crashed' } })
       .catch(() => undefined);
-    this.ending = signal === null ? `exited with code ${code ?? ''}` : `was ended by ${signal}`;
+    if (leftWorkerBehind) return (this.ending = 'has stopped');
+    return (this.ending = signal === null ? `exited with code ${code ?? ''}` : `was ended by ${signal}`);
   }
-}
 
-function variablesIn(path: string): object {
-  return existsSync(path) ? parseEnv(readTextFile(path)) : {};
+  /** A timer or a socket can keep the process alive after `serve` has returned, and no other worker would ever start. */
+  private async killIfItLingers(): Promise<void> {
+    let allowedMs: number | undefined;
+    while (allowedMs === undefined) {
+      await pause(ASK_SERVER_EVERY_MS, undefined, { ref: false });
+      if (this.wasKilled) return;
+      // A server that does not answer is asked again.
+      allowedMs = await this.timeToExitIfLeft().catch(() => undefined);
+    }
+    await pause(allowedMs, undefined, { ref: false });
+    if (this.wasKilled) return;
+    sayBelowOutput(`the worker is still running ${formatDuration(allowedMs)} after it stopped taking runs; killing it`);
+    this.kill();
+  }
+
+  private async timeToExitIfLeft(): Promise<number | undefined> {
+    const live = await this.client.all('listWorkers', this.target);
+    if (live.some(({ id }) => id === this.id)) return undefined;
+    this.hasLeft = true;
+    return Math.max(MIN_TIME_TO_EXIT_MS, (await this.client.call('getEnvironment', this.target)).drainGraceMs);
+  }
+
+  /** False if nothing is left of its process group. The signal 0 only asks. */
+  private signalGroup(signal: 'SIGKILL' | 0): boolean {
+    try {
+      return this.child.pid !== undefined && process.kill(-this.child.pid, signal);
+    } catch {
+      return false;
+    }
+  }
 }

@@ -1,0 +1,74 @@
+import { renameSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { dev } from '../support/customer-hosted';
+import { useSharedInstallation } from '../support/fixtures';
+import { hostedAgent } from '../support/own-workers';
+import { until } from '../support/wait';
+
+const site = useSharedInstallation();
+
+const workerWith = (afterServe) => `
+  import { serve, workflow } from '@berthage/sdk';
+  const variables = workflow('variables', () => process.env);
+  const leave = workflow('leave', () => void process.kill(process.pid, 'SIGTERM'));
+  await serve({ workflows: [variables, leave] });
+  ${afterServe}`;
+
+async function developing(files, prepare = () => undefined) {
+  const { agent, folder } = await hostedAgent(site, 'customer', { files: { 'worker.js': workerWith(''), ...files } });
+  prepare(folder);
+  const program = dev(site, folder, `--project ${agent.project} --env own`);
+  const variables = async () => (await agent.run([], { workflow: 'variables' })).output;
+  return { agent, folder, program, variables };
+}
+
+test.concurrent('no worker starts until all of .env can be read, and then every line reaches it', async () => {
+  const { folder, program, variables } = await developing({}, (folder) =>
+    symlinkSync(site.folder, join(folder, '.env')),
+  );
+  const save = (text) => {
+    writeFileSync(`${folder}.env`, text, 'utf16le');
+    renameSync(`${folder}.env`, join(folder, '.env'));
+  };
+  await until(() => /Cannot read .*\.env: EISDIR/.test(program.output));
+  save('A=1');
+  await until(() => program.output.includes('has NUL bytes'));
+  save('\ufeffAPP_A=1\nhunter2');
+  await until(() => /\.env: Line 2 is not NAME=value.*cannot be read; waiting for a change/s.test(program.output));
+  expect(program.output).not.toContain('started');
+
+  save('\ufeffAPP_A=1\n  \nAPP_B=2\nAPP_C=3#hunter2\nTMPDIR=hunter2');
+  expect(await variables()).toMatchObject({ APP_A: '1', APP_B: '2', APP_C: '3' });
+  expect(program.output).toMatch(/\.env: Line 4 has a #.*\.env: TMPDIR is also set in your shell/s);
+  expect(program.output).not.toContain('hunter2');
+});
+
+test.concurrent.each(['node worker.js', 'node worker.js | cat'])(
+  'code after serve finishes on a reload and on Ctrl-C, and keeps its unfinished line, under: %s',
+  async (command) => {
+    const { folder, program, variables } = await developing({
+      'berthage.yaml': `command: ${command}\n`,
+      'worker.js': workerWith(`setTimeout(() => process.stdout.write('flushed\\r'), 300);`),
+    });
+    await variables();
+    writeFileSync(join(folder, '.env'), 'ROUND=2');
+    await until(() => program.output.match(/started wrk_/g).length === 2);
+    expect(await variables()).toMatchObject({ ROUND: '2' });
+    program.child.kill('SIGINT');
+    expect(await program.exited).toBe(0);
+    expect(program.output.match(/flushed\r\n/g)).toHaveLength(2);
+  },
+);
+
+test.concurrent.each([
+  ['', 'exited with code 0; restarting'],
+  ['process.exit(3);', 'exited with code 3; restarting'],
+  ['setInterval(() => {}, 1000);', 'after it stopped taking runs; killing it'],
+])('a worker that drains itself is started again (%#)', async (afterServe, said) => {
+  const { agent, program, variables } = await developing({ 'worker.js': workerWith(afterServe) });
+  const first = (await variables()).BERTHAGE_WORKER_ID;
+  await agent.submit([], { workflow: 'leave' });
+  await until(() => program.output.includes(said));
+  expect((await variables()).BERTHAGE_WORKER_ID).not.toBe(first);
+});
