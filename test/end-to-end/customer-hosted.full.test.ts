@@ -89,7 +89,7 @@ test('revoking the token ends the workers that joined with it', async () => {
 
 describe('berthage dev', () => {
   test.each([
-    ['typescript', 'worker.js'],
+    ['javascript', 'worker.js'],
     ['python', 'worker.py'],
   ])('runs the %s template, waits out broken code, and restarts on a change', async (template, file) => {
     const { agent } = await newAgent(site);

@@ -11,6 +11,7 @@ import { addDevCommand } from './commands/dev';
 import { addDoctorCommand } from './commands/doctor';
 import { addEnvironmentCommands } from './commands/env';
 import { addIncidentCommands } from './commands/incidents';
+import { addInitCommand } from './commands/init';
 import { addMemberCommands } from './commands/members';
 import { addProjectCommands } from './commands/project';
 import { addRunCommands } from './commands/runs';
@@ -35,6 +36,7 @@ export function buildProgram(version: string, io: Io = process): Program {
     .exitOverride();
 
   addServerCommand(program, version);
+  addInitCommand(program);
   addProjectCommands(program);
   addDevCommand(program);
   addDeployCommands(program);

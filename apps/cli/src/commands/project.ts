@@ -1,21 +1,15 @@
-import { existsSync, writeFileSync } from 'node:fs';
-import { basename, join, resolve } from 'node:path';
 import type { Answer, Client } from '@berthage/client';
-import { formatResources, MANIFEST_FILE, type Project } from '@berthage/contracts';
-import { Argument, type Command, Option } from 'commander';
+import { formatResources, type Project } from '@berthage/contracts';
+import { Argument, type Command } from 'commander';
 import { SDK_PACKAGES } from '../bundle/shipped-sdks';
-import { act, Context, findProject, splitProjectName } from '../context';
+import { act, Context, splitProjectName } from '../context';
 import { UsageFailure } from '../failure';
-import { type Language, LANGUAGES, templateFor } from '../templates';
 import { ago, table } from '../terminal/text';
 
-export function addProjectCommands(program: Command): void {
-  program
-    .command('init')
-    .description('make this folder a project, with a worker to start from')
-    .addOption(new Option('--template <language>').choices(LANGUAGES).default('typescript'))
-    .action(act(init));
+const LANGUAGES = ['typescript', 'python'] as const;
+type Language = (typeof LANGUAGES)[number];
 
+export function addProjectCommands(program: Command): void {
   program
     .command('sdk-path')
     .description('print the folder of an SDK that this CLI ships, for npm or pip to install')
@@ -78,40 +72,4 @@ async function remove(
     await context.client.send('deleteProject', { projectId, query: { force } }),
     () => `${project} is deleted.`,
   );
-}
-
-/** Writes only the files that are missing. */
-async function init(context: Context, { template }: { template: Language }): Promise<void> {
-  const { client } = context;
-  const folder = context.invocation.path('.');
-  const has = (file: string): boolean => existsSync(join(folder, file));
-  const manifest = has(MANIFEST_FILE) ? (await import('../manifest')).readManifest(folder) : undefined;
-  const fromFolder = basename(resolve(folder))
-    .toLowerCase()
-    .replace(/[^a-z0-9]+/g, '-')
-    .slice(0, 63)
-    .replace(/^-|-$/g, '');
-  const name = context.options.project ?? manifest?.project ?? (fromFolder || 'agent');
-  const existing = name.startsWith('prj_')
-    ? await client.call('getProject', { projectId: name })
-    : await findProject(client, name);
-  const project = existing ?? (await createProject(client, name, '--project ')).body;
-  const fullName = `${project.org}/${project.slug}`;
-
-  const lines = [`${existing ? 'Using' : 'Created'} the project ${fullName}.`];
-  const { file: workerFile, source, command, install } = templateFor(template, has);
-  const fields = `project: ${fullName}\ncommand: ${command}\n${install ? `install: ${install}\n` : ''}`;
-  const files: Record<string, string> = manifest ? {} : { [MANIFEST_FILE]: fields, [workerFile]: source };
-  for (const [file, text] of Object.entries(files).filter(([path]) => !has(path))) {
-    writeFileSync(join(folder, file), text);
-    lines.push(`Wrote ${file}.`);
-  }
-  const next = [
-    '',
-    'Next:',
-    ...(manifest && manifest.project === undefined ? [`  add "project: ${fullName}" to ${MANIFEST_FILE}`] : []),
-    '  berthage deploy',
-    ...(manifest ? [] : [`  berthage run hello --input '{"name": "Berthage"}'`]),
-  ];
-  context.print({ body: project, text: JSON.stringify(project) }, () => [...lines, ...next].join('\n'));
 }
