@@ -30,7 +30,7 @@ test('a command whose program the server lacks fails before any worker starts', 
   expect((await agent.deploy({ 'berthage.yaml': manifest('no-such-runner worker.js') })).error).toMatchObject({
     code: 'STARTUP_FAILED',
     message: expect.stringMatching(
-      /^The command runs no-such-runner\. The server has no no-such-runner\. Have it installed/,
+      /^The command runs no-such-runner\. The server has no no-such-runner\. .*have it installed/,
     ),
   });
   expect([...(await agent.workers()), ...(await agent.workers('exited'))]).toEqual([]);

@@ -89,15 +89,16 @@ describe.concurrent('Node', () => {
     expect(await greetingOf(join(root, 'apps/agent'))).toBe('hello!');
   });
 
-  test('a package that is named by its path deploys', async ({ expect }) => {
+  test('a package that is named by its path deploys, with its own dependencies', async ({ expect }) => {
     const files = {
       'my agent/berthage.yaml': manifest('node worker.js', 'npm ci'),
       'my agent/package.json': nodePackage('agent', { dependencies: { words: 'file:../words' } }),
       'my agent/worker.js': nodeWorker("import { word } from 'words';", 'word'),
-      'words/package.json': nodePackage('words'),
-      'words/index.js': "export const word = 'beside';",
+      'words/package.json': nodePackage('words', { dependencies: { shout: '1.0.0' } }),
+      'words/.npmrc': `registry=${registry.url}`,
+      'words/index.js': "import { shout } from 'shout';\nexport const word = shout('beside');",
     };
-    expect(await greetingOf(join(await locked(files, NPM_LOCK, 'my agent'), 'my agent'))).toBe('beside');
+    expect(await greetingOf(join(await locked(files, NPM_LOCK, 'my agent'), 'my agent'))).toBe('beside!');
   });
 
   test('a lockfile that is out of step is named as the cause, without the usage of npm ci', async ({ expect }) => {
@@ -116,7 +117,7 @@ describe.concurrent('Node', () => {
 
   test.for([
     ['npm ci', /"npm ci" needs a package-lock.json/, /can only install with an existing package-lock.json/],
-    ['no-such-installer sync', /The server has no no-such-installer\. Have it installed/, /not found/],
+    ['no-such-installer sync', /The server has no no-such-installer\. .*have it installed/, /not found/],
   ])(
     'the install %j of an upload through the API fails with the cause',
     async ([install, message, line], { expect }) => {
@@ -207,7 +208,8 @@ describe.runIf(hasUv).concurrent('uv', () => {
 
   test("a workspace's member deploys, and starts by a script of its environment", async ({ expect }) => {
     const files = {
-      'pyproject.toml': '[tool.uv.workspace]\nmembers = ["apps/*", "packages/*"]\n[tool.uv.sources]\nutil = { workspace = true }',
+      'pyproject.toml':
+        '[tool.uv.workspace]\nmembers = ["apps/*", "packages/*"]\n[tool.uv.sources]\nutil = { workspace = true }',
       'apps/agent/berthage.yaml': manifest('start-agent', 'uv sync --locked --offline && test ! -e ../web/src'),
       'apps/agent/pyproject.toml': pyproject(
         'agent',

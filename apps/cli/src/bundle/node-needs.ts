@@ -12,7 +12,7 @@ import {
   isFile,
   isFolder,
   isWithin,
-  LIFECYCLE_SCRIPT,
+  lifecycleScriptsOf,
   type Needs,
   packageFolderOf,
   readPackage,
@@ -159,11 +159,6 @@ function addWorkspaceRoot(needs: Needs, { root, namedPaths }: NodeWorkspace, ins
   );
   const setsUpGitHooks = (script: string): boolean => SETS_UP_GIT_HOOKS.test(script);
   if (scripts.some(setsUpGitHooks)) dropScripts(needs, root, setsUpGitHooks);
-}
-
-function lifecycleScriptsOf(folder: string): string[] {
-  const scripts = Object.entries(readPackage(folder)?.scripts ?? {});
-  return scripts.filter(([name]) => LIFECYCLE_SCRIPT.test(name)).map(([, script]) => script);
 }
 
 function dropScripts(needs: Needs, folder: string, isDropped: (script: string) => boolean): void {

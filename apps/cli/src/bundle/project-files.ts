@@ -74,6 +74,11 @@ export function packageFolderOf(file: string): string | undefined {
 /** The scripts that a package manager runs by itself when it installs. */
 export const LIFECYCLE_SCRIPT = /^((pre|post)?(install|prepare)|prepublish|prepack|pnpm:devPreinstall)$/;
 
+export function lifecycleScriptsOf(folder: string): string[] {
+  const scripts = Object.entries(readPackage(folder)?.scripts ?? {});
+  return scripts.filter(([name]) => LIFECYCLE_SCRIPT.test(name)).map(([, script]) => script);
+}
+
 /** What an agent needs from outside its folder. All paths are absolute. */
 export interface Needs {
   /** Packages, which are bundled whole. */

@@ -5,7 +5,7 @@ import shellQuote from 'shell-quote';
 import { stringify } from 'yaml';
 import { type BundleFile, exclusionOf, listFiles, posix } from './list-files';
 import type { NodeProject } from './node-project';
-import { isWithin, type Needs } from './project-files';
+import { isWithin, lifecycleScriptsOf, type Needs, readPackage, textOf } from './project-files';
 
 const LINK_SCRIPT = '.berthage/link-packages.sh';
 const INSTALLED_PACKAGES = /(^|\/)node_modules$/;
@@ -31,6 +31,10 @@ export function workspaceFiles(
 
   const hasInstaller = node.installer !== undefined;
   const links = hasInstaller ? '' : linkScript(top, packages.slice(1), node);
+  const firstSteps = [
+    ...(links === '' ? [] : [`sh ${LINK_SCRIPT}`]),
+    ...packagesThatNpmOnlyLinks(packages, node).map((path) => npmInstallIn(nameOf(path), path)),
+  ];
   const leavesOut = hasInstaller ? INSTALLED_PACKAGES : undefined;
   const singleFiles = needs.flatMap(({ files }) => files);
   const files = [
@@ -38,7 +42,7 @@ export function workspaceFiles(
     ...packages.flatMap((path) => listFiles(path, { top, leavesOut, skipsLinkedPackages: true })),
     ...needs.flatMap(({ edited }) => [...edited].map(([path, text]) => written(nameOf(path), text))),
     ...(links === '' ? [] : [written(LINK_SCRIPT, `set -e\n${links}`)]),
-    written(MANIFEST_FILE, stringify(manifestAtTop(nameOf(node.folder), node, links !== ''), { lineWidth: 0 })),
+    written(MANIFEST_FILE, stringify(manifestAtTop(nameOf(node.folder), node, firstSteps), { lineWidth: 0 })),
   ];
   // Of two files with one name, the later is kept.
   const byName = new Map(files.map((file) => [file.name, file]));
@@ -59,12 +63,28 @@ function linkScript(top: string, packages: readonly string[], node: NodeProject)
   return calls.map((words) => `${shellQuote.quote(words)}\n`).join('');
 }
 
-function manifestAtTop(agentPath: string, node: NodeProject, linksPackages: boolean): Manifest {
+/** Outside a workspace, npm links to a `file:` folder and installs none of that folder's own dependencies. The deepest come first. */
+function packagesThatNpmOnlyLinks(packages: readonly string[], node: NodeProject): string[] {
+  const settings = `${node.manifest.install ?? ''} ${textOf(join(node.folder, '.npmrc')) ?? ''}`;
+  const authorSeesToThem = /install-links|\.\./.test(settings);
+  if (node.workspace || node.installer !== 'npm' || authorSeesToThem) return [];
+  const needsInstall = (path: string): boolean =>
+    Object.keys(readPackage(path)?.dependencies ?? {}).length > 0 || lifecycleScriptsOf(path).length > 0;
+  return packages.filter((path) => !isWithin(node.folder, path) && needsInstall(path)).toReversed();
+}
+
+function npmInstallIn(name: string, folder: string): string {
+  // A script such as "prepare" needs the development dependencies.
+  const flags = lifecycleScriptsOf(folder).length > 0 ? [] : ['--omit=dev'];
+  return [shellQuote.quote(['npm', 'install', '--prefix', `./${name}`]), ...flags].join(' ');
+}
+
+function manifestAtTop(agentPath: string, node: NodeProject, firstSteps: readonly string[]): Manifest {
   const inAgentFolder = (script: string): string =>
     `${shellQuote.quote(['cd', `./${agentPath}`])} && ${USE_LOCAL_PROGRAMS} && ${script}`;
   const { command, install } = node.manifest;
   const steps = [
-    ...(linksPackages ? [`sh ${LINK_SCRIPT}`] : []),
+    ...firstSteps,
     ...(install === undefined ? [] : [inAgentFolder(node.workspace ? inWorkspace(install, node) : install)]),
   ];
   return {

@@ -69,6 +69,10 @@ const ADVICE: [pattern: RegExp, advice: string][] = [
     /code E404$|ERR_PNPM_FETCH_404/m,
     'The registry has no such package. A private one needs a token in installSecrets. One of your workspace needs "private": true in its package.json.',
   ],
+  [
+    /No interpreter found for Python|Failed to download \S*python-build-standalone/,
+    'The server lacks the Python that the project asks for, and uv could not download it. Change .python-version, or list it in .berthageignore.',
+  ],
   [/No module named pip$/m, `The server's Python has no pip. ${ASK_THE_OPERATOR}. Debian calls it python3-pip.`],
   [
     /ensurepip is not\s+available/,
@@ -115,8 +119,8 @@ export function explainInstallFailure(evidence: string, output: readonly string[
 }
 
 function adviceOnMissing(program: string): string {
-  const instead = Object.hasOwn(INSTEAD, program)
-    ? INSTEAD[program]
-    : 'add the package that provides it to the dependencies that "install" installs ("--omit=dev" leaves out devDependencies)';
-  return `The server has no ${program}. ${ASK_THE_OPERATOR}, or ${instead}.`;
+  const fix = Object.hasOwn(INSTEAD, program)
+    ? `${ASK_THE_OPERATOR}, or ${INSTEAD[program]}.`
+    : `If a package provides it, have "install" install that package, and mind that "--omit=dev" skips devDependencies. Otherwise, ${ASK_THE_OPERATOR.toLowerCase()}.`;
+  return `The server has no ${program}. ${fix}`;
 }

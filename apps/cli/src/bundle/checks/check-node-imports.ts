@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { NODE_SDK_FOLDER } from '@berthage/contracts';
-import { foldersAbove, isFile, isWithin, packageFolderOf, readPackage, textOf } from '../project-files';
+import { foldersAbove, isFile, packageFolderOf, readPackage, textOf } from '../project-files';
 import type { Import } from '../scan-imports';
 import { realStartOf } from '../scripts';
 import { installMayBuild } from './check-command';
@@ -49,7 +49,10 @@ function packageProblem(contents: Contents, { from, file }: Import, name: string
 
   const importer = packageFolderOf(from) ?? folder;
   const local = node.localPackages.get(name);
-  if (local === undefined) return lists(importer, name) ? notInstalled(contents, name, importer) : undefined;
+  if (local === undefined) {
+    if (contents.manifest.install !== undefined || !lists(importer, name)) return undefined;
+    return `${name}, which is not in the bundle, and nothing installs it. Add "install: ${commandsFor(node).production}" to berthage.yaml.`;
+  }
   if (!contents.packages.includes(local)) return undefined;
 
   const isListed = local === importer || lists(importer, name) || lists(node.root, name);
@@ -70,19 +73,4 @@ function lists(folder: string, name: string): boolean {
   const own = readPackage(folder);
   const groups = [own?.dependencies, own?.devDependencies, own?.optionalDependencies, own?.peerDependencies];
   return groups.some((group) => Object.hasOwn(group ?? {}, name));
-}
-
-/** For a package from a registry, which the package in `importer` lists. */
-function notInstalled(contents: Contents, name: string, importer: string): string | undefined {
-  const { manifest, node, folder } = contents;
-  if (manifest.install === undefined)
-    return `${name}, which is not in the bundle, and nothing installs it. Add "install: ${commandsFor(node).production}" to berthage.yaml.`;
-
-  const isLinkedFromOutside = !node.workspace && !isWithin(folder, importer) && !isWithin(importer, folder);
-  const mayInstallThere = /install-links|\.\./.test(manifest.install + (textOf(join(folder, '.npmrc')) ?? ''));
-  if (!isLinkedFromOutside || node.installer !== 'npm' || mayInstallThere) return undefined;
-  return (
-    `${name}, but npm installs nothing for a package that is linked from outside. ` +
-    `Write "install: (cd ${contents.shown(importer)} && npm install --omit=dev) && ${manifest.install}".`
-  );
 }
