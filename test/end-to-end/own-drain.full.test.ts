@@ -58,3 +58,9 @@ test.concurrent('a run that it may never have received is charged only when that
   const run = await agent.run(null, { input: { exitCodes: [0, 0] } });
   expect([endReasons(run), charges(run)]).toEqual([['planned', 'crashed', 'finished'], 1]);
 });
+
+test.concurrent('workers that drain themselves before any work fail their rollout', async () => {
+  const { agent } = await newAgent(site);
+  const { error } = await agent.deploy(byHand("await post('drain');"));
+  expect(error).toMatchObject({ code: 'STARTUP_FAILED', message: expect.stringContaining('asked to be replaced') });
+});

@@ -77,6 +77,8 @@ test('a draining worker is declined an unsafe call, and its token dies with it',
   await worker.write(token, [], { outcome: 'released' });
   expect([(await agent.get(runId)).waitingFor, await agent.steps(runId)]).toEqual(['environment_start', []]);
 
+  // Its process never exits by itself, and would use the whole grace.
+  await agent.signal({ workerId: worker.id });
   await agent.settlesAt(0);
   await until(
     () => worker.write(token, []).catch(({ problem }) => problem.status),

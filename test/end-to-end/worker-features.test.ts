@@ -47,3 +47,18 @@ test('a run keeps 20 warnings and says that there were more, and only from the a
   for (const refused of [[], [''], ['x'.repeat(1001)], [...twenty, 'more']])
     await expect(warn(worker, token, refused)).rejects.toMatchObject({ problem: { status: 400 } });
 });
+
+test('a worker is ready once it asks for runs, however often it has registered or sent a heartbeat', async () => {
+  const { agent } = await scriptedWorkers(site, 0);
+  const { token } = await site.call('workerJoin', { body: { projectId: agent.projectId, environment: 'own' } });
+  const worker = site.clientFor(token);
+  const register = () => worker.call('workerRegister', { body: { protocol: 1, sdk: 'slow', workflows: ['script'] } });
+  await register();
+  await register();
+  await worker.call('workerHeartbeat', { body: { memoryMib: 1, known: { drain: false, concurrency: 0, cancel: [] } } });
+  expect(await agent.workers()).toMatchObject([{ status: 'starting', readyAt: null }]);
+
+  const runId = await agent.submit([]);
+  expect((await worker.call('workerClaim', { body: { slots: 1, received: 0 } })).attempts).toMatchObject([{ runId }]);
+  expect(await agent.workers()).toMatchObject([{ status: 'ready' }]);
+});

@@ -28,6 +28,8 @@ export class ScriptedWorker {
     const body = { protocol: 1, sdk: 'scripted', workflows: ['script', 'echo'] };
     const { workerId, concurrency } = await worker.client.call('workerRegister', { body });
     worker.id = workerId;
+    // A claim makes it ready. One with a wrong count of attempts is answered at once, and takes no run.
+    await worker.claim(1);
     // The heartbeats end with the test, or when the server has given the worker up.
     onTestFinished(() => void (worker.isStopped = true));
     worker.sendHeartbeats({ drain: false, concurrency, cancel: [] }).catch(() => undefined);

@@ -36,7 +36,7 @@ import { planOnHost } from './planner/plan-on-host';
 import { RUNTIME } from './runtime.token';
 
 const MAX_PASSES = 4;
-/** How long an idle worker has for its own clean-up between SIGTERM and SIGKILL. */
+/** How long an idle worker that has not exited by itself has between SIGTERM and SIGKILL. */
 const EXIT_GRACE_MS = 2000;
 /** After one of these, the planner may have a further step to take at once. */
 const NEEDS_ANOTHER_PASS = new Set<Action['kind']>(['drain', 'park', 'activate', 'fail', 'skip_escalation']);
@@ -186,7 +186,7 @@ export class ReconcileEnvironment {
     if (this.launcher.isLaunching(action.workerId) && (action.kind === 'give_up' || !isKnown)) return;
     if (action.kind === 'give_up') return this.exits.giveUp(action.workerId, action.reason);
     if (!isKnown) return this.exits.recordWithoutProcess(action.workerId, 'planned', 'Berthage asked it to stop');
-    this.runtime.stop(action.workerId, action.isIdle ? EXIT_GRACE_MS : 0);
+    if (!action.isCleaningUp) this.runtime.stop(action.workerId, action.isIdle ? EXIT_GRACE_MS : 0);
   }
 }
 

@@ -5,7 +5,9 @@ import { Database, Jobs, Loops, type WaitLimit, Settings, Wakeups } from '@berth
 import { attemptsToCancel } from '@berthage/runs';
 import {
   findDirectives,
+  isFirstReleaseServing,
   markReady,
+  markRegistered,
   pulseIntervalMs,
   recordApiPulse,
   recordSample,
@@ -44,10 +46,11 @@ export class Presence {
     const db = this.database.queries;
     if (worker.role === 'main' && worker.deploymentId !== null)
       await recordWorkflows(db, worker.deploymentId, workflows);
-    if (!(await markReady(db, worker.id, sdk, instance ?? null))) throw workerIsGone();
-    this.jobs.enqueue('reconcile-environment', worker.environmentId);
+    if (!(await markRegistered(db, worker.id, sdk, instance ?? null))) throw workerIsGone();
 
     const { leaseMs, maxPayloadBytes, maxPayloadDepth } = this.settings;
+    // The first claim may go to a 0.1.0 server, which would tell a worker that is still starting to drain.
+    if (await isFirstReleaseServing(db, leaseMs)) await this.makeReady(worker);
     const { concurrency } = await this.directivesFor(worker);
     return {
       workerId: worker.id,
@@ -59,6 +62,11 @@ export class Presence {
       maxPayloadDepth,
       features: FEATURES,
     };
+  }
+
+  /** Call when a worker asks for runs. Registering proves less, since the worker may never get the answer. */
+  async makeReady({ id, environmentId }: WorkerRecord): Promise<void> {
+    if (await markReady(this.database.queries, id)) this.jobs.enqueue('reconcile-environment', environmentId);
   }
 
   /** Renews the lease, then waits until the directives differ from those that the worker knows. */

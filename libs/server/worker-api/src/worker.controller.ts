@@ -33,7 +33,8 @@ export class WorkerController {
   }
 
   @Route('workerClaim')
-  claim(@Checked() { worker, body, reply }: WorkerCall<'workerClaim'>): Promise<Claim> {
+  async claim(@Checked() { worker, body, reply }: WorkerCall<'workerClaim'>): Promise<Claim> {
+    if (worker.status === 'starting') await this.presence.makeReady(worker);
     // A serverless call was made for a run that was waiting. If that has gone, nobody should pay for waiting.
     return this.claims.claim(worker, body, waitLimitOf(reply, worker.hosting === 'serverless' ? 0 : CLAIM_WAIT_MS));
   }

@@ -13,11 +13,16 @@ const LOCK_WORKER = new Statement<{ id: string }>(
   'SELECT FROM workers WHERE id = @id FOR NO KEY UPDATE',
 );
 
-const MARK_WORKER_READY = new Statement<{ id: string; sdk: string; instance: string | null }>(
-  'mark-worker-ready',
-  `UPDATE workers SET status = CASE WHEN status = 'starting' THEN 'ready' ELSE status END,
-    sdk = @sdk, instance = @instance, ready_at = coalesce(ready_at, now()), last_seen_at = now()
+const MARK_WORKER_REGISTERED = new Statement<{ id: string; sdk: string; instance: string | null }>(
+  'mark-worker-registered',
+  `UPDATE workers SET sdk = @sdk, instance = @instance
   WHERE id = @id AND exited_at IS NULL AND (instance IS NULL OR instance = @instance)`,
+);
+
+const MARK_WORKER_READY = new Statement<{ id: string }>(
+  'mark-worker-ready',
+  `UPDATE workers SET status = 'ready', ready_at = now(), last_seen_at = now()
+  WHERE id = @id AND status = 'starting' AND sdk IS NOT NULL`,
 );
 
 /** The table is joined to itself because RETURNING sees only the new row, and `before` has the old one. */
@@ -110,8 +115,13 @@ export async function recordProcess(
 }
 
 /** False if the worker has exited, or another instance has registered as it. */
-export async function markReady(db: Queries, id: string, sdk: string, instance: string | null): Promise<boolean> {
-  return (await MARK_WORKER_READY.execute(db, { id, sdk, instance })) > 0;
+export async function markRegistered(db: Queries, id: string, sdk: string, instance: string | null): Promise<boolean> {
+  return (await MARK_WORKER_REGISTERED.execute(db, { id, sdk, instance })) > 0;
+}
+
+/** Begins its lease. False unless the worker was starting and had registered. */
+export async function markReady(db: Queries, id: string): Promise<boolean> {
+  return (await MARK_WORKER_READY.execute(db, { id })) > 0;
 }
 
 /** Says whether the worker has just stopped being crowded. Undefined if it has exited. */

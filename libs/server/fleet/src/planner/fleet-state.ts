@@ -30,10 +30,12 @@ export interface LiveWorker {
   status: 'starting' | 'ready' | 'draining';
   createdAt: number;
   launchedAt: number | null;
+  hasRegistered: boolean;
   readyAt: number | null;
   crowdedSince: number | null;
   stopAfter: number | null;
   killAfter: number | null;
+  stopRequestedAt: number | null;
   runs: number;
   unsafeCalls: number;
   holdsEndedRunSince: number | null;
@@ -100,10 +102,19 @@ export interface Drain {
   reason: string;
 }
 
+export interface Stop {
+  kind: 'stop';
+  workerId: string;
+  isIdle: boolean;
+  /** The worker still has time to exit by itself, so it is sent no signal yet. */
+  isCleaningUp?: boolean;
+  reason: string;
+}
+
 export type Action =
   | Start
   | Drain
-  | { kind: 'stop'; workerId: string; isIdle: boolean; reason: string }
+  | Stop
   | { kind: 'give_up'; workerId: string; reason: string }
   | { kind: 'park' | 'unpark'; workerId: string; reason: string }
   | { kind: 'activate'; reason: string }

@@ -2,6 +2,7 @@ import { countOf, type DeploymentError, formatResources } from '@berthage/contra
 import { isOutOfMemory, LEFT_WITHOUT_WORKING } from '@berthage/recovery';
 import { laneOf, type Placement } from '@berthage/workers';
 import type { FleetState, Goal, RecentExit, Start } from './fleet-state';
+import { NEVER_CLAIMED } from './plan-endings';
 
 /** Begins the evidence of a worker that its runtime did not let in. */
 export const REFUSED = 'it was not started, because ';
@@ -59,10 +60,13 @@ export function rolloutFailure(state: FleetState, { id, size }: Goal): Deploymen
   if (last === undefined || (!timedOut && failures.length < FAILURES_TO_FAIL_ROLLOUT)) return undefined;
 
   const { verdict, evidence, lastLogLines } = last.exit;
+  const question = evidence.endsWith(NEVER_CLAIMED)
+    ? "Do the server's answers reach it in time?"
+    : 'Does its code call serve()?';
   if (timedOut)
     return {
       code: 'STARTUP_TIMED_OUT',
-      message: `The new worker started, but ${evidence}. Does its code call serve()?`,
+      message: `The new worker started, but ${evidence}. ${question}`,
       lastLogLines,
     };
   const times = countOf(failures.length, 'time');

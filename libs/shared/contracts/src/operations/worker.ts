@@ -10,7 +10,7 @@ export const workerOperations = {
     status: 201,
   },
   workerRegister: {
-    summary: 'Become ready',
+    summary: 'Name the workflows and learn the limits',
     access: 'worker',
     body: protocol.Registration,
     response: protocol.Registered,
