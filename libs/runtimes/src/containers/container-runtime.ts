@@ -16,6 +16,7 @@ import {
   type StoredUntil,
   type WorkerSpec,
 } from '../runtime';
+import { threadPoolVariables } from '../thread-pools';
 import { Bundles } from './bundles';
 import { Container } from './container';
 import type { Engine, Progress, Warn } from './engine';
@@ -168,6 +169,7 @@ export class ContainerRuntime implements Runtime {
     const env = {
       LANG: 'C.UTF-8',
       NODE_OPTIONS: nodeOptionsFor(size.memoryMib),
+      ...threadPoolVariables(size, spec.secrets),
       PYTHONUNBUFFERED: '1',
       BERTHAGE_CGROUP_DIR: '/sys/fs/cgroup',
       BERTHAGE_CPU_CGROUP_DIR: '/sys/fs/cgroup',

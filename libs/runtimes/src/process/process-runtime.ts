@@ -13,6 +13,7 @@ import type {
   StartedWorker,
   WorkerSpec,
 } from '../runtime';
+import { threadPoolVariables } from '../thread-pools';
 import { foldersOf, locateOwnCgroup } from './cgroups/locate';
 import { Pool, removeFormerPool } from './cgroups/pool';
 import { Confinement } from './confinement';
@@ -178,6 +179,7 @@ export class ProcessRuntime implements Runtime {
           TMPDIR: scratch,
           LANG: 'C.UTF-8',
           NODE_OPTIONS: nodeOptionsFor(size.memoryMib),
+          ...threadPoolVariables(size, secrets),
           ...(cgroup && { BERTHAGE_CGROUP_DIR: cgroup.folders.memory }),
           ...(cgroup?.folders.cpu && { BERTHAGE_CPU_CGROUP_DIR: cgroup.folders.cpu }),
           ...spec.env,
