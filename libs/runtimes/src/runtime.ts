@@ -60,6 +60,7 @@ export interface SharedMemory {
 
 export interface ExitReport {
   exitCode: number | null;
+  /** Null unless the signal that the exit code stands for is known to have been sent. */
   signal: string | null;
   /** Which limit the kernel killed at. `unknown` where there is no way to tell. */
   kernelKill: 'own_limit' | 'shared_limit' | 'none' | 'unknown';
@@ -72,6 +73,7 @@ export interface ExitReport {
   lastLogLines: string[];
 }
 
+/** The lines can be of any length, and are not masked. */
 export type LogSink = (lines: (Pick<LogLine, 'stream' | 'text'> & { at?: Date })[]) => Promise<void>;
 
 /** The time of a worker's last stored line, for a runtime that keeps no note of it across a restart. */

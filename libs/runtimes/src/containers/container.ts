@@ -1,5 +1,5 @@
 import { reportExit } from '../exit-report';
-import { OUTPUT_DROPPED } from '../log-text';
+import { OUTPUT_DROPPED, splitLines } from '../log-text';
 import type { ExitReport, LogSink, StoredUntil } from '../runtime';
 import type { Engine, Progress, TimedLine } from './engine';
 import { MAX_LINES_PER_READ } from './log-lines';
@@ -16,6 +16,8 @@ export class Container {
   private lastLines: TimedLine[] | undefined;
   private logsReadAt = 0;
   private logsUntil: string | undefined;
+  /** The lines that had no end yet at the last read, each with the newest of its progress updates that was stored. */
+  private openLines: (Pick<TimedLine, 'stream' | 'time'> & { update: string | undefined })[] = [];
 
   constructor(
     readonly id: string,
@@ -26,10 +28,14 @@ export class Container {
   /** Sets `exit`. A node that is gone has no logs, and that must not hold the verdict up. */
   async conclude(ending: Extract<Progress, { phase: 'ended' }>['ending']): Promise<void> {
     this.progress = { phase: 'ended', ending };
-    this.lastLines = await this.engine.readLogs(this.id, undefined).catch(() => []);
-    const errors = this.lastLines.filter(({ stream }) => stream === 'stderr');
-    const output = (errors.length > 0 ? errors : this.lastLines).map(({ text }) => text);
-    this.exit = reportExit({ ...ending, watchdogKill: false }, output, { ceilingMib: this.memoryMib, peakMib: 0 });
+    const lines = (this.lastLines = await this.engine.readLogs(this.id, undefined).catch(() => []));
+    const tail = (stream: TimedLine['stream']): string[] =>
+      lines.filter((line) => line.stream === stream).flatMap(({ text }) => splitLines(`${text}\n`));
+    this.exit = reportExit(
+      { ...ending, watchdogKill: false, sentSignals: this.stopping ? ['SIGTERM', 'SIGKILL'] : [] },
+      { stdout: tail('stdout'), stderr: tail('stderr'), isStdoutLater: lines.at(-1)?.stream === 'stdout' },
+      { ceilingMib: this.memoryMib, peakMib: 0 },
+    );
   }
 
   async collectLogs(sink: LogSink, storedUntil?: StoredUntil): Promise<void> {
@@ -38,14 +44,28 @@ export class Container {
     this.logsReadAt = Date.now();
     // The database keeps milliseconds.
     const until = (this.logsUntil ??= (await storedUntil?.())?.toISOString().replace('Z', '999999Z') ?? '');
+    const since = [until, ...this.openLines.map(({ time }) => time)].sort()[0];
     // An engine that is away is reported by its watch, and the lines wait for it.
-    const read = lastLines ?? (await this.engine.readLogs(this.id, until || undefined).catch(() => []));
-    const lines = read.filter(({ time }) => time > until);
-    const [first] = lines;
-    if (first === undefined) return;
+    const read = lastLines ?? (await this.engine.readLogs(this.id, since === '' ? undefined : since).catch(() => []));
 
-    const dropped = lines.length >= MAX_LINES_PER_READ ? [{ ...first, text: OUTPUT_DROPPED }] : [];
-    await sink([...dropped, ...lines].map(({ time, stream, text }) => ({ at: new Date(time), stream, text })));
-    this.logsUntil = lines.reduce((latest, { time }) => (time > latest ? time : latest), until);
+    const stillOpen: typeof this.openLines = [];
+    const lines = read.flatMap(({ time, stream, text, isOpen }) => {
+      const known = this.openLines.find((line) => line.stream === stream && line.time === time);
+      if (time <= until && known === undefined) return [];
+      if (!isOpen || lastLines) return splitLines(`${text}\n`).map((part) => ({ time, stream, text: part }));
+      // The engine cuts an open line anywhere, perhaps inside a secret, so only an update that has ended is shown.
+      const update = splitLines(text.slice(0, text.lastIndexOf('\r') + 1)).at(-1);
+      stillOpen.push({ stream, time, update });
+      return update === undefined || update === known?.update ? [] : { time, stream, text: update };
+    });
+
+    const kept = lines.slice(-MAX_LINES_PER_READ);
+    const [first] = kept;
+    if (first !== undefined) {
+      const dropped = kept.length === MAX_LINES_PER_READ ? [{ ...first, text: OUTPUT_DROPPED }] : [];
+      await sink([...dropped, ...kept].map(({ time, stream, text }) => ({ at: new Date(time), stream, text })));
+    }
+    if (read.length > 0) this.openLines = stillOpen;
+    this.logsUntil = read.reduce((latest, { time }) => (time > latest ? time : latest), until);
   }
 }

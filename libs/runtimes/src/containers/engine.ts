@@ -38,9 +38,12 @@ export interface EngineEvents {
   listed(ids: ReadonlySet<string>, beganAt: number): void;
 }
 
+/** All that was written up to a newline, with any carriage returns in it. */
 export interface TimedLine extends Pick<LogLine, 'stream' | 'text'> {
   /** RFC 3339 in UTC with nine decimals, so that these sort as text. */
   time: string;
+  /** Its newline has not been written yet, so a later read has more of it under the same time. */
+  isOpen: boolean;
 }
 
 export interface Exec {

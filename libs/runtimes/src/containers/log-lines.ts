@@ -1,31 +1,51 @@
-import { storableLine } from '../log-text';
+import { StringDecoder } from 'node:string_decoder';
+import { CUT, fromCharacterStart } from '../log-text';
 import type { TimedLine } from './engine';
 
 export const MAX_LINES_PER_READ = 1000;
-const MAX_BYTES_PER_READ = 4 * 1024 * 1024;
+const MAX_LENGTH_PER_READ = 4 * 1024 * 1024;
+const MAX_LINE_BYTES = 1024 * 1024;
+export const [NEWLINE, SPACE] = [10, 32];
 
-/** Both engines put a timestamp and a space before each line. Kubernetes' is in the node's time zone. */
-export function timedLines(text: string, stream: TimedLine['stream']): TimedLine[] {
-  return text.split('\n').flatMap((line) => {
-    const [, second, decimals = '', zone, rest = ''] =
-      /^(\S{19})(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d) (.*?)\r?$/s.exec(line) ?? [];
-    const date = new Date(`${second ?? ''}${zone ?? ''}`);
-    if (Number.isNaN(date.getTime())) return [];
-    return { time: `${date.toISOString().slice(0, 19)}.${decimals.padEnd(9, '0')}Z`, stream, text: storableLine(rest) };
-  });
+export interface Output {
+  stream: 'stdout' | 'stderr';
+  bytes: Buffer;
 }
 
-/** The newest chunks of a stream, however long its lines are. */
-export async function newestOf<Chunk>(
-  chunks: AsyncIterable<Chunk>,
-  bytesOf: (chunk: Chunk) => number,
-): Promise<Chunk[]> {
-  const kept: Chunk[] = [];
-  let bytes = 0;
-  for await (const chunk of chunks) {
-    kept.push(chunk);
-    bytes += bytesOf(chunk);
-    while (bytes > MAX_BYTES_PER_READ) bytes -= bytesOf(kept.shift() as Chunk);
+/** The newest lines of an engine's log, which may come cut anywhere. Each line begins with a timestamp and a space. */
+export async function timedLines(log: AsyncIterable<Output>): Promise<TimedLine[]> {
+  const open = new Map<Output['stream'], Buffer>();
+  const lines: TimedLine[] = [];
+  let length = 0;
+  const add = (stream: Output['stream'], bytes: Buffer, isOpen: boolean): void => {
+    const line = parse(new StringDecoder().write(bytes));
+    if (line === undefined) return;
+    lines.push({ ...line, stream, isOpen });
+    length += line.text.length;
+    while (length > MAX_LENGTH_PER_READ) length -= (lines.shift() as TimedLine).text.length;
+  };
+
+  for await (const { stream, bytes } of log) {
+    let unread = Buffer.concat([open.get(stream) ?? Buffer.alloc(0), bytes]);
+    for (let end; (end = unread.indexOf(NEWLINE)) !== -1; unread = unread.subarray(end + 1))
+      add(stream, unread.subarray(0, end), false);
+    open.set(stream, unread.length > MAX_LINE_BYTES ? newestHalfOf(unread) : unread);
   }
-  return kept;
+  for (const [stream, bytes] of open) add(stream, bytes, true);
+  return lines;
+}
+
+/** Kubernetes' timestamps are in the node's time zone. */
+function parse(line: string): Pick<TimedLine, 'time' | 'text'> | undefined {
+  const [, second, decimals = '', zone, text = ''] =
+    /^(\S{19})(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d) (.*)$/s.exec(line) ?? [];
+  const date = new Date(`${second ?? ''}${zone ?? ''}`);
+  if (Number.isNaN(date.getTime())) return undefined;
+  return { time: `${date.toISOString().slice(0, 19)}.${decimals.padEnd(9, '0')}Z`, text };
+}
+
+/** The timestamp stays. */
+function newestHalfOf(line: Buffer): Buffer {
+  const timestamp = line.subarray(0, line.subarray(0, 64).indexOf(SPACE) + 1);
+  return Buffer.concat([timestamp, Buffer.from(CUT), fromCharacterStart(line.subarray(-MAX_LINE_BYTES / 2))]);
 }

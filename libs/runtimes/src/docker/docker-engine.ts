@@ -13,12 +13,12 @@ import {
 } from '../containers/engine';
 import { ApiError, JsonApi, jsonLines, unless } from '../containers/json-api';
 import { keepWatching, withDeadline } from '../containers/keep-watching';
-import { MAX_LINES_PER_READ, newestOf, timedLines } from '../containers/log-lines';
+import { MAX_LINES_PER_READ, timedLines } from '../containers/log-lines';
 import { scratchFull } from '../exit-report';
 import { MIB } from '../process/files';
 import { StartRefused } from '../runtime';
 import { containerConfig, type DockerOptions } from './container-config';
-import { framesOf, lineStartsOf } from './frames';
+import { framesOf, withoutInnerTimestamps } from './frames';
 
 /** A connection can die without a word, so the watch begins afresh this often. */
 const WATCH_MS = 5 * 60_000;
@@ -154,8 +154,7 @@ export class DockerEngine implements Engine {
       since: since && Math.floor(Date.parse(since) / 1000),
     };
     const response = await this.api.open('GET', `${pathOf(id)}/logs`, { query });
-    const frames = await newestOf(lineStartsOf(framesOf(response)), ({ bytes }) => bytes.length);
-    return frames.flatMap(({ stream, bytes }) => timedLines(bytes.toString(), stream));
+    return timedLines(withoutInnerTimestamps(framesOf(response)));
   }
 
   async remove(id: string): Promise<void> {

@@ -1,13 +1,9 @@
-const HEADER_BYTES = 8;
-const NEWLINE = 10;
+import { NEWLINE, type Output, SPACE } from '../containers/log-lines';
 
-export interface Frame {
-  stream: 'stdout' | 'stderr';
-  bytes: Buffer;
-}
+const HEADER_BYTES = 8;
 
 /** Without a terminal, Docker puts the stream's number and a length before each piece of output. */
-export async function* framesOf(source: AsyncIterable<Buffer>): AsyncGenerator<Frame> {
+export async function* framesOf(source: AsyncIterable<Buffer>): AsyncGenerator<Output> {
   let unread: Buffer = Buffer.alloc(0);
   for await (const chunk of source) {
     unread = Buffer.concat([unread, chunk]);
@@ -19,11 +15,11 @@ export async function* framesOf(source: AsyncIterable<Buffer>): AsyncGenerator<F
   }
 }
 
-/** Docker sends a long line in pieces, each with a timestamp. Only its start would be kept anyway. */
-export async function* lineStartsOf(frames: AsyncIterable<Frame>): AsyncGenerator<Frame> {
+/** Docker sends a long line in pieces, each with a timestamp. This leaves the one at the line's start. */
+export async function* withoutInnerTimestamps(frames: AsyncIterable<Output>): AsyncGenerator<Output> {
   const isMidLine = { stdout: false, stderr: false };
-  for await (const frame of frames) {
-    if (!isMidLine[frame.stream]) yield frame;
-    isMidLine[frame.stream] = frame.bytes.at(-1) !== NEWLINE;
+  for await (const { stream, bytes } of frames) {
+    yield { stream, bytes: isMidLine[stream] ? bytes.subarray(bytes.indexOf(SPACE) + 1) : bytes };
+    isMidLine[stream] = bytes.at(-1) !== NEWLINE;
   }
 }

@@ -11,7 +11,7 @@ import {
 } from '../containers/engine';
 import { ApiError, JsonApi, jsonLines, unless } from '../containers/json-api';
 import { keepWatching, withDeadline } from '../containers/keep-watching';
-import { MAX_LINES_PER_READ, newestOf, timedLines } from '../containers/log-lines';
+import { MAX_LINES_PER_READ, timedLines } from '../containers/log-lines';
 import { type ProjectPicker, StartRefused } from '../runtime';
 import { connectionFrom } from './connection';
 import { execInPod } from './exec';
@@ -123,7 +123,7 @@ export class KubernetesEngine implements Engine {
       signal: AbortSignal.timeout(LOGS_TIMEOUT_MS),
     });
     // Kubernetes merges the two streams.
-    return timedLines(Buffer.concat(await newestOf<Buffer>(response, ({ length }) => length)).toString(), 'stdout');
+    return timedLines(response.map((bytes: Buffer) => ({ stream: 'stdout', bytes })));
   }
 
   /** With no grace, since a pod whose node is gone would stay Terminating, and count against the quota. */

@@ -1,6 +1,8 @@
 import { closeSync, openSync, readSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
-import { OUTPUT_DROPPED, storableLine } from '../log-text';
+import { StringDecoder } from 'node:string_decoder';
+import type { OutputTails } from '../exit-report';
+import { CUT, fromCharacterStart, OUTPUT_DROPPED, splitLines, startsCharacter } from '../log-text';
 import type { LogSink } from '../runtime';
 import { loadJson, MIB, saveJson } from './files';
 
@@ -9,13 +11,25 @@ const MAX_BYTES_PER_PASS = 256 * 1024;
 const MAX_LINES_PER_PASS = 1000;
 const MAX_BEHIND_BYTES = 4 * MIB;
 const MAX_FILE_BYTES = 16 * MIB;
-const NEWLINE = 10;
+const TAIL_BYTES = 64 * 1024;
+const PREVIEW_AFTER_MS = 1000;
+const MAX_PREVIEW_BYTES = 8000;
+const [NEWLINE, CARRIAGE_RETURN] = [10, 13];
 
 type Stream = (typeof STREAMS)[number];
+
+/** A line whose end has not been written yet. */
+interface OpenLine {
+  offset: number;
+  shownBytes: number;
+  waitMs: number;
+  waitingSince: number;
+}
 
 /** A worker writes to files, not pipes, so that it outlives the server and loses no line while the server is away. */
 export class LogFiles {
   private offsets: Record<Stream, number>;
+  private readonly openLines = new Map<Stream, OpenLine>();
 
   constructor(private readonly folder: string) {
     this.offsets = (loadJson(join(folder, 'offsets.json')) as Record<Stream, number> | undefined) ?? {
@@ -37,14 +51,15 @@ export class LogFiles {
       const start = workerHasEnded || size - from > MAX_BEHIND_BYTES ? Math.max(from, size - MAX_BYTES_PER_PASS) : from;
       const unread = this.read(stream, start, Math.min(size - start, MAX_BYTES_PER_PASS));
       const bytes = workerHasEnded ? unread : wholeLinesOf(unread);
+      const isCut = !workerHasEnded && bytes.length > 0 && !endsLine(bytes.at(-1));
       offsets[stream] = start + bytes.length;
-      const all = splitLines(bytes);
+      const all = bytes.length > 0 ? this.linesAt(stream, start, bytes, isCut) : this.preview(stream, start, unread);
       const dropped = start > from || all.length > MAX_LINES_PER_PASS ? [OUTPUT_DROPPED] : [];
       return [...dropped, ...all.slice(-MAX_LINES_PER_PASS)].map((text) => ({ stream, text }));
     });
-    if (lines.length === 0) return;
+    if (lines.length > 0) await sink(lines);
+    else if (STREAMS.every((stream) => offsets[stream] <= this.offsets[stream])) return;
 
-    await sink(lines);
     for (const stream of STREAMS) {
       const size = this.sizeOf(stream);
       // The worker appends, so it carries on at the start of the emptied file. A file is emptied once it has been read, or is far too large.
@@ -56,10 +71,46 @@ export class LogFiles {
     saveJson(join(this.folder, 'offsets.json'), (this.offsets = offsets));
   }
 
-  tail(stream: Stream): string[] {
-    const size = this.sizeOf(stream);
-    const length = Math.min(size, 64 * 1024);
-    return splitLines(this.read(stream, size - length, length));
+  tails(): OutputTails {
+    const tail = (stream: Stream): string[] => {
+      const start = Math.max(0, this.sizeOf(stream) - TAIL_BYTES);
+      return this.linesAt(stream, start, this.read(stream, start, this.sizeOf(stream) - start), false);
+    };
+    const writtenAt = (stream: Stream): number =>
+      statSync(join(this.folder, stream), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+    return { stdout: tail('stdout'), stderr: tail('stderr'), isStdoutLater: writtenAt('stdout') > writtenAt('stderr') };
+  }
+
+  /** The byte before `start` tells whether these bytes begin a line, go on with one, or finish a CRLF. */
+  private linesAt(stream: Stream, start: number, bytes: Buffer, isCut: boolean): string[] {
+    const before = this.byteBefore(stream, start);
+    const finishesCrlf = before === CARRIAGE_RETURN && bytes[0] === NEWLINE;
+    const text = endsLine(before)
+      ? bytes.toString('utf8', finishesCrlf ? 1 : 0)
+      : CUT + fromCharacterStart(bytes).toString();
+    return splitLines(isCut ? text + CUT : text);
+  }
+
+  /**
+   * Shows the start of a line that has waited for its end, and again at doubling intervals if it grows. The line stays
+   * unread and is stored whole once it ends, so a secret that is written in two parts is still found.
+   */
+  private preview(stream: Stream, offset: number, unread: Buffer): string[] {
+    if (unread.length === 0 || !endsLine(this.byteBefore(stream, offset))) return [];
+    const open = this.openLines.get(stream);
+    const [bytes, now] = [unread.subarray(0, MAX_PREVIEW_BYTES), Date.now()];
+    if (open?.offset !== offset) {
+      this.openLines.set(stream, { offset, shownBytes: 0, waitMs: PREVIEW_AFTER_MS, waitingSince: now });
+      return [];
+    }
+    if (bytes.length === open.shownBytes || now < open.waitingSince + open.waitMs) return [];
+    this.openLines.set(stream, { offset, shownBytes: bytes.length, waitMs: 2 * open.waitMs, waitingSince: now });
+    // The decoder holds back a character that is not complete.
+    return [new StringDecoder().write(bytes) + CUT];
+  }
+
+  private byteBefore(stream: Stream, offset: number): number | undefined {
+    return offset === 0 ? NEWLINE : this.read(stream, offset - 1, 1)[0];
   }
 
   private sizeOf(stream: Stream): number {
@@ -78,20 +129,18 @@ export class LogFiles {
   }
 }
 
+function endsLine(byte: number | undefined): boolean {
+  return byte === NEWLINE || byte === CARRIAGE_RETURN;
+}
+
 /** The first whole lines, so few that one worker's flood cannot keep the database from everyone else. */
 function wholeLinesOf(bytes: Buffer): Buffer {
   let end = 0;
   for (let line = 0; line < MAX_LINES_PER_PASS && bytes.includes(NEWLINE, end); line++)
     end = bytes.indexOf(NEWLINE, end) + 1;
-  // A line that fills a whole pass is taken in parts.
-  return end === 0 && bytes.length === MAX_BYTES_PER_PASS ? bytes : bytes.subarray(0, end);
-}
-
-function splitLines(bytes: Buffer): string[] {
-  if (bytes.length === 0) return [];
-  const lines = bytes
-    .toString('utf8')
-    .replace(/\r?\n$/, '')
-    .split(/\r?\n/);
-  return lines.map(storableLine);
+  if (!bytes.includes(NEWLINE, end)) end = Math.max(end, bytes.lastIndexOf(CARRIAGE_RETURN) + 1);
+  // A line that fills a whole pass is taken in parts, each of which ends before the first byte of a character.
+  if (end === 0 && bytes.length === MAX_BYTES_PER_PASS)
+    end = bytes.length - 4 + bytes.subarray(-4).findLastIndex(startsCharacter);
+  return bytes.subarray(0, end);
 }

@@ -29,6 +29,7 @@ export class WorkerProcess {
   private interruption: Interruption | undefined;
   private peakBytes = 0;
   private killAt = Infinity;
+  private readonly sentSignals = new Set<NodeJS.Signals>();
 
   constructor(
     private readonly folder: string,
@@ -51,7 +52,10 @@ export class WorkerProcess {
 
   stop(graceMs: number): void {
     const pid = graceMs > 0 && this.killAt === Infinity ? this.mainPid() : undefined;
-    if (pid !== undefined) signalIfAlive(pid, 'SIGTERM');
+    if (pid !== undefined) {
+      this.sentSignals.add('SIGTERM');
+      signalIfAlive(pid, 'SIGTERM');
+    }
     this.killAt = Math.min(this.killAt, Date.now() + graceMs);
   }
 
@@ -68,6 +72,7 @@ export class WorkerProcess {
     this.peakBytes = Math.max(this.peakBytes, workingSetBytes);
     if (!hasEnded && !breached && Date.now() < this.killAt) return false;
 
+    if (!hasEnded) this.sentSignals.add('SIGKILL');
     // Children that detached would otherwise live on.
     const pids = this.enclosure.pids();
     for (const pid of pids) signalIfAlive(pid, 'SIGKILL');
@@ -83,10 +88,9 @@ export class WorkerProcess {
   private report(): ExitReport {
     const status = readIfThere(join(this.folder, 'exit'))?.trim();
     const exitCode = status ? Number(status) : null;
-    const stderr = this.logs.tail('stderr');
     return reportExit(
-      { exitCode, ...this.enclosure.evidence(), interruption: this.interruption },
-      stderr.length > 0 ? stderr : this.logs.tail('stdout'),
+      { exitCode, ...this.enclosure.evidence(), interruption: this.interruption, sentSignals: [...this.sentSignals] },
+      this.logs.tails(),
       { ceilingMib: this.facts.memoryMib, peakMib: Math.ceil(this.peakBytes / MIB) },
     );
   }

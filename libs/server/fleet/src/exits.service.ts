@@ -54,7 +54,7 @@ export class Exits {
   private async collectNow(workerId: string): Promise<void> {
     const report = this.runtime.exitOf(workerId);
     if (report === undefined) return;
-    const lastLogLines = await this.logs.mask(workerId, report.lastLogLines);
+    const lastLogLines = await this.logs.lastLines(workerId, report.lastLogLines);
     await this.record(workerId, report.peakMemoryMib, ({ size, stopRequestedAt, status }) => {
       const exit = judgeExit(
         { ...report, lastLogLines },

@@ -1,7 +1,6 @@
 import type { DeploymentError } from '@berthage/contracts';
 
 const SHOWN_LINES = 20;
-const MAX_LINE_LENGTH = 500;
 
 /** npm follows a mistake in a lockfile with the whole usage of `npm ci`. */
 const NPM_USAGE =
@@ -94,7 +93,6 @@ interface Explanation {
 /** For an install that exited with an error. */
 export function explainInstallFailure(evidence: string, output: readonly string[]): Explanation {
   const lines = output
-    .map((line) => (line.length > MAX_LINE_LENGTH ? `${line.slice(0, MAX_LINE_LENGTH).toWellFormed()}…` : line))
     .join('\n')
     .replace(NPM_USAGE, '')
     .split('\n')

@@ -12,6 +12,7 @@ import { appendLogs, trimLogs } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { explainInstallFailure } from './explain-install-failure';
 import { loadArtifact } from './installs.store';
+import { shortLine, storableLines } from './log-text';
 import { RUNTIME } from './runtime.token';
 
 export const INSTALL_CPU_MILLIS = 1000;
@@ -71,12 +72,11 @@ export class Installer {
     const id = newId('ins');
     let output: string[] = [];
     const writeLog = async (lines: readonly { text: string }[]): Promise<void> => {
-      const masked = lines.map(({ text }) => mask(text));
-      output = [...output, ...masked].slice(-LINES_TO_EXPLAIN);
+      output = [...output, ...lines.map(({ text }) => shortLine(text, mask))].slice(-LINES_TO_EXPLAIN);
       await appendLogs(
         db,
         { id, environmentId, deploymentId },
-        masked.map((text) => ({ stream: 'install', text })),
+        lines.flatMap((line) => storableLines(line.text, mask).map((text) => ({ stream: 'install', text }))),
       );
       await trimLogs(db, environmentId, settings.maxLogLines);
     };
@@ -116,7 +116,7 @@ export class Installer {
         ...limits,
       });
 
-      const lastLogLines = report.lastLogLines.map(mask);
+      const lastLogLines = report.lastLogLines.map((line) => shortLine(line, mask));
       if (signal.reason === TIMED_OUT)
         throw new InstallFailure(
           `The install did not end within ${formatDuration(settings.installTimeoutMs)}.`,

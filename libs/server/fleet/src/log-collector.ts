@@ -4,6 +4,7 @@ import type { LogSink, Runtime } from '@berthage/runtimes';
 import { appendLogs, findWorker, lastLogTime, trimLogs, type WorkerRecord } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import fastq from 'fastq';
+import { shortLine, storableLines } from './log-text';
 import { RUNTIME } from './runtime.token';
 
 /** Moves workers' output into the database with secrets masked, where each environment keeps its newest lines. */
@@ -30,11 +31,13 @@ export class LogCollector {
     return this.writer.push(workerId);
   }
 
-  /** For a worker's output that is stored in some other place. */
-  async mask(workerId: string, lines: readonly string[]): Promise<string[]> {
+  /** Masks and shortens the lines that are kept with a worker's exit. */
+  async lastLines(workerId: string, lines: readonly string[]): Promise<string[]> {
     const db = this.database.queries;
     const worker = lines.length === 0 ? undefined : await findWorker(db, { id: workerId });
-    return worker === undefined ? [] : lines.map(await this.secrets.maskFor(db, worker.environmentId));
+    if (worker === undefined) return [];
+    const mask = await this.secrets.maskFor(db, worker.environmentId);
+    return lines.map((line) => shortLine(line, mask));
   }
 
   private async collectNow(workerId: string): Promise<boolean> {
@@ -56,12 +59,9 @@ export class LogCollector {
     const worker = await findWorker(db, { id: workerId });
     if (worker === undefined) return;
     const mask = await this.secrets.maskFor(db, worker.environmentId);
-    await appendLogs(
-      db,
-      worker,
-      lines.map((line) => ({ ...line, text: mask(line.text) })),
-    );
-    await this.trimIfDue(worker, lines.length);
+    const rows = lines.flatMap((line) => storableLines(line.text, mask).map((text) => ({ ...line, text })));
+    await appendLogs(db, worker, rows);
+    await this.trimIfDue(worker, rows.length);
   }
 
   private async trimIfDue({ environmentId }: WorkerRecord, added: number): Promise<void> {

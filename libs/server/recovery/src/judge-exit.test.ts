@@ -16,7 +16,7 @@ const judge = (seen, context: Partial<ExitContext> = {}) =>
     draining: false,
     ...context,
   });
-const killed = { signal: 'SIGKILL' };
+const killed = { exitCode: 137 };
 const asked = { stopRequested: true, draining: true };
 
 describe('judgeExit', () => {

@@ -1,5 +1,9 @@
 import { formatMemory, type Verdict, type WorkerExit } from '@berthage/contracts';
 
+/** A shell or a container engine reports a death by signal N as this code + N. */
+const SIGNAL_BASE = 128;
+const LAST_SIGNAL = 31;
+
 /** What a runtime saw when a worker ended. */
 export interface ExitEvidence {
   exitCode: number | null;
@@ -24,6 +28,7 @@ export interface ExitContext {
 export function judgeExit(seen: ExitEvidence, { memoryMib, stopRequested, draining }: ExitContext): WorkerExit {
   const { exitCode, signal, kernelKill, interruption, lastLogLines } = seen;
   const ceiling = `its ceiling of ${formatMemory(memoryMib)}`;
+  const exited = exitCode === null ? '' : describeExitCode(exitCode);
   const rows: [boolean, Verdict, string][] = [
     [kernelKill === 'own_limit', 'oom', `the kernel killed it at ${ceiling}`],
     [seen.watchdogKill, 'oom', `the watchdog killed it past ${ceiling}`],
@@ -37,12 +42,12 @@ export function judgeExit(seen: ExitEvidence, { memoryMib, stopRequested, draini
     ],
     [stopRequested || (draining && exitCode === 0), 'planned', 'Berthage asked it to stop'],
     [
-      kernelKill === 'unknown' && signal === 'SIGKILL',
+      kernelKill === 'unknown' && exitCode === SIGNAL_BASE + 9,
       'oom_suspected',
-      'it was killed by signal 9, and the runtime cannot tell why',
+      `${exited}, and the runtime cannot tell whether memory ran out`,
     ],
     [signal !== null, 'crashed', `it was ended by ${signal ?? ''}`],
-    [exitCode !== null, 'crashed', `it exited with code ${exitCode ?? ''}`],
+    [exitCode !== null, 'crashed', exited],
   ];
   const [, verdict, evidence] = rows.find(([matches]) => matches) ?? [
     true,
@@ -50,6 +55,12 @@ export function judgeExit(seen: ExitEvidence, { memoryMib, stopRequested, draini
     'it disappeared without an exit status',
   ];
   return { verdict, evidence, exitCode, signal, lastLogLines };
+}
+
+function describeExitCode(exitCode: number): string {
+  const signal = exitCode - SIGNAL_BASE;
+  const doubt = signal >= 1 && signal <= LAST_SIGNAL ? `, which can also stand for signal ${signal}` : '';
+  return `it exited with code ${exitCode}${doubt}`;
 }
 
 export function isOutOfMemory(verdict: Verdict): boolean {

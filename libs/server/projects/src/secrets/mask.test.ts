@@ -9,6 +9,8 @@ test.each([
   [`GET /?key=${encodeURIComponent(VALUE)}&x=😀`, 'GET /?key=***&x=😀'],
   [String(new URLSearchParams({ key: VALUE })), 'key=***'],
   [`cut here: ${VALUE.slice(0, 10)}…`, 'cut here: ***…'],
+  [`…${VALUE.slice(-7)} was cut, and ${VALUE} was not`, '…*** was cut, and *** was not'],
+  [`${VALUE.slice(-7)} is only its end`, `${VALUE.slice(-7)} is only its end`],
   ['sk-live is only its start', 'sk-live is only its start'],
 ])('%s', (line, masked) => expect(maskOf([VALUE])(line)).toBe(masked));
 
@@ -29,6 +31,7 @@ test('a value too short to hide is left alone', () => {
 test('a long value is hidden where a line was cut with no sign of it', () => {
   const value = Array.from({ length: 200 }, (_, at) => `k${at}`).join('');
   expect(maskOf([value])(`bad token ${value}`.slice(0, 500))).toBe('bad token ***');
+  expect(maskOf([value])(`${value} is bad`.slice(500))).toBe('*** is bad');
 });
 
 test('a line that would take too long to search is hidden whole', () => {

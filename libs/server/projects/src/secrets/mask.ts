@@ -1,29 +1,51 @@
 /** Masking "1" or "true" would garble every log, and show the value by what is missing. */
 const MIN_LENGTH = 6;
 const MASK = '***';
-/** What a line that was too long ends with. */
+/** What a line begins or ends with where it was cut. */
 const CUT = '…';
-/** A line that ends in this much of a value's start was cut there, whether it says so or not. */
+/** A line that ends in this much of a value's start, or begins with this much of its end, was cut there, whether it says so or not. */
 const SURELY_CUT_LENGTH = 16;
 
 export type Mask = (line: string) => string;
 
-/** Hides the values in a line of a log: as they are, line by line, and as JSON, a URL and base64 spell them. */
-export function maskOf(values: readonly string[]): Mask {
-  const byHead = new Map<string, string[]>();
-  for (const needle of new Set(values.filter(isLongEnough).flatMap(spellingsOf).filter(isLongEnough))) {
-    const head = needle.slice(0, MIN_LENGTH);
-    if (byHead.get(head)?.push(needle) === undefined) byHead.set(head, [needle]);
-  }
-  return byHead.size === 0 ? (line) => line : (line) => hide(line, byHead);
+/** The texts to hide, by their first and by their last few characters. */
+interface NeedleIndex {
+  byHead: ReadonlyMap<string, string[]>;
+  byTail: ReadonlyMap<string, string[]>;
+  longest: number;
 }
 
-function hide(line: string, byHead: ReadonlyMap<string, string[]>): string {
+/** Hides the values in a line of a log: as they are, line by line, and as JSON, a URL and base64 spell them. */
+export function maskOf(values: readonly string[]): Mask {
+  const needles = [...new Set(values.filter(isLongEnough).flatMap(spellingsOf).filter(isLongEnough))];
+  const index = {
+    byHead: groupBy(needles, (needle) => needle.slice(0, MIN_LENGTH)),
+    byTail: groupBy(needles, (needle) => needle.slice(-MIN_LENGTH)),
+    longest: needles.reduce((longest, { length }) => Math.max(longest, length), 0),
+  };
+  return needles.length === 0 ? (line) => line : (line) => hide(line, index);
+}
+
+function groupBy(needles: readonly string[], keyOf: (needle: string) => string): Map<string, string[]> {
+  const groups = new Map<string, string[]>();
+  for (const needle of needles)
+    if (groups.get(keyOf(needle))?.push(needle) === undefined) groups.set(keyOf(needle), [needle]);
+  return groups;
+}
+
+function hide(line: string, { byHead, byTail, longest }: NeedleIndex): string {
+  const [start, leastRest] = line.startsWith(CUT) ? [1, MIN_LENGTH] : [0, SURELY_CUT_LENGTH];
   const [end, leastCut] = line.endsWith(CUT) ? [line.length - 1, MIN_LENGTH] : [line.length, SURELY_CUT_LENGTH];
   // A tenant chooses both the values and the lines, and must not be able to hold up the controller with them.
   let budget = 16_384 + 64 * line.length;
-  let masked = '';
   let shownFrom = 0;
+  for (let at = start + leastRest; at <= Math.min(end, longest); at++) {
+    for (const needle of byTail.get(line.slice(at - MIN_LENGTH, at)) ?? []) {
+      if ((budget -= 16 + Math.min(needle.length, at)) < 0) return MASK;
+      if (needle.endsWith(line.slice(start, at))) shownFrom = at;
+    }
+  }
+  let masked = shownFrom === 0 ? '' : line.slice(0, start) + MASK;
   for (let at = 0; at + MIN_LENGTH <= end; at++) {
     for (const needle of byHead.get(line.slice(at, at + MIN_LENGTH)) ?? []) {
       const length = Math.min(needle.length, end - at);
@@ -44,7 +66,7 @@ function isLongEnough(text: string): boolean {
 
 function spellingsOf(value: string): string[] {
   return [
-    ...value.split(/\r?\n/).map((line) => line.trim()),
+    ...value.split(/[\r\n]/).map((line) => line.trim()),
     JSON.stringify(value).slice(1, -1),
     encodeURIComponent(value),
     new URLSearchParams({ '': value }).toString().slice(1),
