@@ -79,6 +79,9 @@ export type LogSink = (lines: (Pick<LogLine, 'stream' | 'text'> & { at?: Date })
 /** The time of a worker's last stored line, for a runtime that keeps no note of it across a restart. */
 export type StoredUntil = () => Promise<Date | undefined>;
 
+/** Is told that a worker's scratch disk is nearly full, or full. Answers whether the worker is being replaced. */
+export type ScratchListener = (workerId: string, isFull: boolean) => Promise<boolean>;
+
 export type ProjectPicker = (projectIds: string[]) => Promise<string[]>;
 
 /** Where workers run. A runtime remembers a worker, across restarts of the server, from `start` until `remove`. */
@@ -107,6 +110,8 @@ export interface Runtime {
   /** Undefined until the worker, and everything that it started, has ended. */
   exitOf(workerId: string): ExitReport | undefined;
   watchExits(listener: (workerId: string) => void): void;
+  /** Begins to measure the scratch disks, and to stop the workers and installs that fill theirs. */
+  watchScratch(listener: ScratchListener): void;
   /** Hands over the lines written since the last call that succeeded. */
   collectLogs(workerId: string, sink: LogSink, storedUntil?: StoredUntil): Promise<void>;
   remove(workerId: string): Promise<void>;

@@ -11,11 +11,13 @@ import {
   type LogSink,
   type ProjectPicker,
   type Runtime,
+  type ScratchListener,
   type StartedWorker,
   StartRefused,
   type StoredUntil,
   type WorkerSpec,
 } from '../runtime';
+import { ScratchGuard } from '../scratch-guard';
 import { threadPoolVariables } from '../thread-pools';
 import { Bundles } from './bundles';
 import { Container } from './container';
@@ -33,6 +35,7 @@ export interface ContainerRuntimeOptions {
   /** What a source bundle runs on. */
   workerImage: string;
   startTimeoutMs: number;
+  scratchMib: number;
   warn: Warn;
 }
 
@@ -48,6 +51,7 @@ export class ContainerRuntime implements Runtime {
   readonly maxWorkerMemoryMib: number | null;
   readonly platform: string;
   private readonly bundles: Bundles;
+  private readonly scratch: ScratchGuard;
   private readonly containers = new Map<string, Container>();
   /** They run as containers that only `install` knows of. The next server takes one that is left for an orphan. */
   private readonly installs = new Set<string>();
@@ -63,6 +67,19 @@ export class ContainerRuntime implements Runtime {
     this.maxWorkerMemoryMib = engine.maxWorkerMemoryMib;
     this.platform = `linux-${engine.architecture} ${options.workerImage}`;
     this.bundles = new Bundles(options.bundlesDir);
+    this.scratch = new ScratchGuard({
+      limitMib: options.scratchMib,
+      everyMs: engine.scratchEveryMs,
+      measure: () => {
+        const running = [...this.containers.values()].filter(({ progress }) => progress.phase === 'running');
+        return engine.measureScratch(running.map(({ id }) => id));
+      },
+      interrupt: (id, interruption) => {
+        const container = this.containers.get(id);
+        if (container) container.interruption ??= interruption;
+        this.stop(id, 0);
+      },
+    });
   }
 
   async adopt(): Promise<void> {
@@ -138,6 +155,10 @@ export class ContainerRuntime implements Runtime {
     this.onExit = listener;
   }
 
+  watchScratch(listener: ScratchListener): void {
+    void this.scratch.watch(listener);
+  }
+
   async collectLogs(workerId: string, sink: LogSink, storedUntil?: StoredUntil): Promise<void> {
     await this.containers.get(workerId)?.collectLogs(sink, storedUntil);
   }
@@ -145,6 +166,7 @@ export class ContainerRuntime implements Runtime {
   async remove(workerId: string): Promise<void> {
     await this.engine.remove(workerId);
     this.containers.delete(workerId);
+    this.scratch.forget(workerId);
   }
 
   async removeProjectsBut(keep: ProjectPicker): Promise<void> {
@@ -153,6 +175,7 @@ export class ContainerRuntime implements Runtime {
 
   async close({ removeWorkers }: { removeWorkers: boolean }): Promise<void> {
     clearInterval(this.retrier);
+    this.scratch.close();
     this.onExit = () => undefined;
     try {
       if (removeWorkers) await Promise.all(this.list().map((id) => this.remove(id)));

@@ -1,6 +1,6 @@
 import { reportExit } from '../exit-report';
 import { OUTPUT_DROPPED, splitLines } from '../log-text';
-import type { ExitReport, LogSink, StoredUntil } from '../runtime';
+import type { ExitReport, Interruption, LogSink, StoredUntil } from '../runtime';
 import type { Engine, Progress, TimedLine } from './engine';
 import { MAX_LINES_PER_READ } from './log-lines';
 
@@ -13,6 +13,8 @@ export class Container {
   /** Infinity while the engine is still being asked for it. */
   createdAt = Infinity;
   stopping: { graceMs: number; since: number; isSent: boolean } | undefined;
+  /** Why the runtime itself is stopping it. */
+  interruption: Interruption | undefined;
   private lastLines: TimedLine[] | undefined;
   private logsReadAt = 0;
   private logsUntil: string | undefined;
@@ -32,7 +34,12 @@ export class Container {
     const tail = (stream: TimedLine['stream']): string[] =>
       lines.filter((line) => line.stream === stream).flatMap(({ text }) => splitLines(`${text}\n`));
     this.exit = reportExit(
-      { ...ending, watchdogKill: false, sentSignals: this.stopping ? ['SIGTERM', 'SIGKILL'] : [] },
+      {
+        ...ending,
+        interruption: this.interruption ?? ending.interruption,
+        watchdogKill: false,
+        sentSignals: this.stopping ? ['SIGTERM', 'SIGKILL'] : [],
+      },
       { stdout: tail('stdout'), stderr: tail('stderr'), isStdoutLater: lines.at(-1)?.stream === 'stdout' },
       { ceilingMib: this.memoryMib, peakMib: 0 },
     );

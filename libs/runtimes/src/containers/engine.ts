@@ -60,6 +60,7 @@ export interface Engine {
   readonly architecture: string;
   readonly bootLines: readonly string[];
   readonly maxWorkerMemoryMib: number | null;
+  readonly scratchEveryMs: number;
 
   /** Resolves once the containers that exist have been reported, and goes on until `close`. */
   watch(events: EngineEvents): Promise<void>;
@@ -71,6 +72,8 @@ export interface Engine {
   stop(id: string, graceMs: number): Promise<void>;
   /** At most the newest `MAX_LINES_PER_READ`, and perhaps some from before `since`. */
   readLogs(id: string, since: string | undefined): Promise<TimedLine[]>;
+  /** The MiB that these containers have written, as far as it can tell. */
+  measureScratch(ids: readonly string[]): Promise<Map<string, number>>;
   remove(id: string): Promise<void>;
   removeProjectsBut?(keep: ProjectPicker): Promise<void>;
   close(): void;

@@ -7,7 +7,6 @@ export interface DockerOptions {
   host: string;
   installationId: string;
   network: string;
-  scratchMib: number;
   maxWorkerProcesses: number;
 }
 

@@ -14,7 +14,6 @@ import {
 import { ApiError, JsonApi, jsonLines, unless } from '../containers/json-api';
 import { keepWatching, withDeadline } from '../containers/keep-watching';
 import { MAX_LINES_PER_READ, timedLines } from '../containers/log-lines';
-import { scratchFull } from '../exit-report';
 import { MIB } from '../process/files';
 import { StartRefused } from '../runtime';
 import { containerConfig, type DockerOptions } from './container-config';
@@ -22,7 +21,6 @@ import { framesOf, withoutInnerTimestamps } from './frames';
 
 /** A connection can die without a word, so the watch begins afresh this often. */
 const WATCH_MS = 5 * 60_000;
-const SCRATCH_EVERY_MS = 2000;
 /** The kernel's notice of a kill travels apart from the exit, and can arrive just after it. */
 const OOM_EVENT_LAG_MS = 300;
 
@@ -50,13 +48,13 @@ const pathOf = (id: string): string => `/containers/${nameOf(id)}`;
 /** It asks for no API version, since engines drop old ones, and uses only fields that 20.10 and later all have. */
 export class DockerEngine implements Engine {
   readonly name = 'docker';
+  readonly scratchEveryMs = 2000;
   readonly id: string;
   readonly architecture: string;
   readonly bootLines: readonly string[];
   readonly maxWorkerMemoryMib: number;
   private readonly closed = new AbortController();
   private readonly killedForMemory = new Set<string>();
-  private readonly killedForScratch = new Set<string>();
   private events: EngineEvents | undefined;
 
   private constructor(
@@ -92,7 +90,6 @@ export class DockerEngine implements Engine {
       closed,
       this.warn,
     );
-    void this.guardScratch();
   }
 
   async create(spec: ContainerSpec, signal: AbortSignal): Promise<void> {
@@ -157,10 +154,14 @@ export class DockerEngine implements Engine {
     return timedLines(withoutInnerTimestamps(framesOf(response)));
   }
 
+  /** Docker can cap a container's disk only on XFS with project quotas, and tmpfs would count as memory. */
+  async measureScratch(): Promise<Map<string, number>> {
+    return new Map((await this.list({ size: true })).map(({ id, writtenBytes }) => [id, writtenBytes / MIB]));
+  }
+
   async remove(id: string): Promise<void> {
     await this.api.call('DELETE', pathOf(id), { query: { force: true, v: true } }).catch(unless(404, 409));
     this.killedForMemory.delete(id);
-    this.killedForScratch.delete(id);
   }
 
   close(): void {
@@ -203,21 +204,7 @@ export class DockerEngine implements Engine {
     if (Status !== 'exited' && Status !== 'dead')
       return this.events?.changed(id, memoryMib, { phase: Status === 'created' ? 'pending' : 'running' });
     const kernelKill = OOMKilled || this.killedForMemory.has(id) ? 'own_limit' : 'none';
-    const interruption = this.killedForScratch.has(id) ? scratchFull(this.options.scratchMib) : undefined;
-    this.events?.changed(id, memoryMib, { phase: 'ended', ending: { exitCode, kernelKill, interruption } });
-  }
-
-  /** Docker can cap a container's disk only on XFS with project quotas, and tmpfs would count as memory. */
-  private async guardScratch(): Promise<void> {
-    while (!this.closed.signal.aborted) {
-      const began = Date.now();
-      for (const { id, writtenBytes } of await this.list({ size: true }).catch(() => [])) {
-        if (writtenBytes <= this.options.scratchMib * MIB) continue;
-        this.killedForScratch.add(id);
-        await this.stop(id, 0).catch(() => undefined);
-      }
-      await pause(Math.max(SCRATCH_EVERY_MS, 4 * (Date.now() - began)), undefined, { ref: false });
-    }
+    this.events?.changed(id, memoryMib, { phase: 'ended', ending: { exitCode, kernelKill } });
   }
 
   private async pull(image: string, signal: AbortSignal): Promise<void> {

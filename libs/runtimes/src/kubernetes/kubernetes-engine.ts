@@ -1,4 +1,5 @@
 import type { RequestOptions } from 'node:https';
+import { Writable } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
 import {
   type ContainerSpec,
@@ -6,6 +7,7 @@ import {
   type EngineEvents,
   type Exec,
   LABELS,
+  SCRATCH,
   type TimedLine,
   type Warn,
 } from '../containers/engine';
@@ -30,6 +32,7 @@ import { type Pod, progressOf } from './pod-progress';
 
 const WATCH_SECONDS = 300;
 const LOGS_TIMEOUT_MS = 10_000;
+const MEASURE_TIMEOUT_MS = 5000;
 /** The controller manager takes a moment to fill a new namespace, and to count a pod that has gone. */
 const SETTLING = /exceeded quota|status unknown for quota|serviceaccount "default" not found/;
 const SETTLES_WITHIN_MS = 10_000;
@@ -42,6 +45,7 @@ export class KubernetesEngine implements Engine {
   readonly id = 'kubernetes';
   /** Nodes come and go, so it is the scheduler that says what fits. */
   readonly maxWorkerMemoryMib = null;
+  readonly scratchEveryMs = 15_000;
   readonly architecture: string;
   readonly bootLines: readonly string[];
   private readonly api: JsonApi;
@@ -124,6 +128,26 @@ export class KubernetesEngine implements Engine {
     });
     // Kubernetes merges the two streams.
     return timedLines(response.map((bytes: Buffer) => ({ stream: 'stdout', bytes })));
+  }
+
+  /** The API has no figure for a volume, so each pod is asked in turn. One whose image has no shell is left to the kubelet. */
+  async measureScratch(ids: readonly string[]): Promise<Map<string, number>> {
+    const used = new Map<string, number>();
+    for (const id of ids) {
+      let printed = '';
+      const write = (chunk: Buffer, _: string, done: () => void): void => {
+        // The programs of a tenant's own image could print without end.
+        printed = (printed + chunk.toString()).slice(0, 20);
+        done();
+      };
+      // It fails if files vanish while it counts, and still prints its total.
+      await withDeadline(this.closed.signal, MEASURE_TIMEOUT_MS, (signal) =>
+        this.exec(id, { script: `du -skx ${SCRATCH}`, stdout: new Writable({ write }), signal }),
+      ).catch(() => false);
+      const kib = /^(\d+)\t/.exec(printed)?.[1];
+      if (kib !== undefined) used.set(id, Number(kib) / 1024);
+    }
+    return used;
   }
 
   /** With no grace, since a pod whose node is gone would stay Terminating, and count against the quota. */

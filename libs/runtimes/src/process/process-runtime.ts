@@ -9,10 +9,12 @@ import type {
   InstallSpec,
   LogSink,
   Runtime,
+  ScratchListener,
   SharedMemory,
   StartedWorker,
   WorkerSpec,
 } from '../runtime';
+import { ScratchGuard } from '../scratch-guard';
 import { threadPoolVariables } from '../thread-pools';
 import { foldersOf, locateOwnCgroup } from './cgroups/locate';
 import { Pool, removeFormerPool } from './cgroups/pool';
@@ -22,11 +24,13 @@ import { disguised, inShell, launchSupervisor } from './launch';
 import { LogFiles } from './log-files';
 import { NeighbourGuard } from './neighbour-guard';
 import { findProcess } from './process-table';
+import { measureFolders } from './scratch';
 import { Toolchain } from './toolchain';
 import { WorkFolder } from './work-folder';
 import { type WorkerFacts, WorkerProcess } from './worker-process';
 
 const POLL_MS = 50;
+const SCRATCH_EVERY_MS = 1000;
 const INSTALL_LOGS_EVERY_MS = 100;
 const NEVER_LAUNCHED: WorkerFacts = {
   projectId: 'none',
@@ -56,6 +60,7 @@ export class ProcessRuntime implements Runtime {
   private readonly toolchain: Toolchain;
   private readonly pool: Pool | undefined;
   private readonly guard: NeighbourGuard;
+  private readonly scratch: ScratchGuard;
   private readonly workers = new Map<string, WorkerProcess>();
   /** They run as workers that only `install` knows of. The next server takes one that is left for an orphan. */
   private readonly installs = new Set<string>();
@@ -70,7 +75,13 @@ export class ProcessRuntime implements Runtime {
 
     const pool = this.openPool();
     this.pool = pool instanceof Pool ? pool : undefined;
-    this.guard = new NeighbourGuard(this.pool, this.folder, options.scratchMib);
+    this.guard = new NeighbourGuard(this.pool);
+    this.scratch = new ScratchGuard({
+      limitMib: options.scratchMib,
+      everyMs: SCRATCH_EVERY_MS,
+      measure: () => this.measureScratch(),
+      interrupt: (id, interruption) => this.workers.get(id)?.interrupt(interruption),
+    });
     const limits =
       pool instanceof Pool
         ? pool.describe()
@@ -216,6 +227,10 @@ export class ProcessRuntime implements Runtime {
     this.onExit = listener;
   }
 
+  watchScratch(listener: ScratchListener): void {
+    void this.scratch.watch(listener);
+  }
+
   async collectLogs(workerId: string, sink: LogSink): Promise<void> {
     const worker = this.workers.get(workerId);
     await worker?.logs.collect(sink, worker.exit !== undefined);
@@ -232,6 +247,7 @@ export class ProcessRuntime implements Runtime {
     if (worker.facts.cgroup) removeFormerPool(worker.facts.cgroup, this.pool);
     await rm(this.folder.workerFolder(workerId), { recursive: true, force: true });
     this.workers.delete(workerId);
+    this.scratch.forget(workerId);
     await this.folder.prune(
       worker.facts.projectId,
       new Set([...this.workers.values()].map(({ facts }) => facts.artifactId)),
@@ -240,6 +256,7 @@ export class ProcessRuntime implements Runtime {
 
   async close({ removeWorkers }: { removeWorkers: boolean }): Promise<void> {
     clearInterval(this.poller);
+    this.scratch.close();
     this.onExit = () => undefined;
     if (removeWorkers) await Promise.all(this.list().map((id) => this.remove(id)));
     if (this.workers.size > 0) return;
@@ -265,6 +282,12 @@ export class ProcessRuntime implements Runtime {
       if (pid !== undefined) return pid;
     }
     return null;
+  }
+
+  private async measureScratch(): Promise<Map<string, number>> {
+    const ids = this.live().map(([id]) => id);
+    const bytes = await measureFolders(ids.map((id) => this.folder.scratchFolder(id)));
+    return new Map(ids.map((id) => [id, (bytes.get(this.folder.scratchFolder(id)) ?? 0) / MIB]));
   }
 
   private pollAll(): void {

@@ -15,6 +15,7 @@ import { LogCollector } from './log-collector';
 import { openRuntime } from './open-runtime';
 import { ReconcileEnvironment } from './reconcile-environment.processor';
 import { RUNTIME } from './runtime.token';
+import { ScratchDrains } from './scratch-drains';
 import { Sweeper } from './sweeper';
 
 @Module({
@@ -33,6 +34,7 @@ import { Sweeper } from './sweeper';
     LogCollector,
     ReconcileEnvironment,
     RecoverWorker,
+    ScratchDrains,
     Sweeper,
   ],
 })

@@ -15,6 +15,7 @@ import { Launcher } from './launcher';
 import { LogCollector } from './log-collector';
 import { ReconcileEnvironment } from './reconcile-environment.processor';
 import { RUNTIME } from './runtime.token';
+import { ScratchDrains } from './scratch-drains';
 import { Sweeper } from './sweeper';
 
 /** The controller role: its jobs, its loops, and what it does with its workers when it ends. */
@@ -34,6 +35,7 @@ export class Fleet implements BeforeApplicationShutdown {
     private readonly invoker: Invoker,
     private readonly guard: HostGuard,
     private readonly exits: Exits,
+    private readonly scratch: ScratchDrains,
     private readonly sweeper: Sweeper,
     private readonly logs: LogCollector,
     private readonly jobs: Jobs,
@@ -73,6 +75,7 @@ export class Fleet implements BeforeApplicationShutdown {
     if (this.reconciler.isWindingDown) return;
     this.isActive = true;
     this.runtime.watchExits((workerId) => this.exits.collect(workerId));
+    this.runtime.watchScratch((workerId, isFull) => this.scratch.drainIfItHelps(workerId, isFull));
     this.jobs.handle('reconcile-environment', (id) => this.reconciler.run(id));
     this.jobs.handle('recover-worker', (id) => this.recovery.run(id));
     this.jobs.startConsuming();

@@ -30,7 +30,7 @@ export async function probeRuntime(settings: Settings): Promise<readonly string[
   }
 }
 
-async function open(settings: Settings, dataDir: string, installation: string, warn: Warn): Promise<Runtime> {
+async function open(settings: Settings, dataDir: string, installationId: string, warn: Warn): Promise<Runtime> {
   const { runtime, scratchMib, maxWorkerProcesses, workerImage, startTimeoutMs } = settings;
   if (runtime === 'process') {
     const { enforcement, sandbox, poolMemoryMib, firstWorkerUid } = settings;
@@ -45,16 +45,16 @@ async function open(settings: Settings, dataDir: string, installation: string, w
     });
   }
 
-  const shared = { installationId: installation, scratchMib };
   try {
     const engine =
       runtime === 'docker'
-        ? await DockerEngine.connect({ ...settings.docker, ...shared, maxWorkerProcesses }, warn)
-        : await (await loadKubernetesEngine()).connect({ ...settings.kubernetes, ...shared }, warn);
+        ? await DockerEngine.connect({ ...settings.docker, installationId, maxWorkerProcesses }, warn)
+        : await (await loadKubernetesEngine()).connect({ ...settings.kubernetes, installationId, scratchMib }, warn);
     return new ContainerRuntime(engine, {
       bundlesDir: join(dataDir, 'bundles'),
       workerImage,
       startTimeoutMs,
+      scratchMib,
       warn,
     });
   } catch (error) {

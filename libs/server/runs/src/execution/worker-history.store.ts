@@ -10,6 +10,11 @@ export interface WorkAtExit {
   abandonedARun: boolean;
 }
 
+export interface AttemptsGiven {
+  hadSeveral: boolean;
+  lastHasEnded: boolean;
+}
+
 const LOAD_WORK_AT_EXIT = new Statement<{ workerId: string }, WorkAtExit>(
   'load-work-at-exit',
   `
@@ -26,6 +31,18 @@ const LOAD_WORK_AT_EXIT = new Statement<{ workerId: string }, WorkAtExit>(
     ) AS "didWork"
   FROM runs r WHERE r.worker_id = @workerId AND r.ended_at IS NULL`,
 );
+
+const LOAD_ATTEMPTS_GIVEN = new Statement<{ workerId: string }, AttemptsGiven>(
+  'load-attempts-given',
+  `
+  SELECT ordinal > 1 AS "hadSeveral", ended_at IS NOT NULL AS "lastHasEnded"
+  FROM attempts WHERE worker_id = @workerId ORDER BY ordinal DESC LIMIT 1`,
+);
+
+/** Undefined if the worker has had none. */
+export function loadAttemptsGiven(db: Queries, workerId: string): Promise<AttemptsGiven | undefined> {
+  return LOAD_ATTEMPTS_GIVEN.first(db, { workerId });
+}
 
 export async function loadWorkAtExit(db: Queries, workerId: string): Promise<WorkAtExit> {
   return (await LOAD_WORK_AT_EXIT.first(db, { workerId })) as WorkAtExit;
