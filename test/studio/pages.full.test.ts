@@ -3,6 +3,7 @@ import { Agent, version } from '../support/agent';
 import { accessibilityFaults, chromiumPath, DESKTOP, PHONE, settled } from '../support/browser';
 import { useInstallation } from '../support/fixtures';
 import { OutsideWorld } from '../support/outside-world';
+import { scriptedWorkers } from '../support/scripted-worker';
 import { shows, useStudio } from './use-studio';
 
 const MARKUP = `<img src=x onerror=alert(1)></script>${'long'.repeat(12)}`;
@@ -86,6 +87,16 @@ describe.runIf(chromiumPath)('every page', () => {
     },
     240_000,
   );
+
+  test("shows a run's warnings as text", async () => {
+    const { agent, worker } = await scriptedWorkers(site);
+    const runId = await agent.submit([]);
+    const { token } = await worker.take();
+    await worker.client.call('workerWarn', { body: { token, warnings: [MARKUP, 'A function was left out.'] } });
+    const page = await open(site.client);
+    await go(page, `/projects/${agent.project}/runs/${runId}`);
+    for (const warning of [MARKUP, 'A function was left out.']) await shows(page.getByRole('main'), warning);
+  });
 
   test('says when there is nothing to show', async () => {
     const page = await open(site.client);

@@ -63,6 +63,7 @@ export const behaviours = {
   },
   pause: (ms, { number }) => pause(ms, number),
   print: (text) => console.log(text),
+  write: (text) => void process.stdout.write(text),
   return: (value) => value,
   returnText: (bytes) => 'x'.repeat(bytes),
   returnOdd(kind) {
