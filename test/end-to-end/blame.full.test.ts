@@ -25,7 +25,7 @@ describe('a hog among light runs', () => {
 
   test('a crash is traced the same way', async () => {
     const { agent, world } = await deployedAgent(site);
-    const { light, hogId } = await crowd({ agent, world }, 2, [{ name: 'crash', gate: 'go', does: 'abort' }]);
+    const { light, hogId } = await crowd({ agent, world }, 2, [{ name: 'crash', gate: 'go', does: 'segfault' }]);
     expect((await agent.ended(hogId)).error.code).toBe('WORKER_TERMINATED');
     expect((await agent.allEnded(light)).map((run) => [run.status, charges(run)])).toEqual(
       times(2, () => ['completed', 0]),

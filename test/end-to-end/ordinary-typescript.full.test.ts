@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { customerAgent } from '../support/customer-hosted';
-import { charges, endReasons, newAgent, useSharedInstallation } from '../support/fixtures';
+import { charges, endReasons, host, newAgent, useSharedInstallation } from '../support/fixtures';
 import { FAULTY_AGENT, logged, neighbours, run, submit } from '../support/ordinary-code';
 import { until } from '../support/wait';
 
@@ -26,6 +26,24 @@ test('an exception in a callback fails its run, and the worker is replaced once 
   await expectUnharmed();
   expect(world.of('thank').map(({ workerId }) => workerId)).not.toContain(guilty.attempts[0].workerId);
   expect(await agent.call('listIncidents')).toMatchObject({ items: [] });
+});
+
+test('a run that aborts or signals its own process is the only one to pay', async () => {
+  const { agent, world } = await deployed();
+  const expectUnharmed = await neighbours({ agent, world });
+  const [aborts, signals] = [await submit(agent, 'exits', 'abort'), await submit(agent, 'exits', 'kill')];
+  await logged(agent, new RegExp(`${aborts} called process.abort`));
+  await expectUnharmed();
+  await logged(agent, new RegExp(`${signals} called process.kill.*SIGINT`));
+  expect((await agent.allEnded([aborts, signals])).map(({ status }) => status)).toEqual(['failed', 'failed']);
+});
+
+test.runIf(host.hasCgroups)("a script's `kill 0` reaches only its own processes", async () => {
+  const { agent, world } = await deployed();
+  const expectUnharmed = await neighbours({ agent, world });
+  const script = await run(agent, 'shells_out', { command: 'trap "kill 0" EXIT' });
+  expect([script.error.message, endReasons(script)]).toEqual([expect.stringContaining('Command failed'), ['finished']]);
+  expect((await expectUnharmed()).map(endReasons)).toEqual(Array(5).fill(['finished']));
 });
 
 test('an error that belongs to no run ends the worker only after its runs are handed over', async () => {

@@ -49,7 +49,7 @@ test('a result that cannot be kept puts a warning on the run', async () => {
 test('process.exit in a tool is a crash of that run alone', async () => {
   const { agent, world } = await sharedAgent();
   const expectUnharmed = await neighbours({ agent, world });
-  const guiltyId = await submit(agent, 'exits');
+  const guiltyId = await submit(agent, 'exits', 'exit');
   await logged(agent, new RegExp(`${guiltyId} called process.exit\\(2\\)`));
   await expectUnharmed();
   const guilty = await agent.ended(guiltyId);

@@ -47,6 +47,8 @@ export const behaviours = {
   shell: (command) => execFileSync('sh', ['-c', `(${command}) 2>&1; true`], { encoding: 'utf8' }),
   environment: () => process.env,
   abort: () => process.abort(),
+  /** A crash that the SDK cannot put off, as one in native code. */
+  segfault: () => execFileSync('sh', ['-c', 'kill -SEGV $PPID']),
   exit: (code) => process.exit(code),
   forgetAwait(message) {
     void Promise.reject(new Error(message));

@@ -19,7 +19,12 @@ let throwOutsideAnyRun;
 void new Promise((resolve) => (throwOutsideAnyRun = resolve)).then(() => audit('cache down'));
 
 const tenant = new AsyncLocalStorage();
-const parseFlags = tool('parse_flags', {}, () => process.exit(2));
+const endings = {
+  exit: () => process.exit(2),
+  abort: () => process.abort(),
+  kill: () => process.kill(process.pid, 'SIGINT'),
+};
+const endsProcess = tool('ends_process', {}, (how) => endings[how]());
 
 await serve({
   workflows: [
@@ -32,7 +37,7 @@ await serve({
     inStep('fetches', (_, { url }) => fetch(url)),
     inStep('returns_headers', () => new Headers({ etag: '1' })),
     inStep('shells_out', (_, { command }) => promisify(exec)(command)),
-    workflow('exits', (_, ctx) => ctx.call(parseFlags, ['--bad'])),
+    workflow('exits', (how, ctx) => ctx.call(endsProcess, how)),
     workflow('enters_context', (name, ctx) => {
       if (name) tenant.enterWith(name);
       return ctx.step('read', () => tenant.getStore() ?? 'none');

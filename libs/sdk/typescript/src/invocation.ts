@@ -55,7 +55,7 @@ export class Invocation implements Host {
   }
 
   /** The process serves other requests too, so only this invocation ends. */
-  onExit(_execution: Execution, _code: number, isOpen: boolean): void {
+  onExit(_execution: Execution, _end: unknown, isOpen: boolean): void {
     if (!isOpen) return;
     this.hasCrashed = true;
     this.onEnded();

@@ -2,7 +2,8 @@ import type { AttemptWrite, ClaimedAttempt, Directives, JournalPage, Recorded, R
 import type { Address, Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
-import { exitProcess, type Guarded } from './faults/process-guard.js';
+import { type EndProcess, exitProcess } from './faults/exits.js';
+import type { Guarded } from './faults/process-guard.js';
 import { dieIfAChildWasKilled } from './monitor/cgroup.js';
 import { Monitor } from './monitor/monitor.js';
 import { type Usage, UsageMeter } from './monitor/usage-meter.js';
@@ -26,7 +27,7 @@ export class Worker implements Host, Guarded {
   private directives: Directives;
   private onChange = (): void => undefined;
   /** Set when a run has called `process.exit`, which takes effect once its neighbours have been handed over. */
-  private exitCode: number | undefined;
+  private endProcess: EndProcess | undefined;
   private failure: { error: unknown } | undefined;
 
   /** A worker that the server has given up on must not go on acting in the world. */
@@ -79,8 +80,9 @@ export class Worker implements Host, Guarded {
     while (this.executions.size > 0) await this.nextChange();
     this.ended.abort();
     await this.monitor.stop();
-    if (this.isUnwatched) await this.connection.leave(this.exitCode === undefined ? 'drained' : 'crashed');
-    if (this.exitCode !== undefined) exitProcess(this.exitCode);
+    if (this.isUnwatched) await this.connection.leave(this.endProcess ? 'crashed' : 'drained');
+    // After a drain, an exit with 0 would pass for a planned one, and the run would be tried again for ever.
+    this.endProcess?.(1);
     if (this.failure) throw this.failure.error;
   }
 
@@ -108,12 +110,12 @@ export class Worker implements Host, Guarded {
     this.retire();
   }
 
-  onExit(execution: Execution, code: number, isOpen: boolean): void {
+  onExit(execution: Execution, end: EndProcess, isOpen: boolean): void {
     // After `serve`, the call may come from a callback of a pool or a server that some run happened to open.
-    if (this.ended.signal.aborted || (isOpen && this.executions.size === 1)) exitProcess(code);
+    if (this.ended.signal.aborted || (isOpen && this.executions.size === 1))
+      end(isOpen && this.draining.signal.aborted ? 1 : 0);
     if (isOpen) {
-      // After a drain, an exit with 0 would pass for a planned one, and the run would be tried again for ever.
-      this.exitCode ??= code || 1;
+      this.endProcess ??= end;
       this.onEnded(execution);
     }
     this.retire();

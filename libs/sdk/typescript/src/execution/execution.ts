@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import type { AttemptEnd, ClaimedAttempt, JournalPage, Notice } from '@berthage/contracts';
 import { Refusal } from '../connection.js';
 import type { Workflow } from '../definitions.js';
+import type { EndProcess } from '../faults/exits.js';
 import type { Outbox } from '../outbox.js';
 import { createContext } from './context.js';
 import { Deliveries } from './deliveries.js';
@@ -21,8 +22,8 @@ export interface Host {
   /** Never rejects. */
   sendWarning(token: string, warning: string): Promise<void>;
   onEnded(execution: Execution): void;
-  /** The run's code has called `process.exit`. `isOpen` says that the server still counts the attempt as running. */
-  onExit?(execution: Execution, code: number, isOpen: boolean): void;
+  /** The run's code has called `process.exit` or the like. `isOpen` says that the server still counts the attempt as running. */
+  onExit?(execution: Execution, end: EndProcess, isOpen: boolean): void;
   /** A run's fault may have left the process unsound. */
   retire?(): void;
   onFatal(error: unknown): void;
@@ -109,10 +110,10 @@ export class Execution {
   }
 
   /** Stops as if the process had died. The attempt stays open on the server, which blames it when the worker has ended. */
-  crash(code: number): void {
+  crash(end: EndProcess): void {
     const wasOpen = !this.hasEnded;
     if (wasOpen) this.stop();
-    this.host.onExit?.(this, code, wasOpen);
+    this.host.onExit?.(this, end, wasOpen);
   }
 
   retireHost(): void {

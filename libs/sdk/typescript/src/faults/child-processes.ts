@@ -4,9 +4,15 @@ import { readdirSync, readFileSync } from 'node:fs';
 
 const KILL_AFTER_MS = 1000;
 
+/**
+ * In a process group of its own, a script's `kill 0` reaches neither the worker nor the processes of other runs.
+ * Without a cgroup the child has to stay in the worker's group, through which it is ended together with the worker.
+ */
+const OWN_GROUP = process.env.BERTHAGE_CGROUP_DIR ? { detached: true } : {};
+
 /** Node publishes a child before it calls this method of it, which has no public type. */
 interface Unstarted {
-  spawn(options: { envPairs?: string[] }): unknown;
+  spawn(options: { envPairs?: string[]; detached?: boolean }): unknown;
 }
 
 /** The processes that one step has started. */
@@ -20,7 +26,8 @@ export class ChildProcesses {
     child.once('exit', () => this.children.delete(child));
     const unstarted = child as unknown as Unstarted;
     const spawn = unstarted.spawn.bind(child);
-    unstarted.spawn = (options) => spawn({ ...options, envPairs: [...(options.envPairs ?? []), this.mark] });
+    unstarted.spawn = (options) =>
+      spawn({ ...options, ...OWN_GROUP, envPairs: [...(options.envPairs ?? []), this.mark] });
   }
 
   terminate(): void {

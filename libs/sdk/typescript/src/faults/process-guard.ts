@@ -3,6 +3,7 @@ import type { ChildProcess } from 'node:child_process';
 import { subscribe } from 'node:diagnostics_channel';
 import { summarize } from '../execution/error-record.js';
 import { type Owner, ownership } from '../execution/ownership.js';
+import { exitProcess, guardExits, ProcessExit } from './exits.js';
 
 /** A worker that lives in this process. */
 export interface Guarded {
@@ -13,44 +14,17 @@ export interface Guarded {
 
 export const guardedWorkers = new Set<Guarded>();
 let isInstalled = false;
-/** An exception inside a listener of `uncaughtException` ends the process at once. */
-let isInListener = false;
-
-/** Unwinds the code that called `process.exit`, which does not expect the call to return. */
-class ProcessExit extends Error {
-  override readonly name = 'ProcessExit';
-}
 
 /** It stays for the life of the process, since a run's timers can fire long after the run. */
 export function guardProcess(): void {
   if (isInstalled) return;
   isInstalled = true;
-  process.on('uncaughtExceptionMonitor', () => {
-    isInListener = true;
-    process.nextTick(() => (isInListener = false));
-  });
+  guardExits();
   // Node raises an unhandled rejection here too, unless the program listens for those or has switched that off.
   process.on('uncaughtException', onStrayError);
   subscribe('child_process', (message) =>
     ownership.getStore()?.step?.adopt((message as { process: ChildProcess }).process),
   );
-
-  const exit = process.exit.bind(process);
-  process.exit = (code) => {
-    const owner = ownership.getStore();
-    if (owner === undefined) return exit(code);
-    const unwinding = new ProcessExit(`${owner.execution.attempt.runId} called process.exit(${code ?? ''})`);
-    Error.captureStackTrace(unwinding, process.exit); // eslint-disable-line @typescript-eslint/unbound-method
-    console.error(`berthage: ${unwinding.stack?.replace(/^\w+: /, '') ?? ''}`);
-    owner.execution.crash(Number(code ?? process.exitCode ?? 0));
-    if (isInListener) return undefined as never;
-    throw unwinding;
-  };
-}
-
-/** Ends the process, whichever run's context the caller happens to be in. */
-export function exitProcess(code: number): never {
-  return ownership.exit(() => process.exit(code));
 }
 
 function onStrayError(error: unknown, origin: NodeJS.UncaughtExceptionOrigin): void {
