@@ -11,9 +11,12 @@ const site = useSharedInstallation();
 const workerWith = (afterServe) => `
   import { serve, workflow } from '@berthage/sdk';
   const variables = workflow('variables', () => process.env);
-  const leave = workflow('leave', () => void process.kill(process.pid, 'SIGTERM'));
-  await serve({ workflows: [variables, leave] });
-  ${afterServe}`;
+  const faults = {
+    throws: () => new Promise(() => setTimeout(() => { throw new Error('in a timer'); })),
+    exits: () => process.exit(3),
+  };
+  const fault = workflow('fault', (kind, ctx) => ctx.step('fault', faults[kind]));
+  await serve({ workflows: [variables, fault] })${afterServe}`;
 
 async function developing(files, prepare = () => undefined) {
   const { agent, folder } = await hostedAgent(site, 'customer', { files: { 'worker.js': workerWith(''), ...files } });
@@ -49,7 +52,7 @@ test.concurrent.each(['node worker.js', 'node worker.js | cat'])(
   async (command) => {
     const { folder, program, variables } = await developing({
       'berthage.yaml': `command: ${command}\n`,
-      'worker.js': workerWith(`setTimeout(() => process.stdout.write('flushed\\r'), 300);`),
+      'worker.js': workerWith(`; setTimeout(() => process.stdout.write('flushed\\r'), 300);`),
     });
     await variables();
     writeFileSync(join(folder, '.env'), 'ROUND=2');
@@ -62,13 +65,13 @@ test.concurrent.each(['node worker.js', 'node worker.js | cat'])(
 );
 
 test.concurrent.each([
-  ['', 'exited with code 0; restarting'],
-  ['process.exit(3);', 'exited with code 3; restarting'],
-  ['setInterval(() => {}, 1000);', 'after it stopped taking runs; killing it'],
-])('a worker that drains itself is started again (%#)', async (afterServe, said) => {
+  ['throws', '', 'exited with code 1; restarting'],
+  ['throws', '.catch(() => setInterval(() => {}, 1000));', 'after it stopped taking runs; killing it'],
+  ['exits', '', 'exited with code 3; restarting'],
+])('a worker that asks to be replaced after a step %s is started again (%#)', async (fault, afterServe, said) => {
   const { agent, program, variables } = await developing({ 'worker.js': workerWith(afterServe) });
   const first = (await variables()).BERTHAGE_WORKER_ID;
-  await agent.submit([], { workflow: 'leave' });
+  expect((await agent.run([], { workflow: 'fault', input: fault })).status).toBe('failed');
   await until(() => program.output.includes(said));
   expect((await variables()).BERTHAGE_WORKER_ID).not.toBe(first);
 });
