@@ -56,7 +56,7 @@ describe.runIf(chromiumPath)('Studio', () => {
 
     await page.goto('/projects/default/first/settings/members');
     await shows(page, 'New admin');
-    await shows(await ask(row(admin, 'New admin'), 'Remove'), 'left behind');
+    await shows(await ask(row(admin, 'New admin'), 'Remove'), 'Service token left behind');
     await shows(page.getByRole('alert'), 'was not found');
   });
 

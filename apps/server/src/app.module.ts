@@ -3,6 +3,7 @@ import { CatalogueModule } from '@berthage/catalogue';
 import { FleetModule } from '@berthage/fleet';
 import { InsightsModule, MeterModule } from '@berthage/insights';
 import { MetricsModule } from '@berthage/metrics';
+import { OffboardingModule } from '@berthage/offboarding';
 import { type DatabaseAddress, type Log, PlatformModule, type Settings, type Tracing } from '@berthage/platform';
 import { RecoveryModule } from '@berthage/recovery';
 import { ResizingModule } from '@berthage/resizing';
@@ -25,6 +26,7 @@ export class AppModule {
             InsightsModule,
             ResizingModule,
             WebhooksModule,
+            OffboardingModule,
             WorkerApiModule,
           ];
     const controller = role === 'api' ? [] : [FleetModule, MeterModule, DispatcherModule, RetentionModule];

@@ -33,7 +33,7 @@ export function addMemberCommands(program: Command): void {
   command('set-role <member>', "change a member's role, by email or id")
     .addArgument(new Argument('<role>').choices(ROLES))
     .action(act(setRole));
-  command('remove <member>', 'remove a member, and list the tokens that they made')
+  command('remove <member>', 'remove a member, and list what they set up that goes on working')
     .option('-y, --yes', 'do not ask')
     .action(act(remove));
 

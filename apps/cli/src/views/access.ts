@@ -1,6 +1,7 @@
 import {
   type AuditEntry,
   describeAuditedChange,
+  describeLeftBehind,
   type LeftBehind,
   type Me,
   type Org,
@@ -100,18 +101,10 @@ export function trustTable(trusts: readonly Trust[]): string {
   );
 }
 
-export function leftBehindView({ serviceTokens, trusts }: LeftBehind): string {
-  if (serviceTokens.length + trusts.length === 0) return 'They made no service token or trust that still works.';
-  const commands = [
-    ...serviceTokens.map(({ id, projectId }) => `berthage token revoke ${id} --project ${projectId}`),
-    ...trusts.map(({ id, projectId }) => `berthage trust delete ${id} --project ${projectId}`),
-  ];
-  return sections(
-    'They made these, which go on working:',
-    serviceTokens.length > 0 && indent(tokenTable(serviceTokens)),
-    trusts.length > 0 && indent(trustTable(trusts)),
-    `To end them:\n${indent(commands.join('\n'))}`,
-  );
+export function leftBehindView(left: LeftBehind): string {
+  const items = describeLeftBehind(left).map(({ what, command }) => `${plain(what)}\n${indent(command)}`);
+  if (items.length === 0) return 'They leave behind no service token, trust, webhook, endpoint or secret.';
+  return sections('These go on working without them, until you run the command under each:', indent(items.join('\n')));
 }
 
 export function auditTable(entries: readonly AuditEntry[]): string {

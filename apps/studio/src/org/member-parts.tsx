@@ -1,4 +1,4 @@
-import type { LeftBehind, Role, User } from '@berthage/contracts';
+import { describeLeftBehind, type LeftBehind, type Role, type User } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { client } from '../api/client';
 import { Command, ShownOnce } from '../ui/copy';
@@ -62,16 +62,14 @@ export function InviteButton({
   );
 }
 
-export function LeftBehindNotice({ serviceTokens, trusts }: LeftBehind): ReactNode {
-  if (serviceTokens.length + trusts.length === 0) return <p>They made no service token or trust that still works.</p>;
+export function LeftBehindNotice(left: LeftBehind): ReactNode {
+  const items = describeLeftBehind(left);
+  if (items.length === 0) return <p>They leave behind no service token, trust, webhook, endpoint or secret.</p>;
   return (
     <Notice tone="warn">
-      <p>They made these, which go on working. End them under the project’s Tokens, or with:</p>
-      {serviceTokens.map(({ id, name, projectId }) => (
-        <Command key={id} text={`berthage token revoke ${id} --project ${projectId}`} note={name} />
-      ))}
-      {trusts.map(({ id, name, projectId }) => (
-        <Command key={id} text={`berthage trust delete ${id} --project ${projectId}`} note={name} />
+      <p>These go on working without them. End or replace them in each project’s settings, or with:</p>
+      {items.map(({ what, command }) => (
+        <Command key={command} text={command} note={what} />
       ))}
     </Notice>
   );

@@ -94,7 +94,9 @@ function Actions({
         send={() => client.call('removeMember', where)}
         after={(left) => <LeftBehindNotice {...left} />}
       >
-        <p>Their sessions and keys stop working here within a second.</p>
+        <p>
+          Their sessions and keys stop working here within a second, and invitations to them or from them are withdrawn.
+        </p>
       </FormButton>
     </>
   );

@@ -4,9 +4,11 @@ export { actorOf, searchAuditLog } from './audit/audit.store';
 export type * from './caller';
 export { conditionErrors } from './ci/conditions';
 export * from './ci/issuers';
-export { countTrusts, deleteTrust, findTrust, insertTrust, listTrusts } from './ci/trusts.store';
+export { countTrusts, deleteTrust, findTrust, findTrustsCreatedBy, insertTrust, listTrusts } from './ci/trusts.store';
 export {
+  type Creator,
   findServiceToken,
+  findWorkingTokensCreatedBy,
   issueCredential,
   listServiceTokens,
   revokeCredential,
@@ -17,7 +19,7 @@ export * from './operators/first-operator';
 export * from './operators/recover-access';
 export * from './orgs/invitations.service';
 export * from './orgs/members.service';
-export { getMember, leftBehindBy, listMembers, saveRole } from './orgs/members.store';
+export { getMember, listMembers, removeFromOrg, saveRole } from './orgs/members.store';
 export * from './orgs/orgs.service';
 export { lockOrg, markOrgDeleted } from './orgs/orgs.store';
 export * from './principal';

@@ -73,7 +73,15 @@ export const Trust = z
 export type Trust = z.infer<typeof Trust>;
 
 /** What a person made that goes on working without them. */
-export const LeftBehind = z.object({ serviceTokens: z.array(ServiceToken), trusts: z.array(Trust) });
+export const LeftBehind = z.object({
+  serviceTokens: z.array(ServiceToken),
+  trusts: z.array(Trust),
+  webhooks: z.array(z.object({ id: Id, projectId: Id, url: z.string() })),
+  endpoints: z.array(z.object({ projectId: Id, environment: Slug, url: z.string() })),
+  secrets: z
+    .array(z.object({ projectId: Id, environment: Slug.nullable(), name: z.string() }))
+    .meta({ description: 'Those whose present value they set, and so may know.' }),
+});
 export type LeftBehind = z.infer<typeof LeftBehind>;
 
 export const CredentialKind = z.enum(['personal_key', 'session', 'service_token']);

@@ -14,6 +14,7 @@ export * from './error-codes';
 export * from './field-errors';
 export * from './format';
 export * from './health';
+export * from './left-behind';
 export * from './manifest';
 export * from './names';
 export * from './operations';

@@ -75,8 +75,12 @@ export async function findServiceToken(db: Queries, projectId: string, id: strin
   return row && toServiceToken(row);
 }
 
-export async function findServiceTokensCreatedBy(db: Queries, creator: Creator): Promise<ServiceToken[]> {
-  const rows = await db.credential.findMany({ where: { ...creator, ...LISTED_TOKENS }, orderBy: { id: 'asc' } });
+export async function findWorkingTokensCreatedBy(db: Queries, creator: Creator): Promise<ServiceToken[]> {
+  const unexpired = { OR: [{ expiresAt: null }, { expiresAt: { gt: new Date() } }] };
+  const rows = await db.credential.findMany({
+    where: { ...creator, ...LISTED_TOKENS, ...unexpired },
+    orderBy: { id: 'asc' },
+  });
   return rows.map(toServiceToken);
 }
 

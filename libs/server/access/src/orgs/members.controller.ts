@@ -1,4 +1,4 @@
-import type { Invitation, LeftBehind, Member, Page, ResponseOf } from '@berthage/contracts';
+import type { Invitation, Member, Page, ResponseOf } from '@berthage/contracts';
 import { Checked, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import type { Call, PersonalCall, PublicCall } from '../caller';
@@ -20,11 +20,6 @@ export class MembersController {
   @Route('setMemberRole')
   setRole(@Checked() { caller, params, body }: PersonalCall<'setMemberRole'>): Promise<Member> {
     return this.members.setRole(caller, params.org, params.userId, body.role);
-  }
-
-  @Route('removeMember')
-  remove(@Checked() { caller, params }: PersonalCall<'removeMember'>): Promise<LeftBehind> {
-    return this.members.remove(caller, params.org, params.userId);
   }
 
   @Route('leaveOrg')

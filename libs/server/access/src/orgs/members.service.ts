@@ -1,10 +1,10 @@
-import type { LeftBehind, Member, Page, PageQuery, Role } from '@berthage/contracts';
+import type { Member, Page, PageQuery, Role } from '@berthage/contracts';
 import { Database, Problem, type Queries } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Access, INSTALLATION } from '../access.service';
 import type { Caller } from '../caller';
 import type { Person } from '../principal';
-import { getMember, leftBehindBy, listMembers, removeFromOrg, saveRole } from './members.store';
+import { getMember, listMembers, removeFromOrg, saveRole } from './members.store';
 import { Orgs } from './orgs.service';
 import { lockOrg } from './orgs.store';
 
@@ -30,18 +30,6 @@ export class Members {
       return {
         result: { ...member, role },
         audit: { target: userId, before: { email, role: member.role }, after: { email, role } },
-      };
-    });
-  }
-
-  remove(caller: Caller<Person>, slug: string, userId: string): Promise<LeftBehind> {
-    return this.orgs.change(caller, slug, async (tx, { id: orgId }) => {
-      const { user, ...roles } = await getMember(tx, orgId, userId);
-      await this.requireMayManage(tx, caller, orgId, [roles.role]);
-      await removeFromOrg(tx, orgId, userId);
-      return {
-        result: await leftBehindBy(tx, { createdBy: userId, orgId }),
-        audit: { target: userId, before: { email: user.email, ...roles } },
       };
     });
   }

@@ -1,8 +1,6 @@
-import { isAtLeast, type LeftBehind, type Member, type Page, type PageQuery, type Role } from '@berthage/contracts';
+import { isAtLeast, type Member, type Page, type PageQuery, type Role } from '@berthage/contracts';
 import { newestFirst, newId, type Prisma, Problem, type Queries, toPage } from '@berthage/platform';
-import { findTrustsCreatedBy } from '../ci/trusts.store';
-import { type Creator, findServiceTokensCreatedBy } from '../credentials/credentials.store';
-import { toUser } from '../users.store';
+import { getUser, toUser } from '../users.store';
 
 interface RoleScope {
   orgId: string;
@@ -40,6 +38,8 @@ export async function getMember(db: Queries, orgId: string, userId: string): Pro
 export async function saveRole(tx: Queries, scope: RoleScope, userId: string, role: Role | null): Promise<void> {
   await tx.roleGrant.deleteMany({ where: { ...scope, userId } });
   if (role !== null) await tx.roleGrant.create({ data: { id: newId('rol'), ...scope, userId, role } });
+  // An invitation that is still open would undo this once it is accepted.
+  await deleteInvitationsTo(tx, userId, scope);
   if (scope.projectId !== null) return;
 
   if ((await tx.roleGrant.count({ where: { ...scope, role: 'owner' } })) === 0)
@@ -53,15 +53,18 @@ export async function saveRole(tx: Queries, scope: RoleScope, userId: string, ro
 
 export async function removeFromOrg(tx: Queries, orgId: string, userId: string): Promise<void> {
   await tx.roleGrant.deleteMany({ where: { orgId, userId } });
+  await deleteInvitationsTo(tx, userId, { orgId });
   await saveRole(tx, { orgId, projectId: null }, userId, null);
 }
 
-/** The service tokens and trusts that a member made. They are the project's, and go on working when the member leaves. */
-export async function leftBehindBy(db: Queries, creator: Creator): Promise<LeftBehind> {
-  return {
-    serviceTokens: await findServiceTokensCreatedBy(db, creator),
-    trusts: await findTrustsCreatedBy(db, creator),
-  };
+/** Without `projectId`, those to the organization and to each of its projects. */
+async function deleteInvitationsTo(
+  tx: Queries,
+  userId: string,
+  scope: { orgId: string; projectId?: string | null },
+): Promise<void> {
+  const { email } = await getUser(tx, userId);
+  if (email !== null) await tx.invitation.deleteMany({ where: { ...scope, email } });
 }
 
 function toMember(row: UserWithRoles): Member {

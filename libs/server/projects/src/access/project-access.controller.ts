@@ -1,13 +1,5 @@
 import type { Call, PersonalCall } from '@berthage/access';
-import type {
-  IssuedServiceToken,
-  LeftBehind,
-  Page,
-  ProjectMember,
-  ResponseOf,
-  ServiceToken,
-  Trust,
-} from '@berthage/contracts';
+import type { IssuedServiceToken, Page, ProjectMember, ResponseOf, ServiceToken, Trust } from '@berthage/contracts';
 import { Checked, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import { ProjectMembers } from './project-members.service';
@@ -35,11 +27,6 @@ export class ProjectAccessController {
   @Route('setProjectRole')
   setRole(@Checked() { caller, params, body }: Call<'setProjectRole'>): Promise<ProjectMember> {
     return this.members.setRole(caller, params.projectId, params.userId, body.role);
-  }
-
-  @Route('clearProjectRole')
-  clearRole(@Checked() { caller, params }: Call<'clearProjectRole'>): Promise<LeftBehind> {
-    return this.members.clearRole(caller, params.projectId, params.userId);
   }
 
   @Route('listServiceTokens')

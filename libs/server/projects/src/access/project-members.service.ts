@@ -3,23 +3,13 @@ import {
   getMember,
   highestRole,
   Invitations,
-  leftBehindBy,
   listMembers,
   Members,
   Orgs,
   type Person,
   saveRole,
 } from '@berthage/access';
-import type {
-  LeftBehind,
-  Member,
-  NewInvitation,
-  Page,
-  PageQuery,
-  ProjectMember,
-  ResponseOf,
-  Role,
-} from '@berthage/contracts';
+import type { Member, NewInvitation, Page, PageQuery, ProjectMember, ResponseOf, Role } from '@berthage/contracts';
 import { Database, Problem } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Projects } from '../projects.service';
@@ -61,19 +51,6 @@ export class ProjectMembers {
       return {
         result: inProject(await getMember(tx, orgId, userId), projectId),
         audit: { target: userId, before: { email: user.email, role: projectRole }, after: { email: user.email, role } },
-      };
-    });
-  }
-
-  clearRole(caller: Caller, projectId: string, userId: string): Promise<LeftBehind> {
-    return this.projects.change(caller, projectId, async (tx, { orgId }) => {
-      const { user, projectRole } = inProject(await getMember(tx, orgId, userId), projectId);
-      if (projectRole === null)
-        throw new Problem('INVALID_STATE', `${user.email ?? user.name} has no role of their own in this project.`);
-      await saveRole(tx, { orgId, projectId }, userId, null);
-      return {
-        result: await leftBehindBy(tx, { createdBy: userId, orgId, projectId }),
-        audit: { target: userId, before: { email: user.email, role: projectRole } },
       };
     });
   }
