@@ -117,6 +117,11 @@ describe('an agent in a workspace', () => {
 
   test.each([
     [
+      'a root whose package.json is broken',
+      { 'package.json': '{"workspaces": [],}' },
+      /^\.\.\/\.\.\/package.json cannot be read/,
+    ],
+    [
       'a package that nothing builds',
       {
         'packages/util/package.json': nodePackage('@acme/util', { main: 'dist/index.js', scripts: { build: 'tsc' } }),

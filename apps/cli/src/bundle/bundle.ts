@@ -3,8 +3,9 @@ import { relative } from 'node:path';
 import { Failure } from '../failure';
 import { readManifest } from '../manifest';
 import { checkCommand } from './checks/check-command';
-import { checkNodeImports } from './checks/check-node-imports';
+import { checkConfigs } from './checks/check-configs';
 import { checkInstall } from './checks/check-install';
+import { checkNodeImports } from './checks/check-node-imports';
 import { checkPython } from './checks/check-python';
 import { Contents } from './checks/contents';
 import { type BundleFile, listFiles, posix } from './list-files';
@@ -41,9 +42,10 @@ export function bundleOf(given: string): Bundle {
   const contents = new Contents(top, packages, files, node);
   const findings = [checkInstall, checkCommand, checkNodeImports, checkPython].flatMap((check) => check(contents));
   const refusal = findings.find(({ isSure }) => isSure);
-  if (refusal) throw new Failure(refusal.message);
+  const unreadable = checkConfigs(contents);
+  if (refusal) throw new Failure([...unreadable, refusal].map(({ message }) => message).join('\n'));
 
   const names = packages.map((path) => posix(relative(top, path)) || '.').join(', ');
-  const warnings = findings.slice(0, 1).map(({ message }) => `Warning: ${message}`);
+  const warnings = [...unreadable, ...findings.slice(0, 1)].map(({ message }) => `Warning: ${message}`);
   return { files, notes: [...(top === folder ? [] : [`Bundling ${names} from ${top}`]), ...warnings] };
 }

@@ -26,7 +26,7 @@ export function foldersAbove(path: string): string[] {
 }
 
 export function textOf(path: string): string | undefined {
-  return isFile(path) ? decodeTextFile(readFileSync(path)) : undefined;
+  return isFile(path) ? decodeTextFile(readFileSync(path))?.replace(/\r\n?/g, '\n') : undefined;
 }
 
 /** Reads another tool's file. One that is missing or broken is undefined, and is left for that tool to complain of. */
