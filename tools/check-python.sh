@@ -6,10 +6,12 @@ cache="$PWD/node_modules/.cache"
 tools="$cache/python"
 export PYTHONDONTWRITEBYTECODE=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 
-if [ ! -x "$tools/bin/mypy" ]; then
+# The SDK needs none of numpy, pydantic and uvloop. They are here for the tests of how it gets on with them.
+if [ ! -d "$tools/lib/python3.10/site-packages/uvloop" ]; then
   command -v micromamba >/dev/null || { echo 'This needs micromamba, to fetch Python 3.10, ruff and mypy.' >&2; exit 1; }
+  rm -rf "$tools"
   micromamba create --quiet --yes --prefix "$tools" --override-channels --channel conda-forge \
-    python=3.10 pip ruff=0.16 mypy=1.20 flit-core=4.0
+    python=3.10 pip ruff=0.16 mypy=1.20 flit-core=4.0 numpy pydantic uvloop
 fi
 export PATH="$tools/bin:$PATH"
 

@@ -3,10 +3,13 @@
 import asyncio
 import json
 import os
+import subprocess
+from contextvars import ContextVar
 from urllib.parse import urlsplit
 
 from berthage import Confirmed, Retry, StepError, UnknownOutcomeError, serve, tool, workflow
 
+ambient = ContextVar("ambient", default=None)
 detached = set()
 
 
@@ -15,20 +18,31 @@ async def tell(body):
     address = urlsplit(os.environ["CONFORMANCE_URL"])
     reader, writer = await asyncio.open_connection(address.hostname, address.port)
     try:
-        text = json.dumps(body)
+        text = json.dumps({**body, "context": ambient.get()} if ambient.get() else body)
         writer.write(f"POST /effect HTTP/1.0\r\ncontent-length: {len(text)}\r\n\r\n{text}".encode())
         return json.loads((await reader.read()).partition(b"\r\n\r\n")[2])
     finally:
         writer.close()
 
 
+async def audit():
+    raise Exception("audit down")
+
+
 async def perform(move, call):
+    does = move.get("does")
+    if "command" in move:
+        subprocess.Popen(["sh", "-c", move["command"]], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    if does == "forget":
+        detached.add(asyncio.create_task(audit()))
     answer = await tell({"name": move["name"], "key": call.idempotency_key, "tryNumber": call.try_number})
     if "error" in answer:
-        raise Exception(answer["error"])
-    while move.get("does") == "spin":
+        raise Exception(answer["error"]) from (Exception(answer["cause"]) if "cause" in answer else None)
+    while does == "spin":
         pass
-    return answer["value"]
+    if does == "exit":
+        os._exit(3)
+    return answer["value"].encode() if does == "bytes" else answer["value"]
 
 
 def take(move, ctx):
@@ -50,20 +64,26 @@ def take(move, ctx):
     return ctx.call(scripted, move.get("input", name))
 
 
+def shown(result):
+    return f"bytes {result.decode()}" if isinstance(result, bytes) else result
+
+
 async def play(moves, ctx):
     results = []
     for move in moves:
+        ambient.set(move.get("context"))
         try:
             if "together" in move:
                 results.append(await asyncio.gather(*(play(branch, ctx) for branch in move["together"])))
             elif move.get("detached"):
                 detached.add(asyncio.create_task(take(move, ctx)))
             else:
-                results.append(await take(move, ctx))
+                results.append(shown(await take(move, ctx)))
         except (StepError, UnknownOutcomeError) as error:
             if not move.get("catches"):
                 raise
-            results.append("unknown" if isinstance(error, UnknownOutcomeError) else f"caught {error}")
+            because = f" because {error.__cause__}" if error.__cause__ else ""
+            results.append("unknown" if isinstance(error, UnknownOutcomeError) else f"caught {error}{because}")
     return results
 
 

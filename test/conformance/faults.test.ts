@@ -20,7 +20,7 @@ function starting(server, script) {
   return { move: { ...plan, command: `exec >${file}; ${script}` }, pid: () => server.until(read) };
 }
 
-describe.each(useSdks().filter(({ name }) => name !== 'Python'))('$name', (sdk) => {
+describe.each(useSdks())('$name', (sdk) => {
   let server;
   beforeAll(async () => void (server = await ScriptedServer.launch(sdk, { features: FEATURES })));
   afterAll(() => server.close());

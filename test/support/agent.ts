@@ -1,6 +1,7 @@
 import { cpSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { PYTHON_SDK_PATH } from '@berthage/contracts';
 import { create } from 'tar';
 import { unique } from './installation';
 import { until } from './wait';
@@ -23,6 +24,7 @@ function archiveOf(site, files) {
     const cwd = agentFolder(site, files);
     const filter = (path) => path !== join('dist/sdk', 'types');
     cpSync('dist/sdk', join(cwd, 'node_modules/@berthage/sdk'), { recursive: true, filter });
+    if (files['worker.py']) cpSync('dist/sdk-python/src', join(cwd, PYTHON_SDK_PATH), { recursive: true });
     archives.set(key, buffer(create({ cwd, gzip: true, portable: true, noMtime: true }, ['.'])));
   }
   return archives.get(key);

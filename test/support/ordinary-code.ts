@@ -5,6 +5,11 @@ import { times, until } from './wait';
 
 export const FAULTY_AGENT = { 'worker.js': readFileSync('test/support/ordinary/faults.js', 'utf8') };
 
+export const FAULTY_PYTHON_AGENT = {
+  'berthage.yaml': 'command: python3 worker.py\n',
+  'worker.py': readFileSync('test/support/ordinary/faults.py', 'utf8'),
+};
+
 export const submit = async (agent, workflow, input) =>
   (await agent.call('submitRun', { body: { workflow, input } })).id;
 

@@ -13,11 +13,16 @@ const SYSTEM_FOLDERS = [
   '/run/systemd/resolve',
 ];
 
+/** A Unix socket's path has at most 107 bytes. Inside the data folder, that is too few for Python's multiprocessing. */
+const SHORT_TMPDIR = '/scratch';
+
 export interface Mounts {
   readOnly: string[];
   writable: string[];
   /** Folders that stay out of sight even if they lie inside a system folder. */
   hidden: string[];
+  /** A writable folder that the sandbox also shows under a short name, which it makes `TMPDIR`. */
+  temporary?: string;
 }
 
 /** How far this host lets tenant code be kept from the server and from other tenants. */
@@ -78,6 +83,7 @@ export class Confinement {
       ...mounts.hidden.filter(isInSystemFolder).flatMap((folder) => ['--tmpfs', folder]),
       ...mounts.readOnly.flatMap((folder) => ['--ro-bind', folder, folder]),
       ...mounts.writable.flatMap((folder) => ['--bind', folder, folder]),
+      ...(mounts.temporary ? ['--symlink', mounts.temporary, SHORT_TMPDIR, '--setenv', 'TMPDIR', SHORT_TMPDIR] : []),
     ];
     return [...(this.switchesUid ? asUid : []), ...(this.sandboxes ? sandbox : []), ...command];
   }

@@ -176,6 +176,7 @@ export class ProcessRuntime implements Runtime {
         readOnly: [code, this.folder.bin, ...(cgroup ? foldersOf(cgroup) : [])],
         writable: [scratch],
         hidden: [this.options.dataDir],
+        temporary: scratch,
       };
       const supervisor = await launchSupervisor({
         command: this.confinement.wrap(

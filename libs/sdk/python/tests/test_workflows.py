@@ -156,7 +156,7 @@ class ValuesAndErrors(unittest.TestCase):
     def test_what_json_cannot_hold_is_the_error_of_its_step(self):
         cycle = []
         cycle.append(cycle)
-        for value in (float("nan"), {1}, b"bytes", cycle):
+        for value in (object(), [iter(())], cycle):
             with self.assertRaisesRegex(RunFailedError, "The result of odd cannot be stored as JSON"):
                 output_of(lambda _, ctx, value=value: ctx.step("odd", lambda: value))
 

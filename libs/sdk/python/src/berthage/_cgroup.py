@@ -3,9 +3,13 @@ import re
 import signal
 import sys
 
+from ._output import flush_output
+
 _MIB = 1024 * 1024
 _FOLDER = os.environ.get("BERTHAGE_CGROUP_DIR")
 _CPU_FOLDER = os.environ.get("BERTHAGE_CPU_CGROUP_DIR")
+
+HAS_OWN_CGROUP = bool(_FOLDER)
 
 
 def _open_first(*paths: str) -> int | None:
@@ -52,4 +56,5 @@ def die_if_a_child_was_killed() -> None:
     Recording that would pass the kill off as the tool's own error, so the worker ends instead.
     """
     if _kills is not None and re.search(rb"^oom_kill [1-9]", os.pread(_kills, 8192, 0), re.MULTILINE):
+        flush_output()
         os.kill(os.getpid(), signal.SIGKILL)

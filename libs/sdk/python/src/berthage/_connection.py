@@ -2,19 +2,33 @@ import asyncio
 import contextlib
 import http.client
 import json
+import os
 import random
 import socket
-import sys
 import threading
 import time
+import weakref
 from urllib.parse import urlsplit
 
+from ._output import log
 from ._threads import in_thread
 from ._values import Json
 
 TIMEOUT_S = 8.0
+_MAX_TIMEOUT_S = 120
 _GIVE_UP_AFTER_S = 600
 _MAX_RETRY_DELAY_S = 0.5
+
+_links: weakref.WeakSet[http.client.HTTPConnection] = weakref.WeakSet()
+
+
+def drop_inherited_connections() -> None:
+    """For a forked child. While it held them open, the server would go on handing runs to a worker that had died."""
+    for link in _links:
+        if link.sock:
+            # close() would leave the descriptor open for as long as a response refers to it.
+            with contextlib.suppress(OSError):
+                os.close(link.sock.detach())
 
 
 class RefusalError(Exception):
@@ -57,8 +71,8 @@ class Connection:
         self._lock = threading.Lock()
         self._preferred = 0
 
-    async def send(self, route: str, body: Json, timeout_s: float = TIMEOUT_S) -> Json:
-        abort = Abort()
+    async def send(self, route: str, body: Json, timeout_s: float = TIMEOUT_S, abort: Abort | None = None) -> Json:
+        abort = abort or Abort()
         try:
             return await in_thread(self.send_blocking, route, body, timeout_s, abort)
         except asyncio.CancelledError:
@@ -78,8 +92,12 @@ class Connection:
                     raise AbortedError from None
                 if time.monotonic() > give_up_at:
                     raise ConnectionError("No server could be reached for 10 minutes.") from error
+                # A slow server would never be heard if every try were cut off at the same point. A heartbeat keeps
+                # its short timeout, because it has to find a server that answers before the lease runs out.
+                if isinstance(error, TimeoutError) and route != "heartbeat":
+                    timeout_s = max(timeout_s, min(_MAX_TIMEOUT_S, timeout_s * 2))
                 if failures == 3:
-                    print(f"berthage: cannot reach the server ({error}); trying on", file=sys.stderr)
+                    log(f"cannot reach the server ({error}); trying on")
                 self._preferred = (at + 1) % len(self._servers)
                 time.sleep(min(_MAX_RETRY_DELAY_S, 0.01 * 2 ** min(failures, 10)) * (0.5 + random.random()))
                 failures += 1
@@ -98,7 +116,7 @@ class Connection:
     def _post(self, at: int, route: str, payload: bytes, timeout_s: float, abort: Abort) -> Json:
         link = self._link_to(at)
         try:
-            link.timeout = timeout_s
+            link.timeout = min(timeout_s, TIMEOUT_S)
             if link.sock is None:
                 link.connect()
             link.sock.settimeout(timeout_s)
@@ -130,4 +148,6 @@ class Connection:
                 return self._idle[at].pop()
         server = self._servers[at]
         kind = http.client.HTTPSConnection if server.scheme == "https" else http.client.HTTPConnection
-        return kind(server.netloc)
+        link = kind(server.netloc)
+        _links.add(link)
+        return link

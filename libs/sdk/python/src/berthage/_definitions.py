@@ -71,7 +71,7 @@ class Workflow:
 
 
 class Context(Protocol):
-    """The `ctx` of an async workflow. Results and tools' inputs pass through JSON: a tuple comes back as a list."""
+    """The `ctx` of an async workflow. Results and tools' inputs are stored as JSON: a tuple comes back as a list."""
 
     @property
     def run_id(self) -> str: ...

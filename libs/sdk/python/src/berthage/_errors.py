@@ -15,7 +15,8 @@ class StepError(Exception):
     """What a step or a tool raised, as the journal holds it.
 
     The workflow gets this on the first run too, so that it cannot tell a replay from it. `name` is the name of the
-    original class, and `fields` has its plain attributes, such as `status_code`.
+    original class, and `fields` has its plain attributes, such as `status_code`. `cause` is the error that led to it,
+    and `errors` are the members of an ExceptionGroup, each as a StepError.
     """
 
     def __init__(self, recorded: Mapping[str, Any]) -> None:
@@ -23,12 +24,41 @@ class StepError(Exception):
         self.message: str = recorded.get("message", "")
         self.stack: str | None = recorded.get("stack")
         self.fields = {key: value for key, value in recorded.items() if key not in ("name", "message", "stack")}
+        self.cause: StepError | None = None
+        self.errors: list[StepError] = []
+        if isinstance(recorded.get("cause"), dict):
+            self.__cause__ = self.cause = StepError(self.fields.pop("cause"))
+        if isinstance(recorded.get("errors"), list):
+            self.errors = [StepError(one) for one in self.fields.pop("errors") if isinstance(one, dict)]
         super().__init__(self.message)
+
+
+class EscapedError(Exception):
+    """Carries a SystemExit, or another error that is no Exception, past the parts of asyncio that it would stop."""
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__()
+        self.error = error
+
+
+class HardExit(BaseException):
+    """Unwinds the code that called os._exit, while the process lives on for the other runs."""
+
+
+def attribute_of(error: BaseException, name: str) -> Any:
+    """Some errors look their attributes up in a response, and raise KeyError for any other."""
+    try:
+        return getattr(error, name, None)
+    except Exception:
+        return None
+
+
+def members_of(error: BaseException) -> list[BaseException]:
+    """Those of an ExceptionGroup, or of the backport that libraries use on Python 3.10."""
+    members = attribute_of(error, "exceptions")
+    return [one for one in members if isinstance(one, BaseException)] if isinstance(members, tuple) else []
 
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Also true of a group that holds a MemoryError, as a TaskGroup raises."""
-    members = getattr(error, "exceptions", None)
-    return isinstance(error, MemoryError) or (
-        isinstance(members, tuple) and any(isinstance(one, BaseException) and is_out_of_memory(one) for one in members)
-    )
+    return isinstance(error, MemoryError) or any(map(is_out_of_memory, members_of(error)))

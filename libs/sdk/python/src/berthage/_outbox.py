@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -31,7 +32,8 @@ class Outbox:
         self._unsent[entry] = None
         if not self._is_busy:
             self._is_busy = True
-            spawn(self._flush())
+            # It serves every run, so it must not belong to the one that happens to start it.
+            contextvars.Context().run(spawn, self._flush())
 
     def withdraw(self, entry: Entry) -> bool:
         """True if the entry had not left yet, and now never will."""

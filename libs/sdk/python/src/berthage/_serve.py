@@ -1,13 +1,17 @@
 import asyncio
 import contextlib
+import multiprocessing
 import os
-import signal
 import socket
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 from ._connection import Connection, RefusalError
+from ._containment.processes import MARK_VARIABLE
+from ._containment.signals import draining_on_signals
 from ._definitions import Workflow, by_name
-from ._values import Json
+from ._output import write_lines_at_once
+from ._values import Json, remember_modules
 from ._worker import Worker
 
 
@@ -19,8 +23,14 @@ def serve(
     Only a customer-hosted worker needs the other arguments. They default to BERTHAGE_URL, BERTHAGE_TOKEN (a service
     token with the scope `worker`) and BERTHAGE_ENVIRONMENT (unless the token is for one environment).
     """
+
+    async def main() -> None:
+        await serve_async(workflows, url=url, token=token, environment=environment)
+        # asyncio.run waits for the default executor, where a step that timed out may have left work that never ends.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
+
     try:
-        asyncio.run(serve_async(workflows, url=url, token=token, environment=environment))
+        asyncio.run(main())
     except RefusalError as error:
         raise SystemExit(f"berthage: {error}") from None
 
@@ -30,18 +40,15 @@ async def serve_async(
 ) -> None:
     """`serve`, on an event loop that is already running."""
     named = by_name(workflows)
-    connection = await _connect(url, token, environment)
-    worker = Worker(connection, await connection.send("register", registration_of(named)), named)
-    loop = asyncio.get_running_loop()
-    # Neither Windows nor a loop outside the main thread can take signals.
-    with contextlib.suppress(NotImplementedError, RuntimeError):
-        loop.add_signal_handler(signal.SIGTERM, worker.drain)
-    try:
-        await worker.work()
-    finally:
-        with contextlib.suppress(NotImplementedError, RuntimeError):
-            loop.remove_signal_handler(signal.SIGTERM)
-        connection.close()
+    # The start methods spawn and forkserver import the main module again, only to find its functions.
+    if getattr(multiprocessing.current_process(), "_inheriting", False):
+        return
+    write_lines_at_once()
+    remember_modules()
+    with contextlib.closing(await _connect(url, token, environment)) as connection:
+        worker = Worker(connection, await connection.send("register", registration_of(named)), named)
+        with draining_on_signals(worker.drain, worker.retire, worker.is_managed):
+            await worker.work()
 
 
 def registration_of(workflows: dict[str, Workflow]) -> Json:
@@ -53,6 +60,11 @@ def registration_of(workflows: dict[str, Workflow]) -> Json:
 async def _connect(url: str | None, token: str | None, environment: str | None) -> Connection:
     # A worker that Berthage started is that worker, whatever its code or its secrets say.
     own_url, own_token = os.environ.get("BERTHAGE_URL"), os.environ.get("BERTHAGE_WORKER_TOKEN")
+    if MARK_VARIABLE in os.environ and (own_token or not token):
+        raise RuntimeError(
+            "serve() was called in a process that a step started, which must not act as the worker. "
+            'Put the call under `if __name__ == "__main__":`, or move the code that the step runs to a file of its own.'
+        )
     if own_url and own_token:
         return Connection(own_url, own_token)
 

@@ -3,8 +3,11 @@ import contextlib
 import contextvars
 import inspect
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
+from types import FunctionType
 from typing import Any, TypeVar
+
+from ._ownership import set_owner
 
 Result = TypeVar("Result")
 
@@ -14,6 +17,8 @@ _tasks: set["asyncio.Task[Any]"] = set()
 def spawn(work: Coroutine[Any, Any, Result]) -> "asyncio.Task[Result]":
     """The event loop itself holds a task only weakly."""
     task = asyncio.get_running_loop().create_task(work)
+    # What becomes of the SDK's own tasks is never a run's stray error.
+    set_owner(task, None)
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
     return task
@@ -53,13 +58,21 @@ def is_async(function: Callable[..., Any]) -> bool:
 
 def arguments_for(function: Callable[..., Any], *offered: object) -> tuple[object, ...]:
     """Leaves off the last argument unless the function asks for it: by needing it, or by naming it call or ctx."""
+    names, needed = _positional_parameters(function)
+    # In `lambda page=page: fetch(page)` the parameter only captures a value.
+    is_asked_for = len(offered) <= needed or (len(offered) <= len(names) and names[len(offered) - 1] in ("call", "ctx"))
+    return offered if is_asked_for else offered[:-1]
+
+
+def _positional_parameters(function: Callable[..., Any]) -> tuple[Sequence[str], int]:
+    """Their names, and how many of them have no default."""
+    # inspect.signature takes a tenth of a trivial step's time, and is needed only for decorators, methods and the like.
+    if type(function) is FunctionType and not vars(function):
+        code = function.__code__
+        return code.co_varnames[: code.co_argcount], code.co_argcount - len(function.__defaults__ or ())
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        return offered[:-1]
+        return (), 0
     positional = [one for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
-    if len(positional) < len(offered):
-        return offered[:-1]
-    # In `lambda page=page: fetch(page)` the parameter only captures a value.
-    last = positional[len(offered) - 1]
-    return offered if last.default is last.empty or last.name in ("call", "ctx") else offered[:-1]
+    return [one.name for one in positional], sum(one.default is one.empty for one in positional)

@@ -1,22 +1,44 @@
-"""Values and errors as the journal holds them."""
+"""Values as the journal holds them."""
 
+import enum
 import hashlib
 import json
 import math
 import re
-import traceback
+import sys
+from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
-
-from ._errors import StepError
+from typing import Any, NamedTuple
 
 Json = dict[str, Any]
 """A message of the worker protocol, with the protocol's own field names."""
 
+TAG = "$berthage"
+
 _MAX_NAME_LENGTH = 200
-_MAX_TEXT_LENGTH = 8000
-_MAX_ERROR_FIELDS = 20
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_JSON_TYPES = {str, int, float, bool, type(None), list, tuple, dict}
+_CONTAINERS = (dict, list, tuple)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+modules_at_start: set[str] = set()
+"""The modules that the next worker is sure to have too, so that it can restore instances of their classes."""
+
+
+class MissingClassError(Exception):
+    pass
+
+
+class Encoded(NamedTuple):
+    text: str
+    is_tagged: bool
+    losses: list[str]
+    """What will come back as something else, in words."""
+
+
+def remember_modules() -> None:
+    modules_at_start.update(sys.modules.copy())
 
 
 @dataclass(frozen=True)
@@ -39,83 +61,100 @@ def hash_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _to_json(value: object) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+def to_json(value: object) -> bytes:
     # UTF-8 has no form for a lone surrogate, and this handler writes it just as JSON escapes it.
-    return text.encode(errors="backslashreplace")
+    return _ENCODER.encode(value).encode(errors="backslashreplace")
 
 
 def encode(what: str, value: object, limits: Limits) -> str:
-    """`what` names the value in the error, such as "The result of plan"."""
+    """As plain JSON. `what` names the value in the error, such as "The output of the run"."""
+    return _encode(what, value, limits, lambda _: False).text
+
+
+def encode_input(what: str, value: object, limits: Limits) -> Encoded:
+    """What JSON can hold stays plain even if it looks tagged, because a call's key is made from this text."""
+    return _encode(what, value, limits, lambda plain: plain is None)
+
+
+def encode_result(what: str, value: object, limits: Limits) -> Encoded:
+    return _encode(what, value, limits, lambda plain: plain is None or f'"{TAG}":'.encode() in plain)
+
+
+def _encode(what: str, value: object, limits: Limits, needs_tags: Callable[[bytes | None], bool]) -> Encoded:
     too_deep = f"{what} is nested deeper than the limit of {limits.max_payload_depth}."
+    losses: dict[str, None] = {}
     try:
-        encoded = _to_json(value)
+        try:
+            encoded = to_json(value)
+            is_tagged = needs_tags(encoded)
+        except (TypeError, ValueError):
+            if not needs_tags(None):
+                raise
+            is_tagged = True
+        if is_tagged:
+            from ._tagged import Tagger
+
+            value = Tagger(losses).tag(value)
+            encoded = to_json(value)
     except RecursionError:
         raise ValueError(too_deep) from None
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{what} cannot be stored as JSON: {error}") from error
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise TypeError(f"{what} cannot be stored as JSON: {error}") from None
     if len(encoded) > limits.max_payload_bytes:
         raise ValueError(
             f"{what} is {_format_bytes(len(encoded))}, "
             f"which is above the limit of {_format_bytes(limits.max_payload_bytes)}."
         )
-    if len(encoded) > 2 * limits.max_payload_depth and _is_deeper(value, limits.max_payload_depth):
+    if _survey(value, losses) > limits.max_payload_depth:
         raise ValueError(too_deep)
-    return encoded.decode()
+    return Encoded(encoded.decode(), is_tagged, [f"{what} holds {loss}." for loss in losses])
 
 
-def decode(text: str | None) -> Any:
-    return None if text is None else json.loads(text)
+def decode(text: str | None, is_tagged: bool = False) -> Any:
+    if text is None:
+        return None
+    if not is_tagged or f'"{TAG}"' not in text:
+        return json.loads(text)
+    from ._tagged import restore
+
+    return json.loads(text, object_hook=restore)
 
 
-def _is_deeper(value: object, limit: int) -> bool:
-    level = [value]
-    for _ in range(limit):
-        level = [
-            member
-            for one in level
-            if isinstance(one, dict | list | tuple)
-            for member in (one.values() if isinstance(one, dict) else one)
-        ]
-        if not level:
-            return False
-    return any(isinstance(one, dict | list | tuple) for one in level)
+def is_json_key(key: object) -> bool:
+    return isinstance(key, str | int | None) or (isinstance(key, float) and math.isfinite(key))
+
+
+def note_loss(kind: type, losses: dict[str, None], is_key: bool = False) -> None:
+    """For a class that `json` accepts. A tuple is expected to become a list, and a subclass of str loses no data."""
+    if is_key and (not issubclass(kind, str) or issubclass(kind, enum.Enum)):
+        losses[f"a dict with {kind.__name__} keys, which come back as strings"] = None
+    elif kind not in _JSON_TYPES and kind is not OrderedDict and issubclass(kind, enum.Enum | list | tuple | dict):
+        base = next((one for one in (str, int, float, dict) if issubclass(kind, one)), list)
+        losses[f"a value of type {kind.__name__}, which comes back as a plain {base.__name__}"] = None
+
+
+def _survey(value: object, losses: dict[str, None]) -> int:
+    """Notes what JSON changes in the value, and returns its depth. A level at a time leaves most of the work to C."""
+    depth, level = 0, [value]
+    while True:
+        for kind in set(map(type, level)) - _JSON_TYPES:
+            note_loss(kind, losses)
+        containers = [one for one in level if isinstance(one, _CONTAINERS)]
+        if not containers:
+            return depth
+        depth, level = depth + 1, []
+        keys: list[object] = []
+        for one in containers:
+            if isinstance(one, dict):
+                keys += one
+                level += one.values()
+            else:
+                level += one
+        for kind in set(map(type, keys)) - {str}:
+            note_loss(kind, losses, is_key=True)
 
 
 def _format_bytes(count: int) -> str:
     return f"{count / 2**20:.4g} MiB" if count >= 2**20 else f"{count / 2**10:.4g} KiB"
-
-
-def _shorten(text: str, length: int = _MAX_TEXT_LENGTH) -> str:
-    return text if len(text) <= length else f"{text[:length]}…"
-
-
-def describe(error: BaseException) -> Json:
-    if isinstance(error, StepError):
-        # The reason given for a held call can be as long as any payload.
-        return {"name": error.name, "message": _shorten(error.message), "stack": error.stack or ""}
-    try:
-        message = str(error)
-    except Exception:
-        message = "(its message could not be read)"
-    # A traceback ends with what matters most.
-    stack = "".join(traceback.format_exception(error))[-_MAX_TEXT_LENGTH:]
-    return {"name": _shorten(type(error).__name__, 200), "message": _shorten(message), "stack": stack}
-
-
-def _is_plain(value: object) -> bool:
-    if isinstance(value, float):
-        return math.isfinite(value)
-    return isinstance(value, int) or (isinstance(value, str) and len(value) <= 1000)
-
-
-def encode_error(error: BaseException, limits: Limits, **marks: bool) -> str:
-    # An OSError keeps its errno outside its __dict__.
-    attributes = {"errno": getattr(error, "errno", None), **vars(error)}
-    plain = [(key, value) for key, value in attributes.items() if not key.startswith("_") and _is_plain(value)]
-    described = describe(error)
-    encoded = _to_json({**marks, **dict(plain[:_MAX_ERROR_FIELDS]), **described})
-    if len(encoded) > limits.max_payload_bytes:
-        brief = {"name": _shorten(described["name"], 40), "message": _shorten(described["message"], 100)}
-        encoded = _to_json({**marks, **brief})
-    return encoded.decode()

@@ -12,15 +12,17 @@ import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
 from typing import Any
 
-from ._connection import Connection, RefusalError
+from ._connection import Abort, Connection, RefusalError
+from ._containment import contain_runs_on
 from ._definitions import Workflow, by_name
 from ._errors import is_out_of_memory
 from ._execution.execution import Execution
 from ._monitor import Monitor
 from ._outbox import Outbox
+from ._output import flush_output
 from ._serve import registration_of
-from ._threads import call_on, in_thread
-from ._values import Json, Limits
+from ._threads import call_on, in_thread, spawn
+from ._values import Json, Limits, modules_at_start, remember_modules
 
 __all__ = ["Handler"]
 
@@ -28,6 +30,7 @@ _TOLERANCE_S = 300
 _MAX_BODY_BYTES = 64 * 1024
 # The usual cause is a wrong address, and the platform bills for the wait.
 _REACH_SERVER_WITHIN_S = 5
+_SLOW_SERVER_S = 55
 
 _Message = MutableMapping[str, Any]
 
@@ -53,18 +56,23 @@ class Handler:
             return 500, "BERTHAGE_SIGNING_SECRET is not set."
         if not _is_signed(secret, body, {name.lower(): value for name, value in headers.items()}):
             return 401, "The signature is wrong, or more than 5 minutes old."
+        if not modules_at_start:
+            remember_modules()
+        contain_runs_on(asyncio.get_running_loop())
         data = json.loads(body)["data"]
         url = self._url or os.environ.get("BERTHAGE_URL") or data["url"]
         try:
             with contextlib.closing(Connection(url, data["token"])) as connection:
                 # A proxy may deliver the request twice, and only one of the two may run the attempt.
                 registration = {**registration_of(self._workflows), "instance": uuid.uuid4().hex}
-                registered = await asyncio.wait_for(connection.send("register", registration), _REACH_SERVER_WITHIN_S)
-                await _Invocation(connection, registered).run(self._workflows)
+                await _Invocation(connection, await _register(connection, registration)).run(self._workflows)
         except asyncio.TimeoutError:
             return 502, f"The handler cannot reach Berthage at {url}. Set BERTHAGE_URL."
         except RefusalError as error:
             return 409, str(error)
+        finally:
+            # The platform may freeze the process as soon as it has the answer.
+            flush_output()
         return 200, "Done."
 
     async def __call__(
@@ -80,6 +88,17 @@ class Handler:
         status, text = await self.handle(body, headers)
         await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", b"text/plain")]})
         await send({"type": "http.response.body", "body": text.encode()})
+
+
+async def _register(connection: Connection, registration: Json) -> Json:
+    request = Abort()
+    answer = spawn(connection.send("register", registration, abort=request))
+    try:
+        await asyncio.wait([answer], timeout=_REACH_SERVER_WITHIN_S)
+        # A server that has taken the request is only slow.
+        return await asyncio.wait_for(answer, _SLOW_SERVER_S if request.socket else 0)
+    finally:
+        answer.cancel()
 
 
 def _is_signed(secret: str, body: bytes, headers: Mapping[str, str]) -> bool:
@@ -106,13 +125,25 @@ class _Invocation:
         self._registered = registered
         self._ended = asyncio.Event()
         self._error: Exception | None = None
+        self._has_crashed = False
 
     async def run(self, workflows: dict[str, Workflow]) -> None:
         for attempt in (await self._connection.send("claim", {"slots": 1, "received": 0}))["attempts"]:
             await self._execute(Execution(attempt, self), workflows.get(attempt["workflow"]))
         if self._error and not is_out_of_memory(self._error):
             raise self._error
-        await in_thread(self._connection.leave, "out_of_memory" if self._error else "drained")
+        reason = "out_of_memory" if self._error else "crashed" if self._has_crashed else "drained"
+        await in_thread(self._connection.leave, reason)
+
+    def exit_unless_shared(self, execution: Execution, code: int, is_stuck: bool) -> None:
+        """The process always is shared, with the web server."""
+
+    def on_crashed(self, execution: Execution, code: int) -> None:
+        self._has_crashed = True
+
+    async def warn(self, token: str, warnings: list[str]) -> None:
+        if "warn" in self._registered.get("features", []):
+            await self._connection.send("warn", {"token": token, "warnings": warnings})
 
     async def read_journal(self, token: str, after: int) -> Json:
         return await self._connection.send("journal", {"token": token, "after": after})

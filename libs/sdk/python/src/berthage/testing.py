@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+from ._containment import contain_runs_on
 from ._definitions import Tool, Workflow
 from ._execution.execution import Execution
 from ._outbox import Outbox
 from ._threads import arguments_for, is_async
-from ._values import Json, Limits, decode, encode
+from ._values import Json, Limits, decode, encode, encode_result, remember_modules
 
 __all__ = ["KillMoment", "RecordedStep", "RunFailedError", "RunHeldError", "TestRun"]
 
@@ -57,13 +58,24 @@ class TestRun:
         self._input = encode("The input of the run", input, _LIMITS)
         self._journal: dict[int, Json] = {}
         self._end: Json | None = None
+        self._warnings: dict[str, None] = {}
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a server would show as the run's warnings."""
+        return list(self._warnings)
 
     @property
     def steps(self) -> list[RecordedStep]:
         """In the order in which they were called."""
         return [
             RecordedStep(
-                one["name"], one["kind"], one["status"], one["key"], decode(one.get("input")), decode(one.get("result"))
+                one["name"],
+                one["kind"],
+                one["status"],
+                one["key"],
+                decode(one.get("input"), is_tagged=True),
+                decode(one.get("result"), is_tagged=True),
             )
             for _, one in sorted(self._journal.items())
         ]
@@ -105,7 +117,7 @@ class TestRun:
         if outcome == "not_applied":
             step["status"] = "interrupted"
         elif outcome == "succeeded":
-            self._settle(step, "completed", encode("The result", result, _LIMITS))
+            self._settle(step, "completed", encode_result("The result", result, _LIMITS).text)
         elif outcome == "failed":
             message = result if isinstance(result, str) else f"The call to {name} was resolved as failed."
             self._settle(step, "failed", encode("The error", {"name": "Error", "message": message}, _LIMITS))
@@ -130,7 +142,9 @@ class TestRun:
         """Says whether the worker was killed."""
         if self._end or self._held():
             return False
-        worker = _TestWorker(self._journal, kill)
+        remember_modules()
+        contain_runs_on(asyncio.get_running_loop())
+        worker = _TestWorker(self._journal, self._warnings, kill)
         attempt = {
             "token": f"{_RUN_ID}.1",
             "runId": _RUN_ID,
@@ -157,13 +171,23 @@ class _TestWorker:
 
     limits = _LIMITS
 
-    def __init__(self, journal: dict[int, Json], kill: _Kill | None) -> None:
+    def __init__(self, journal: dict[int, Json], warnings: dict[str, None], kill: _Kill | None) -> None:
         self.outbox = Outbox(self._record, self.on_fatal)
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.end: Json | None = None
         self.was_killed = False
         self._journal = journal
+        self._warnings = warnings
         self._kill = kill
+
+    def exit_unless_shared(self, execution: Execution, code: int, is_stuck: bool) -> None:
+        """The process always is shared, with the other tests."""
+
+    def on_crashed(self, execution: Execution, code: int) -> None:
+        self.end = {"outcome": "failed", "code": "WORKER_CRASHED", "message": f"The run exited with code {code}."}
+
+    async def warn(self, token: str, warnings: list[str]) -> None:
+        self._warnings |= dict.fromkeys(warnings)
 
     async def read_journal(self, token: str, after: int) -> Json:
         steps = [{"result": None, **step} for step in self._journal.values()]

@@ -6,24 +6,38 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from .._definitions import Retry, Tool, check_retry
-from .._values import Json, Limits, check_name, encode, hash_of
+from .._ownership import running_now
+from .._values import Encoded, Json, Limits, check_name, encode_input, hash_of
 from .deliveries import Deliveries
-from .step import Step, Work, running_now
+from .faults import Faults
+from .step import Step, Work
 
 
-def _refuse_nesting(run_id: str) -> None:
-    enclosing = running_now.get()
-    if isinstance(enclosing, Step) and enclosing.run_id == run_id and enclosing.is_running:
+def _refuse_misuse(run: Faults) -> None:
+    if run.is_forked:
+        raise RuntimeError("ctx was used in a forked process, which is not the worker.")
+    owner = running_now.get()
+    enclosing = owner and owner.step
+    if enclosing and enclosing.run_id == run.run_id and enclosing.is_running:
         raise RuntimeError(
             f"ctx was used inside {enclosing.header['name']}. "
             "Steps and tools cannot be nested: call them from the workflow."
         )
 
 
+def _named(name: str, call: Coroutine[Any, Any, Any]) -> Coroutine[Any, Any, Any]:
+    """This is the name in the warning, if the workflow forgets to await the call."""
+    call.__qualname__ = name
+    return call
+
+
 class AttemptContext:
     """The `ctx` of one attempt. It numbers each call, gives it its key, and hands it to `on_call`."""
 
-    def __init__(self, attempt: Json, limits: Limits, deliveries: Deliveries, on_call: Callable[[Step], None]) -> None:
+    def __init__(
+        self, attempt: Json, limits: Limits, run: Faults, deliveries: Deliveries, on_call: Callable[[Step], None]
+    ) -> None:
+        self._run = run
         self.run_id: str = attempt["runId"]
         self._key_scope: str = attempt["keyScope"]
         self._limits = limits
@@ -33,25 +47,26 @@ class AttemptContext:
         self._occurrences: Counter[str] = Counter()
 
     def step(self, name: str, run: Callable[..., Any], *, retry: Retry | None = None) -> Coroutine[Any, Any, Any]:
-        _refuse_nesting(self.run_id)
+        _refuse_misuse(self._run)
         check_name("step", name)
         check_retry(name, retry)
         if not callable(run):
             raise TypeError(f"The step {name} needs a function, not its result: ctx.step({name!r}, lambda: ...).")
-        return self._make("step", name, None, None, Work(run, retry))
+        return _named(f"The step {name}", self._make("step", name, None, None, Work(run, retry)))
 
     def call(self, tool: Tool[Any, Any], input: object) -> Coroutine[Any, Any, Any]:
-        _refuse_nesting(self.run_id)
+        _refuse_misuse(self._run)
         if not isinstance(tool, Tool):
             name = getattr(tool, "name", None) or getattr(tool, "__name__", tool)
             raise TypeError(f"{name} is not a tool. Put @tool above its function.")
-        text = encode(f"The input of {tool.name}", input, self._limits)
-        return self._make("tool", tool.name, tool.recovery_policy, text, Work(tool.run, tool.retry, tool.check))
+        encoded = encode_input(f"The input of {tool.name}", input, self._limits)
+        work = Work(tool.run, tool.retry, tool.check)
+        return _named(f"The tool {tool.name}", self._make("tool", tool.name, tool.recovery_policy, encoded, work))
 
-    async def _make(self, kind: str, name: str, policy: str | None, input: str | None, work: Work) -> Any:
+    async def _make(self, kind: str, name: str, policy: str | None, input: Encoded | None, work: Work) -> Any:
         # A key says "the nth such call", not "step n", so that it is the same in a retry whose branches interleave
         # differently.
-        input_hash = None if input is None else hash_of(input)
+        input_hash = None if input is None else hash_of(input.text)
         likeness = hash_of(f"{name}\n{input_hash or ''}")[:16]
         self._occurrences[likeness] += 1
         key = self._deliveries.borrow_key(name, input_hash)
@@ -66,7 +81,9 @@ class AttemptContext:
             "calledAfter": self._deliveries.last_position,
         }
         self._called += 1
-        step = Step(self.run_id, header, input, work)
+        step = Step(self._run, header, input, work)
+        for loss in input.losses if input else ():
+            self._run.warnings.add(loss)
         self._on_call(step)
         # A branch that is cancelled stops waiting. Its step goes on, since the journal may already hold its start.
         return await asyncio.shield(step.result)

@@ -1,8 +1,10 @@
 import asyncio
+from collections.abc import Callable
 
-from .._errors import StepError, UnknownOutcomeError
-from .._values import Json, decode
-from .step import Step, running_now
+from .._errors import StepError, UnknownOutcomeError, members_of
+from .._ownership import Owner, running_now
+from .._values import Json, MissingClassError, decode
+from .step import Step
 
 _MAX_TURNS = 1000
 _BLIND_TURNS = 100
@@ -15,7 +17,9 @@ class Deliveries:
     number their steps the same way.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, workflow: Owner, on_unreadable: Callable[[int, str], None]) -> None:
+        self._workflow = workflow
+        self._on_unreadable = on_unreadable
         self.last_position = 0
         self._turn = asyncio.Lock()
         self._lendable: list[Json] = []
@@ -38,7 +42,7 @@ class Deliveries:
         ready = getattr(asyncio.get_running_loop(), "_ready", None)
         for _ in range(_BLIND_TURNS if ready is None else _MAX_TURNS):
             # Copied first, since other threads append to it.
-            if ready is not None and not any(handle._context.get(running_now) is self for handle in ready.copy()):
+            if ready is not None and all(one._context.get(running_now) is not self._workflow for one in ready.copy()):
                 return
             await asyncio.sleep(0)
 
@@ -53,13 +57,11 @@ class Deliveries:
         """The step behind an error that ended the workflow: its own, its cause's, or the one that had just failed."""
         suspects = [error]
         for suspect in suspects:
-            index: int | None = getattr(suspect, "_berthage_step", None)
+            index: int | None = vars(suspect).get("_berthage_step")
             if index is not None:
                 return index
-            members = getattr(suspect, "exceptions", None)
-            causes = (*members,) if isinstance(members, tuple) else ()
             if len(suspects) < 100:
-                suspects.extend(one for one in (*causes, suspect.__cause__) if isinstance(one, BaseException))
+                suspects.extend(one for one in (*members_of(suspect), suspect.__cause__) if one is not None)
         return self._last_failed
 
     def _settle(self, step: Step, position: int, status: str, result: str | None) -> None:
@@ -69,7 +71,10 @@ class Deliveries:
         if step.result.done():
             return
         if status == "completed":
-            step.result.set_result(decode(result))
+            try:
+                step.result.set_result(decode(result, is_tagged=True))
+            except (MissingClassError, ImportError) as missing:
+                self._on_unreadable(header["index"], str(missing))
             return
         if status == "unknown_outcome":
             self._lendable.append(header)

@@ -1,20 +1,26 @@
 import asyncio
 import contextvars
+import functools
 import inspect
 import json
 from typing import Any, Protocol
 
 from .._connection import RefusalError
 from .._definitions import Workflow
+from .._error_records import stack_of, summarize
 from .._errors import is_out_of_memory
 from .._outbox import Entry, Outbox
+from .._ownership import Owner, running_now
 from .._threads import arguments_for, in_thread, is_async, spawn
-from .._values import Json, Limits, decode, describe, encode
+from .._values import Json, Limits, decode, encode
 from .context import AttemptContext, ThreadContext
 from .deliveries import Deliveries
+from .faults import Faults
 from .live_steps import LiveSteps, Setup
 from .replay import Replay, ReplayMismatchError, match_recorded
-from .step import Step, running_now
+from .run_warnings import RunWarnings
+from .step import Step
+from .user_code import await_user_code, call_user_code
 
 
 class Host(Protocol):
@@ -24,9 +30,13 @@ class Host(Protocol):
     outbox: Outbox
 
     async def read_journal(self, token: str, after: int) -> Json: ...
+    async def warn(self, token: str, warnings: list[str]) -> None: ...
     def usage_of(self, execution: "Execution") -> Json: ...
     def on_ended(self, execution: "Execution") -> None: ...
     def on_fatal(self, error: Exception) -> None: ...
+    def on_crashed(self, execution: "Execution", code: int) -> None: ...
+    def exit_unless_shared(self, execution: "Execution", code: int, is_stuck: bool) -> None:
+        """Called on the thread of a hard exit. `is_stuck` says that the event loop no longer answers."""
 
 
 class Execution:
@@ -35,7 +45,11 @@ class Execution:
     def __init__(self, attempt: Json, host: Host) -> None:
         self.attempt = attempt
         self._host = host
-        self._deliveries = Deliveries()
+        self._warnings = RunWarnings(attempt["runId"], functools.partial(host.warn, attempt["token"]))
+        exit_unless_shared = functools.partial(host.exit_unless_shared, self)
+        self._faults = Faults(attempt["runId"], self._warnings, self._fail_by_stray, self._crash, exit_unless_shared)
+        self._workflow_code = Owner(self._faults)
+        self._deliveries = Deliveries(self._workflow_code, lambda at, why: self._fail(ReplayMismatchError(at, why)))
         self._live = LiveSteps(
             Setup(
                 token=attempt["token"],
@@ -44,6 +58,7 @@ class Execution:
                 outbox=host.outbox,
                 deliveries=self._deliveries,
                 on_notice=self.notify,
+                on_warning=self._warnings.add,
                 on_step_closed=self._end_if_done,
                 on_fatal=host.on_fatal,
             )
@@ -67,7 +82,11 @@ class Execution:
         if self.attempt["hasJournal"]:
             self._replay = Replay(lambda after: self._host.read_journal(self.attempt["token"], after), self._deliveries)
             self._awaited.add(spawn(self._replay_journal(self._replay)))
-        spawn(self._run(workflow))
+        own_code = contextvars.copy_context()
+        own_code.run(running_now.set, self._workflow_code)
+        task = own_code.run(spawn, self._call_workflow(workflow))
+        task.add_done_callback(self._fail_if_cancelled)
+        self._awaited.add(task)
 
     def notify(self, code: str) -> None:
         self._is_leaving = True
@@ -78,27 +97,22 @@ class Execution:
         else:
             self._end_if_done()
 
-    async def _run(self, workflow: Workflow) -> None:
-        if self._has_ended:
-            return
-        own_code = contextvars.copy_context()
-        own_code.run(running_now.set, self._deliveries)
-        task = own_code.run(spawn, self._call_workflow(workflow))
-        self._awaited.add(task)
-        await asyncio.wait([task])
-        if task.cancelled():
+    def _fail_if_cancelled(self, task: "asyncio.Task[None]") -> None:
+        if task.cancelled() and not self._has_ended:
             self._fail(RuntimeError("The workflow raised CancelledError."))
 
     async def _call_workflow(self, workflow: Workflow) -> None:
         loop = asyncio.get_running_loop()
-        ctx = AttemptContext(self.attempt, self._host.limits, self._deliveries, self._on_call)
-        run = workflow.run
+        ctx = AttemptContext(self.attempt, self._host.limits, self._faults, self._deliveries, self._on_call)
+        run, pid = workflow.run, self._faults.pid
         try:
             input = decode(self.attempt["input"])
             if is_async(run):
-                value = await run(*arguments_for(run, input, ctx))
+                value = await await_user_code(pid, run(*arguments_for(run, input, ctx)))
             else:
-                value = await in_thread(lambda: run(*arguments_for(run, input, ThreadContext(ctx, loop))))
+                value = await in_thread(
+                    call_user_code, pid, lambda: run(*arguments_for(run, input, ThreadContext(ctx, loop)))
+                )
                 if inspect.iscoroutine(value):
                     value.close()
                     raise TypeError(f"The workflow {workflow.name} returned a coroutine. Declare it with async def.")
@@ -113,6 +127,7 @@ class Execution:
             self._fail(error)
 
     def _on_call(self, step: Step) -> None:
+        self._faults.look_for_forgotten_exits()
         if self._has_ended:
             step.result.cancel()
             return
@@ -132,7 +147,7 @@ class Execution:
         self._end_if_done()
 
     def _start(self, step: Step) -> None:
-        if self._is_leaving or (self._outcome and step not in self._owed):
+        if self._is_leaving or self._faults.has_crashed or (self._outcome and step not in self._owed):
             return
         recorded = self._unsettled.get(step.header["index"])
         try:
@@ -163,23 +178,22 @@ class Execution:
     def _fail(self, error: Exception) -> None:
         if is_out_of_memory(error):
             self._host.on_fatal(error)
-            return
-        described = describe(error)
-        name, message = described["name"], described["message"]
-        if isinstance(error, ReplayMismatchError):
+        elif isinstance(error, ReplayMismatchError):
             self._owed.clear()
-            self._conclude({"outcome": "failed", "code": "REPLAY_MISMATCH", "message": message})
-            return
-        index = self._deliveries.step_behind(error)
-        self._conclude(
-            {
-                "outcome": "failed",
-                "code": "WORKFLOW_ERROR",
-                "message": message if name in ("Error", "Exception") else f"{name}: {message}",
-                "stack": described["stack"],
-                **({} if index is None else {"stepIndex": index}),
-            }
-        )
+            self._conclude({"outcome": "failed", "code": "REPLAY_MISMATCH", "message": str(error)})
+        else:
+            index = self._deliveries.step_behind(error)
+            self._conclude({**_workflow_error(error), **({} if index is None else {"stepIndex": index})})
+
+    def _fail_by_stray(self, error: BaseException) -> None:
+        """This fails even a run whose workflow has returned, as long as its end has not been sent."""
+        if self._outcome and self._outcome["outcome"] == "completed":
+            self._outcome = None
+        self._conclude(_workflow_error(error))
+
+    def _crash(self, code: int) -> None:
+        self._host.on_crashed(self, code)
+        self._end(None)
 
     def _conclude(self, outcome: Json) -> None:
         self._outcome = self._outcome or outcome
@@ -188,8 +202,10 @@ class Execution:
 
     def _end_if_done(self) -> None:
         """A run that owes a call which cannot start here is handed back, even if its workflow has returned."""
-        if not self._live.is_idle:
+        if self._has_ended or self._faults.has_crashed or not self._live.is_idle:
             return
+        if self._outcome or self._is_leaving:
+            self._faults.look_for_forgotten_tasks()
         if self._outcome and not self._owed:
             self._end(self._outcome)
         elif self._is_leaving:
@@ -198,7 +214,7 @@ class Execution:
     def _end(self, end: Json | None) -> None:
         if self._has_ended:
             return
-        self._has_ended = self._is_leaving = True
+        self._has_ended = self._is_leaving = self._faults.has_ended = True
         self._live.close()
         # What still waits here would wait for ever, and keep all that it holds.
         for waiting in self._awaited:
@@ -207,4 +223,13 @@ class Execution:
             self._host.on_ended(self)
         else:
             end = {**end, **self._host.usage_of(self)}
-            self._host.outbox.add(Entry(self.attempt["token"], lambda _: self._host.on_ended(self), end=end))
+            entry = Entry(self.attempt["token"], lambda _: self._host.on_ended(self), end=end)
+            # The server ignores the warnings of an attempt that has ended.
+            if self._warnings.sending:
+                self._warnings.sending.add_done_callback(lambda _: self._host.outbox.add(entry))
+            else:
+                self._host.outbox.add(entry)
+
+
+def _workflow_error(error: BaseException) -> Json:
+    return {"outcome": "failed", "code": "WORKFLOW_ERROR", "message": summarize(error), "stack": stack_of(error)}

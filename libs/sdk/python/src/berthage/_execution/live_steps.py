@@ -3,12 +3,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from .._error_records import encode_error
 from .._errors import is_out_of_memory
 from .._outbox import Entry, Outbox
-from .._threads import spawn
-from .._values import Json, Limits, encode, encode_error
+from .._values import Json, Limits, encode_result
 from .deliveries import Deliveries
-from .step import Step, running_now
+from .step import Step
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Setup:
     outbox: Outbox
     deliveries: Deliveries
     on_notice: Callable[[str], None]
+    on_warning: Callable[[str], None]
     on_step_closed: Callable[[], None]
     on_fatal: Callable[[Exception], None]
 
@@ -39,10 +40,7 @@ class LiveSteps:
 
     def start(self, step: Step, recorded: Json | None, carried: Json | None) -> None:
         self._open.add(step)
-        # The task, and all that it starts, must not be taken for the workflow's own code.
-        mark = running_now.set(step)
-        spawn(self._see_through(step, recorded, carried))
-        running_now.reset(mark)
+        step.start(self._see_through(step, recorded, carried))
 
     def abort(self) -> None:
         for step in self._open:
@@ -112,10 +110,13 @@ class LiveSteps:
     def _outcome_of(self, step: Step, value: object) -> Json:
         limits = self._setup.limits
         try:
-            return {"status": "completed", "result": encode(f"The result of {step.header['name']}", value, limits)}
+            encoded = encode_result(f"The result of {step.header['name']}", value, limits)
         except (TypeError, ValueError) as error:
             # The mark keeps a retry from taking this for a call that failed.
             return {"status": "failed", "result": encode_error(error, limits, tookEffect=True)}
+        for loss in encoded.losses if step in self._open else ():
+            self._setup.on_warning(loss)
+        return {"status": "completed", "result": encoded.text}
 
     async def _leave_unrepeated(self, step: Step) -> None:
         if step.header["policy"] == "hold":

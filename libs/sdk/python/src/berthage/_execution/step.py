@@ -1,22 +1,22 @@
 import asyncio
 import inspect
-import sys
 import threading
-import traceback
-from collections.abc import Callable
-from contextvars import ContextVar
+from collections.abc import Callable, Coroutine
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
 
+from .._containment.processes import StepProcesses
 from .._definitions import Call, Confirmed, Retry
-from .._errors import is_out_of_memory
+from .._errors import EscapedError, is_out_of_memory
+from .._output import log
+from .._ownership import Owner, running_now
 from .._threads import arguments_for, in_thread, is_async, spawn
-from .._values import Json, decode
+from .._values import Encoded, Json, decode
+from .faults import Faults
+from .user_code import await_user_code, call_user_code
 
 _MAX_RETRY_DELAY_MS = 60_000
-
-running_now: ContextVar[object] = ContextVar("berthage_running_now", default=None)
-"""The Step whose function is running, or else the Deliveries of the workflow whose own code is."""
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,18 @@ class StepAbortedError(Exception):
 class Step:
     """One call of `ctx.step` or `ctx.call`, from when the workflow makes it until its result reaches the workflow."""
 
-    def __init__(self, run_id: str, header: Json, input: str | None, work: Work) -> None:
-        self.run_id = run_id
+    def __init__(self, run: Faults, header: Json, input: Encoded | None, work: Work) -> None:
+        self.run_id = run.run_id
         self.header = header
-        self.input = input
+        self.input = input.text if input else None
+        self.processes = StepProcesses()
         self.result: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self.is_running = False
         self.is_settled = False
+        self._run = run
+        # The step sees what the workflow had set when it made the call, however much later it starts.
+        self._context = copy_context()
+        self._is_input_tagged = bool(input and input.is_tagged)
         self._work = work
         self._aborted = threading.Event()
         self._cancellable: asyncio.Future[Any] | None = None
@@ -52,10 +57,17 @@ class Step:
     def was_aborted(self) -> bool:
         return self._aborted.is_set()
 
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """The task, and all that it starts, belongs to this step."""
+        context = self._context.copy()
+        context.run(running_now.set, Owner(self._run, self))
+        context.run(spawn, work)
+
     def abort(self) -> None:
         if self.is_settled or self.was_aborted:
             return
         self._aborted.set()
+        self.processes.end()
         if self._cancellable:
             self._cancellable.cancel()
 
@@ -82,9 +94,8 @@ class Step:
         except Exception as error:
             if is_out_of_memory(error):
                 raise
-            name = self.header["name"]
-            print(f"berthage: the check of {name} failed, so its recovery policy applies:", file=sys.stderr)
-            traceback.print_exception(error)
+            name, shown = self.header["name"], error.error if isinstance(error, EscapedError) else error
+            log(f"{self.run_id}: the check of {name} failed, so its recovery policy applies:", shown)
             return None
 
     async def _inside(self, function: Callable[..., Any], try_number: int) -> Any:
@@ -92,22 +103,35 @@ class Step:
             raise StepAbortedError
         call = Call(self.header["key"], self.run_id, try_number, self._aborted)
         # A tool gets what was journaled, not the caller's object, which may change before the tool starts.
-        offered = (call,) if self.input is None else (decode(self.input), call)
+        offered = (call,) if self.input is None else (decode(self.input, self._is_input_tagged), call)
         arguments = arguments_for(function, *offered)
         self.is_running = True
         try:
             # A thread cannot be cancelled, so a plain function is waited for even after an abort.
-            value = function(*arguments) if is_async(function) else await in_thread(function, *arguments)
-            return await self._until_aborted(value) if inspect.isawaitable(value) else value
+            if is_async(function):
+                value = function(*arguments)
+            else:
+                value = await in_thread(call_user_code, self._run.pid, function, *arguments)
+            if inspect.isawaitable(value):
+                value = await self._until_aborted(value)
+            # What a function makes of a killed command, such as empty output, is not the call's real result.
+            if self.processes.were_cut_short:
+                raise StepAbortedError
+            return value
         finally:
             self.is_running = False
 
     async def _until_aborted(self, work: Any) -> Any:
-        task = self._cancellable = spawn(work) if inspect.iscoroutine(work) else asyncio.ensure_future(work)
+        task = self._cancellable = spawn(await_user_code(self._run.pid, work))
         if self.was_aborted:
             task.cancel()
         # Waiting apart tells the function's own cancellation, which is its error, from that of the whole loop.
         await asyncio.wait([task])
         if task.cancelled():
+            # A task that is cancelled before its first turn never gets as far as `work`.
+            if inspect.iscoroutine(work):
+                work.close()
+            elif asyncio.isfuture(work):
+                work.cancel()
             raise StepAbortedError("The function was cancelled.")
         return task.result()
