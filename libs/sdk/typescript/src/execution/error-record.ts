@@ -7,6 +7,9 @@ const MAX_SHORT_FIELD_LENGTH = 1000;
 /** Of the causes and the members of AggregateErrors, all together. */
 const MAX_INNER_ERRORS = 8;
 
+/** A field of a step's error that is recorded at any length that fits. The AI SDK adapter keeps JSON there. */
+export const ATTACHMENT = '$attachment';
+
 /** What the journal keeps of an error. Objects in its fields are left out, since they often hold requests with their keys. */
 export interface ErrorRecord {
   [field: string]: unknown;
@@ -67,6 +70,7 @@ export function errorFrom(record: ErrorRecord, enumerable = shortFieldsOf(record
 
 export function encodeError(thrown: unknown, maxBytes: number): string {
   const record = recordOf(thrown);
+  if (thrown instanceof StepError) record[ATTACHMENT] = Reflect.get(thrown, ATTACHMENT);
   const { tookEffect, name, message } = record;
   const fitting = [record, shortFieldsOf(record)]
     .map((fields) => JSON.stringify(fields))

@@ -65,6 +65,10 @@ export class Execution {
     });
   }
 
+  get limits(): Limits {
+    return this.host.limits;
+  }
+
   async run(workflow: Workflow | undefined): Promise<void> {
     const { attempt } = this;
     if (workflow === undefined) {

@@ -21,6 +21,15 @@ const TYPED_ARRAYS = {
 
 type Fields = Record<string, unknown>;
 
+/** Wraps a step's whole result, to have its dates and URLs tagged too. In any other result they become strings. */
+export class KeepingDates {
+  constructor(readonly value: unknown) {}
+
+  toJSON(): unknown {
+    return this.value;
+  }
+}
+
 /** Rewrites one value for `JSON.stringify`, and notes the types that it met. Whatever needs no tag is shared, not copied. */
 export class Tagger {
   readonly taggedTypes = new Set<string>();
@@ -28,6 +37,9 @@ export class Tagger {
   readonly lostTypes = new Set<string>();
   /** Those of the lost types that have no such field, so that nothing of them is left. */
   readonly emptyTypes = new Set<string>();
+  /** An object was replaced by what its `toJSON` returned. */
+  usedToJson = false;
+  private keepsDates = false;
 
   constructor(private readonly maxDepth: number) {}
 
@@ -41,8 +53,16 @@ export class Tagger {
       throw new RangeError(`It holds a cycle, or is nested deeper than the limit of ${this.maxDepth}.`);
 
     if (Buffer.isBuffer(value)) return this.tagged('Buffer', value.toString('base64'));
+    if (value instanceof KeepingDates) {
+      this.keepsDates = true;
+      return this.tag(value.value, depth);
+    }
+    if (this.keepsDates && Object.getPrototypeOf(value) === Date.prototype)
+      return this.tagged('Date', (value as Date).toJSON());
+    if (this.keepsDates && value instanceof URL) return this.tagged('URL', value.href);
     const { toJSON } = value as Fields;
     if (typeof toJSON !== 'function') return this.tagObject(value, depth + 1);
+    this.usedToJson = true;
     // As in JSON.stringify, what toJSON returns is not asked again.
     const json: unknown = toJSON.call(value, key);
     const hasToJson = typeof json === 'object' && json !== null && 'toJSON' in json;
@@ -136,6 +156,10 @@ function revive(type: string, value: never, parsed: unknown): unknown {
       return Number(value);
     case 'BigInt':
       return BigInt(value);
+    case 'Date':
+      return new Date(String(value));
+    case 'URL':
+      return new URL(value);
     case 'Map':
       return new Map(value);
     case 'Set':

@@ -11,6 +11,8 @@ export interface Encoded {
   warning?: string;
   /** Whether the JSON holds tagged objects, and so differs from what `JSON.stringify` gives. */
   isTagged?: boolean;
+  /** Whether an object was replaced by what its `toJSON` returned. */
+  usedToJson?: boolean;
 }
 
 /** For a step's result or a tool's input, which `decodeValue` gives back. `what` names it, such as "The result of plan". */
@@ -21,7 +23,12 @@ export function encodeValue(what: string, value: unknown, limits: Limits): Encod
   try {
     tagged = tagger.tag(value);
     const json = encode(what, tagged, limits);
-    return { json, warning: warningOf(what, tagger.lostTypes), isTagged: tagger.taggedTypes.size > 0 };
+    return {
+      json,
+      warning: warningOf(what, tagger.lostTypes),
+      isTagged: tagger.taggedTypes.size > 0,
+      usedToJson: tagger.usedToJson,
+    };
   } catch (error) {
     // A Map that is too large or holds a cycle is still `{}` in plain JSON, and a run that could do with that must not fail.
     try {
