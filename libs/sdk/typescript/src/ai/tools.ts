@@ -1,14 +1,26 @@
+import { types } from 'node:util';
 import { type Call, type Context, tool, type ToolOptions } from '../definitions.js';
 import { UnknownOutcomeError } from '../errors.js';
+import { anySignal, type RunSignals, watchAbort } from './aborts.js';
+import { failureOf, markErrorClass, readFailure } from './failures.js';
+import { joinRun } from './run-state.js';
+import { fromStepResult, newestThatFit, type ToolRecord, toStepResult } from './tool-record.js';
 
 const CALL = Symbol('berthage call');
+const MAX_YIELDS_KEPT = 1000;
 
 interface ExecuteOptions {
+  toolCallId: string;
   abortSignal?: AbortSignal;
   [CALL]?: Call;
 }
 
-type Execute = (input: unknown, options: ExecuteOptions) => unknown;
+interface AiTool {
+  execute?: (input: unknown, options: ExecuteOptions) => unknown;
+  toModelOutput?: (result: { toolCallId: string; input: unknown; output: unknown }) => unknown;
+}
+
+type Outcome = ToolRecord & { failure?: { thrown: unknown } };
 
 /** `recoveryPolicy`, `check` and `retry` for each tool that has any. */
 export type Recovery<Tools> = { [Name in keyof Tools]?: ToolOptions<InputOf<Tools[Name]>, unknown> };
@@ -29,29 +41,92 @@ export function durableTools<Tools extends Record<string, object>>(
   if (unknown !== undefined)
     throw new TypeError(`There is no tool ${unknown}. The tools are ${Object.keys(tools).join(', ')}.`);
 
-  const wrap = (name: string, original: { execute?: Execute }): object => {
-    const { execute } = original;
-    if (execute === undefined) return original;
-    const { check, ...options } = (recovery[name] ?? {}) as ToolOptions<unknown, unknown>;
-    const declared = tool(name, options, () => undefined);
+  const signals = joinRun(ctx);
+  const wrap = ([name, original]: [string, AiTool]): [string, object] => [
+    name,
+    durableTool(ctx, signals, name, original, (recovery[name] ?? {}) as ToolOptions<unknown, unknown>),
+  ];
+  return Object.fromEntries(Object.entries(tools).map(wrap)) as Tools;
+}
 
-    const journaled: Execute = async (input, given) => {
-      // The tool gets the input as its schema parsed it, which JSON might not give back.
-      const run = (_: unknown, call: Call): Promise<unknown> => {
-        const abortSignal = given.abortSignal ? AbortSignal.any([call.signal, given.abortSignal]) : call.signal;
-        return lastOf(execute.call(original, input, { ...given, abortSignal, [CALL]: call }));
-      };
+function durableTool(
+  ctx: Context,
+  signals: RunSignals,
+  name: string,
+  original: AiTool,
+  { check, ...options }: ToolOptions<unknown, unknown>,
+): object {
+  const { execute, toModelOutput } = original;
+  if (execute === undefined) return original;
+  const declared = tool(name, options, () => undefined);
+  const isGenerator = types.isGeneratorFunction(execute) && types.isAsyncFunction(execute);
+  const convertedByCall = new Map<string, ToolRecord>();
+
+  // The tool gets the input as its schema parsed it, which JSON might not give back.
+  const journaled = async (input: unknown, given: ExecuteOptions): Promise<Outcome> => {
+    const { toolCallId, abortSignal } = given;
+    const loopSignal = signals.takeLoopSignal(toolCallId);
+    const convert = toModelOutput && ((output: unknown) => toModelOutput.call(original, { toolCallId, input, output }));
+
+    const run = async (_: unknown, call: Call): Promise<unknown> => {
+      const preliminary: unknown[] = [];
+      const [endOwnWatch, endLoopWatch] = [watchAbort(abortSignal), watchAbort(loopSignal)];
+      const aborts = (): ToolRecord => ({ abort: endOwnWatch(), loopAbort: endLoopWatch() });
       try {
-        return await ctx.call({ ...declared, run, check: check && ((_, call) => check(input, call)) }, sorted(input));
+        const details = { ...given, abortSignal: anySignal(call.signal, abortSignal), [CALL]: call };
+        const output = await lastOf(execute.call(original, input, details), isGenerator ? preliminary : []);
+        return await toStepResult(name, { output, preliminary: preliminary.slice(0, -1), ...aborts() }, convert);
       } catch (error) {
-        if (error instanceof UnknownOutcomeError)
-          error.message += ' Find out before you rely on either. If you call it again, use exactly the same arguments.';
-        throw error;
+        throw failureOf(error, { preliminary: newestThatFit(preliminary), ...aborts() });
       }
     };
-    return { ...original, execute: journaled };
+    const confirm = async (_: unknown, call: Call): Promise<{ result: unknown } | undefined> => {
+      const answer = await check?.(input, call);
+      const isConfirmed = typeof answer === 'object' && (answer as object | null) !== null && 'result' in answer;
+      return isConfirmed ? { result: await toStepResult(name, { output: answer.result }, convert) } : undefined;
+    };
+
+    const outcome = await ctx
+      .call({ ...declared, run, check: check && confirm }, sorted(input))
+      .then<Outcome, Outcome>(fromStepResult, outcomeOfFailure);
+    signals.restore(loopSignal, outcome.loopAbort);
+    signals.restore(abortSignal, outcome.abort);
+    if (outcome.modelOutput !== undefined) convertedByCall.set(toolCallId, outcome);
+    return outcome;
   };
-  return Object.fromEntries(Object.entries(tools).map(([name, original]) => [name, wrap(name, original)])) as Tools;
+
+  const overrides: AiTool = {
+    execute: isGenerator
+      ? async function* (input, given) {
+          const outcome = await journaled(input, given);
+          yield* outcome.preliminary ?? [];
+          const output = outputOf(outcome);
+          if (output !== undefined || outcome.preliminary) yield output;
+        }
+      : async (input, given) => outputOf(await journaled(input, given)),
+  };
+  if (toModelOutput)
+    overrides.toModelOutput = (result) => {
+      const converted = convertedByCall.get(result.toolCallId);
+      return converted && converted.output === result.output
+        ? converted.modelOutput
+        : toModelOutput.call(original, result);
+    };
+  // The AI SDK keeps some of a tool's settings in fields that are not enumerable.
+  const fields = { ...Object.getOwnPropertyDescriptors(original), ...Object.getOwnPropertyDescriptors(overrides) };
+  return Object.create(original, fields as PropertyDescriptorMap) as object;
+}
+
+function outcomeOfFailure(error: unknown): Outcome {
+  if (error instanceof UnknownOutcomeError)
+    error.message += ' Find out before you rely on either. If you call it again, use exactly the same arguments.';
+  const { thrown, details } = readFailure<ToolRecord>(error);
+  return { ...details, failure: { thrown: markErrorClass(thrown) } };
+}
+
+function outputOf({ output, failure }: Outcome): unknown {
+  if (failure) throw failure.thrown;
+  return output;
 }
 
 /** The call's idempotency key and run, from the second argument of a tool's `execute`. */
@@ -69,10 +144,9 @@ function sorted(value: unknown): unknown {
   return Object.fromEntries(fields.map(([key, member]) => [key, sorted(member)]));
 }
 
-/** A tool may yield preliminary results, of which the model gets the last. */
-async function lastOf(result: unknown): Promise<unknown> {
+/** A tool may yield preliminary results, of which the model gets the last. The newest are collected in `yielded`. */
+async function lastOf(result: unknown, yielded: unknown[]): Promise<unknown> {
   if (typeof result !== 'object' || result === null || !(Symbol.asyncIterator in result)) return result;
-  let last: unknown;
-  for await (last of result as AsyncIterable<unknown>);
-  return last;
+  for await (const one of result as AsyncIterable<unknown>) if (yielded.push(one) > MAX_YIELDS_KEPT) yielded.shift();
+  return yielded.at(-1);
 }

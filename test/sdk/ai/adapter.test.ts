@@ -1,10 +1,14 @@
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { generateText, jsonSchema, stepCountIs, streamText, tool, ToolLoopAgent } from 'ai';
 import { expect, test } from 'vitest';
-import { callOf, durableModel, durableTools } from '../../libs/sdk/typescript/src/ai';
-import { workflow } from '../../libs/sdk/typescript/src/index';
-import { RunHeldError, TestRun } from '../../libs/sdk/typescript/src/testing';
-import { scriptedModel, triageScript } from '../support/scripted-model';
+import { callOf, durableModel, durableTools } from '../../../libs/sdk/typescript/src/ai';
+import { workflow } from '../../../libs/sdk/typescript/src/index';
+import { RunHeldError, TestRun } from '../../../libs/sdk/typescript/src/testing';
+import oldJournals from '../../compatibility/ai-journals-0.1.0.json';
+import { scriptedModel, triageScript } from '../../support/scripted-model';
+import { call, text } from './mock-model';
+import { oldAgent } from './old-journals';
+import { sideBySide, VERSIONS } from './side-by-side';
 
 const ways = {
   generateText: (settings) => generateText(settings),
@@ -99,3 +103,30 @@ test("a misspelt tool or option, or a model's bare name, is refused", () => {
   expect(() => durableTools({}, tools, { page: { policy: 'hold' } })).toThrow('unknown option policy');
   expect(() => durableModel({}, 'openai/gpt-5')).toThrow("needs a provider's model");
 });
+
+test.each([6, 7])(
+  'ai %i streams the same with the adapter as without, wherever the worker is killed',
+  async (version) => {
+    const execute = () => ({ bytes: Buffer.from('hi'), at: new Date(0) });
+    const toModelOutput = ({ output }) => ({ type: 'text', value: `${output.bytes} at ${output.at.toISOString()}` });
+    const { prompts } = await sideBySide(version, 'streamText', () => ({
+      reply: ({ turn }) => (turn === 0 ? [call('read')] : [text('May ', 'I?'), call('pay')]),
+      tools: { read: { execute, toModelOutput }, pay: { needsApproval: true, execute } },
+    }));
+    expect(prompts[1]).toContain('hi at 1970-01-01T00:00:00.000Z');
+  },
+);
+
+test.each(oldJournals)(
+  'a journal of the 0.1.0 adapter replays as before: ai $version, $way',
+  async ({ version, way, steps, output }) => {
+    const requests = [];
+    const sdk = { workflow, durableModel, durableTools };
+    const run = new TestRun(
+      oldAgent(sdk, VERSIONS[version], version, way, (prompt) => requests.push(prompt)),
+      undefined,
+    );
+    for (const step of steps) run.journal.write(step);
+    expect([await run.finish(), requests]).toEqual([output, []]);
+  },
+);

@@ -1,0 +1,93 @@
+import { randomBytes } from 'node:crypto';
+import type { Context } from '../definitions.js';
+import { KeepingDates } from '../execution/tagged-json.js';
+import { type Abort, anySignal, repeatAbort, type RunSignals, watchAbort } from './aborts.js';
+import { callSettings, isVersion6 } from './call-settings.js';
+import { failureOf, markErrorClass, readFailure } from './failures.js';
+import { readLegacyAnswer } from './legacy-answer.js';
+import { seedRandom } from './repeatable-random.js';
+import { ErrorInStream, retrying } from './retries.js';
+import type { Part } from './stream-parts.js';
+
+const DEFAULT_MAX_RETRIES = 2;
+
+export interface CallOptions {
+  abortSignal?: AbortSignal;
+}
+
+/** What is recorded beside an answer or an error. The 0.1.0 adapter recorded none of it. */
+interface Circumstances {
+  /** For the ids that the AI SDK makes up as it handles the answer. */
+  seed?: string;
+  abort?: Abort;
+  /** The provider had begun to stream. */
+  wasOpen?: boolean;
+}
+
+/** An answer, or the error that came instead. A stream with an error in it has both. */
+export type Outcome<Answer> = Circumstances & { answer?: Answer; error?: unknown };
+
+export interface Request<Answer> {
+  options: CallOptions;
+  ask: (abortSignal: AbortSignal) => Promise<Answer>;
+  /** A timeout that the adapter keeps for the AI SDK. */
+  timeout?: AbortSignal;
+  wasOpen?: () => boolean;
+}
+
+/** Makes the calls of one model as steps, and gives each outcome in the same form live and on a replay. */
+export class ModelStep {
+  constructor(
+    private readonly ctx: Context,
+    private readonly signals: RunSignals,
+    private readonly name: string,
+    private readonly maxRetries: number | undefined,
+  ) {}
+
+  async run<Answer extends object>({ options, ask, timeout, wasOpen }: Request<Answer>): Promise<Outcome<Answer>> {
+    const given = options.abortSignal;
+    const settings = callSettings();
+    const maxRetries = this.maxRetries ?? settings.maxRetries ?? DEFAULT_MAX_RETRIES;
+    try {
+      this.signals.throwIfRecordedAborted(given);
+      const recorded: unknown = await this.ctx.step(this.name, async ({ signal }) => {
+        const abortSignal = anySignal(signal, given, timeout);
+        const endWatch = watchAbort(timeout && given ? anySignal(given, timeout) : given);
+        const seed = randomBytes(12).toString('base64url');
+        try {
+          const answer = await retrying(() => ask(abortSignal), maxRetries, abortSignal, isVersion6(options));
+          return new KeepingDates({ ...answer, seed, abort: endWatch() });
+        } catch (error) {
+          const abort = endWatch();
+          // An answer with an error in it is a failed step, so that a retry of the run asks the model again.
+          if (error instanceof ErrorInStream) throw failureOf(error.error, { seed, answer: error.answer as Answer });
+          throw failureOf(error, { abort, wasOpen: wasOpen?.() || undefined });
+        }
+      });
+      const { seed, abort, ...answer } = recorded as Circumstances;
+      if (seed === undefined) return { answer: readLegacyAnswer(recorded) as Answer };
+      this.signals.restore(given, abort);
+      return { answer: answer as Answer, seed };
+    } catch (failure) {
+      const { thrown: error, details } = readFailure<Circumstances & { answer: Answer }>(failure);
+      repeatAbort(given, details.abort);
+      // The retries are over, and the AI SDK would begin its own for a retryable error that it knew as one of its classes.
+      const { isRetryable, name } = (error ?? {}) as { isRetryable?: unknown; name?: unknown };
+      if (isRetryable !== true || name === 'AI_RetryError' || settings.maxRetries === 0) markErrorClass(error);
+      return { ...details, error };
+    }
+  }
+
+  /** Call this just before the AI SDK gets the parts of an answer. */
+  beforeHandling(parts: Part[], { seed }: Circumstances, { abortSignal }: CallOptions): void {
+    if (seed !== undefined) seedRandom(seed);
+    for (const { type, toolCallId } of parts)
+      if (type === 'tool-call' && toolCallId !== undefined && abortSignal)
+        this.signals.noteLoopSignal(toolCallId, abortSignal);
+  }
+}
+
+/** For a provider that leaves these out. The AI SDK would make up others on each replay. */
+export function responseDefaults(): { id: string; timestamp: Date } {
+  return { id: `aitxt-${randomBytes(12).toString('hex')}`, timestamp: new Date() };
+}
