@@ -1,8 +1,10 @@
+import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { customerAgent } from '../support/customer-hosted';
 import { charges, endReasons, host, newAgent, useSharedAgent, useSharedInstallation } from '../support/fixtures';
 import { FAULTY_PYTHON_AGENT, logged, neighbours, run, submit } from '../support/ordinary-code';
+import { serverlessAgent } from '../support/serverless';
 import { times, until } from '../support/wait';
 
 const site = useSharedInstallation();
@@ -68,4 +70,23 @@ test('a customer-hosted worker hands the neighbours over before it exits as a ru
   startWorker();
   await expectUnharmed();
   expect([await first.exited, charges(await agent.ended(guiltyId))]).toEqual([2, 1]);
+});
+
+test('a serverless handler treats faults as a worker does, and its web server lives on', async () => {
+  const endpoint = readFileSync('test/support/agent/endpoint.py', 'utf8');
+  const files = {
+    ...FAULTY_PYTHON_AGENT,
+    'endpoint.py': `from worker import WORKFLOWS\n${endpoint.replace('[script]', 'WORKFLOWS')}`,
+  };
+  const { agent, start } = await serverlessAgent(site, { python: true, files });
+  await start();
+  const runs = [];
+  for (const workflow of ['exits', 'parses_flags', 'forgets_await', 'leaves_pool'])
+    runs.push(await run(agent, workflow));
+  expect(runs).toMatchObject([
+    { status: 'failed', attempts: [{ endReason: 'crashed' }, { endReason: 'finished' }] },
+    { error: { message: 'SystemExit: 2' } },
+    { status: 'completed', warnings: [expect.stringContaining('audit down')] },
+    { status: 'completed' },
+  ]);
 });

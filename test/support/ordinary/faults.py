@@ -26,9 +26,12 @@ def script(input, ctx):
     return [ctx.call(tool(move["name"])(tell), {"world": input["world"], "move": move}) for move in input["moves"]]
 
 
+WORKFLOWS = [script]
+
+
 def in_tool(function):
-    """A workflow of the same name, which calls the function as a tool."""
-    return workflow(function.__name__)(lambda input, ctx: ctx.call(tool(function), input))
+    """Adds a workflow of the same name, which calls the function as a tool."""
+    WORKFLOWS.append(workflow(function.__name__)(lambda input, ctx: ctx.call(tool(function), input)))
 
 
 @in_tool
@@ -121,9 +124,5 @@ async def abandons_thread(_):
         await asyncio.wait_for(asyncio.to_thread(threading.Event().wait), 0.01)
 
 
-serve(
-    [
-        *(script, parses_flags, interrupts_in_task, forgets_await, exits, signals_worker),
-        *(leaves_pool, shares_dict, forks, shells_out, fetches, counts, abandons_thread),
-    ]
-)
+if __name__ == "__main__":
+    serve(WORKFLOWS)

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from support import both_results, captured_stderr, run_of, until_async
 
 from berthage import Confirmed, UnknownOutcomeError, tool
-from berthage.testing import RunFailedError
+from berthage.testing import RunFailedError, RunHeldError
 
 
 class Halt(BaseException):
@@ -139,8 +139,19 @@ class Strays(Quiet):
             started.start()
             started.join()
 
+        async def gathered():
+            await asyncio.wait([asyncio.gather(with_asyncio())])
+
+        async def in_executor():
+            await asyncio.wait([asyncio.get_running_loop().run_in_executor(None, plain)])
+
+        def job():
+            with ThreadPoolExecutor() as pool:
+                pool.submit(plain)
+
         self.addCleanup(lambda: [task.exception() for task in kept])
-        return {dropped_task: "a task", kept_task: "a task", callback: "a callback", thread: "a thread"}
+        places = {dropped_task: "a task", kept_task: "a task", callback: "a callback", thread: "a thread"}
+        return {**places, gathered: "a task", in_executor: "a task", job: "a thread pool's job"}
 
     def test_an_exception_that_nothing_waits_for_is_a_warning(self):
         for step, where in self.forgetting(ValueError("audit down")).items():
@@ -189,10 +200,25 @@ class Strays(Quiet):
         async def patient():
             task = asyncio.create_task(raising(ValueError())[1]())
             await asyncio.wait([task])
-            await asyncio.gather(task, return_exceptions=True)
+            await asyncio.gather(task, asyncio.to_thread(raising(ValueError())[0]), return_exceptions=True)
+            with ThreadPoolExecutor() as pool, self.assertRaises(ValueError):
+                pool.submit(raising(ValueError())[0]).result()
 
         run = self.run_with(patient)
         self.assertEqual((run.finish(), run.warnings), ("paid", []))
+
+    def test_nor_is_one_that_the_workflow_gets_to_only_on_its_next_worker(self):
+        async def patient(_, ctx):
+            early = asyncio.create_task(ctx.step("early", raising(ValueError())[0]))
+            await asyncio.wait([early])
+            await ctx.call(tool("pay", recovery_policy="hold", check=lambda _: None)(print), None)
+            await asyncio.gather(early, return_exceptions=True)
+
+        run = run_of(patient)
+        run.kill_at("pay", "before_effect")
+        self.assertRaises(RunHeldError, run.finish)
+        run.resolve("pay", "succeeded")
+        self.assertEqual((run.finish(), run.warnings), (None, []))
 
     def test_work_in_a_shared_thread_pool_belongs_to_the_run_that_submitted_it(self):
         with ThreadPoolExecutor(1) as pool:

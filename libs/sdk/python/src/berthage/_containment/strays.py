@@ -17,6 +17,16 @@ def install() -> None:
     _contain_exits_from_callbacks()
     wrap(threading, "excepthook", _on_thread_error)
     wrap(warnings, "_warn_unawaited_coroutine", _on_never_awaited)
+    wrap(asyncio, "gather", _watch_future)
+    wrap(asyncio.BaseEventLoop, "run_in_executor", _watch_future)
+
+
+def _watch_future(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """These futures are forgotten as easily as tasks, and no task factory sees them."""
+    future, owner = original(*args, **options), running_now.get()
+    if owner:
+        owner.run.watch_task(future, owner)
+    return future
 
 
 def _on_never_awaited(original: Callable[[Any], None], coroutine: Any) -> None:
@@ -46,20 +56,21 @@ def _contain_exits_from_callbacks() -> None:
         # A plain step may run a loop of its own, whose end is only that step's.
         if owner is None or handle._loop is not owner.run.loop:
             return run(handle)
-        callback = handle._callback
+        task = getattr(handle._callback, "__self__", None)
         try:
             run(handle)
         except (SystemExit, KeyboardInterrupt) as error:
             end_forked_child(owner.run.pid, error)
             if is_ctrl_c(error):
                 raise
-            task = getattr(callback, "__self__", None)
             if isinstance(task, asyncio.Task) and task.done():
                 # The task holds the error for whoever awaits it.
                 owner.run.on_task_exited(task, owner)
             else:
                 owner.run.on_stray(owner, error, "a callback", is_fatal=True)
-        return end_forked_child(owner.run.pid, None)
+        if owner.run.is_forked:
+            end_forked_child(owner.run.pid, getattr(task, "_exception", None))
+        return None
 
     asyncio.Handle._run = run_contained  # type: ignore[method-assign, assignment]
 

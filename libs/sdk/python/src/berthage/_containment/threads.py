@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from .._ownership import Owner, current_owner, set_owner
@@ -15,6 +15,8 @@ _Function = Callable[..., Any]
 def install() -> None:
     wrap(threading.Thread, "start", _start)
     wrap(ThreadPoolExecutor, "submit", _submit)
+    for name in ("result", "exception"):
+        wrap(Future, name, _read_outcome)
 
 
 def _start(original: _Function, thread: threading.Thread) -> None:
@@ -25,14 +27,31 @@ def _start(original: _Function, thread: threading.Thread) -> None:
 def _submit(original: _Function, pool: ThreadPoolExecutor, work: _Function, /, *args: Any, **kwargs: Any) -> Any:
     """A pool's threads serve many runs, so there it is each piece of work that has an owner."""
     # That pool's work is pickled, which an owner cannot be.
-    if type(pool).__name__ != "InterpreterPoolExecutor":
-        work = functools.partial(_work_for, current_owner(), work)
-    return original(pool, work, *args, **kwargs)
+    if type(pool).__name__ == "InterpreterPoolExecutor":
+        return original(pool, work, *args, **kwargs)
+    owner, job = current_owner(), object()
+    future = original(pool, functools.partial(_work_for, owner, job, work), *args, **kwargs)
+    if owner:
+        future._berthage_on_read = functools.partial(owner.run.on_job_read, job)
+    return future
 
 
-def _work_for(owner: Owner | None, work: _Function, /, *args: Any, **kwargs: Any) -> Any:
+def _work_for(owner: Owner | None, job: object, work: _Function, /, *args: Any, **kwargs: Any) -> Any:
     set_owner(threading.current_thread(), owner)
     try:
         return work(*args, **kwargs)
+    except BaseException as error:
+        if owner:
+            owner.run.on_job_failed(job, owner, error)
+        raise
     finally:
         set_owner(threading.current_thread(), None)
+
+
+def _read_outcome(original: _Function, future: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Python itself says nothing of a job's error if nobody asks for it."""
+    try:
+        return original(future, *args, **kwargs)
+    finally:
+        if hasattr(future, "_berthage_on_read") and future.done():
+            future._berthage_on_read()

@@ -205,7 +205,7 @@ class Execution:
         if self._has_ended or self._faults.has_crashed or not self._live.is_idle:
             return
         if self._outcome or self._is_leaving:
-            self._faults.look_for_forgotten_tasks()
+            self._faults.look_for_forgotten_tasks(has_workflow_ended=self._outcome is not None)
         if self._outcome and not self._owed:
             self._end(self._outcome)
         elif self._is_leaving:

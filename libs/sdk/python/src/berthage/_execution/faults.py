@@ -43,6 +43,7 @@ class Faults:
         self._prune_at = 1000
         self._exited_tasks: list[asyncio.Task[Any]] = []
         self._unjudged: deque[tuple[Owner, BaseException, str, bool]] = deque()
+        self._unread_job_errors: dict[object, str] = {}
 
     @property
     def is_forked(self) -> bool:
@@ -56,8 +57,16 @@ class Faults:
 
     def on_never_awaited(self, owner: Owner, name: str) -> None:
         """From any thread."""
-        if not self.has_ended and not (owner.step and owner.step.was_aborted):
+        if not self._is_over(owner):
             call_on(self.loop, self.warnings.add, f"{name} never ran, because {_name_of(owner)} did not await it.")
+
+    def on_job_failed(self, job: object, owner: Owner, error: BaseException) -> None:
+        """From a thread pool's thread."""
+        if not self._is_over(owner) and not isinstance(error, HardExit):
+            self._unread_job_errors[job] = _describe_stray(owner, error, "a thread pool's job")
+
+    def on_job_read(self, job: object) -> None:
+        self._unread_job_errors.pop(job, None)
 
     def watch_task(self, task: "asyncio.Task[Any]", owner: Owner) -> None:
         set_owner(task, owner)
@@ -86,11 +95,18 @@ class Faults:
         for task in tasks:
             self._judge_if_unread(task)
 
-    def look_for_forgotten_tasks(self) -> None:
+    def look_for_forgotten_tasks(self, has_workflow_ended: bool) -> None:
         """asyncio reports an unread error only when its task is collected, which may be after the run or never."""
         self.look_for_forgotten_exits()
         for reference in self._tasks.copy():
-            self._judge_if_unread(reference())
+            task = reference()
+            owner = owner_of(task)
+            # A workflow that is being handed over may yet await its own tasks, on the next worker.
+            if owner and (owner.step or has_workflow_ended):
+                self._judge_if_unread(task)
+        unread, self._unread_job_errors = self._unread_job_errors, {}
+        for text in list(unread.values()):
+            self.warnings.add(text)
 
     def on_hard_exit(self, call: str, code: int) -> NoReturn:
         self.has_crashed = True
@@ -105,6 +121,9 @@ class Faults:
             self._exit_unless_shared(code, True)
         raise HardExit(call)
 
+    def _is_over(self, owner: Owner) -> bool:
+        return self.has_ended or self.has_crashed or bool(owner.step and owner.step.was_aborted)
+
     def _judge_reported(self) -> None:
         while self._unjudged:
             self._judge_stray(*self._unjudged.popleft())
@@ -116,10 +135,10 @@ class Faults:
             self._judge_stray(*stray)
 
     def _judge_stray(self, owner: Owner, error: BaseException, where: str, is_fatal: bool) -> None:
-        text = f"Nothing handled an error in {where} that {_name_of(owner)} started: {summarize(error)}"
+        text = _describe_stray(owner, error, where)
         # Python prints a thread's traceback itself.
         shown = None if where == "a thread" else error
-        if self.has_ended or self.has_crashed or (owner.step and owner.step.was_aborted):
+        if self._is_over(owner):
             log(f"{self.run_id}: {text}", shown)
         elif is_fatal:
             log(f"{self.run_id}: {text}", shown)
@@ -132,10 +151,14 @@ def _name_of(owner: Owner) -> str:
     return f"the {owner.step.header['kind']} {owner.step.header['name']}" if owner.step else "the workflow"
 
 
+def _describe_stray(owner: Owner, error: BaseException, where: str) -> str:
+    return f"Nothing handled an error in {where} that {_name_of(owner)} started: {summarize(error)}"
+
+
 def _take_stray(task: Any) -> tuple[Owner, BaseException, str, bool] | None:
     """Gives each task's error once, and leaves it unread, so that the program's own exception handler sees it too."""
     owner, error = owner_of(task), task._exception
-    if owner is None or error is None or hasattr(task, "_berthage_reported"):
+    if owner is None or isinstance(error, asyncio.CancelledError | None) or hasattr(task, "_berthage_reported"):
         return None
     task._berthage_reported = True
     return owner, error, "a task", isinstance(error, SystemExit | KeyboardInterrupt | EscapedError)
