@@ -4,11 +4,10 @@ import { expect, test } from 'vitest';
 import { customerAgent, dev } from '../support/customer-hosted';
 import { endReasons, newAgent, useSharedInstallation } from '../support/fixtures';
 import { expireLeases } from '../support/leases';
+import { unsafe } from '../support/moves';
 import { until } from '../support/wait';
 
 const site = useSharedInstallation();
-
-const unsafe = (name, gate) => ({ name, gate, policy: 'default', catches: true });
 
 test('a run waits for a worker, which joins with a token and takes no size and no quota', async () => {
   const { agent, start } = await customerAgent(site);

@@ -6,3 +6,6 @@ export const does = (behaviour, amount, more) => ({
   policy: 'idempotent_retry',
   ...more,
 });
+
+/** A tool with the default policy, whose unknown outcome the workflow catches. */
+export const unsafe = (name, gate) => ({ name, gate, policy: 'default', catches: true });
