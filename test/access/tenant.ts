@@ -1,7 +1,7 @@
 import supertest from 'supertest';
 import { Agent, version } from '../support/agent';
 import { tokenOf, unique } from '../support/installation';
-import { newOrg, quickMember } from '../support/members';
+import { quickMember } from '../support/members';
 import { times } from '../support/wait';
 
 const ALL_SCOPES = ['read', 'run', 'deploy', 'secrets', 'worker'];

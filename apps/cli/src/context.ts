@@ -81,7 +81,7 @@ export class Context {
 
   /** For people only: it never reaches the standard output of `--json`. */
   say(text: string): void {
-    (this.isJson ? this.console.error : this.console.log)(text);
+    this.console[this.isJson ? 'error' : 'log'](text);
   }
 
   /** Lets the command go on, and makes it exit with a failure. */
@@ -121,7 +121,9 @@ export function act(
 }
 
 function programOf(command: Command): Program {
-  return command.parent ? programOf(command.parent) : (command as Program);
+  if (command instanceof Program) return command;
+  if (command.parent === null) throw new Error(`The command ${command.name()} belongs to no program.`);
+  return programOf(command.parent);
 }
 
 export function splitProjectName(name: string): { org: string | undefined; slug: string } {

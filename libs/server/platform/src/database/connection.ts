@@ -31,7 +31,7 @@ export class DatabaseAddress {
   }
 
   /** On a connection of its own. Closing it afterwards rolls back whatever `work` left open. */
-  async inSession<Result>(work: (session: pg.ClientBase) => Promise<Result>): Promise<Result> {
+  async inSession<Result>(work: (session: pg.PoolClient) => Promise<Result>): Promise<Result> {
     const pool = this.pool(1);
     const session = await pool.connect();
     try {

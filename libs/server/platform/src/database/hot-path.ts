@@ -21,7 +21,10 @@ export class HotPath implements OnApplicationShutdown {
     this.pool = address.pool(8, settings.isEmbedded ? '' : INDEX_PLANS_ONLY);
   }
 
-  async run<Parameters extends object, Row extends object>(statement: Statement<Parameters, Row>, parameters: Parameters): Promise<Row[]> {
+  async run<Parameters extends object, Row extends object>(
+    statement: Statement<Parameters, Row>,
+    parameters: Parameters,
+  ): Promise<Row[]> {
     // The embedded database is one session, in which names from different connections would collide.
     const name = this.settings.isEmbedded ? undefined : statement.name;
     const result = await this.pool.query<Row>({ name, text: statement.text, values: statement.values(parameters) });

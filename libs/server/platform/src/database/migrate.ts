@@ -21,7 +21,7 @@ export interface MigrateOptions extends WaitOptions {
 export function migrate(address: DatabaseAddress, folder: string, options: MigrateOptions = {}): Promise<void> {
   const known = readMigrations(folder);
   return address.inSession(async (session) => {
-    const disconnect = (): void => void (session as pg.Client).end();
+    const disconnect = (): void => void session.end();
     options.signal?.addEventListener('abort', disconnect);
     try {
       // All clients of the embedded database share one session, which must never end.
