@@ -9,8 +9,8 @@ const site = useSharedInstallation();
 /** The faulty agent, after `prelude`. */
 const withPrelude = (prelude) => ({ 'worker.js': `${prelude}\n${FAULTY_AGENT['worker.js']}` });
 
-async function deployed(files = FAULTY_AGENT) {
-  const { agent, world } = await newAgent(site, { maxReplicas: 1 });
+async function deployed(files = FAULTY_AGENT, settings = {}) {
+  const { agent, world } = await newAgent(site, { maxReplicas: 1, ...settings });
   await agent.deploy(files);
   return { agent, world };
 }
@@ -53,6 +53,14 @@ test('an error that belongs to no run ends the worker only after its runs are ha
   await logged(agent, /belongs to no run.*cache down/);
   await expectUnharmed();
   expect((await agent.ended(waker)).status).toBe('completed');
+});
+
+test('a run that such an error leaves hanging on every worker is charged in the end', async () => {
+  const { agent } = await deployed(FAULTY_AGENT, { drainGraceMs: 200, unsafeDrainGraceMs: 200 });
+  const runId = await submit(agent, 'hangs_on_background_job');
+  await until(async () => charges(await agent.get(runId)) > 0);
+  expect(endReasons(await agent.get(runId)).slice(0, 2)).toEqual(['planned', 'crashed']);
+  await agent.call('cancelRun', { runId });
 });
 
 test("a program's own listeners keep their say, and one that exits spares the neighbours", async () => {

@@ -34,6 +34,7 @@ await serve({
     inStep('releases', () => release()),
     inStep('throws_in_callback', (call) => (setTimeout(() => JSON.parse('{')), untilAborted(call))),
     inStep('wakes_background_job', () => throwOutsideAnyRun()),
+    inStep('hangs_on_background_job', (call) => (throwOutsideAnyRun(), untilAborted(call))),
     inStep('fetches', (_, { url }) => fetch(url)),
     inStep('returns_headers', () => new Headers({ etag: '1' })),
     inStep('shells_out', (_, { command }) => promisify(exec)(command)),

@@ -9,15 +9,16 @@ export const LEFT_WITHOUT_WORKING = 'it asked to be replaced before it had finis
  * on the next one, so an exit that leaves such a run behind has to count as a crash, or the run would go round for ever.
  *
  * The exit stays planned if the worker may never have received the runs that it holds, since a drain can cut off a claim
- * that has been granted. It also stays planned if Berthage cut one last run off: that run was still at work, because a
- * worker that holds only the guilty run exits by itself.
+ * that has been granted. It also stays planned if Berthage cut one last run off, which may only have been slow. Neither
+ * excuse holds twice in a row for the same run.
  */
 export function judgeOwnDrain(exit: WorkerExit, work: WorkAtExit, stopRequested: boolean): WorkerExit {
   if (exit.verdict !== 'planned') return exit;
-  if (stopRequested && work.heldRuns > 1)
+  const abandonedARun = work.holdsStartedRun || work.holdsRunLeftBefore;
+  if (stopRequested && (work.heldRuns > 1 || work.holdsRunLeftBefore))
     return { ...exit, verdict: 'crashed', evidence: 'it asked to be replaced, and did not hand its runs over in time' };
-  if (!stopRequested && work.abandonedARun)
+  if (!stopRequested && abandonedARun)
     return { ...exit, verdict: 'crashed', evidence: 'it exited with code 0 in the middle of a run' };
-  const wasIdle = !work.didWork && !work.abandonedARun;
+  const wasIdle = !work.didWork && !abandonedARun;
   return { ...exit, evidence: wasIdle ? LEFT_WITHOUT_WORKING : 'it asked to be replaced' };
 }

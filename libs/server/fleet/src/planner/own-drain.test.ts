@@ -7,7 +7,7 @@ const leaving = worker('a', OLD, { status: 'draining', runs: 2, killAfter: NOW +
 const judged = (work, stopRequested = false) =>
   judgeOwnDrain(
     exited(OLD, 'planned').exit,
-    { didWork: true, heldRuns: 0, abandonedARun: false, ...work },
+    { didWork: true, heldRuns: 0, holdsStartedRun: false, holdsRunLeftBefore: false, ...work },
     stopRequested,
   );
 
@@ -30,7 +30,7 @@ test('its replacement waits only if it had done no work', () => {
 });
 
 test('at the end of its grace several runs become suspects, and a single one is not blamed', () => {
-  expect([2, 1].map((heldRuns) => judged({ heldRuns, abandonedARun: true }, true).verdict)).toEqual([
+  expect([2, 1].map((heldRuns) => judged({ heldRuns, holdsStartedRun: true }, true).verdict)).toEqual([
     'crashed',
     'planned',
   ]);

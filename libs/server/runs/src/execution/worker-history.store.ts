@@ -6,8 +6,10 @@ export interface WorkAtExit {
   /** It finished a run or a step. */
   didWork: boolean;
   heldRuns: number;
-  /** It holds a run that it has surely received, or one that its last worker also left behind after draining itself. */
-  abandonedARun: boolean;
+  /** It holds a run for which it has recorded a step, and so has surely received it. */
+  holdsStartedRun: boolean;
+  /** It holds a run that the worker before it also left behind after draining itself. */
+  holdsRunLeftBefore: boolean;
 }
 
 export interface AttemptsGiven {
@@ -19,12 +21,11 @@ const LOAD_WORK_AT_EXIT = new Statement<{ workerId: string }, WorkAtExit>(
   'load-work-at-exit',
   `
   SELECT count(*)::int AS "heldRuns",
-    coalesce(bool_or(
-      EXISTS (SELECT FROM steps WHERE run_id = r.id AND attempt = r.attempt)
-      OR EXISTS (
-        SELECT FROM attempts a JOIN workers w ON w.id = a.worker_id
-        WHERE a.run_id = r.id AND a.number = r.attempt - 1 AND w.drained_itself AND a.ended_at >= w.exited_at)
-    ), false) AS "abandonedARun",
+    coalesce(bool_or(EXISTS (SELECT FROM steps WHERE run_id = r.id AND attempt = r.attempt)), false) AS "holdsStartedRun",
+    coalesce(bool_or(EXISTS (
+      SELECT FROM attempts a JOIN workers w ON w.id = a.worker_id
+      WHERE a.run_id = r.id AND a.number = r.attempt - 1 AND w.drained_itself AND a.ended_at >= w.exited_at
+    )), false) AS "holdsRunLeftBefore",
     EXISTS (
       SELECT FROM attempts a WHERE a.worker_id = @workerId AND (a.end_reason = 'finished'
         OR EXISTS (SELECT FROM steps WHERE run_id = a.run_id AND attempt = a.number AND position IS NOT NULL))
