@@ -113,6 +113,17 @@ describe.each(useSdks())('$name', (sdk) => {
     expect(isAlive(keptPid)).toBe(true);
   });
 
+  test('asks for its replacement when it gets SIGTERM from anyone but the server', async () => {
+    const own = await ScriptedServer.start(sdk, { features: FEATURES });
+    const answer = own.hold('page');
+    own.offer([page]);
+    await own.reached('page');
+    own.child.kill('SIGTERM');
+    await own.until(() => own.sent('drain').length === 1);
+    answer();
+    expect(await own.exited).toBe(0);
+  });
+
   test.each([
     ['asks for its replacement', FEATURES, 1],
     ['sends nothing that the server did not announce', undefined, 0],

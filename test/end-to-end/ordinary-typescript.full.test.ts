@@ -28,6 +28,17 @@ test('an exception in a callback fails its run, and the worker is replaced once 
   expect(await agent.call('listIncidents')).toMatchObject({ items: [] });
 });
 
+test("after an exception in a finished step's callback, the run goes on elsewhere with a warning", async () => {
+  const { agent } = await deployed();
+  const moved = await run(agent, 'fails_after_its_step', 'throws');
+  expect([moved.output, moved.warnings, endReasons(moved), charges(moved)]).toEqual([
+    'done',
+    [expect.stringContaining('A callback of the step open threw')],
+    ['planned', 'finished'],
+    0,
+  ]);
+});
+
 test('a run that aborts or signals its own process is the only one to pay', async () => {
   const { agent, world } = await deployed();
   const expectUnharmed = await neighbours({ agent, world });
@@ -82,11 +93,14 @@ test("a program's own listeners keep their say, and one that exits spares the ne
   await until(async () => charges(await agent.get(guilty)) > 0);
 });
 
-test("a cancelled run's subprocess gives its memory back, and the worker stays", async () => {
+test.for([
+  ['subprocess', 'shells_out', '| cat'],
+  ['background job of execSync', 'leaves_a_job', '&'],
+])("a cancelled run's %s gives its memory back, and the worker stays", async ([, workflow, ending]) => {
   const { agent, world } = await deployed();
   const hog = `const held = Buffer.alloc(120 << 20, 1); setInterval(() => held, 1000);
     require("http").request("${world.url}/effect", { method: "POST" }).end(JSON.stringify({ name: "held" }))`;
-  const runId = await submit(agent, 'shells_out', { command: `node -e '${hog}' | cat` });
+  const runId = await submit(agent, workflow, { command: `node -e '${hog}' ${ending}` });
   await world.reached('held');
   await agent.call('cancelRun', { runId });
   const cancelled = await agent.ended(runId);

@@ -21,6 +21,14 @@ test('a forgotten await fails its own run once, and a late one is only logged', 
   expect((await expectUnharmed()).map(endReasons)).toEqual(Array(5).fill(['finished']));
 });
 
+test('an error in what a finished step left running is a warning, as that may serve other runs too', async () => {
+  const { agent } = await sharedAgent();
+  expect(await run(agent, 'fails_after_its_step', 'rejects')).toMatchObject({
+    output: 'done',
+    warnings: [expect.stringMatching(/step open .*client down/)],
+  });
+});
+
 test('what the loser of a race leaves behind does not fail the run', async () => {
   const { agent } = await sharedAgent();
   expect(await run(agent, 'races')).toMatchObject({ status: 'completed', output: 'quick', warnings: [] });

@@ -1,6 +1,7 @@
 // Faults as people write them. The test's agent serves these beside the scripted workflows.
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { exec } from 'node:child_process';
+import { exec, execSync } from 'node:child_process';
+import { exit } from 'node:process';
 import { setTimeout as pause } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { serve, tool, workflow } from '@berthage/sdk';
@@ -20,7 +21,7 @@ void new Promise((resolve) => (throwOutsideAnyRun = resolve)).then(() => audit('
 
 const tenant = new AsyncLocalStorage();
 const endings = {
-  exit: () => process.exit(2),
+  exit: () => exit(2),
   abort: () => process.abort(),
   kill: () => process.kill(process.pid, 'SIGINT'),
 };
@@ -43,6 +44,22 @@ await serve({
       if (name) tenant.enterWith(name);
       return ctx.step('read', () => tenant.getStore() ?? 'none');
     }),
+    workflow('fails_after_its_step', async (how, ctx) => {
+      let fail;
+      await ctx.step('open', () => {
+        const failing = new Promise((resolve) => (fail = resolve));
+        void failing.then(() => (how === 'rejects' ? audit('client down') : setTimeout(() => JSON.parse('{'))));
+      });
+      return ctx.step('use', (call) => {
+        // On a replay there is no such client, and nothing goes wrong.
+        if (!fail) return 'done';
+        fail();
+        return how === 'rejects'
+          ? new Promise((resolve) => process.once('uncaughtExceptionMonitor', () => resolve('done')))
+          : untilAborted(call);
+      });
+    }),
+    inStep('leaves_a_job', (call, { command }) => (execSync(command, { stdio: 'ignore' }), untilAborted(call))),
     workflow('races', async (_, ctx) => {
       const slow = ctx.step('slow', async ({ signal }) => {
         void pause(600_000, undefined, { signal });

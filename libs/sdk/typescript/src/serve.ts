@@ -23,7 +23,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   const connection = new Connection(address);
   const registered = await connection.send('workerRegister', registrationOf(workflows));
   const worker = new Worker(address, connection, registered, workflows);
-  const drain = (): void => worker.drain();
+  const drain = (): void => worker.drainUnasked();
   process.on('SIGTERM', drain);
   guardProcess();
   guardedWorkers.add(worker);

@@ -34,7 +34,8 @@ describe("a step's result", () => {
     ['a part of a larger Buffer', Buffer.from('abcdef').subarray(2, 4)],
     ['typed arrays', [new Float32Array([0.5, -1]), new BigInt64Array([-1n]), new Uint8Array(8).subarray(3)]],
     ['an ArrayBuffer and a view', [Uint8Array.of(1, 2).buffer, new DataView(Uint8Array.of(7).buffer)]],
-    ['numbers that JSON lacks', [NaN, Infinity, -Infinity, 2n ** 70n]],
+    ['numbers that JSON lacks', [new Set([NaN, Infinity, -Infinity]), 2n ** 70n]],
+    ['a Map with a field', Object.assign(new Map([['a', 1]]), { total: 1 })],
     ['a RegExp', /a\/b/giu],
     ['data that looks like a tag', { $berthage: 'Map', value: [[1, { $berthage: 'Object', value: [] }]] }],
     ['data with a field named __proto__', Object.assign(JSON.parse('{"__proto__": [1]}'), { ids: new Set([1]) })],
@@ -56,12 +57,16 @@ describe("a step's result", () => {
     const { seen, warnings } = await seenOf(() => [new Date(0), new URL('https://example.com'), Buffer.of(1, 2)]);
     for (const [date, url, { type, data }] of seen)
       expect([date, url, type, data]).toEqual(['1970-01-01T00:00:00.000Z', 'https://example.com/', 'Buffer', [1, 2]]);
+    expect(Object.assign(seen[0][2], { type: 'text', data: 'AQI=' }).data).toBe('AQI=');
     expect(warnings).toEqual([]);
   });
 
   test.each([
     ['an instance', { invoice: new Invoice() }, { invoice: { total: 5 } }, 'Invoice'],
     ['a promise that was not awaited', [Promise.resolve(1)], [{}], 'Promise'],
+    ['NaN, which was null on 0.1.0', { retries: NaN }, { retries: null }, 'NaN'],
+    ['an iterator', new Map().values(), {}, 'Map Iterator'],
+    ['a match', /(?<id>a)/.exec('ab'), ['a', 'a'], 'groups'],
     ['a Response', new Response('body'), {}, 'Response'],
     ['a function', { close() {} }, {}, 'function'],
     ['what toJSON returns', { toJSON: () => ({ query: new URLSearchParams('a=1') }) }, { query: {} }, 'URLSearch'],
@@ -103,7 +108,10 @@ describe("a step's error", () => {
 
   test('keeps its causes, the members of an AggregateError and a long stderr', async () => {
     const cause = new AggregateError([refused('[::1]:9'), refused('127.0.0.1:9')]);
-    const error = Object.assign(new TypeError('fetch failed', { cause }), { stderr: 'x'.repeat(2000), status: 2 });
+    const error = Object.assign(new TypeError('fetch failed', { cause }), {
+      stderr: Buffer.alloc(2000, 'x'),
+      status: 2,
+    });
     for (const seen of (await seenOf(throwing(error))).seen) {
       expect(seen.cause.errors[1]).toBeInstanceOf(StepError);
       expect([seen.cause.errors[1].code, seen.stderr.length]).toEqual(['ECONNREFUSED', 2000]);

@@ -98,11 +98,16 @@ export class Worker implements Host, Guarded {
     this.onChange();
   }
 
+  /** The server has to be told, so that it starts a replacement meanwhile. `drain` tells it for an unwatched worker. */
+  drainUnasked(): void {
+    if (!this.isUnwatched && !this.draining.signal.aborted && this.limits.features?.includes('drain')) this.announceDrain();
+    this.drain();
+  }
+
   retire(): void {
     // Berthage replaces a managed worker that leaves. Another supervisor may restart only a process that failed.
     if (this.isUnwatched) this.failure ??= { error: new Error("A run's fault may have left this process unsound.") };
-    else if (!this.draining.signal.aborted && this.limits.features?.includes('drain')) this.announceDrain();
-    this.drain();
+    this.drainUnasked();
   }
 
   failAfterDrain(error: unknown): void {

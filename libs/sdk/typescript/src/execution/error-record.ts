@@ -116,6 +116,8 @@ function isRecord(value: unknown): value is ErrorRecord {
 
 function plain(value: unknown): unknown {
   if (typeof value === 'string') return shorten(value);
+  // The `stderr` of a failed `execSync` is a Buffer.
+  if (Buffer.isBuffer(value)) return shorten(value.toString('utf8', 0, 4 * MAX_TEXT_LENGTH));
   return typeof value === 'number' || typeof value === 'boolean' ? value : undefined;
 }
 

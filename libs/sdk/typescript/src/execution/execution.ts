@@ -120,8 +120,11 @@ export class Execution {
     this.host.onExit?.(this, end, wasOpen);
   }
 
+  /** This run's safe steps may be waiting for the callback that threw, so they run again elsewhere. */
   retireHost(): void {
     this.host.retire?.();
+    this.live.abandonSafeSteps();
+    this.notify('HAND_OVER');
   }
 
   private onCall(step: Step): void {

@@ -74,6 +74,11 @@ export class Step {
     if (this.wasAborted) this.processes.killSoon();
   }
 
+  /** Makes a blocking call, such as `execSync`, and takes note of the processes that it leaves. */
+  adoptStartedBy(call: () => unknown): unknown {
+    return (this.processes ??= new ChildProcesses()).markDuring(call);
+  }
+
   async run(): Promise<unknown> {
     const { maxAttempts = 1, delayMs = DEFAULT_RETRY_DELAY_MS } = this.work.retry ?? {};
     for (let tryNumber = 1; ; tryNumber++) {

@@ -40,11 +40,12 @@ export class Tagger {
   /** An object was replaced by what its `toJSON` returned. */
   usedToJson = false;
   private keepsDates = false;
+  private openCollections = 0;
 
   constructor(private readonly maxDepth: number) {}
 
   tag(value: unknown, depth = 0, key = ''): unknown {
-    if (typeof value === 'number') return Number.isFinite(value) ? value : this.tagged('Number', String(value));
+    if (typeof value === 'number') return Number.isFinite(value) ? value : this.tagNonFinite(value);
     // A program that has given BigInt a toJSON expects what that returns.
     if (typeof value === 'bigint') return 'toJSON' in Object(value) ? value : this.tagged('BigInt', String(value));
     if (typeof value === 'function' || typeof value === 'symbol') this.lose(typeof value, true);
@@ -69,14 +70,24 @@ export class Tagger {
     return this.tag(hasToJson ? { ...json, toJSON: undefined } : json, depth + 1);
   }
 
+  /** Code that was written for 0.1.0 may count on null here, as in `result.retries ?? 3`. It never saw inside a Map or a Set. */
+  private tagNonFinite(value: number): unknown {
+    if (this.keepsDates || this.openCollections > 0) return this.tagged('Number', String(value));
+    this.lose(String(value), true);
+    return null;
+  }
+
   private tagObject(value: object, depth: number): unknown {
-    if (Array.isArray(value)) return this.tagItems(value, depth);
+    if (Array.isArray(value)) {
+      if ((value as RegExpMatchArray).groups) this.lose('the groups of a match', false);
+      return this.tagItems(value, depth);
+    }
     const prototype = Object.getPrototypeOf(value) as object | null;
     // The prototype is not compared with Object's, because a test runner may have made the value in another realm.
     if (prototype === null || Object.getPrototypeOf(prototype) === null) return this.tagFields(value as Fields, depth);
     if (types.isBoxedPrimitive(value)) return value;
 
-    const type = (value.constructor as { name?: string } | undefined)?.name || 'unnamed class';
+    const type = typeNameOf(value);
     if (ArrayBuffer.isView(value) && Object.hasOwn(TYPED_ARRAYS, type))
       return this.tagged(type, Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString('base64'));
     if (types.isAnyArrayBuffer(value)) return this.tagged('ArrayBuffer', Buffer.from(value).toString('base64'));
@@ -84,9 +95,8 @@ export class Tagger {
     if (isError(value))
       return this.tagged('Error', [recordOf(value), this.tagFields(Object.fromEntries(Object.entries(value)), depth)]);
 
-    const hasFields = Object.keys(value).length > 0;
-    if (!hasFields && (types.isMap(value) || types.isSet(value))) return this.tagCollection(value, type, depth);
-    this.lose(type, !hasFields);
+    if (types.isMap(value) || types.isSet(value)) return this.tagCollection(value, type, depth);
+    this.lose(type, Object.keys(value).length === 0);
     return this.tagFields(value as Fields, depth);
   }
 
@@ -96,10 +106,16 @@ export class Tagger {
     // It is noted before its members, which may turn out to be a cycle.
     this.taggedTypes.add(kind);
     const member = (one: unknown): unknown => (one === undefined ? { [TAG]: 'Undefined' } : this.tag(one, depth));
+    this.openCollections++;
     const members = types.isMap(collection)
       ? [...collection].map((entry) => entry.map(member))
       : [...collection].map(member);
-    return this.tagged(kind, members);
+    this.openCollections--;
+    const fields = Object.entries(collection);
+    return {
+      ...this.tagged(kind, members),
+      fields: fields.length > 0 ? this.tagFields(Object.fromEntries(fields), depth) : undefined,
+    };
   }
 
   private tagItems(items: unknown[], depth: number): unknown[] {
@@ -137,6 +153,16 @@ export class Tagger {
   }
 }
 
+/** An iterator has no class of its own, but names itself in another way. */
+function typeNameOf(value: object): string {
+  const { constructor, [Symbol.toStringTag]: label } = value as {
+    constructor?: unknown;
+    [Symbol.toStringTag]?: string;
+  };
+  const isNamed = typeof constructor === 'function' && !['', 'Object'].includes(constructor.name);
+  return isNamed ? constructor.name : (label ?? 'unnamed class');
+}
+
 /** A reviver for `JSON.parse`. A tag that is unknown or malformed, as a person may type one for a held call, stays data. */
 export function reviveTagged(_key: string, parsed: unknown): unknown {
   const { [TAG]: type, value } = (parsed ?? {}) as Fields;
@@ -161,9 +187,9 @@ function revive(type: string, value: never, parsed: unknown): unknown {
     case 'URL':
       return new URL(value);
     case 'Map':
-      return new Map(value);
+      return Object.assign(new Map(value), (parsed as Fields).fields);
     case 'Set':
-      return new Set(value);
+      return Object.assign(new Set(value), (parsed as Fields).fields);
     case 'Object':
       return Object.fromEntries(value);
     case 'RegExp':
@@ -188,6 +214,9 @@ function bytesOf(base64: string): ArrayBuffer {
 
 /** Code that was written for the 0.1.0 SDK got a Buffer as `{ type: 'Buffer', data: [...] }`, and reads those fields. */
 function withJsonFields(buffer: Buffer): Buffer {
-  let data: number[] | undefined;
-  return Object.defineProperties(buffer, { type: { value: 'Buffer' }, data: { get: () => (data ??= [...buffer]) } });
+  let data: unknown;
+  return Object.defineProperties(buffer, {
+    type: { value: 'Buffer', writable: true, configurable: true },
+    data: { get: () => (data ??= [...buffer]), set: (value: unknown) => void (data = value), configurable: true },
+  });
 }

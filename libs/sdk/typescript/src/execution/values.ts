@@ -57,9 +57,9 @@ export function encodeOutput(value: unknown, limits: Limits): Encoded {
   } catch {
     // A cycle inside a Map ends the search. The Map itself has been noted by then.
   }
-  const lost = [...tagger.taggedTypes, ...tagger.emptyTypes]
-    .filter((type) => !/^(Buffer|Object|\w+Array)$/.test(type))
-    .map((type) => (type === 'Number' ? 'NaN or Infinity' : type));
+  const lost = [...tagger.taggedTypes, ...tagger.emptyTypes].filter(
+    (type) => !/^(Buffer|Object|Number|\w+Array)$/.test(type),
+  );
   if (lost.length === 0) return { json };
   const advice = 'Convert that to plain data before you return it.';
   return { json, warning: `${what} is plain JSON, which cannot hold its ${lost.join(', ')}. ${advice}` };
@@ -96,5 +96,5 @@ function needsNoTag(value: unknown): boolean {
 
 function warningOf(what: string, lostTypes: ReadonlySet<string>): string | undefined {
   if (lostTypes.size === 0) return undefined;
-  return `${what} holds a type that cannot be stored: ${[...lostTypes].join(', ')}. Only its public fields were kept. Convert it to plain data first.`;
+  return `${what} holds what cannot be stored: ${[...lostTypes].join(', ')}. That was kept as JSON.stringify writes it. Convert it to plain data first.`;
 }

@@ -18,8 +18,9 @@ interface Unstarted {
 /** The processes that one step has started. */
 export class ChildProcesses {
   private readonly children = new Set<ChildProcess>();
+  private readonly id = randomUUID();
   /** Descendants inherit this variable, so one that has lost its parent, as after `sh -c 'job &'`, is still found. */
-  private readonly mark = `BERTHAGE_STARTED_BY=${randomUUID()}`;
+  private readonly mark = `BERTHAGE_STARTED_BY=${this.id}`;
 
   add(child: ChildProcess): void {
     this.children.add(child);
@@ -28,6 +29,16 @@ export class ChildProcesses {
     const spawn = unstarted.spawn.bind(child);
     unstarted.spawn = (options) =>
       spawn({ ...options, ...OWN_GROUP, envPairs: [...(options.envPairs ?? []), this.mark] });
+  }
+
+  /** No other run's code can run during a blocking call, so the mark can go through the process's own environment. */
+  markDuring(call: () => unknown): unknown {
+    process.env.BERTHAGE_STARTED_BY = this.id;
+    try {
+      return call();
+    } finally {
+      delete process.env.BERTHAGE_STARTED_BY;
+    }
   }
 
   terminate(): void {

@@ -1,6 +1,7 @@
 // Runs share a process. This turns what would end the process into a fault of the one run whose code did it.
-import type { ChildProcess } from 'node:child_process';
+import childProcess, { type ChildProcess } from 'node:child_process';
 import { subscribe } from 'node:diagnostics_channel';
+import { syncBuiltinESMExports } from 'node:module';
 import { summarize } from '../execution/error-record.js';
 import { type Owner, ownership } from '../execution/ownership.js';
 import { exitProcess, guardExits, ProcessExit } from './exits.js';
@@ -25,6 +26,18 @@ export function guardProcess(): void {
   subscribe('child_process', (message) =>
     ownership.getStore()?.step?.adopt((message as { process: ChildProcess }).process),
   );
+  // Node publishes no child of these, though one may leave a job in the background.
+  for (const name of ['execSync', 'execFileSync', 'spawnSync'] as const) {
+    childProcess[name] = new Proxy(childProcess[name], {
+      apply(original, self, args): unknown {
+        const call = (): unknown => Reflect.apply(original, self, args);
+        const step = ownership.getStore()?.step;
+        return step ? step.adoptStartedBy(call) : call();
+      },
+    }) as never;
+  }
+  // Without this, `import { exit } from 'node:process'` would keep the original.
+  syncBuiltinESMExports();
 }
 
 function onStrayError(error: unknown, origin: NodeJS.UncaughtExceptionOrigin): void {
@@ -37,8 +50,10 @@ function onStrayError(error: unknown, origin: NodeJS.UncaughtExceptionOrigin): v
 
   const { execution, step } = owner;
   console.error(`berthage: ${execution.attempt.runId}: ${headline(owner, origin)}:`, error);
+  // A finished step may have opened a client that all the runs use, so the error need not be this run's.
+  if (step?.isSettled) execution.warn(`${headline(owner, origin)}: ${summarize(error).message}`);
   // What an aborted step leaves behind is no longer the run's work, and often fails because of the abort itself.
-  if (!step?.wasAborted) execution.failByStrayError(headline(owner, origin), error);
+  else if (!step?.wasAborted) execution.failByStrayError(headline(owner, origin), error);
   // An exception has cut a callback short, perhaps one of a library that all the runs use. A rejection has not.
   if (origin === 'uncaughtException') execution.retireHost();
 }
