@@ -118,7 +118,7 @@ describe.each(useSdks())('$name', (sdk) => {
     const answer = own.hold('page');
     own.offer([page]);
     await own.reached('page');
-    own.child.kill('SIGTERM');
+    own.worker.kill('SIGTERM');
     await own.until(() => own.sent('drain').length === 1);
     answer();
     expect(await own.exited).toBe(0);

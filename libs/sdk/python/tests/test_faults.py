@@ -7,6 +7,7 @@ import importlib.util
 import os
 import signal
 import socket
+import subprocess
 import sys
 import threading
 import unittest
@@ -84,7 +85,7 @@ class Exits(Quiet):
             (on_the_loop, 3),
             (in_a_thread, 3),
             (lambda: os.abort(), 134),
-            (lambda: os.kill(os.getpid(), signal.SIGKILL), 137),
+            (lambda: os.kill(os.getpid(), signal.SIGXCPU), 128 + signal.SIGXCPU),
         ]:
             run = run_of(lambda _, ctx, step=step: ctx.step("exit", step))
             self.assertRaisesRegex(RunFailedError, f"exited with code {code}", run.finish)
@@ -166,6 +167,29 @@ class Strays(Quiet):
             with self.subTest(step=step):
                 self.assertRaisesRegex(RunFailedError, "^SystemExit: no config", self.run_with(step).finish)
                 self.assertEqual(self.paid, [])
+
+    def test_an_exit_in_what_a_finished_step_left_running_is_a_warning(self):
+        async def outlives(_, ctx):
+            go, tasks = asyncio.Event(), []
+
+            async def consume():
+                await go.wait()
+                sys.exit("bad job")
+
+            async def start():
+                tasks.append(asyncio.create_task(consume()))
+
+            async def use():
+                go.set()
+                await until_async(tasks[0].done)
+
+            await ctx.step("start", start)
+            await ctx.step("use", use)
+            return "done"
+
+        run = run_of(outlives)
+        warning = "Nothing handled an error in a task that the step start started: SystemExit: bad job"
+        self.assertEqual((run.finish(), run.warnings), ("done", [warning]))
 
     def test_the_run_fails_only_after_its_open_unsafe_call(self):
         async def pay(_):
@@ -285,6 +309,14 @@ class Causes(unittest.TestCase):
 
         self.assertEqual(both_results(implicit)[0][1].cause.name, "KeyError")
         self.assertIsNone(both_results(suppressed)[0][1].cause)
+
+    def test_what_a_failed_command_printed(self):
+        def convert():
+            subprocess.run("seq 1000 >&2; echo no such font >&2; exit 3", shell=True, capture_output=True, check=True)
+
+        self.assertRegex(both_results(convert)[0][1].fields["stderr"], "1000\nno such font\n$")
+        run = run_of(lambda _, ctx: ctx.step("convert", convert))
+        self.assertRaisesRegex(RunFailedError, "(?s)status 3. It printed: .*no such font$", run.finish)
 
     @unittest.skipIf(sys.version_info < (3, 11), "needs ExceptionGroup")
     def test_the_members_of_a_group(self):

@@ -13,6 +13,7 @@ _MAX_TEXT_LENGTH = 8000
 _MAX_CAUSE_LENGTH = 500
 _MAX_SHOWN_CAUSES_LENGTH = 1500
 _MAX_ERROR_FIELDS = 20
+_MAX_FIELD_LENGTH = 1000
 _MAX_CAUSE_DEPTH = 8
 _MAX_CAUSES = 20
 
@@ -52,11 +53,17 @@ def stack_of(error: BaseException) -> str:
 def _is_plain(value: object) -> bool:
     if isinstance(value, float):
         return math.isfinite(value)
-    return (isinstance(value, int) and value.bit_length() < 3000) or (isinstance(value, str) and len(value) <= 1000)
+    if isinstance(value, int):
+        return value.bit_length() < 3000
+    return isinstance(value, str) and len(value) <= _MAX_FIELD_LENGTH
 
 
 def _fields_of(error: BaseException) -> Json:
     attributes = error.fields if isinstance(error, StepError) else {**_hidden_fields_of(error), **vars(error)}
+    # What a failed command printed is often the only sign of the cause, and comes at the end.
+    if isinstance(stderr := attributes.get("stderr"), bytes | str):
+        end = stderr[-_MAX_FIELD_LENGTH:]
+        attributes = {**attributes, "stderr": end.decode(errors="replace") if isinstance(end, bytes) else end}
     plain = [(key, value) for key, value in attributes.items() if not str(key).startswith("_") and _is_plain(value)]
     return dict(plain[:_MAX_ERROR_FIELDS])
 
@@ -136,6 +143,8 @@ def summarize(error: BaseException) -> str:
 def _headline(record: Json) -> str:
     name, message = record["name"], record["message"]
     headline = message if name in ("Error", "Exception") else f"{name}: {message}"
+    if (stderr := str(record.get("stderr", "")).strip()) not in headline:
+        return f"{headline} It printed: {stderr}"
     if "errno" not in record or "code" not in record:
         return str(headline)
     place = f" {record['address']}:{record['port']}" if "address" in record and "port" in record else ""

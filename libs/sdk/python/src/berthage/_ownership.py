@@ -19,6 +19,11 @@ class Owner:
     step: "Step | None" = None
     """None for the workflow's own code."""
 
+    @property
+    def has_outlived_step(self) -> bool:
+        """A finished step may have started a consumer that all the runs use, so its faults need not be this run's."""
+        return self.step is not None and self.step.is_settled
+
 
 running_now: ContextVar[Owner | None] = ContextVar("berthage_running_now", default=None)
 

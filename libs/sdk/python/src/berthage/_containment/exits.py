@@ -9,8 +9,10 @@ from .._ownership import current_owner
 from .signals import interrupts
 from .wrapping import wrap
 
-_NOT_FATAL = {0} | {
-    getattr(signal, f"SIG{name}", 0) for name in ("CHLD", "CONT", "URG", "WINCH", "STOP", "TSTP", "TTIN", "TTOU")
+# These end no process, except for SIGKILL, which stays what it is for anyone who wants to try a real kill.
+_NOT_PUT_OFF = {0} | {
+    getattr(signal, f"SIG{name}", 0)
+    for name in ("KILL", "CHLD", "CONT", "URG", "WINCH", "STOP", "TSTP", "TTIN", "TTOU")
 }
 
 
@@ -43,14 +45,14 @@ def _abort(original: Callable[[], None]) -> None:
 def _kill(original: Callable[[int, int], None], pid: int, number: int) -> None:
     if pid == os.getpid():
         _before_own_signal(f"os.kill({pid}, {int(number)})", number)
-    elif pid in (0, -os.getpgrp()) and number not in _NOT_FATAL:
+    elif pid in (0, -os.getpgrp()) and number not in _NOT_PUT_OFF:
         _crash_run(f"os.kill({pid}, {int(number)})", 128 + number)
     original(pid, number)
 
 
 def _kill_group(original: Callable[[int, int], None], group: int, number: int) -> None:
     # The worker's group also holds its supervisor, and perhaps other runs' processes.
-    if group in (0, os.getpgrp()) and number not in _NOT_FATAL:
+    if group in (0, os.getpgrp()) and number not in _NOT_PUT_OFF:
         _crash_run(f"os.killpg({group}, {int(number)})", 128 + number)
     original(group, number)
 
@@ -61,10 +63,10 @@ def _raise_signal(original: Callable[[int], None], number: int) -> None:
 
 
 def _before_own_signal(call: str, number: int) -> None:
-    if number in _NOT_FATAL or not current_owner():
+    if number in _NOT_PUT_OFF or not current_owner():
         return
     handler = signal.getsignal(number)
     if number == signal.SIGINT and interrupts(handler):
         raise KeyboardInterrupt
-    if number == signal.SIGKILL or handler == signal.SIG_DFL:
+    if handler == signal.SIG_DFL:
         _crash_run(call, 128 + number)

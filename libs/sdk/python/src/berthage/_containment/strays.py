@@ -67,7 +67,7 @@ def _contain_exits_from_callbacks() -> None:
                 # The task holds the error for whoever awaits it.
                 owner.run.on_task_exited(task, owner)
             else:
-                owner.run.on_stray(owner, error, "a callback", is_fatal=True)
+                owner.run.on_stray(owner, error, "a callback", is_fatal=not owner.has_outlived_step)
         if owner.run.is_forked:
             end_forked_child(owner.run.pid, getattr(task, "_exception", None))
         return None

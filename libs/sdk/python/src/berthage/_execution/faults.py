@@ -76,9 +76,10 @@ class Faults:
             self._tasks = [one for one in self._tasks if one() is not None]
             self._prune_at = 1000 + 2 * len(self._tasks)
 
-    def on_task_exited(self, task: "asyncio.Task[Any]", owner: Owner) -> None:
+    def on_task_exited(self, task: Any, owner: Owner) -> None:
         """The task raised SystemExit or KeyboardInterrupt, and may yet be awaited."""
         set_owner(task, owner)
+        task._berthage_outlived_step = owner.has_outlived_step
         self._exited_tasks.append(task)
         if self.has_ended:
             self.loop.call_soon(self.look_for_forgotten_exits)
@@ -161,4 +162,5 @@ def _take_stray(task: Any) -> tuple[Owner, BaseException, str, bool] | None:
     if owner is None or isinstance(error, asyncio.CancelledError | None) or hasattr(task, "_berthage_reported"):
         return None
     task._berthage_reported = True
-    return owner, error, "a task", isinstance(error, SystemExit | KeyboardInterrupt | EscapedError)
+    is_exit = isinstance(error, SystemExit | KeyboardInterrupt | EscapedError)
+    return owner, error, "a task", is_exit and not getattr(task, "_berthage_outlived_step", False)
