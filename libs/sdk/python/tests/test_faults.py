@@ -316,7 +316,7 @@ class Causes(unittest.TestCase):
 
         self.assertRegex(both_results(convert)[0][1].fields["stderr"], "1000\nno such font\n$")
         run = run_of(lambda _, ctx: ctx.step("convert", convert))
-        self.assertRaisesRegex(RunFailedError, "(?s)status 3. It printed: .*no such font$", run.finish)
+        self.assertRaisesRegex(RunFailedError, "(?s)status 3. It printed: .*1000\nno such font", run.finish)
 
     @unittest.skipIf(sys.version_info < (3, 11), "needs ExceptionGroup")
     def test_the_members_of_a_group(self):
