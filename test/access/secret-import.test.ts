@@ -51,6 +51,7 @@ test.each([
   ['too many secrets', lines(201, 'x'), /at most 200/],
   ['too many bytes', lines(5, 'x'.repeat(60 * 1024)), /256 KiB together. This would make 5 secrets, of 300 KiB/],
   ['an empty value', 'A=1\nhunter2=', /Line 2 has no value/],
+  ['a value that is all comment', 'COLOR=#fff', /:\n.*Line 1 has a #.*\n$/],
   ['only comments', '# nothing\n', /from standard input:\n.*no NAME=value line/],
 ])('an import with %s sets nothing, and says why', async (_, input, cause) => {
   const { agent } = await newAgent(site);

@@ -2,7 +2,7 @@ import { appendFileSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from 'nod
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
-import { bundleOf } from '../../apps/cli/src/bundle/bundle';
+import { bundleOf, workspaceAdvice } from '../../apps/cli/src/bundle/bundle';
 import { manifest, nodePackage, nodeWorkspace, projectWith } from '../support/projects';
 
 const parent = mkdtempSync(join(tmpdir(), 'berthage-bundle-'));
@@ -115,6 +115,77 @@ describe('an agent in a workspace', () => {
     expect(namesIn(agentOf({ ...npm, ...files }))).toEqual([...OWN, ...more].sort());
   });
 
+  const installing = (install, fields, more = '') => ({
+    ...npm,
+    'apps/agent/berthage.yaml': manifest('node worker.js', install) + more,
+    'apps/agent/package.json': nodePackage('agent', { dependencies: { shout: '1.0.0' }, ...fields }),
+    'apps/agent/worker.js': "import 'shout';",
+  });
+  const UTIL = { '@acme/util': '*' };
+
+  test.each([
+    ['if [ -f package-lock.json ]; then npm ci; else npm install; fi'],
+    ['npm ci --omit=dev || npm install --omit=dev'],
+    ['npm install --package-lock-only && npm ci'],
+    ['npm ci --prefix tools && npm install'],
+    ['yarn install --frozen-lockfile'],
+    ['npm install && (tsc || true)'],
+    ['npm pkg delete devDependencies && npm install', { devDependencies: { '@acme/util': 'workspace:*' } }],
+    ['npm pkg delete dependencies.@acme/util && npm install', { dependencies: UTIL }],
+    ['npm install --omit=dev', { devDependencies: UTIL }],
+    ['npm install', { optionalDependencies: UTIL }],
+    ['npm install', { dependencies: { '@acme/util': '2.1.3' } }],
+    ['npm install || true', { dependencies: UTIL }],
+  ])('with the install %j and %j may work alone, and gets the root only if it asks', (install, fields) => {
+    const agent = agentOf(installing(install, fields));
+    expect(namesIn(agent)).toEqual(OWN);
+    expect(workspaceAdvice(agent)).toEqual([expect.stringContaining('add "bundle: workspace"')]);
+    appendFileSync(join(agent, 'berthage.yaml'), 'bundle: workspace');
+    expect(namesIn(agent)).toContain('package-lock.json');
+    expect(workspaceAdvice(agent)).toEqual([]);
+  });
+
+  test.each([
+    ['npm clean-install'],
+    ['npm install -g npm@11 && npm ci'],
+    ['npm ci || npm install', { dependencies: UTIL }],
+    ['if [ -f package-lock.json ]; then npm ci; else npm install; fi', { dependencies: { '@acme/util': '^1.0.0' } }],
+    ['pnpm install', { devDependencies: { '@acme/util': 'workspace:*' } }],
+  ])('with the install %j and %j cannot work alone, and gets the root', (install, fields) => {
+    expect(namesIn(agentOf(installing(install, fields)))).toContain('package-lock.json');
+  });
+
+  test.each(['uv sync --frozen || uv sync', 'uv lock && uv sync --locked', 'pip install ../web || true'])(
+    'with the install %j is bundled alone',
+    (install) => {
+      const files = { 'pyproject.toml': '[tool.uv.workspace]\nmembers = ["apps/*"]', 'apps/agent/pyproject.toml': '' };
+      expect(namesIn(agentOf({ ...installing(install), ...files }))).toEqual([...OWN, 'pyproject.toml'].sort());
+    },
+  );
+
+  test.each([
+    ['husky install && chmod ug+x .husky/*', undefined],
+    ['node -e "try { require(\'husky\').install() } catch (e) { throw e; }"', undefined],
+    ['npx --no lefthook install 2>&1 && node build.js', 'true && node build.js'],
+    ['if [ -z "$CI" ]; then pnpm exec husky; fi', 'if [ -z "$CI" ]; then true; fi'],
+    ['git config core.hooksPath hooks; echo "a; husky"', 'true; echo "a; husky"'],
+  ])('has the git hooks taken out of the script %j', (prepare, left) => {
+    const { files } = bundleOf(agentOf({ ...npm, ...rootWith({ scripts: { prepare } }) }));
+    expect(JSON.parse(files.find(({ name }) => name === 'package.json').contents).scripts.prepare).toBe(left);
+  });
+
+  test.each([
+    ['.npmrc', '//registry.test/:_authToken=hunter2', 1],
+    ['.npmrc', Buffer.from('\ufeffa=1\r\n_auth = "hunter2"\r\n', 'utf16le'), 1],
+    ['.npmrc', 'registry=https://me:hunter2@registry.test/', 1],
+    ['.yarnrc.yml', 'npmAuthToken: hunter2', 1],
+    ['.npmrc', '# _authToken=old\n//registry.test/:_authToken = "${NPM_TOKEN}"\nalways-auth=true', 0],
+  ])('is warned of a token in %s (case %#)', (name, text, count) => {
+    const warnings = bundleOf(agentOf({ ...npm, [name]: text })).notes.slice(1);
+    expect(warnings).toEqual(Array(count).fill(expect.stringMatching(`${name} holds a token.*installSecrets`)));
+    expect(warnings.join()).not.toContain('hunter2');
+  });
+
   test.each([
     [
       'a root whose package.json is broken',
@@ -203,6 +274,15 @@ describe('in a plain folder', () => {
     ['node --import=./dist/worker.js main.js', undefined, {}, IGNORED],
     ['npm start', undefined, {}, IGNORED],
     ['./dist/worker.py', undefined, {}, IGNORED],
+    ['./run.sh', undefined, { 'run.sh': '#!/bin/sh\nexec node dist/worker.js\n' }, IGNORED],
+    ['bash bin/run', undefined, { 'bin/run': 'set -eu\ncd "$(dirname "$0")/.."\necho Starting\nnpm start\n' }, IGNORED],
+    ['./dist/run.sh', undefined, { 'dist/run.sh': '#!/bin/sh\nnode main.js' }, /needs dist\/run.sh, which the rule/],
+    ...['npm clean-install', 'npm ic', 'npm --silent install-clean', 'npm cit'].map((install) => [
+      'node main.js',
+      install,
+      { '.berthageignore': '*-lock.json' },
+      /needs package-lock.json, which the rule/,
+    ]),
     ['npm run serve', undefined, {}, /script "serve", which package.json does not have/],
     ['node wroker.js', undefined, {}, /needs wroker.js, which does not exist\. Correct the path/],
     ['node --env-file=.env main.js', undefined, { '.env': '' }, /needs \.env.*berthage secret import/],
@@ -240,6 +320,8 @@ describe('in a plain folder', () => {
     ['node dist/worker.js || node main.js', undefined, {}],
     ['node dist/worker.js\nnode main.js', undefined, {}],
     ['node "$ENTRY"', undefined, {}],
+    ['./run.sh', undefined, { 'run.sh': '#!/bin/sh\nnode main.js --build\nexec node dist/worker.js' }],
+    ['sh bin/run.sh', undefined, { 'bin/run.sh': 'cd "$(dirname "$0")"\nnode a.js', 'bin/a.js': '' }],
     ['node main', undefined, {}],
     ['node .', undefined, {}],
     ['node --title agent main.js', undefined, {}],
@@ -279,6 +361,11 @@ describe('in a plain folder', () => {
     ],
   ])('%j with %j will probably fail, and is let through with a warning', (command, files, message) => {
     expect(bundleOf(folderWith(command, undefined, files)).notes).toEqual([expect.stringMatching(message)]);
+  });
+
+  test('asking for a workspace is refused', () => {
+    const files = { 'berthage.yaml': 'command: node main.js\nbundle: workspace' };
+    expect(() => bundleOf(projectWith(parent, files))).toThrow('uses nothing outside its folder');
   });
 
   test('the lines that a refusal gives bring in a folder that the repository ignores', () => {

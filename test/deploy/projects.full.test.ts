@@ -63,7 +63,11 @@ async function greetingOf(cwd) {
 function needingABuild(files) {
   return {
     ...files,
-    'package.json': { ...files['package.json'], scripts: { prepare: 'husky' }, devDependencies: { compile: '1.0.0' } },
+    'package.json': {
+      ...files['package.json'],
+      scripts: { prepare: 'husky install && chmod ug+x .husky/*' },
+      devDependencies: { compile: '1.0.0' },
+    },
     'packages/util/package.json': {
       ...files['packages/util/package.json'],
       exports: './dist/index.js',
@@ -87,6 +91,12 @@ describe.concurrent('Node', () => {
     const files = needingABuild(nodeWorkspace({ range: 'workspace:*', install }));
     const root = await locked(files, [PNPM, 'install', '--lockfile-only', '--ignore-scripts']);
     expect(await greetingOf(join(root, 'apps/agent'))).toBe('hello!');
+  });
+
+  test('an install that fails without the workspace says how to get it', async ({ expect }) => {
+    const files = nodeWorkspace({ install: 'npm pkg delete devDependencies && npm ci' });
+    const agent = join(projectWith(site.folder, files), 'apps/agent');
+    expect(await greetingOf(agent)).toMatchObject({ code: 1, stderr: expect.stringContaining('"bundle: workspace"') });
   });
 
   test('a package that is named by its path deploys, with its own dependencies', async ({ expect }) => {

@@ -1,13 +1,10 @@
-import { dirname, join, resolve } from 'node:path';
+import { dirname, join } from 'node:path';
 import { globSync } from 'tinyglobby';
-import { type BundleFile, exclusionOf, listFiles } from './list-files';
+import { cannotWorkAlone, importsFromOutside } from './cannot-work-alone';
+import { withoutGitHooks } from './git-hooks';
+import { listFiles } from './list-files';
 import { LOCKFILES, type NodeProject } from './node-project';
-import {
-  allLocalDependenciesOf,
-  type LocalDependency,
-  localDependenciesOf,
-  type NodeWorkspace,
-} from './node-workspace';
+import { allLocalDependenciesOf, localDependenciesOf, type NodeWorkspace } from './node-workspace';
 import {
   isFile,
   isFolder,
@@ -18,88 +15,33 @@ import {
   readPackage,
   textOf,
 } from './project-files';
-import { findSource, scanImports } from './scan-imports';
+import { scanImports } from './scan-imports';
 import { onlyFetches } from './scripts';
 import { tsconfigsNeededBy } from './tsconfig';
 
 const SETTINGS = ['pnpm-workspace.yaml', '.npmrc', '.yarnrc', '.yarnrc.yml', 'bunfig.toml', '.pnpmfile.*'];
 const ROOT_FILES = ['package.json', ...LOCKFILES, ...SETTINGS, 'patches/**', '.yarn/{releases,plugins,patches}/**'];
 const BUILD_FILES = ['turbo.json', 'nx.json', 'lerna.json'];
-const NEEDS_LOCKFILE = /\bnpm ci\b|--frozen-lockfile|--immutable|\bworkspaces focus\b/;
-const BUILDS_OTHER_PACKAGES = / (-w|-r|-b|--workspaces?|--filter|--build)\b|\.\.\//;
-/** These set up git hooks, and would fail on a server, which has neither the repository nor, often, the tool. */
-const SETS_UP_GIT_HOOKS = /^(npx )?(husky|lefthook|simple-git-hooks)( install)?$/;
 
-/** What a Node agent needs from outside its folder. Undefined if it needs nothing, as when it was built into one file. */
+/** What a Node agent needs from outside its folder. Undefined if it may work alone, unless its manifest asks for the workspace. */
 export function nodeNeeds(node: NodeProject): Needs | undefined {
   const { folder, workspace, manifest } = node;
   const ownFiles = listFiles(folder, { skipsLinkedPackages: true });
-  const imported = filesImportedFromOutside(node, ownFiles);
-  const { bases, references } = tsconfigsNeededBy(folder, node.localPackages);
-  const reachesOutside =
-    imported.length > 0 ||
-    (node.compiles && [...bases, ...references].some((path) => !isWithin(folder, path))) ||
-    (node.installer === undefined ? mayImportLocalPackage(node, ownFiles) : installerReachesOutside(node));
-  if (!reachesOutside) return undefined;
+  if (manifest.bundle === undefined && !cannotWorkAlone(node, ownFiles)) return undefined;
 
+  const imported = importsFromOutside(node, ownFiles, node.compiles).flatMap(({ file }) => file ?? []);
   const needs = sourcesNeededBy(node, imported);
   if (manifest.install === undefined) return needs;
   addListedPackages(needs, node);
   if (workspace) addWorkspaceRoot(needs, workspace, manifest.install);
+  for (const one of [node.root, folder, ...needs.folders].filter(maySetUpGitHooks))
+    editScripts(needs, one, withoutGitHooks);
   return needs;
 }
 
-/** The files that the agent's code imports by a path that leaves its folder, whatever its package.json says. */
-function filesImportedFromOutside(node: NodeProject, ownFiles: readonly BundleFile[]): string[] {
-  const isCompiled = ({ name }: BundleFile): boolean =>
-    node.compiles && /\.[cm]?ts$/.test(name) && !/node_modules\/|\b(tests?|spec|config)\b/.test(name);
-  const compiled = ownFiles.filter(isCompiled).map(({ source }) => source);
-  const outside = [...node.scan.imports, ...scanImports(compiled, node.localPackages).imports].filter(
-    ({ packageName, file }) => !packageName && file && !isWithin(node.folder, file) && isFile(file),
-  );
-  const isNeeded = outside.some(({ from, isEager }) => isEager && isWithin(node.folder, from));
-  return isNeeded ? outside.flatMap(({ file }) => file ?? []) : [];
-}
-
-function mayImportLocalPackage(node: NodeProject, ownFiles: readonly BundleFile[]): boolean {
-  const { folder, scan } = node;
-  const listed = localDependenciesOf(folder, node.workspace).filter(({ isForDevelopment }) => !isForDevelopment);
-  const names = [
-    ...scan.imports.flatMap(({ packageName }) => packageName ?? []),
-    ...(scan.isComplete ? [] : listed.map(({ name }) => name)),
-  ];
-  const bundled = new Set(ownFiles.map(({ name }) => name));
-  const isOutside = (name: string): boolean => !isWithin(folder, node.localPackages.get(name) ?? folder);
-  return names.some((name) => isOutside(name) && !bundled.has(`node_modules/${name}/package.json`));
-}
-
-function installerReachesOutside(node: NodeProject): boolean {
-  const { folder, workspace, manifest, scan } = node;
-  const outside = allLocalDependenciesOf([folder], workspace).filter(({ path }) => !isWithin(folder, path));
-  if (workspace === undefined) return outside.length > 0;
-  const own = readPackage(folder);
-  const listed = { ...own?.optionalDependencies, ...own?.devDependencies, ...own?.dependencies };
-  const hoisted = [...Object.keys(readPackage(workspace.root)?.dependencies ?? {}), ...workspace.members.keys()];
-  return (
-    NEEDS_LOCKFILE.test(manifest.install ?? '') ||
-    Object.values(listed).some((range) => range.startsWith('catalog:')) ||
-    scan.imports.some(
-      ({ packageName: name = '', isEager }) => isEager && hoisted.includes(name) && !(name in listed),
-    ) ||
-    (outside.length > 0 && !areBetterFetched(outside, node))
-  );
-}
-
-/** A published package that is not built in the workspace, and that `install` does not build, comes from the registry. */
-function areBetterFetched(packages: readonly LocalDependency[], { manifest, scan }: NodeProject): boolean {
-  const isPublished = ({ range, path }: LocalDependency): boolean =>
-    /^[\^~>=\d]/.test(range) && !readPackage(path)?.private;
-  const isUnbuilt = ({ name, path }: LocalDependency): boolean => {
-    const main = findSource(resolve(path, readPackage(path)?.main ?? 'index.js'));
-    const entry = scan.imports.find(({ packageName }) => packageName === name)?.file ?? main;
-    return !isFile(entry) || exclusionOf(path, entry) !== undefined;
-  };
-  return !BUILDS_OTHER_PACKAGES.test(manifest.install ?? '') && packages.every(isPublished) && packages.some(isUnbuilt);
+function maySetUpGitHooks(folder: string): boolean {
+  const scripts = Object.values(readPackage(folder)?.scripts ?? {});
+  return lifecycleScriptsOf(folder).length > 0 && scripts.some((script) => withoutGitHooks(script) !== script);
 }
 
 /** The code that the agent runs, and what it takes to build that. */
@@ -141,7 +83,7 @@ function addListedPackages(needs: Needs, { folder, root, workspace, manager }: N
   const listed = allLocalDependenciesOf([...whole, root, ...members], workspace).map(({ path }) => path);
   for (const path of [...members, ...listed]) {
     if (isFile(path)) needs.files.push(path);
-    else if (!whole.includes(path)) dropScripts(needs, path, () => true);
+    else if (!whole.includes(path)) editScripts(needs, path, () => undefined);
   }
 }
 
@@ -157,15 +99,13 @@ function addWorkspaceRoot(needs: Needs, { root, namedPaths }: NodeWorkspace, ins
     ...globSync(patterns, { cwd: root, dot: true }).map((name) => join(root, name)),
     ...[...namedPaths, ...runByScripts, ...importedByScripts].filter(isFile),
   );
-  const setsUpGitHooks = (script: string): boolean => SETS_UP_GIT_HOOKS.test(script);
-  if (scripts.some(setsUpGitHooks)) dropScripts(needs, root, setsUpGitHooks);
 }
 
-function dropScripts(needs: Needs, folder: string, isDropped: (script: string) => boolean): void {
+/** A script for which `edit` returns undefined is dropped. */
+function editScripts(needs: Needs, folder: string, edit: (script: string) => string | undefined): void {
   const path = join(folder, 'package.json');
-  const scripts = readPackage(folder)?.scripts;
-  if (scripts === undefined) return;
-  const kept = Object.fromEntries(Object.entries(scripts).filter(([, script]) => !isDropped(script)));
-  const text = JSON.stringify({ ...(JSON.parse(textOf(path) ?? '') as object), scripts: kept }, null, 2);
-  needs.edited.set(path, text);
+  const before = readPackage(folder)?.scripts;
+  if (before === undefined) return;
+  const scripts = Object.fromEntries(Object.entries(before).map(([name, script]) => [name, edit(script)]));
+  needs.edited.set(path, JSON.stringify({ ...(JSON.parse(textOf(path) ?? '') as object), scripts }, null, 2));
 }

@@ -38,7 +38,8 @@ export class NodeProject {
     readonly manifest: Manifest,
   ) {
     const { command, install } = manifest;
-    const isInstalledAlone = install !== undefined && LOCKFILES.some((name) => isFile(join(folder, name)));
+    const isInstalledAlone =
+      manifest.bundle === undefined && install !== undefined && LOCKFILES.some((name) => isFile(join(folder, name)));
     this.workspace = isInstalledAlone ? undefined : findNodeWorkspace(folder);
     this.root = this.workspace?.root ?? folder;
     this.manager = managerOf(this.root);

@@ -49,6 +49,8 @@ const OptionalText = z.string().optional().catch(undefined);
 
 const PackageJson = z.object({
   name: OptionalText,
+  version: OptionalText,
+  packageManager: OptionalText,
   main: OptionalText,
   exports: z.unknown().optional(),
   private: z.boolean().catch(false),

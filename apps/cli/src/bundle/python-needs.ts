@@ -2,8 +2,10 @@ import { realpathSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { parse as parseToml } from 'smol-toml';
 import { z } from 'zod';
+import type { Manifest } from '@berthage/contracts';
 import { memberFolders } from './node-workspace';
 import { foldersAbove, isFile, isFolder, isWithin, type Needs, readConfig, Texts, textOf } from './project-files';
+import { firstRequiredCallOf, requiredCallsOf } from './read-install';
 
 const ROOT_FILES = ['pyproject.toml', 'uv.lock', 'uv.toml', '.python-version'];
 
@@ -53,22 +55,27 @@ const readPyproject = (folder: string): z.infer<typeof Pyproject> | undefined =>
 const nameIn = (requirement: string): string =>
   (/^[\w.-]*/.exec(requirement.trim())?.[0] ?? '').toLowerCase().replace(/[-_.]+/g, '-');
 
-/** What a Python install needs from outside the agent's folder, or undefined if it needs nothing. */
-export function pythonNeeds(folder: string, install: string): Needs | undefined {
-  const usesUv = /\buv (sync|run|export)\b/.test(install);
+/** What a Python install needs from outside the agent's folder. Undefined if it may work alone, unless the manifest asks for the workspace. */
+export function pythonNeeds(folder: string, { install = '', bundle }: Manifest): Needs | undefined {
+  const usesUv = /\buv (sync|run|export)\b/.test(install) && !install.includes('--no-sources');
   const workspace = usesUv ? findUvWorkspace(folder) : undefined;
-  const dependenciesOf = (one: string): string[] => [
-    ...(usesUv ? uvDependenciesOf(one, workspace) : []),
-    ...(/\bpoetry\b/.test(install) ? poetryDependenciesOf(one) : []),
-  ];
-  const closureOf = (start: readonly string[]): string[] => {
+  const closureOf = (start: readonly string[], withGroups = true): string[] => {
     const all = new Set(start);
-    for (const one of all) for (const path of dependenciesOf(one)) all.add(path);
+    for (const one of all) {
+      if (usesUv) for (const path of uvDependenciesOf(one, workspace, withGroups)) all.add(path);
+      if (/\bpoetry\b/.test(install)) for (const path of poetryDependenciesOf(one, withGroups)) all.add(path);
+    }
     return [...all];
   };
+  const outsideFor = (script: string, withGroups: boolean): string[] =>
+    closureOf([folder, ...pathsGivenToPip(folder, script)], withGroups).filter((path) => !isWithin(folder, path));
 
-  const outside = closureOf([folder, ...pathsGivenToPip(folder, install)]).filter((path) => !isWithin(folder, path));
-  if (outside.length === 0 && !(workspace && /--(frozen|locked)\b/.test(install))) return undefined;
+  // An install may leave out a group of dependencies, or get by without a call, so neither is a sure need.
+  const cannotWorkAlone =
+    outsideFor(requiredCallsOf(install).join('\n'), false).length > 0 ||
+    (workspace !== undefined && /^uv .*--(frozen|locked)\b/.test(firstRequiredCallOf(install)));
+  if (bundle === undefined && !cannotWorkAlone) return undefined;
+  const outside = outsideFor(install, true);
   const needs: Needs = { folders: outside.filter(isFolder), files: outside.filter(isFile), edited: new Map() };
   if (workspace === undefined) return needs;
 
@@ -92,12 +99,12 @@ function findUvWorkspace(folder: string): UvWorkspace | undefined {
   return undefined;
 }
 
-function uvDependenciesOf(folder: string, workspace: UvWorkspace | undefined): string[] {
+function uvDependenciesOf(folder: string, workspace: UvWorkspace | undefined, withGroups: boolean): string[] {
   const own = readPyproject(folder);
   const groups = [own?.project?.['optional-dependencies'], own?.['dependency-groups']].flatMap((one) =>
     Object.values(one ?? {}),
   );
-  const required = [own?.project?.dependencies, own?.tool?.uv?.['dev-dependencies'], ...groups]
+  const required = [own?.project?.dependencies, ...(withGroups ? [own?.tool?.uv?.['dev-dependencies'], ...groups] : [])]
     .flatMap((one) => one ?? [])
     .map(nameIn);
   // A member also has the sources of the workspace's root.
@@ -115,9 +122,9 @@ function uvDependenciesOf(folder: string, workspace: UvWorkspace | undefined): s
   );
 }
 
-function poetryDependenciesOf(folder: string): string[] {
+function poetryDependenciesOf(folder: string, withGroups: boolean): string[] {
   const poetry = readPyproject(folder)?.tool?.poetry;
-  const sources = [poetry, ...Object.values(poetry?.group ?? {})].flatMap((group) =>
+  const sources = [poetry, ...(withGroups ? Object.values(poetry?.group ?? {}) : [])].flatMap((group) =>
     Object.values(group?.dependencies ?? {}),
   );
   return sources.flat().flatMap(({ path }) => existingPath(folder, path));

@@ -6,10 +6,11 @@ import { stringify } from 'yaml';
 import { type BundleFile, exclusionOf, listFiles, posix } from './list-files';
 import type { NodeProject } from './node-project';
 import { isWithin, lifecycleScriptsOf, type Needs, readPackage, textOf } from './project-files';
+import { NPM_INSTALL_NAMES } from './scripts';
 
 const LINK_SCRIPT = '.berthage/link-packages.sh';
 const INSTALLED_PACKAGES = /(^|\/)node_modules$/;
-const NPM_INSTALL_OF_NO_PACKAGE = /\bnpm (ci|install|i|prune)(?=( +-[\w=-]+)* *($|[&;|]))/gm;
+const NPM_INSTALL_OF_NO_PACKAGE = new RegExp(`\\bnpm (${NPM_INSTALL_NAMES}|prune)(?=( +-[\\w=-]+)* *($|[&;|]))`, 'gm');
 
 /** The files of a bundle whose top is above the agent's folder. The first of `packages` is the agent. */
 export function workspaceFiles(
@@ -89,6 +90,7 @@ function manifestAtTop(agentPath: string, node: NodeProject, firstSteps: readonl
   ];
   return {
     ...node.manifest,
+    bundle: undefined,
     command: inAgentFolder(replacingItsShell(command)),
     install: steps.join(' && ') || undefined,
   };

@@ -4,7 +4,7 @@ import { type Command, Option } from 'commander';
 import { gracesOf, type ScaleOptions, wholeNumber, withDrainTimeout, withScaleOptions } from '../arguments';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
-import { sections } from '../terminal/text';
+import { plain, sections } from '../terminal/text';
 import { deploymentTable, deploymentView } from '../views/deployment';
 import { waitForRollout } from '../waiting';
 
@@ -94,7 +94,11 @@ async function deploy(
     concurrency,
     ...gracesOf(options),
   };
-  await report(context, await client.send('deploy', { projectId, environment, body }), options.wait);
+  const { error } = await report(context, await client.send('deploy', { projectId, environment, body }), options.wait);
+  if (image === undefined && (error?.code === 'INSTALL_FAILED' || error?.code === 'STARTUP_FAILED')) {
+    const { workspaceAdvice } = await import('../bundle/bundle');
+    for (const line of workspaceAdvice(folder)) context.console.error(plain(line));
+  }
 }
 
 async function release(
@@ -117,21 +121,27 @@ async function release(
   await report(context, answer, options.wait);
 }
 
-async function report(context: Context, answer: Answer<Deployment | ChangeReport>, wait: boolean): Promise<void> {
+async function report(context: Context, answer: Answer<Deployment | ChangeReport>, wait: boolean): Promise<Deployment> {
   const created = answer as Answer<Deployment>;
-  if (wait) return showStatus(context, created.body.id, { watch: true });
+  if (wait) return showDeployment(context, created.body.id, true);
   context.print(created, (deployment) =>
     sections(deploymentView(deployment), `Follow it with:\n  berthage deploy status ${deployment.id} --watch`),
   );
+  return created.body;
 }
 
 async function showStatus(context: Context, deploymentId: string, { watch }: { watch?: boolean }): Promise<void> {
+  await showDeployment(context, deploymentId, watch ?? false);
+}
+
+async function showDeployment(context: Context, deploymentId: string, watch: boolean): Promise<Deployment> {
   const { client } = context;
   const answer = await (watch
     ? context.withProgress((progress) => waitForRollout(client, deploymentId, progress))
     : client.send('getDeployment', { deploymentId }));
   context.print(answer, deploymentView);
   if (watch && answer.body.status !== 'active') context.markFailed();
+  return answer.body;
 }
 
 async function list(context: Context, { env, limit }: { env?: string; limit: number }): Promise<void> {

@@ -66,7 +66,7 @@ const ADVICE: [pattern: RegExp, advice: string][] = [
   ],
   [
     /code E404$|ERR_PNPM_FETCH_404/m,
-    'The registry has no such package. A private one needs a token in installSecrets. One of your workspace needs "private": true in its package.json.',
+    'The registry has no such package. A private one needs a token in installSecrets. One of your workspace needs "bundle: workspace" in berthage.yaml.',
   ],
   [
     /No interpreter found for Python|Failed to download \S*python-build-standalone/,

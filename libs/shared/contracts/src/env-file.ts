@@ -7,6 +7,7 @@ export interface EnvFile {
 }
 
 export interface EnvProblem {
+  line: number;
   /** It gives the line's number and quotes nothing, since even what looks like a name can be a piece of a key. */
   message: string;
   /** False if the line was read, but perhaps not as its author meant. */
@@ -29,15 +30,15 @@ export function readEnvFile(source: string): EnvFile {
     // A line that ends in its only two equals signs is the padded end of some base64.
     if (written === undefined || written.trim() === '=' || name === undefined || value === undefined) {
       const message = `Line ${line} is not NAME=value. Start a comment with #, and put a value of several lines in quotes.`;
-      problems.push({ message, isUnreadable: true });
+      problems.push({ line, message, isUnreadable: true });
       continue;
     }
     const doubt = doubtAbout(written, value);
-    if (doubt !== undefined) problems.push({ message: `Line ${line} ${doubt}`, isUnreadable: false });
+    if (doubt !== undefined) problems.push({ line, message: `Line ${line} ${doubt}`, isUnreadable: false });
     const earlier = variables.get(name);
     if (earlier !== undefined && earlier.value !== value) {
       const message = `Line ${earlier.line} is overridden by line ${line}, which has the same name. Remove one of them.`;
-      problems.push({ message, isUnreadable: false });
+      problems.push({ line: earlier.line, message, isUnreadable: false });
     }
     variables.set(name, { name, value, line });
   }
@@ -47,7 +48,7 @@ export function readEnvFile(source: string): EnvFile {
 /** Nobody can read a secret back to check it, so a line that is merely doubtful is a reason to refuse an import. */
 export function readSecretsFile(source: string): { secrets: NewSecrets; refusals: string[] } {
   const { variables, problems } = readEnvFile(source);
-  const empty = variables.filter(({ value }) => value === '');
+  const empty = variables.filter(({ value, line }) => value === '' && !problems.some((one) => one.line === line));
   const refusals = [
     ...problems.map(({ message }) => message),
     ...empty.map(({ line }) => `Line ${line} has no value, and a secret cannot be empty. Fill it in, or remove it.`),

@@ -30,6 +30,7 @@ export const Manifest = z
     command: Command,
     install: Command.optional(),
     installSecrets: SecretNames.optional(),
+    bundle: z.string().trim().pipe(z.literal('workspace', 'can only be "workspace"')).optional(),
   })
   .refine(({ install, installSecrets }) => install !== undefined || !installSecrets?.length, {
     path: ['installSecrets'],

@@ -1,16 +1,17 @@
 import { join, resolve } from 'node:path';
 import { callsOf } from '@berthage/contracts';
 import { foldersAbove, isFile, isWithin } from '../project-files';
+import { MAY_RUN_ELSEWHERE } from '../read-install';
+import { NPM_CI } from '../scripts';
 import type { Contents, Finding } from './contents';
 import { explainMissing } from './explain-missing';
 import { commandsFor } from './suggest-install';
 
 const LOCKED_INSTALLS = [
-  { call: /^npm ci( |$)/, lockfiles: ['package-lock.json', 'npm-shrinkwrap.json'], writtenBy: 'npm install' },
+  { call: NPM_CI, lockfiles: ['package-lock.json', 'npm-shrinkwrap.json'], writtenBy: 'npm install' },
   { call: /\bpnpm\S* (install|i) .*--frozen-lockfile( |$)/, lockfiles: ['pnpm-lock.yaml'], writtenBy: 'pnpm install' },
   { call: /^uv sync .*--(frozen|locked)( |$)/, lockfiles: ['uv.lock'], writtenBy: 'uv lock' },
 ];
-const MAY_RUN_ELSEWHERE = /[$`*~]| (--prefix|-C|--dir|--directory|--project|--lockfile-dir|--script)\b/;
 const PIP_REQUIREMENTS = /\bpip3? install (?:.* )?(?:-r|--requirement) ([^/\s][^\s:]*)(?: |$)/;
 
 /** Looks for the lockfile or the list that the install reads. Only its first call is checked, since that may make what a later one needs. */
