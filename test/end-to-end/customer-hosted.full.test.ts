@@ -31,7 +31,7 @@ test('a run that kills its workers is found and failed, and its neighbours are n
   const { agent, world, folder } = await customerAgent(site);
   const moves = (does) => [{ name: does ? 'poison' : 'innocent', gate: does ? 'all there' : 'go', does, amount: 3 }];
   const [culprit, ...innocent] = [
-    await agent.submit(moves('exit')),
+    await agent.submit(moves('segfault')),
     await agent.submit(moves()),
     await agent.submit(moves()),
   ];
