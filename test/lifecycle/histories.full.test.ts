@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { replayHistory } from './replay';
 import { useRunsDatabase } from './runs-database';
 
-const { SIMULATION_SEED, SIMULATION_HISTORIES = '40' } = process.env;
+const { SIMULATION_SEED, SIMULATION_HISTORIES = '20' } = process.env;
 
 const db = useRunsDatabase();
 

@@ -3,10 +3,10 @@ import { BIN } from './cli';
 import { endProcess, until } from './wait';
 
 /**
- * Optimizing the WebAssembly of Prisma and of the embedded database takes seconds of CPU, which a test's server does not live
- * to earn back. The benchmark and the demo run without these flags.
+ * Optimizing its JavaScript, and the WebAssembly of Prisma and of the embedded database, takes seconds of CPU, which a test's
+ * server does not live to earn back. The benchmark, the demo and the long chaos run do without these flags.
  */
-const NODE_FLAGS = process.env.VITEST ? ['--liftoff-only', '--wasm-lazy-compilation'] : [];
+const NODE_FLAGS = process.env.VITEST ? ['--no-opt', '--liftoff-only', '--wasm-lazy-compilation'] : [];
 
 /** A `berthage server` that can be stopped, killed and started again on the same port and folder. */
 export class ServerProcess {
