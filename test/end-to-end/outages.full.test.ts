@@ -302,7 +302,10 @@ test('with Redis stopped, servers boot and a run and a resize finish; when it is
       await redisCommand(site.redis.url, 'XRANGE', `${api().env.BERTHAGE_REDIS_PREFIX}:jobs:events`, '-', '+')
     ).flat(2);
   };
-  expect(await until(jobEvents, (events) => events.includes('completed'))).toContain('reconcile-environment');
+  // A job of another kind, such as the recovery of a replaced worker, may be the first to complete.
+  expect(
+    await until(jobEvents, (events) => events.includes('reconcile-environment') && events.includes('completed')),
+  ).toContain('completed');
 });
 
 const secondController = async (env = {}) =>
