@@ -100,7 +100,8 @@ export class Worker implements Host, Guarded {
 
   /** The server has to be told, so that it starts a replacement meanwhile. `drain` tells it for an unwatched worker. */
   drainUnasked(): void {
-    if (!this.isUnwatched && !this.draining.signal.aborted && this.limits.features?.includes('drain')) this.announceDrain();
+    if (!this.isUnwatched && !this.draining.signal.aborted && this.limits.features?.includes('drain'))
+      this.announceDrain();
     this.drain();
   }
 
