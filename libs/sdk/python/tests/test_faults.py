@@ -93,6 +93,8 @@ class Exits(Quiet):
         self.assertRegex(self.stderr.getvalue(), r"(?s)berthage: run_test called os._exit\(3\)\n.*in on_the_loop")
 
     def test_sigint_to_itself_interrupts_only_the_step(self):
+        # A shell starts its background jobs with SIGINT ignored, and Python then installs no handler.
+        self.addCleanup(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
         self.assertEqual(both_results(lambda: os.kill(os.getpid(), signal.SIGINT))[0][0].name, "KeyboardInterrupt")
 
     def test_a_signal_handler_that_raises_while_its_step_waits_fails_that_run(self):
