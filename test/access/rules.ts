@@ -60,6 +60,8 @@ export const rules = {
   workerJournal: asWorker,
   workerRecord: asWorker,
   workerWarn: asWorker,
+  workerDescribe: asWorker,
+  workerReportMemory: asWorker,
   // The unknown field keeps the worker, whose token the other rules need, from being replaced.
   workerDrain: { ...asWorker, ask: () => ({ body: { unknown: true } }) },
   workerLeave: asWorker,

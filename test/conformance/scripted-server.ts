@@ -17,6 +17,8 @@ const REQUESTS = {
   journal: protocol.JournalRequest,
   record: protocol.RecordRequest,
   warn: protocol.WarnRequest,
+  describe: protocol.Description,
+  memory: protocol.MemoryReport,
   drain: protocol.Empty,
   leave: protocol.LeaveRequest,
 };

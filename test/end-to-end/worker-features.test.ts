@@ -9,7 +9,12 @@ const warn = (worker, token, warnings) => worker.client.call('workerWarn', { bod
 test('register lists the features', async () => {
   const { worker } = await scriptedWorkers(site);
   const body = { protocol: 1, sdk: 'scripted', workflows: ['script'] };
-  expect((await worker.client.call('workerRegister', { body })).features).toEqual(['warn', 'drain']);
+  expect((await worker.client.call('workerRegister', { body })).features).toEqual([
+    'warn',
+    'drain',
+    'describe',
+    'memory',
+  ]);
 });
 
 test('warnings reach a waiting submitter, lists and the CLI, once each, masked and as plain text', async () => {

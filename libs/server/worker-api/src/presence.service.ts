@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Directives, Heartbeat, Registered, Registration } from '@berthage/contracts';
+import type { Description, Directives, Heartbeat, Registered, Registration } from '@berthage/contracts';
 import { recordWorkflows } from '@berthage/deployments';
 import { Database, Jobs, Loops, type WaitLimit, Settings, Wakeups } from '@berthage/platform';
 import { attemptsToCancel } from '@berthage/runs';
@@ -8,8 +8,10 @@ import {
   isFirstReleaseServing,
   markReady,
   markRegistered,
+  memoryLimitOf,
   pulseIntervalMs,
   recordApiPulse,
+  recordFeatures,
   recordSample,
   renewLease,
   workerIsGone,
@@ -17,11 +19,10 @@ import {
 } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 
-/** A worker whose working set is above this share of its size claims nothing. */
-const CROWDED_SHARE = 0.8;
-
 /** The optional parts of the protocol. An SDK uses one only if it is listed. */
 const FEATURES = ['warn', 'drain'];
+/** A 0.1.0 server would refuse the requests that use these, so they are listed only once none is left. */
+const FEATURES_AFTER_FIRST_RELEASE = ['describe', 'memory'];
 
 /** How a worker says that it is there, and learns what is wanted of it. */
 @Injectable()
@@ -49,19 +50,24 @@ export class Presence {
     if (!(await markRegistered(db, worker.id, sdk, instance ?? null))) throw workerIsGone();
 
     const { leaseMs, maxPayloadBytes, maxPayloadDepth } = this.settings;
+    const isUpgrading = await isFirstReleaseServing(db, leaseMs);
     // The first claim may go to a 0.1.0 server, which would tell a worker that is still starting to drain.
-    if (await isFirstReleaseServing(db, leaseMs)) await this.makeReady(worker);
+    if (isUpgrading) await this.makeReady(worker);
     const { concurrency } = await this.directivesFor(worker);
     return {
       workerId: worker.id,
       hosting: worker.hosting,
       concurrency,
       leaseMs,
-      crowdedAboveMib: crowdedAboveMib(worker),
+      ...memoryLimitOf(worker),
       maxPayloadBytes,
       maxPayloadDepth,
-      features: FEATURES,
+      features: isUpgrading ? FEATURES : [...FEATURES, ...FEATURES_AFTER_FIRST_RELEASE],
     };
+  }
+
+  async describe(worker: WorkerRecord, { features }: Description): Promise<void> {
+    await recordFeatures(this.database.queries, worker.id, features);
   }
 
   /** Call when a worker asks for runs. Registering proves less, since the worker may never get the answer. */
@@ -75,7 +81,7 @@ export class Presence {
     { memoryMib, peakMemoryMib, known }: Heartbeat,
     waitLimit: WaitLimit,
   ): Promise<Directives> {
-    const isCrowded = memoryMib > (crowdedAboveMib(worker) ?? Infinity);
+    const isCrowded = memoryMib > (memoryLimitOf(worker).crowdedAboveMib ?? Infinity);
     const renewed = await renewLease(this.database.queries, worker.id, memoryMib, isCrowded);
     if (renewed === undefined) throw workerIsGone();
     if (isCrowded) this.jobs.enqueue('reconcile-environment', worker.environmentId);
@@ -101,8 +107,4 @@ export class Presence {
       cancel: await attemptsToCancel(db, id),
     };
   }
-}
-
-function crowdedAboveMib({ size }: WorkerRecord): number | null {
-  return size && Math.floor(size.memoryMib * CROWDED_SHARE);
 }

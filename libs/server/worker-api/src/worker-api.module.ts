@@ -2,8 +2,13 @@ import { RunsModule } from '@berthage/runs';
 import { Module } from '@nestjs/common';
 import { JoinController } from './join.controller';
 import { Membership } from './membership.service';
+import { MemoryReports } from './memory-reports.service';
 import { Presence } from './presence.service';
 import { WorkerController } from './worker.controller';
 
-@Module({ imports: [RunsModule], controllers: [JoinController, WorkerController], providers: [Membership, Presence] })
+@Module({
+  imports: [RunsModule],
+  controllers: [JoinController, WorkerController],
+  providers: [Membership, MemoryReports, Presence],
+})
 export class WorkerApiModule {}

@@ -1,8 +1,9 @@
-import type { Claim, Directives, Empty, JournalPage, Recorded, Registered } from '@berthage/contracts';
+import type { Claim, Directives, Empty, JournalPage, MemoryLimit, Recorded, Registered } from '@berthage/contracts';
 import { Checked, Database, waitLimitOf, Problem, Route, Settings } from '@berthage/platform';
 import { Claims, parseAttemptToken, readJournalPage, Recorder, Warnings } from '@berthage/runs';
 import { Controller, UseGuards } from '@nestjs/common';
 import { Membership } from './membership.service';
+import { MemoryReports } from './memory-reports.service';
 import { Presence } from './presence.service';
 import { type WorkerCall, WorkerGuard } from './worker.guard';
 
@@ -19,12 +20,19 @@ export class WorkerController {
     private readonly claims: Claims,
     private readonly recorder: Recorder,
     private readonly warnings: Warnings,
+    private readonly memoryReports: MemoryReports,
     private readonly settings: Settings,
   ) {}
 
   @Route('workerRegister')
   register(@Checked() { worker, body }: WorkerCall<'workerRegister'>): Promise<Registered> {
     return this.presence.register(worker, body);
+  }
+
+  @Route('workerDescribe')
+  async describe(@Checked() { worker, body }: WorkerCall<'workerDescribe'>): Promise<Empty> {
+    await this.presence.describe(worker, body);
+    return {};
   }
 
   @Route('workerHeartbeat')
@@ -55,6 +63,11 @@ export class WorkerController {
   async warn(@Checked() { worker, body }: WorkerCall<'workerWarn'>): Promise<Empty> {
     await this.warnings.add(worker, body);
     return {};
+  }
+
+  @Route('workerReportMemory')
+  reportMemory(@Checked() { worker, body }: WorkerCall<'workerReportMemory'>): Promise<MemoryLimit> {
+    return this.memoryReports.receive(worker, body);
   }
 
   @Route('workerDrain')

@@ -2,6 +2,8 @@ export { findEndpoint } from './endpoints/endpoints.store';
 export * from './fleet-workers.store';
 export * from './leases.store';
 export * from './logs.store';
+export * from './memory-limit';
+export * from './memory-reports.store';
 export * from './placement';
 export * from './samples.store';
 export * from './worker-is-gone';

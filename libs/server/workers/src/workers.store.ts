@@ -2,8 +2,9 @@ import type { DrainGraces, Size, Worker, WorkerExit, WorkerStatus } from '@berth
 import { type Queries, type Rows, Statement } from '@berthage/platform';
 import type { Placement } from './placement';
 
-export interface WorkerRecord extends Omit<Rows.Worker, 'size' | 'placement' | 'exit'> {
+export interface WorkerRecord extends Omit<Rows.Worker, 'size' | 'grownSize' | 'placement' | 'exit'> {
   size: Size | null;
+  grownSize: Size | null;
   placement: Placement | null;
   exit: WorkerExit | null;
 }
@@ -117,6 +118,10 @@ export async function recordProcess(
 /** False if the worker has exited, or another instance has registered as it. */
 export async function markRegistered(db: Queries, id: string, sdk: string, instance: string | null): Promise<boolean> {
   return (await MARK_WORKER_REGISTERED.execute(db, { id, sdk, instance })) > 0;
+}
+
+export async function recordFeatures(db: Queries, id: string, features: string[]): Promise<void> {
+  await db.worker.updateMany({ where: { id }, data: { features } });
 }
 
 /** Begins its lease. False unless the worker was starting and had registered. */

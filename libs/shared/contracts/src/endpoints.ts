@@ -152,11 +152,13 @@ export const endpoints = {
 
   workerJoin: 'POST /v1/worker/join',
   workerRegister: 'POST /v1/worker/register',
+  workerDescribe: 'POST /v1/worker/describe',
   workerHeartbeat: 'POST /v1/worker/heartbeat',
   workerClaim: 'POST /v1/worker/claim',
   workerJournal: 'POST /v1/worker/journal',
   workerRecord: 'POST /v1/worker/record',
   workerWarn: 'POST /v1/worker/warn',
+  workerReportMemory: 'POST /v1/worker/memory',
   workerDrain: 'POST /v1/worker/drain',
   workerLeave: 'POST /v1/worker/leave',
 } as const;

@@ -1,6 +1,7 @@
 export * from './access';
 export * from './advice';
 export * from './audited-change';
+export * from './autopsy';
 export * from './capacity';
 export * from './check';
 export * from './common';
@@ -16,6 +17,7 @@ export * from './format';
 export * from './health';
 export * from './left-behind';
 export * from './manifest';
+export * from './memory-report';
 export * from './names';
 export * from './operations';
 export * from './permissions';

@@ -35,7 +35,11 @@ export const Attempt = z
     endedAt: Timestamp.nullable(),
     endReason: z.enum([...Verdict.options, 'finished']).nullable(),
     charged: z.boolean(),
-    peakMemoryMib: z.int().nullable(),
+    peakMemoryMib: z.int().nullable().meta({ description: 'The whole worker’s peak meanwhile.' }),
+    ownMemoryMib: z
+      .int()
+      .nullable()
+      .meta({ description: 'An estimate of the most that this run held. Null where it was not measured.' }),
     runsOnWorker: z.int().nullable().meta({ description: 'The most runs on the worker at once, this one included.' }),
     cpuMs: z.int().nullable().meta({ description: 'The CPU time that the whole worker used meanwhile.' }),
     throttledMs: z.int().nullable().meta({ description: 'How long the worker was held at its CPU limit meanwhile.' }),

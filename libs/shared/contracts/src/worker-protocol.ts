@@ -42,6 +42,7 @@ export const Registered = z.object({
   concurrency: z.int(),
   leaseMs: z.int(),
   crowdedAboveMib: z.int().nullable(),
+  limitMib: z.int().nullable().optional().meta({ description: 'The memory of the worker’s size.' }),
   maxPayloadBytes: z.int(),
   maxPayloadDepth: z.int(),
   features: z
@@ -50,6 +51,15 @@ export const Registered = z.object({
     .meta({ description: 'The optional parts of the protocol that this server has. A 0.1.0 server leaves it out.' }),
 });
 export type Registered = z.infer<typeof Registered>;
+
+/** Sent between `register` and the first claim. Unknown fields are ignored, so that a later SDK can say more. */
+export const Description = z.object({
+  features: z.array(text(50)).max(50).meta({ description: 'The optional parts of the protocol that this SDK has.' }),
+  workflows: z
+    .array(z.object({ name: CodeName, memoryMib: Count.min(1).optional(), maxOpenSteps: Count.min(1).optional() }))
+    .max(1000),
+});
+export type Description = z.infer<typeof Description>;
 
 export const Directives = z.strictObject({
   drain: z.boolean(),
@@ -77,6 +87,11 @@ export const ClaimedAttempt = z.object({
   keyScope: z.string(),
   hasJournal: z.boolean(),
   recordStarts: z.boolean(),
+  maxOpenSteps: z
+    .int()
+    .nullable()
+    .optional()
+    .meta({ description: 'Set if the run is to have fewer steps open at once than its workflow allows.' }),
 });
 export type ClaimedAttempt = z.infer<typeof ClaimedAttempt>;
 
@@ -135,8 +150,9 @@ export type StepRecord = z.infer<typeof StepRecord>;
 
 const Total = z.int().min(0);
 
-/** Figures of the whole worker over the attempt, neighbours included. */
+/** All but the first are figures of the whole worker over the attempt, neighbours included. */
 const Usage = {
+  ownMemoryMib: Count.optional().meta({ description: 'The most that this run held. Needs the feature `memory`.' }),
   peakMemoryMib: Count.optional(),
   baseMemoryMib: Count.optional().meta({ description: 'The working set before the worker took its first run.' }),
   runsOnWorker: Count.optional(),

@@ -106,6 +106,7 @@ function firstAttemptCompletion(
     endReason: 'finished' as const,
     charged: false,
     peakMemoryMib: end.peakMemoryMib ?? null,
+    ownMemoryMib: end.ownMemoryMib ?? null,
     runsOnWorker: end.runsOnWorker ?? null,
     cpuMs: end.cpuMs ?? null,
     throttledMs: end.throttledMs ?? null,

@@ -44,7 +44,7 @@ export interface PlannedWrite
   extends
     Writer,
     Pick<WritePlan, 'endReason' | 'status' | 'output' | 'mayTakeNewerCode'>,
-    Pick<AttemptEnd, 'peakMemoryMib' | 'baseMemoryMib' | 'runsOnWorker' | 'cpuMs' | 'throttledMs'> {
+    Pick<AttemptEnd, 'peakMemoryMib' | 'ownMemoryMib' | 'baseMemoryMib' | 'runsOnWorker' | 'cpuMs' | 'throttledMs'> {
   /** The version of the run that the plan was made from. A plan without one assumed a healthy run. */
   version?: string;
   workerIsReady: boolean;
@@ -73,7 +73,7 @@ const ACCEPTED = `
     SELECT * FROM json_to_recordset(@writes::json) AS ("runId" text, attempt int, "workerId" text, version text,
       "workerIsReady" boolean, steps json, suspect boolean, "maxSharing" int, "endReason" end_reason, status run_status,
       output text, "errorCode" text, error text, "mayTakeNewerCode" boolean, "peakMemoryMib" int, "baseMemoryMib" int,
-      "runsOnWorker" int, "cpuMs" bigint, "throttledMs" bigint)
+      "ownMemoryMib" int, "runsOnWorker" int, "cpuMs" bigint, "throttledMs" bigint)
     WHERE "workerIsReady" = ("workerId" = ANY(ARRAY(SELECT id FROM workers WHERE id = ANY(@workerIds::text[]) AND status = 'ready')))
     ORDER BY "runId") w,
   LATERAL (
@@ -101,7 +101,8 @@ const STORE_STEPS = `
 
 const END_ATTEMPTS = `
   UPDATE attempts a SET ended_at = now(), end_reason = w."endReason", peak_memory_mib = w."peakMemoryMib",
-    base_memory_mib = w."baseMemoryMib", runs_on_worker = w."runsOnWorker", cpu_ms = w."cpuMs", throttled_ms = w."throttledMs"
+    own_memory_mib = w."ownMemoryMib", base_memory_mib = w."baseMemoryMib",
+    runs_on_worker = w."runsOnWorker", cpu_ms = w."cpuMs", throttled_ms = w."throttledMs"
   FROM accepted w WHERE w."endReason" IS NOT NULL AND a.run_id = w."runId" AND a.number = w.attempt
   RETURNING a.run_id, json_build_array(date_part('epoch', a.started_at) * 1000, date_part('epoch', a.ended_at) * 1000) AS span`;
 

@@ -110,6 +110,7 @@ function toPlannedWrite(writer: Writer, run: RunAtVersion, plan: WritePlan, { en
     error: plan.error && JSON.stringify(plan.error),
     mayTakeNewerCode: plan.mayTakeNewerCode,
     peakMemoryMib: end?.peakMemoryMib,
+    ownMemoryMib: end?.ownMemoryMib,
     baseMemoryMib: end?.baseMemoryMib,
     runsOnWorker: end?.runsOnWorker,
     cpuMs: end?.cpuMs,

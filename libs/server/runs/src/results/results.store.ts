@@ -48,7 +48,7 @@ export const LOAD_RUNS = new Statement<{ ids: readonly string[] }, RunRow>(
        'number', a.number, 'workerId', a.worker_id, 'artifactId', w.artifact_id, 'size', w.size,
        'startedAt', to_char(a.started_at, ${RFC_3339}), 'endedAt', to_char(a.ended_at, ${RFC_3339}), 'endReason', a.end_reason,
        'charged', a.charged, 'peakMemoryMib', a.peak_memory_mib, 'runsOnWorker', a.runs_on_worker,
-       'cpuMs', a.cpu_ms, 'throttledMs', a.throttled_ms) ORDER BY a.number), '[]')
+       'ownMemoryMib', a.own_memory_mib, 'cpuMs', a.cpu_ms, 'throttledMs', a.throttled_ms) ORDER BY a.number), '[]')
      FROM attempts a, LATERAL (SELECT artifact_id, size FROM workers WHERE id = a.worker_id LIMIT 1) w
      WHERE a.run_id = r.id) AS attempts
   FROM runs r WHERE r.id = ANY(@ids::text[])`,

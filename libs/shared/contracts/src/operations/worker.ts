@@ -1,3 +1,4 @@
+import { MemoryLimit, MemoryReport } from '../memory-report';
 import * as protocol from '../worker-protocol';
 import type { Operations } from './operation';
 
@@ -14,6 +15,12 @@ export const workerOperations = {
     access: 'worker',
     body: protocol.Registration,
     response: protocol.Registered,
+  },
+  workerDescribe: {
+    summary: 'Say what the SDK can do, and what the workflows state',
+    access: 'worker',
+    body: protocol.Description,
+    response: protocol.Empty,
   },
   workerHeartbeat: {
     summary: 'Renew the lease and wait for directives',
@@ -39,6 +46,12 @@ export const workerOperations = {
     access: 'worker',
     body: protocol.WarnRequest,
     response: protocol.Empty,
+  },
+  workerReportMemory: {
+    summary: 'Say who holds the worker’s memory',
+    access: 'worker',
+    body: MemoryReport,
+    response: MemoryLimit,
   },
   workerDrain: {
     summary: 'Say that a worker is draining, so that a managed one is replaced',

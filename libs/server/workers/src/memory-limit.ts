@@ -1,0 +1,17 @@
+import type { MemoryLimit, Size } from '@berthage/contracts';
+import type { WorkerRecord } from './workers.store';
+
+/** A worker whose working set is above this share of its size claims nothing. */
+const CROWDED_SHARE = 0.8;
+
+type Sized = Pick<WorkerRecord, 'size' | 'grownSize'>;
+
+/** The size that a worker has now, which is larger than the one that it started with while it is grown. */
+export function currentSizeOf({ size, grownSize }: Sized): Size | null {
+  return grownSize ?? size;
+}
+
+export function memoryLimitOf(worker: Sized): MemoryLimit {
+  const limitMib = currentSizeOf(worker)?.memoryMib ?? null;
+  return { limitMib, crowdedAboveMib: limitMib && Math.floor(limitMib * CROWDED_SHARE) };
+}
