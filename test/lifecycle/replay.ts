@@ -12,6 +12,7 @@ const STORED_STATE = `
   SELECT id, status, error_code AS "errorCode", attempt, worker_id AS "workerId", artifact_id AS "artifactId", size,
     max_sharing AS "maxSharing", own_sharing AS "ownSharing", suspect, escalated, solo_tools AS "soloTools", oom_kills AS "oomKills",
     other_deaths AS "otherDeaths", pressure_kills AS "deathsWithoutProgress", incident_id AS "incidentId",
+    sent_back AS "sentBack", max_open_steps AS "maxOpenSteps",
     CASE WHEN status IN ('queued', 'held') THEN date_part('epoch', waiting_since) * 1000 END AS "waitingSince",
     (SELECT coalesce(json_agg(step ORDER BY index), '[]') FROM (
       SELECT index, status, position, attempt, interruptions, cut_off_error AS "cutOffError" FROM steps WHERE run_id = r.id) step) AS steps

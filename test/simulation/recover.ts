@@ -4,7 +4,21 @@ import { fitsWithin, reservationFor, roomToReserve } from '@berthage/deployments
 import { settleRuns } from '../../libs/server/recovery/src/settle-runs';
 import { projectOf } from './observe';
 import { applySettlements, interruptedRuns } from './run-store';
-import { ENVIRONMENT, environmentOf, type Exit, note, type World } from './world';
+import { ENVIRONMENT, environmentOf, type Exit, note, type Run, type World } from './world';
+
+/** An estimate may be wrong in any way that `diagnose` allows, and nothing that must hold may depend on it. */
+function estimate({ random }: World, held: Run[]) {
+  const suspect = random.pick(held);
+  const cause = random.pick([
+    'unknown',
+    'one_run',
+    ...(held.length > 1 ? ['crowding'] : []),
+    ...(suspect.maxOpenSteps === 1 ? [] : ['wide_run']),
+    ...(suspect.maxSharing === 1 ? [] : ['leak']),
+  ]);
+  const hogs = cause === 'one_run' || cause === 'wide_run' ? [suspect.id] : [];
+  return { cause, hogs, autopsy: null, ownMemoryMib: {} };
+}
 
 /** The `RecoverWorker` job for one exit. */
 export function recover(world: World, exited: Exit) {
@@ -23,7 +37,8 @@ export function recover(world: World, exited: Exit) {
 
   const { verdict } = exited.exit;
   const interrupted = interruptedRuns(exited.worker);
-  const settlements = settleRuns(death, interrupted);
+  const diagnosis = verdict === 'oom' ? estimate(world, held) : undefined;
+  const settlements = settleRuns({ ...death, diagnosis }, interrupted);
   for (const [at, { id, escalated, error }] of settlements.entries()) {
     if (escalated && !interrupted[at].escalated) note(world, 'escalate', id);
     if (error) note(world, `run ${error.code}`, id);

@@ -51,6 +51,8 @@ export function submit(world: World, steps: Step[], fields: Partial<Run> = {}) {
     maxSharing: null,
     ownSharing: fields.maxSharing ?? null,
     suspect: false,
+    sentBack: false,
+    maxOpenSteps: null,
     escalated: false,
     soloTools: [],
     oomKills: 0,
@@ -167,6 +169,9 @@ export function interruptedRuns({ held }: Worker): InterruptedRun[] {
       maxSharing: run.maxSharing,
       ownSharing: run.ownSharing,
       suspect: run.suspect,
+      attempt: run.attempt,
+      sentBack: run.sentBack,
+      maxOpenSteps: run.maxOpenSteps,
       escalated: run.escalated,
       soloTools: run.soloTools,
       oomKills: run.oomKills,
@@ -184,7 +189,7 @@ export function interruptedRuns({ held }: Worker): InterruptedRun[] {
 
 export function applySettlements(world: World, worker: Worker, death: Death, settlements: Settlement[]) {
   const interrupted = world.transcript && interruptedRuns(worker);
-  for (const { steps, status, error, charged, ...state } of settlements) {
+  for (const { steps, status, error, charged, ownMemoryMib, ...state } of settlements) {
     const run = worker.held.find(({ id }) => id === state.id) as Run;
     Object.assign(run, state, { workerId: null, waitingSince: world.now });
     run.incidentId = death.incidentId ?? run.incidentId;

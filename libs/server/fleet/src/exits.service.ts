@@ -84,6 +84,7 @@ export class Exits {
       const worker = await lockWorker(tx, workerId);
       if (worker?.exitedAt !== null) return;
       const seen = judge(worker);
+      if (seen.verdict === 'planned') seen.evidence = worker.drainReason ?? seen.evidence;
       const exit = worker.drainedItself
         ? judgeOwnDrain(seen, await loadWorkAtExit(tx, workerId), worker.stopRequestedAt !== null)
         : seen;

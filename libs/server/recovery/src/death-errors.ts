@@ -8,6 +8,7 @@ import {
   type WorkerExit,
 } from '@berthage/contracts';
 import { type OpenStep, runError } from '@berthage/runs';
+import type { Diagnosis } from './diagnose';
 import { isOutOfMemory } from './judge-exit';
 
 /** A worker's death, and what could be done about it. */
@@ -23,10 +24,19 @@ export interface Circumstances {
   /** Whether a culprit may move to `largerSize`: escalation allows it, and the quota has room. */
   mayEscalate: boolean;
   incidentId: string;
+  /** These two are set if memory ran out. The sentence is the best that is known of the run that died, if it was alone. */
+  diagnosis?: Diagnosis;
+  summary?: string;
 }
 
-export function fixesFor({ exit, environment, size, outgrownBy, largerSize }: Circumstances): Fix[] {
-  if (size === null) return [];
+/** Whether the worker died of one request that no size could have met. */
+export function isAbsurdRequest({ diagnosis }: Pick<Circumstances, 'diagnosis'>): boolean {
+  return diagnosis?.autopsy?.refusedRequest?.fitsNoSize === true;
+}
+
+export function fixesFor({ exit, environment, size, outgrownBy, largerSize, diagnosis }: Circumstances): Fix[] {
+  if (size === null || isAbsurdRequest({ diagnosis })) return [];
+  if (diagnosis && ['crowding', 'wide_run', 'leak'].includes(diagnosis.cause)) return [];
   if (exit.verdict === 'crashed')
     return [{ command: `berthage logs --env ${environment}`, description: 'shows what the worker printed' }];
   if (!isOutOfMemory(exit.verdict) || largerSize === undefined || outgrownBy !== undefined) return [];
@@ -47,21 +57,26 @@ export function culpritError(death: Circumstances, deaths: number, steps: readon
   if (!isOutOfMemory(exit.verdict)) {
     return runError('WORKER_TERMINATED', `The run's worker died${times} ${where}: ${exit.evidence}.${sequel}`, more);
   }
+  const why = death.summary === undefined || death.diagnosis?.cause === 'unknown' ? '' : ` ${death.summary}`;
   if (size === null)
     return runError(
       'WORKER_OOM_KILLED',
-      `The run ran out of memory${times} ${where}.${sequel} Give its worker more, where you host it.`,
+      `The run ran out of memory${times} ${where}.${why}${sequel} Give its worker more, where you host it.`,
       more,
     );
   const what = exit.verdict === 'oom' ? 'ran out of memory' : 'was killed, probably for memory,';
   const advice = fixes[0]
     ? `Give it a larger worker: ${fixes[0].command}`
-    : outgrownBy
-      ? `New runs in ${environment} already get more: ${outgrownBy.label} (${formatResources(outgrownBy)}).`
-      : 'No size is larger, so it has to use less memory.';
+    : death.diagnosis?.cause === 'wide_run'
+      ? 'Have it open fewer steps at once, with the workflow’s maxOpenSteps.'
+      : isAbsurdRequest(death)
+        ? 'A larger size will not help.'
+        : outgrownBy
+          ? `New runs in ${environment} already get more: ${outgrownBy.label} (${formatResources(outgrownBy)}).`
+          : 'No size is larger, so it has to use less memory.';
   return runError(
     'WORKER_OOM_KILLED',
-    `The run ${what}${times} ${where}, on ${size.label} (${formatResources(size)}).${sequel} ${advice}`,
+    `The run ${what}${times} ${where}, on ${size.label} (${formatResources(size)}).${why}${sequel} ${advice}`,
     more,
   );
 }
@@ -83,5 +98,6 @@ export function cannotStartError(death: Circumstances, times: number): RunError 
   const message = `The code that the run needs failed at start-up ${countOf(times, 'time')}${where}: ${exit.evidence}.`;
   return runError(isOutOfMemory(exit.verdict) ? 'WORKER_OOM_KILLED' : 'WORKER_TERMINATED', message, {
     fixes: fixesFor(death),
+    incidentId: death.diagnosis ? death.incidentId : null,
   });
 }

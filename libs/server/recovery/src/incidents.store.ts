@@ -1,9 +1,22 @@
 import type { Principal } from '@berthage/access';
-import type { Fix, Incident, IncidentSummary, OpenStep, Page, QueryOf, Size, WorkerExit } from '@berthage/contracts';
-import { newestFirst, type Prisma, type Queries, Statement, toPage } from '@berthage/platform';
+import {
+  type Autopsy,
+  countOf,
+  type Fix,
+  type Incident,
+  type IncidentSummary,
+  type MemoryCause,
+  type OpenStep,
+  type Page,
+  type QueryOf,
+  type Size,
+  type WorkerExit,
+} from '@berthage/contracts';
+import { newestFirst, Prisma, type Queries, Statement, toPage } from '@berthage/platform';
 import { environmentsReadableBy } from '@berthage/projects';
 import type { InterruptedRun } from '@berthage/runs';
 import type { WorkerRecord } from '@berthage/workers';
+import type { Account, Explanation } from './explain';
 
 const MAX_OPEN_STEPS_LISTED = 200;
 
@@ -13,15 +26,47 @@ export interface RecordedDeath {
   runs: readonly InterruptedRun[];
   culpritRunId: string | undefined;
   fixes: Fix[];
+  /** Set if memory ran out. */
+  explanation: Explanation | undefined;
+  /** The explanation is to be the incident's. */
+  explainsIncident: boolean;
+}
+
+/** What the incident says so far. Undefined if it is new, or memory has had no part in it. */
+export async function findAccount(tx: Queries, id: string): Promise<Account | undefined> {
+  const select = { cause: true, autopsy: true, summary: true, culpritRunId: true };
+  const row = await tx.incident.findUnique({ where: { id }, select });
+  return row?.cause ? (row as Account) : undefined;
+}
+
+/** The incident of the latest of these workers that ran out of memory as it started. */
+export async function findStartupIncidentId(tx: Queries, workerIds: string[]): Promise<string | undefined> {
+  const where = { workerId: { in: workerIds }, cause: 'startup' };
+  return (await tx.incidentDeath.findFirst({ where, orderBy: { at: 'desc' }, select: { incidentId: true } }))
+    ?.incidentId;
+}
+
+export async function addRunsToIncident(
+  tx: Queries,
+  incidentId: string,
+  runs: readonly { id: string }[],
+): Promise<void> {
+  await tx.incidentRun.createMany({
+    data: runs.map(({ id }) => ({ incidentId, runId: id, culprit: false })),
+    skipDuplicates: true,
+  });
 }
 
 /** Opens the incident, or adds to it. */
 export async function recordDeath(
   tx: Queries,
-  { incidentId, worker, runs, culpritRunId, fixes }: RecordedDeath,
+  { incidentId, worker, runs, culpritRunId, fixes, explanation, explainsIncident }: RecordedDeath,
 ): Promise<void> {
   const { projectId, environmentId, size, exit } = worker;
   await tx.incident.createMany({ data: { id: incidentId, projectId, environmentId, fixes }, skipDuplicates: true });
+  const autopsy = explanation?.autopsy ?? Prisma.DbNull;
+  if (explainsIncident)
+    await tx.incident.updateMany({ where: { id: incidentId }, data: { ...explanation, autopsy, fixes } });
 
   const openSteps = runs.flatMap(({ id, openSteps }) =>
     openSteps.map(({ index, name }) => ({ runId: id, stepId: String(index), name })),
@@ -32,15 +77,14 @@ export async function recordDeath(
       workerId: worker.id,
       size: size ?? undefined,
       exit,
+      cause: explanation?.cause,
+      autopsy,
       runsOnWorker: runs.length,
       openSteps: openSteps.slice(0, MAX_OPEN_STEPS_LISTED),
       at: worker.exitedAt ?? new Date(),
     },
   });
-  await tx.incidentRun.createMany({
-    data: runs.map(({ id }) => ({ incidentId, runId: id, culprit: false })),
-    skipDuplicates: true,
-  });
+  await addRunsToIncident(tx, incidentId, runs);
 
   if (culpritRunId === undefined) return;
   await tx.incidentRun.updateMany({ where: { incidentId, runId: culpritRunId }, data: { culprit: true } });
@@ -60,7 +104,7 @@ const openSince = (): Date => new Date(Date.now() - OPEN_FOR_MS);
 
 const SUMMARY_PARTS = {
   environment: { select: { name: true } },
-  deaths: { orderBy: { at: 'asc' }, take: 1, omit: { openSteps: true } },
+  deaths: { orderBy: { at: 'asc' }, take: 1, omit: { openSteps: true, autopsy: true } },
   _count: { select: { deaths: true, runs: true } },
 } as const;
 export type IncidentRow = Prisma.IncidentGetPayload<{ include: typeof SUMMARY_PARTS }>;
@@ -70,6 +114,8 @@ export function toIncidentSummary({
   projectId,
   environment,
   culpritRunId,
+  cause,
+  summary,
   fixes,
   createdAt,
   deaths,
@@ -82,6 +128,8 @@ export function toIncidentSummary({
     environment: environment.name,
     verdict,
     evidence,
+    cause: cause as MemoryCause | null,
+    summary: summary ?? `A worker with ${countOf(deaths[0]?.runsOnWorker ?? 0, 'run')} ended: ${evidence}.`,
     size: deaths[0]?.size as Size | null,
     culpritRunId,
     runCount: _count.runs,
@@ -151,10 +199,13 @@ export async function loadIncident(db: Queries, row: IncidentRow): Promise<Incid
   return {
     ...toIncidentSummary(row),
     status: (await openAmong(db, [row])).includes(row.id) ? 'open' : 'closed',
-    deaths: deaths.map(({ workerId, size, exit, runsOnWorker, openSteps, at }) => ({
+    autopsy: row.autopsy as Autopsy | null,
+    deaths: deaths.map(({ workerId, size, exit, cause, autopsy, runsOnWorker, openSteps, at }) => ({
       workerId,
       size: size as Size | null,
       exit: exit as WorkerExit,
+      cause: cause as MemoryCause | null,
+      autopsy: autopsy as Autopsy | null,
       runsOnWorker,
       openSteps: openSteps as OpenStep[],
       at: at.toISOString(),

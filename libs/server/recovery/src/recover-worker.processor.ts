@@ -1,5 +1,4 @@
 import { findSize, nextSizeUp } from '@berthage/catalogue';
-import type { WorkerExit } from '@berthage/contracts';
 import {
   fitsWithin,
   loadProjectState,
@@ -22,12 +21,15 @@ import { findLatestWorkers, findWorker, laneOf, lockWorker, markRecovered, type 
 import { Injectable } from '@nestjs/common';
 import { blame } from './blame';
 import { cannotStartError, type Circumstances, fixesFor } from './death-errors';
-import { recordDeath } from './incidents.store';
+import { diagnose } from './diagnose';
+import { explain, explainsBetter } from './explain';
+import { addRunsToIncident, findAccount, findStartupIncidentId, recordDeath } from './incidents.store';
+import { isOutOfMemory } from './judge-exit';
+import { type DeadWorker, loadKillEvidence, waitForLastReport } from './kill-evidence';
+import { saveLeak } from './leaks.store';
 import { settleRuns } from './settle-runs';
 
 const STARTS_TO_TRY = 3;
-
-type DeadWorker = WorkerRecord & { exit: WorkerExit };
 
 /** Settles the runs of a worker that has exited, in one transaction. Run twice, the second finds it done. */
 @Injectable()
@@ -43,6 +45,7 @@ export class RecoverWorker {
   async run(workerId: string): Promise<void> {
     const found = await findWorker(this.database.queries, { id: workerId });
     if (!found?.exit || found.runsAtExit !== null) return;
+    await waitForLastReport(this.database.queries, found as DeadWorker);
 
     await this.database.transaction(async (tx) => {
       const project = await lockProject(tx, found.projectId);
@@ -50,14 +53,46 @@ export class RecoverWorker {
       if (project === undefined || worker?.runsAtExit !== null) return;
       const runs = await lockInterruptedRuns(tx, workerId);
       if (runs.length > 0) await this.settle(tx, project, worker, runs);
-      else await this.failRunsIfCodeCannotStart(tx, project, worker);
+      else await this.failRunsIfCodeCannotStart(tx, project, worker, await this.recordStartupKill(tx, project, worker));
       await markRecovered(tx, workerId, runs.length);
       this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', worker.environmentId);
     });
   }
 
+  /** A worker that runs out of memory before its first run gets an incident, which its replacements share. */
+  private async recordStartupKill(
+    tx: Queries,
+    project: ProjectRecord,
+    worker: DeadWorker,
+  ): Promise<Circumstances | undefined> {
+    if (!isOutOfMemory(worker.exit.verdict) || worker.size === null) return undefined;
+    const state = await loadProjectState(tx, project);
+    const kill = await loadKillEvidence(tx, worker, [], state.catalogue);
+    const diagnosis = diagnose(kill);
+    if (diagnosis?.cause !== 'startup') return undefined;
+
+    const earlier = (await findLatestWorkers(tx, worker, 10)).map(({ id }) => id);
+    const incidentId = (await findStartupIncidentId(tx, earlier)) ?? newId('inc');
+    const death = { ...circumstancesOf(state, worker, incidentId), diagnosis };
+    const explained = { explanation: explain(diagnosis, kill), explainsIncident: true };
+    await recordDeath(tx, {
+      incidentId,
+      worker,
+      runs: [],
+      culpritRunId: undefined,
+      fixes: fixesFor(death),
+      ...explained,
+    });
+    return death;
+  }
+
   /** Old code and an experiment have no rollout to fail in their place, so their runs would wait for their timeout with nothing to say why. */
-  private async failRunsIfCodeCannotStart(tx: Queries, project: ProjectRecord, worker: DeadWorker): Promise<void> {
+  private async failRunsIfCodeCannotStart(
+    tx: Queries,
+    project: ProjectRecord,
+    worker: DeadWorker,
+    startupKill: Circumstances | undefined,
+  ): Promise<void> {
     const { placement, environmentId, deploymentId, artifactId } = worker;
     if (!placement || !(placement.artifactId ?? placement.size) || worker.readyAt !== null) return;
     const recent = await findLatestWorkers(tx, { environmentId, deploymentId, artifactId }, 50);
@@ -68,9 +103,11 @@ export class RecoverWorker {
       readyAt === null && exit !== null && exit.verdict !== 'planned' && exit.verdict !== 'host_pressure';
     if (failures.length < STARTS_TO_TRY || !failures.every(neverStarted)) return;
 
-    const error = cannotStartError(circumstancesOf(await loadProjectState(tx, project), worker, ''), STARTS_TO_TRY);
+    const death = startupKill ?? circumstancesOf(await loadProjectState(tx, project), worker, '');
     const queue = { environmentId, placement: { ...placement, artifactId }, onlyExperiments: !placement.artifactId };
-    this.endings.announce(tx, await failRunsQueuedFor(tx, queue, worker.createdAt, error));
+    const failed = await failRunsQueuedFor(tx, queue, worker.createdAt, cannotStartError(death, STARTS_TO_TRY));
+    if (startupKill) await addRunsToIncident(tx, startupKill.incidentId, failed);
+    this.endings.announce(tx, failed);
   }
 
   private async settle(tx: Queries, project: ProjectRecord, worker: DeadWorker, runs: InterruptedRun[]): Promise<void> {
@@ -78,16 +115,35 @@ export class RecoverWorker {
     // The deaths that it takes to find a culprit, or to wait out a shortage, all belong to the incident that began them.
     const isCounted = verdict === 'host_pressure' || worker.size === null;
     const ongoing = runs.find((run) => (isCounted ? run.deathsWithoutProgress > 0 : run.suspect))?.incidentId;
-    const death = circumstancesOf(await loadProjectState(tx, project), worker, ongoing ?? newId('inc'));
+    const state = await loadProjectState(tx, project);
+    const kill = await loadKillEvidence(tx, worker, runs, state.catalogue);
+    const diagnosis = diagnose(kill) ?? undefined;
+    const culpritRunId = blame(verdict, runs.length, diagnosis?.cause).kind === 'culprit' ? runs[0]?.id : undefined;
+
+    const explanation = diagnosis && explain(diagnosis, kill);
+    const known = explanation && ongoing ? await findAccount(tx, ongoing) : undefined;
+    const explainsIncident =
+      explanation !== undefined &&
+      (!known || explainsBetter({ ...explanation, culpritRunId: culpritRunId ?? null }, known));
+    const summary = (!explainsIncident && known?.culpritRunId === culpritRunId ? known : explanation)?.summary;
+    const death = { ...circumstancesOf(state, worker, ongoing ?? newId('inc')), diagnosis, summary };
     const settlements = settleRuns(death, runs);
 
     const leavesDoubt = runs.some(({ openSteps }) => openSteps.some(isUnsafe));
     const incidentId = verdict !== 'planned' || leavesDoubt ? death.incidentId : null;
     await applySettlements(tx, { verdict, peakMemoryMib: worker.peakMemoryMib, incidentId }, settlements);
-    if (incidentId !== null) {
-      const culpritRunId = blame(verdict, runs.length).kind === 'culprit' ? runs[0]?.id : undefined;
-      await recordDeath(tx, { incidentId, worker, runs, culpritRunId, fixes: fixesFor(death) });
-    }
+    if (incidentId !== null)
+      await recordDeath(tx, {
+        incidentId,
+        worker,
+        runs,
+        culpritRunId,
+        fixes: fixesFor(death),
+        explanation,
+        explainsIncident,
+      });
+    const { leakMibPerRun, sites = [] } = diagnosis?.autopsy ?? {};
+    if (leakMibPerRun) await saveLeak(tx, { workerId: worker.id, mibPerRun: leakMibPerRun, sites });
 
     afterCommit(tx, () => {
       this.log.debug('Recovered the runs of a worker', { workerId: worker.id, verdict, runs: runs.length, incidentId });

@@ -29,6 +29,8 @@ const run = (more = {}) => ({
   maxSharing: null,
   ownSharing: null,
   suspect: false,
+  sentBack: false,
+  maxOpenSteps: null,
   escalated: false,
   soloTools: [],
   oomKills: 0,
@@ -210,4 +212,57 @@ it('charges nobody for a planned stop, host pressure or a shared death, and lets
     ),
     { seed: 1, numRuns: 1000 },
   );
+});
+
+describe('a kill whose cause is known', () => {
+  const because = (cause, hogs = [], more = {}, autopsy = null) =>
+    death('oom', { diagnosis: { cause, hogs, autopsy, ownMemoryMib: { run_1: 900 } }, ...more });
+  const ten = (more) => Array.from({ length: 10 }, (_, at) => run({ id: `run_${at + 1}`, ...more }));
+
+  it.each(['one_run', 'child_process'])(
+    '%s: the hog goes alone, uncharged, and its neighbours straight back',
+    (cause) => {
+      const [hog, neighbour] = settleRuns(because(cause, ['run_1'], { mayEscalate: true }), ten());
+      expect(hog).toMatchObject({ maxSharing: 1, charged: false, escalated: false, ownMemoryMib: 900 });
+      expect(neighbour).toMatchObject({ maxSharing: null, sentBack: true, suspect: true, ownMemoryMib: null });
+    },
+  );
+
+  it.each([['one_run', ['run_1']], ['crowding'], ['leak']])(
+    '%s: runs that went back before are halved',
+    (cause, hogs) => {
+      expect(settleRuns(because(cause, hogs), ten())[1].maxSharing).toBeNull();
+      expect(settleRuns(because(cause, hogs), ten({ sentBack: true }))[1].maxSharing).toBe(5);
+    },
+  );
+
+  it('unknown: the group is halved', () => {
+    expect(settleRuns(because('unknown'), ten())[1]).toMatchObject({ maxSharing: 5, sentBack: false });
+  });
+
+  it.each([{}, { size: null }])('wide_run: the open steps are halved down to one, for free (%o)', (more) => {
+    const wide = because('wide_run', ['run_1'], more, { runs: [{ runId: 'run_1', openSteps: 20 }] });
+    const narrowed = [null, 10, 5, 2].map((maxOpenSteps) => alone(wide, { maxOpenSteps }));
+    expect(narrowed).toMatchObject(
+      [10, 5, 2, 1].map((maxOpenSteps) => ({ maxOpenSteps, oomKills: 0, status: 'queued' })),
+    );
+  });
+
+  it('leak: a lone run is not charged, and the second time gets a fresh worker', () => {
+    expect(alone(because('leak'), { oomKills: 2 })).toMatchObject({
+      status: 'queued',
+      charged: false,
+      maxSharing: null,
+    });
+    expect(alone(because('leak'), { sentBack: true })).toMatchObject({ charged: false, maxSharing: 1 });
+  });
+
+  it('an absurd request is not escalated, and its error advises no size', () => {
+    const more = { mayEscalate: true, summary: 'It asked for 182 TiB.' };
+    const absurd = because('one_run', ['run_1'], more, { refusedRequest: { fitsNoSize: true } });
+    expect(alone(absurd, { oomKills: 2 }).error).toMatchObject({
+      message: expect.stringMatching(/It asked for 182 TiB\. A larger size will not help\.$/),
+      fixes: [],
+    });
+  });
 });

@@ -7,7 +7,13 @@ import {
   unknownOutcomeError,
 } from '@berthage/runs';
 import { type Blame, blame } from './blame';
-import { type Circumstances, culpritError, hostPressureError, sharedDeathsError } from './death-errors';
+import {
+  type Circumstances,
+  culpritError,
+  hostPressureError,
+  isAbsurdRequest,
+  sharedDeathsError,
+} from './death-errors';
 import { isOutOfMemory } from './judge-exit';
 
 const BUDGETS = { oomKills: 3, otherDeaths: 5, deathsWithoutProgress: 10 } as const;
@@ -16,12 +22,12 @@ type StepFate = Settlement['steps'][number];
 
 /** What becomes of each run that a worker held when it ended. */
 export function settleRuns(death: Circumstances, runs: readonly InterruptedRun[]): Settlement[] {
-  const verdict = blame(death.exit.verdict, runs.length);
+  const verdict = blame(death.exit.verdict, runs.length, death.diagnosis?.cause);
   return runs.map((run) => settleRun(death, run, verdict));
 }
 
 function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): Settlement {
-  const { id, hasEnded, isExperiment, incidentId, hasHeldCall, openSteps, ...state } = run;
+  const { id, attempt, hasEnded, isExperiment, incidentId, hasHeldCall, openSteps, ...state } = run;
   const steps = openSteps.map((step) => settleStep(death, run, step, verdict));
   const isHeld = hasHeldCall || steps.some(({ status }) => status === 'held');
   const settlement: Settlement = {
@@ -31,6 +37,7 @@ function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): S
     status: isHeld ? 'held' : 'queued',
     error: null,
     charged: false,
+    ownMemoryMib: death.diagnosis?.ownMemoryMib[id] ?? null,
   };
   if (hasEnded) return { ...settlement, status: 'unchanged' };
 
@@ -46,15 +53,18 @@ function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): S
     };
   }
 
+  const isHog = death.diagnosis?.hogs.includes(id) === true;
+  const isWide = isHog && death.diagnosis?.cause === 'wide_run';
+  if (isWide) settlement.maxOpenSteps = narrowed(death, run);
+
   // Without side workers, the count of deaths is what makes a worker take the run alone.
   if (death.size === null) {
     const deathsWithoutProgress = run.deathsWithoutProgress + 1;
-    if (verdict.kind === 'culprit')
-      return charge(death, openSteps, {
-        ...settlement,
-        deathsWithoutProgress: Math.max(ALONE_AFTER_DEATHS, deathsWithoutProgress),
-      });
-    if (deathsWithoutProgress < BUDGETS.deathsWithoutProgress) return { ...settlement, deathsWithoutProgress };
+    const alone = { ...settlement, deathsWithoutProgress: Math.max(ALONE_AFTER_DEATHS, deathsWithoutProgress) };
+    if (isWide) return { ...alone, deathsWithoutProgress: Math.max(ALONE_AFTER_DEATHS, run.deathsWithoutProgress) };
+    if (verdict.kind === 'culprit') return charge(death, openSteps, alone);
+    if (deathsWithoutProgress < BUDGETS.deathsWithoutProgress)
+      return isHog ? alone : { ...settlement, deathsWithoutProgress };
     return {
       ...settlement,
       deathsWithoutProgress,
@@ -68,15 +78,34 @@ function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): S
   if (verdict.kind === 'suspects') {
     // With all that was open settled, nothing is left to try apart. With no step on record, anything may be the cause.
     const isCleared = steps.length > 0 && steps.every(({ status }) => status === 'unknown_outcome');
-    const maxSharing = isCleared ? run.ownSharing : Math.min(verdict.nextSharing, run.maxSharing ?? Infinity);
-    return { ...marked, suspect: !isCleared, maxSharing };
+    if (isCleared) return { ...marked, suspect: false, maxSharing: run.ownSharing };
+    if (isHog) return { ...marked, suspect: true, maxSharing: 1 };
+    // The estimate may be wrong, so the run stays a suspect, and is halved with the others if it is in a second death.
+    if (clearsNeighbours(death) && !run.sentBack)
+      return { ...marked, suspect: true, sentBack: true, maxSharing: run.ownSharing };
+    return { ...marked, suspect: true, maxSharing: Math.min(verdict.nextSharing, run.maxSharing ?? Infinity) };
   }
 
   const alone = { ...marked, suspect: true, maxSharing: 1 };
-  if (isOutOfMemory(death.exit.verdict) && death.mayEscalate && death.largerSize && !isExperiment) {
+  if (isWide) return alone;
+  const needsMore = isOutOfMemory(death.exit.verdict) && !isAbsurdRequest(death);
+  if (needsMore && death.mayEscalate && death.largerSize && !isExperiment) {
     return { ...alone, size: copyOf(death.largerSize), ownSharing: 1, escalated: true };
   }
   return charge(death, openSteps, alone);
+}
+
+/** Whether the evidence points away from the runs that it does not name. */
+function clearsNeighbours({ diagnosis }: Circumstances): boolean {
+  if (diagnosis === undefined) return false;
+  return diagnosis.hogs.length > 0 || diagnosis.cause === 'crowding' || diagnosis.cause === 'leak';
+}
+
+/** Half as many as were open. It is always fewer than the run was allowed, so narrowing comes to an end. */
+function narrowed({ diagnosis }: Circumstances, { id, openSteps, maxOpenSteps }: InterruptedRun): number {
+  const reported = diagnosis?.autopsy?.runs.find(({ runId }) => runId === id)?.openSteps ?? 0;
+  const open = Math.min(Math.max(reported, openSteps.length), maxOpenSteps ?? Infinity);
+  return Math.max(1, Math.floor(open / 2));
 }
 
 function charge(death: Circumstances, openSteps: readonly OpenStep[], run: Settlement): Settlement {

@@ -1,3 +1,4 @@
+import { RecoveryModule } from '@berthage/recovery';
 import { RunsModule } from '@berthage/runs';
 import { Module } from '@nestjs/common';
 import { JoinController } from './join.controller';
@@ -7,7 +8,7 @@ import { Presence } from './presence.service';
 import { WorkerController } from './worker.controller';
 
 @Module({
-  imports: [RunsModule],
+  imports: [RecoveryModule, RunsModule],
   controllers: [JoinController, WorkerController],
   providers: [Membership, MemoryReports, Presence],
 })

@@ -27,9 +27,16 @@ export class WorkerGuard implements CanActivate {
 
   async canActivate(context: ExecutionContext): Promise<boolean> {
     const [request, reply] = context.getArgs<[FastifyRequest, FastifyReply]>();
+    const operation = operationOf(context);
+    const read = (): Promise<Input<OperationName>> => readInput(operation, request, reply, this.settings);
+    // Node drops an unread body when its sender dies, so a memory report is read while the worker is looked up.
+    const report = operation === 'workerReportMemory' ? read() : undefined;
+    report?.catch(() => undefined);
     const worker = await this.workers.fetch(hashToken(bearerToken(request) ?? ''));
-    if (worker?.exitedAt !== null) throw workerIsGone();
-    admit(request, Object.assign(await readInput(operationOf(context), request, reply, this.settings), { worker }));
+    // The news of a kill can overtake the report that explains it, which is of use until the worker's runs are recovered.
+    const isLastReport = report !== undefined && worker?.runsAtExit === null;
+    if (worker === undefined || (worker.exitedAt !== null && !isLastReport)) throw workerIsGone();
+    admit(request, Object.assign(await (report ?? read()), { worker }));
     return true;
   }
 }

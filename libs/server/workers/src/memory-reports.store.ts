@@ -8,8 +8,10 @@ const SAVE_MEMORY_REPORT = new Statement<{ workerId: string; sequence: number; r
   WHERE old.sequence < excluded.sequence`,
 );
 
-export async function saveMemoryReport(db: Queries, workerId: string, report: MemoryReport): Promise<void> {
-  await SAVE_MEMORY_REPORT.execute(db, { workerId, sequence: report.sequence, report: JSON.stringify(report) });
+/** False if a later one has arrived already. */
+export async function saveMemoryReport(db: Queries, workerId: string, report: MemoryReport): Promise<boolean> {
+  const { sequence } = report;
+  return (await SAVE_MEMORY_REPORT.execute(db, { workerId, sequence, report: JSON.stringify(report) })) > 0;
 }
 
 export async function findMemoryReport(db: Queries, workerId: string): Promise<(MemoryReport & { at: Date }) | null> {

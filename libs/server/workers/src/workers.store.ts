@@ -157,6 +157,12 @@ export async function markDrainedItself(db: Queries, id: string, { unsafeDrainGr
   });
 }
 
+/** A drain that cuts nothing, and whose reason the exit will give. False unless the worker was ready. */
+export async function markDrainingBecause(db: Queries, id: string, drainReason: string): Promise<boolean> {
+  const data = { status: 'draining', drainReason } as const;
+  return (await db.worker.updateMany({ where: { id, status: 'ready' }, data })).count > 0;
+}
+
 export async function markParked(tx: Queries, id: string, isParked: boolean): Promise<void> {
   await tx.worker.updateMany({ where: { id }, data: { parkedAt: isParked ? new Date() : null } });
 }

@@ -11,6 +11,7 @@ export type AllocationSite = z.infer<typeof AllocationSite>;
 
 export const Autopsy = z
   .object({
+    memoryMib: z.int().meta({ description: 'The worker’s working set, of which the next five are the parts.' }),
     heapMib: z.int().nullable(),
     buffersMib: z.int().nullable(),
     childrenMib: z.int().nullable(),
@@ -36,6 +37,14 @@ export const Autopsy = z
         runsMib: z.array(z.int()).meta({ description: 'What the first entries of `runs` held then, in their order.' }),
       }),
     ),
+    leakMibPerRun: z
+      .number()
+      .nullable()
+      .meta({ description: 'Set if the cause is `leak`. `sites` are then the leak’s.' }),
+    refusedRequest: z
+      .object({ message: z.string(), memoryMib: z.number().nullable(), fitsNoSize: z.boolean() })
+      .nullable()
+      .meta({ description: 'A single request for memory that was refused, in the words of the language.' }),
   })
   .meta({ id: 'Autopsy', description: 'Who held a worker’s memory just before it was killed.' });
 export type Autopsy = z.infer<typeof Autopsy>;

@@ -8,6 +8,16 @@ export function formatMemory(memoryMib: number): string {
   return memoryMib % 256 === 0 ? `${memoryMib / 1024} GB` : `${memoryMib} MiB`;
 }
 
+/** A measured amount, with no more digits than an estimate deserves. */
+export function formatHeld(memoryMib: number): string {
+  if (memoryMib >= 1024) return `${Number((memoryMib / 1024).toFixed(1))} GB`;
+  return `${memoryMib >= 10 ? Math.round(memoryMib) : Number(memoryMib.toPrecision(2))} MiB`;
+}
+
+export function formatSite({ file, line }: { file: string; line: number | null }): string {
+  return line === null ? file : `${file}:${line}`;
+}
+
 export function formatCpu(cpuMillis: number): string {
   return `${cpuMillis / 1000} vCPU`;
 }

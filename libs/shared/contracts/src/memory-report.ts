@@ -53,7 +53,7 @@ export const MemoryReport = z.object({
   floors: z.array(Floor).max(32).meta({ description: 'Oldest first.' }),
   leakSites: z.array(Site).max(10).meta({ description: 'Where the memory that outlived its runs was allocated.' }),
   refusal: z
-    .object({ message: z.string().max(500), memoryMib: z.number().min(0).nullable() })
+    .object({ message: z.string().max(500), memoryMib: z.number().min(0).nullable(), token: AttemptToken.nullish() })
     .nullable()
     .meta({ description: 'A single request for memory that was refused, in the words of the language.' }),
 });

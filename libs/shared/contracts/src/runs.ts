@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { Autopsy, MemoryCause } from './autopsy';
 import { Fix, Id, PageQuery, Payload, Slug, text, Timestamp } from './common';
 import { runErrorCodes } from './error-codes';
 import { Size } from './sizes';
@@ -178,6 +179,8 @@ export const IncidentSummary = z
     status: IncidentStatus,
     verdict: Verdict,
     evidence: z.string(),
+    cause: MemoryCause.nullable().meta({ description: 'Null unless memory ran out.' }),
+    summary: z.string().meta({ description: 'What happened, in one sentence.' }),
     size: Size.nullable(),
     culpritRunId: Id.nullable(),
     runCount: z.int(),
@@ -192,11 +195,14 @@ export const OpenStep = z.object({ runId: Id, stepId: z.string(), name: z.string
 export type OpenStep = z.infer<typeof OpenStep>;
 
 export const Incident = IncidentSummary.extend({
+  autopsy: Autopsy.nullable().meta({ description: 'That of the death with the best evidence.' }),
   deaths: z.array(
     z.object({
       workerId: Id,
       size: Size.nullable(),
       exit: WorkerExit,
+      cause: MemoryCause.nullable(),
+      autopsy: Autopsy.nullable(),
       runsOnWorker: z.int(),
       openSteps: z.array(OpenStep),
       at: Timestamp,

@@ -45,6 +45,15 @@ export function loadAttemptsGiven(db: Queries, workerId: string): Promise<Attemp
   return LOAD_ATTEMPTS_GIVEN.first(db, { workerId });
 }
 
+export async function countAttemptsGiven(db: Queries, workerId: string): Promise<number> {
+  const last = await db.attempt.findFirst({
+    where: { workerId },
+    orderBy: { ordinal: 'desc' },
+    select: { ordinal: true },
+  });
+  return Number(last?.ordinal ?? 0);
+}
+
 export async function loadWorkAtExit(db: Queries, workerId: string): Promise<WorkAtExit> {
   return (await LOAD_WORK_AT_EXIT.first(db, { workerId })) as WorkAtExit;
 }

@@ -29,7 +29,7 @@ export interface ClaimRow {
 const ATTEMPT_JSON = `json_build_object(
   'token', r.id || '.' || r.attempt, 'runId', r.id, 'number', r.attempt, 'workflow', r.workflow, 'input', r.input,
   'keyScope', coalesce(r.key_scope, r.id), 'hasJournal', r.step_count > 0 OR r.carried_calls IS NOT NULL,
-  'recordStarts', r.incident_id IS NOT NULL)`;
+  'maxOpenSteps', r.max_open_steps, 'recordStarts', r.incident_id IS NOT NULL)`;
 
 /**
  * How many runs the worker may take. The share lock makes a drain or an exit wait for this claim, so that whatever comes

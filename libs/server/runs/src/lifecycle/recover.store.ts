@@ -15,6 +15,9 @@ export interface RecoveryState {
   maxSharing: number | null;
   ownSharing: number | null;
   suspect: boolean;
+  /** It has gone straight back to the ordinary queue after a shared death, which a run may do once. */
+  sentBack: boolean;
+  maxOpenSteps: number | null;
   escalated: boolean;
   soloTools: string[];
   oomKills: number;
@@ -25,6 +28,7 @@ export interface RecoveryState {
 
 export interface InterruptedRun extends RecoveryState {
   id: string;
+  attempt: number;
   /** It was cancelled or timed out, and its worker had not yet let go. */
   hasEnded: boolean;
   isExperiment: boolean;
@@ -40,6 +44,7 @@ export interface Settlement extends RecoveryState {
   status: StatusAfter<'recover'> | 'unchanged';
   error: RunError | null;
   charged: boolean;
+  ownMemoryMib: number | null;
   steps: { index: number; status: Rows.Step['status']; cutOffError: RunError | null }[];
 }
 
@@ -52,6 +57,7 @@ const INTERRUPTED_RUNS = new Statement<{ workerId: string }, InterruptedRun>(
   'interrupted-runs',
   `
   SELECT r.id, r.size, r.max_sharing AS "maxSharing", r.own_sharing AS "ownSharing", r.suspect, r.escalated,
+    r.attempt, r.sent_back AS "sentBack", r.max_open_steps AS "maxOpenSteps",
     coalesce(r.solo_tools, '{}') AS "soloTools", r.oom_kills AS "oomKills", r.other_deaths AS "otherDeaths",
     r.pressure_kills AS "deathsWithoutProgress", r.ended_at IS NOT NULL AS "hasEnded",
     r.experiment_on IS NOT NULL AS "isExperiment", r.incident_id AS "incidentId",
@@ -97,13 +103,14 @@ const RECOVER_RUNS = new Statement<Death & { runs: string; runsOnWorker: number 
       error = coalesce(n.error, r.error), error_code = coalesce(n."errorCode", r.error_code),
       ended_at = CASE WHEN n.status = 'failed' THEN now() ELSE r.ended_at END,
       size = n.size, max_sharing = n."maxSharing", own_sharing = n."ownSharing", suspect = n.suspect, escalated = n.escalated,
+      sent_back = n."sentBack", max_open_steps = n."maxOpenSteps",
       solo_tools = n."soloTools", oom_kills = n."oomKills", other_deaths = n."otherDeaths", pressure_kills = n."deathsWithoutProgress"
     FROM json_to_recordset(@runs::json) AS n(id text, status run_status, error text, "errorCode" text, charged boolean,
       size jsonb, "maxSharing" int, "ownSharing" int, suspect boolean, escalated boolean, "soloTools" text[], "oomKills" int,
-      "otherDeaths" int, "deathsWithoutProgress" int)
-    WHERE r.id = n.id RETURNING r.id, r.attempt, n.charged)
+      "otherDeaths" int, "deathsWithoutProgress" int, "sentBack" boolean, "maxOpenSteps" int, "ownMemoryMib" int)
+    WHERE r.id = n.id RETURNING r.id, r.attempt, n.charged, n."ownMemoryMib")
   UPDATE attempts a SET ended_at = now(), end_reason = @verdict::end_reason, charged = r.charged,
-    peak_memory_mib = @peakMemoryMib::int, runs_on_worker = @runsOnWorker::int
+    peak_memory_mib = @peakMemoryMib::int, own_memory_mib = r."ownMemoryMib", runs_on_worker = @runsOnWorker::int
   FROM recovered r WHERE a.run_id = r.id AND a.number = r.attempt`,
 );
 

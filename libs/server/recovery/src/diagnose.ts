@@ -1,0 +1,158 @@
+import type { Autopsy, MemoryCause, MemoryReport, WorkerExit } from '@berthage/contracts';
+import { attemptToken } from '@berthage/runs';
+import { autopsyOf, type HeldRun, isStale, type MeasuredRun, measuredRuns, type StoredReport } from './autopsy';
+import { detectLeak, riseRate } from './detect-leak';
+import { isOutOfMemory } from './judge-exit';
+
+/** All that is known of a worker's end. */
+export interface KillEvidence {
+  exit: Pick<WorkerExit, 'verdict' | 'signal'>;
+  exitedAt: Date;
+  /** Null for a worker that Berthage does not run. */
+  limitMib: number | null;
+  largestSizeMib: number;
+  /** Its SDK has the feature `memory`. */
+  isMeasured: boolean;
+  /** It had been given other runs than those that it held at its end. */
+  hadEarlierRuns: boolean;
+  runs: readonly HeldRun[];
+  report: StoredReport | null;
+}
+
+export interface Diagnosis {
+  cause: MemoryCause;
+  autopsy: Autopsy | null;
+  /** The runs to try alone at once, largest first. This is an estimate, so it never decides who is charged. */
+  hogs: string[];
+  /** The most that each run held, where that was measured. */
+  ownMemoryMib: Record<string, number>;
+}
+
+type Finding = Pick<Diagnosis, 'cause' | 'hogs'>;
+
+const UNKNOWN: Finding = { cause: 'unknown', hogs: [] };
+
+/** Why a worker ran out of memory. Null if it ended for another reason. */
+export function diagnose(kill: KillEvidence): Diagnosis | null {
+  if (!isOutOfMemory(kill.exit.verdict)) return null;
+  const { report } = kill;
+  if (report === null || isStale(report, kill.exitedAt) || !showsTheKill(kill, report))
+    return { ...deduce(kill), autopsy: null, ownMemoryMib: {} };
+
+  const runs = measuredRuns(report, kill.runs);
+  const { refusal } = report;
+  const refusedRequest = refusal && {
+    message: refusal.message,
+    memoryMib: refusal.memoryMib,
+    fitsNoSize: (refusal.memoryMib ?? 0) > Math.max(kill.largestSizeMib, kill.limitMib ?? 0),
+  };
+  const isOneRequest = (refusal?.memoryMib ?? 0) > (kill.limitMib ?? report.memoryMib);
+  const leakMibPerRun = isOneRequest ? null : leakThatFilled(kill, report, runs);
+  const finding: Finding = isOneRequest
+    ? blameRequest(kill, report)
+    : leakMibPerRun === null
+      ? blameRuns(kill, report, runs)
+      : { cause: 'leak', hogs: [] };
+  return {
+    ...finding,
+    autopsy: autopsyOf(report, runs, { leakMibPerRun, refusedRequest }),
+    ownMemoryMib: Object.fromEntries(
+      runs.map(({ run, memoryMib, history = [] }) => [run.id, Math.max(memoryMib, ...history)]),
+    ),
+  };
+}
+
+/**
+ * One call can take all of a worker's memory before a report gets out. The report before it then shows a calm worker,
+ * and whoever held the most at that time may have had nothing to do with the kill.
+ */
+function showsTheKill({ limitMib, runs, exit }: KillEvidence, report: MemoryReport): boolean {
+  if (limitMib === null || report.refusal !== null) return true;
+  // V8 aborts at its heap limit, which is well below the worker's.
+  const isHeapAbort = exit.signal === 'SIGABRT' || exit.signal === 'SIGTRAP';
+  if (report.memoryMib >= limitMib * (runs.length <= 1 || isHeapAbort ? 0.5 : 0.8)) return true;
+  const lastSecond = report.timeline.filter(({ agoMs }) => agoMs <= 1000).map(({ memoryMib }) => memoryMib);
+  return report.memoryMib - Math.min(...lastSecond) >= limitMib / 10;
+}
+
+/** What follows without a report. An SDK that measures would have told of a worker that was filling up slowly. */
+function deduce({ runs, hadEarlierRuns, isMeasured }: KillEvidence): Finding {
+  const [run, neighbour] = runs;
+  if (run === undefined) return hadEarlierRuns ? UNKNOWN : { cause: 'startup', hogs: [] };
+  const isNarrow = run.openSteps.length <= 1 || run.maxOpenSteps === 1;
+  return isMeasured && neighbour === undefined && isNarrow ? { cause: 'one_run', hogs: [run.id] } : UNKNOWN;
+}
+
+function blameRequest(kill: KillEvidence, { refusal }: MemoryReport): Finding {
+  if (kill.runs.length === 0) return deduce(kill);
+  const asker = kill.runs.find(
+    ({ id, attempt }) => kill.runs.length === 1 || attemptToken({ runId: id, attempt }) === refusal?.token,
+  );
+  return { cause: 'one_run', hogs: asker ? [asker.id] : [] };
+}
+
+/** The MiB per run, if what earlier runs left behind was still growing, and took about as much as all open runs or more. */
+function leakThatFilled(kill: KillEvidence, report: MemoryReport, runs: readonly MeasuredRun[]): number | null {
+  const floors = [{ endedRuns: 0, memoryMib: report.baseMib }, ...report.floors.filter(({ endedRuns }) => endedRuns)];
+  const [start, before, last] = [floors[0], floors.at(-2), floors.at(-1)];
+  if (!kill.hadEarlierRuns || !start || !before || !last) return null;
+  const leftMib = Math.min(last.memoryMib, report.memoryMib - totalOf(runs)) - start.memoryMib;
+  if (leftMib < 0.3 * roomOf(kill, report) || leftMib < 0.75 * totalOf(runs)) return null;
+
+  // A large leak kills the worker before there are enough floors for `detectLeak`.
+  const average = riseRate(start, last);
+  const wasRising = floors.length <= 4 && riseRate(before, last) >= average / 2;
+  return detectLeak(floors) ?? (wasRising ? Number(average.toPrecision(3)) : null);
+}
+
+function blameRuns(kill: KillEvidence, report: MemoryReport, runs: readonly MeasuredRun[]): Finding {
+  const [largest, second] = runs;
+  if (largest === undefined) return deduce(kill);
+  const hog = { cause: causeWithin(largest, kill.isMeasured), hogs: [largest.run.id] };
+  if (kill.runs.length === 1) return hog;
+
+  const total = totalOf(runs);
+  const floorMib = Math.max(report.baseMib, report.floors.at(-1)?.memoryMib ?? 0);
+  if (total === 0 || total < (report.memoryMib - floorMib) / 3) return UNKNOWN;
+
+  // A run that had stopped growing has shown that it fits. Then it was those that came after it that filled the worker.
+  const growing = stillGrowing(report, runs);
+  const hadStopped = growing.length > 0 && !growing.includes(largest);
+  const lead = growing.length === 1 ? 2 : 4;
+  const standsOut = largest.memoryMib >= lead * (second?.memoryMib ?? 0) && largest.memoryMib >= total / 3;
+  if (standsOut && !hadStopped) return hog;
+
+  // Two or three that grow side by side may each be a hog. Trying them alone settles that, and spares the light runs.
+  const heavy = growing.filter(({ memoryMib }) => memoryMib >= total / 4);
+  const areFew = heavy.length > 1 && heavy.length < kill.runs.length && totalOf(heavy) >= 0.8 * total;
+  return { cause: 'crowding', hogs: areFew ? heavy.map(({ run }) => run.id) : [] };
+}
+
+/** The runs that had a part in the last tenth of the worker's memory. */
+function stillGrowing({ timeline, memoryMib }: MemoryReport, runs: readonly MeasuredRun[]): MeasuredRun[] {
+  const since = Math.max(
+    0,
+    timeline.findLastIndex((moment) => moment.memoryMib <= 0.9 * memoryMib),
+  );
+  const riseOf = (run: MeasuredRun): number => Math.max(0, run.memoryMib - (run.history?.[since] ?? run.memoryMib));
+  const highest = Math.max(...runs.map(riseOf));
+  return runs.filter((run) => riseOf(run) >= Math.max(3, highest / 3));
+}
+
+/** Where in one run its memory was: spread over its open steps, in a child process, or neither. */
+function causeWithin(measured: MeasuredRun, canNarrow: boolean): MemoryCause {
+  const { run, memoryMib, childrenMib, openSteps, step, processes } = measured;
+  const largestPart = Math.max(step?.memoryMib ?? 0, ...processes.map((process) => process.memoryMib));
+  const isSpread = openSteps > 1 && largestPart < 0.8 * memoryMib && largestPart * openSteps >= memoryMib / 2;
+  if (isSpread && canNarrow && run.maxOpenSteps !== 1) return 'wide_run';
+  return childrenMib > memoryMib / 2 ? 'child_process' : 'one_run';
+}
+
+/** What the worker had for its runs, once its code was loaded. */
+function roomOf({ limitMib }: KillEvidence, { memoryMib, baseMib }: MemoryReport): number {
+  return Math.max(1, (limitMib ?? memoryMib) - baseMib);
+}
+
+function totalOf(runs: readonly MeasuredRun[]): number {
+  return runs.reduce((sum, { memoryMib }) => sum + memoryMib, 0);
+}
