@@ -2,13 +2,19 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'rolldown';
+import { bundledLicenses } from './bundled-licenses.mjs';
 
-const { version, license, engines } = JSON.parse(readFileSync('package.json', 'utf8'));
+const { version, license, engines, dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 const common = {
   transform: { define: { BERTHAGE_VERSION: JSON.stringify(version) } },
   // Keeps what contracts imports out of the SDK, and out of the start of CLI commands that need no schema.
   treeshake: {
-    moduleSideEffects: (id) => !/libs\/shared\/contracts|^zod$|^yaml$|^dotenv$|^shell-quote$|^@exodus\//.test(id),
+    moduleSideEffects: [
+      {
+        test: /libs\/shared\/contracts|node_modules\/yaml\/|^(zod|yaml|dotenv|shell-quote)$|^@exodus\//,
+        sideEffects: false,
+      },
+    ],
   },
   platform: 'node',
   tsconfig: 'tsconfig.json',
@@ -30,15 +36,22 @@ const alongside = Promise.all([
   run('typescript-native/bin/tsc', '-p', 'libs/sdk/typescript/tsconfig.types.json'),
 ]);
 
+// Nest and BullMQ import these for features that Berthage does not use.
+const UNUSED =
+  /^(@nestjs\/(microservices|websockets|platform-express)|@fastify\/(multipart|view)|class-(validator|transformer)|@valkey\/)/;
+
 await build({
   ...common,
+  // Node takes over a second to load Nest, Fastify and BullMQ file by file. So the packages that are not among `dependencies` are bundled.
+  external: [UNUSED, new RegExp(`^(${Object.keys(dependencies).join('|')})(/|$)`)],
+  plugins: [bundledLicenses],
   input: {
     cli: './apps/cli/src/main.ts',
     // Tests call this one, to run commands in their own process.
     'run-cli': './apps/cli/src/run-cli.ts',
     'embedded-database': './libs/server/platform/src/database/embedded/thread.ts',
   },
-  output: { dir: 'dist', chunkFileNames: '[name]-[hash].js', sourcemap: true, keepNames: true },
+  output: { dir: 'dist', chunkFileNames: '[name]-[hash].js', sourcemap: true, keepNames: true, comments: false },
 });
 
 const sdkEntries = ['index', 'ai', 'serverless', 'testing'];

@@ -53,7 +53,7 @@ refresh({
 });
 refresh({
   label: 'Building',
-  inputs: ['package.json', 'package-lock.json', 'apps', 'libs', 'tools/build.mjs'],
+  inputs: ['package.json', 'package-lock.json', 'apps', 'libs', 'tools/build.mjs', 'tools/bundled-licenses.mjs'],
   stamp: 'dist/.stamp',
   command: [process.execPath, 'tools/build.mjs'],
 });
