@@ -3,6 +3,7 @@ import nx from '@nx/eslint-plugin';
 import reactHooks from 'eslint-plugin-react-hooks';
 import { defineConfig } from 'eslint/config';
 import typescript from 'typescript-eslint';
+import oxlint from './.oxlintrc.json' with { type: 'json' };
 // The server's modules. Each may import only those before it.
 import modules from './libs/server/module-order.json' with { type: 'json' };
 
@@ -23,6 +24,11 @@ const mayImport = {
   cli: ['contracts', 'client', 'capacity', 'server'],
 };
 
+// oxlint runs the rules that need types, in a tenth of the time. One that is missing from its list stays on here.
+const leftToOxlint = Object.fromEntries(
+  Object.keys(oxlint.rules).map((name) => [name.replace('typescript/', '@typescript-eslint/'), 'off']),
+);
+
 export default defineConfig(
   { ignores: ['dist', '.nx', 'libs/server/platform/src/generated'] },
   js.configs.recommended,
@@ -39,24 +45,18 @@ export default defineConfig(
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { project: 'tsconfig.source.json', tsconfigRootDir: import.meta.dirname } },
     rules: {
+      ...leftToOxlint,
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-confusing-void-expression': 'off',
       '@typescript-eslint/no-invalid-void-type': ['error', { allowAsThisParameter: true }],
       '@typescript-eslint/no-extraneous-class': ['error', { allowWithDecorator: true }],
       '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }],
-      '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
-      '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
     },
   },
   {
     files: ['apps/studio/**/*.{ts,tsx}'],
     extends: [reactHooks.configs.flat.recommended],
     languageOptions: { parserOptions: { project: 'apps/studio/tsconfig.json' } },
-  },
-  {
-    // Nest declares its options as a class, and takes them as a plain object.
-    files: ['apps/server/src/start-server.ts'],
-    rules: { '@typescript-eslint/no-unsafe-class-instance-assignment': 'off' },
   },
   {
     // Tests carry no annotations, so the rules that need types cannot judge them.

@@ -66,7 +66,7 @@ export class OidcProvider {
     try {
       return (this.configuration ??= await openid.discovery(new URL(issuer), clientId, clientSecret, undefined, {
         timeout: TIMEOUT_SECONDS,
-        // eslint-disable-next-line @typescript-eslint/no-deprecated -- marked so only to stand out; Settings allows http on loopback alone
+        // oxlint-disable-next-line typescript/no-deprecated -- marked so only to stand out; Settings allows http on loopback alone
         execute: issuer.startsWith('http:') ? [openid.allowInsecureRequests] : [],
       }));
     } catch (error) {
