@@ -240,6 +240,8 @@ export const rules = {
   submitRun: { may: RUNNERS, ask: () => ({ body: { workflow: 'echo' } }) },
   listRuns: { may: READERS, ask: () => ({ query: { environment: 'production' } }) },
   getBacklog: { may: INSPECTORS },
+  listMemoryNeeds: { may: READERS },
+  resetMemoryNeeds: { may: DEPLOYERS },
   getRun: { may: RUN_READERS },
   followRun: { may: RUN_READERS },
   listSteps: { may: RUN_READERS },

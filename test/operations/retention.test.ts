@@ -7,7 +7,8 @@ const site = useSharedInstallation();
 const BOUNDS = {
   retention: `runs attempts steps incidents incident_deaths incident_runs workers worker_logs worker_samples memory_reports audit_entries
     deployments artifacts artifact_chunks installs install_chunks usage_rollups peak_rollups worker_rollups webhook_deliveries leaks`,
-  expiry: 'idempotency_keys credentials invitations user_links device_logins throttles workflow_placements secrets',
+  expiry: `idempotency_keys credentials invitations user_links device_logins throttles workflow_placements secrets
+    workflow_needs workflow_options`,
   removedWhenDone: 'outbox reservations usage_cursors event_counts',
   madeAndRemovedByPeople: `users identities organizations roles trusts sizes plans projects project_keys environments
     project_size_settings environment_size_settings endpoints webhooks`,

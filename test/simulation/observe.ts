@@ -54,6 +54,7 @@ function loadOf(worker: Worker): LiveWorker {
     launchedAt: worker.launchedAt,
     readyAt: worker.readyAt,
     crowdedSince: worker.crowdedSince,
+    isPassingOver: false,
     stopAfter: worker.stopAfter,
     killAfter: worker.killAfter,
     lastBusyAt: worker.lastBusyAt,

@@ -23,11 +23,12 @@ export const finished = (index, result, fields) =>
 export class ScriptedWorker {
   received = 0;
 
-  static async register(site, token) {
+  static async register(site, token, description) {
     const worker = Object.assign(new ScriptedWorker(), { client: site.clientFor(token) });
     const body = { protocol: 1, sdk: 'scripted', workflows: ['script', 'echo'] };
     const { workerId, concurrency } = await worker.client.call('workerRegister', { body });
     worker.id = workerId;
+    if (description) await worker.client.call('workerDescribe', { body: description });
     // A claim makes it ready. One with a wrong count of attempts is answered at once, and takes no run.
     await worker.claim(1);
     // The heartbeats end with the test, or when the server has given the worker up.
@@ -79,11 +80,11 @@ export async function scriptedWorkers(site, count = 1, settings = {}) {
 }
 
 /** The same with one worker that Berthage manages. Its process only prints the token. */
-export async function managedScriptedWorker(site) {
+export async function managedScriptedWorker(site, description) {
   const { agent } = await newAgent(site);
   const deployment = agent.deploy({ 'berthage.yaml': 'command: echo $BERTHAGE_WORKER_TOKEN; exec sleep 600' });
   const { text } = await until(async () => (await agent.call('listEnvironmentLogs')).items[0]);
-  const worker = await ScriptedWorker.register(site, text);
+  const worker = await ScriptedWorker.register(site, text, description);
   await deployment;
   return { agent, worker };
 }

@@ -5,9 +5,10 @@ import { fromOf, gracesOf, withDrainTimeout, withSince } from '../arguments';
 import { headroom } from '../capacity/flags';
 import { act, type Context } from '../context';
 import { Failure, UsageFailure } from '../failure';
-import { sections } from '../terminal/text';
+import { plain, sections } from '../terminal/text';
 import { adviceView } from '../views/advice';
 import { deploymentView } from '../views/deployment';
+import { needsView } from '../views/needs';
 import { catalogueTable, previewView, settingsView } from '../views/sizes';
 import { waitForRollout } from '../waiting';
 
@@ -37,6 +38,13 @@ export function addWorkerSizeCommands(program: Command): void {
     .option('--env <name>', 'the environment; without it, every one that is running')
     .option('--headroom <rule>', 'a percentage above the highest peak, or half', headroom, '25')
     .action(act(advise));
+
+  group
+    .command('needs')
+    .description('show the memory that each workflow has needed, and how many of its runs a worker takes')
+    .requiredOption('--env <name>', 'the environment')
+    .option('--reset [workflow]', 'forget what was learned of this workflow, or of all')
+    .action(act(needs));
 
   const changing = (usage: string, description: string): Command =>
     withDrainTimeout(group.command(usage).description(description))
@@ -74,6 +82,15 @@ async function advise(context: Context, options: { env?: string; headroom: strin
   context.printAll(
     await client.all('listAdvice', { query: { ...query, project: projectId } }),
     (all) => all.map(adviceView).join('\n\n\n') || 'No environment is running. --env names one that is not.',
+  );
+}
+
+async function needs(context: Context, { env, reset }: { env: string; reset?: string | true }): Promise<void> {
+  const request = { projectId: await context.projectId(), environment: env };
+  if (reset === undefined) return context.print(await context.client.send('listMemoryNeeds', request), needsView);
+  const query = reset === true ? {} : { workflow: reset };
+  context.print(await context.client.send('resetMemoryNeeds', { ...request, query }), (left) =>
+    sections(`What was learned of ${reset === true ? 'every workflow' : plain(reset)} is forgotten.`, needsView(left)),
   );
 }
 

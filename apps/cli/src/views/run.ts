@@ -56,6 +56,7 @@ export function runView(run: Run, answerText: string, steps: readonly StepSummar
     attempt.workerId,
     attempt.size?.name ?? '',
     status(attempt.endReason ?? 'running') + (attempt.charged ? ' (charged)' : ''),
+    attempt.ownMemoryMib === null ? '' : `${attempt.ownMemoryMib} MiB`,
     attempt.peakMemoryMib === null ? '' : `${attempt.peakMemoryMib} MiB`,
     took(attempt.startedAt, attempt.endedAt),
   ]);
@@ -78,7 +79,7 @@ export function runView(run: Run, answerText: string, steps: readonly StepSummar
       Output: run.status === 'completed' && shortened('output'),
     }),
     warningsView(run),
-    attempts.length > 0 && table(['ATTEMPT', 'WORKER', 'SIZE', 'ENDED', 'PEAK', 'TOOK'], attempts),
+    attempts.length > 0 && table(['ATTEMPT', 'WORKER', 'SIZE', 'ENDED', 'OWN MEMORY', 'WORKER PEAK', 'TOOK'], attempts),
     stepRows.length > 0 && table(['STEP', 'NAME', 'POLICY', 'STATUS', 'CUT OFF', 'TOOK'], stepRows),
     run.status === 'held' && heldView(run, steps),
     errorView(run),

@@ -11,6 +11,7 @@ import { Page, Section } from '../ui/page';
 import { AdviceCard } from './advice-card';
 import { NodeEstimate } from './node-estimate';
 import { PeaksChart } from './peaks-chart';
+import { WorkflowNeeds } from './workflow-needs';
 import { WorkingSetChart } from './working-set-chart';
 
 const WINDOWS = [
@@ -45,6 +46,7 @@ export function MemoryPage(): ReactNode {
           environment ? (
             <>
               <Figures key={environment.id} environment={environment} />
+              <WorkflowNeeds environment={environment.name} />
               <Section
                 title="Nodes"
                 lead="For this project’s running environments at their most workers, with Berthage’s own pods."

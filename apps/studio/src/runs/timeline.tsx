@@ -26,7 +26,12 @@ export function Timeline({ run }: { run: Run }): ReactNode {
             { title: '#', cell: ({ number }) => number },
             { title: 'Ended', cell: ({ endReason }) => <Badge of={endReason ?? 'running'} /> },
             { title: 'Size', kind: 'extra', cell: ({ size }) => <SizeText of={size} /> },
-            { title: 'Peak', cell: ({ peakMemoryMib }) => peakMemoryMib !== null && formatMemory(peakMemoryMib) },
+            { title: 'Own memory', cell: ({ ownMemoryMib }) => ownMemoryMib !== null && formatMemory(ownMemoryMib) },
+            {
+              title: 'Worker peak',
+              kind: 'extra',
+              cell: ({ peakMemoryMib }) => peakMemoryMib !== null && formatMemory(peakMemoryMib),
+            },
             {
               title: 'Worker',
               kind: 'extra',

@@ -102,6 +102,7 @@ export async function withLoads(
       hasRegistered: worker.sdk !== null,
       readyAt: time(worker.readyAt),
       crowdedSince: time(worker.crowdedSince),
+      isPassingOver: worker.passingOverSince !== null,
       stopAfter: time(worker.stopAfter),
       killAfter: time(worker.killAfter),
       stopRequestedAt: time(worker.stopRequestedAt),

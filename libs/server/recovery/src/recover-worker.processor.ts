@@ -15,6 +15,7 @@ import {
   failRunsQueuedFor,
   type InterruptedRun,
   isUnsafe,
+  learnFromKill,
   lockInterruptedRuns,
 } from '@berthage/runs';
 import { findLatestWorkers, findWorker, laneOf, lockWorker, markRecovered, type WorkerRecord } from '@berthage/workers';
@@ -142,6 +143,11 @@ export class RecoverWorker {
         explanation,
         explainsIncident,
       });
+    if (diagnosis) {
+      const { cause, hogs, ownMemoryMib } = diagnosis;
+      const killed = runs.map(({ id }) => ({ id, memoryMib: ownMemoryMib[id] ?? null, isHog: hogs.includes(id) }));
+      await learnFromKill(tx, worker, { cause, runs: killed });
+    }
     const { leakMibPerRun, sites = [] } = diagnosis?.autopsy ?? {};
     if (leakMibPerRun) await saveLeak(tx, { workerId: worker.id, mibPerRun: leakMibPerRun, sites });
 

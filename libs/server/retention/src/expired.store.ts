@@ -1,4 +1,5 @@
 import { foldEventCounts, type Queries, Statement } from '@berthage/platform';
+import { KEEP_NEEDS_MS } from '@berthage/runs';
 import { ago, type Pass, untilNoneLeft } from './batches';
 
 const DAY_MS = 86_400_000;
@@ -20,6 +21,11 @@ const REMOVE_REPLACED_SECRETS = new Statement(
          AND w.launched_at > s.created_at - interval '1 min' AND w.created_at < s.replaced_at + interval '1 min')`,
 );
 
+const REMOVE_OPTIONS_OF_REMOVED_CODE = new Statement(
+  'remove-options-of-removed-code',
+  `DELETE FROM workflow_options o WHERE artifact_id <> '' AND NOT EXISTS (SELECT FROM artifacts WHERE id = o.artifact_id)`,
+);
+
 /** Rows whose use has an end of its own. */
 export async function* removeExpired(db: Queries): Pass {
   const [past, longAgo] = [{ lt: new Date() }, { lt: ago(KEEP_ENDED_CREDENTIALS_MS) }];
@@ -32,6 +38,10 @@ export async function* removeExpired(db: Queries): Pass {
   yield* untilNoneLeft((limit) => db.userLink.deleteMany({ where: expired, limit }));
   yield* untilNoneLeft((limit) => db.deviceLogin.deleteMany({ where: expired, limit }));
   yield* untilNoneLeft((limit) => db.workflowPlacement.deleteMany({ where: expired, limit }));
+  yield* untilNoneLeft((limit) =>
+    db.workflowNeed.deleteMany({ where: { updatedAt: { lt: ago(KEEP_NEEDS_MS) } }, limit }),
+  );
+  yield await REMOVE_OPTIONS_OF_REMOVED_CODE.execute(db, {});
   yield* untilNoneLeft((limit) => db.throttle.deleteMany({ where: { endsAt: past }, limit }));
   yield await REMOVE_REPLACED_SECRETS.execute(db, {});
 }

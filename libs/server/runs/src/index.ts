@@ -1,3 +1,8 @@
+export { learnFromKill } from './admission/learn-from-kill';
+export { KEEP_NEEDS_MS } from './admission/need-history';
+export type { Kill, KilledRun } from './admission/observe-kill';
+export * from './admission/workflow-needs';
+export * from './admission/workflow-options.store';
 export * from './control/retries.service';
 export * from './demand.store';
 export * from './endings.service';

@@ -26,3 +26,31 @@ const SKIP_ESCALATION = new Statement<{ environmentId: string; lane: string }>(
 export async function skipEscalation(tx: Queries, environmentId: string, placement: Placement): Promise<void> {
   await SKIP_ESCALATION.execute(tx, { environmentId, lane: laneOf(placement) });
 }
+
+const SET_RUNS_APART = new Statement<{ runIds: string[] }>(
+  'set-runs-apart',
+  `
+  UPDATE runs SET max_sharing = 1, own_sharing = 1 WHERE id = ANY(ARRAY(
+    SELECT id FROM runs WHERE id = ANY(@runIds::text[]) AND status = 'queued' FOR NO KEY UPDATE SKIP LOCKED))`,
+);
+
+/** Gives each of these queued runs a side worker to itself. */
+export async function setRunsApart(db: Queries, runIds: string[]): Promise<void> {
+  await SET_RUNS_APART.execute(db, { runIds });
+}
+
+/** A run that has had no attempt and states no memory can be alone only because of what its workflow's other runs did. */
+const BRING_RUNS_BACK = new Statement<{ environmentId: string; workflow: string | null }>(
+  'bring-runs-back',
+  `
+  WITH forgotten AS (
+    DELETE FROM workflow_placements WHERE environment_id = @environmentId AND workflow = coalesce(@workflow, workflow))
+  UPDATE runs SET size = NULL, max_sharing = NULL, own_sharing = NULL, escalated = false
+  WHERE environment_id = @environmentId AND status = 'queued' AND workflow = coalesce(@workflow, workflow)
+    AND max_sharing = 1 AND attempt = 0 AND memory_mib IS NULL AND experiment_on IS NULL`,
+);
+
+/** Forgets the size of a workflow, or of all, and sends the runs that were to start alone back to the ordinary workers. */
+export async function bringRunsBack(db: Queries, environmentId: string, workflow: string | null): Promise<void> {
+  await BRING_RUNS_BACK.execute(db, { environmentId, workflow });
+}

@@ -1,5 +1,9 @@
 import { WorkersModule } from '@berthage/workers';
 import { Module } from '@nestjs/common';
+import { Admission } from './admission/admission.service';
+import { Learner } from './admission/learner.service';
+import { NeedsController } from './admission/needs.controller';
+import { Needs } from './admission/needs.service';
 import { ControlController } from './control/control.controller';
 import { Deletions } from './control/deletions.service';
 import { Retries } from './control/retries.service';
@@ -22,12 +26,15 @@ const shared = [Claims, Endings, Recorder, Results, Retries, Warnings];
 
 @Module({
   imports: [WorkersModule],
-  controllers: [RunsController, ControlController],
+  controllers: [RunsController, ControlController, NeedsController],
   providers: [
     ...shared,
+    Admission,
     Completions,
     Deletions,
     Experiments,
+    Learner,
+    Needs,
     QueueLimit,
     RunControl,
     RunEvents,

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Description, Directives, Heartbeat, Registered, Registration } from '@berthage/contracts';
 import { recordWorkflows } from '@berthage/deployments';
 import { Database, Jobs, Loops, type WaitLimit, Settings, Wakeups } from '@berthage/platform';
-import { attemptsToCancel } from '@berthage/runs';
+import { attemptsToCancel, saveWorkflowOptions } from '@berthage/runs';
 import {
   findDirectives,
   isFirstReleaseServing,
@@ -11,7 +11,7 @@ import {
   memoryLimitOf,
   pulseIntervalMs,
   recordApiPulse,
-  recordFeatures,
+  recordDescription,
   recordSample,
   renewLease,
   workerIsGone,
@@ -66,8 +66,9 @@ export class Presence {
     };
   }
 
-  async describe(worker: WorkerRecord, { features }: Description): Promise<void> {
-    await recordFeatures(this.database.queries, worker.id, features);
+  async describe(worker: WorkerRecord, description: Description): Promise<void> {
+    await recordDescription(this.database.queries, worker.id, description);
+    await saveWorkflowOptions(this.database.queries, worker, description);
   }
 
   /** Call when a worker asks for runs. Registering proves less, since the worker may never get the answer. */

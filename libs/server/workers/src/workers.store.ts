@@ -1,4 +1,4 @@
-import type { DrainGraces, Size, Worker, WorkerExit, WorkerStatus } from '@berthage/contracts';
+import type { Description, DrainGraces, Size, Worker, WorkerExit, WorkerStatus } from '@berthage/contracts';
 import { type Queries, type Rows, Statement } from '@berthage/platform';
 import type { Placement } from './placement';
 
@@ -120,8 +120,12 @@ export async function markRegistered(db: Queries, id: string, sdk: string, insta
   return (await MARK_WORKER_REGISTERED.execute(db, { id, sdk, instance })) > 0;
 }
 
-export async function recordFeatures(db: Queries, id: string, features: string[]): Promise<void> {
-  await db.worker.updateMany({ where: { id }, data: { features } });
+export async function recordDescription(db: Queries, id: string, { features, baseMib }: Description): Promise<void> {
+  await db.worker.updateMany({ where: { id }, data: { features, baseMib } });
+}
+
+export async function markPassingOver(db: Queries, id: string, isPassingOver: boolean): Promise<void> {
+  await db.worker.updateMany({ where: { id }, data: { passingOverSince: isPassingOver ? new Date() : null } });
 }
 
 /** Begins its lease. False unless the worker was starting and had registered. */

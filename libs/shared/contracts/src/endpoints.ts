@@ -121,6 +121,8 @@ export const endpoints = {
   submitRun: `POST ${E}/runs`,
   listRuns: `GET ${P}/runs`,
   getBacklog: `GET ${P}/backlog`,
+  listMemoryNeeds: `GET ${E}/memory-needs`,
+  resetMemoryNeeds: `DELETE ${E}/memory-needs`,
   getRun: 'GET /v1/runs/:runId',
   followRun: 'GET /v1/runs/:runId/events',
   listSteps: 'GET /v1/runs/:runId/steps',

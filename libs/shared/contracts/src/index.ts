@@ -17,6 +17,7 @@ export * from './format';
 export * from './health';
 export * from './left-behind';
 export * from './manifest';
+export * from './memory-needs';
 export * from './memory-report';
 export * from './names';
 export * from './operations';

@@ -11,7 +11,7 @@ export const CodeName = text(200);
 export const RunStatus = z.enum(['queued', 'running', 'held', 'completed', 'failed', 'cancelled']);
 export type RunStatus = z.infer<typeof RunStatus>;
 
-export const WaitingFor = z.enum(['worker', 'side_worker', 'environment_start', 'host_memory', 'resolution']);
+export const WaitingFor = z.enum(['worker', 'side_worker', 'environment_start', 'host_memory', 'resolution', 'memory']);
 export type WaitingFor = z.infer<typeof WaitingFor>;
 
 export const RunError = z

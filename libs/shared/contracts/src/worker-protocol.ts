@@ -55,6 +55,7 @@ export type Registered = z.infer<typeof Registered>;
 /** Sent between `register` and the first claim. Unknown fields are ignored, so that a later SDK can say more. */
 export const Description = z.object({
   features: z.array(text(50)).max(50).meta({ description: 'The optional parts of the protocol that this SDK has.' }),
+  baseMib: Count.optional().meta({ description: 'The working set now, before the first run.' }),
   workflows: z
     .array(z.object({ name: CodeName, memoryMib: Count.min(1).optional(), maxOpenSteps: Count.min(1).optional() }))
     .max(1000),

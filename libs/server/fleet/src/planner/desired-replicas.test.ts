@@ -21,6 +21,12 @@ test('a worker that is short of memory counts as full only while runs are queued
   expect(desiredReplicas(fleet(0, 5, { workers, backlog: [backlog(1)] }))).toBe(3);
 });
 
+test('queued runs are counted by the places that a worker whose memory is full really has', () => {
+  const full = worker('a', OLD, { runs: 2, isPassingOver: true });
+  const desiredFor = (queued) => desiredReplicas(fleet(0, 9, { workers: [full], backlog: [backlog(queued)] }));
+  expect([0, 1, 2, 3, 7].map(desiredFor)).toEqual([1, 2, 2, 3, 5]);
+});
+
 test('the runs of draining workers and of side workers are not counted', () => {
   const placement = { artifactId: null, size: size(4096), maxSharing: null };
   const workers = [worker('a', OLD, { runs: 10, status: 'draining' }), worker('b', OLD, { runs: 10, placement })];

@@ -33,6 +33,8 @@ export interface LiveWorker {
   hasRegistered: boolean;
   readyAt: number | null;
   crowdedSince: number | null;
+  /** It has a free slot, and leaves runs in the queue for lack of memory. */
+  isPassingOver: boolean;
   stopAfter: number | null;
   killAfter: number | null;
   stopRequestedAt: number | null;

@@ -30,6 +30,7 @@ export function worker(id: string, of: Goal, more: Partial<LiveWorker> = {}): Li
     hasRegistered: more.status !== 'starting',
     readyAt: more.status === 'starting' ? null : since,
     crowdedSince: null,
+    isPassingOver: false,
     stopAfter: null,
     killAfter: null,
     stopRequestedAt: null,

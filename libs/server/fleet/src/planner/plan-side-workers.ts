@@ -1,7 +1,7 @@
 import { sameNumbers } from '@berthage/catalogue';
 import { beyond } from '@berthage/deployments';
 import { laneOf, type Placement } from '@berthage/workers';
-import { isOrdinary } from './desired-replicas';
+import { isOrdinary, placesPerWorker } from './desired-replicas';
 import {
   type Backlog,
   type Drain,
@@ -37,7 +37,7 @@ export function planSideWorkers(state: FleetState, base: Goal): { drains: Drain[
 
   const startRequests = [...lanes].flatMap(([lane, { queued, waitingSince, escalated, ...placement }]) => {
     const workers = serving.get(lane) ?? [];
-    const slots = Math.min(state.settings.concurrency, placement.maxSharing ?? Infinity);
+    const slots = placesPerWorker(workers, Math.min(state.settings.concurrency, placement.maxSharing ?? Infinity));
     const free = workers.reduce(
       (total, worker) =>
         total + (worker.crowdedSince !== null && worker.lastBusyAt !== null ? 0 : Math.max(0, slots - worker.runs)),

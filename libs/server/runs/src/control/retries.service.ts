@@ -4,6 +4,7 @@ import { loadProjectState, type ProjectState } from '@berthage/deployments';
 import { afterCommit, Jobs, newId, Problem, type Queries, type Rows, Wakeups } from '@berthage/platform';
 import { Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
+import { findWorkflowOptions } from '../admission/workflow-options.store';
 import { inheritHold } from '../lifecycle/hold.store';
 import { insertRuns } from '../lifecycle/submit.store';
 import { isUnsafe } from '../recovery-policy';
@@ -57,7 +58,10 @@ export class Retries {
     const artifactId = options.artifact === 'original' || experimentOn !== null ? run.artifactId : null;
     if (artifactId === null) checkEnvironmentRuns(environment, workflow);
     if (experimentOn !== null) checkExperimentFits(state, environment, run.size as Size);
-    const placement = placeRun(state, environment, memoryMib);
+    const code = artifactId ?? environment.lastActive?.artifactId ?? null;
+    const stated =
+      experimentOn === null ? (await findWorkflowOptions(tx, environmentId, code)).get(workflow) : undefined;
+    const placement = placeRun(state, environment, memoryMib, stated);
     const steps = options.fromStart ? undefined : await recordedSteps(tx, runId);
     const plan = steps && (await planSafely(tx, run, steps, options));
 
@@ -68,7 +72,6 @@ export class Retries {
         environmentId,
         workflow,
         input,
-        memoryMib,
         artifactId,
         experimentOn,
         ...placement,

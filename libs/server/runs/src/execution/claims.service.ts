@@ -2,16 +2,29 @@ import type { Claim, ClaimRequest } from '@berthage/contracts';
 import { HotPath, isUniqueViolation, type WaitLimit, Wakeups } from '@berthage/platform';
 import { ANYWHERE, laneOf, workerIsGone, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
-import { CLAIM, CLAIM_CUSTOMER_HOSTED, type ClaimRow, UNRECEIVED_ATTEMPTS } from '../lifecycle/claim.store';
+import { LRUCache } from 'lru-cache';
+import { Admission } from '../admission/admission.service';
+import {
+  CLAIM,
+  CLAIM_CUSTOMER_HOSTED,
+  type ClaimOutcome,
+  type ClaimParameters,
+  UNRECEIVED_ATTEMPTS,
+} from '../lifecycle/claim.store';
 import { EmptyQueueCache } from './empty-queue-cache';
+
+/** A worker whose claim had to be weighed has its claims weighed for this long, without trying the quick way first. */
+const KEEP_WEIGHING_MS = 2000;
 
 @Injectable()
 export class Claims {
   private readonly emptyQueues: EmptyQueueCache;
+  private readonly weighing = new LRUCache<string, true>({ max: 10_000, ttl: KEEP_WEIGHING_MS });
 
   constructor(
     private readonly hotPath: HotPath,
     private readonly wakeups: Wakeups,
+    private readonly admission: Admission,
   ) {
     this.emptyQueues = new EmptyQueueCache(wakeups);
   }
@@ -23,8 +36,10 @@ export class Claims {
     const freshLane = laneOf(placement) === begunLane ? null : laneOf(placement);
     const { id: workerId, environmentId } = worker;
     const parameters = { workerId, environmentId, received, slots, begunLane, freshLane };
-    const claimNow = async (): Promise<ClaimRow | undefined> =>
-      (await this.hotPath.run(worker.hosting === 'customer' ? CLAIM_CUSTOMER_HOSTED : CLAIM, parameters))[0];
+    const claimNow = async (): Promise<ClaimOutcome | undefined> =>
+      worker.hosting === 'customer'
+        ? (await this.hotPath.run(CLAIM_CUSTOMER_HOSTED, parameters))[0]
+        : this.claimWhatFits(parameters);
 
     const look = async (): Promise<Claim | undefined> => {
       // What one of a customer's workers leaves, another may take, and a serverless call looks only once.
@@ -52,5 +67,19 @@ export class Claims {
     };
     const claim = await this.wakeups.waitFor(`queue:${environmentId}`, waitLimit, () => look().catch(lookAfterTwin));
     return claim ?? { received, attempts: [], drain: false };
+  }
+
+  /** Where all runs are light, this is one statement. */
+  private async claimWhatFits(
+    parameters: ClaimParameters & { freshLane: string | null },
+  ): Promise<ClaimOutcome | undefined> {
+    if (!this.weighing.has(parameters.workerId)) {
+      const [row] = await this.hotPath.run(CLAIM, parameters);
+      if (!row?.mustWeigh) return row;
+      this.weighing.set(parameters.workerId, true);
+      // Other claims passed over the runs that this one had locked and then left.
+      this.wakeups.wake(`queue:${parameters.environmentId}`);
+    }
+    return this.admission.claim(parameters);
   }
 }

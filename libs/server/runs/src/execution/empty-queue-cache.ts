@@ -1,7 +1,7 @@
 import type { Wakeups, Watch } from '@berthage/platform';
 import type { WorkerRecord } from '@berthage/workers';
 import { LRUCache } from 'lru-cache';
-import type { ClaimRow } from '../lifecycle/claim.store';
+import type { ClaimOutcome } from '../lifecycle/claim.store';
 
 /** Shorter than the pause after which a waiting claim looks again unwoken, so that such a look is always made. */
 const TRUST_FOR_MS = 2000;
@@ -27,8 +27,8 @@ export class EmptyQueueCache {
     worker: Pick<WorkerRecord, 'id' | 'environmentId'>,
     queueKey: string,
     received: number,
-    claim: () => Promise<ClaimRow | undefined>,
-  ): Promise<ClaimRow | undefined> {
+    claim: () => Promise<ClaimOutcome | undefined>,
+  ): Promise<ClaimOutcome | undefined> {
     const queue = this.queues.get(queueKey) ?? { emptied: undefined, probe: undefined };
     this.queues.set(queueKey, queue);
     while (queue.probe) await queue.probe;
@@ -43,13 +43,13 @@ export class EmptyQueueCache {
   private async claimAndRemember(
     { id, environmentId }: Pick<WorkerRecord, 'id' | 'environmentId'>,
     queue: Queue,
-    claim: () => Promise<ClaimRow | undefined>,
-  ): Promise<ClaimRow | undefined> {
+    claim: () => Promise<ClaimOutcome | undefined>,
+  ): Promise<ClaimOutcome | undefined> {
     // Taken before the look, so that what is committed during it counts as news.
     const [queueWatch, watch] = [this.wakeups.watch(`queue:${environmentId}`), this.wakeups.watch(`worker:${id}`)];
     this.workers.delete(id);
     const row = await claim();
-    if (row?.status !== 'ready' || row.room === 0) return row;
+    if (row?.status !== 'ready' || row.room === 0 || row.leftRuns) return row;
     this.workers.set(id, { given: row.given + row.attempts.length, watch });
     queue.emptied = row.found < row.room ? queueWatch : undefined;
     // Other claims passed over the runs that this one had locked and then left.

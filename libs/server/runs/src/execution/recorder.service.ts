@@ -2,6 +2,7 @@ import { type AttemptEnd, type AttemptWrite, countOf, formatBytes, type Notice }
 import { Database, isUniqueViolation, Jobs, Problem, Settings, Wakeups } from '@berthage/platform';
 import type { WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
+import { Learner } from '../admission/learner.service';
 import { Endings } from '../endings.service';
 import { abortRun } from '../lifecycle/abort.store';
 import type { Applied } from '../lifecycle/record.store';
@@ -20,6 +21,7 @@ export class Recorder {
     private readonly writer: RunWriter,
     private readonly endings: Endings,
     private readonly completions: Completions,
+    private readonly learner: Learner,
     private readonly wakeups: Wakeups,
     private readonly jobs: Jobs,
     private readonly settings: Settings,
@@ -63,11 +65,18 @@ export class Recorder {
     const db = this.database.queries;
 
     if (end) {
-      if (plan.status === 'completed' && applied.wasEscalated) await rememberSize(db, runId);
+      const { attempt } = parseAttemptToken(token);
+      if (end.ownMemoryMib === undefined) {
+        if (plan.status === 'completed' && applied.wasEscalated) await rememberSize(db, runId);
+      } else {
+        await this.learner.observe(worker, committed, attempt, end.ownMemoryMib);
+      }
       const { span } = applied;
-      if (end.outcome === 'completed' && plan.status === 'completed' && span && parseAttemptToken(token).attempt === 1)
+      if (end.outcome === 'completed' && plan.status === 'completed' && span && attempt === 1)
         this.completions.offer(runId, () => firstAttemptCompletion(worker, end, applied, span));
       this.wakeups.wake(plan.status === 'queued' ? `queue:${worker.environmentId}` : `run:${runId}`);
+      // The memory that the run held is free now, so its worker's waiting claim has to look again.
+      if (applied.workerIsPassingOver) this.wakeups.wake(`queue:${worker.environmentId}`);
       if (plan.status === 'queued' || worker.placement?.maxSharing === 1)
         this.jobs.enqueue('reconcile-environment', worker.environmentId);
       return undefined;

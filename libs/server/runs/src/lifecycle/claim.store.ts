@@ -1,12 +1,13 @@
 import type { ClaimedAttempt } from '@berthage/contracts';
 import { type Rows, Statement } from '@berthage/platform';
+import { ASSUMED_BASE_MIB, JUST_KILLED_MS } from '../admission/weigh-workflow';
 
 const MAX_INPUT_BYTES_PER_CLAIM = 4 * 1024 * 1024;
 
 /** A customer-hosted run that was in this many deaths with no step finished between them is next tried alone. */
 export const ALONE_AFTER_DEATHS = 2;
 
-interface ClaimParameters {
+export interface ClaimParameters {
   workerId: string;
   environmentId: string;
   /** How many attempts have reached the worker so far. */
@@ -26,6 +27,11 @@ export interface ClaimRow {
   found: number;
 }
 
+export interface ClaimOutcome extends ClaimRow {
+  /** It left runs in the queue though it had a free slot, so `found` does not say that the queue is empty. */
+  leftRuns?: boolean;
+}
+
 const ATTEMPT_JSON = `json_build_object(
   'token', r.id || '.' || r.attempt, 'runId', r.id, 'number', r.attempt, 'workflow', r.workflow, 'input', r.input,
   'keyScope', coalesce(r.key_scope, r.id), 'hasJournal', r.step_count > 0 OR r.carried_calls IS NOT NULL,
@@ -35,21 +41,25 @@ const ATTEMPT_JSON = `json_build_object(
  * How many runs the worker may take. The share lock makes a drain or an exit wait for this claim, so that whatever comes
  * after it sees these runs. A worker that is short of memory, or that is for one run alone, takes runs only once.
  */
-const WORKER_AND_ROOM = `
+export const WORKER_AND_ROOM = `
   worker AS (
-    SELECT w.status, w.artifact_id, w.crowded_since IS NOT NULL AS crowded,
+    SELECT w.status, w.artifact_id, w.crowded_since IS NOT NULL AS crowded, w.passing_over_since,
+      CASE WHEN 'memory' = ANY(w.features) THEN (w.size->>'memoryMib')::int END AS size_mib,
+      coalesce(w.base_mib, ${ASSUMED_BASE_MIB}) AS base_mib,
       CASE w.hosting WHEN 'serverless' THEN 1 ELSE (w.placement->>'maxSharing')::int END AS max_sharing,
       (SELECT concurrency FROM environments WHERE id = @environmentId) AS concurrency,
       coalesce((SELECT ordinal FROM attempts WHERE worker_id = @workerId ORDER BY ordinal DESC LIMIT 1), 0) AS given
     FROM workers w WHERE w.id = @workerId FOR SHARE
+  ), held AS (
+    SELECT workflow, memory_mib FROM runs WHERE worker_id = @workerId
   ), room AS (
     SELECT CASE WHEN status = 'ready' AND given = @received AND (given = 0 OR NOT (crowded OR coalesce(max_sharing = 1, false)))
-      THEN greatest(0, least(@slots::int, least(concurrency, max_sharing) - (SELECT count(*) FROM runs WHERE worker_id = @workerId)))
+      THEN greatest(0, least(@slots::int, least(concurrency, max_sharing) - (SELECT count(*) FROM held)))
       ELSE 0 END AS slots
     FROM worker)`;
 
 const QUEUED_RUNS = `
-  SELECT id, waiting_since, pressure_kills, coalesce(octet_length(input), 0) AS bytes FROM runs
+  SELECT id, workflow, memory_mib, waiting_since, pressure_kills, coalesce(octet_length(input), 0) AS bytes FROM runs
   WHERE environment_id = @environmentId AND status = 'queued'`;
 
 /** Makes the move `claim` for as many of the `candidates` as fit in one answer, and begins their attempts. */
@@ -66,11 +76,24 @@ const CLAIM_CANDIDATES = `
     SELECT id, attempt, @workerId, @received + row_number() OVER () FROM claimed
   )
   SELECT status, given::float8, (SELECT coalesce(json_agg(json ORDER BY id), '[]') FROM claimed) AS attempts,
-    slots::int AS room, (SELECT count(*)::int FROM candidates) AS found
-  FROM worker, room`;
+    slots::int AS room, (SELECT count(*)::int FROM candidates) AS found`;
 
-/** Runs that have begun go first, and then those of `freshLane`, which have not. Within a lane the oldest goes first. */
-export const CLAIM = new Statement<ClaimParameters & { freshLane: string | null }, ClaimRow>(
+/**
+ * The workflows of which a worker cannot take any number. Those that would fill no more than half of its room at full
+ * concurrency are light, which leaves the other half for what the worker has loaded since it started.
+ */
+const HEAVY_WORKFLOWS = `
+  SELECT workflow FROM workflow_needs WHERE environment_id = @environmentId
+    AND (bound_mib > (worker.size_mib - worker.base_mib) / 2 / worker.concurrency OR killed_at > now() - ${JUST_KILLED_MS} * interval '1 ms')
+  UNION ALL
+  SELECT workflow FROM workflow_options
+  WHERE environment_id = @environmentId AND artifact_id = worker.artifact_id AND memory_mib IS NOT NULL`;
+
+/**
+ * Runs that have begun go first, and then those of `freshLane`, which have not. Within a lane the oldest goes first.
+ * If memory may decide what the worker takes, it takes nothing and says `mustWeigh`, and `Admission` makes the claim.
+ */
+export const CLAIM = new Statement<ClaimParameters & { freshLane: string | null }, ClaimRow & { mustWeigh: boolean }>(
   'claim',
   `
   WITH ${WORKER_AND_ROOM}, begun AS (
@@ -79,9 +102,30 @@ export const CLAIM = new Statement<ClaimParameters & { freshLane: string | null 
   ), fresh AS (
     ${QUEUED_RUNS} AND run_lane(artifact_id, size, max_sharing) = @freshLane
     ORDER BY waiting_since, id LIMIT (SELECT slots FROM room) - (SELECT count(*) FROM begun) FOR NO KEY UPDATE SKIP LOCKED
-  ), candidates AS (
+  ), head AS (
     SELECT *, 0 AS rank FROM begun UNION ALL SELECT *, 1 FROM fresh
-  ), ${CLAIM_CANDIDATES}`,
+  ), memory AS (
+    SELECT size_mib IS NOT NULL AND (passing_over_since IS NOT NULL OR EXISTS (SELECT FROM head) AND EXISTS (
+      SELECT FROM (SELECT workflow, memory_mib FROM head UNION ALL SELECT * FROM held) r
+      WHERE r.memory_mib IS NOT NULL OR r.workflow = ANY(ARRAY(${HEAVY_WORKFLOWS})))) AS must_weigh
+    FROM worker
+  ), candidates AS (
+    SELECT * FROM head WHERE NOT (SELECT must_weigh FROM memory)
+  ), ${CLAIM_CANDIDATES}, must_weigh AS "mustWeigh"
+  FROM worker, room, memory`,
+);
+
+/** Takes those of the runs that `planClaim` chose that are still queued for this worker. */
+export const CLAIM_CHOSEN = new Statement<ClaimParameters & { freshLane: string | null; runIds: string[] }, ClaimRow>(
+  'claim-chosen',
+  `
+  WITH ${WORKER_AND_ROOM}, candidates AS (
+    SELECT run.*, wanted.rank FROM unnest(@runIds::text[]) WITH ORDINALITY AS wanted(id, rank), LATERAL (
+      SELECT id, status, waiting_since, run_lane(artifact_id, size, max_sharing) AS lane, coalesce(octet_length(input), 0) AS bytes
+      FROM runs WHERE id = wanted.id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) run
+    WHERE wanted.rank <= (SELECT slots FROM room) AND run.status = 'queued' AND run.lane IN (@begunLane, @freshLane)
+  ), ${CLAIM_CANDIDATES}
+  FROM worker, room`,
 );
 
 /**
@@ -103,7 +147,8 @@ export const CLAIM_CUSTOMER_HOSTED = new Statement<ClaimParameters, ClaimRow>(
     SELECT id FROM oldest WHERE pressure_kills >= ${ALONE_AFTER_DEATHS} ORDER BY waiting_since, id LIMIT 1
   ), candidates AS (
     SELECT *, 0 AS rank FROM oldest WHERE id = coalesce((SELECT id FROM suspect), id)
-  ), ${CLAIM_CANDIDATES}`,
+  ), ${CLAIM_CANDIDATES}
+  FROM worker, room`,
 );
 
 /** The attempts of an answer that never reached the worker, as far as they are still its own. */

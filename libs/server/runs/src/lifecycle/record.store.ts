@@ -58,6 +58,10 @@ export interface PlannedWrite
 
 export interface Applied {
   runId: string;
+  workflow: string;
+  statesMemory: boolean;
+  /** Its worker leaves runs in the queue for lack of memory. */
+  workerIsPassingOver: boolean;
   warnings: string[];
   stepCount: number;
   journalBytes: number;
@@ -130,7 +134,10 @@ export const APPLY_WRITES = new Statement<{ writes: string; workerIds: string[] 
   FROM accepted w,
     LATERAL (SELECT max(index) + 1 AS step_count, sum(settled_bytes) AS bytes FROM stored WHERE run_id = w."runId") added
   WHERE r.id = w."runId"
-  RETURNING r.id AS "runId", r.step_count AS "stepCount", r.journal_bytes::float8 AS "journalBytes",
+  RETURNING r.id AS "runId", r.workflow, r.memory_mib IS NOT NULL AS "statesMemory",
+    w."workerId" = ANY(ARRAY(SELECT id FROM workers WHERE id = ANY(@workerIds::text[]) AND passing_over_since IS NOT NULL))
+      AS "workerIsPassingOver",
+    r.step_count AS "stepCount", r.journal_bytes::float8 AS "journalBytes",
     coalesce(r.warnings, '{}') AS warnings, r.escalated AND r.incident_id IS NOT NULL AS "wasEscalated",
     CASE WHEN w."endReason" IS NOT NULL THEN (SELECT span FROM ended WHERE run_id = r.id) END AS span`,
 );

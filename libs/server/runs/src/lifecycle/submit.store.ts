@@ -7,7 +7,6 @@ export interface NewRunRow extends InitialPlacement, Partial<IdempotencyKey> {
   workflow: string;
   input: string | null;
   timeoutMs: number;
-  memoryMib: number | null;
   createdBy: string;
   artifactId?: string | null;
   experimentOn?: string | null;

@@ -25,6 +25,10 @@ export interface RunRow extends SummaryRow {
   attempts: Attempt[];
 }
 
+const A_WORKER_LACKS_MEMORY = `EXISTS (
+  SELECT FROM workers w WHERE w.environment_id = r.environment_id AND w.exited_at IS NULL AND w.status = 'ready' AND w.role = 'main'
+    AND (w.passing_over_since IS NOT NULL OR w.crowded_since IS NOT NULL AND 'memory' = ANY(w.features)))`;
+
 const SUMMARY_COLUMNS = `
   r.id, r.project_id AS "projectId", (SELECT name FROM environments WHERE id = r.environment_id) AS environment, r.workflow,
   r.status, r.retry_of AS "retryOf", r.experiment_on AS "experimentOn", r.error, r.step_count AS "stepCount",
@@ -34,7 +38,8 @@ const SUMMARY_COLUMNS = `
     SELECT CASE WHEN count(*) = 0 THEN
         (SELECT CASE hosting WHEN 'managed' THEN 'environment_start' ELSE 'worker' END FROM environments WHERE id = r.environment_id)
       WHEN count(d.held_back_since) > 0 THEN 'host_memory'
-      WHEN r.size IS NULL AND r.max_sharing IS NULL AND bool_or(d.artifact_id = coalesce(r.artifact_id, d.artifact_id)) THEN 'worker'
+      WHEN r.size IS NULL AND r.max_sharing IS NULL AND bool_or(d.artifact_id = coalesce(r.artifact_id, d.artifact_id))
+        THEN CASE WHEN ${A_WORKER_LACKS_MEMORY} THEN 'memory' ELSE 'worker' END
       ELSE 'side_worker' END
     FROM deployments d WHERE d.environment_id = r.environment_id AND d.ended_at IS NULL) END AS "waitingFor"`;
 

@@ -11,7 +11,7 @@ const SIZES = [1024, 2048, 4096].map((memoryMib) => ({
 }));
 
 /** On an environment of 1 GB that takes 10 runs a worker. */
-function place(memoryMib, escalationSize = null, retired = null) {
+function place(memoryMib, escalationSize = null, retired = null, workflow = undefined) {
   const sizes = SIZES.map((size) => ({ ...size, offered: size.name !== retired, default: size.name === 'gb-1' }));
   const environment = {
     name: 'production',
@@ -20,7 +20,7 @@ function place(memoryMib, escalationSize = null, retired = null) {
     active: { size: SIZES[0] },
     escalationSize,
   };
-  return placeRun({ catalogue: { sizes, maxWorkerMemoryMib: null } }, environment, memoryMib);
+  return placeRun({ catalogue: { sizes, maxWorkerMemoryMib: null } }, environment, memoryMib, workflow);
 }
 const refusal = (message, commands) =>
   expect.objectContaining({
@@ -31,7 +31,13 @@ const refusal = (message, commands) =>
 
 describe('placeRun', () => {
   it('lets a run that states nothing go anywhere', () => {
-    expect(place(null)).toEqual({ size: null, maxSharing: null, escalated: false, rememberedWithinMib: null });
+    expect(place(null)).toEqual({
+      memoryMib: null,
+      size: null,
+      maxSharing: null,
+      escalated: false,
+      rememberedWithinMib: null,
+    });
   });
 
   it("uses a remembered size only between the environment's and a ceiling above it", () => {
@@ -47,6 +53,20 @@ describe('placeRun', () => {
     [1024, 1],
   ])('puts a run of %i MiB with no more runs than fit (%s)', (memoryMib, maxSharing) => {
     expect(place(memoryMib, 'gb-4')).toMatchObject({ size: null, escalated: false, maxSharing });
+  });
+
+  it('leaves a run that fits to the ordinary workers, if their SDK measures runs', () => {
+    const measured = { isMeasured: true, memoryMib: 3000 };
+    expect(place(1024, 'gb-4', null, measured)).toMatchObject({ memoryMib: 1024, size: null, maxSharing: null });
+    expect(place(null, null, null, { ...measured, memoryMib: 1024 })).toEqual(place(null));
+  });
+
+  it('goes by what the workflow states, if that is more than the size', () => {
+    const workflow = { isMeasured: true, memoryMib: 1500 };
+    expect(place(null, 'gb-4', null, workflow)).toEqual(place(1500, 'gb-4'));
+    expect(() => place(null, null, null, workflow)).toThrow(
+      refusal('The workflow asks for', ['berthage worker-size escalate gb-2 --env production']),
+    );
   });
 
   it('gives a larger run the smallest size on offer that holds it', () => {

@@ -1,9 +1,11 @@
 import { availableSizes, copyOf, findSize } from '@berthage/catalogue';
 import { formatMemory, type Size } from '@berthage/contracts';
 import { type EnvironmentState, presentSize, type ProjectState } from '@berthage/deployments';
-import { Problem } from '@berthage/platform';
+import { Problem, type Rows } from '@berthage/platform';
 
 export interface InitialPlacement {
+  /** What the run states, or what its workflow does if that takes it to a larger size. */
+  memoryMib: number | null;
   size: Size | null;
   maxSharing: number | null;
   escalated: boolean;
@@ -12,16 +14,19 @@ export interface InitialPlacement {
 }
 
 /**
- * Where a new run goes. One that states its memory gets a worker on which as many as share it all fit: 300 MiB on a
- * 1 GB environment shares with at most two others, and 1500 MiB goes alone on the 2 GB size, if escalation allows it.
+ * Where a new run goes. One that states more memory than the environment's size has gets a side worker, on which as many
+ * as share it all fit: 1500 MiB goes alone on the 2 GB size, if escalation allows it. One that states less is an ordinary
+ * run, which the claim weighs. Only on an SDK that does not measure runs does that one need a side worker too.
  */
 export function placeRun(
   state: ProjectState,
   environment: EnvironmentState,
-  memoryMib: number | null,
+  statedMib: number | null,
+  workflow?: Pick<Rows.WorkflowOptions, 'memoryMib' | 'isMeasured'>,
 ): InitialPlacement {
+  const ordinary = { memoryMib: statedMib, size: null, maxSharing: null, escalated: false, rememberedWithinMib: null };
   if (environment.hosting !== 'managed') {
-    if (memoryMib === null) return { size: null, maxSharing: null, escalated: false, rememberedWithinMib: null };
+    if (statedMib === null) return ordinary;
     throw new Problem(
       'SIZE_NOT_APPLICABLE',
       `Berthage does not run the workers of ${environment.name}, so a run there cannot ask for memory.`,
@@ -29,16 +34,13 @@ export function placeRun(
   }
   const own = presentSize(state, environment);
   const ceilingMib = findSize(state.catalogue, environment.escalationSize)?.memoryMib ?? 0;
-  if (memoryMib === null) {
-    return {
-      size: null,
-      maxSharing: null,
-      escalated: false,
-      rememberedWithinMib: ceilingMib > own.memoryMib ? [own.memoryMib, ceilingMib] : null,
-    };
-  }
+  const workflowMib = workflow?.memoryMib ?? 0;
+  const memoryMib = statedMib ?? (workflowMib > own.memoryMib ? workflowMib : null);
+  if (memoryMib === null)
+    return { ...ordinary, rememberedWithinMib: ceilingMib > own.memoryMib ? [own.memoryMib, ceilingMib] : null };
 
   const escalated = memoryMib > own.memoryMib;
+  if (!escalated && workflow?.isMeasured) return ordinary;
   const size = escalated ? availableSizes(state.catalogue).find((offered) => offered.memoryMib >= memoryMib) : own;
   if (size === undefined || (escalated && size.memoryMib > ceilingMib)) {
     // The ceiling itself may have been retired since it was set.
@@ -47,7 +49,7 @@ export function placeRun(
     const command = `berthage worker-size escalate ${size?.name ?? ''} --env ${environment.name}`;
     throw new Problem(
       'SIZE_TOO_LARGE',
-      `The run asks for ${formatMemory(memoryMib)} of memory, and ${environment.name} allows a run ${most}.`,
+      `The ${statedMib === null ? 'workflow' : 'run'} asks for ${formatMemory(memoryMib)} of memory, and ${environment.name} allows a run ${most}.`,
       {
         fixes: size ? [{ command, description: `lets a run have up to ${formatMemory(size.memoryMib)}` }] : [],
       },
@@ -55,5 +57,5 @@ export function placeRun(
   }
   const fitting = Math.floor(size.memoryMib / memoryMib);
   const maxSharing = fitting < environment.settings.concurrency ? fitting : null;
-  return { size: escalated ? copyOf(size) : null, maxSharing, escalated, rememberedWithinMib: null };
+  return { memoryMib, size: escalated ? copyOf(size) : null, maxSharing, escalated, rememberedWithinMib: null };
 }

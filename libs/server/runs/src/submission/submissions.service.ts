@@ -17,11 +17,13 @@ import {
   newId,
   type WaitLimit,
   Problem,
+  type Rows,
   Wakeups,
 } from '@berthage/platform';
 import { scopeOf } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
+import { findWorkflowOptions } from '../admission/workflow-options.store';
 import { Completions } from '../results/completions';
 import { Results } from '../results/results.service';
 import type { RunRow } from '../results/results.store';
@@ -33,6 +35,7 @@ import { findRunByKey } from '../runs.store';
 
 export const DEFAULT_TIMEOUT_MS = 86_400_000;
 const PROJECT_TTL_MS = 500;
+const OPTIONS_TTL_MS = 60_000;
 const SCALE_CHECK_EVERY_MS = 200;
 const REFUSALS_OF_NEW_RUNS: ProblemCode[] = ['NOT_DEPLOYED', 'WORKFLOW_UNKNOWN', 'SIZE_TOO_LARGE', 'RATE_LIMITED'];
 
@@ -51,6 +54,12 @@ export class Submissions {
     ttl: PROJECT_TTL_MS,
     ignoreFetchAbort: true,
     fetchMethod: (id) => this.states.find(id),
+  });
+  private readonly options = new LRUCache<string, Map<string, Rows.WorkflowOptions>, [string, string]>({
+    max: 10_000,
+    ttl: OPTIONS_TTL_MS,
+    ignoreFetchAbort: true,
+    fetchMethod: (_id, _stale, { context }) => findWorkflowOptions(this.database.queries, ...context),
   });
   private readonly recentlyScaled = new LRUCache<string, true>({ max: 10_000, ttl: SCALE_CHECK_EVERY_MS });
   private readonly inserts = new Batcher<NewRunRow, InsertedRun | undefined>(async (runs) => {
@@ -135,7 +144,19 @@ export class Submissions {
     await this.access.require(caller, scope);
     const environment = environmentIn(state, request.environment);
     checkEnvironmentRuns(environment, request.body.workflow);
-    return { scope, environment, placement: placeRun(state, environment, request.body.memoryMib ?? null) };
+    const workflow = (await this.optionsIn(environment))?.get(request.body.workflow);
+    return { scope, environment, placement: placeRun(state, environment, request.body.memoryMib ?? null, workflow) };
+  }
+
+  /** A deployment's workers have described its code by the time that it is active, so what they said can be kept. */
+  private async optionsIn({
+    id,
+    lastActive,
+  }: EnvironmentState): Promise<Map<string, Rows.WorkflowOptions> | undefined> {
+    if (lastActive === null) return undefined;
+    return (
+      this.options.get(lastActive.id) ?? this.options.fetch(lastActive.id, { context: [id, lastActive.artifactId] })
+    );
   }
 
   private async insert(
@@ -144,7 +165,7 @@ export class Submissions {
     request: Request,
     { scope, environment, placement }: Destination,
   ): Promise<RunRow | undefined> {
-    const { workflow, timeoutMs = DEFAULT_TIMEOUT_MS, memoryMib = null } = request.body;
+    const { workflow, timeoutMs = DEFAULT_TIMEOUT_MS } = request.body;
     const { input } = request;
     const { actor, userId } = actorOf(caller.principal);
     const row = {
@@ -153,7 +174,6 @@ export class Submissions {
       workflow,
       input,
       timeoutMs,
-      memoryMib,
       createdBy: caller.principal.credentialId,
       auditId: newId('aud'),
       orgId: scope.orgId,

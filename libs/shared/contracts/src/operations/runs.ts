@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { Id, NumberedPageQuery, pageOf, PageQuery, Slug, Timestamp } from '../common';
+import { WorkflowNeeds } from '../memory-needs';
 import * as runs from '../runs';
 import type { Operations } from './operation';
 
@@ -19,6 +20,17 @@ export const runOperations = {
     response: pageOf(runs.RunSummary),
   },
   getBacklog: { summary: 'Count each environment’s unfinished runs', access: 'inspect', response: runs.Backlog },
+  listMemoryNeeds: {
+    summary: 'List the memory that each workflow’s runs are taken by',
+    access: 'read',
+    response: WorkflowNeeds,
+  },
+  resetMemoryNeeds: {
+    summary: 'Forget what was learned of one workflow’s memory, or of all',
+    access: 'deploy',
+    query: z.strictObject({ workflow: runs.CodeName.optional() }),
+    response: WorkflowNeeds,
+  },
   getRun: { summary: 'Get a run, or wait for its end', access: 'read_runs', query: runs.WaitQuery, response: runs.Run },
   followRun: { summary: 'Follow a run and its steps until it ends', access: 'read_runs', response: 'event_stream' },
   listSteps: {

@@ -1,0 +1,58 @@
+import { formatMemory } from '@berthage/contracts';
+import type { ReactNode } from 'react';
+import { client } from '../api/client';
+import { useApi } from '../api/hooks';
+import { useProject } from '../project/context';
+import { FormButton } from '../ui/dialog';
+import { Loaded } from '../ui/loaded';
+import { Section } from '../ui/page';
+import { Table } from '../ui/table';
+
+const amount = (mib: number | null): ReactNode => mib !== null && formatMemory(mib);
+
+export function WorkflowNeeds({ environment }: { environment: string }): ReactNode {
+  const { projectId, can } = useProject();
+  const needs = useApi('listMemoryNeeds', { projectId, environment }, { everyMs: 5000 });
+  return (
+    <Section title="Runs per worker" lead="A worker takes another run only if what its workflow needs still fits.">
+      <Loaded query={needs}>
+        {({ items }) => (
+          <Table
+            label="Needs of workflows"
+            items={items}
+            keyOf={({ workflow }) => workflow}
+            empty="No run has been measured, so a worker takes runs up to its concurrency."
+            columns={[
+              { title: 'Workflow', cell: ({ workflow }) => workflow },
+              { title: 'Needs', cell: ({ needMib }) => (needMib === 0 ? 'little' : formatMemory(needMib)) },
+              {
+                title: 'Per worker',
+                cell: ({ startsAlone, runsPerWorker }) => (startsAlone ? 'alone, on a side worker' : runsPerWorker),
+              },
+              { title: 'States', kind: 'extra', cell: ({ statedMib }) => amount(statedMib) },
+              { title: 'Measured', kind: 'extra', cell: ({ measuredRuns }) => measuredRuns },
+              { title: 'Median', kind: 'extra', cell: ({ medianMib }) => amount(medianMib) },
+              { title: 'Largest', kind: 'extra', cell: ({ largestMib }) => amount(largestMib) },
+              can('deploy') && {
+                cell: ({ workflow, measuredRuns, lastKillAt }) =>
+                  (measuredRuns > 0 || lastKillAt !== null) && (
+                    <FormButton
+                      label="Reset"
+                      title={`Forget what ${workflow} has needed?`}
+                      look="quiet"
+                      send={() => client.call('resetMemoryNeeds', { projectId, environment, query: { workflow } })}
+                    >
+                      <p>
+                        Until its runs have been measured again, only what its code states limits how many a worker
+                        takes.
+                      </p>
+                    </FormButton>
+                  ),
+              },
+            ]}
+          />
+        )}
+      </Loaded>
+    </Section>
+  );
+}

@@ -1,0 +1,66 @@
+import type { Weight } from './weigh-workflow';
+
+/** Once a run has been passed over for this long, one worker takes no other until it has room for that one. */
+export const PASS_OVER_MS = 10_000;
+
+export interface OpenRun {
+  needMib: number;
+  /** Another run's kill interrupted it, and it has yet to get through the step that it was in. */
+  isSentBack: boolean;
+}
+
+export interface QueuedRun extends OpenRun, Weight {
+  id: string;
+  waitingSince: number;
+}
+
+/** One worker and the head of its queue. Times are milliseconds since the epoch. */
+export interface ClaimState {
+  now: number;
+  /** How many more runs its concurrency allows. */
+  slots: number;
+  roomMib: number;
+  open: readonly OpenRun[];
+  /** In the order in which they are due. */
+  queued: readonly QueuedRun[];
+  /** Since when it has been leaving runs in the queue for lack of memory. */
+  passingOverSince: number | null;
+  /** No other worker of the same queue has been doing so for longer. */
+  isFirstToPassOver: boolean;
+}
+
+export interface ClaimPlan {
+  take: string[];
+  /** These go to side workers, one each. */
+  setApart: string[];
+  isPassingOver: boolean;
+}
+
+/**
+ * Which of the queued runs a worker takes. With room for 200 MiB and a run of 120 open, it passes over a run of 100 and
+ * takes those of 5 behind it. An empty worker takes the first run, whatever that needs.
+ */
+export function planClaim(state: ClaimState): ClaimPlan {
+  const { now, slots, open, queued, passingOverSince, isFirstToPassOver } = state;
+  const take: string[] = [];
+  let freeMib = open.reduce((free, { needMib }) => free - needMib, state.roomMib);
+  let hasSentBack = open.some(({ isSentBack }) => isSentBack);
+  let isPassingOver = false;
+
+  for (const run of queued.filter(({ startsAlone }) => !startsAlone)) {
+    if (take.length === slots) break;
+    if (run.needMib > freeMib && open.length + take.length > 0) {
+      isPassingOver = true;
+      const passedOverMs = now - Math.max(run.waitingSince, passingOverSince ?? now);
+      if (isFirstToPassOver && passedOverMs >= PASS_OVER_MS) break;
+    } else if (hasSentBack && run.mayKill && !run.isSentBack) {
+      // A second kill would make suspects of the runs that were sent back, and move them all to side workers.
+      isPassingOver = true;
+    } else {
+      take.push(run.id);
+      freeMib -= run.needMib;
+      hasSentBack ||= run.isSentBack;
+    }
+  }
+  return { take, setApart: queued.filter(({ startsAlone }) => startsAlone).map(({ id }) => id), isPassingOver };
+}
