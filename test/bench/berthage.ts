@@ -20,11 +20,14 @@ export async function startInstallation(onEnd, options = {}) {
 }
 
 /** The benchmark's agent in a project of its own, on managed workers of the default size, reached by the public API. */
-export async function deployAgent(site, { workers = 1, slots = 64, name = 'Berthage' } = {}) {
-  const settings = { size: null, minReplicas: workers, maxReplicas: workers, concurrency: slots };
+export async function deployAgent(
+  site,
+  { workers = 1, slots = 64, name = 'Berthage', folder = AGENT_FOLDER, size = null } = {},
+) {
+  const settings = { size, minReplicas: workers, maxReplicas: workers, concurrency: slots };
   const agent = await Agent.create(site, undefined, settings);
   // The CLI brings its own SDK along, so it has to be the one that belongs to the server.
-  const deployed = await spawnCli(['deploy', AGENT_FOLDER, '--project', agent.project, '--env', agent.environment], {
+  const deployed = await spawnCli(['deploy', folder, '--project', agent.project, '--env', agent.environment], {
     bin: site.controller.bin,
     env: cleanEnv(site.folder, { BERTHAGE_URL: site.url, BERTHAGE_TOKEN: site.token }),
   });

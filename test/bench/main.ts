@@ -1,5 +1,6 @@
 // npm run bench -- [--json] [GROUP…]
 import { parseArgs } from 'node:util';
+import { measureAdmission } from './groups/admission';
 import { measureAgainstBefore } from './groups/before';
 import { measureFairness, measureHogHunt } from './groups/neighbours';
 import { measureOverload, measureSoak } from './groups/endurance';
@@ -21,6 +22,7 @@ const GROUPS = {
   migration: measureMigration,
   fairness: measureFairness,
   hog: measureHogHunt,
+  admission: measureAdmission,
   overload: measureOverload,
   peaks: measurePeakReading,
   soak: measureSoak,
