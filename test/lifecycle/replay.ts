@@ -12,6 +12,7 @@ const STORED_STATE = `
   SELECT id, status, error_code AS "errorCode", attempt, worker_id AS "workerId", artifact_id AS "artifactId", size,
     max_sharing AS "maxSharing", own_sharing AS "ownSharing", suspect, escalated, solo_tools AS "soloTools", oom_kills AS "oomKills",
     other_deaths AS "otherDeaths", pressure_kills AS "deathsWithoutProgress", incident_id AS "incidentId",
+    memory_mib AS "memoryMib",
     sent_back AS "sentBack", max_open_steps AS "maxOpenSteps",
     CASE WHEN status IN ('queued', 'held') THEN date_part('epoch', waiting_since) * 1000 END AS "waitingSince",
     (SELECT coalesce(json_agg(step ORDER BY index), '[]') FROM (
@@ -60,15 +61,30 @@ class Replay {
     this.savedWorkers.set(worker.id, json);
   }
 
-  submit({ runs: [{ id, artifactId, size, maxSharing, escalated }], isExperiment }) {
-    return this.db.submit({ id, artifactId, size, maxSharing, escalated, experimentOn: isExperiment ? 'dep_1' : null });
+  submit({ runs: [{ id, artifactId, size, maxSharing, escalated, memoryMib }], isExperiment }) {
+    return this.db.submit({
+      id,
+      artifactId,
+      size,
+      maxSharing,
+      escalated,
+      memoryMib,
+      experimentOn: isExperiment ? 'dep_1' : null,
+    });
   }
 
-  async claim({ worker, concurrency, runs }) {
+  async claim({ worker, concurrency, sizeMib, passingOver, runs }) {
     if (concurrency !== this.concurrency)
       await this.db.sql('UPDATE environments SET concurrency = $1', [(this.concurrency = concurrency)]);
     const received = this.received.get(worker.id) ?? 0;
+    if (sizeMib !== null) await this.db.takeByMemory(worker.id, sizeMib, passingOver);
     const claim = await this.db.claim(worker, received);
+    if (sizeMib !== null && worker.status === 'ready') {
+      const [{ since }] = await this.db.sql('SELECT passing_over_since AS since FROM workers WHERE id = $1', [
+        worker.id,
+      ]);
+      assert.equal(since !== null, passingOver.includes(worker.id), 'They disagree on whether a run was passed over');
+    }
     assertSame(
       claim.attempts.map(({ token }) => token),
       runs.map(({ id, attempt }) => `${id}.${attempt}`).sort(),

@@ -1,5 +1,6 @@
 import { Database, DatabaseAddress, HotPath, migrate, Wakeups } from '@berthage/platform';
 import { afterAll, beforeAll } from 'vitest';
+import { Admission } from '../../libs/server/runs/src/admission/admission.service';
 import { Claims } from '../../libs/server/runs/src/execution/claims.service';
 import { RunWriter } from '../../libs/server/runs/src/lifecycle/run-writer';
 import { insertRuns } from '../../libs/server/runs/src/lifecycle/submit.store';
@@ -82,10 +83,21 @@ class RunsDatabase {
     );
   }
 
+  /** Other workers' rows are saved only when they act, so those that no longer pass runs over are brought up to date here. */
+  takeByMemory(id, memoryMib, passingOver) {
+    return this.sql(
+      `WITH others AS (UPDATE workers SET passing_over_since = NULL WHERE passing_over_since IS NOT NULL AND id <> $1 AND id <> ALL($3))
+       UPDATE workers SET features = '{memory}', size = $2 WHERE id = $1 AND size IS NULL`,
+      [id, { memoryMib }, passingOver],
+    );
+  }
+
   /** A fresh `Claims` remembers no empty queue, so each call reaches the database. */
   claim(worker, received) {
     const record = { hosting: 'managed', environmentId: ENVIRONMENT_ID, artifactId: 'art_1', ...worker };
-    const claims = new Claims(this.hotPath, new Wakeups({}));
+    const wakeups = new Wakeups({});
+    const admission = new Admission(this.database, this.hotPath, wakeups, { enqueue: () => undefined });
+    const claims = new Claims(this.hotPath, wakeups, admission);
     return claims.claim(record, { slots: 1000, received }, { timeoutMs: 0, abandoned: () => false });
   }
 }

@@ -42,10 +42,11 @@ export function submitRuns(world: World) {
   const { random } = world;
   for (let left = random.pick([1, 1, 2, 8]); left > 0; left--) {
     const memoryMib = random.chance(0.1) ? random.pick([200, 700, 1500]) : null;
-    const placement = orRefusal(() => placeRun(world.project, environmentOf(world), memoryMib));
+    const workflow = { memoryMib: null, isMeasured: world.takesByMemory === true };
+    const placement = orRefusal(() => placeRun(world.project, environmentOf(world), memoryMib, workflow));
     if (placement instanceof Problem) continue;
     const { size, maxSharing, escalated } = placement;
-    submit(world, someSteps(random), { size, maxSharing, escalated, catchesUnknown: random.chance(0.7) });
+    submit(world, someSteps(random), { memoryMib, size, maxSharing, escalated, catchesUnknown: random.chance(0.7) });
   }
 }
 

@@ -99,6 +99,7 @@ export function playHistory(seed: number, records: Pick<World, 'trace' | 'transc
   const graces = { drainGraceMs: random.pick([0, 2000, 5000]), unsafeDrainGraceMs: random.pick([5000, 20_000]) };
   const world = {
     ...newWorld(random, random.pick(SIZES).name, { ...someScale(random), ...graces }),
+    takesByMemory: seed % 2 === 1,
     ...records,
   };
 

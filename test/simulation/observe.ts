@@ -54,7 +54,7 @@ function loadOf(worker: Worker): LiveWorker {
     launchedAt: worker.launchedAt,
     readyAt: worker.readyAt,
     crowdedSince: worker.crowdedSince,
-    isPassingOver: false,
+    isPassingOver: worker.passingOverSince != null,
     stopAfter: worker.stopAfter,
     killAfter: worker.killAfter,
     lastBusyAt: worker.lastBusyAt,

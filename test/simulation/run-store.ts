@@ -4,6 +4,7 @@ import type { AttemptWrite, RunError } from '@berthage/contracts';
 import type { Death, InterruptedRun, Settlement } from '@berthage/runs';
 import { ANYWHERE, laneOf, type Placement } from '@berthage/workers';
 import { planWrite } from '../../libs/server/runs/src/lifecycle/plan-write';
+import { admit, isPassingOver } from './admit';
 import { environmentOf, hasEnded, newId, type Run, type Step, type Worker, type World } from './world';
 
 /** What the database would hold of a run. */
@@ -58,6 +59,7 @@ export function submit(world: World, steps: Step[], fields: Partial<Run> = {}) {
     oomKills: 0,
     otherDeaths: 0,
     deathsWithoutProgress: 0,
+    memoryMib: null,
     isExperiment: false,
     incidentId: null,
     waitingSince: world.now,
@@ -76,7 +78,7 @@ export function submit(world: World, steps: Step[], fields: Partial<Run> = {}) {
 
 export function claim(world: World, worker: Worker) {
   const queued = world.runs.filter(({ status }) => status === 'queued');
-  if (queued.length === 0) return;
+  if (queued.length === 0 && !isPassingOver(worker)) return;
   const { concurrency } = environmentOf(world).settings;
   const placement = worker.placement ?? ANYWHERE;
   const isSpent = worker.lastBusyAt !== null && (worker.crowdedSince !== null || placement.maxSharing === 1);
@@ -86,7 +88,8 @@ export function claim(world: World, worker: Worker) {
   if (worker.status === 'ready' && !isSpent && room > 0) {
     queued.sort((a, b) => a.waitingSince - b.waitingSince);
     const lanes = new Set([laneOf({ ...placement, artifactId: worker.artifactId }), laneOf(placement)]);
-    claimed.push(...[...lanes].flatMap((lane) => queued.filter((run) => laneOf(run) === lane)).slice(0, room));
+    const due = [...lanes].flatMap((lane) => queued.filter((run) => laneOf(run) === lane));
+    claimed.push(...(world.takesByMemory ? admit(world, worker, due, room) : due.slice(0, room)));
   }
   for (const run of claimed) {
     Object.assign(run, {
@@ -98,7 +101,13 @@ export function claim(world: World, worker: Worker) {
     worker.held.push(run);
     worker.lastBusyAt = world.now;
   }
-  transcribe(world, claimed, { kind: 'claim', worker: workerRow(worker), concurrency });
+  transcribe(world, claimed, {
+    kind: 'claim',
+    worker: workerRow(worker),
+    concurrency,
+    sizeMib: world.takesByMemory ? worker.size.memoryMib : null,
+    passingOver: world.transcript && world.workers.filter(isPassingOver).map(({ id }) => id),
+  });
 }
 
 export function record(world: World, worker: Worker, run: Run, write: Omit<AttemptWrite, 'token'>) {

@@ -41,6 +41,7 @@ describe('the planner and recovery together', () => {
       'decline',
       'resolve',
       'refuse',
+      'pass over',
     ];
     expect([...reached]).toEqual(
       expect.arrayContaining([...hardParts, 'run WORKER_OOM_KILLED', 'run WORKER_TERMINATED']),

@@ -43,6 +43,8 @@ export interface Run extends RecoveryState {
   attempt: number;
   workerId: string | null;
   artifactId: string | null;
+  /** What it states. */
+  memoryMib: number | null;
   isExperiment: boolean;
   incidentId: string | null;
   waitingSince: number;
@@ -57,9 +59,13 @@ export interface Run extends RecoveryState {
   deathsAlone: number;
 }
 
-export interface Worker extends Omit<LiveWorker, 'runs' | 'unsafeCalls' | 'holdsEndedRunSince' | 'artifactId'> {
+export interface Worker extends Omit<
+  LiveWorker,
+  'runs' | 'unsafeCalls' | 'holdsEndedRunSince' | 'artifactId' | 'isPassingOver'
+> {
   artifactId: string;
   held: Run[];
+  passingOverSince?: number | null;
   bootsAt: number;
   /** Once it is asked to stop, when it will be gone. */
   exitsAt: number | null;
@@ -74,6 +80,8 @@ export interface World {
   random: Random;
   now: number;
   project: ProjectState;
+  /** Its workers take runs by memory, as those on the 0.1.0 SDK do not. */
+  takesByMemory?: boolean;
   workers: Worker[];
   /** Newest first. */
   exits: Exit[];

@@ -44,6 +44,11 @@ const MARK_WORKER_DRAINING = new Statement<{ id: string; stopAfter: Date | null;
   WHERE id = @id AND exited_at IS NULL`,
 );
 
+const MARK_PASSING_OVER = new Statement<{ id: string; isPassingOver: boolean }>(
+  'mark-passing-over',
+  'UPDATE workers SET passing_over_since = CASE WHEN @isPassingOver THEN now() END WHERE id = @id',
+);
+
 const FIND_WORKER_DIRECTIVES = new Statement<{ id: string }, { drain: boolean; concurrency: number }>(
   'find-worker-directives',
   `SELECT w.status = 'draining' AS drain, e.concurrency
@@ -125,7 +130,7 @@ export async function recordDescription(db: Queries, id: string, { features, bas
 }
 
 export async function markPassingOver(db: Queries, id: string, isPassingOver: boolean): Promise<void> {
-  await db.worker.updateMany({ where: { id }, data: { passingOverSince: isPassingOver ? new Date() : null } });
+  await MARK_PASSING_OVER.execute(db, { id, isPassingOver });
 }
 
 /** Begins its lease. False unless the worker was starting and had registered. */

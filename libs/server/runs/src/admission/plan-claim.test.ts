@@ -57,6 +57,7 @@ describe('planClaim', () => {
     const fresh = [run('risky', 0, { mayKill: true }), run('other', 0)];
     expect(plan([], [sentBack, ...fresh])).toMatchObject({ take: ['back', 'other'], isPassingOver: true });
     expect(plan([sentBack], fresh).take).toEqual(['other']);
+    expect(plan([fresh[0]], [sentBack, ...fresh]).take).toEqual(['other']);
     expect(plan([], fresh).take).toEqual(['risky', 'other']);
   });
 

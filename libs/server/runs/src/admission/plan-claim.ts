@@ -3,13 +3,12 @@ import type { Weight } from './weigh-workflow';
 /** Once a run has been passed over for this long, one worker takes no other until it has room for that one. */
 export const PASS_OVER_MS = 10_000;
 
-export interface OpenRun {
-  needMib: number;
+export interface OpenRun extends Pick<Weight, 'needMib' | 'mayKill'> {
   /** Another run's kill interrupted it, and it has yet to get through the step that it was in. */
   isSentBack: boolean;
 }
 
-export interface QueuedRun extends OpenRun, Weight {
+export interface QueuedRun extends OpenRun, Pick<Weight, 'startsAlone'> {
   id: string;
   waitingSince: number;
 }
@@ -45,6 +44,7 @@ export function planClaim(state: ClaimState): ClaimPlan {
   const take: string[] = [];
   let freeMib = open.reduce((free, { needMib }) => free - needMib, state.roomMib);
   let hasSentBack = open.some(({ isSentBack }) => isSentBack);
+  const hasRisky = open.some(({ mayKill, isSentBack }) => mayKill && !isSentBack);
   let isPassingOver = false;
 
   for (const run of queued.filter(({ startsAlone }) => !startsAlone)) {
@@ -53,14 +53,14 @@ export function planClaim(state: ClaimState): ClaimPlan {
       isPassingOver = true;
       const passedOverMs = now - Math.max(run.waitingSince, passingOverSince ?? now);
       if (isFirstToPassOver && passedOverMs >= PASS_OVER_MS) break;
-    } else if (hasSentBack && run.mayKill && !run.isSentBack) {
+    } else if (run.isSentBack ? hasRisky : hasSentBack && run.mayKill) {
       // A second kill would make suspects of the runs that were sent back, and move them all to side workers.
       isPassingOver = true;
     } else {
       take.push(run.id);
       freeMib -= run.needMib;
-      hasSentBack ||= run.isSentBack;
     }
+    hasSentBack ||= run.isSentBack;
   }
   return { take, setApart: queued.filter(({ startsAlone }) => startsAlone).map(({ id }) => id), isPassingOver };
 }

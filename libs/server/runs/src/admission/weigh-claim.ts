@@ -32,6 +32,7 @@ export function weighClaim(view: ClaimView & { sizeMib: number }): ClaimState {
     roomMib: sizeMib - Math.max(view.baseMib, report?.floors.at(-1)?.memoryMib ?? 0),
     open: view.open.map((run) => ({
       needMib: Math.max(weightOf(run).needMib, heldBy(run)),
+      mayKill: weightOf(run).mayKill,
       isSentBack: run.isSentBack,
     })),
     queued: view.queued.map((run) => {

@@ -82,6 +82,9 @@ export class Recorder {
       return undefined;
     }
 
+    // Runs may have been kept from the worker for as long as this one was a suspect.
+    if (plan.suspicion && applied.workerIsPassingOver) this.wakeups.wake(`queue:${worker.environmentId}`);
+
     const excess = plan.notice === 'CANCEL' ? undefined : this.journalExcess(applied);
     if (excess !== undefined) {
       const message = `The run's journal has passed the limit of ${excess}. Keep large results outside it, or split the work into several runs.`;
