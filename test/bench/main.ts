@@ -2,6 +2,7 @@
 import { parseArgs } from 'node:util';
 import { measureAdmission } from './groups/admission';
 import { measureAgainstBefore } from './groups/before';
+import { measureCauses } from './groups/causes';
 import { measureFairness, measureHogHunt } from './groups/neighbours';
 import { measureOverload, measureSoak } from './groups/endurance';
 import { measureMigration } from './groups/migration';
@@ -23,6 +24,7 @@ const GROUPS = {
   fairness: measureFairness,
   hog: measureHogHunt,
   admission: measureAdmission,
+  causes: measureCauses,
   overload: measureOverload,
   peaks: measurePeakReading,
   soak: measureSoak,

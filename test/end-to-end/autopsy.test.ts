@@ -1,8 +1,10 @@
 import { expect, test } from 'vitest';
+import { scrape } from '../operations/support';
 import { useSharedInstallation } from '../support/fixtures';
 import { dieOfMemory, memoryReport, openRun, sendReport } from '../support/memory/reports';
 import { managedScriptedWorker, scriptedWorkers } from '../support/scripted-worker';
 import { times, until } from '../support/wait';
+import { receiver } from '../support/webhook-receiver';
 
 const site = useSharedInstallation();
 const floors = (...mibs) => mibs.map((memoryMib, endedRuns) => ({ endedRuns, memoryMib }));
@@ -10,6 +12,7 @@ const SITE = { function: 'remember', file: 'worker.js', line: 7, memoryMib: 60 }
 
 test('a report explains the kill, with its texts masked, and shown as text', async () => {
   const { agent, worker } = await scriptedWorkers(site);
+  const hook = await receiver(agent);
   await agent.call('setProjectSecret', { name: 'KEY', body: { value: 'sk-live-12345' } });
   await Promise.all(times(2, () => agent.submit([])));
   const [hog, light] = [await worker.take(), await worker.take()];
@@ -32,6 +35,15 @@ test('a report explains the kill, with its texts masked, and shown as text', asy
   });
   expect(JSON.stringify(incident)).not.toMatch(/sk-live|hunter2|run_other/);
   expect((await agent.get(hog.runId)).attempts).toMatchObject([{ ownMemoryMib: 190, charged: false }]);
+  expect(await hook.got(1)).toMatchObject([{ data: { cause: 'child_process', summary: incident.summary } }]);
+  expect((await scrape(site, site.token))['berthage_memory_kills_total{cause="child_process"}']).toBeGreaterThan(0);
+
+  const { stdout } = await site.cli(['incidents', 'show', incident.id]);
+  expect(stdout.split('\n')[0]).toBe(incident.summary.replace('\x1b', '\\u001b'));
+  expect(stdout).toMatch(/-400 ms \|\.{10}A{4} {34}\| +72 MiB\n.*\n +last \|\.{10}A{38}\| +242 MiB/);
+  expect(stdout).toContain('***␀\\u001b]0;x\\u0007  worker.js:7  60 MiB');
+  expect(stdout).not.toContain('\x1b');
+  expect((await agent.cli('incidents list')).stdout).toContain('child_process');
   await expect(worker.client.call('workerReportMemory', { body: memoryReport() })).rejects.toMatchObject({
     problem: { status: 401 },
   });
@@ -54,10 +66,13 @@ test('a leaking worker is told to drain once it is filling up, and its exit says
   await Promise.all(times(2, () => agent.submit([])));
   await worker.play([]);
   await worker.play([]);
+  const hook = await receiver(agent, { events: ['leak.found'] });
   const status = async () => (await agent.workers()).find(({ id }) => id === worker.id)?.status;
 
   await sendReport(worker, { floors: floors(50, 60, 70, 80), leakSites: [SITE] });
   expect(await status()).toBe('ready');
+  expect(await hook.got(1)).toMatchObject([{ data: { workerId: worker.id, leakMibPerRun: 10, sites: [SITE] } }]);
+  expect((await scrape(site, site.token)).berthage_leaking_workers_total).toBeGreaterThan(0);
   await agent.call('updateEnvironment', { body: { drainGraceMs: 0 } });
   await sendReport(worker, { floors: floors(...times(13, (at) => 50 + 10 * at)), leakSites: [SITE] });
   const { exit } = await until(async () => (await agent.workers('exited')).find(({ id }) => id === worker.id));

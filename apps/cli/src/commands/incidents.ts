@@ -9,7 +9,8 @@ import {
 import type { Command } from 'commander';
 import { wholeNumber } from '../arguments';
 import { act, type Context } from '../context';
-import { ago, fields, fixLines, plain, sections, status, table } from '../terminal/text';
+import { ago, fields, fixLines, paint, plain, sections, status, table } from '../terminal/text';
+import { autopsyView } from '../views/autopsy';
 import { runTable } from '../views/run';
 import { withRetryOptions } from './runs';
 
@@ -23,7 +24,7 @@ export function addIncidentCommands(program: Command): void {
     .action(act(list));
   group
     .command('show <id>')
-    .description('show the evidence, the culprit and the fix')
+    .description('show what happened, who held the memory, and the fix')
     .action(
       act(async (context, incidentId: string) =>
         context.print(await context.client.send('getIncident', { incidentId }), incidentView),
@@ -43,6 +44,7 @@ async function list(context: Context, { env, limit }: { env?: string; limit: num
     one.id,
     one.environment,
     status(one.verdict),
+    one.cause ?? '',
     one.size?.name ?? '',
     String(one.runCount),
     one.culpritRunId ?? '',
@@ -54,7 +56,7 @@ async function list(context: Context, { env, limit }: { env?: string; limit: num
   context.print(answer, ({ items }) =>
     items.length === 0
       ? 'No incidents.'
-      : table(['ID', 'ENVIRONMENT', 'VERDICT', 'SIZE', 'RUNS', 'CULPRIT', 'WHEN'], items.map(row)),
+      : table(['ID', 'ENVIRONMENT', 'VERDICT', 'CAUSE', 'SIZE', 'RUNS', 'CULPRIT', 'WHEN'], items.map(row)),
   );
 }
 
@@ -66,27 +68,32 @@ function incidentView(incident: Incident): string {
     ? [{ command: `berthage incidents retry ${id}`, description: 'retries the runs that it failed' }]
     : [];
   return sections(
+    paint('bold', plain(incident.summary)),
+    incident.autopsy && autopsyView(incident.autopsy),
     fields({
       Incident: `${id} (${ago(incident.createdAt)})`,
       Environment: incident.environment,
       Verdict: `${status(incident.verdict)}: ${plain(incident.evidence)}`,
+      Cause: incident.cause,
       Size: size && formatSize(size),
-      Culprit: incident.culpritRunId ?? 'none: no run was to blame, or none has died alone',
+      Culprit: incident.culpritRunId,
     }),
     table(
-      ['WORKER', 'SIZE', 'VERDICT', 'RUNS ON IT', 'OPEN STEPS'],
+      ['WORKER', 'SIZE', 'VERDICT', 'CAUSE', 'RUNS ON IT', 'OPEN STEPS'],
       deaths.map((death) => [
         death.workerId,
         death.size?.name ?? '',
         status(death.exit.verdict),
+        death.cause ?? '',
         String(death.runsOnWorker),
         openIn(death),
       ]),
     ),
-    table(
-      ['RUN', 'WORKFLOW', 'STATUS', ''],
-      runs.map((run) => [run.id, plain(run.workflow), status(run.status), run.culprit ? '(culprit)' : '']),
-    ),
+    runs.length > 0 &&
+      table(
+        ['RUN', 'WORKFLOW', 'STATUS', ''],
+        runs.map((run) => [run.id, plain(run.workflow), status(run.status), run.culprit ? '(culprit)' : '']),
+      ),
     unknownCalls.length > 0 &&
       table(
         ['CALL OF UNKNOWN OUTCOME', 'RUN', 'STEP', 'STATUS', 'KEY'],

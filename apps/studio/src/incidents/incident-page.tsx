@@ -1,14 +1,16 @@
 import type { Incident } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { Link } from 'wouter';
 import { useApi } from '../api/hooks';
 import { Loaded } from '../ui/loaded';
 import { Fixes } from '../ui/notice';
 import { Facts, Page, Section } from '../ui/page';
 import { Lines } from '../ui/payload';
 import { Table } from '../ui/table';
-import { Badge, ShortId, SizeText, When } from '../ui/text';
+import { Badge, ShortId, SizeText, When, wordsFor } from '../ui/text';
+import { AutopsySections } from './autopsy';
 import { IncidentActions } from './incident-actions';
+import { RunLink } from './run-link';
+import { Summary } from './summary';
 
 export function IncidentPage({ incidentId }: { incidentId: string }): ReactNode {
   const query = useApi('getIncident', { incidentId });
@@ -25,32 +27,29 @@ export function IncidentPage({ incidentId }: { incidentId: string }): ReactNode 
   );
 }
 
-function RunLink({ id }: { id: string }): ReactNode {
-  return (
-    <Link href={`/runs/${id}`}>
-      <ShortId of={id} />
-    </Link>
-  );
-}
-
 function Details({ incident }: { incident: Incident }): ReactNode {
   const { verdict, evidence, size, culpritRunId, deaths, runs, unknownCalls, fixes, createdAt } = incident;
   const lastLines = deaths.at(-1)?.exit.lastLogLines ?? [];
   return (
     <>
-      <div className="card stack">
-        <Facts
-          of={{
-            Verdict: <Badge of={verdict} />,
-            Size: size && <SizeText of={size} />,
-            Culprit: culpritRunId ? <RunLink id={culpritRunId} /> : 'No run has died alone',
-            Began: <When at={createdAt} />,
-          }}
-        />
-        <Facts of={{ Evidence: evidence }} />
-        <Fixes fixes={fixes} />
-      </div>
-      <Section title="Runs hit" lead="Only a run that died alone is charged. The others are run again, apart.">
+      <Summary incident={incident} />
+      {incident.autopsy && <AutopsySections autopsy={incident.autopsy} />}
+      <Section title="Findings">
+        <div className="card stack">
+          <Facts
+            of={{
+              Verdict: <Badge of={verdict} />,
+              Cause: incident.cause && wordsFor(incident.cause),
+              Size: size && <SizeText of={size} />,
+              Culprit: culpritRunId && <RunLink id={culpritRunId} />,
+              Began: <When at={createdAt} />,
+            }}
+          />
+          <Facts of={{ Evidence: evidence }} />
+          <Fixes fixes={fixes} />
+        </div>
+      </Section>
+      <Section title="Runs hit" lead="Only a run that died alone is charged. The others are run again.">
         <Table
           label="Runs hit"
           items={runs}
@@ -63,7 +62,12 @@ function Details({ incident }: { incident: Incident }): ReactNode {
               kind: 'wide extra',
               cell: ({ workflow }) => <span className="clipped">{workflow}</span>,
             },
-            { title: 'Part', cell: ({ culprit }) => <Badge of={culprit ? 'culprit' : 'neighbour'} /> },
+            {
+              title: 'Part',
+              cell: ({ id, culprit }) => (
+                <Badge of={culprit ? 'culprit' : incident.summary.startsWith(id) ? 'suspect' : 'neighbour'} />
+              ),
+            },
             { title: 'Now', cell: ({ status }) => <Badge of={status} /> },
           ]}
         />
@@ -96,6 +100,7 @@ function Details({ incident }: { incident: Incident }): ReactNode {
           columns={[
             { title: 'Worker', kind: 'extra', cell: ({ workerId }) => <ShortId of={workerId} /> },
             { title: 'Verdict', cell: ({ exit }) => <Badge of={exit.verdict} /> },
+            { title: 'Cause', kind: 'extra', cell: ({ cause }) => cause && wordsFor(cause) },
             { title: 'Size', kind: 'extra', cell: (death) => <SizeText of={death.size} /> },
             { title: 'Runs on it', cell: ({ runsOnWorker }) => runsOnWorker },
             {

@@ -5,7 +5,7 @@ import { useEnvironmentChoices, useProject } from '../project/context';
 import { SelectFilter, useFilter } from '../ui/filters';
 import { Page } from '../ui/page';
 import { PagedTable } from '../ui/table';
-import { Badge, ShortId, SizeText, When } from '../ui/text';
+import { Badge, ShortId, SizeText, When, wordsFor } from '../ui/text';
 
 export function IncidentsPage(): ReactNode {
   const { projectId } = useProject();
@@ -37,7 +37,8 @@ export function IncidentsPage(): ReactNode {
               </Link>
             ),
           },
-          { title: 'Verdict', cell: ({ verdict }) => <Badge of={verdict} /> },
+          { title: 'Verdict', kind: 'extra', cell: ({ verdict }) => <Badge of={verdict} /> },
+          { title: 'Cause', cell: ({ cause, verdict }) => wordsFor(cause ?? verdict) },
           { title: 'Status', cell: (incident) => <Badge of={incident.status} /> },
           { title: 'Environment', kind: 'extra', cell: (incident) => incident.environment },
           { title: 'Size', kind: 'wide extra', cell: ({ size }) => <SizeText of={size} /> },

@@ -25,13 +25,14 @@ export function Attention(): ReactNode {
       }
     >
       <ul className="card list">
-        {incidents?.items.map(({ id, verdict, environment, size, runCount, createdAt }) => (
+        {incidents?.items.map(({ id, verdict, environment, size, runCount, cause, summary, createdAt }) => (
           <li key={id}>
             <Badge of={verdict} />
             <Link href={`/incidents/${id}`}>
               A worker of {environment} died{size && ` on ${size.label}`}, with {countOf(runCount, 'run')}
             </Link>
             <When at={createdAt} />
+            {cause && <small className="wrapped own-line">{summary.replaceAll('`', '')}</small>}
           </li>
         ))}
         {held?.items.map(({ id, workflow, environment, createdAt }) => (

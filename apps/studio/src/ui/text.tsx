@@ -32,6 +32,7 @@ const WORDS: Record<string, string> = {
   oom: 'out of memory',
   oom_suspected: 'out of memory, suspected',
   planned: 'planned stop',
+  startup: 'start-up',
   cpu_throttled: 'CPU throttled',
   customer: 'Customer-hosted',
   serverless: 'Serverless',

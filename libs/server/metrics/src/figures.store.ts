@@ -7,7 +7,9 @@ type Counts = Partial<Record<string, number>>;
 
 export interface Figures {
   /** By event, then by label. */
-  events: Partial<Record<'run_ended' | 'run_failed' | 'worker_exited' | 'rollout_ended', Counts>>;
+  events: Partial<
+    Record<'run_ended' | 'run_failed' | 'worker_exited' | 'memory_kill' | 'leak_found' | 'rollout_ended', Counts>
+  >;
   runs: Counts;
   oldestQueuedSeconds: number;
   workers: Counts;

@@ -1,4 +1,4 @@
-import { JobFlow, runErrorCodes, Verdict } from '@berthage/contracts';
+import { JobFlow, MemoryCause, runErrorCodes, Verdict } from '@berthage/contracts';
 import type { JobHealth } from '@berthage/platform';
 import { by, metric } from './exposition';
 import type { Figures } from './figures.store';
@@ -42,6 +42,12 @@ export function installationMetrics(figures: Figures, jobs: JobHealth): string[]
       'Workers that have exited or were killed.',
       by('verdict', Verdict.options, (verdict) => events.worker_exited?.[verdict]),
     ),
+    metric(
+      'berthage_memory_kills_total',
+      'Workers that ran out of memory with a run or at start-up, by the cause.',
+      by('cause', MemoryCause.options, (cause) => events.memory_kill?.[cause]),
+    ),
+    metric('berthage_leaking_workers_total', 'Workers on which a memory leak was found.', events.leak_found?.[''] ?? 0),
     metric('berthage_rollouts', 'Rollouts under way.', rollouts.count),
     metric('berthage_oldest_rollout_seconds', 'The age of the oldest rollout under way.', rollouts.oldestSeconds),
     metric(

@@ -38,7 +38,7 @@ export function measuredRuns(report: MemoryReport, held: readonly HeldRun[]): Me
 export function autopsyOf(
   report: StoredReport,
   runs: readonly MeasuredRun[],
-  findings: Pick<Autopsy, 'leakMibPerRun' | 'refusedRequest'>,
+  findings: Pick<Autopsy, 'limitMib' | 'leakMibPerRun' | 'refusedRequest'>,
 ): Autopsy {
   const { memoryMib, heapMib, buffersMib, childrenMib, tmpfsMib } = report;
   const named = [heapMib, buffersMib, childrenMib, tmpfsMib].filter((mib) => mib !== null);

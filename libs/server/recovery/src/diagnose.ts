@@ -55,7 +55,7 @@ export function diagnose(kill: KillEvidence): Diagnosis | null {
       : { cause: 'leak', hogs: [] };
   return {
     ...finding,
-    autopsy: autopsyOf(report, runs, { leakMibPerRun, refusedRequest }),
+    autopsy: autopsyOf(report, runs, { limitMib: kill.limitMib, leakMibPerRun, refusedRequest }),
     ownMemoryMib: Object.fromEntries(
       runs.map(({ run, memoryMib, history = [] }) => [run.id, Math.max(memoryMib, ...history)]),
     ),

@@ -3,6 +3,7 @@ import { type Queries, Statement } from '@berthage/platform';
 
 export interface Leak {
   workerId: string;
+  environmentId: string;
   /** Null for a worker that Berthage does not run. */
   artifactId: string | null;
   mibPerRun: number;
@@ -45,6 +46,6 @@ export async function findLatestLeak(
     orderBy: { seenAt: 'desc' },
   });
   if (row?.mibPerRun == null) return undefined;
-  const { id: workerId, artifactId, mibPerRun, sites, seenAt } = row;
-  return { workerId, artifactId, mibPerRun, sites: sites as AllocationSite[], seenAt };
+  const { id: workerId, environmentId, artifactId, mibPerRun, sites, seenAt } = row;
+  return { workerId, environmentId, artifactId, mibPerRun, sites: sites as AllocationSite[], seenAt };
 }

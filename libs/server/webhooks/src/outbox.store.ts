@@ -1,6 +1,6 @@
 import type { DeploymentError, DeploymentStatus, RunError, WebhookEvent, WebhookEventType } from '@berthage/contracts';
 import { newId, type NoParameters, type Queries, type Rows, Statement } from '@berthage/platform';
-import { findIncident, toIncidentSummary } from '@berthage/recovery';
+import { findIncident, findLatestLeak, toIncidentSummary } from '@berthage/recovery';
 import { lockSubscribedWebhooks } from './webhooks.store';
 
 export const RELAY_BATCH = 100;
@@ -59,6 +59,14 @@ async function dataOf(
     if (row === null) return undefined;
     const { id: incidentId, createdAt, ...summary } = toIncidentSummary(row);
     return { incidentId, ...summary };
+  }
+
+  if (type === 'leak.found') {
+    const leak = await findLatestLeak(db, { id });
+    const environment = leak && (await db.environment.findUnique({ where: { id: leak.environmentId } }));
+    if (!environment) return undefined;
+    const { artifactId, mibPerRun, sites } = leak;
+    return { projectId, environment: environment.name, workerId: id, artifactId, leakMibPerRun: mibPerRun, sites };
   }
 
   if (type === 'rollout.finished') {

@@ -7,6 +7,7 @@ import {
   type ParamsOf,
   type QueryOf,
   type Webhook,
+  DEFAULT_WEBHOOK_EVENT_TYPES,
   WEBHOOK_EVENT_TYPES,
   type WebhookDelivery,
   type WebhookEvent,
@@ -42,7 +43,9 @@ export class Webhooks {
         throw new Problem('LIMIT_REACHED', `${slug} is at the limit of ${MAX_WEBHOOKS} webhooks per project.`);
 
       const [id, signingSecret] = [newId('whk'), newSigningSecret()];
-      const events = WEBHOOK_EVENT_TYPES.filter((type) => wanted?.includes(type) ?? true);
+      const events = wanted
+        ? WEBHOOK_EVENT_TYPES.filter((type) => wanted.includes(type))
+        : [...DEFAULT_WEBHOOK_EVENT_TYPES];
       const sealedSecret = await this.vault.seal(tx, projectId, id, signingSecret);
       const webhook = await insertWebhook(tx, { id, projectId, url, events, sealedSecret });
       // The path of a chat service's URL is its password.

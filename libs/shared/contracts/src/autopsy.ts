@@ -11,6 +11,7 @@ export type AllocationSite = z.infer<typeof AllocationSite>;
 
 export const Autopsy = z
   .object({
+    limitMib: z.int().nullable().meta({ description: 'Null for a worker that Berthage does not run.' }),
     memoryMib: z.int().meta({ description: 'The worker’s working set, of which the next five are the parts.' }),
     heapMib: z.int().nullable(),
     buffersMib: z.int().nullable(),

@@ -2,6 +2,7 @@ export * from './access';
 export * from './advice';
 export * from './audited-change';
 export * from './autopsy';
+export * from './autopsy-view';
 export * from './capacity';
 export * from './check';
 export * from './common';

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { AllocationSite } from './autopsy';
 import { Id, Slug, text, Timestamp } from './common';
 import { DeploymentError, DeploymentReason, DeploymentStatus } from './deployments';
 import { WEBHOOK_EVENT_TYPES } from './names';
@@ -27,7 +28,10 @@ export const WebhookEvent = z
   .discriminatedUnion('type', [
     event(
       'incident.opened',
-      IncidentSummary.omit({ id: true, status: true, createdAt: true }).extend({ incidentId: Id }),
+      IncidentSummary.omit({ id: true, status: true, createdAt: true })
+        // A delivery that 0.1.0 made has neither.
+        .partial({ cause: true, summary: true })
+        .extend({ incidentId: Id }),
     ),
     event(
       'run.held',
@@ -43,6 +47,15 @@ export const WebhookEvent = z
         error: DeploymentError.omit({ lastLogLines: true }).nullable(),
       }),
     ),
+    event(
+      'leak.found',
+      Where.extend({
+        workerId: Id,
+        artifactId: Id.nullable(),
+        leakMibPerRun: z.number(),
+        sites: z.array(AllocationSite),
+      }),
+    ),
     event('webhook.test', z.object({ projectId: Id, webhookId: Id })),
   ])
   .meta({ id: 'WebhookEvent' });
@@ -50,7 +63,12 @@ export type WebhookEvent = z.infer<typeof WebhookEvent>;
 
 export const NewWebhook = z.strictObject({
   url: OutboundUrl,
-  events: z.array(z.enum(WEBHOOK_EVENT_TYPES)).min(1).max(20).optional().meta({ description: 'By default, all four.' }),
+  events: z
+    .array(z.enum(WEBHOOK_EVENT_TYPES))
+    .min(1)
+    .max(20)
+    .optional()
+    .meta({ description: 'By default, all but `leak.found`.' }),
 });
 export type NewWebhook = z.infer<typeof NewWebhook>;
 
