@@ -49,6 +49,7 @@ await build({
     cli: './apps/cli/src/main.ts',
     // Tests call this one, to run commands in their own process.
     'run-cli': './apps/cli/src/run-cli.ts',
+    'memory-guard': './libs/runtimes/src/process/growth/thread.ts',
     'embedded-database': './libs/server/platform/src/database/embedded/thread.ts',
   },
   output: { dir: 'dist', chunkFileNames: '[name]-[hash].js', sourcemap: true, keepNames: true, comments: false },
@@ -74,6 +75,7 @@ const sdkPackage = { name: '@berthage/sdk', version, description, license, engin
 writeFileSync('dist/sdk/package.json', `${JSON.stringify(sdkPackage, null, 2)}\n`);
 cpSync('libs/sdk/typescript/README.md', 'dist/sdk/README.md');
 cpSync('LICENSE', 'dist/sdk/LICENSE');
+cpSync('libs/sdk/python/src/berthage/can-grow', 'dist/sdk/can-grow');
 
 cpSync('libs/sdk/python', 'dist/sdk-python', { recursive: true, filter: (path) => !/(__pycache__|tests)$/.test(path) });
 cpSync('LICENSE', 'dist/sdk-python/LICENSE');

@@ -15,6 +15,8 @@ export interface WorkerSpec {
   /** The tenant's own, which takes the place of the artifact's files and of `command`. */
   image?: string;
   size: Size;
+  /** The most memory that it may grow to. Set only if its SDK is known to be one that can grow. */
+  ceilingMib?: number;
   /** All that the worker's environment holds, beside what the runtime itself adds. */
   env: Record<string, string>;
   /** Variables that the tenant chose. They must reach only the tenant's own code. */
@@ -55,8 +57,20 @@ export interface SharedMemory {
   /** The soft limit, where there is one. */
   limitMib: number;
   usedMib: number;
-  workers: { workerId: string; memoryMib: number }[];
+  workers: { workerId: string; memoryMib: number; grownToMib?: number }[];
 }
+
+export interface WorkerMemory {
+  limitMib: number;
+  /** The working set now. Null where only the worker itself can tell. */
+  usedMib: number | null;
+}
+
+/** An obstacle is in plain words. Unless it is final, the runtime may yet apply the size. */
+export type ResizeResult = { isApplied: true } | { isApplied: false; obstacle: string | undefined; isFinal: boolean };
+
+/** Is told that a worker nears its limit, or that there is news of its resize. It never rejects. */
+export type MemoryListener = (workerId: string) => Promise<void>;
 
 export interface ExitReport {
   exitCode: number | null;
@@ -93,6 +107,10 @@ export interface Runtime {
   readonly maxWorkerMemoryMib: number | null;
   /** Equal wherever the result of an install can run: system, processor, and the versions of Node and Python. */
   readonly platform: string;
+  /** The share of its limit at which a worker must ask for more, to get it in time. */
+  readonly growsAtShare: number;
+  /** Whether a limit can be lowered with no risk to the worker. */
+  readonly canShrink: boolean;
 
   /** Learns of the workers that exist, for a runtime that controllers share. One that stands by does not call it. */
   adopt?(): Promise<void>;
@@ -112,6 +130,13 @@ export interface Runtime {
   watchExits(listener: (workerId: string) => void): void;
   /** Begins to measure the scratch disks, and to stop the workers and installs that fill theirs. */
   watchScratch(listener: ScratchListener): void;
+  /** A runtime that can freeze a worker keeps it frozen until the listener has finished, or for `maxFreezeMs`. */
+  watchMemory(listener: MemoryListener, maxFreezeMs: number): void;
+  /** Says whether a worker may grow, to a runtime that watches those from outside. It starts as `ceilingMib` implies. */
+  setMayGrow?(workerId: string, mayGrow: boolean): void;
+  memoryOf(workerId: string): WorkerMemory | undefined;
+  /** Changes a running worker's memory, and nothing else. It is safe to repeat. */
+  resize(workerId: string, size: Size, projectLimit: Resources): Promise<ResizeResult>;
   /** Hands over the lines written since the last call that succeeded. */
   collectLogs(workerId: string, sink: LogSink, storedUntil?: StoredUntil): Promise<void>;
   remove(workerId: string): Promise<void>;

@@ -12,6 +12,7 @@ metadata:
 rules:
   - { apiGroups: [''], resources: [namespaces], verbs: [create, patch, list, delete] }
   - { apiGroups: [''], resources: [pods], verbs: [create, patch, list, watch, delete] }
+  - { apiGroups: [''], resources: [pods/resize], verbs: [patch] }
   - { apiGroups: [''], resources: [pods/log], verbs: [get] }
   - { apiGroups: [''], resources: [pods/exec], verbs: [get, create] }
   - { apiGroups: [''], resources: [secrets], verbs: [create] }
@@ -38,7 +39,7 @@ spec:
       - apiGroups: ['', networking.k8s.io]
         apiVersions: ['*']
         operations: ['*']
-        resources: [namespaces, pods, pods/exec, secrets, resourcequotas, networkpolicies]
+        resources: [namespaces, pods, pods/exec, pods/resize, secrets, resourcequotas, networkpolicies]
   matchConditions:
     - name: by-the-controller
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ .Release.Name }}-controller'

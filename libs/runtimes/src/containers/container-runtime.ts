@@ -1,7 +1,7 @@
 import { createReadStream, createWriteStream, statSync } from 'node:fs';
 import { finished } from 'node:stream/promises';
 import { setTimeout as pause } from 'node:timers/promises';
-import { formatDuration } from '@berthage/contracts';
+import { formatDuration, GROW_ON_REPORT_SHARE, type Resources, type Size } from '@berthage/contracts';
 import { INSTALL_VARIABLES, installScriptInputs } from '../install-script';
 import { nodeOptionsFor } from '../node-options';
 import {
@@ -9,19 +9,22 @@ import {
   type ExitReport,
   type InstallSpec,
   type LogSink,
+  type MemoryListener,
   type ProjectPicker,
+  type ResizeResult,
   type Runtime,
   type ScratchListener,
   type StartedWorker,
   StartRefused,
   type StoredUntil,
+  type WorkerMemory,
   type WorkerSpec,
 } from '../runtime';
 import { ScratchGuard } from '../scratch-guard';
 import { threadPoolVariables } from '../thread-pools';
 import { Bundles } from './bundles';
 import { Container } from './container';
-import type { Engine, Progress, Warn } from './engine';
+import { type Engine, type Progress, ResizeRefused, type Warn } from './engine';
 import { withDeadline } from './keep-watching';
 import { CONTAINER_INSTALL_SCRIPT, END_INSTALL, receiveBundle, sendInstalled, workerScript } from './scripts';
 
@@ -50,12 +53,16 @@ export class ContainerRuntime implements Runtime {
   readonly bootLines: readonly string[];
   readonly maxWorkerMemoryMib: number | null;
   readonly platform: string;
+  readonly growsAtShare = GROW_ON_REPORT_SHARE;
+  /** A container cannot be held still while its limit falls, and would be killed if it allocated just then. */
+  readonly canShrink = false;
   private readonly bundles: Bundles;
   private readonly scratch: ScratchGuard;
   private readonly containers = new Map<string, Container>();
   /** They run as containers that only `install` knows of. The next server takes one that is left for an orphan. */
   private readonly installs = new Set<string>();
   private readonly retrier = setInterval(() => this.retryStops(), RETRY_STOPS_EVERY_MS).unref();
+  private onResize: MemoryListener | undefined;
   private onExit: (workerId: string) => void = () => undefined;
 
   constructor(
@@ -89,7 +96,11 @@ export class ContainerRuntime implements Runtime {
       changed: (id, memoryMib, progress) => {
         if (!containers.has(id))
           containers.set(id, Object.assign(new Container(id, memoryMib, engine), { createdAt: Date.now() }));
-        this.advance(containers.get(id), progress);
+        const container = containers.get(id) as Container;
+        const hasNews = memoryMib > container.memoryMib || obstacleIn(progress) !== obstacleIn(container.progress);
+        container.memoryMib = Math.max(container.memoryMib, memoryMib);
+        this.advance(container, progress);
+        if (hasNews) void this.onResize?.(id);
       },
       gone,
       listed(ids, beganAt) {
@@ -159,6 +170,28 @@ export class ContainerRuntime implements Runtime {
     void this.scratch.watch(listener);
   }
 
+  watchMemory(listener: MemoryListener): void {
+    this.onResize = listener;
+  }
+
+  memoryOf(workerId: string): WorkerMemory | undefined {
+    const container = this.containers.get(workerId);
+    return container && { limitMib: container.memoryMib, usedMib: null };
+  }
+
+  async resize(workerId: string, size: Size, projectLimit: Resources): Promise<ResizeResult> {
+    const container = this.containers.get(workerId);
+    if (container === undefined) return { isApplied: false, obstacle: undefined, isFinal: false };
+    try {
+      await this.engine.grow(workerId, size, projectLimit);
+    } catch (error) {
+      if (error instanceof ResizeRefused) return { isApplied: false, obstacle: error.message, isFinal: true };
+      throw error;
+    }
+    if (container.memoryMib >= size.memoryMib) return { isApplied: true };
+    return { isApplied: false, obstacle: obstacleIn(container.progress), isFinal: false };
+  }
+
   async collectLogs(workerId: string, sink: LogSink, storedUntil?: StoredUntil): Promise<void> {
     await this.containers.get(workerId)?.collectLogs(sink, storedUntil);
   }
@@ -176,6 +209,7 @@ export class ContainerRuntime implements Runtime {
   async close({ removeWorkers }: { removeWorkers: boolean }): Promise<void> {
     clearInterval(this.retrier);
     this.scratch.close();
+    this.onResize = undefined;
     this.onExit = () => undefined;
     try {
       if (removeWorkers) await Promise.all(this.list().map((id) => this.remove(id)));
@@ -191,7 +225,7 @@ export class ContainerRuntime implements Runtime {
     const container = new Container(id, size.memoryMib, this.engine);
     const env = {
       LANG: 'C.UTF-8',
-      NODE_OPTIONS: nodeOptionsFor(size.memoryMib),
+      NODE_OPTIONS: nodeOptionsFor(size.memoryMib, spec.ceilingMib),
       ...threadPoolVariables(size, spec.secrets),
       PYTHONUNBUFFERED: '1',
       BERTHAGE_CGROUP_DIR: '/sys/fs/cgroup',
@@ -276,6 +310,10 @@ export class ContainerRuntime implements Runtime {
         this.advance(container, lost('its node did not answer'));
     }
   }
+}
+
+function obstacleIn(progress: Progress): string | undefined {
+  return progress.phase === 'running' ? progress.resizeObstacle : undefined;
 }
 
 function isWanted({ progress, stopping }: Container): boolean {

@@ -23,7 +23,7 @@ export class Container {
 
   constructor(
     readonly id: string,
-    private readonly memoryMib: number,
+    public memoryMib: number,
     private readonly engine: Engine,
   ) {}
 

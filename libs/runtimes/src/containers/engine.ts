@@ -28,10 +28,15 @@ export interface ContainerSpec {
 export type Progress =
   /** An obstacle is in plain words. One that is not final may still clear. */
   | { phase: 'pending'; obstacle?: string; isFinal?: boolean }
-  | { phase: 'running' }
+  /** An obstacle keeps a size that was asked for from being applied. */
+  | { phase: 'running'; resizeObstacle?: string }
   | { phase: 'ended'; ending: Omit<Ending, 'watchdogKill'> };
 
+/** The engine will not resize this container, for a reason in plain words, and has changed nothing. */
+export class ResizeRefused extends Error {}
+
 export interface EngineEvents {
+  /** `memoryMib` is the limit that is in force. */
   changed(id: string, memoryMib: number, progress: Progress): void;
   gone(id: string): void;
   /** After a full listing: the containers that had been created when it began, and are not in it, are gone. */
@@ -66,6 +71,8 @@ export interface Engine {
   watch(events: EngineEvents): Promise<void>;
   /** Throws a `StartRefused` for what the tenant or the operator can mend. */
   create(spec: ContainerSpec, signal: AbortSignal): Promise<void>;
+  /** Asks for a larger size, which holds once `changed` has reported it. Throws a `ResizeRefused`. */
+  grow(id: string, size: Size, projectLimit: Resources): Promise<void>;
   /** Whether the script succeeded. */
   exec(id: string, exec: Exec): Promise<boolean>;
   /** The container stays, with its logs and its exit status, unless it never started. */

@@ -1,4 +1,4 @@
-import { cpuLimitOf } from '@berthage/contracts';
+import { cpuLimitOf, type Size } from '@berthage/contracts';
 import { CONTAINER_UID, type ContainerSpec, LABELS, SCRATCH } from '../containers/engine';
 import { MIB } from '../process/files';
 
@@ -8,6 +8,11 @@ export interface DockerOptions {
   installationId: string;
   network: string;
   maxWorkerProcesses: number;
+}
+
+/** `MemorySwap` is memory and swap together, so this allows no swap. Docker refuses to raise `Memory` without it. */
+export function memoryConfig({ memoryMib, memoryRequestMib }: Size): object {
+  return { Memory: memoryMib * MIB, MemorySwap: memoryMib * MIB, MemoryReservation: memoryRequestMib * MIB };
 }
 
 /** The body of `POST /containers/create`. Docker refuses a CPU limit above the host's count. */
@@ -31,9 +36,7 @@ export function containerConfig(
     HostConfig: {
       // A container's first process ignores the signals that it has no handler for, its own abort included.
       Init: true,
-      Memory: size.memoryMib * MIB,
-      MemorySwap: size.memoryMib * MIB,
-      MemoryReservation: size.memoryRequestMib * MIB,
+      ...memoryConfig(size),
       CpuShares: Math.max(2, Math.round((size.cpuMillis * 1024) / 1000)),
       NanoCpus: Math.min(cpuLimitOf(size), hostCpus * 1000) * 1e6,
       PidsLimit: maxWorkerProcesses,

@@ -2,12 +2,14 @@ import { once } from 'node:events';
 import type { RequestOptions } from 'node:http';
 import { addAbortSignal } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
+import type { Size } from '@berthage/contracts';
 import {
   type ContainerSpec,
   type Engine,
   type EngineEvents,
   type Exec,
   LABELS,
+  ResizeRefused,
   type TimedLine,
   type Warn,
 } from '../containers/engine';
@@ -16,7 +18,7 @@ import { keepWatching, withDeadline } from '../containers/keep-watching';
 import { MAX_LINES_PER_READ, timedLines } from '../containers/log-lines';
 import { MIB } from '../process/files';
 import { StartRefused } from '../runtime';
-import { containerConfig, type DockerOptions } from './container-config';
+import { containerConfig, type DockerOptions, memoryConfig } from './container-config';
 import { framesOf, withoutInnerTimestamps } from './frames';
 
 /** A connection can die without a word, so the watch begins afresh this often. */
@@ -38,7 +40,7 @@ interface Info {
 }
 
 interface Inspection {
-  Config: { Labels: Labels };
+  HostConfig: { Memory: number };
   State: { Status: string; ExitCode: number; OOMKilled: boolean };
 }
 
@@ -107,6 +109,16 @@ export class DockerEngine implements Engine {
     } catch (error) {
       throw error instanceof ApiError ? new StartRefused(`Docker refused its container: ${error.message}`) : error;
     }
+  }
+
+  /** Docker answers once the cgroup has the new limit, and puts the old one back if that failed. */
+  async grow(id: string, size: Size): Promise<void> {
+    try {
+      await this.api.call('POST', `${pathOf(id)}/update`, { body: memoryConfig(size) });
+    } catch (error) {
+      throw error instanceof ApiError ? new ResizeRefused(`Docker refused the new limit: ${error.message}`) : error;
+    }
+    this.events?.changed(id, size.memoryMib, { phase: 'running' });
   }
 
   async exec(id: string, { script, stdin, stdout, signal }: Exec): Promise<boolean> {
@@ -200,7 +212,7 @@ export class DockerEngine implements Engine {
     const found = await this.inspect(id);
     if (found === undefined || found.State.Status === 'removing') return this.events?.gone(id);
     const { Status, ExitCode: exitCode, OOMKilled } = found.State;
-    const memoryMib = Number(found.Config.Labels[LABELS.memoryMib]);
+    const memoryMib = found.HostConfig.Memory / MIB;
     if (Status !== 'exited' && Status !== 'dead')
       return this.events?.changed(id, memoryMib, { phase: Status === 'created' ? 'pending' : 'running' });
     const kernelKill = OOMKilled || this.killedForMemory.has(id) ? 'own_limit' : 'none';

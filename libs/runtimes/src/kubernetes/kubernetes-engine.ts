@@ -1,12 +1,14 @@
 import type { RequestOptions } from 'node:https';
 import { Writable } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
+import type { Resources, Size } from '@berthage/contracts';
 import {
   type ContainerSpec,
   type Engine,
   type EngineEvents,
   type Exec,
   LABELS,
+  ResizeRefused,
   SCRATCH,
   type TimedLine,
   type Warn,
@@ -26,9 +28,10 @@ import {
   networkPolicyManifest,
   podManifest,
   quotaManifest,
+  resizePatch,
   secretManifest,
 } from './manifests';
-import { type Pod, progressOf } from './pod-progress';
+import { memoryLimitOf, type Pod, progressOf } from './pod-progress';
 
 const WATCH_SECONDS = 300;
 const LOGS_TIMEOUT_MS = 10_000;
@@ -100,6 +103,21 @@ export class KubernetesEngine implements Engine {
       await this.api.call('POST', `${base}/secrets`, { body: secretManifest(spec, metadata.uid) });
     } catch (error) {
       throw error instanceof ApiError && [400, 403, 422].includes(error.status) ? refusalOf(error) : error;
+    }
+  }
+
+  /** The ResourceQuota is brought up to date first, since the project's quota may have risen since a pod last started. */
+  async grow(id: string, size: Size, projectLimit: Resources): Promise<void> {
+    const base = `/api/v1/namespaces/${this.pods.get(id)?.namespace ?? 'none'}`;
+    const headers = { 'content-type': 'application/strategic-merge-patch+json' };
+    try {
+      await this.apply(`${base}/resourcequotas/berthage`, quotaManifest(projectLimit));
+      await this.api.call('PATCH', `${this.pathOf(id)}/resize`, { body: resizePatch(size), headers });
+    } catch (error) {
+      if (!(error instanceof ApiError) || ![400, 403, 404, 405, 422].includes(error.status)) throw error;
+      // A cluster that is too old has no such subresource.
+      const hint = error.status === 404 ? ' (resizing a pod takes Kubernetes 1.33 or later)' : '';
+      throw new ResizeRefused(`Kubernetes refused to resize its pod${hint}: ${error.message}`);
     }
   }
 
@@ -225,7 +243,7 @@ export class KubernetesEngine implements Engine {
     if (namespace !== namespaceOf(labels[LABELS.project] ?? '', this.options)) return id;
     const progress = progressOf(pod, this.options.scratchMib, isDeleted);
     this.pods.set(id, { namespace, hasStarted: progress.phase !== 'pending' });
-    this.events?.changed(id, Number(labels[LABELS.memoryMib]), progress);
+    this.events?.changed(id, memoryLimitOf(pod), progress);
     return id;
   }
 

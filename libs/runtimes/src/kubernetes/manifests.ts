@@ -1,4 +1,4 @@
-import { cpuLimitOf, type Resources } from '@berthage/contracts';
+import { cpuLimitOf, type Resources, type Size } from '@berthage/contracts';
 import { CONTAINER_UID, type ContainerSpec, LABELS, SCRATCH } from '../containers/engine';
 
 export const CONTAINER = 'worker';
@@ -105,6 +105,15 @@ export function podManifest({ id, projectId, image, script, size }: ContainerSpe
       runtimeClassName: options.runtimeClass,
     },
   };
+}
+
+/** A strategic merge patch for the pod's `resize` subresource. The default resize policy restarts nothing. */
+export function resizePatch({ memoryMib, memoryRequestMib }: Size): object {
+  const resources = {
+    requests: { memory: memoryQuantity(memoryRequestMib) },
+    limits: { memory: memoryQuantity(memoryMib) },
+  };
+  return { spec: { containers: [{ name: CONTAINER, resources }] } };
 }
 
 /** The pod owns it, so it goes with the pod wherever the controller dies. */

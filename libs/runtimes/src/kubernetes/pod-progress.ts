@@ -1,4 +1,5 @@
-import type { Progress } from '../containers/engine';
+import { mibOf, parseQuantity } from '@berthage/contracts';
+import { LABELS, type Progress } from '../containers/engine';
 import { scratchFull } from '../exit-report';
 import type { Interruption } from '../runtime';
 
@@ -22,6 +23,7 @@ export interface Pod {
     conditions?: (Reasoned & { type: string; status: string })[];
     containerStatuses?: {
       image: string;
+      resources?: { limits?: { memory?: string } };
       state?: { waiting?: Reasoned; running?: object; terminated?: Reasoned & { exitCode: number } };
     }[];
   };
@@ -44,7 +46,7 @@ export function progressOf(pod: Pod, scratchMib: number, isDeleted = false): Pro
     const interruption = interruptionOf(pod, scratchMib);
     return { phase: 'ended', ending: { exitCode, kernelKill: isOom ? 'own_limit' : 'none', interruption } };
   }
-  if (running ?? terminated) return { phase: 'running' };
+  if (running ?? terminated) return { phase: 'running', resizeObstacle: resizeObstacleOf(pod) };
 
   const { reason = '', message = reason } = waiting ?? {};
   if (PULL_FAILURES.includes(reason)) {
@@ -54,6 +56,24 @@ export function progressOf(pod: Pod, scratchMib: number, isDeleted = false): Pro
   if (reason.endsWith('Error')) return { phase: 'pending', obstacle: `its container could not be created: ${message}` };
   const unplaced = conditions.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
   return { phase: 'pending', obstacle: unplaced && `no node fits it: ${unplaced.message ?? ''}` };
+}
+
+/** The spec has the limit that was asked for, and the status has the one in force, if the kubelet can resize. */
+export function memoryLimitOf({ metadata, status }: Pod): number {
+  const quantity = parseQuantity(status?.containerStatuses?.[0]?.resources?.limits?.memory ?? '');
+  return quantity ? mibOf(quantity) : Number(metadata.labels?.[LABELS.memoryMib]);
+}
+
+/** The kubelet tries a deferred resize again when the node has room, and an infeasible one never. */
+function resizeObstacleOf({ status }: Pod): string | undefined {
+  const holding = status?.conditions?.filter(({ status: holds }) => holds === 'True') ?? [];
+  const pending = holding.find(({ type }) => type === 'PodResizePending');
+  if (pending) {
+    const what = pending.reason === 'Deferred' ? 'has no room for the size now' : 'cannot give it the size';
+    return `its node ${what}: ${pending.message ?? ''}`;
+  }
+  const failed = holding.find(({ type, reason }) => type === 'PodResizeInProgress' && reason === 'Error');
+  return failed && `its node failed to resize it: ${failed.message ?? ''}`;
 }
 
 function interruptionOf({ metadata, status = {} }: Pod, scratchMib: number): Interruption | undefined {

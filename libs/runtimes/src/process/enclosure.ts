@@ -7,6 +7,8 @@ export interface Enclosure {
   pids(): number[];
   /** Takes a reading. `breached` means that the worker has passed a limit, and must be stopped whole. */
   check(): { workingSetBytes: number; breached: boolean };
+  /** Rejects if the kernel refuses, which cgroup v1 does for a limit below what is in use. */
+  setLimit(bytes: number): Promise<void>;
   evidence(): KillEvidence;
   remove(): void;
 }

@@ -1,6 +1,7 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
+import type { Size } from '@berthage/contracts';
 import { INSTALL_FOLDER, INSTALL_RESULT, INSTALL_SCRIPT, installScriptInputs } from '../install-script';
 import { nodeOptionsFor } from '../node-options';
 import type {
@@ -8,18 +9,24 @@ import type {
   ExitReport,
   InstallSpec,
   LogSink,
+  MemoryListener,
+  ResizeResult,
   Runtime,
   ScratchListener,
   SharedMemory,
   StartedWorker,
+  WorkerMemory,
   WorkerSpec,
 } from '../runtime';
 import { ScratchGuard } from '../scratch-guard';
 import { threadPoolVariables } from '../thread-pools';
 import { foldersOf, locateOwnCgroup } from './cgroups/locate';
 import { Pool, removeFormerPool } from './cgroups/pool';
+import { workingSetIn } from './cgroups/worker-cgroup';
 import { Confinement } from './confinement';
 import { copyTenantFile, loadJson, MIB, readIfThere, saveJson } from './files';
+import { FREEZE_AT_SHARE } from './growth/limit-watch';
+import { MemoryGuard } from './growth/memory-guard';
 import { disguised, inShell, launchSupervisor } from './launch';
 import { LogFiles } from './log-files';
 import { NeighbourGuard } from './neighbour-guard';
@@ -55,6 +62,8 @@ export interface ProcessRuntimeOptions {
 export class ProcessRuntime implements Runtime {
   readonly id: string;
   readonly bootLines: readonly string[];
+  readonly growsAtShare = FREEZE_AT_SHARE;
+  readonly canShrink = true;
   private readonly confinement: Confinement;
   private readonly folder: WorkFolder;
   private readonly toolchain: Toolchain;
@@ -65,6 +74,7 @@ export class ProcessRuntime implements Runtime {
   /** They run as workers that only `install` knows of. The next server takes one that is left for an orphan. */
   private readonly installs = new Set<string>();
   private readonly poller = setInterval(() => this.pollAll(), POLL_MS).unref();
+  private memoryGuard: MemoryGuard | undefined;
   private onExit: (workerId: string) => void = () => undefined;
 
   constructor(private readonly options: ProcessRuntimeOptions) {
@@ -111,9 +121,10 @@ export class ProcessRuntime implements Runtime {
     const limit = this.pool?.limit;
     const limitMib = this.poolMib(limit?.hardBytes && (limit.softBytes ?? limit.hardBytes));
     if (limitMib === null) return undefined;
-    const workers = this.live().map(([workerId, { workingSetBytes }]) => ({
+    const workers = this.live().map(([workerId, { workingSetBytes, facts }]) => ({
       workerId,
       memoryMib: Math.ceil(workingSetBytes / MIB),
+      ...(facts.grownToMib !== undefined && { grownToMib: facts.grownToMib }),
     }));
     return { limitMib, usedMib: workers.reduce((total, { memoryMib }) => total + memoryMib, 0), workers };
   }
@@ -163,6 +174,7 @@ export class ProcessRuntime implements Runtime {
       projectId,
       artifactId,
       memoryMib: size.memoryMib,
+      mayGrow: spec.ceilingMib !== undefined,
       cgroup,
       depth: this.confinement.depth,
       supervisor: null,
@@ -190,7 +202,7 @@ export class ProcessRuntime implements Runtime {
           HOME: scratch,
           TMPDIR: scratch,
           LANG: 'C.UTF-8',
-          NODE_OPTIONS: nodeOptionsFor(size.memoryMib),
+          NODE_OPTIONS: nodeOptionsFor(size.memoryMib, spec.ceilingMib),
           ...threadPoolVariables(size, secrets),
           ...(cgroup && { BERTHAGE_CGROUP_DIR: cgroup.folders.memory }),
           ...(cgroup?.folders.cpu && { BERTHAGE_CPU_CGROUP_DIR: cgroup.folders.cpu }),
@@ -208,6 +220,7 @@ export class ProcessRuntime implements Runtime {
     } finally {
       this.workers.set(id, new WorkerProcess(home, facts));
     }
+    await this.guardAt(id, size.memoryMib);
     return { enforcement: this.pool?.enforcement ?? 'watchdog', pid: await this.mainPidOf(id) };
   }
 
@@ -232,6 +245,52 @@ export class ProcessRuntime implements Runtime {
     void this.scratch.watch(listener);
   }
 
+  watchMemory(listener: MemoryListener, maxFreezeMs: number): void {
+    this.memoryGuard = new MemoryGuard(listener, maxFreezeMs);
+    for (const [id, { limitMib }] of this.live()) void this.guardAt(id, limitMib);
+  }
+
+  setMayGrow(workerId: string, mayGrow: boolean): void {
+    const worker = this.workers.get(workerId);
+    if (worker === undefined || worker.exit !== undefined || mayGrow === Boolean(worker.facts.mayGrow)) return;
+    if (!mayGrow) void this.guardAt(workerId, null);
+    worker.updateFacts({ mayGrow });
+    void this.guardAt(workerId, worker.limitMib);
+  }
+
+  memoryOf(workerId: string): WorkerMemory | undefined {
+    const worker = this.workers.get(workerId);
+    if (worker === undefined) return undefined;
+    const usedBytes = worker.facts.cgroup ? workingSetIn(worker.facts.cgroup) : worker.workingSetBytes;
+    return { limitMib: worker.limitMib, usedMib: Math.ceil(usedBytes / MIB) };
+  }
+
+  /** The guard and the next server must never take the limit for higher than it is, which decides the order of the steps. */
+  async resize(workerId: string, { memoryMib }: Size): Promise<ResizeResult> {
+    const notApplied = { isApplied: false, obstacle: undefined, isFinal: false } as const;
+    const worker = this.workers.get(workerId);
+    if (worker === undefined || worker.exit !== undefined) return notApplied;
+    const { limitMib } = worker;
+    const announce = (mib: number): Promise<void> => {
+      worker.updateFacts({ grownToMib: mib === worker.facts.memoryMib ? undefined : mib });
+      return this.guardAt(workerId, mib);
+    };
+
+    if (memoryMib >= limitMib) {
+      await worker.enclosure.setLimit(memoryMib * MIB);
+      await announce(memoryMib);
+      return { isApplied: true };
+    }
+    // From here on the guard freezes the worker before it can reach the lower limit, where cgroup v2 would kill it.
+    await announce(memoryMib);
+    if ((this.memoryOf(workerId)?.usedMib ?? 0) < FREEZE_AT_SHARE * memoryMib) {
+      await worker.enclosure.setLimit(memoryMib * MIB);
+      return { isApplied: true };
+    }
+    await announce(limitMib);
+    return notApplied;
+  }
+
   async collectLogs(workerId: string, sink: LogSink): Promise<void> {
     const worker = this.workers.get(workerId);
     await worker?.logs.collect(sink, worker.exit !== undefined);
@@ -244,6 +303,7 @@ export class ProcessRuntime implements Runtime {
       this.stop(workerId, 0);
       await pause(5);
     }
+    await this.guardAt(workerId, null);
     worker.enclosure.remove();
     if (worker.facts.cgroup) removeFormerPool(worker.facts.cgroup, this.pool);
     await rm(this.folder.workerFolder(workerId), { recursive: true, force: true });
@@ -260,6 +320,9 @@ export class ProcessRuntime implements Runtime {
     this.scratch.close();
     this.onExit = () => undefined;
     if (removeWorkers) await Promise.all(this.list().map((id) => this.remove(id)));
+    await Promise.all(this.list().map((id) => this.guardAt(id, null)));
+    await this.memoryGuard?.close();
+    this.memoryGuard = undefined;
     if (this.workers.size > 0) return;
     this.pool?.removeIfEmpty();
     await rm(this.folder.path, { recursive: true, force: true });
@@ -275,6 +338,11 @@ export class ProcessRuntime implements Runtime {
     } catch (error) {
       return `no writable cgroup: ${(error as Error).message}`;
     }
+  }
+
+  private async guardAt(workerId: string, limitMib: number | null): Promise<void> {
+    const worker = this.workers.get(workerId);
+    if (worker?.facts.mayGrow) await this.memoryGuard?.watch(workerId, worker, limitMib);
   }
 
   private async mainPidOf(workerId: string): Promise<number | null> {

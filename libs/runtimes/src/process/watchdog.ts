@@ -17,7 +17,9 @@ export class Watchdog implements Enclosure {
 
   constructor(
     private readonly supervisor: { pid: number; birth: string },
-    private readonly ceilingBytes: number,
+    private ceilingBytes: number,
+    /** Is shown each reading first. While it answers true, the worker is frozen and may still be given more memory. */
+    private readonly isWaitingToGrow: (workingSetBytes: number) => boolean,
   ) {}
 
   pids(): number[] {
@@ -26,8 +28,13 @@ export class Watchdog implements Enclosure {
 
   check(): { workingSetBytes: number; breached: boolean } {
     const workingSetBytes = this.tree().reduce((bytes, entry) => bytes + workingSetOf(entry), 0);
-    this.fired ||= workingSetBytes > this.ceilingBytes;
+    this.fired ||= !this.isWaitingToGrow(workingSetBytes) && workingSetBytes > this.ceilingBytes;
     return { workingSetBytes, breached: this.fired };
+  }
+
+  setLimit(bytes: number): Promise<void> {
+    this.ceilingBytes = bytes;
+    return Promise.resolve();
   }
 
   evidence(): KillEvidence {

@@ -4,7 +4,8 @@ import type { ExitReport, Interruption } from '../runtime';
 import type { CgroupPaths } from './cgroups/locate';
 import { WorkerCgroup } from './cgroups/worker-cgroup';
 import type { Enclosure } from './enclosure';
-import { MIB, readIfThere } from './files';
+import { MIB, readIfThere, saveJson } from './files';
+import type { LimitWatch } from './growth/limit-watch';
 import { LogFiles } from './log-files';
 import { eldestChildOf, findProcess, signalIfAlive } from './process-table';
 import { Watchdog } from './watchdog';
@@ -14,6 +15,9 @@ export interface WorkerFacts {
   projectId: string;
   artifactId: string;
   memoryMib: number;
+  /** Its limit while it is grown. */
+  grownToMib?: number;
+  mayGrow?: boolean;
   cgroup: CgroupPaths | null;
   depth: number;
   /** Null if the server died while it was launching the worker. */
@@ -26,6 +30,8 @@ export class WorkerProcess {
   readonly enclosure: Enclosure;
   exit: ExitReport | undefined;
   workingSetBytes = 0;
+  /** Set for a worker under the watchdog that may grow. One in a cgroup is watched by the guard's thread. */
+  limitWatch: LimitWatch | undefined;
   private interruption: Interruption | undefined;
   private peakBytes = 0;
   private killAt = Infinity;
@@ -36,10 +42,21 @@ export class WorkerProcess {
     readonly facts: WorkerFacts,
   ) {
     this.logs = new LogFiles(folder);
-    const ceilingBytes = facts.memoryMib * MIB;
+    const ceilingBytes = this.limitMib * MIB;
     this.enclosure = facts.cgroup
       ? new WorkerCgroup(facts.cgroup, ceilingBytes)
-      : new Watchdog(facts.supervisor ?? { pid: -1, birth: '' }, ceilingBytes);
+      : new Watchdog(facts.supervisor ?? { pid: -1, birth: '' }, ceilingBytes, (workingSetBytes) => {
+          this.limitWatch?.observe(workingSetBytes);
+          return this.limitWatch?.isFrozen ?? false;
+        });
+  }
+
+  get limitMib(): number {
+    return this.facts.grownToMib ?? this.facts.memoryMib;
+  }
+
+  updateFacts(changes: Pick<WorkerFacts, 'grownToMib' | 'mayGrow'>): void {
+    saveJson(join(this.folder, 'facts.json'), Object.assign(this.facts, changes));
   }
 
   /** The process that runs the worker's command. Undefined until it has been started, and after it has ended. */
@@ -91,7 +108,7 @@ export class WorkerProcess {
     return reportExit(
       { exitCode, ...this.enclosure.evidence(), interruption: this.interruption, sentSignals: [...this.sentSignals] },
       this.logs.tails(),
-      { ceilingMib: this.facts.memoryMib, peakMib: Math.ceil(this.peakBytes / MIB) },
+      { ceilingMib: this.limitMib, peakMib: Math.ceil(this.peakBytes / MIB) },
     );
   }
 }

@@ -115,7 +115,8 @@ export async function reserve(
   environmentId: string,
   { cpuMillis, memoryMib }: Resources,
 ): Promise<void> {
-  await tx.reservation.create({ data: { workerId, environmentId, cpuMillis, memoryMib } });
+  const update = { cpuMillis, memoryMib };
+  await tx.reservation.upsert({ where: { workerId }, create: { workerId, environmentId, ...update }, update });
 }
 
 export async function releaseReservation(tx: Queries, workerId: string): Promise<void> {

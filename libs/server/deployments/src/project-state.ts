@@ -49,7 +49,7 @@ export interface EnvironmentState {
   legacyResources: Resources | null;
   ownSize: OwnSize;
   escalationSize: string | null;
-  /** Of its live workers that have a size of their own. */
+  /** Of its live workers that have a size of their own, or have grown. */
   sideSizes: readonly Resources[];
   rollingOut: Deployed | null;
   active: Deployed | null;

@@ -1,10 +1,10 @@
 import type { WorkerExit } from '@berthage/contracts';
 import { releaseReservation } from '@berthage/deployments';
-import { afterCommit, Database, Jobs, Log, Wakeups } from '@berthage/platform';
+import { afterCommit, Database, Jobs, Log, type Queries, Wakeups } from '@berthage/platform';
 import { judgeExit, judgeOwnDrain } from '@berthage/recovery';
 import { loadWorkAtExit } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
-import { lockWorker, markExited, type WorkerRecord } from '@berthage/workers';
+import { currentSizeOf, endGrowths, findOpenGrowths, findWorker, lockWorker, markExited, markGrowthApplied, type WorkerRecord } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { LogCollector } from './log-collector';
 import { RUNTIME } from './runtime.token';
@@ -55,13 +55,13 @@ export class Exits {
     const report = this.runtime.exitOf(workerId);
     if (report === undefined) return;
     const lastLogLines = await this.logs.lastLines(workerId, report.lastLogLines);
-    await this.record(workerId, report.peakMemoryMib, ({ size, stopRequestedAt, status }) => {
+    await this.record(workerId, report.peakMemoryMib, (worker) => {
       const exit = judgeExit(
         { ...report, lastLogLines },
         {
-          memoryMib: size?.memoryMib ?? 0,
-          stopRequested: stopRequestedAt !== null,
-          draining: status === 'draining',
+          memoryMib: currentSizeOf(worker)?.memoryMib ?? 0,
+          stopRequested: worker.stopRequestedAt !== null,
+          draining: worker.status === 'draining',
         },
       );
       const evidence = this.killReasons.get(workerId);
@@ -75,6 +75,17 @@ export class Exits {
     this.killReasons.delete(workerId);
   }
 
+  /** Returns the worker with the size that it really had, since it may have died before a growth was confirmed. */
+  private async endGrowth(tx: Queries, worker: WorkerRecord): Promise<WorkerRecord> {
+    const growths = await findOpenGrowths(tx, worker.id);
+    if (growths.length === 0) return worker;
+    const limitMib = this.runtime.memoryOf(worker.id)?.limitMib ?? 0;
+    if (growths.some(({ status, size }) => status === 'reserved' && size.memoryMib <= limitMib))
+      await markGrowthApplied(tx, worker.id);
+    await endGrowths(tx, worker.id);
+    return (await findWorker(tx, { id: worker.id })) ?? worker;
+  }
+
   private record(
     workerId: string,
     peakMemoryMib: number | null,
@@ -83,7 +94,7 @@ export class Exits {
     return this.database.transaction(async (tx) => {
       const worker = await lockWorker(tx, workerId);
       if (worker?.exitedAt !== null) return;
-      const seen = judge(worker);
+      const seen = judge(await this.endGrowth(tx, worker));
       if (seen.verdict === 'planned') seen.evidence = worker.drainReason ?? seen.evidence;
       const exit = worker.drainedItself
         ? judgeOwnDrain(seen, await loadWorkAtExit(tx, workerId), worker.stopRequestedAt !== null)

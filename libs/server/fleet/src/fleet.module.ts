@@ -5,6 +5,7 @@ import { Module } from '@nestjs/common';
 import { ControllerLock } from './controller-lock';
 import { Exits } from './exits.service';
 import { Fleet } from './fleet.service';
+import { ResizeWorker } from './growth/resize-worker.processor';
 import { HostGuard } from './host-guard';
 import { HostedFleet } from './hosted/hosted-fleet';
 import { Invoker } from './hosted/invoker';
@@ -34,6 +35,7 @@ import { Sweeper } from './sweeper';
     LogCollector,
     ReconcileEnvironment,
     RecoverWorker,
+    ResizeWorker,
     ScratchDrains,
     Sweeper,
   ],

@@ -7,6 +7,7 @@ import { type BeforeApplicationShutdown, Inject, Injectable } from '@nestjs/comm
 import { ControllerLock } from './controller-lock';
 import { Exits } from './exits.service';
 import { existingProjects } from './fleet.store';
+import { ResizeWorker } from './growth/resize-worker.processor';
 import { HostGuard } from './host-guard';
 import { HostedFleet } from './hosted/hosted-fleet';
 import { Invoker } from './hosted/invoker';
@@ -17,6 +18,9 @@ import { ReconcileEnvironment } from './reconcile-environment.processor';
 import { RUNTIME } from './runtime.token';
 import { ScratchDrains } from './scratch-drains';
 import { Sweeper } from './sweeper';
+
+/** A heartbeat comes each quarter of a lease, so a worker that is frozen for a third of one is silent for well under a whole. */
+const FREEZE_SHARE_OF_LEASE = 1 / 3;
 
 /** The controller role: its jobs, its loops, and what it does with its workers when it ends. */
 @Injectable()
@@ -29,6 +33,7 @@ export class Fleet implements BeforeApplicationShutdown {
     private readonly lock: ControllerLock,
     private readonly reconciler: ReconcileEnvironment,
     private readonly recovery: RecoverWorker,
+    private readonly resizer: ResizeWorker,
     private readonly launcher: Launcher,
     private readonly installs: Installs,
     private readonly hosted: HostedFleet,
@@ -76,6 +81,13 @@ export class Fleet implements BeforeApplicationShutdown {
     this.isActive = true;
     this.runtime.watchExits((workerId) => this.exits.collect(workerId));
     this.runtime.watchScratch((workerId, isFull) => this.scratch.drainIfItHelps(workerId, isFull));
+    // A frozen worker cannot wait its turn in the queue.
+    this.runtime.watchMemory(
+      (workerId) =>
+        this.resizer.run(workerId).catch((error: unknown) => this.log.failure('resize-worker failed', error, { workerId })),
+      this.settings.leaseMs * FREEZE_SHARE_OF_LEASE,
+    );
+    this.jobs.handle('resize-worker', (id) => this.resizer.run(id));
     this.jobs.handle('reconcile-environment', (id) => this.reconciler.run(id));
     this.jobs.handle('recover-worker', (id) => this.recovery.run(id));
     this.jobs.startConsuming();
@@ -83,6 +95,7 @@ export class Fleet implements BeforeApplicationShutdown {
 
     this.loops.every(500, 'Checking deadlines', () => this.sweeper.checkDeadlines());
     this.loops.every(this.settings.sweepEveryMs, 'The sweep', () => this.sweeper.sweep());
+    this.loops.every(Math.min(3000, this.settings.shrinkAfterMs / 2), 'Checking grown workers', () => this.resizer.checkGrownWorkers());
     this.loops.every(3000, 'Guarding the host', () => this.guard.check());
     this.loops.every(3000, 'Checking the credentials of workers', () => this.hosted.endRevokedWorkers());
     this.loops.every(this.settings.leaseMs / 4, 'Renewing the leases of open calls', () => this.invoker.renewLeases());
@@ -116,7 +129,7 @@ export class Fleet implements BeforeApplicationShutdown {
     await this.jobs.stopRunning();
     await Promise.all([this.installs.close(), this.launcher.close(), this.invoker.close()]);
     this.runtime.watchExits(() => undefined);
-    await this.exits.idle();
+    await Promise.all([this.exits.idle(), this.resizer.idle()]);
     await this.runtime.close({ removeWorkers: this.isActive && this.settings.drainsOnShutdown });
   }
 }

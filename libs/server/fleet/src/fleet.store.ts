@@ -12,11 +12,14 @@ import type { Queries, Rows, Settings } from '@berthage/platform';
 import { loadDemand, loadWorkerLoads } from '@berthage/runs';
 import {
   apiUpSince,
+  currentSizeOf,
   findLiveManagedWorkers,
   findParkedWorkers,
   findWorkersExitedSince,
+  hasGrowFeature,
   type WorkerRecord,
 } from '@berthage/workers';
+import { ceilingAbove } from './growth/plan-growth';
 import type { FleetState, Goal, LiveWorker, RecentExit } from './planner/fleet-state';
 import type { HostState } from './planner/plan-on-host';
 
@@ -57,7 +60,14 @@ export async function loadFleetState(
   const recentExits = await loadRecentExits(tx, environmentId);
   // The queue is read before the workers' loads, so a run that is claimed in between is counted twice and never missed.
   const demand = await loadDemand(tx, environmentId, (maxReplicas + 1) * concurrency);
-  const workers = (await withLoads(tx, live)) as LiveWorker[];
+  const workers = ((await withLoads(tx, live)) as LiveWorker[]).map((worker, at): LiveWorker => {
+    const record = live[at] as WorkerRecord;
+    const ceiling = hasGrowFeature(record) ? ceilingAbove(project.catalogue, state, worker.size) : undefined;
+    // The names are compared, because an edit of the catalogue must not replace a running worker.
+    const hasStaleHeapLimit =
+      worker.status === 'ready' && !worker.placement?.size && record.heapCeiling !== (ceiling?.name ?? null);
+    return { ...worker, grownSize: record.grownSize, mayGrow: ceiling !== undefined, hasStaleHeapLimit };
+  });
 
   return {
     now,
@@ -68,7 +78,7 @@ export async function loadFleetState(
     workers,
     recentExits,
     backlog: demand.map((lane) => ({ ...lane, waitingSince: lane.waitingSince.getTime() })),
-    roomToRun: beyond(allowedToRun(project), sum(inProject.map(({ size }) => size as Size))),
+    roomToRun: beyond(allowedToRun(project), sum(inProject.map((worker) => currentSizeOf(worker) as Size))),
     roomToReserve: roomToReserve(project),
     apiUpSince: time(await apiUpSince(tx, limits.leaseMs)),
   };

@@ -3,7 +3,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type DeploymentError, formatDuration, startOf } from '@berthage/contracts';
-import { findInstallId, insertInstall, inspectInstalled, readArtifact } from '@berthage/deployments';
+import { findInstallId, insertInstall, inspectInstalled, readArtifact, recordSdkCanGrow } from '@berthage/deployments';
 import { Database, newId, Problem, type Queries, type Rows, Settings } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
 import { judgeExit } from '@berthage/recovery';
@@ -129,10 +129,12 @@ export class Installer {
         throw new InstallFailure(message, lines, code);
       }
 
-      await inspectInstalled(createReadStream(resultFile), settings);
-      await this.database.transaction((tx) =>
-        insertInstall(tx, { id, artifactId, platform: runtime.platform }, resultFile),
-      );
+      const { sdkCanGrow } = await inspectInstalled(createReadStream(resultFile), settings);
+      await this.database.transaction(async (tx) => {
+        await insertInstall(tx, { id, artifactId, platform: runtime.platform }, resultFile);
+        // The install may have brought another copy of the SDK.
+        await recordSdkCanGrow(tx, artifactId, sdkCanGrow);
+      });
     } finally {
       await rm(folder, { recursive: true, force: true });
     }

@@ -21,9 +21,15 @@ export interface Launch {
   environmentId: string;
   artifactId: string;
   size: Size;
+  ceilingMib: number | undefined;
   token: string;
   /** What the project's workers may take together. */
   allowed: Resources;
+}
+
+/** What a runtime that keeps count too must allow a project, which is room for an install beside its workers. */
+export function projectLimitOf(allowed: Resources, { installMemoryMib }: Settings): Resources {
+  return { cpuMillis: allowed.cpuMillis + INSTALL_CPU_MILLIS, memoryMib: allowed.memoryMib + installMemoryMib };
 }
 
 /** Starts the workers whose rows have been committed. It works in the background, so that a large artifact holds up no job. */
@@ -71,7 +77,8 @@ export class Launcher {
     await Promise.all(this.launching.values());
   }
 
-  private async start({ workerId, projectId, environmentId, artifactId, size, token, allowed }: Launch): Promise<void> {
+  private async start(launch: Launch): Promise<void> {
+    const { workerId, projectId, environmentId, artifactId, size, ceilingMib, token, allowed } = launch;
     const db = this.database.queries;
     const artifact = await this.retryDuringOutage(() => loadArtifact(db, artifactId));
     const code = await this.retryDuringOutage(() => this.installs.codeOf(artifact, workerId));
@@ -87,11 +94,8 @@ export class Launcher {
     };
     const secrets = await this.retryDuringOutage(() => this.secrets.variablesFor(db, environmentId));
     const spec = { id: workerId, projectId, artifactId: code.id, command: artifact.command, size, env, secrets };
-    const projectLimit = {
-      cpuMillis: allowed.cpuMillis + INSTALL_CPU_MILLIS,
-      memoryMib: allowed.memoryMib + this.settings.installMemoryMib,
-    };
-    const started = await this.runtime.start({ ...spec, image, projectLimit, signal: this.closing.signal });
+    const projectLimit = projectLimitOf(allowed, this.settings);
+    const started = await this.runtime.start({ ...spec, image, ceilingMib, projectLimit, signal: this.closing.signal });
     await this.retryDuringOutage(() => recordProcess(db, workerId, started));
   }
 

@@ -2,6 +2,7 @@ import { hashToken, newToken } from '@berthage/access';
 import {
   activateRollout,
   failRollout,
+  findSdkCanGrow,
   loadProjectState,
   markHeldBack,
   type ProjectState,
@@ -25,6 +26,7 @@ import { insertWorker, markDraining, markParked, markStopRequested } from '@bert
 import { Inject, Injectable } from '@nestjs/common';
 import { Exits } from './exits.service';
 import { allowedToRun, findEnvironment, loadFleetState, loadHostState } from './fleet.store';
+import { ceilingAbove } from './growth/plan-growth';
 import { HostGuard } from './host-guard';
 import { HostedFleet } from './hosted/hosted-fleet';
 import { Installer } from './installer';
@@ -100,6 +102,7 @@ export class ReconcileEnvironment {
     const nextAt = actions.length > 0 || isHeldBack ? state.now + FAST_POLL_MS : nextReconcileAt(wanted, host);
     if (nextAt !== null) afterCommit(tx, () => this.jobs.enqueueAt('reconcile-environment', environmentId, nextAt));
 
+    afterCommit(tx, () => this.watchForGrowth(state));
     if (isHeldBack || host.heldBackSince !== null)
       await markHeldBack(tx, environmentId, isHeldBack ? new Date(host.heldBackSince ?? state.now) : null);
     // A side worker is launched first: a run is waiting for it, and each launch takes the controller tens of milliseconds.
@@ -110,6 +113,16 @@ export class ReconcileEnvironment {
     if (environment.deletedAt !== null) this.endings.announce(tx, await cancelEnvironmentRuns(tx, environmentId));
     for (const artifactId of oldCodeIn(state)) await this.endings.endRunsPastOldCode(tx, environmentId, artifactId);
     return actions;
+  }
+
+  /** A worker that is still starting has yet to describe its SDK, and stays as it was launched. */
+  private watchForGrowth({ workers }: FleetState): void {
+    for (const { id, status, grownSize, mayGrow = false, crowdedSince } of workers) {
+      if (status === 'starting') continue;
+      // A grown worker stays watched, which is what makes it safe to shrink.
+      this.runtime.setMayGrow?.(id, mayGrow || Boolean(grownSize));
+      if (mayGrow && crowdedSince !== null) this.jobs.enqueue('resize-worker', id);
+    }
   }
 
   /** Until its install has succeeded, a rollout is kept from the planner, so that it takes no place and touches no worker. */
@@ -136,6 +149,9 @@ export class ReconcileEnvironment {
       case 'start': {
         const { deploymentId, artifactId, size, placement } = action;
         const [workerId, token, projectId] = [newId('wrk'), newToken('wk'), project.id];
+        const environment = project.environments.find(({ id }) => id === environmentId);
+        const above = action.isForExperiment ? undefined : ceilingAbove(project.catalogue, environment, size);
+        const ceiling = above && (await findSdkCanGrow(tx, artifactId)) ? above : undefined;
         await insertWorker(tx, {
           id: workerId,
           projectId,
@@ -146,11 +162,12 @@ export class ReconcileEnvironment {
           placement,
           tokenHash: hashToken(token),
           runtimeId: this.runtime.id,
+          heapCeiling: ceiling?.name ?? null,
         });
         if (placement?.size) await reserve(tx, workerId, environmentId, size);
-        const allowed = allowedToRun(project);
+        const [allowed, ceilingMib] = [allowedToRun(project), ceiling?.memoryMib];
         return afterCommit(tx, () =>
-          this.launcher.launch({ workerId, projectId, environmentId, artifactId, size, token, allowed }),
+          this.launcher.launch({ workerId, projectId, environmentId, artifactId, size, ceilingMib, token, allowed }),
         );
       }
       case 'drain':

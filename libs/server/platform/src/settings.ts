@@ -156,6 +156,7 @@ export class Settings {
   readonly sweepEveryMs = timerMs('BERTHAGE_SWEEP_EVERY_MS', 3000, 100);
   readonly readyTimeoutMs = whole('BERTHAGE_READY_TIMEOUT_MS', 60_000);
   readonly scaleDownAfterMs = whole('BERTHAGE_SCALE_DOWN_AFTER_MS', 60_000);
+  readonly shrinkAfterMs = timerMs('BERTHAGE_SHRINK_AFTER_MS', 20_000, 1000);
   readonly placeWaitMs = whole('BERTHAGE_PLACE_WAIT_MS', 10_000);
   readonly rolloutWaitMs = whole('BERTHAGE_ROLLOUT_WAIT_MS', 3_600_000);
   readonly cancelGraceMs = whole('BERTHAGE_CANCEL_GRACE_MS', 5000);

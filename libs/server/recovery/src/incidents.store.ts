@@ -15,7 +15,7 @@ import {
 import { newestFirst, Prisma, type Queries, Statement, toPage } from '@berthage/platform';
 import { environmentsReadableBy } from '@berthage/projects';
 import type { InterruptedRun } from '@berthage/runs';
-import type { WorkerRecord } from '@berthage/workers';
+import { currentSizeOf, type WorkerRecord } from '@berthage/workers';
 import type { Account, Explanation } from './explain';
 
 const MAX_OPEN_STEPS_LISTED = 200;
@@ -62,7 +62,7 @@ export async function recordDeath(
   tx: Queries,
   { incidentId, worker, runs, culpritRunId, fixes, explanation, explainsIncident }: RecordedDeath,
 ): Promise<void> {
-  const { projectId, environmentId, size, exit } = worker;
+  const { projectId, environmentId, exit } = worker;
   await tx.incident.createMany({ data: { id: incidentId, projectId, environmentId, fixes }, skipDuplicates: true });
   const autopsy = explanation?.autopsy ?? Prisma.DbNull;
   if (explainsIncident)
@@ -75,7 +75,7 @@ export async function recordDeath(
     data: {
       incidentId,
       workerId: worker.id,
-      size: size ?? undefined,
+      size: currentSizeOf(worker) ?? undefined,
       exit,
       cause: explanation?.cause,
       autopsy,

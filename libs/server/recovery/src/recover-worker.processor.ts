@@ -18,7 +18,7 @@ import {
   learnFromKill,
   lockInterruptedRuns,
 } from '@berthage/runs';
-import { findLatestWorkers, findWorker, laneOf, lockWorker, markRecovered, type WorkerRecord } from '@berthage/workers';
+import { currentSizeOf, findLatestWorkers, findWorker, laneOf, lockWorker, markRecovered, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { blame } from './blame';
 import { cannotStartError, type Circumstances, fixesFor } from './death-errors';
@@ -161,9 +161,11 @@ export class RecoverWorker {
 
 function circumstancesOf(
   state: ProjectState,
-  { exit, size, environmentId }: DeadWorker,
+  worker: DeadWorker,
   incidentId: string,
 ): Circumstances {
+  const { exit, environmentId } = worker;
+  const size = currentSizeOf(worker);
   const environment = state.environments.find(({ id }) => id === environmentId);
   const largerSize = size ? nextSizeUp(state.catalogue, size) : undefined;
   const ceiling = findSize(state.catalogue, environment?.escalationSize ?? null);

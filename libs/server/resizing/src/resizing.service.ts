@@ -14,6 +14,7 @@ import {
   toEnvironment,
 } from '@berthage/deployments';
 import { peaksAbove } from '@berthage/insights';
+import { Jobs } from '@berthage/platform';
 import { Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { unsafeCallsInFlight } from './preview.store';
@@ -30,6 +31,7 @@ export class Resizing {
     private readonly projects: Projects,
     private readonly environments: Environments,
     private readonly changes: Changes,
+    private readonly jobs: Jobs,
   ) {}
 
   async settings(caller: Caller, projectId: string): Promise<SizeSettings> {
@@ -68,6 +70,7 @@ export class Resizing {
       requireManaged(environment, 'SIZE_NOT_APPLICABLE');
       if (maxSize !== null) chooseSize(state.catalogue, maxSize, environment.escalationSize);
       await saveEscalationSize(tx, environment.id, maxSize);
+      this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environment.id);
       return {
         result: toEnvironment(state, { ...environment, escalationSize: maxSize }),
         audit: { target: name, before: { maxSize: environment.escalationSize }, after: { maxSize } },

@@ -60,6 +60,10 @@ export function removeOldSamples(db: Queries, until: Date): Pass {
   return untilNoneLeft((limit) => db.workerSample.deleteMany({ where: { at: { lt: until } }, limit }));
 }
 
+export function removeOldGrowths(db: Queries, until: Date): Pass {
+  return untilNoneLeft((limit) => db.growth.deleteMany({ where: { endedAt: { lt: until } }, limit }));
+}
+
 /** An hour goes when all of it is old enough. */
 export async function* removeOldUsage(db: Queries, until: Date): Pass {
   const hoursBefore = (time: number): { hour: { lt: Date } } => ({ hour: { lt: new Date(time - 3_600_000) } });

@@ -1,8 +1,8 @@
-import type { MemoryLimit, MemoryReport } from '@berthage/contracts';
-import { Database } from '@berthage/platform';
+import { GROW_ON_REPORT_SHARE, type MemoryLimit, type MemoryReport } from '@berthage/contracts';
+import { Database, Jobs, Settings } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
 import { Leaks } from '@berthage/recovery';
-import { memoryLimitOf, saveMemoryReport, workerIsGone, type WorkerRecord } from '@berthage/workers';
+import { findWorker, hasGrowFeature, memoryLimitOf, saveMemoryReport, workerIsGone, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { maskReport } from './mask-report';
 
@@ -13,14 +13,26 @@ export class MemoryReports {
     private readonly database: Database,
     private readonly secrets: Secrets,
     private readonly leaks: Leaks,
+    private readonly jobs: Jobs,
+    private readonly settings: Settings,
   ) {}
 
-  async receive(worker: WorkerRecord, report: MemoryReport): Promise<MemoryLimit> {
+  async receive(cached: WorkerRecord, report: MemoryReport): Promise<MemoryLimit> {
     const db = this.database.queries;
+    // The cached row may be from before a growth.
+    const worker = (await findWorker(db, { id: cached.id })) ?? cached;
     const masked = maskReport(report, await this.secrets.maskFor(db, worker.environmentId));
     const isLatest = await saveMemoryReport(db, worker.id, masked);
     if (worker.exitedAt !== null) throw workerIsGone();
+    this.askToGrow(worker, report);
     if (isLatest) await this.leaks.review(worker, masked);
     return memoryLimitOf(worker);
+  }
+
+  /** Nothing watches a container from outside, so there it is the report that asks for more memory. */
+  private askToGrow(worker: WorkerRecord, { memoryMib }: MemoryReport): void {
+    const isNearLimit = memoryMib >= GROW_ON_REPORT_SHARE * (memoryLimitOf(worker).limitMib ?? Infinity);
+    if (isNearLimit && hasGrowFeature(worker) && this.settings.runtime !== 'process')
+      this.jobs.enqueue('resize-worker', worker.id);
   }
 }

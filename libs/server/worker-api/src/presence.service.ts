@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Description, Directives, Heartbeat, Registered, Registration } from '@berthage/contracts';
-import { recordWorkflows } from '@berthage/deployments';
+import { recordSdkCanGrow, recordWorkflows } from '@berthage/deployments';
 import { Database, Jobs, Loops, type WaitLimit, Settings, Wakeups } from '@berthage/platform';
 import { attemptsToCancel, saveWorkflowOptions } from '@berthage/runs';
 import {
   findDirectives,
+  findWorker,
+  hasGrowFeature,
   isFirstReleaseServing,
   markReady,
   markRegistered,
@@ -73,7 +75,12 @@ export class Presence {
 
   /** Call when a worker asks for runs. Registering proves less, since the worker may never get the answer. */
   async makeReady({ id, environmentId }: WorkerRecord): Promise<void> {
-    if (await markReady(this.database.queries, id)) this.jobs.enqueue('reconcile-environment', environmentId);
+    const db = this.database.queries;
+    if (!(await markReady(db, id))) return;
+    // It has described its SDK by now, if it ever will, and the next worker of this code gets its heap limit by that.
+    const worker = await findWorker(db, { id });
+    if (worker?.artifactId) await recordSdkCanGrow(db, worker.artifactId, hasGrowFeature(worker));
+    this.jobs.enqueue('reconcile-environment', environmentId);
   }
 
   /** Renews the lease, then waits until the directives differ from those that the worker knows. */
@@ -82,7 +89,9 @@ export class Presence {
     { memoryMib, peakMemoryMib, known }: Heartbeat,
     waitLimit: WaitLimit,
   ): Promise<Directives> {
-    const isCrowded = memoryMib > (memoryLimitOf(worker).crowdedAboveMib ?? Infinity);
+    const crowds = (sized: WorkerRecord): boolean => memoryMib > (memoryLimitOf(sized).crowdedAboveMib ?? Infinity);
+    // The cached row may be from before a growth.
+    const isCrowded = crowds(worker) && crowds((await findWorker(this.database.queries, { id: worker.id })) ?? worker);
     const renewed = await renewLease(this.database.queries, worker.id, memoryMib, isCrowded);
     if (renewed === undefined) throw workerIsGone();
     if (isCrowded) this.jobs.enqueue('reconcile-environment', worker.environmentId);

@@ -1,5 +1,6 @@
 export { findEndpoint } from './endpoints/endpoints.store';
 export * from './fleet-workers.store';
+export * from './growths.store';
 export * from './leases.store';
 export * from './logs.store';
 export * from './memory-limit';

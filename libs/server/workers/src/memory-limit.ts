@@ -15,3 +15,8 @@ export function memoryLimitOf(worker: Sized): MemoryLimit {
   const limitMib = currentSizeOf(worker)?.memoryMib ?? null;
   return { limitMib, crowdedAboveMib: limitMib && Math.floor(limitMib * CROWDED_SHARE) };
 }
+
+/** Whether its SDK keeps garbage from filling a worker whose heap limit is far off. */
+export function hasGrowFeature({ features }: Pick<WorkerRecord, 'features'>): boolean {
+  return features.includes('grow');
+}

@@ -80,7 +80,7 @@ export async function lockWorker(tx: Queries, id: string): Promise<WorkerRecord 
 
 export type NewWorker = Pick<
   WorkerRecord,
-  'id' | 'projectId' | 'environmentId' | 'deploymentId' | 'artifactId' | 'tokenHash' | 'runtimeId'
+  'id' | 'projectId' | 'environmentId' | 'deploymentId' | 'artifactId' | 'tokenHash' | 'runtimeId' | 'heapCeiling'
 > & {
   size: Size;
   placement: Placement | null;
@@ -201,7 +201,7 @@ export async function markRecovered(tx: Queries, id: string, runsAtExit: number)
 }
 
 export function toWorker(worker: WorkerRecord): Worker {
-  const { id, name, sdk, deploymentId, artifactId, role, size, enforcement, pid, memoryMib, exit } = worker;
+  const { id, name, sdk, deploymentId, artifactId, role, size, grownSize, enforcement, pid, memoryMib, exit } = worker;
   return {
     id,
     name,
@@ -210,7 +210,8 @@ export function toWorker(worker: WorkerRecord): Worker {
     artifactId,
     role,
     status: statusOf(worker),
-    size,
+    size: grownSize ?? size,
+    grownFrom: grownSize && size,
     enforcement,
     pid,
     workingSetMib: memoryMib,

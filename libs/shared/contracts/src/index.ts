@@ -15,6 +15,7 @@ export * from './environments';
 export * from './error-codes';
 export * from './field-errors';
 export * from './format';
+export * from './growth';
 export * from './health';
 export * from './left-behind';
 export * from './manifest';

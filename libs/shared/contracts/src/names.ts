@@ -13,3 +13,5 @@ export const MIN_PASSWORD_LENGTH = 12;
 /** Where a bundle holds the SDKs that the CLI ships. */
 export const NODE_SDK_FOLDER = 'node_modules/@berthage/sdk';
 export const PYTHON_SDK_PATH = '.berthage/sdk';
+/** A file in the folder of an SDK that can grow. */
+export const GROWTH_MARKER = 'can-grow';

@@ -28,7 +28,8 @@ export const Worker = z
     artifactId: Id.nullable(),
     role: z.enum(['main', 'side']),
     status: WorkerStatus,
-    size: Size.nullable(),
+    size: Size.nullable().meta({ description: 'Its size now, or at its exit.' }),
+    grownFrom: Size.nullable().meta({ description: 'The size that it started with, if it is larger now.' }),
     enforcement: z
       .string()
       .nullable()

@@ -3,10 +3,10 @@ import { join, relative } from 'node:path';
 export type Controller = 'memory' | 'cpu' | 'pids';
 export const CONTROLLERS = ['memory', 'cpu', 'pids'] as const;
 
-/** A cgroup's folder for each controller. Under v2 they are one folder; only memory is essential. */
+/** A cgroup's folder for each controller. Under v2 they are one folder; only memory is essential. Only v1 has a freezer apart. */
 export interface CgroupPaths {
   version: 1 | 2;
-  folders: { memory: string } & Partial<Record<Controller, string>>;
+  folders: { memory: string } & Partial<Record<Controller | 'freezer', string>>;
 }
 
 /** Finds the cgroup that a process is in, from its /proc/self/cgroup and /proc/self/mountinfo. */
@@ -19,7 +19,7 @@ export function locateOwnCgroup(cgroupFile: string, mountInfo: string): CgroupPa
   });
   const memberships = cgroupFile.split('\n').map((line) => /^\d+:([^:]*):(.*)$/.exec(line));
 
-  const folderOf = (controller: Controller | ''): string | undefined => {
+  const folderOf = (controller: Controller | 'freezer' | ''): string | undefined => {
     const path = memberships.find((match) => match?.[1]?.split(',').includes(controller))?.[2];
     const mount = mounts.find(({ type, options }) =>
       controller === '' ? type === 'cgroup2' : type === 'cgroup' && options.includes(controller),
@@ -31,19 +31,19 @@ export function locateOwnCgroup(cgroupFile: string, mountInfo: string): CgroupPa
   };
 
   const memory = folderOf('memory');
-  if (memory !== undefined) return { version: 1, folders: { memory, cpu: folderOf('cpu'), pids: folderOf('pids') } };
+  if (memory !== undefined) return { version: 1, folders: { memory, cpu: folderOf('cpu'), pids: folderOf('pids'), freezer: folderOf('freezer') } };
   const unified = folderOf('');
   return unified === undefined ? undefined : { version: 2, folders: { memory: unified, cpu: unified, pids: unified } };
 }
 
 export function childOf({ version, folders }: CgroupPaths, name: string): CgroupPaths {
-  const { memory, cpu, pids } = folders;
+  const { memory, cpu, pids, freezer } = folders;
   return {
     version,
-    folders: { memory: join(memory, name), cpu: cpu && join(cpu, name), pids: pids && join(pids, name) },
+    folders: { memory: join(memory, name), cpu: cpu && join(cpu, name), pids: pids && join(pids, name), freezer: freezer && join(freezer, name) },
   };
 }
 
 export function foldersOf({ folders }: CgroupPaths): string[] {
-  return [...new Set(CONTROLLERS.flatMap((controller) => folders[controller] ?? []))];
+  return [...new Set([...CONTROLLERS, 'freezer' as const].flatMap((controller) => folders[controller] ?? []))];
 }

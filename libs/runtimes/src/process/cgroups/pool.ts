@@ -23,8 +23,8 @@ export class Pool {
     const paths = childOf(own, name);
     if (own.version === 2) delegate(own.folders.memory, `${name}-server`);
     mkdirSync(paths.folders.memory, { recursive: true });
-    const enabled = own.version === 2 ? enableControllers(paths.folders.memory) : CONTROLLERS;
-    for (const controller of ['cpu', 'pids'] as const) {
+    const enabled = own.version === 2 ? enableControllers(paths.folders.memory) : [...CONTROLLERS, 'freezer'];
+    for (const controller of ['cpu', 'pids', 'freezer'] as const) {
       const folder = paths.folders[controller];
       if (
         folder === undefined ||

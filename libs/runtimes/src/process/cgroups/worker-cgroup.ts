@@ -1,4 +1,5 @@
 import { existsSync, rmdirSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Enclosure, KillEvidence } from '../enclosure';
 import { counterIn, readIfThere } from '../files';
@@ -13,6 +14,18 @@ function failedCharges(folder: string): number {
     (total, file) => total + Number(readIfThere(join(folder, file)) ?? 0),
     0,
   );
+}
+
+export function pidsIn({ folders }: CgroupPaths): number[] {
+  return (readIfThere(join(folders.memory, 'cgroup.procs')) ?? '').split('\n').filter(Boolean).map(Number);
+}
+
+/** Page cache is left out, since the kernel reclaims it before it kills. */
+export function workingSetIn({ version, folders }: CgroupPaths): number {
+  const stat = readIfThere(join(folders.memory, 'memory.stat'));
+  return version === 1
+    ? counterIn(stat, 'total_rss') + counterIn(stat, 'total_shmem')
+    : counterIn(stat, 'anon') + counterIn(stat, 'shmem');
 }
 
 /** Notes when a counter last rose. */
@@ -35,13 +48,13 @@ export class WorkerCgroup implements Enclosure {
 
   constructor(
     private readonly paths: CgroupPaths,
-    private readonly ceilingBytes: number,
+    private ceilingBytes: number,
   ) {
     this.poolLimitHits = new Rise(failedCharges(dirname(paths.folders.memory)));
   }
 
   pids(): number[] {
-    return (this.read('cgroup.procs') ?? '').split('\n').filter(Boolean).map(Number);
+    return pidsIn(this.paths);
   }
 
   /** The victim can be a child while the worker itself lives on, so the kill counter is read all along. */
@@ -51,11 +64,18 @@ export class WorkerCgroup implements Enclosure {
     const atOwnLimit = isV1 ? this.wasAtOwnV1Limit() : counterIn(this.read('memory.events'), 'oom') > 0;
     if (kills > 0 && this.kernelKill === 'none') this.kernelKill = atOwnLimit ? 'own_limit' : 'shared_limit';
 
-    const stat = this.read('memory.stat');
-    this.workingSetBytes = isV1
-      ? counterIn(stat, 'total_rss') + counterIn(stat, 'total_shmem')
-      : counterIn(stat, 'anon') + counterIn(stat, 'shmem');
+    this.workingSetBytes = workingSetIn(this.paths);
     return { workingSetBytes: this.workingSetBytes, breached: kills > 0 };
+  }
+
+  /** Lowering a limit waits for the kernel to reclaim page cache, so the writes are made off the event loop. */
+  async setLimit(bytes: number): Promise<void> {
+    const names = this.paths.version === 1 ? ['memory.limit_in_bytes', 'memory.memsw.limit_in_bytes'] : ['memory.max'];
+    const files = names.map((name) => join(this.paths.folders.memory, name)).filter((file) => existsSync(file));
+    // Under v1 the limit with swap may never be below the one without, so it rises first and falls last.
+    const isRising = bytes > Number(this.read(names[0] ?? ''));
+    for (const file of isRising ? files.toReversed() : files) await writeFile(file, String(bytes));
+    this.ceilingBytes = bytes;
   }
 
   evidence(): KillEvidence {

@@ -21,6 +21,14 @@ export async function isArtifactOf(db: Queries, projectId: string, id: string): 
   return (await db.artifact.count({ where: { id, projectId } })) > 0;
 }
 
+export async function findSdkCanGrow(db: Queries, id: string): Promise<boolean> {
+  return (await db.artifact.count({ where: { id, sdkCanGrow: true } })) > 0;
+}
+
+export async function recordSdkCanGrow(db: Queries, id: string, sdkCanGrow: boolean): Promise<void> {
+  await db.artifact.updateMany({ where: { id, sdkCanGrow: !sdkCanGrow }, data: { sdkCanGrow } });
+}
+
 /** The packed bytes of an artifact, a chunk at a time. */
 export async function* readArtifact(db: Queries, artifactId: string): AsyncGenerator<Uint8Array> {
   for (let index = 0; ; index++) {

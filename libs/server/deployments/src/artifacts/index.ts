@@ -1,3 +1,3 @@
-export { readArtifact } from './artifacts.store';
+export { findSdkCanGrow, readArtifact, recordSdkCanGrow } from './artifacts.store';
 export { inspectInstalled } from './inspect-archive';
 export * from './installs.store';

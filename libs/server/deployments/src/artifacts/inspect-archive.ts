@@ -3,6 +3,7 @@ import { createGunzip } from 'node:zlib';
 import { countOf, formatBytes, MANIFEST_FILE, parseManifest } from '@berthage/contracts';
 import { Problem } from '@berthage/platform';
 import { Parser, type ReadEntry } from 'tar';
+import { sdkCanGrow } from './sdk-can-grow';
 
 const MAX_MANIFEST_BYTES = 64 * 1024;
 /** Room for an entry's header, a long name and padding. */
@@ -21,6 +22,7 @@ export interface ArchiveContents {
   installSecrets: string[] | undefined;
   unpackedBytes: number;
   fileCount: number;
+  sdkCanGrow: boolean;
 }
 
 function malformed(message: string): Problem {
@@ -43,12 +45,15 @@ export async function inspectArchive(packed: Readable, limits: ArchiveLimits): P
   const parsed = parseManifest(Buffer.concat(manifest));
   if (parsed.error !== undefined) throw Problem.invalid({ field: MANIFEST_FILE, message: parsed.error });
   const { command, install, installSecrets } = parsed.manifest;
-  return { command, install, installSecrets, unpackedBytes: tree.unpackedBytes, fileCount: tree.fileCount };
+  const { unpackedBytes, fileCount, paths } = tree;
+  return { command, install, installSecrets, unpackedBytes, fileCount, sdkCanGrow: sdkCanGrow(paths) };
 }
 
 /** Tenant code packs what an install leaves, so it gets the same scrutiny. Package managers need links, though. */
-export function inspectInstalled(packed: Readable, limits: ArchiveLimits): Promise<void> {
-  return readEntries(packed, new Tree(limits, { allowsLinks: true }), () => undefined);
+export async function inspectInstalled(packed: Readable, limits: ArchiveLimits): Promise<Pick<ArchiveContents, 'sdkCanGrow'>> {
+  const tree = new Tree(limits, { allowsLinks: true });
+  await readEntries(packed, tree, () => undefined);
+  return { sdkCanGrow: sdkCanGrow(tree.paths) };
 }
 
 /** Reads a gzipped tar to its end without writing anything. */
@@ -104,6 +109,10 @@ class Tree {
     private readonly limits: ArchiveLimits,
     private readonly rules: { allowsLinks: boolean },
   ) {}
+
+  get paths(): string[] {
+    return [...this.kinds.keys()];
+  }
 
   /** Returns the entry's path in its plain form. */
   add({ path, type, size, linkpath = '' }: ReadEntry): string {

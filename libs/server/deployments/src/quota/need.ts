@@ -35,7 +35,7 @@ export function environmentNeed(environment: EnvironmentState): Resources {
   return eachResource((resource) => placesOf(environment) * place[resource]);
 }
 
-function sizeOfPlace({ rollingOut, active }: EnvironmentState): Resources {
+export function sizeOfPlace({ rollingOut, active }: EnvironmentState): Resources {
   return eachResource((resource) => Math.max(rollingOut?.size[resource] ?? 0, active?.size[resource] ?? 0));
 }
 

@@ -24,7 +24,13 @@ export interface LiveWorker {
   id: string;
   deploymentId: string | null;
   artifactId: string | null;
+  /** The size that it started with. */
   size: Size;
+  grownSize?: Size | null;
+  /** Its SDK can grow, and the environment has a ceiling above its size. */
+  mayGrow?: boolean;
+  /** Its heap limit, which is fixed at its start, was not set from the ceiling that it has now. */
+  hasStaleHeapLimit?: boolean;
   /** Null for a main worker. */
   placement: Placement | null;
   status: 'starting' | 'ready' | 'draining';
@@ -93,6 +99,8 @@ export interface Start {
   size: Size;
   placement: Placement | null;
   reservation: Resources;
+  /** An experiment is to show how a size behaves, so its worker does not grow. */
+  isForExperiment?: boolean;
   reason: string;
 }
 

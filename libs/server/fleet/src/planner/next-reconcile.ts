@@ -31,7 +31,7 @@ export function nextReconcileAt(state: FleetState, host: Pick<HostState, 'parked
   const pollsSlowly =
     backlog.length > 0 ||
     mains.length + host.parked.length !== minReplicas ||
-    mains.some(({ deploymentId }) => deploymentId !== active?.id);
+    mains.some(({ deploymentId, hasStaleHeapLimit }) => deploymentId !== active?.id || hasStaleHeapLimit);
   const scaleDownCandidates = mains.length > minReplicas ? mains : [];
 
   return earliestAfter(now, [

@@ -49,6 +49,9 @@ function endingOf(state: FleetState, worker: LiveWorker): Action | undefined {
   const isLeavingSlowly = worker.status === 'draining' && worker.stopAfter === null && worker.placement === null;
   if (isLeavingSlowly && rollingOut && worker.deploymentId !== rollingOut.id)
     return drain(worker, rollingOut.graces, 'a rollout needs its place');
+  // An idle worker goes at once, so that it cannot take the very run for which the ceiling was set.
+  if (worker.hasStaleHeapLimit && (worker.runs === 0 || worker.placement !== null))
+    return drain(worker, null, 'its heap limit does not follow the escalation ceiling');
   const idleAndCrowded =
     worker.runs === 0 &&
     isPast(worker.crowdedSince, CROWDED_WHILE_IDLE_MS) &&

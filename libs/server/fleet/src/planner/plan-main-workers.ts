@@ -24,7 +24,7 @@ export interface MainPlan {
 export function planMainWorkers(state: FleetState, goal: Goal): MainPlan {
   const { rollingOut, active, settings } = state;
   const mains = mainWorkers(state).sort(leastUsefulFirst);
-  const current = mains.filter(({ deploymentId }) => deploymentId === goal.id);
+  const current = mains.filter(({ deploymentId, hasStaleHeapLimit }) => deploymentId === goal.id && !hasStaleHeapLimit);
   const ready = current.filter(({ status }) => status === 'ready');
   const obsolete = mains.filter(
     (worker) => worker.status === 'starting' && worker.deploymentId !== goal.id && worker.deploymentId !== active?.id,
@@ -44,7 +44,8 @@ export function planMainWorkers(state: FleetState, goal: Goal): MainPlan {
   const beyondMax = current.slice(0, Math.max(0, current.length - settings.maxReplicas));
   const drains = [
     ...obsolete.map((worker) => drain(worker, goal.graces, 'its deployment was superseded before it was ready')),
-    ...replaced.map((worker) => drain(worker, goal.graces, 'its replacement is ready')),
+    // A worker that is replaced only for its heap limit may finish its steps, however long they take.
+    ...replaced.map((worker) => drain(worker, worker.deploymentId === goal.id ? null : goal.graces, 'its replacement is ready')),
     ...beyondMax.map((worker) => drain(worker, settings, 'it is beyond the maximum')),
   ];
   if (old.length === 0 && beyondMax.length === 0) drains.push(...scaleDown(state, current, wanted));

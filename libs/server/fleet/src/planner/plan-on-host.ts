@@ -34,7 +34,9 @@ export function planOnHost(state: FleetState, host: HostState): HostPlan {
     .map(({ id }): Action => ({ kind: 'unpark', workerId: id, reason: 'it no longer stands in for a worker' }));
 
   const minReplicas = settings.minReplicas - (rollingOut ? 0 : standIns.length);
-  const planned = [...released, ...planFleet({ ...state, settings: { ...settings, minReplicas } })];
+  // A worker is not given up for its heap limit while its replacement could not start.
+  const workers = host.isLow ? state.workers.map((worker) => ({ ...worker, hasStaleHeapLimit: false })) : state.workers;
+  const planned = [...released, ...planFleet({ ...state, workers, settings: { ...settings, minReplicas } })];
   if (!host.isLow) return { actions: planned, isHeldBack: false };
 
   const actions = planned.filter(({ kind }) => kind !== 'start');

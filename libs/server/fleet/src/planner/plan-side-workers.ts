@@ -58,6 +58,7 @@ export function planSideWorkers(state: FleetState, base: Goal): { drains: Drain[
           size,
           placement,
           reservation,
+          isForExperiment: placement.size !== null && !escalated,
           reason: 'queued runs need a side worker',
         },
         priority: workers.length === 0 && at === 0 ? 'waiting' : 'extra',

@@ -71,7 +71,8 @@ export class Recorder {
       } else {
         await this.learner.observe(worker, committed, attempt, end.ownMemoryMib);
       }
-      const { span } = applied;
+      // Only the database knows which size a worker that has grown had meanwhile.
+      const span = applied.workerHasGrown ? null : applied.span;
       if (end.outcome === 'completed' && plan.status === 'completed' && span && attempt === 1)
         this.completions.offer(runId, () => firstAttemptCompletion(worker, end, applied, span));
       this.wakeups.wake(plan.status === 'queued' ? `queue:${worker.environmentId}` : `run:${runId}`);
@@ -113,6 +114,7 @@ function firstAttemptCompletion(
     workerId: worker.id,
     artifactId: worker.artifactId,
     size: worker.size,
+    grownFrom: null,
     startedAt: new Date(Math.round(startedAtMs)).toISOString(),
     endedAt: endedAt.toISOString(),
     endReason: 'finished' as const,

@@ -69,6 +69,8 @@ export interface Applied {
   wasEscalated: boolean;
   /** When the attempt started and ended, in milliseconds, if this write ended it. */
   span: [number, number] | null;
+  /** This write ended the attempt, on a worker that has grown at some time. */
+  workerHasGrown: boolean;
 }
 
 /** Locks the runs, in the order of their ids, and keeps the writes whose plan still fits its run and its worker. */
@@ -139,5 +141,6 @@ export const APPLY_WRITES = new Statement<{ writes: string; workerIds: string[] 
       AS "workerIsPassingOver",
     r.step_count AS "stepCount", r.journal_bytes::float8 AS "journalBytes",
     coalesce(r.warnings, '{}') AS warnings, r.escalated AND r.incident_id IS NOT NULL AS "wasEscalated",
+    w."endReason" IS NOT NULL AND EXISTS (SELECT FROM growths WHERE worker_id = w."workerId" OFFSET 0) AS "workerHasGrown",
     CASE WHEN w."endReason" IS NOT NULL THEN (SELECT span FROM ended WHERE run_id = r.id) END AS span`,
 );

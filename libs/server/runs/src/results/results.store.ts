@@ -45,16 +45,25 @@ const SUMMARY_COLUMNS = `
 
 const RFC_3339 = `'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"'`;
 
+/** The largest size that the worker was grown to during the attempt `a`. */
+const LARGEST_GROWTH = `
+  SELECT g.size FROM growths g
+  WHERE g.worker_id = a.worker_id AND g.status = 'applied'
+    AND (g.ended_at IS NULL OR g.ended_at > a.started_at) AND g.created_at <= coalesce(a.ended_at, 'infinity')
+  ORDER BY (g.size->>'memoryMib')::int DESC LIMIT 1`;
+
 export const LOAD_RUNS = new Statement<{ ids: readonly string[] }, RunRow>(
   'load-runs',
   `
   SELECT ${SUMMARY_COLUMNS}, r.input, r.output,
     (SELECT coalesce(json_agg(json_build_object(
-       'number', a.number, 'workerId', a.worker_id, 'artifactId', w.artifact_id, 'size', w.size,
+       'number', a.number, 'workerId', a.worker_id, 'artifactId', w.artifact_id,
+       'size', coalesce(grown.size, w.size), 'grownFrom', CASE WHEN grown.size IS NOT NULL THEN w.size END,
        'startedAt', to_char(a.started_at, ${RFC_3339}), 'endedAt', to_char(a.ended_at, ${RFC_3339}), 'endReason', a.end_reason,
        'charged', a.charged, 'peakMemoryMib', a.peak_memory_mib, 'runsOnWorker', a.runs_on_worker,
        'ownMemoryMib', a.own_memory_mib, 'cpuMs', a.cpu_ms, 'throttledMs', a.throttled_ms) ORDER BY a.number), '[]')
-     FROM attempts a, LATERAL (SELECT artifact_id, size FROM workers WHERE id = a.worker_id LIMIT 1) w
+     FROM attempts a, LATERAL (SELECT artifact_id, size FROM workers WHERE id = a.worker_id LIMIT 1) w,
+       LATERAL (SELECT (${LARGEST_GROWTH}) AS size OFFSET 0) grown
      WHERE a.run_id = r.id) AS attempts
   FROM runs r WHERE r.id = ANY(@ids::text[])`,
 );

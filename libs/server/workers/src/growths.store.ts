@@ -1,0 +1,135 @@
+import type { GrowthRefusal, Size } from '@berthage/contracts';
+import { countEvents, newId, type NoParameters, type Queries, type Rows, Statement } from '@berthage/platform';
+import { currentSizeOf } from './memory-limit';
+import type { WorkerRecord } from './workers.store';
+
+// Every change here is made under the worker's lock. The times are the database's, like those of attempts.
+
+export interface Growth extends Omit<Rows.Growth, 'size' | 'refusal'> {
+  size: Size;
+  refusal: GrowthRefusal | null;
+}
+
+const INSERT_GROWTH = new Statement<{
+  id: string;
+  projectId: string;
+  workerId: string;
+  size: string;
+  fromMib: number;
+  status: Growth['status'];
+  refusal: string | null;
+}>(
+  'insert-growth',
+  `INSERT INTO growths (id, project_id, worker_id, size, from_mib, status, refusal, ended_at)
+  VALUES (@id, @projectId, @workerId, @size::text::jsonb, @fromMib, @status::growth_status, @refusal::text::jsonb,
+    CASE WHEN @status::growth_status = 'refused' THEN now() END)`,
+);
+
+/** The new size counts from its reservation, so that every attempt that may have used it records it. */
+const APPLY_GROWTH = new Statement<{ workerId: string }>(
+  'apply-growth',
+  `WITH applied AS (
+    UPDATE growths SET status = 'applied' WHERE worker_id = @workerId AND ended_at IS NULL AND status = 'reserved'
+    RETURNING size, created_at
+  ), outgrown AS (
+    UPDATE growths g SET ended_at = applied.created_at FROM applied
+    WHERE g.worker_id = @workerId AND g.ended_at IS NULL AND g.status = 'applied'
+  )
+  UPDATE workers SET grown_size = applied.size, crowded_since = NULL, last_seen_at = now()
+  FROM applied WHERE id = @workerId`,
+);
+
+const END_GROWTHS = new Statement<{ workerId: string }>(
+  'end-growths',
+  'UPDATE growths SET ended_at = now() WHERE worker_id = @workerId AND ended_at IS NULL',
+);
+
+const SET_GROWN_SIZE = new Statement<{ workerId: string; size: string | null }>(
+  'set-grown-size',
+  'UPDATE workers SET grown_size = @size::text::jsonb WHERE id = @workerId',
+);
+
+const FIND_GROWN_WORKERS = new Statement<NoParameters, { id: string }>(
+  'find-grown-workers',
+  `SELECT DISTINCT w.id FROM growths g JOIN workers w ON w.id = g.worker_id
+  WHERE g.ended_at IS NULL AND w.exited_at IS NULL`,
+);
+
+async function insertGrowth(
+  tx: Queries,
+  worker: WorkerRecord,
+  size: Size,
+  status: Growth['status'],
+  refusal?: GrowthRefusal,
+): Promise<void> {
+  await INSERT_GROWTH.execute(tx, {
+    id: newId('grw'),
+    projectId: worker.projectId,
+    workerId: worker.id,
+    size: JSON.stringify(size),
+    fromMib: currentSizeOf(worker)?.memoryMib ?? 0,
+    status,
+    refusal: refusal ? JSON.stringify(refusal) : null,
+  });
+}
+
+/** The live workers that are grown, or about to be. */
+export async function findGrownWorkerIds(db: Queries): Promise<string[]> {
+  return (await FIND_GROWN_WORKERS.rows(db, {})).map(({ id }) => id);
+}
+
+/** The size that the worker has, and the one that is reserved for it, as far as it has either. */
+export async function findOpenGrowths(db: Queries, workerId: string): Promise<Growth[]> {
+  return (await db.growth.findMany({ where: { workerId, endedAt: null } })) as Growth[];
+}
+
+export function markGrowthReserved(tx: Queries, worker: WorkerRecord, size: Size): Promise<void> {
+  return insertGrowth(tx, worker, size, 'reserved');
+}
+
+/** Also renews the worker's lease, which it could not do while it was frozen. */
+export async function markGrowthApplied(tx: Queries, workerId: string): Promise<void> {
+  await countEvents(tx, 'worker_resized', 'grown', await APPLY_GROWTH.execute(tx, { workerId }));
+}
+
+/** A null size is the one that the worker started with. */
+export async function markShrunk(tx: Queries, worker: WorkerRecord, size: Size | null): Promise<void> {
+  await endGrowths(tx, worker.id);
+  if (size) await insertGrowth(tx, worker, size, 'applied');
+  await SET_GROWN_SIZE.execute(tx, { workerId: worker.id, size: size && JSON.stringify(size) });
+  await countEvents(tx, 'worker_resized', 'shrunk', 1);
+}
+
+export async function endGrowths(tx: Queries, workerId: string): Promise<void> {
+  await END_GROWTHS.execute(tx, { workerId });
+}
+
+const REPEAT_REFUSAL_AFTER_MS = 60_000;
+
+export async function wasRefusedLately(db: Queries, workerId: string, reason: GrowthRefusal['reason']): Promise<boolean> {
+  const endedAt = { gt: new Date(Date.now() - REPEAT_REFUSAL_AFTER_MS) };
+  return (await db.growth.count({ where: { workerId, endedAt, refusal: { path: ['reason'], equals: reason } } })) > 0;
+}
+
+/** For a growth that was never reserved. */
+export async function recordRefusal(
+  tx: Queries,
+  worker: WorkerRecord,
+  size: Size,
+  refusal: GrowthRefusal,
+): Promise<void> {
+  await insertGrowth(tx, worker, size, 'refused', refusal);
+  await countEvents(tx, 'growth_refused', refusal.reason, 1);
+}
+
+/** For a reserved growth. One that is not refused for good stays reserved, since the runtime may still apply it. */
+export async function markGrowthRefused(
+  tx: Queries,
+  growth: Growth,
+  refusal: GrowthRefusal,
+  isFinal: boolean,
+): Promise<void> {
+  const ending = isFinal && { status: 'refused' as const, endedAt: new Date() };
+  await tx.growth.update({ where: { id: growth.id }, data: { refusal, ...ending } });
+  if (growth.refusal === null) await countEvents(tx, 'growth_refused', refusal.reason, 1);
+}
