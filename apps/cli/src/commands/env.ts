@@ -16,6 +16,7 @@ import { deploymentView } from '../views/deployment';
 import { quotaView } from '../views/sizes';
 import { waitForRollout } from '../waiting';
 import { addEndpointCommands } from './endpoint';
+import { sizeWithGrowth } from '../views/growth';
 
 const FOLLOW_POLL_MS = 500;
 
@@ -182,7 +183,7 @@ async function workers(context: Context, target: Target, options: Options & { st
     one.id,
     one.name === null ? one.role : plain(one.name),
     status(one.exit?.verdict ?? one.status),
-    one.size?.name ?? '',
+    sizeWithGrowth(one),
     one.workingSetMib === null ? '' : `${one.workingSetMib} MiB`,
     one.enforcement ?? '',
     String(one.pid ?? ''),

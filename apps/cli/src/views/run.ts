@@ -1,5 +1,6 @@
 import { formatDuration, rawMembers, type Run, type RunSummary, type StepSummary } from '@berthage/contracts';
 import { ago, fields, fixLines, plain, sections, status, table } from '../terminal/text';
+import { sizeWithGrowth } from './growth';
 
 const SHOWN_PAYLOAD_LENGTH = 2000;
 
@@ -54,7 +55,7 @@ export function runView(run: Run, answerText: string, steps: readonly StepSummar
   const attempts = run.attempts.map((attempt) => [
     String(attempt.number),
     attempt.workerId,
-    attempt.size?.name ?? '',
+    sizeWithGrowth(attempt),
     status(attempt.endReason ?? 'running') + (attempt.charged ? ' (charged)' : ''),
     attempt.ownMemoryMib === null ? '' : `${attempt.ownMemoryMib} MiB`,
     attempt.peakMemoryMib === null ? '' : `${attempt.peakMemoryMib} MiB`,

@@ -3,6 +3,7 @@ import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 import { useApi } from '../api/hooks';
 import { MemoryMeter } from '../memory/memory-meter';
+import { WorkerSize } from '../memory/worker-size';
 import { SIZE_SOURCES } from '../sizes/size-sources';
 import { Loaded } from '../ui/loaded';
 import { Notice } from '../ui/notice';
@@ -109,7 +110,7 @@ function Workers({
                   ),
               },
               { title: 'Status', cell: ({ status, exit }) => <Badge of={exit?.verdict ?? status} /> },
-              { title: 'Size', kind: 'extra', cell: ({ size }) => <SizeText of={size} /> },
+              { title: 'Size', kind: 'extra', cell: (row) => <WorkerSize of={row} /> },
               {
                 title: 'Memory',
                 kind: 'wide extra',

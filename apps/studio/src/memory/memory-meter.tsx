@@ -4,7 +4,7 @@ import type { ReactNode } from 'react';
 /** Above this share of its size a worker takes no more runs. */
 const CROWDED_SHARE = 0.8;
 
-export function MemoryMeter({ worker: { id, workingSetMib, size } }: { worker: Worker }): ReactNode {
+export function MemoryMeter({ worker: { id, workingSetMib, size, grownFrom } }: { worker: Worker }): ReactNode {
   if (size === null || workingSetMib === null) return null;
   const share = Math.min(1, workingSetMib / size.memoryMib);
   return (
@@ -14,6 +14,7 @@ export function MemoryMeter({ worker: { id, workingSetMib, size } }: { worker: W
       </div>
       <small>
         {formatMemory(workingSetMib)} of {formatMemory(size.memoryMib)}
+        {grownFrom && `, grown from ${formatMemory(grownFrom.memoryMib)}`}
       </small>
     </div>
   );

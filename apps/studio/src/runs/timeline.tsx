@@ -1,13 +1,14 @@
 import { formatMemory, rawMembers, type Run, type StepSummary } from '@berthage/contracts';
 import { type ReactNode, useEffect, useState } from 'react';
 import { useApi, useWithText } from '../api/hooks';
+import { WorkerSize } from '../memory/worker-size';
 import { useProject } from '../project/context';
 import { DialogButton, Outcome } from '../ui/dialog';
 import { Loaded } from '../ui/loaded';
 import { Facts, Section } from '../ui/page';
 import { Payload } from '../ui/payload';
 import { Pager, Table } from '../ui/table';
-import { Badge, durationBetween, SizeText, useNow, wordsFor } from '../ui/text';
+import { Badge, durationBetween, useNow, wordsFor } from '../ui/text';
 import { ResolveButton } from './run-actions';
 import { historyOf } from './step-history';
 
@@ -25,7 +26,7 @@ export function Timeline({ run }: { run: Run }): ReactNode {
           columns={[
             { title: '#', cell: ({ number }) => number },
             { title: 'Ended', cell: ({ endReason }) => <Badge of={endReason ?? 'running'} /> },
-            { title: 'Size', kind: 'extra', cell: ({ size }) => <SizeText of={size} /> },
+            { title: 'Size', kind: 'extra', cell: (row) => <WorkerSize of={row} /> },
             { title: 'Own memory', cell: ({ ownMemoryMib }) => ownMemoryMib !== null && formatMemory(ownMemoryMib) },
             {
               title: 'Worker peak',

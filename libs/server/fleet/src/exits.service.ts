@@ -4,7 +4,16 @@ import { afterCommit, Database, Jobs, Log, type Queries, Wakeups } from '@bertha
 import { judgeExit, judgeOwnDrain } from '@berthage/recovery';
 import { loadWorkAtExit } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
-import { currentSizeOf, endGrowths, findOpenGrowths, findWorker, lockWorker, markExited, markGrowthApplied, type WorkerRecord } from '@berthage/workers';
+import {
+  currentSizeOf,
+  endGrowths,
+  findOpenGrowths,
+  findWorker,
+  lockWorker,
+  markExited,
+  markGrowthApplied,
+  type WorkerRecord,
+} from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { LogCollector } from './log-collector';
 import { RUNTIME } from './runtime.token';

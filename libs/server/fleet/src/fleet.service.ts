@@ -84,7 +84,9 @@ export class Fleet implements BeforeApplicationShutdown {
     // A frozen worker cannot wait its turn in the queue.
     this.runtime.watchMemory(
       (workerId) =>
-        this.resizer.run(workerId).catch((error: unknown) => this.log.failure('resize-worker failed', error, { workerId })),
+        this.resizer
+          .run(workerId)
+          .catch((error: unknown) => this.log.failure('resize-worker failed', error, { workerId })),
       this.settings.leaseMs * FREEZE_SHARE_OF_LEASE,
     );
     this.jobs.handle('resize-worker', (id) => this.resizer.run(id));
@@ -95,7 +97,9 @@ export class Fleet implements BeforeApplicationShutdown {
 
     this.loops.every(500, 'Checking deadlines', () => this.sweeper.checkDeadlines());
     this.loops.every(this.settings.sweepEveryMs, 'The sweep', () => this.sweeper.sweep());
-    this.loops.every(Math.min(3000, this.settings.shrinkAfterMs / 2), 'Checking grown workers', () => this.resizer.checkGrownWorkers());
+    this.loops.every(Math.min(3000, this.settings.shrinkAfterMs / 2), 'Checking grown workers', () =>
+      this.resizer.checkGrownWorkers(),
+    );
     this.loops.every(3000, 'Guarding the host', () => this.guard.check());
     this.loops.every(3000, 'Checking the credentials of workers', () => this.hosted.endRevokedWorkers());
     this.loops.every(this.settings.leaseMs / 4, 'Renewing the leases of open calls', () => this.invoker.renewLeases());

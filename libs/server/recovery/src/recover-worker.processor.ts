@@ -18,7 +18,15 @@ import {
   learnFromKill,
   lockInterruptedRuns,
 } from '@berthage/runs';
-import { currentSizeOf, findLatestWorkers, findWorker, laneOf, lockWorker, markRecovered, type WorkerRecord } from '@berthage/workers';
+import {
+  currentSizeOf,
+  findLatestWorkers,
+  findWorker,
+  laneOf,
+  lockWorker,
+  markRecovered,
+  type WorkerRecord,
+} from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { blame } from './blame';
 import { cannotStartError, type Circumstances, fixesFor } from './death-errors';
@@ -159,11 +167,7 @@ export class RecoverWorker {
   }
 }
 
-function circumstancesOf(
-  state: ProjectState,
-  worker: DeadWorker,
-  incidentId: string,
-): Circumstances {
+function circumstancesOf(state: ProjectState, worker: DeadWorker, incidentId: string): Circumstances {
   const { exit, environmentId } = worker;
   const size = currentSizeOf(worker);
   const environment = state.environments.find(({ id }) => id === environmentId);

@@ -2,7 +2,14 @@ import { GROW_ON_REPORT_SHARE, type MemoryLimit, type MemoryReport } from '@bert
 import { Database, Jobs, Settings } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
 import { Leaks } from '@berthage/recovery';
-import { findWorker, hasGrowFeature, memoryLimitOf, saveMemoryReport, workerIsGone, type WorkerRecord } from '@berthage/workers';
+import {
+  findWorker,
+  hasGrowFeature,
+  memoryLimitOf,
+  saveMemoryReport,
+  workerIsGone,
+  type WorkerRecord,
+} from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { maskReport } from './mask-report';
 

@@ -106,7 +106,11 @@ export async function endGrowths(tx: Queries, workerId: string): Promise<void> {
 
 const REPEAT_REFUSAL_AFTER_MS = 60_000;
 
-export async function wasRefusedLately(db: Queries, workerId: string, reason: GrowthRefusal['reason']): Promise<boolean> {
+export async function wasRefusedLately(
+  db: Queries,
+  workerId: string,
+  reason: GrowthRefusal['reason'],
+): Promise<boolean> {
   const endedAt = { gt: new Date(Date.now() - REPEAT_REFUSAL_AFTER_MS) };
   return (await db.growth.count({ where: { workerId, endedAt, refusal: { path: ['reason'], equals: reason } } })) > 0;
 }

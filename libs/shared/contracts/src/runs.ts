@@ -32,7 +32,9 @@ export const Attempt = z
     workerId: Id,
     artifactId: Id.nullable(),
     size: Size.nullable().meta({ description: 'The largest size that its worker had meanwhile.' }),
-    grownFrom: Size.nullable().meta({ description: 'The size that the worker started with, if it was larger meanwhile.' }),
+    grownFrom: Size.nullable().meta({
+      description: 'The size that the worker started with, if it was larger meanwhile.',
+    }),
     startedAt: Timestamp,
     endedAt: Timestamp.nullable(),
     endReason: z.enum([...Verdict.options, 'finished']).nullable(),

@@ -31,7 +31,11 @@ export function locateOwnCgroup(cgroupFile: string, mountInfo: string): CgroupPa
   };
 
   const memory = folderOf('memory');
-  if (memory !== undefined) return { version: 1, folders: { memory, cpu: folderOf('cpu'), pids: folderOf('pids'), freezer: folderOf('freezer') } };
+  if (memory !== undefined)
+    return {
+      version: 1,
+      folders: { memory, cpu: folderOf('cpu'), pids: folderOf('pids'), freezer: folderOf('freezer') },
+    };
   const unified = folderOf('');
   return unified === undefined ? undefined : { version: 2, folders: { memory: unified, cpu: unified, pids: unified } };
 }
@@ -40,7 +44,12 @@ export function childOf({ version, folders }: CgroupPaths, name: string): Cgroup
   const { memory, cpu, pids, freezer } = folders;
   return {
     version,
-    folders: { memory: join(memory, name), cpu: cpu && join(cpu, name), pids: pids && join(pids, name), freezer: freezer && join(freezer, name) },
+    folders: {
+      memory: join(memory, name),
+      cpu: cpu && join(cpu, name),
+      pids: pids && join(pids, name),
+      freezer: freezer && join(freezer, name),
+    },
   };
 }
 

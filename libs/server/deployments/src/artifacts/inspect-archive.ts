@@ -50,7 +50,10 @@ export async function inspectArchive(packed: Readable, limits: ArchiveLimits): P
 }
 
 /** Tenant code packs what an install leaves, so it gets the same scrutiny. Package managers need links, though. */
-export async function inspectInstalled(packed: Readable, limits: ArchiveLimits): Promise<Pick<ArchiveContents, 'sdkCanGrow'>> {
+export async function inspectInstalled(
+  packed: Readable,
+  limits: ArchiveLimits,
+): Promise<Pick<ArchiveContents, 'sdkCanGrow'>> {
   const tree = new Tree(limits, { allowsLinks: true });
   await readEntries(packed, tree, () => undefined);
   return { sdkCanGrow: sdkCanGrow(tree.paths) };

@@ -122,7 +122,8 @@ function planReplacement(state: GrowthState): GrowthStep | undefined {
   if (worker.status !== 'ready') return undefined;
   const replace = (reason: string): GrowthStep => ({ kind: 'replace', reason });
   const ceilingMib = ceilingAbove(project.catalogue, environment, worker.ownSize)?.memoryMib ?? 0;
-  if (worker.grownSize && worker.grownSize.memoryMib > ceilingMib) return replace('it has grown past the present ceiling');
+  if (worker.grownSize && worker.grownSize.memoryMib > ceilingMib)
+    return replace('it has grown past the present ceiling');
   if (lately === null) return undefined;
 
   const fits = (mib: number): boolean => mib <= SHRINK_TO_SHARE * worker.ownSize.memoryMib;

@@ -8,7 +8,7 @@ import {
   findOpenGrowths,
   findWorker,
   lockWorker,
-  markDraining,
+  markDrainingBecause,
   markGrowthApplied,
   markGrowthRefused,
   markGrowthReserved,
@@ -128,7 +128,7 @@ export class ResizeWorker {
       await recordRefusal(tx, worker, step.size, step.refusal);
       this.logRefusal(tx, worker, step.refusal.message);
     } else if (step.kind === 'replace') {
-      await markDraining(tx, workerId, null);
+      await markDrainingBecause(tx, workerId, step.reason);
       this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
       afterCommit(tx, () => {
         this.wakeups.wake(`worker:${workerId}`);

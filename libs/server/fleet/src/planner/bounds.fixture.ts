@@ -51,7 +51,10 @@ function brokenByDrains(state: FleetState, actions: readonly Action[]): string |
   const sizes = [goal.size, (active ?? goal).size];
   const isInTheWay = ({ size }: LiveWorker): boolean =>
     sizes.every((counted) => !fitsWithin(size, counted)) && sizes.some((one) => !fitsWithin(one, state.roomToRun));
-  const isSound = (worker: LiveWorker): boolean => worker.holdsEndedRunSince === null && worker.crowdedSince === null && !(worker.hasStaleHeapLimit && worker.runs === 0);
+  const isSound = (worker: LiveWorker): boolean =>
+    worker.holdsEndedRunSince === null &&
+    worker.crowdedSince === null &&
+    !(worker.hasStaleHeapLimit && worker.runs === 0);
   const sound = serving.filter((worker) => !isDrained(worker) || (isSound(worker) && !isInTheWay(worker)));
   const least = Math.max(settings.minReplicas, sound.some(({ runs }) => runs > 0) ? 1 : 0);
   return staying.length < Math.min(sound.length, least)

@@ -57,7 +57,9 @@ function afterEndings(state: FleetState, endings: readonly Action[]): FleetState
 function skippedEscalations({ backlog, workers, roomToReserve }: FleetState, base: Goal): Action[] {
   const room = sum([
     roomToReserve,
-    ...workers.map(({ placement, size, grownSize }) => beyond(grownSize ?? (placement?.size ? size : base.size), base.size)),
+    ...workers.map(({ placement, size, grownSize }) =>
+      beyond(grownSize ?? (placement?.size ? size : base.size), base.size),
+    ),
   ]);
   return backlog
     .filter(

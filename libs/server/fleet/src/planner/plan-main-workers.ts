@@ -45,7 +45,9 @@ export function planMainWorkers(state: FleetState, goal: Goal): MainPlan {
   const drains = [
     ...obsolete.map((worker) => drain(worker, goal.graces, 'its deployment was superseded before it was ready')),
     // A worker that is replaced only for its heap limit may finish its steps, however long they take.
-    ...replaced.map((worker) => drain(worker, worker.deploymentId === goal.id ? null : goal.graces, 'its replacement is ready')),
+    ...replaced.map((worker) =>
+      drain(worker, worker.deploymentId === goal.id ? null : goal.graces, 'its replacement is ready'),
+    ),
     ...beyondMax.map((worker) => drain(worker, settings, 'it is beyond the maximum')),
   ];
   if (old.length === 0 && beyondMax.length === 0) drains.push(...scaleDown(state, current, wanted));
