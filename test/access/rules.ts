@@ -34,6 +34,7 @@ const resources = { cpuMillis: 16_000, memoryMib: 32_768 };
 const quietly = { name: 'KEY', query: { restart: false } };
 const importQuietly = () => ({ query: { restart: false }, body: { secrets: [{ name: 'KEY', value: 'value' }] } });
 const deviceLogin = async (tenant) => ({ userCode: (await tenant.newDeviceLogin()).userCode });
+const schedule = { name: 'yearly', body: { cron: '@yearly', workflow: 'echo', paused: true } };
 const sized = { may: DEVELOPERS, isSize: true };
 /** The name is refused before any connection is made. */
 const nowhere = { url: 'https://localhost:1/' };
@@ -238,6 +239,12 @@ export const rules = {
 
   startExperiment: { may: RUNNERS, ask: () => ({ body: { workflow: 'echo', inputs: [1] } }) },
   submitRun: { may: RUNNERS, ask: () => ({ body: { workflow: 'echo' } }) },
+  submitRunBatch: { may: RUNNERS, ask: () => ({ body: { runs: [{ workflow: 'echo' }] } }) },
+  setSchedule: { may: RUNNERS, ask: () => schedule },
+  listSchedules: { may: RUN_READERS },
+  getSchedule: { may: RUN_READERS, ask: () => ({ name: schedule.name }) },
+  pauseSchedule: { may: RUNNERS, ask: () => ({ ...schedule, body: { paused: true } }) },
+  deleteSchedule: { may: RUNNERS, fresh: (t) => t.call('setSchedule', schedule).then(({ name }) => ({ name })) },
   listRuns: { may: READERS, ask: () => ({ query: { environment: 'production' } }) },
   getBacklog: { may: INSPECTORS },
   listMemoryNeeds: { may: READERS },

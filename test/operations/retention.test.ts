@@ -11,7 +11,7 @@ const BOUNDS = {
     workflow_needs workflow_options`,
   removedWhenDone: 'outbox reservations usage_cursors event_counts',
   madeAndRemovedByPeople: `users identities organizations roles trusts sizes plans projects project_keys environments
-    project_size_settings environment_size_settings endpoints webhooks`,
+    project_size_settings environment_size_settings endpoints webhooks schedules`,
   fewRows: 'api_uptime runtime_limits job_pulse usage_watermark _prisma_migrations',
 };
 

@@ -15,6 +15,7 @@ import { addInitCommand } from './commands/init';
 import { addMemberCommands } from './commands/members';
 import { addProjectCommands } from './commands/project';
 import { addRunCommands } from './commands/runs';
+import { addScheduleCommands } from './commands/schedule';
 import { addSecretCommands } from './commands/secrets';
 import { addServerCommand } from './commands/server';
 import { addUsageCommand } from './commands/usage';
@@ -44,6 +45,7 @@ export function buildProgram(version: string, io: Io = process): Program {
   addUsageCommand(program);
   addCapacityCommands(program);
   addRunCommands(program);
+  addScheduleCommands(program);
   addIncidentCommands(program);
   addEnvironmentCommands(program);
   addWebhookCommands(program);

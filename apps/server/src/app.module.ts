@@ -8,6 +8,7 @@ import { type DatabaseAddress, type Log, PlatformModule, type Settings, type Tra
 import { RecoveryModule } from '@berthage/recovery';
 import { ResizingModule } from '@berthage/resizing';
 import { RetentionModule } from '@berthage/retention';
+import { SchedulerModule, SchedulesModule } from '@berthage/schedules';
 import { DispatcherModule, WebhooksModule } from '@berthage/webhooks';
 import { WorkerApiModule } from '@berthage/worker-api';
 import { type DynamicModule, Module } from '@nestjs/common';
@@ -22,6 +23,7 @@ export class AppModule {
         : [
             AccessModule,
             CatalogueModule,
+            SchedulesModule,
             RecoveryModule,
             InsightsModule,
             ResizingModule,
@@ -29,7 +31,8 @@ export class AppModule {
             OffboardingModule,
             WorkerApiModule,
           ];
-    const controller = role === 'api' ? [] : [FleetModule, MeterModule, DispatcherModule, RetentionModule];
+    const controller =
+      role === 'api' ? [] : [FleetModule, MeterModule, SchedulerModule, DispatcherModule, RetentionModule];
     return {
       module: AppModule,
       imports: [PlatformModule.with(settings, address, log, tracing), MetricsModule, ...api, ...controller],

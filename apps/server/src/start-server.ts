@@ -18,6 +18,7 @@ import {
 } from '@berthage/platform';
 import { Keyring } from '@berthage/projects';
 import { Retention } from '@berthage/retention';
+import { Scheduler } from '@berthage/schedules';
 import { Dispatcher } from '@berthage/webhooks';
 import { Presence } from '@berthage/worker-api';
 import { NestFactory } from '@nestjs/core';
@@ -86,6 +87,7 @@ export async function startServer(options: ServerOptions, signal?: AbortSignal):
     const fleet = role === 'api' ? undefined : app.get(Fleet);
     await fleet?.start(url);
     if (role !== 'api') {
+      app.get(Scheduler).start();
       app.get(Dispatcher).start();
       app.get(Retention).start();
     }

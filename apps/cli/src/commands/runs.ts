@@ -1,6 +1,7 @@
 import type { Answer } from '@berthage/client';
 import {
   countOf,
+  type RequestBodyOf,
   type Resolution,
   type RetryOptions,
   type Run,
@@ -23,14 +24,32 @@ export function withRetryOptions(command: Command): Command {
     .option('--repeat-unknown', 'make a call of unknown outcome again', false);
 }
 
-export function addRunCommands(program: Command): void {
-  program
-    .command('run <workflow>')
-    .description('start a run, wait for it and print its output')
+interface StartOptions {
+  env: string;
+  timeout?: number;
+  memory?: number;
+  tag?: string[];
+  concurrencyKey?: string;
+}
+
+function withStartOptions(command: Command): Command {
+  return command
     .option('--env <name>', 'the environment', 'preview')
-    .option('--input <json>', 'JSON, @FILE, or - for standard input')
     .option('--timeout <time>', 'fail the run after this long (default: 24h)', durationMs)
     .option('--memory <amount>', 'the memory that the run needs, such as 1.5GB', memoryMib)
+    .option('--tag <tag>', 'a label of your own; give it up to 10 times', (tag, tags: string[] = []) => [...tags, tag])
+    .option('--concurrency-key <key>', "runs with equal keys share the workflow's perKey limit");
+}
+
+function submissionOf(workflow: string, input: unknown, options: StartOptions): RequestBodyOf<'submitRun'> {
+  const { timeout, memory, tag, concurrencyKey } = options;
+  return { workflow, input, timeoutMs: timeout, memoryMib: memory, tags: tag, concurrencyKey };
+}
+
+export function addRunCommands(program: Command): void {
+  withStartOptions(program.command('run <workflow>'))
+    .description('start a run, wait for it and print its output')
+    .option('--input <json>', 'JSON, @FILE, or - for standard input')
     .option('--no-wait', 'print its id at once')
     .action(act(run));
 
@@ -47,6 +66,10 @@ export function addRunCommands(program: Command): void {
     .option('--limit <n>', 'how many, up to 1000', wholeNumber, 20)
     .option('--cursor <cursor>', 'go on from the nextCursor of a --json listing')
     .action(act(list));
+  withStartOptions(group.command('batch <workflow>'))
+    .description('start a run for each of up to 1000 inputs, all or none')
+    .requiredOption('--inputs <file>', 'a JSON array, or one JSON value on each line; - for standard input')
+    .action(act(batch));
   group.command('show <id>').description('show a run with its attempts and steps').action(act(show));
   group
     .command('cancel <id>')
@@ -82,19 +105,22 @@ export function addRunCommands(program: Command): void {
 async function run(
   context: Context,
   workflow: string,
-  options: { env: string; input?: string; timeout?: number; memory?: number; wait: boolean },
+  options: StartOptions & { input?: string; wait: boolean },
 ): Promise<void> {
-  const body = {
-    workflow,
-    input: await jsonArgument(context.invocation, '--input', options.input),
-    timeoutMs: options.timeout,
-    memoryMib: options.memory,
-  };
+  const body = submissionOf(workflow, await jsonArgument(context.invocation, '--input', options.input), options);
   await finish(
     context,
     await context.client.send('submitRun', { projectId: await context.projectId(), environment: options.env, body }),
     options.wait,
   );
+}
+
+async function batch(context: Context, workflow: string, options: StartOptions & { inputs: string }): Promise<void> {
+  const runs = (await jsonList(context.invocation, options.inputs)).map((input) =>
+    submissionOf(workflow, input, options),
+  );
+  const request = { projectId: await context.projectId(), environment: options.env, body: { runs } };
+  context.print(await context.client.send('submitRunBatch', request), ({ items }) => runTable(items));
 }
 
 /** Standard output gets the run's output alone, so that it can be piped on. */

@@ -10,6 +10,7 @@ import { MemoryPage } from '../memory/memory-page';
 import { AuditPage } from '../org/audit-page';
 import { RunPage } from '../runs/run-page';
 import { RunsPage } from '../runs/runs-page';
+import { SchedulesPage } from '../schedules/schedules-page';
 import { EnvironmentsPage } from '../settings/environments-page';
 import { ProjectMembersPage } from '../settings/project-members-page';
 import { SecretsPage } from '../settings/secrets-page';
@@ -52,6 +53,7 @@ function Pages(): ReactNode {
       links={[
         ['/', 'Overview'],
         ['/runs', 'Runs'],
+        ['/schedules', 'Schedules'],
         ['/deployments', 'Deployments'],
         ['/memory', 'Memory'],
         ['/incidents', 'Incidents'],
@@ -68,6 +70,7 @@ function Pages(): ReactNode {
         <Route path="/" component={OverviewPage} />
         <Route path="/runs" component={RunsPage} />
         <Route path="/runs/:id">{({ id }) => <RunPage key={id} runId={id} />}</Route>
+        <Route path="/schedules" component={SchedulesPage} />
         <Route path="/deployments" component={DeploymentsPage} />
         <Route path="/deployments/:id">{({ id }) => <DeploymentPage key={id} deploymentId={id} />}</Route>
         <Route path="/memory" component={MemoryPage} />

@@ -61,6 +61,9 @@ function Details({ run, text }: { run: Run; text: string }): ReactNode {
             Took: endedAt && durationBetween(createdAt, endedAt),
             'Waiting for': waitingFor && wordsFor(waitingFor),
             Steps: run.stepCount.toLocaleString('en-US'),
+            Schedule: run.schedule && <Link href={`/schedules?environment=${environment}`}>{run.schedule}</Link>,
+            Tags: run.tags.length > 0 && run.tags.join(', '),
+            'Concurrency key': run.concurrencyKey,
             'Retry of': retryOf && (
               <Link href={`/runs/${retryOf}`}>
                 <ShortId of={retryOf} />

@@ -18,14 +18,17 @@ export function SelectFilter({
   name,
   label,
   choices,
+  otherwise = '',
 }: {
   name: string;
   label: string;
   choices: readonly Choice[];
+  /** What is chosen while the address names nothing. */
+  otherwise?: string;
 }): ReactNode {
   const [value, set] = useFilter(name);
   return (
-    <select aria-label={label} value={value ?? ''} onChange={(event) => set(event.target.value)}>
+    <select aria-label={label} value={value ?? otherwise} onChange={(event) => set(event.target.value)}>
       <Options of={choices} />
     </select>
   );

@@ -17,12 +17,14 @@ import { Results } from './results/results.service';
 import { RunEvents } from './results/run-events.service';
 import { Steps } from './results/steps.service';
 import { Experiments } from './submission/experiments.service';
+import { RunBatches } from './submission/run-batches.service';
 import { Submissions } from './submission/submissions.service';
 
 @Controller()
 export class RunsController {
   constructor(
     private readonly submissions: Submissions,
+    private readonly batches: RunBatches,
     private readonly experiments: Experiments,
     private readonly results: Results,
     private readonly steps: Steps,
@@ -37,6 +39,18 @@ export class RunsController {
     const run = await this.submissions.submit(caller, request, waitLimitOf(reply, (query.wait ?? 0) * 1000));
     if (query.wait !== undefined && run.endedAt !== null) reply.status(200);
     return run;
+  }
+
+  @Route('submitRunBatch')
+  submitBatch(
+    @Checked() { caller, params, body, bodyText }: Call<'submitRunBatch'>,
+  ): Promise<ResponseOf<'submitRunBatch'>> {
+    const texts = rawMembers(rawMembers(bodyText).get('runs') ?? '[]');
+    const runs = body.runs.map((run, at) => ({
+      ...run,
+      input: payloadField(texts.get(at) ?? '{}', 'input', this.settings),
+    }));
+    return this.batches.submit(caller, params, runs);
   }
 
   @Route('startExperiment')

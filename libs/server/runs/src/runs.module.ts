@@ -20,9 +20,10 @@ import { Steps } from './results/steps.service';
 import { RunsController } from './runs.controller';
 import { Experiments } from './submission/experiments.service';
 import { QueueLimit } from './submission/queue-limit';
+import { RunBatches } from './submission/run-batches.service';
 import { Submissions } from './submission/submissions.service';
 
-const shared = [Claims, Endings, Recorder, Results, Retries, Warnings];
+const shared = [Claims, Endings, QueueLimit, Recorder, Results, Retries, RunBatches, Warnings];
 
 @Module({
   imports: [WorkersModule],
@@ -35,7 +36,6 @@ const shared = [Claims, Endings, Recorder, Results, Retries, Warnings];
     Experiments,
     Learner,
     Needs,
-    QueueLimit,
     RunControl,
     RunEvents,
     RunWriter,

@@ -32,6 +32,14 @@ export async function hasUnfinishedRuns(db: Queries, environmentId: string): Pro
   return (await db.run.findFirst({ where: { environmentId, endedAt: null }, select: { id: true } })) !== null;
 }
 
+export async function findUnfinishedRunOfSchedule(
+  db: Queries,
+  environmentId: string,
+  schedule: string,
+): Promise<string | undefined> {
+  return (await db.run.findFirst({ where: { environmentId, schedule, endedAt: null }, select: { id: true } }))?.id;
+}
+
 const COUNT_QUEUED = new Statement<{ environmentId: string }, { count: number }>(
   'count-queued',
   `SELECT count(*)::int FROM runs WHERE environment_id = @environmentId AND status = 'queued'`,

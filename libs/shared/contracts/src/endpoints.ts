@@ -119,6 +119,7 @@ export const endpoints = {
   listEnvironmentLogs: `GET ${E}/logs`,
 
   submitRun: `POST ${E}/runs`,
+  submitRunBatch: `POST ${E}/run-batches`,
   listRuns: `GET ${P}/runs`,
   getBacklog: `GET ${P}/backlog`,
   listMemoryNeeds: `GET ${E}/memory-needs`,
@@ -130,6 +131,12 @@ export const endpoints = {
   cancelRun: 'POST /v1/runs/:runId/cancel',
   retryRun: 'POST /v1/runs/:runId/retry',
   resolveStep: 'POST /v1/runs/:runId/steps/:stepId/resolve',
+
+  listSchedules: `GET ${E}/schedules`,
+  getSchedule: `GET ${E}/schedules/:name`,
+  setSchedule: `PUT ${E}/schedules/:name`,
+  pauseSchedule: `PATCH ${E}/schedules/:name`,
+  deleteSchedule: `DELETE ${E}/schedules/:name`,
 
   listIncidents: 'GET /v1/incidents',
   getIncident: 'GET /v1/incidents/:incidentId',

@@ -27,6 +27,7 @@ export * from './permissions';
 export * from './quantity';
 export * from './raw-json';
 export * from './runs';
+export * from './schedules';
 export * from './secrets';
 export * from './sign-in';
 export * from './shell';

@@ -61,6 +61,9 @@ export const RunSummary = z
     waitingFor: WaitingFor.nullable(),
     retryOf: Id.nullable(),
     experimentOn: Id.nullable(),
+    schedule: z.string().nullable().meta({ description: 'The name of the schedule that started it.' }),
+    tags: z.array(z.string()),
+    concurrencyKey: z.string().nullable(),
     error: RunError.nullable(),
     warnings: z.array(z.string()),
     stepCount: z.int(),
@@ -80,12 +83,25 @@ const TimeoutMs = z
   .min(1)
   .max(366 * 86_400_000);
 
+export const Tags = z
+  .array(text(200))
+  .max(10, 'may be at most 10')
+  .overwrite((tags) => [...new Set(tags)]);
+
+export const ConcurrencyKey = text(200).meta({
+  description: 'Runs with equal keys share a workflow’s `perKey` limit.',
+});
+
 export const NewRun = z.strictObject({
   workflow: CodeName,
   input: Payload.optional(),
   timeoutMs: TimeoutMs.optional(),
   memoryMib: z.int32().min(1).optional(),
+  tags: Tags.optional(),
+  concurrencyKey: ConcurrencyKey.optional(),
 });
+
+export const NewRunBatch = z.strictObject({ runs: z.array(NewRun).min(1).max(1000) });
 
 export const NewExperiment = z.strictObject({
   workflow: CodeName,

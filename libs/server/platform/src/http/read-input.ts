@@ -18,7 +18,13 @@ import { readBody } from './read-body';
 const KIB = 1024;
 const NOTHING = z.strictObject({});
 const DEPLOYS = new Set<OperationName>(['deploy', 'promote', 'rollBack']);
-const CARRY_PAYLOADS = new Set<OperationName>(['submitRun', 'startExperiment', 'resolveStep']);
+const CARRY_PAYLOADS = new Set<OperationName>([
+  'submitRun',
+  'submitRunBatch',
+  'setSchedule',
+  'startExperiment',
+  'resolveStep',
+]);
 
 /** A request that has been checked against its operation. */
 export interface Input<Name extends OperationName> {
@@ -40,7 +46,10 @@ export async function readInput<Name extends OperationName>(
 ): Promise<Input<Name>> {
   const operation: Operation = operations[name];
   const params = request.params as ParamsOf<Name>;
-  for (const value of Object.values<string>(params)) {
+  for (const [field, value] of Object.entries<string>(params)) {
+    // A schedule is named by the request that makes it, so "not found" would not say what is wrong.
+    if (name === 'setSchedule' && field === 'name' && !/^[\w-]{1,100}$/.test(value))
+      throw Problem.invalid({ field, message: 'must be 1 to 100 letters, digits, hyphens or underscores' });
     if (!/^[\w-]+$/.test(value)) throw Problem.notFound(JSON.stringify(value));
   }
   const query = check(operation.query ?? NOTHING, { ...(request.query as object) }, name);

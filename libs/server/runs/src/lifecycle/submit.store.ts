@@ -12,6 +12,9 @@ export interface NewRunRow extends InitialPlacement, Partial<IdempotencyKey> {
   experimentOn?: string | null;
   retryOf?: string;
   keyScope?: string;
+  tags?: string[];
+  concurrencyKey?: string | null;
+  schedule?: string | null;
 }
 
 export interface InsertedRun {
@@ -24,15 +27,18 @@ const NEW_RUNS = `
   SELECT * FROM json_to_recordset(@runs::json) AS n(id text, "environmentId" text, workflow text, input text, "artifactId" text,
     size jsonb, "maxSharing" int, escalated boolean, "rememberedWithinMib" int[], "memoryMib" int, "timeoutMs" bigint,
     "createdBy" text, key text, fingerprint text, "experimentOn" text, "retryOf" text, "keyScope" text,
+    tags text[], "concurrencyKey" text, schedule text,
     "auditId" text, "orgId" text, actor text, "userId" text, address text, "requestId" text)`;
 
 /** New runs are `queued`. Leaves out a run whose idempotency key is taken or whose environment has been deleted. */
 const INSERT = `
   INSERT INTO runs (id, project_id, environment_id, workflow, input, artifact_id, size, max_sharing, own_sharing, escalated,
-    memory_mib, timeout_ms, deadline_at, created_by, idempotency_key, fingerprint, experiment_on, retry_of, key_scope)
+    memory_mib, timeout_ms, deadline_at, created_by, idempotency_key, fingerprint, experiment_on, retry_of, key_scope,
+    tags, concurrency_key, schedule)
   SELECT n.id, e.project_id, e.id, n.workflow, n.input, n."artifactId", coalesce(p.size, n.size), sharing, sharing,
     n.escalated OR p.size IS NOT NULL, n."memoryMib", n."timeoutMs", now() + n."timeoutMs" * interval '1 ms', n."createdBy",
-    n.key, n.fingerprint, n."experimentOn", n."retryOf", n."keyScope"
+    n.key, n.fingerprint, n."experimentOn", n."retryOf", n."keyScope",
+    n.tags, n."concurrencyKey", n.schedule
   FROM n
   CROSS JOIN LATERAL (SELECT id, project_id FROM environments WHERE id = n."environmentId" AND deleted_at IS NULL LIMIT 1) e
   LEFT JOIN LATERAL (

@@ -10,6 +10,9 @@ export interface SummaryRow {
   waitingFor: WaitingFor | null;
   retryOf: string | null;
   experimentOn: string | null;
+  schedule: string | null;
+  tags: string[];
+  concurrencyKey: string | null;
   error: string | null;
   /** Those that its workers sent. */
   warnings: string[];
@@ -33,6 +36,7 @@ const SUMMARY_COLUMNS = `
   r.id, r.project_id AS "projectId", (SELECT name FROM environments WHERE id = r.environment_id) AS environment, r.workflow,
   r.status, r.retry_of AS "retryOf", r.experiment_on AS "experimentOn", r.error, r.step_count AS "stepCount",
   coalesce(r.warnings, '{}') AS warnings, r.journal_bytes::float8 AS "journalBytes",
+  r.schedule, coalesce(r.tags, '{}') AS tags, r.concurrency_key AS "concurrencyKey",
   r.created_at AS "createdAt", r.ended_at AS "endedAt",
   CASE r.status WHEN 'held' THEN 'resolution' WHEN 'queued' THEN (
     SELECT CASE WHEN count(*) = 0 THEN

@@ -165,7 +165,7 @@ export class Submissions {
     request: Request,
     { scope, environment, placement }: Destination,
   ): Promise<RunRow | undefined> {
-    const { workflow, timeoutMs = DEFAULT_TIMEOUT_MS } = request.body;
+    const { workflow, timeoutMs = DEFAULT_TIMEOUT_MS, tags, concurrencyKey } = request.body;
     const { input } = request;
     const { actor, userId } = actorOf(caller.principal);
     const row = {
@@ -174,6 +174,8 @@ export class Submissions {
       workflow,
       input,
       timeoutMs,
+      tags,
+      concurrencyKey,
       createdBy: caller.principal.credentialId,
       auditId: newId('aud'),
       orgId: scope.orgId,
@@ -207,6 +209,9 @@ export class Submissions {
             : 'worker',
       retryOf: null,
       experimentOn: null,
+      schedule: null,
+      tags: tags ?? [],
+      concurrencyKey: concurrencyKey ?? null,
       error: null,
       warnings: [],
       stepCount: 0,

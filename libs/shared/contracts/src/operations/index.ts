@@ -7,6 +7,7 @@ import { healthOperations } from './health';
 import { insightOperations } from './insights';
 import { projectOperations } from './projects';
 import { runOperations } from './runs';
+import { scheduleOperations } from './schedules';
 import { secretOperations } from './secrets';
 import { sizeOperations } from './sizes';
 import { webhookOperations } from './webhooks';
@@ -25,6 +26,7 @@ export const operations = {
   ...deploymentOperations,
   ...secretOperations,
   ...runOperations,
+  ...scheduleOperations,
   ...insightOperations,
   ...webhookOperations,
   ...workerOperations,

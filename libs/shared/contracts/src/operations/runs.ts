@@ -13,6 +13,13 @@ export const runOperations = {
     response: runs.Run,
     status: 202,
   },
+  submitRunBatch: {
+    summary: 'Start up to 1,000 runs, all or none',
+    access: 'run',
+    body: runs.NewRunBatch,
+    response: z.object({ items: z.array(runs.RunSummary) }),
+    status: 202,
+  },
   listRuns: {
     summary: 'List runs, newest first',
     access: 'read',

@@ -1,0 +1,79 @@
+import type { Caller } from '@berthage/access';
+import type { BodyOf, ParamsOf, ResponseOf } from '@berthage/contracts';
+import { environmentIn, type EnvironmentState, loadProjectState, type ProjectState } from '@berthage/deployments';
+import { afterCommit, Database, Jobs, newId, Problem, type Queries, Wakeups } from '@berthage/platform';
+import { getEnvironment, Projects } from '@berthage/projects';
+import { Injectable } from '@nestjs/common';
+import { findWorkflowOptions } from '../admission/workflow-options.store';
+import { insertRuns, type NewRunRow } from '../lifecycle/submit.store';
+import { Results } from '../results/results.service';
+import { checkEnvironmentRuns } from './check-workflow';
+import { placeRun } from './place-run';
+import { QueueLimit } from './queue-limit';
+import { DEFAULT_TIMEOUT_MS } from './submissions.service';
+
+export type RunRequest = Omit<BodyOf<'submitRun'>, 'input'> & { input: string | null };
+
+/** Starts several runs in one transaction, so that all of them start or none does. */
+@Injectable()
+export class RunBatches {
+  constructor(
+    private readonly database: Database,
+    private readonly projects: Projects,
+    private readonly queueLimit: QueueLimit,
+    private readonly results: Results,
+    private readonly wakeups: Wakeups,
+    private readonly jobs: Jobs,
+  ) {}
+
+  async submit(
+    caller: Caller,
+    { projectId, environment: name }: ParamsOf<'submitRunBatch'>,
+    requests: readonly RunRequest[],
+  ): Promise<ResponseOf<'submitRunBatch'>> {
+    const opened = await this.projects.open(caller, projectId);
+    await this.queueLimit.admit(await getEnvironment(this.database.queries, opened, name), requests.length);
+
+    return this.projects.change(caller, projectId, async (tx, project) => {
+      const state = await loadProjectState(tx, project);
+      const origin = { createdBy: caller.principal.credentialId };
+      const ids = await this.insert(tx, state, environmentIn(state, name), requests, origin);
+      return {
+        result: { items: await this.results.summaries(tx, ids) },
+        audit: { target: name, after: { runs: ids.length, first: ids[0], last: ids.at(-1) } },
+      };
+    });
+  }
+
+  /** Returns the new runs' ids, in the order of the requests. A refusal comes before any write. */
+  async insert(
+    tx: Queries,
+    state: ProjectState,
+    environment: EnvironmentState,
+    requests: readonly RunRequest[],
+    origin: Pick<NewRunRow, 'createdBy' | 'schedule'>,
+  ): Promise<string[]> {
+    const options = await findWorkflowOptions(tx, environment.id, environment.lastActive?.artifactId ?? null);
+    const rows = requests.map(({ timeoutMs = DEFAULT_TIMEOUT_MS, memoryMib = null, ...request }, at): NewRunRow => {
+      try {
+        checkEnvironmentRuns(environment, request.workflow);
+        const placement = placeRun(state, environment, memoryMib, options.get(request.workflow));
+        return {
+          ...request,
+          ...placement,
+          ...origin,
+          id: newId('run'),
+          environmentId: environment.id,
+          timeoutMs,
+        };
+      } catch (error) {
+        if (!(error instanceof Problem) || requests.length === 1) throw error;
+        throw new Problem(error.code, `No run was started, because of runs.${at}: ${error.message}`, error.extras);
+      }
+    });
+    await insertRuns(tx, rows);
+    this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environment.id);
+    afterCommit(tx, () => this.wakeups.wake(`queue:${environment.id}`));
+    return rows.map(({ id }) => id);
+  }
+}
