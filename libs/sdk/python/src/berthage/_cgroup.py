@@ -1,11 +1,10 @@
 import os
-import re
 import signal
 import sys
 
+from ._memory.kernel import MIB, has_killed, read_file, working_set_in
 from ._output import flush_output
 
-_MIB = 1024 * 1024
 _FOLDER = os.environ.get("BERTHAGE_CGROUP_DIR")
 _CPU_FOLDER = os.environ.get("BERTHAGE_CPU_CGROUP_DIR")
 
@@ -25,13 +24,27 @@ _stat = _open_first(f"{_FOLDER}/memory.stat") if _FOLDER else None
 _kills = _open_first(f"{_FOLDER}/memory.oom_control", f"{_FOLDER}/memory.events") if _FOLDER else None
 _cpu_stat = _open_first(f"{_CPU_FOLDER}/cpu.stat") if _CPU_FOLDER else None
 
+CGROUP_FOLDER = None if _stat is None else _FOLDER
+
 
 def working_set_mib() -> int:
     """Children and tmpfs count, and page cache does not. With no cgroup, this process's resident size stands in."""
     if _stat is None:
-        return -(-_resident_bytes() // _MIB)
-    amounts = re.findall(rb"^(?:rss|anon|shmem) (\d+)", os.pread(_stat, 8192, 0), re.MULTILINE)
-    return -(-sum(map(int, amounts)) // _MIB)
+        return -(-_resident_bytes() // MIB)
+    return -(-read_working_set()[0] // MIB)
+
+
+def read_working_set() -> tuple[int, int]:
+    """The bytes of the worker's own cgroup, and how many of them are tmpfs."""
+    return (0, 0) if _stat is None else working_set_in(os.pread(_stat, 8192, 0))
+
+
+def container_limit_mib() -> int | None:
+    """For a worker that has no size. Inside a container, the root of the cgroup tree is the container's own."""
+    folders = [_FOLDER] if _FOLDER else ["/sys/fs/cgroup", "/sys/fs/cgroup/memory"]
+    limits = [read_file(f"{one}/{name}").strip() for one in folders for name in ("memory.max", "memory.limit_in_bytes")]
+    # For no limit, v2 says "max" and v1 gives a number near 2**63.
+    return next((int(limit) // MIB for limit in limits if limit.isdigit() and int(limit) < 2**50), None)
 
 
 def _resident_bytes() -> int:
@@ -55,6 +68,6 @@ def die_if_a_child_was_killed() -> None:
 
     Recording that would pass the kill off as the tool's own error, so the worker ends instead.
     """
-    if _kills is not None and re.search(rb"^oom_kill [1-9]", os.pread(_kills, 8192, 0), re.MULTILINE):
+    if _kills is not None and has_killed(os.pread(_kills, 8192, 0)):
         flush_output()
         os.kill(os.getpid(), signal.SIGKILL)

@@ -104,8 +104,21 @@ class Connection:
 
     def leave(self, reason: str) -> None:
         """Tried once: if it is lost, the lease says the same a little later."""
-        with contextlib.suppress(Exception):
-            self._post(self._preferred, "leave", json.dumps({"reason": reason}).encode(), TIMEOUT_S, Abort())
+        self.send_once("leave", {"reason": reason})
+
+    def send_once(self, route: str, body: Json) -> Json | None:
+        try:
+            return self._post(self._preferred, route, json.dumps(body).encode(), TIMEOUT_S, Abort())
+        except Exception:
+            return None
+
+    def addresses(self) -> Json:
+        """What another process needs in order to speak for this worker."""
+        servers = [
+            (secure := one.scheme == "https", one.hostname, one.port or (443 if secure else 80), one.netloc, one.path)
+            for one in self._servers[self._preferred :] + self._servers[: self._preferred]
+        ]
+        return {"servers": servers, "authorization": self._headers["authorization"]}
 
     def close(self) -> None:
         with self._lock:

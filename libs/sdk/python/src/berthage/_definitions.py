@@ -8,6 +8,8 @@ from ._values import check_name
 RecoveryPolicy = Literal["idempotent_retry", "unknown_outcome", "hold"]
 """What becomes of a call that a kill, a crash or a resize cuts off."""
 
+_MAX_COUNT = 2**31 - 1
+
 In = TypeVar("In")
 Out = TypeVar("Out")
 
@@ -65,9 +67,13 @@ class Tool(Generic[In, Out]):
 class Workflow:
     name: str
     run: Callable[..., Any]
+    memory_mib: int | None = None
+    max_open_steps: int | None = None
 
     def __post_init__(self) -> None:
         check_name("workflow", self.name)
+        _check_count(f"The memory_mib of {self.name}", self.memory_mib)
+        _check_count(f"The max_open_steps of {self.name}", self.max_open_steps)
 
 
 class Context(Protocol):
@@ -150,13 +156,16 @@ def tool(
 @overload
 def workflow(name: Callable[..., Any], /) -> Workflow: ...
 @overload
-def workflow(name: str | None = None) -> Callable[[Callable[..., Any]], Workflow]: ...
-def workflow(name: Any = None) -> Any:
+def workflow(
+    name: str | None = None, *, memory_mib: int | None = None, max_open_steps: int | None = None
+) -> Callable[[Callable[..., Any]], Workflow]: ...
+def workflow(name: Any = None, *, memory_mib: int | None = None, max_open_steps: int | None = None) -> Any:
     """Makes a workflow of a function `(input, ctx)`.
 
     It runs again from its start on each new worker, so all that it does outside steps must be repeatable.
+    `memory_mib` is what one run needs. With `max_open_steps`, further steps wait until one of those open has ended.
     """
-    return _decorator(name, Workflow)
+    return _decorator(name, lambda name, run: Workflow(name, run, memory_mib, max_open_steps))
 
 
 def _decorator(name: Any, make: Callable[[str, Callable[..., Any]], object]) -> object:
@@ -164,6 +173,12 @@ def _decorator(name: Any, make: Callable[[str, Callable[..., Any]], object]) -> 
     if callable(name):
         return make(name.__name__, name)
     return lambda run: make(run.__name__ if name is None else name, run)
+
+
+def _check_count(what: str, count: object) -> None:
+    if count is not None and (isinstance(count, bool) or not isinstance(count, int) or not 1 <= count <= _MAX_COUNT):
+        kind = ValueError if type(count) is int else TypeError
+        raise kind(f"{what} must be a whole number from 1 to {_MAX_COUNT}, not {count!r:.60}.")
 
 
 def check_retry(name: str, retry: object) -> None:

@@ -1,11 +1,14 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ._cgroup import cpu_and_throttled_ms, working_set_mib
 from ._connection import Abort, AbortedError, Connection
 from ._values import Json
+
+if TYPE_CHECKING:
+    from ._memory.gauge import Gauge
 
 _BUSY_SAMPLE_S = 0.02
 _IDLE_SAMPLE_S = 0.1
@@ -29,6 +32,7 @@ class Monitor:
         self,
         connection: Connection,
         registered: Json,
+        gauge: "Gauge | None",
         on_directives: Callable[[Json], None],
         on_fatal: Callable[[Exception], None],
     ) -> None:
@@ -37,6 +41,7 @@ class Monitor:
         self._registered = registered
         self._on_directives = on_directives
         self._on_fatal = on_fatal
+        self._gauge = gauge
         self._stopped = threading.Event()
         self._heartbeat = Abort()
         self._latest_mib = self._peak_mib = self._reported_mib = self._unreported_peak_mib = working_set_mib()
@@ -56,6 +61,8 @@ class Monitor:
 
     def stop(self) -> None:
         self._stopped.set()
+        if self._gauge:
+            self._gauge.wakeup.set()
         self._heartbeat.set()
 
     def _is_crowded(self, mib: int) -> bool:
@@ -63,13 +70,19 @@ class Monitor:
         return limit is not None and mib > limit
 
     def _sample(self) -> None:
-        while not self._stopped.wait(_BUSY_SAMPLE_S if self.is_busy else _IDLE_SAMPLE_S):
-            mib = self._latest_mib = working_set_mib()
+        while not self._stopped.is_set():
+            if self._gauge:
+                mib = self._latest_mib = self._gauge.take_next_sample()
+            else:
+                self._stopped.wait(_BUSY_SAMPLE_S if self.is_busy else _IDLE_SAMPLE_S)
+                mib = self._latest_mib = working_set_mib()
             self._peak_mib = max(self._peak_mib, mib)
             self._unreported_peak_mib = max(self._unreported_peak_mib, mib)
             # The server gives a crowded worker no runs, so it is told of a change at once.
             if self._is_crowded(mib) != self._is_crowded(self._reported_mib):
                 self._heartbeat.set()
+        if self._gauge:
+            self._gauge.stop()
 
     def _keep_lease(self) -> None:
         known: Json = {"drain": False, "concurrency": self._registered["concurrency"], "cancel": []}

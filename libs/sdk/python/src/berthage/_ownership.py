@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ._execution.faults import Faults
     from ._execution.step import Step
+    from ._memory.accounts import Account
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,12 @@ class Owner:
     run: "Faults"
     step: "Step | None" = None
     """None for the workflow's own code."""
+
+    @property
+    def account(self) -> "Account | None":
+        """Where the memory that this code allocates is counted. None where memory is not measured."""
+        step = self.step and self.step.account
+        return step if step and step.is_open else self.run.account
 
     @property
     def has_outlived_step(self) -> bool:

@@ -3,6 +3,7 @@ import contextlib
 import multiprocessing
 import os
 import socket
+import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,8 +11,10 @@ from ._connection import Connection, RefusalError
 from ._containment.processes import MARK_VARIABLE
 from ._containment.signals import draining_on_signals
 from ._definitions import Workflow, by_name
+from ._description import describe, registration_of, start_gauge
+from ._memory.native import share_one_arena
 from ._output import write_lines_at_once
-from ._values import Json, remember_modules
+from ._values import remember_modules
 from ._worker import Worker
 
 
@@ -45,16 +48,16 @@ async def serve_async(
         return
     write_lines_at_once()
     remember_modules()
+    # A customer's own host may have many cores for native threads, which would contend for one arena.
+    if sys.platform == "linux" and "BERTHAGE_WORKER_TOKEN" in os.environ:
+        share_one_arena()
     with contextlib.closing(await _connect(url, token, environment)) as connection:
-        worker = Worker(connection, await connection.send("register", registration_of(named)), named)
+        registered = await connection.send("register", registration_of(named))
+        gauge = await start_gauge(connection, registered, owns_process=True)
+        await describe(connection, registered, named, can_grow=gauge is not None)
+        worker = Worker(connection, registered, named, gauge)
         with draining_on_signals(worker.drain, worker.retire, worker.is_managed):
             await worker.work()
-
-
-def registration_of(workflows: dict[str, Workflow]) -> Json:
-    from . import __version__
-
-    return {"protocol": 1, "sdk": f"python/{__version__}", "workflows": list(workflows)}
 
 
 async def _connect(url: str | None, token: str | None, environment: str | None) -> Connection:

@@ -1,8 +1,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from ._memory.kernel import to_mib
 from ._monitor import Monitor, Reading
 from ._values import Json
+
+if TYPE_CHECKING:
+    from ._memory.accounts import Account
+
+
+def own_usage(run: "Account | None") -> Json:
+    if run is None:
+        return {}
+    run.ledger.settle()
+    return {"ownMemoryMib": to_mib(run.peak)}
 
 
 @dataclass

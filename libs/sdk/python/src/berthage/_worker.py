@@ -2,7 +2,7 @@ import asyncio
 import contextlib
 import sys
 import traceback
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from ._cgroup import die_if_a_child_was_killed
 from ._connection import TIMEOUT_S, Connection, RefusalError
@@ -15,8 +15,11 @@ from ._monitor import Monitor
 from ._outbox import Outbox
 from ._output import exit_now, flush_output, log
 from ._threads import call_on, in_thread, spawn
-from ._usage import UsageMeter
+from ._usage import UsageMeter, own_usage
 from ._values import Json, Limits
+
+if TYPE_CHECKING:
+    from ._memory.gauge import Gauge
 
 # The server answers a claim within 20 s.
 _CLAIM_TIMEOUT_S = 25
@@ -25,11 +28,14 @@ _CLAIM_TIMEOUT_S = 25
 class Worker:
     """Claims runs while it has room for them, until it is drained."""
 
-    def __init__(self, connection: Connection, registered: Json, workflows: dict[str, Workflow]) -> None:
+    def __init__(
+        self, connection: Connection, registered: Json, workflows: dict[str, Workflow], gauge: "Gauge | None"
+    ) -> None:
         self.limits = Limits(registered["maxPayloadBytes"], registered["maxPayloadDepth"])
         self.outbox = Outbox(self._record, self.on_fatal)
         self._connection = connection
         self._workflows = workflows
+        self._gauge = gauge
         # No runtime watches a customer's worker, so it tells the server itself when it drains and when it ends.
         self.is_managed: bool = registered["hosting"] == "managed"
         self._features: list[str] = registered.get("features", [])
@@ -41,7 +47,9 @@ class Worker:
         self._announcing: asyncio.Task[None] | None = None
         self._exit_code: int | None = None
         loop = asyncio.get_running_loop()
-        self._monitor = Monitor(connection, registered, lambda known: call_on(loop, self._obey, known), self.on_fatal)
+        self._monitor = Monitor(
+            connection, registered, gauge, lambda known: call_on(loop, self._obey, known), self.on_fatal
+        )
         self._meter = UsageMeter(self._monitor)
         contain_runs_on(loop)
 
@@ -103,11 +111,13 @@ class Worker:
         return await self._connection.send("journal", {"token": token, "after": after})
 
     def usage_of(self, execution: Execution) -> Json:
-        return self._meter.usage_of(execution)
+        return {**self._meter.usage_of(execution), **own_usage(execution.account)}
 
     def on_ended(self, execution: Execution) -> None:
         self._executions.remove(execution)
         self._meter.end(execution)
+        if self._gauge and execution.account:
+            self._gauge.close_run(execution.account)
         self._monitor.is_busy = bool(self._executions)
         self._changed.set()
 
@@ -117,6 +127,8 @@ class Worker:
         try:
             flush_output()
             if is_out_of_memory(error):
+                if self._gauge:
+                    self._gauge.report_refusal(error)
                 traceback.print_exception(error)
                 # The runtime reads this last line as it does that of an uncaught MemoryError.
                 print("MemoryError: the worker ends, so that Berthage recovers its runs", file=sys.stderr, flush=True)
@@ -162,7 +174,8 @@ class Worker:
         if not attempts:
             return
         self._monitor.is_busy = True
-        executions = [Execution(attempt, self) for attempt in attempts]
+        gauge = self._gauge
+        executions = [Execution(attempt, self, gauge.open_run(attempt) if gauge else None) for attempt in attempts]
         self._executions.update(executions)
         self._meter.begin(executions)
         for execution in executions:

@@ -15,13 +15,14 @@ from typing import Any
 from ._connection import Abort, Connection, RefusalError
 from ._containment import contain_runs_on
 from ._definitions import Workflow, by_name
+from ._description import describe, registration_of, start_gauge
 from ._errors import is_out_of_memory
 from ._execution.execution import Execution
 from ._monitor import Monitor
 from ._outbox import Outbox
 from ._output import flush_output
-from ._serve import registration_of
 from ._threads import call_on, in_thread, spawn
+from ._usage import own_usage
 from ._values import Json, Limits, modules_at_start, remember_modules
 
 __all__ = ["Handler"]
@@ -128,8 +129,9 @@ class _Invocation:
         self._has_crashed = False
 
     async def run(self, workflows: dict[str, Workflow]) -> None:
+        await describe(self._connection, self._registered, workflows, can_grow=False)
         for attempt in (await self._connection.send("claim", {"slots": 1, "received": 0}))["attempts"]:
-            await self._execute(Execution(attempt, self), workflows.get(attempt["workflow"]))
+            await self._execute(attempt, workflows.get(attempt["workflow"]))
         if self._error and not is_out_of_memory(self._error):
             raise self._error
         reason = "out_of_memory" if self._error else "crashed" if self._has_crashed else "drained"
@@ -149,7 +151,7 @@ class _Invocation:
         return await self._connection.send("journal", {"token": token, "after": after})
 
     def usage_of(self, execution: Execution) -> Json:
-        return {"runsOnWorker": 1}
+        return {"runsOnWorker": 1, **own_usage(execution.account)}
 
     def on_ended(self, execution: Execution) -> None:
         self._ended.set()
@@ -158,7 +160,10 @@ class _Invocation:
         self._error = self._error or error
         self._ended.set()
 
-    async def _execute(self, execution: Execution, workflow: Workflow | None) -> None:
+    async def _execute(self, attempt: Json, workflow: Workflow | None) -> None:
+        gauge = await start_gauge(self._connection, self._registered, owns_process=False)
+        execution = Execution(attempt, self, gauge.open_run(attempt) if gauge else None)
+
         def obey(directives: Json) -> None:
             if directives["cancel"] or directives["drain"]:
                 execution.notify("CANCEL" if directives["cancel"] else "HAND_OVER")
@@ -167,12 +172,15 @@ class _Invocation:
         monitor = Monitor(
             self._connection,
             self._registered,
+            gauge,
             lambda directives: call_on(loop, obey, directives),
             lambda error: call_on(loop, self.on_fatal, error),
         )
         try:
             execution.start(workflow)
             await self._ended.wait()
+            if gauge and self._error and is_out_of_memory(self._error):
+                await in_thread(gauge.report_refusal, self._error)
         finally:
             monitor.stop()
             execution.notify("STALE_ATTEMPT")

@@ -256,4 +256,4 @@ def _with_stubs(workflow: Workflow, stubs: Mapping[str, Callable[..., Any]]) -> 
     async def run_async(input: object, ctx: Any) -> Any:
         return await run(input, ctx)
 
-    return Workflow(workflow.name, run_async if is_async(workflow.run) else run)
+    return dataclasses.replace(workflow, run=run_async if is_async(workflow.run) else run)

@@ -19,8 +19,14 @@ class OwnedPool:
         self._workers = pool._processes if isinstance(pool, ProcessPoolExecutor) else pool._pool
 
     def workers(self) -> list[Process]:
-        workers = list(self._workers.values() if isinstance(self._workers, dict) else self._workers)
-        return [process for worker in workers if (process := vars(worker).get("_berthage_process"))]
+        return [process for worker in self._listed() if (process := vars(worker).get("_berthage_process"))]
+
+    def pids(self) -> list[int]:
+        """Also of the workers that were started outside any run."""
+        return [popen.pid for worker in self._listed() if (popen := vars(worker).get("_popen"))]
+
+    def _listed(self) -> list[Any]:
+        return list(self._workers.values() if isinstance(self._workers, dict) else self._workers or ())
 
     def terminate(self) -> bool:
         """False for an executor, which notices the end of its workers by itself."""

@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from .pools import OwnedPool
 from .process_table import Process, find_process, is_alive, list_processes, was_started_with
@@ -25,6 +25,9 @@ class StepProcesses:
 
     def __init__(self) -> None:
         self.were_cut_short = False
+        self.on_start: Callable[[StepProcesses], None] | None = None
+        """Called, on any thread, when the step has started a process or used a pool."""
+        self.borrowed_pools: dict[int, OwnedPool] = {}
         self._family: Family | None = None
         self._is_aborted = False
 
@@ -36,6 +39,18 @@ class StepProcesses:
             if self._is_aborted:
                 family.end(after_s=_CLEAN_UP_S)
         return family
+
+    @property
+    def mark(self) -> str | None:
+        return self._family.mark if self._family else None
+
+    def births(self) -> list[tuple[int, int]]:
+        """The pid and the birth of each process that the step has started itself, or through a pool of its own."""
+        return self._family.births() if self._family else []
+
+    def note_start(self) -> None:
+        if self.on_start:
+            self.on_start(self)
 
     def end(self) -> None:
         self._is_aborted = True
@@ -59,15 +74,21 @@ class Family:
     def marked(self, env: Mapping[str, str] | None) -> dict[str, str]:
         return {**(os.environ if env is None else env), MARK_VARIABLE: self.mark}
 
+    def births(self) -> list[tuple[int, int]]:
+        workers = [worker for pool in self._pools if not pool.is_shared for worker in pool.workers()]
+        return [*self._births.copy().items(), *((worker.pid, worker.birth) for worker in workers)]
+
     def add(self, pid: int) -> None:
         process = find_process(pid)
         if process:
             self._births[pid] = process.birth
+        self._step.note_start()
         if self.is_ending:
             self.end()
 
     def add_pool(self, pool: OwnedPool) -> None:
         self._pools.append(pool)
+        self._step.note_start()
         if self.is_ending:
             self.end()
 

@@ -139,6 +139,10 @@ def _make_pool(original: _Original, pool: object, /, *args: Any, **options: Any)
 
 def _use_pool(original: _Original, pool: object, /, *args: Any, **options: Any) -> Any:
     maker, owned = vars(pool).get("_berthage_made_by", (None, None))
-    if owned and _running_step() not in (maker, None):
+    step = _running_step()
+    if owned and step not in (maker, None):
         owned.is_shared = True
+    if step and id(pool) not in step.borrowed_pools and not isinstance(pool, ThreadPool):
+        step.borrowed_pools[id(pool)] = OwnedPool(pool)
+        step.note_start()
     return original(pool, *args, **options)

@@ -3,12 +3,13 @@
 import asyncio
 import threading
 import warnings
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from .._errors import EscapedError, HardExit
 from .._ownership import Owner, current_owner, owner_of, running_now
 from .forks import end_forked_child
+from .metering import run_metered
 from .signals import is_ctrl_c
 from .wrapping import wrap
 
@@ -57,6 +58,9 @@ def _contain_exits_from_callbacks() -> None:
         if owner is None or handle._loop is not owner.run.loop:
             return run(handle)
         task = getattr(handle._callback, "__self__", None)
+        account = owner.account
+        if account:
+            account.ledger.loop_meter.switch(account)
         try:
             run(handle)
         except (SystemExit, KeyboardInterrupt) as error:
@@ -70,6 +74,8 @@ def _contain_exits_from_callbacks() -> None:
                 owner.run.on_stray(owner, error, "a callback", is_fatal=not owner.has_outlived_step)
         if owner.run.is_forked:
             end_forked_child(owner.run.pid, getattr(task, "_exception", None))
+        if account:
+            account.ledger.loop_meter.switch(None)
         return None
 
     asyncio.Handle._run = run_contained  # type: ignore[method-assign, assignment]
@@ -96,7 +102,7 @@ class _OwningFactory:
             task = self._make_task(loop, work, options)
         else:
             # The callbacks of another loop, such as uvloop, cannot be wrapped, so an exit must not leave the task.
-            task = self._make_task(loop, _without_exits(work), options)
+            task = self._make_task(loop, _without_exits(work, owner), options)
             task.add_done_callback(lambda _: work.close())
         owner.run.watch_task(task, owner)
         return task
@@ -105,9 +111,9 @@ class _OwningFactory:
         return self._inner(loop, work, **options) if self._inner else asyncio.Task(work, loop=loop, **options)
 
 
-async def _without_exits(work: Awaitable[Any]) -> Any:
+async def _without_exits(work: Coroutine[Any, Any, Any], owner: Owner) -> Any:
     try:
-        return await work
+        return await run_metered(work, owner)
     except (SystemExit, KeyboardInterrupt) as error:
         if is_ctrl_c(error):
             raise

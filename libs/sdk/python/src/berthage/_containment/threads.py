@@ -6,7 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from .._ownership import Owner, current_owner, set_owner
+from .._ownership import Owner, current_owner, owner_of, set_owner
+from .metering import meter_thread_for
 from .wrapping import wrap
 
 _Function = Callable[..., Any]
@@ -14,6 +15,7 @@ _Function = Callable[..., Any]
 
 def install() -> None:
     wrap(threading.Thread, "start", _start)
+    wrap(threading.Thread, "_bootstrap_inner", _live)
     wrap(ThreadPoolExecutor, "submit", _submit)
     for name in ("result", "exception"):
         wrap(Future, name, _read_outcome)
@@ -22,6 +24,15 @@ def install() -> None:
 def _start(original: _Function, thread: threading.Thread) -> None:
     set_owner(thread, current_owner())
     original(thread)
+
+
+def _live(original: _Function, thread: threading.Thread) -> None:
+    """The whole life of a thread. `run` cannot be wrapped, since subclasses replace it."""
+    meter_thread_for(thread, owner_of(thread))
+    try:
+        original(thread)
+    finally:
+        meter_thread_for(thread, None)
 
 
 def _submit(original: _Function, pool: ThreadPoolExecutor, work: _Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -37,7 +48,9 @@ def _submit(original: _Function, pool: ThreadPoolExecutor, work: _Function, /, *
 
 
 def _work_for(owner: Owner | None, job: object, work: _Function, /, *args: Any, **kwargs: Any) -> Any:
-    set_owner(threading.current_thread(), owner)
+    thread = threading.current_thread()
+    set_owner(thread, owner)
+    meter_thread_for(thread, owner)
     try:
         return work(*args, **kwargs)
     except BaseException as error:
@@ -45,7 +58,8 @@ def _work_for(owner: Owner | None, job: object, work: _Function, /, *args: Any, 
             owner.run.on_job_failed(job, owner, error)
         raise
     finally:
-        set_owner(threading.current_thread(), None)
+        meter_thread_for(thread, None)
+        set_owner(thread, None)
 
 
 def _read_outcome(original: _Function, future: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -3,7 +3,7 @@ import contextvars
 import functools
 import inspect
 import json
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .._connection import RefusalError
 from .._definitions import Workflow
@@ -20,7 +20,11 @@ from .live_steps import LiveSteps, Setup
 from .replay import Replay, ReplayMismatchError, match_recorded
 from .run_warnings import RunWarnings
 from .step import Step
+from .step_queue import StepQueue
 from .user_code import await_user_code, call_user_code
+
+if TYPE_CHECKING:
+    from .._memory.accounts import Account
 
 
 class Host(Protocol):
@@ -42,12 +46,15 @@ class Host(Protocol):
 class Execution:
     """One attempt at one run: replays its journal, goes on from there, and finishes the run or hands it back."""
 
-    def __init__(self, attempt: Json, host: Host) -> None:
+    def __init__(self, attempt: Json, host: Host, account: "Account | None" = None) -> None:
         self.attempt = attempt
+        self.account = account
         self._host = host
         self._warnings = RunWarnings(attempt["runId"], functools.partial(host.warn, attempt["token"]))
         exit_unless_shared = functools.partial(host.exit_unless_shared, self)
-        self._faults = Faults(attempt["runId"], self._warnings, self._fail_by_stray, self._crash, exit_unless_shared)
+        self._faults = Faults(
+            attempt["runId"], account, self._warnings, self._fail_by_stray, self._crash, exit_unless_shared
+        )
         self._workflow_code = Owner(self._faults)
         self._deliveries = Deliveries(self._workflow_code, lambda at, why: self._fail(ReplayMismatchError(at, why)))
         self._live = LiveSteps(
@@ -59,10 +66,11 @@ class Execution:
                 deliveries=self._deliveries,
                 on_notice=self.notify,
                 on_warning=self._warnings.add,
-                on_step_closed=self._end_if_done,
+                on_step_closed=self._on_step_closed,
                 on_fatal=host.on_fatal,
             )
         )
+        self._queue = StepQueue(self._live.count_open, self._start)
         self._replay: Replay | None = None
         self._unsettled: dict[int, Json] = {}
         self._carried: dict[str, Json] = {}
@@ -79,6 +87,8 @@ class Execution:
             message = f"The deployed code has no workflow {json.dumps(self.attempt['workflow'], ensure_ascii=False)}."
             self._conclude({"outcome": "failed", "code": "WORKFLOW_UNKNOWN", "message": message})
             return
+        self._queue.limit_to(workflow.max_open_steps)
+        self._queue.limit_to(self.attempt.get("maxOpenSteps"))
         if self.attempt["hasJournal"]:
             self._replay = Replay(lambda after: self._host.read_journal(self.attempt["token"], after), self._deliveries)
             self._awaited.add(spawn(self._replay_journal(self._replay)))
@@ -139,16 +149,20 @@ class Execution:
         if self._replay:
             self._replay.add(step)
         else:
-            self._start(step)
+            self._queue.add(step)
+
+    def _on_step_closed(self) -> None:
+        self._queue.on_room()
+        self._end_if_done()
 
     def _on_delivered(self, step: Step) -> None:
         self._awaited.discard(step.result)
         self._owed.discard(step)
         self._end_if_done()
 
-    def _start(self, step: Step) -> None:
+    def _start(self, step: Step) -> bool:
         if self._is_leaving or self._faults.has_crashed or (self._outcome and step not in self._owed):
-            return
+            return False
         recorded = self._unsettled.get(step.header["index"])
         try:
             if recorded:
@@ -157,6 +171,7 @@ class Execution:
             self._live.start(step, recorded, self._carried.pop(step.header["key"], None))
         except ReplayMismatchError as error:
             self._fail(error)
+        return True
 
     async def _replay_journal(self, replay: Replay) -> None:
         try:
@@ -173,7 +188,7 @@ class Execution:
             self._unsettled = {recorded["index"]: recorded for recorded in last_page["unsettled"]}
             self._carried = {call["key"]: call for call in last_page["carried"]}
             for step in replay.waiting.values():
-                self._start(step)
+                self._queue.add(step)
 
     def _fail(self, error: Exception) -> None:
         if is_out_of_memory(error):
@@ -198,7 +213,7 @@ class Execution:
     def _conclude(self, outcome: Json) -> None:
         self._outcome = self._outcome or outcome
         self._live.abandon_safe_steps()
-        self._end_if_done()
+        self._on_step_closed()
 
     def _end_if_done(self) -> None:
         """A run that owes a call which cannot start here is handed back, even if its workflow has returned."""
@@ -215,6 +230,7 @@ class Execution:
         if self._has_ended:
             return
         self._has_ended = self._is_leaving = self._faults.has_ended = True
+        self._queue.close()
         self._live.close()
         # What still waits here would wait for ever, and keep all that it holds.
         for waiting in self._awaited:

@@ -5,7 +5,7 @@ import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from .._error_records import summarize
 from .._errors import EscapedError, HardExit
@@ -13,6 +13,9 @@ from .._output import log
 from .._ownership import Owner, owner_of, set_owner
 from .._threads import call_on
 from .run_warnings import RunWarnings
+
+if TYPE_CHECKING:
+    from .._memory.accounts import Account
 
 _LOOP_ANSWERS_WITHIN_S = 5
 _SDK_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -24,12 +27,14 @@ class Faults:
     def __init__(
         self,
         run_id: str,
+        account: "Account | None",
         warnings: RunWarnings,
         fail_run: Callable[[BaseException], None],
         crash_run: Callable[[int], None],
         exit_unless_shared: Callable[[int, bool], None],
     ) -> None:
         self.run_id = run_id
+        self.account = account
         self.loop = asyncio.get_running_loop()
         self.pid = os.getpid()
         self.has_ended = False

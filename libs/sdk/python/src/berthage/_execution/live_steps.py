@@ -38,6 +38,9 @@ class LiveSteps:
     def is_idle(self) -> bool:
         return not self._open
 
+    def count_open(self) -> int:
+        return len(self._open)
+
     def start(self, step: Step, recorded: Json | None, carried: Json | None) -> None:
         self._open.add(step)
         step.start(self._see_through(step, recorded, carried))

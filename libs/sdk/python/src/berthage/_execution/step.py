@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._containment.processes import StepProcesses
 from .._definitions import Call, Confirmed, Retry
@@ -15,6 +15,9 @@ from .._threads import arguments_for, in_thread, is_async, spawn
 from .._values import Encoded, Json, decode
 from .faults import Faults
 from .user_code import await_user_code, call_user_code
+
+if TYPE_CHECKING:
+    from .._memory.accounts import Account
 
 _MAX_RETRY_DELAY_MS = 60_000
 
@@ -38,6 +41,7 @@ class Step:
         self.header = header
         self.input = input.text if input else None
         self.processes = StepProcesses()
+        self.account: Account | None = None
         self.result: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self.is_running = False
         self.is_settled = False
@@ -106,6 +110,8 @@ class Step:
         offered = (call,) if self.input is None else (decode(self.input, self._is_input_tagged), call)
         arguments = arguments_for(function, *offered)
         self.is_running = True
+        if run := self._run.account:
+            self.account = run.ledger.open_step(run, self.header["index"], self.header["name"], self.processes)
         try:
             # A thread cannot be cancelled, so a plain function is waited for even after an abort.
             if is_async(function):
@@ -120,6 +126,8 @@ class Step:
             return value
         finally:
             self.is_running = False
+            if self.account:
+                self.account.ledger.close_step(self.account)
 
     async def _until_aborted(self, work: Any) -> Any:
         task = self._cancellable = spawn(await_user_code(self._run.pid, work))
