@@ -6,12 +6,14 @@ import type * as protocol from '@berthage/contracts';
 const GIVE_UP_AFTER_MS = 10 * 60_000;
 const MAX_RETRY_DELAY_MS = 500;
 const TIMEOUT_MS = 8000;
+const REPORT_TIMEOUT_MS = 2000;
 const MAX_TIMEOUT_GROWTH = 8;
 
 const PATHS = {
   workerJoin: 'join',
   workerDrain: 'drain',
   workerRegister: 'register',
+  workerDescribe: 'describe',
   workerHeartbeat: 'heartbeat',
   workerClaim: 'claim',
   workerJournal: 'journal',
@@ -23,6 +25,7 @@ interface Exchanges {
   workerJoin: [protocol.JoinRequest, protocol.Joined];
   workerDrain: [protocol.Empty, protocol.Empty];
   workerRegister: [protocol.Registration, protocol.Registered];
+  workerDescribe: [protocol.Description, protocol.Empty];
   workerHeartbeat: [protocol.Heartbeat, protocol.Directives];
   workerClaim: [protocol.ClaimRequest, protocol.Claim];
   workerJournal: [protocol.JournalRequest, protocol.JournalPage];
@@ -93,6 +96,20 @@ export class Connection {
   async warn({ features }: protocol.Registered, token: string, warning: string, signal?: AbortSignal): Promise<void> {
     if (!features?.includes('warn')) return;
     await this.send('workerWarn', { token, warnings: [warning] }, undefined, signal).catch(() => undefined);
+  }
+
+  /** A refusal is ignored, as it is for a warning. */
+  async describe({ features }: protocol.Registered, description: protocol.Description): Promise<void> {
+    if (features?.includes('describe')) await this.send('workerDescribe', description).catch(() => undefined);
+  }
+
+  /** Tried once, since the next report says more. Resolves with nothing if it was lost or refused. */
+  async reportMemory(report: protocol.MemoryReport): Promise<protocol.MemoryLimit | undefined> {
+    try {
+      return (await this.post(this.preferred, 'memory', JSON.stringify(report), REPORT_TIMEOUT_MS)) as protocol.MemoryLimit;
+    } catch {
+      return undefined;
+    }
   }
 
   /** Tried once: if it is lost, the lease says the same a little later. */

@@ -1,4 +1,4 @@
-import { checkName, checkTool } from './execution/checks.js';
+import { checkName, checkTool, checkWorkflowOptions } from './execution/checks.js';
 
 /** What becomes of a call that a kill, a crash or a resize cuts off. */
 export type RecoveryPolicy = 'idempotent_retry' | 'unknown_outcome' | 'hold';
@@ -42,7 +42,14 @@ export interface Context {
   call<Input, Output>(tool: Tool<Input, Output>, input: Input): Promise<Output>;
 }
 
-export interface Workflow<Input = never, Output = unknown> {
+export interface WorkflowOptions {
+  /** The memory that one run needs. A worker takes a run only if that much fits beside its open runs. */
+  memoryMib?: number;
+  /** The most steps and tool calls of one run that are open at once. The others wait, and start in the order of their calls. */
+  maxOpenSteps?: number;
+}
+
+export interface Workflow<Input = never, Output = unknown> extends WorkflowOptions {
   name: string;
   run: (input: Input, ctx: Context) => Output | Promise<Output>;
 }
@@ -64,9 +71,21 @@ export function tool<Input, Output>(
 }
 
 /** The function runs again from its start on each new worker, so all that it does outside steps must be repeatable. */
-export function workflow<Input, Output>(name: string, run: Workflow<Input, Output>['run']): Workflow<Input, Output> {
+export function workflow<Input, Output>(name: string, run: Workflow<Input, Output>['run']): Workflow<Input, Output>;
+export function workflow<Input, Output>(
+  name: string,
+  options: WorkflowOptions,
+  run: Workflow<Input, Output>['run'],
+): Workflow<Input, Output>;
+export function workflow(name: string, second: unknown, third?: unknown): Workflow {
   checkName('workflow', name);
-  if (typeof run !== 'function')
-    throw new TypeError(`The workflow ${name} needs a function: workflow(name, function).`);
-  return { name, run };
+  const [options = {}, run] = typeof second === 'function' ? [{}, second] : [second, third];
+  // Options that follow the function would otherwise be passed over in silence.
+  const { memoryMib, maxOpenSteps } = (third ?? {}) as WorkflowOptions;
+  if (typeof run !== 'function' || (run === second && (memoryMib ?? maxOpenSteps) !== undefined))
+    throw new TypeError(
+      `The workflow ${name} needs a function, as its last argument: workflow(name, function) or workflow(name, options, function).`,
+    );
+  checkWorkflowOptions(name, options);
+  return { ...(options as WorkflowOptions), name, run: run as Workflow['run'] };
 }

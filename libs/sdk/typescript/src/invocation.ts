@@ -5,7 +5,7 @@ import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
 import { guardProcess } from './faults/process-guard.js';
 import { Outbox } from './outbox.js';
-import { registrationOf } from './registration.js';
+import { descriptionOf, registrationOf } from './registration.js';
 
 /** The usual cause is a wrong address, and the platform bills for the wait. */
 const REACH_SERVER_WITHIN_MS = 5000;
@@ -39,6 +39,7 @@ export class Invocation implements Host {
       .catch((error: unknown) => {
         throw patience.aborted ? new ServerUnreachable() : error;
       });
+    await connection.describe(registered, descriptionOf(workflows, []));
     const [attempt] = (await connection.send('workerClaim', { slots: 1, received: 0 })).attempts;
     const invocation = new Invocation(connection, registered);
     guardProcess();

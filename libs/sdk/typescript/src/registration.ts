@@ -1,4 +1,4 @@
-import type { Registration } from '@berthage/contracts';
+import type { Description, Registration } from '@berthage/contracts';
 import type { Workflow } from './definitions.js';
 
 declare const BERTHAGE_VERSION: string;
@@ -19,4 +19,11 @@ function areWorkflows(given: unknown): boolean {
 
 export function registrationOf(workflows: ReadonlyMap<string, Workflow>): Registration {
   return { protocol: 1, sdk: `typescript/${BERTHAGE_VERSION}`, workflows: [...workflows.keys()] };
+}
+
+export function descriptionOf(workflows: ReadonlyMap<string, Workflow>, features: string[]): Description {
+  return {
+    features,
+    workflows: [...workflows.values()].map(({ name, memoryMib, maxOpenSteps }) => ({ name, memoryMib, maxOpenSteps })),
+  };
 }

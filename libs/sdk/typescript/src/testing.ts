@@ -49,7 +49,7 @@ export class TestRun<Input, Output> {
   private readonly input: string | null;
 
   constructor(workflow: Workflow<Input, Output>, input: Input, { stubs = {} }: TestRunOptions = {}) {
-    this.workflow = { name: workflow.name, run: (given, ctx) => workflow.run(given, withStubs(ctx, stubs)) };
+    this.workflow = { ...workflow, run: (given, ctx) => workflow.run(given, withStubs(ctx, stubs)) };
     this.input = encode('The input of the run', input, LIMITS) ?? null;
   }
 

@@ -2,6 +2,8 @@ import { inspect } from 'node:util';
 
 const POLICIES: readonly unknown[] = ['idempotent_retry', 'unknown_outcome', 'hold'];
 const MAX_NAME_LENGTH = 200;
+const WORKFLOW_OPTIONS = ['memoryMib', 'maxOpenSteps'];
+const MAX_COUNT = 2 ** 31 - 1;
 
 export function checkName(what: string, name: unknown): void {
   if (
@@ -15,6 +17,21 @@ export function checkName(what: string, name: unknown): void {
   throw new TypeError(
     `A ${what}'s name must be 1 to ${MAX_NAME_LENGTH} characters, with no NUL or lone surrogate, not ${inspect(name, { maxStringLength: 60 })}.`,
   );
+}
+
+export function checkWorkflowOptions(name: string, options: unknown): void {
+  if (typeof options !== 'object' || options === null || Array.isArray(options))
+    throw new TypeError(`The options of the workflow ${name} must be like { memoryMib: 512 }, not ${inspect(options)}.`);
+  for (const [option, value] of Object.entries(options)) {
+    if (!WORKFLOW_OPTIONS.includes(option))
+      throw new TypeError(
+        `The workflow ${name} has an unknown option ${option}. The options are ${new Intl.ListFormat('en-GB').format(WORKFLOW_OPTIONS)}.`,
+      );
+    if (value !== undefined && !(Number.isInteger(value) && value >= 1 && value <= MAX_COUNT))
+      throw new TypeError(
+        `The ${option} of the workflow ${name} must be a whole number from 1 to ${MAX_COUNT}, not ${inspect(value)}.`,
+      );
+  }
 }
 
 export function checkTool(tool: unknown): void {

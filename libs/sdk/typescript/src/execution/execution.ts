@@ -10,6 +10,7 @@ import { summarize } from './error-record.js';
 import { LiveSteps } from './live-steps.js';
 import { ownership } from './ownership.js';
 import { type Carried, matchRecorded, Replay, ReplayMismatch, type Unsettled } from './replay.js';
+import { StepQueue } from './step-queue.js';
 import type { Step } from './step.js';
 import { decode, encodeOutput, type Limits } from './values.js';
 import { Warnings } from './warnings.js';
@@ -33,6 +34,10 @@ export interface Host {
 export class Execution {
   private readonly deliveries = new Deliveries();
   private readonly live: LiveSteps;
+  private readonly queue = new StepQueue(
+    () => this.live.count,
+    (step) => this.start(step),
+  );
   private readonly warnings: Warnings;
   private replay: Replay | undefined;
   private unsettled = new Map<number, Unsettled>();
@@ -61,7 +66,10 @@ export class Execution {
       deliveries: this.deliveries,
       onNotice: (code) => this.notify(code),
       onWarning: (warning) => this.warn(warning),
-      onStepClosed: () => this.endIfDone(),
+      onStepClosed: () => {
+        this.queue.advance();
+        this.endIfDone();
+      },
     });
   }
 
@@ -78,6 +86,7 @@ export class Execution {
         message: `The deployed code has no workflow ${JSON.stringify(attempt.workflow)}.`,
       });
     }
+    this.queue.maxOpenSteps = Math.min(workflow.maxOpenSteps ?? Infinity, attempt.maxOpenSteps ?? Infinity);
     if (attempt.hasJournal) void this.replayJournal();
     const context = createContext(this, this.host.limits, this.deliveries, (step) => this.onCall(step));
     try {
@@ -138,7 +147,7 @@ export class Execution {
       step.promise.then(paid, paid);
     }
     if (this.replay) this.replay.add(step, new AsyncResource('BerthageStep'));
-    else this.start(step);
+    else this.queue.add(step);
   }
 
   private start(step: Step): void {
@@ -162,7 +171,7 @@ export class Execution {
       this.replay = undefined;
       this.unsettled = new Map(rest.unsettled.map((recorded) => [recorded.index, recorded]));
       this.carried = new Map(rest.carried.map((call) => [call.key, call]));
-      for (const { step, caller } of rest.waiting) caller.runInAsyncScope(() => this.start(step));
+      for (const { step, caller } of rest.waiting) caller.runInAsyncScope(() => this.queue.add(step));
     } catch (error) {
       if (error instanceof ReplayMismatch) this.fail(error);
       else if (error instanceof Refusal && error.code === 'STALE_ATTEMPT') this.notify('STALE_ATTEMPT');
@@ -183,12 +192,13 @@ export class Execution {
   private conclude(outcome: AttemptEnd): void {
     this.outcome ??= outcome;
     this.live.abandonSafeSteps();
+    this.queue.advance();
     this.endIfDone();
   }
 
   /** A run that owes a call which cannot start here is handed back, even if its workflow has returned. */
   private endIfDone(): void {
-    if (!this.live.isIdle) return;
+    if (this.live.count > 0) return;
     if (this.outcome && this.owed.size === 0) this.end(this.outcome);
     else if (this.isLeaving) this.end({ outcome: 'released' });
   }
@@ -209,6 +219,7 @@ export class Execution {
   private stop(): void {
     this.hasEnded = this.isLeaving = true;
     this.replay?.stop();
+    this.queue.clear();
     this.live.close();
   }
 }

@@ -28,8 +28,8 @@ export class LiveSteps {
 
   constructor(private readonly setup: LiveStepsSetup) {}
 
-  get isIdle(): boolean {
-    return this.open.size === 0;
+  get count(): number {
+    return this.open.size;
   }
 
   start(step: Step, recorded: Unsettled | undefined, carried: Carried | undefined): void {
