@@ -59,8 +59,8 @@ export class ScriptedServer {
   }
 
   /** A worker that lives until `close`. */
-  static async launch(sdk, { hosting = 'managed', features, env, hooks = {} } = {}) {
-    const server = Object.assign(new ScriptedServer(), { hosting, features, hooks });
+  static async launch(sdk, { hosting = 'managed', features, limitMib = null, env, hooks = {} } = {}) {
+    const server = Object.assign(new ScriptedServer(), { hosting, features, limitMib, hooks });
     const http = createServer((request, response) => void server.serve(request, response)).listen(0, '127.0.0.1');
     server.http = http;
     await once(http, 'listening');
@@ -207,7 +207,12 @@ export class ScriptedServer {
       case 'join':
         return { status: 201, workerId: 'wrk_1', token: 'worker' };
       case 'register': {
-        const limits = { crowdedAboveMib: null, maxPayloadBytes: 64 * 1024, maxPayloadDepth: 20 };
+        const limits = {
+          crowdedAboveMib: null,
+          limitMib: this.limitMib,
+          maxPayloadBytes: 64 * 1024,
+          maxPayloadDepth: 20,
+        };
         const { hosting, features } = this;
         const { concurrency } = this.directives;
         return { workerId: 'wrk_1', hosting, features, concurrency, leaseMs: 60_000, ...limits };
@@ -227,6 +232,8 @@ export class ScriptedServer {
         const page = this.pages.at(at);
         return { unsettled: [], carried: [], ...page, more: page !== this.pages.at(-1) };
       }
+      case 'memory':
+        return { limitMib: this.limitMib, crowdedAboveMib: null };
       default:
         return route === 'record' ? { notices: [] } : {};
     }

@@ -106,7 +106,12 @@ export class Connection {
   /** Tried once, since the next report says more. Resolves with nothing if it was lost or refused. */
   async reportMemory(report: protocol.MemoryReport): Promise<protocol.MemoryLimit | undefined> {
     try {
-      return (await this.post(this.preferred, 'memory', JSON.stringify(report), REPORT_TIMEOUT_MS)) as protocol.MemoryLimit;
+      return (await this.post(
+        this.preferred,
+        'memory',
+        JSON.stringify(report),
+        REPORT_TIMEOUT_MS,
+      )) as protocol.MemoryLimit;
     } catch {
       return undefined;
     }

@@ -2,7 +2,7 @@ import { hostname } from 'node:os';
 import { type Address, Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
 import { guardedWorkers, guardProcess } from './faults/process-guard.js';
-import { byName, descriptionOf, registrationOf } from './registration.js';
+import { byName, registrationOf } from './registration.js';
 import { Worker } from './worker.js';
 
 /** Only a customer-hosted worker needs more than its workflows. */
@@ -22,7 +22,6 @@ export async function serve(options: ServeOptions): Promise<void> {
   const address = await addressFor(options);
   const connection = new Connection(address);
   const registered = await connection.send('workerRegister', registrationOf(workflows));
-  await connection.describe(registered, descriptionOf(workflows, []));
   const worker = new Worker(address, connection, registered, workflows);
   const drain = (): void => worker.drainUnasked();
   process.on('SIGTERM', drain);

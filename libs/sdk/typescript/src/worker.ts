@@ -4,10 +4,12 @@ import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
 import { type EndProcess, exitProcess } from './faults/exits.js';
 import type { Guarded } from './faults/process-guard.js';
+import type { MemoryMeter } from './memory/memory-meter.js';
 import { dieIfAChildWasKilled } from './monitor/cgroup.js';
 import { Monitor } from './monitor/monitor.js';
 import { type Usage, UsageMeter } from './monitor/usage-meter.js';
 import { Outbox } from './outbox.js';
+import { descriptionOf } from './registration.js';
 
 /** The server answers a claim within 20 s. */
 const CLAIM_TIMEOUT_MS = 25_000;
@@ -57,6 +59,8 @@ export class Worker implements Host, Guarded {
 
   async work(): Promise<void> {
     const { signal } = this.draining;
+    await this.connection.describe(this.limits, descriptionOf(this.workflows, this.monitor.features));
+    await this.monitor.isWatching;
     for (let received = 0; !signal.aborted;) {
       // The server takes off the runs that are here when it answers, so slots that come free during the wait are filled too.
       const slots = this.directives.concurrency;
@@ -84,6 +88,10 @@ export class Worker implements Host, Guarded {
     // After a drain, an exit with 0 would pass for a planned one, and the run would be tried again for ever.
     this.endProcess?.(1);
     if (this.failure) throw this.failure.error;
+  }
+
+  get memory(): MemoryMeter | undefined {
+    return this.monitor.memory;
   }
 
   get hasRuns(): boolean {
@@ -137,6 +145,7 @@ export class Worker implements Host, Guarded {
 
   usageOf(execution: Execution): Partial<Usage> {
     const usage = this.meter.usageOf(execution);
+    usage.ownMemoryMib = this.memory?.peakMibOf(execution, usage.peakMemoryMib);
     // Its successor may arrive before the answer to its end does, and the two are no neighbours.
     this.meter.end(execution);
     return usage;
@@ -145,6 +154,7 @@ export class Worker implements Host, Guarded {
   onEnded(execution: Execution): void {
     this.executions.delete(execution);
     this.meter.end(execution);
+    this.memory?.end(execution);
     if (this.executions.size === 0) this.monitor.setBusy(false);
     this.onChange();
   }
@@ -167,6 +177,7 @@ export class Worker implements Host, Guarded {
     );
     for (const execution of executions) this.executions.add(execution);
     this.meter.begin(executions);
+    this.memory?.begin(executions);
 
     for (const execution of executions) {
       const { token, workflow } = execution.attempt;

@@ -21,7 +21,9 @@ export function checkName(what: string, name: unknown): void {
 
 export function checkWorkflowOptions(name: string, options: unknown): void {
   if (typeof options !== 'object' || options === null || Array.isArray(options))
-    throw new TypeError(`The options of the workflow ${name} must be like { memoryMib: 512 }, not ${inspect(options)}.`);
+    throw new TypeError(
+      `The options of the workflow ${name} must be like { memoryMib: 512 }, not ${inspect(options)}.`,
+    );
   for (const [option, value] of Object.entries(options)) {
     if (!WORKFLOW_OPTIONS.includes(option))
       throw new TypeError(

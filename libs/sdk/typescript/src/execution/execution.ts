@@ -3,12 +3,13 @@ import type { AttemptEnd, ClaimedAttempt, JournalPage, Notice } from '@berthage/
 import { Refusal } from '../connection.js';
 import type { Workflow } from '../definitions.js';
 import type { EndProcess } from '../faults/exits.js';
+import type { MemoryMeter } from '../memory/memory-meter.js';
 import type { Outbox } from '../outbox.js';
 import { createContext } from './context.js';
 import { Deliveries } from './deliveries.js';
 import { summarize } from './error-record.js';
 import { LiveSteps } from './live-steps.js';
-import { ownership } from './ownership.js';
+import { runAs } from './ownership.js';
 import { type Carried, matchRecorded, Replay, ReplayMismatch, type Unsettled } from './replay.js';
 import { StepQueue } from './step-queue.js';
 import type { Step } from './step.js';
@@ -18,6 +19,7 @@ import { Warnings } from './warnings.js';
 /** What an attempt needs of the worker that it runs on. */
 export interface Host {
   limits: Limits;
+  memory?: MemoryMeter | undefined;
   readJournal(token: string, after: number): Promise<JournalPage>;
   usageOf(execution: Execution): Pick<AttemptEnd, 'peakMemoryMib' | 'runsOnWorker'>;
   /** Never rejects. */
@@ -77,6 +79,14 @@ export class Execution {
     return this.host.limits;
   }
 
+  get memory(): MemoryMeter | undefined {
+    return this.host.memory;
+  }
+
+  get openSteps(): number {
+    return this.live.count;
+  }
+
   async run(workflow: Workflow | undefined): Promise<void> {
     const { attempt } = this;
     if (workflow === undefined) {
@@ -92,7 +102,7 @@ export class Execution {
     try {
       // The scope is its own, so that what it sets with `enterWith` does not reach the runs that begin after it.
       const returned: unknown = await new AsyncResource('BerthageRun').runInAsyncScope(() =>
-        ownership.run({ execution: this }, () => workflow.run(decode(attempt.input) as never, context)),
+        runAs({ execution: this }, () => workflow.run(decode(attempt.input) as never, context)),
       );
       const { json: output, warning } = encodeOutput(returned, this.host.limits);
       this.warn(warning);

@@ -9,3 +9,14 @@ export interface Owner {
 }
 
 export const ownership = new AsyncLocalStorage<Owner>();
+
+/** Runs the owner's code, and tells the meter of memory, which otherwise hears only of callbacks. */
+export function runAs<Result>(owner: Owner, work: () => Result): Result {
+  const { memory } = owner.execution;
+  memory?.enter(owner);
+  try {
+    return ownership.run(owner, work);
+  } finally {
+    memory?.leave();
+  }
+}

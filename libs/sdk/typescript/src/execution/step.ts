@@ -5,7 +5,7 @@ import type { StepRecord } from '@berthage/contracts';
 import type { Call, StepOptions } from '../definitions.js';
 import { ChildProcesses } from '../faults/child-processes.js';
 import type { Execution } from './execution.js';
-import { ownership } from './ownership.js';
+import { ownership, runAs } from './ownership.js';
 
 const DEFAULT_RETRY_DELAY_MS = 1000;
 const MAX_RETRY_DELAY_MS = 60_000;
@@ -71,12 +71,15 @@ export class Step {
   /** Takes note of a process that the step is about to start. After an abort, that gets a moment to clean up. */
   adopt(child: ChildProcess): void {
     (this.processes ??= new ChildProcesses()).add(child);
+    this.execution.memory?.expectChild(this, this.processes.id, false);
     if (this.wasAborted) this.processes.killSoon();
   }
 
   /** Makes a blocking call, such as `execSync`, and takes note of the processes that it leaves. */
   adoptStartedBy(call: () => unknown): unknown {
-    return (this.processes ??= new ChildProcesses()).markDuring(call);
+    this.processes ??= new ChildProcesses();
+    this.execution.memory?.expectChild(this, this.processes.id, true);
+    return this.processes.markDuring(call);
   }
 
   async run(): Promise<unknown> {
@@ -105,9 +108,12 @@ export class Step {
 
   private async inside(work: (call: Call) => unknown, call: Call): Promise<unknown> {
     this.isRunning = true;
+    const { execution } = this;
+    execution.memory?.beginStep(execution, this);
     try {
-      return await ownership.run({ execution: this.execution, step: this }, work, call);
+      return await runAs({ execution, step: this }, () => work(call));
     } finally {
+      execution.memory?.endStep(this);
       this.isRunning = false;
     }
   }

@@ -18,7 +18,7 @@ interface Unstarted {
 /** The processes that one step has started. */
 export class ChildProcesses {
   private readonly children = new Set<ChildProcess>();
-  private readonly id = randomUUID();
+  readonly id = randomUUID();
   /** Descendants inherit this variable, so one that has lost its parent, as after `sh -c 'job &'`, is still found. */
   private readonly mark = `BERTHAGE_STARTED_BY=${this.id}`;
 
@@ -65,7 +65,7 @@ export class ChildProcesses {
   }
 }
 
-function readProcFile(pid: number, name: string): string {
+export function readProcFile(pid: number, name: string): string {
   try {
     return readFileSync(`/proc/${pid}/${name}`, 'latin1');
   } catch {

@@ -1,6 +1,6 @@
-import { openSync, readSync } from 'node:fs';
+import { openSync, readFileSync, readSync } from 'node:fs';
+import { MIB } from './shared.js';
 
-const MIB = 1024 * 1024;
 const MS_PER_CLOCK_TICK = 10;
 const { BERTHAGE_CGROUP_DIR: memoryFolder, BERTHAGE_CPU_CGROUP_DIR: cpuFolder } = process.env;
 const buffer = Buffer.alloc(8192);
@@ -21,7 +21,9 @@ function reader(folder: string | undefined, ...names: string[]): (() => string) 
 const readStat = reader(memoryFolder, 'memory.stat');
 const readKills = reader(memoryFolder, 'memory.oom_control', 'memory.events');
 const readCpuStat = reader(cpuFolder, 'cpu.stat');
+const readLimit = reader(memoryFolder, 'memory.limit_in_bytes', 'memory.max');
 const readProcessStat = reader('/proc/self', 'stat');
+const readProcessStatus = reader('/proc/self', 'status');
 
 /** Children and tmpfs count, and page cache does not. With no cgroup, this process's resident size stands in. */
 export function workingSetMib(): number {
@@ -29,6 +31,51 @@ export function workingSetMib(): number {
   let bytes = 0;
   for (const [, amount] of readStat().matchAll(/^(?:rss|anon|shmem) (\d+)/gm)) bytes += Number(amount);
   return Math.ceil(bytes / MIB);
+}
+
+export const hasCgroup = readStat !== undefined;
+
+/** Undefined without a cgroup. */
+export function tmpfsBytes(): number | undefined {
+  return readStat && Number(/^shmem (\d+)/m.exec(readStat())?.[1] ?? 0);
+}
+
+/** This is the first to show that the worker has been grown. */
+export function cgroupLimitMib(): number | undefined {
+  return asLimitMib(Number(readLimit?.()));
+}
+
+/** For a worker that Berthage did not start: the limit of the container that it runs in, if there is one. */
+export function containerLimitMib(): number | undefined {
+  return asLimitMib(process.constrainedMemory());
+}
+
+/** A cgroup with no limit gives a word or an absurd number. */
+function asLimitMib(bytes: number): number | undefined {
+  return bytes > 0 && bytes < 2 ** 50 ? Math.floor(bytes / MIB) : undefined;
+}
+
+export function cgroupPids(): number[] | undefined {
+  try {
+    // The kernel keeps its list for as long as the file is open.
+    return hasCgroup
+      ? readFileSync(`${memoryFolder}/cgroup.procs`, 'latin1')
+          .match(/[1-9]\d*/g)
+          ?.map(Number)
+      : undefined;
+  } catch {
+    // A sandbox may show only some of a cgroup's files.
+    return undefined;
+  }
+}
+
+/** This process's own memory. Linux can leave out the files that are mapped into it. */
+export function residentBytes(): number {
+  return residentBytesIn(readProcessStatus?.() ?? '') || process.memoryUsage.rss();
+}
+
+export function residentBytesIn(status: string): number {
+  return Number(/^RssAnon:\s+(\d+)/m.exec(status)?.[1] ?? 0) * 1024;
 }
 
 export interface CpuTimes {
@@ -60,5 +107,9 @@ function processCpuMs(): number {
  * pass the kill off as the tool's own error, so the worker ends instead, as the runtime is about to make it.
  */
 export function dieIfAChildWasKilled(): void {
-  if (readKills && /^oom_kill [1-9]/m.test(readKills())) process.kill(process.pid, 'SIGKILL');
+  if (wasAChildKilled()) process.kill(process.pid, 'SIGKILL');
+}
+
+export function wasAChildKilled(): boolean {
+  return readKills !== undefined && /^oom_kill [1-9]/m.test(readKills());
 }

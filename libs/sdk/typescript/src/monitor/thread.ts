@@ -3,32 +3,48 @@ import { parentPort, workerData } from 'node:worker_threads';
 import type { Directives } from '@berthage/contracts';
 import { Connection } from '../connection.js';
 import { workingSetMib } from './cgroup.js';
+import { Reporter } from './reporter.js';
 import { IS_BUSY, LATEST_MIB, type MonitorMessage, type MonitorSetup, PEAK_MIB } from './shared.js';
 
+const HURRIED_SAMPLE_MS = 3;
 const BUSY_SAMPLE_MS = 20;
 const IDLE_SAMPLE_MS = 100;
 const KILL_IF_STUCK_MS = 2000;
 
-const { address, registered, cells } = workerData as MonitorSetup;
+const { address, registered, cells, memory } = workerData as MonitorSetup;
 const connection = new Connection(address);
 const post = (message: MonitorMessage): void => parentPort?.postMessage(message);
 const isCrowded = (mib: number): boolean => mib > (registered.crowdedAboveMib ?? Infinity);
+const reporter = memory && new Reporter(connection, cells, memory.port, memory.runningCode, sampleSoon);
 
+let nextSample: NodeJS.Timeout | undefined;
+let sampledAt = 0;
 let heartbeat = new AbortController();
 let reportedMib = 0;
 let unreportedPeakMib = 0;
 
 function sample(): void {
   const mib = workingSetMib();
+  sampledAt = performance.now();
   Atomics.store(cells, LATEST_MIB, mib);
   unreportedPeakMib = Math.max(unreportedPeakMib, mib);
   if (mib > Atomics.load(cells, PEAK_MIB)) Atomics.store(cells, PEAK_MIB, mib);
   // The server gives a crowded worker no runs, so it is told of a change at once.
   if (isCrowded(mib) !== isCrowded(reportedMib)) heartbeat.abort();
-  setTimeout(sample, Atomics.load(cells, IS_BUSY) ? BUSY_SAMPLE_MS : IDLE_SAMPLE_MS);
+  reporter?.onSample(mib);
+  const usualMs = Atomics.load(cells, IS_BUSY) ? BUSY_SAMPLE_MS : IDLE_SAMPLE_MS;
+  nextSample = setTimeout(sample, reporter?.isHurried ? HURRIED_SAMPLE_MS : usualMs);
+}
+
+function sampleSoon(): void {
+  clearTimeout(nextSample);
+  const waitMs = sampledAt + HURRIED_SAMPLE_MS - performance.now();
+  if (waitMs > 0) nextSample = setTimeout(sample, waitMs);
+  else sample();
 }
 
 sample();
+post('watching');
 let known: Directives = { drain: false, concurrency: registered.concurrency, cancel: [] };
 for (;;) {
   heartbeat = new AbortController();

@@ -1,7 +1,10 @@
 import type { AttemptEnd } from '@berthage/contracts';
 import type { Monitor, Reading } from './monitor.js';
 
-export type Usage = Pick<AttemptEnd, 'peakMemoryMib' | 'baseMemoryMib' | 'runsOnWorker' | 'cpuMs' | 'throttledMs'>;
+export type Usage = Pick<
+  AttemptEnd,
+  'ownMemoryMib' | 'peakMemoryMib' | 'baseMemoryMib' | 'runsOnWorker' | 'cpuMs' | 'throttledMs'
+>;
 
 /** What the worker used while each attempt was on it. */
 export class UsageMeter {

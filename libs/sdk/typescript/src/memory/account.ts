@@ -1,0 +1,106 @@
+import type { Execution } from '../execution/execution.js';
+import type { StepHeader } from '../execution/step.js';
+import type { Stack } from './stacks.js';
+
+/** The two kinds of memory that V8 counts: its heap, and what lies outside it, such as buffers and very long strings. */
+export type Kind = 'heap' | 'buffers';
+
+/** Bytes that have survived a full collection, and bytes allocated since, of which any share may be garbage. */
+export interface Pool {
+  held: number;
+  fresh: number;
+}
+
+/** The memory of one step, of a run's code outside its steps, or of no open run. All figures are in bytes. */
+export class Account {
+  readonly heap: Pool = { held: 0, fresh: 0 };
+  readonly buffers: Pool = { held: 0, fresh: 0 };
+  /** What V8 does not count: native code, worker threads and tmpfs. */
+  other = 0;
+  children = 0;
+  threads = 0;
+  /** How long its code has run since `other` was last looked at. */
+  busyMs = 0;
+  /** The heap that its last callback allocated, which stands in for a callback in which the collector ran. */
+  lastHeapRise = 0;
+  /** Where its code last asked Node for work whose results Node allocates later, with none of that code on the stack. */
+  lastRequest: Stack = [];
+  hasEnded = false;
+  private isMerged = false;
+
+  /** The heir gets what is left after the end: a step's goes to its run, and a run's to the worker. */
+  constructor(
+    private readonly heir?: Account,
+    readonly run?: RunMemory,
+    readonly step?: StepHeader,
+  ) {}
+
+  get fresh(): number {
+    return this.heap.fresh + this.buffers.fresh;
+  }
+
+  get total(): number {
+    return this.heap.held + this.buffers.held + this.fresh + this.other + this.children;
+  }
+
+  /** The account that has this one's memory now. */
+  get current(): Account {
+    return this.isMerged && this.heir ? this.heir.current : this;
+  }
+
+  mergeIntoHeir(): void {
+    this.isMerged = true;
+    this.run?.accounts.delete(this);
+    const heir = this.current;
+    for (const kind of ['heap', 'buffers'] as const) {
+      heir[kind].held += this[kind].held;
+      heir[kind].fresh += this[kind].fresh;
+    }
+    heir.other += this.other;
+    heir.children += this.children;
+    heir.threads += this.threads;
+  }
+}
+
+/** The accounts of one attempt, and the most that they have held together. */
+export class RunMemory {
+  readonly accounts = new Set<Account>();
+  readonly account: Account;
+  peak = 0;
+  /** The share of its fresh memory that survived the last collection. */
+  survival: number | undefined;
+  /** The lowest such share so far. Between collections, only this much of its fresh memory counts towards its peak. */
+  lowestSurvival: number | undefined;
+
+  constructor(
+    readonly execution: Execution,
+    remains: Account,
+  ) {
+    this.account = new Account(remains, this);
+  }
+
+  get total(): number {
+    return sum(this.accounts, ({ total }) => total);
+  }
+
+  get fresh(): number {
+    return sum(this.accounts, ({ fresh }) => fresh);
+  }
+
+  /** Counts this share of the open accounts' fresh memory as held. What an ended step held was counted at its end. */
+  notePeak(survival: number): void {
+    const held = (account: Account): number =>
+      account.hasEnded ? account.children : account.total - account.fresh * (1 - survival);
+    this.peak = Math.max(this.peak, sum(this.accounts, held));
+  }
+}
+
+export function sum<Item>(items: Iterable<Item>, amountOf: (item: Item) => number): number {
+  let total = 0;
+  for (const item of items) total += amountOf(item);
+  return total;
+}
+
+export function addTo<Key>(totals: Map<Key, number>, key: Key, amount: number): void {
+  totals.set(key, (totals.get(key) ?? 0) + amount);
+}

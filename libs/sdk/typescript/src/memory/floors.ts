@@ -1,0 +1,35 @@
+import type { MemoryReport } from '@berthage/contracts';
+
+const MAX_FLOORS = 32;
+const MIN_RUNS_BETWEEN = 5;
+
+/** What stayed after each collection, against the count of runs that had ended. The server tells a leak from a cache by it. */
+export class Floors {
+  list: MemoryReport['floors'];
+
+  /** `notableMib` is how far above the base a floor has to be for the server to hear of it. */
+  constructor(
+    private readonly baseMib: number,
+    private readonly notableMib: number,
+  ) {
+    this.list = [{ endedRuns: 0, memoryMib: baseMib }];
+  }
+
+  get isNotable(): boolean {
+    return this.list.some(({ memoryMib }) => memoryMib - this.baseMib >= this.notableMib);
+  }
+
+  /** A floor that has risen is looked at again, ever more rarely, so that one which has stopped rising shows that. */
+  isDue(endedRuns: number): boolean {
+    const [before = 0, last = 0] = this.list.slice(-2).map((floor) => floor.endedRuns);
+    return this.isNotable && endedRuns - last >= Math.max(MIN_RUNS_BETWEEN, 1.5 * (last - before));
+  }
+
+  add(endedRuns: number, aboveBaseMib: number): void {
+    if (endedRuns === 0) return;
+    if (this.list.at(-1)?.endedRuns === endedRuns) this.list.pop();
+    this.list.push({ endedRuns, memoryMib: this.baseMib + Math.round(aboveBaseMib) });
+    // The newer half stays whole, since it says whether the floor is still rising.
+    if (this.list.length > MAX_FLOORS) this.list = this.list.filter((_, at) => at % 2 === 0 || at > MAX_FLOORS / 2);
+  }
+}

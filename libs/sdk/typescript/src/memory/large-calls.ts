@@ -1,0 +1,61 @@
+// Nothing can interrupt a native call, and one may fill the worker. So the usual ones say where they are beforehand.
+import { MIB } from '../monitor/shared.js';
+
+const GIANT_BYTES = 4 * MIB;
+/** Node cuts smaller buffers from a pool that all runs share. */
+const MIN_BUFFER_BYTES = 4096;
+const SAMPLE_EVERY_BYTES = MIB / 2;
+
+export interface LargeCallListener {
+  beforeGiantCall(kind: 'heap' | 'buffers'): void;
+  afterGiantCall(): void;
+  /** The buffer stands for this many bytes: its own, or those of the small ones since the last sample. */
+  onBufferSample(buffer: ArrayBufferLike, bytes: number): void;
+}
+
+type Native = (this: unknown, ...args: unknown[]) => unknown;
+
+let listener: LargeCallListener | undefined;
+let isInstalled = false;
+let unsampledBytes = 0;
+
+export function listenToLargeCalls(next: LargeCallListener | undefined): void {
+  listener = next;
+  if (isInstalled) return;
+  isInstalled = true;
+  for (const name of ['alloc', 'allocUnsafe', 'allocUnsafeSlow'])
+    wrap(Buffer, name, 'buffers', (_, size) => (typeof size === 'number' ? size : 0));
+  wrap(Object.getPrototypeOf(Uint8Array.prototype) as object, 'fill', 'buffers', (array) =>
+    ArrayBuffer.isView(array) ? array.byteLength : 0,
+  );
+  wrap(JSON, 'parse', 'heap', (_, text) => (typeof text === 'string' || Buffer.isBuffer(text) ? text.length : 0));
+}
+
+function wrap(
+  holder: object,
+  name: string,
+  kind: 'heap' | 'buffers',
+  sizeOf: (self: unknown, first: unknown) => number,
+): void {
+  const apply = (original: Native, self: unknown, args: unknown[]): unknown => {
+    const bytes = sizeOf(self, args[0]);
+    if (!(bytes >= MIN_BUFFER_BYTES)) return Reflect.apply(original, self, args);
+    if (bytes >= GIANT_BYTES) listener?.beforeGiantCall(kind);
+    try {
+      const result = Reflect.apply(original, self, args);
+      if (kind === 'buffers') sample(result as ArrayBufferView, bytes);
+      return result;
+    } finally {
+      if (bytes >= GIANT_BYTES) listener?.afterGiantCall();
+    }
+  };
+  Reflect.set(holder, name, new Proxy(Reflect.get(holder, name) as Native, { apply }));
+}
+
+function sample({ buffer }: ArrayBufferView, bytes: number): void {
+  if (bytes >= SAMPLE_EVERY_BYTES) return listener?.onBufferSample(buffer, bytes);
+  unsampledBytes += bytes;
+  if (unsampledBytes < SAMPLE_EVERY_BYTES) return;
+  unsampledBytes -= SAMPLE_EVERY_BYTES;
+  listener?.onBufferSample(buffer, SAMPLE_EVERY_BYTES);
+}

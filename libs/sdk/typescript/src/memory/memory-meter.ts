@@ -1,0 +1,408 @@
+import { createHook } from 'node:async_hooks';
+import { type MessagePort, receiveMessageOnPort, type Worker } from 'node:worker_threads';
+import type { Execution } from '../execution/execution.js';
+import { type Owner, ownership } from '../execution/ownership.js';
+import type { Step } from '../execution/step.js';
+import { hasCgroup, residentBytes, tmpfsBytes, workingSetMib } from '../monitor/cgroup.js';
+import type { RunningCode } from '../monitor/running-code.js';
+import * as shared from '../monitor/shared.js';
+import { Account, type Kind, RunMemory, sum } from './account.js';
+import { Books } from './books.js';
+import { isCollectionDue, NOTABLE_BYTES } from './collection-policy.js';
+import { Floors } from './floors.js';
+import { type LargeCallListener, listenToLargeCalls } from './large-calls.js';
+import { placeOf, topSites } from './sites.js';
+import { captureStack, type Stack } from './stacks.js';
+import { Thrift } from './thrift.js';
+
+const { MIB } = shared;
+const TICK_MS = 500;
+/** Reading V8's counters takes a microsecond, so one owner's short callbacks are read together. */
+const READ_AFTER_MS = { close: 0.05, thrifty: 1 };
+const REVIEW_EVERY_BYTES = 2 * MIB;
+
+/** On the main thread: follows whose code is running, and charges it with what V8 allocates meanwhile. */
+export class MemoryMeter implements LargeCallListener {
+  private readonly books = new Books(ownBytes());
+  private readonly ledger = this.books.ledger;
+  private readonly baseMib = workingSetMib();
+  private readonly floors: Floors;
+  private readonly thrift = new Thrift();
+  private readonly runs = new Map<Execution, RunMemory>();
+  private readonly accounts = new WeakMap<Execution | Step, Account>();
+  private readonly parents = new Map<string, Account>();
+  private readonly timer = ownership.exit(() => setInterval(() => this.guarded(() => this.tick()), TICK_MS).unref());
+  private readonly hook = createHook({
+    init: (_, type) => {
+      if (type === 'ZLIB' || type === 'FSREQCALLBACK') this.guarded(() => this.noteRequest());
+    },
+    before: () => this.enter(ownership.getStore()),
+    after: () => this.leave(),
+  });
+  /** The accounts of the callbacks that are running, outermost first. */
+  private readonly entered: Account[] = [];
+  private running = this.ledger.remains;
+  /** The account whose code has run since the last reading. */
+  private unread = this.ledger.remains;
+  private enteredAt = 0;
+  private readAt = 0;
+  private reviewedAt = 0;
+  private collection = { endedAt: 0, tookMs: 0 };
+  private endedRuns = 0;
+  private isClose = false;
+  private isStated = false;
+  /** An interrupt can come in the middle of this class's own code. */
+  private isAtWork = false;
+  private giantCall: { kind: Kind; stack: Stack } | undefined;
+
+  constructor(
+    private readonly cells: Int32Array,
+    private readonly port: MessagePort,
+    private readonly runningCode: RunningCode,
+  ) {
+    this.floors = new Floors(this.baseMib, Math.max(12, Math.min(this.limit / MIB / 32, 32)));
+    port.on('message', (bytes: shared.ChildBytes) => this.guarded(() => this.bookChildren(bytes))).unref();
+    process.on('worker', this.onThread);
+    Reflect.defineProperty(globalThis, Symbol.for(shared.ON_INTERRUPT), {
+      value: this.onInterrupt,
+      configurable: true,
+    });
+    listenToLargeCalls(this);
+    this.watchClosely(true);
+  }
+
+  stop(): void {
+    clearInterval(this.timer);
+    this.watchClosely(false);
+    listenToLargeCalls(undefined);
+    process.off('worker', this.onThread);
+    Reflect.deleteProperty(globalThis, Symbol.for(shared.ON_INTERRUPT));
+    this.port.close();
+  }
+
+  begin(executions: readonly Execution[]): void {
+    this.guarded(() => {
+      for (const execution of executions) {
+        const run = new RunMemory(execution, this.ledger.remains);
+        this.runs.set(execution, run);
+        this.accounts.set(execution, this.ledger.open(run.account));
+        if (execution.attempt.recordStarts) this.watchClosely(true);
+      }
+      if (this.isClose) this.state();
+    });
+  }
+
+  /** The most that the run has held. A buffer that was never written to counts for V8, and not for the worker's peak. */
+  peakMibOf(execution: Execution, workerPeakMib = Infinity): number | undefined {
+    const run = this.runs.get(execution);
+    if (run) this.guarded(() => this.notePeak(run));
+    const mostMib = hasCgroup || this.parents.size === 0 ? workerPeakMib : Infinity;
+    return run && Math.min(Math.ceil(run.peak / MIB), mostMib);
+  }
+
+  end(execution: Execution): void {
+    const run = this.runs.get(execution);
+    if (run === undefined) return;
+    this.guarded(() => {
+      this.runs.delete(execution);
+      this.endedRuns++;
+      const isNotable = run.total >= NOTABLE_BYTES;
+      for (const account of [...run.accounts].reverse()) this.ledger.close(account);
+      for (const [mark, account] of this.parents) if (account.run === run) this.parents.delete(mark);
+      // By the next turn nothing of the SDK's refers to the run any more.
+      if (isNotable) setImmediate(() => this.guarded(() => this.review()));
+    });
+  }
+
+  beginStep(execution: Execution, step: Step): void {
+    const run = this.runs.get(execution);
+    if (run) this.guarded(() => this.accounts.set(step, this.ledger.open(new Account(run.account, run, step.header))));
+  }
+
+  endStep(step: Step): void {
+    const account = this.accounts.get(step);
+    this.guarded(() => {
+      if (account?.run === undefined || account.hasEnded) return;
+      if (this.parents.size > 0 || account.total >= MIB) this.notePeak(account.run);
+      this.ledger.close(account);
+    });
+  }
+
+  /** Call before the step starts a process. */
+  expectChild(step: Step, mark: string, isBlocking: boolean): void {
+    const account = this.accounts.get(step);
+    if (account?.run === undefined || !this.runs.has(account.run.execution)) return;
+    this.parents.set(mark, account);
+    const { index, name } = step.header;
+    this.post({ parentage: { mark, token: account.run.execution.attempt.token, step: { index, name }, isBlocking } });
+  }
+
+  enter(owner: Owner | undefined): void {
+    const account = this.accountOf(owner);
+    this.entered.push(account);
+    this.thrift.callbacks++;
+    this.switchTo(account);
+  }
+
+  leave(): void {
+    this.entered.pop();
+    this.switchTo(this.entered.at(-1));
+  }
+
+  beforeGiantCall(kind: Kind): void {
+    this.guarded(() => {
+      this.findRunning();
+      this.read();
+      this.giantCall = { kind, stack: captureStack() };
+      this.state();
+    });
+  }
+
+  afterGiantCall(): void {
+    this.guarded(() => {
+      this.read(this.giantCall?.stack);
+      this.giantCall = undefined;
+      this.review();
+    });
+  }
+
+  onBufferSample(buffer: ArrayBufferLike, bytes: number): void {
+    this.guarded(() => {
+      if (this.books.bufferSamples.has(buffer)) return;
+      this.findRunning();
+      const stack = this.giantCall?.stack ?? captureStack();
+      this.books.bufferSamples.add(buffer, this.running, {
+        stack: stack.length > 0 ? stack : this.running.lastRequest,
+        bytes,
+      });
+      this.read();
+      if (this.giantCall === undefined) this.reviewIfDue();
+    });
+  }
+
+  private readonly onInterrupt = (): void => {
+    Atomics.add(this.cells, shared.INTERRUPTS, 1);
+    this.guarded(() => {
+      const stack = this.giantCall?.stack ?? captureStack();
+      // Between callbacks, the context may still be that of the last one.
+      if (stack.length > 0) this.findRunning();
+      this.read(stack);
+      this.lookAtProcess();
+      this.review();
+    });
+  };
+
+  private readonly onThread = (thread: Worker): void => {
+    const account = this.accountOf(ownership.getStore());
+    account.threads++;
+    thread.once('exit', () => account.current.threads--);
+  };
+
+  private noteRequest(): void {
+    const stack = this.running.run ? captureStack() : [];
+    if (stack.length > 0) this.running.lastRequest = stack;
+  }
+
+  private get limit(): number {
+    return Atomics.load(this.cells, shared.LIMIT_MIB) * MIB || Infinity;
+  }
+
+  private accountOf(owner: Owner | undefined): Account {
+    const account = owner && ((owner.step && this.accounts.get(owner.step)) ?? this.accounts.get(owner.execution));
+    return account?.current ?? this.ledger.remains;
+  }
+
+  /** With no account, the thread goes back to its event loop. */
+  private switchTo(account: Account | undefined): void {
+    if (this.isAtWork) return;
+    this.isAtWork = true;
+    const now = performance.now();
+    const isLate = now - this.readAt >= (this.isClose ? READ_AFTER_MS.close : READ_AFTER_MS.thrifty);
+    this.running.busyMs += now - this.enteredAt;
+    this.enteredAt = now;
+    if (isLate || (account && account !== this.unread && this.isClose)) {
+      // What a socket has read is allocated just before the callback that gets it.
+      const wasIdle = account !== undefined && this.entered.length === 1 && isLate;
+      this.books.read(this.unread.current, wasIdle ? account : this.unread.current);
+      this.readAt = now;
+      this.reviewIfDue();
+      if (account?.run) this.books.markBefore(account);
+    }
+    this.setRunning(account);
+    this.isAtWork = false;
+  }
+
+  private setRunning(account: Account | undefined): void {
+    this.running = account ?? this.ledger.remains;
+    // Without the hook, nothing says when other code begins to run.
+    if (account || !this.isClose) this.unread = this.running;
+    const execution = account?.run?.execution;
+    if (execution && this.runs.has(execution))
+      this.runningCode.set(execution.attempt.token, execution.openSteps, account?.step);
+    else this.runningCode.clear();
+  }
+
+  /** For code that is running, and whose start the hook may not have seen. */
+  private findRunning(): void {
+    const account = this.accountOf(ownership.getStore());
+    if (account === this.running) return;
+    this.watchClosely(true);
+    this.enteredAt = performance.now();
+    this.setRunning(account);
+  }
+
+  private read(stack?: Stack): void {
+    this.books.read(this.unread.current, undefined, stack);
+    this.readAt = performance.now();
+    this.running.busyMs += this.readAt - this.enteredAt;
+    this.enteredAt = this.readAt;
+  }
+
+  private notePeak(run: RunMemory): void {
+    for (let next; this.parents.size > 0 && (next = receiveMessageOnPort(this.port));)
+      this.bookChildren(next.message as shared.ChildBytes);
+    run.notePeak(run.survival ?? 1);
+  }
+
+  private bookChildren(byMark: shared.ChildBytes): void {
+    for (const account of this.ledger.accounts) account.children = 0;
+    for (const [mark, bytes] of byMark) (this.parents.get(mark)?.current ?? this.ledger.remains).children += bytes;
+    for (const run of this.runs.values()) run.notePeak(run.lowestSurvival ?? 0);
+  }
+
+  private lookAtProcess(): void {
+    const bytes = ownBytes();
+    this.books.lookAtOtherMemory(bytes);
+    if (this.thrift.isRise(bytes)) this.watchClosely(true);
+  }
+
+  private tick(): void {
+    if (this.runs.size === 0 && this.isStated && this.ledger.fresh < NOTABLE_BYTES) return this.watchClosely(true);
+    this.read();
+    this.lookAtProcess();
+    const isNeeded = [...this.runs.values()].some(
+      (run) => run.execution.attempt.recordStarts || run.total - run.fresh >= NOTABLE_BYTES,
+    );
+    this.watchClosely(!this.thrift.isCalledFor(this.endedRuns, this.isClose) || isNeeded);
+    this.review();
+  }
+
+  private watchClosely(isClose: boolean): void {
+    if (isClose === this.isClose) return;
+    this.isClose = isClose;
+    this.entered.length = 0;
+    if (isClose) {
+      this.hook.enable();
+      this.books.heapSamples.start();
+    } else {
+      this.hook.disable();
+      this.books.heapSamples.stop();
+      this.setRunning(undefined);
+    }
+  }
+
+  private reviewIfDue(): void {
+    if (this.books.allocated - this.reviewedAt >= (this.isClose ? 1 : 4) * REVIEW_EVERY_BYTES)
+      this.review(this.isClose);
+  }
+
+  /** Collects garbage if that is due, and tells the monitor thread how things stand. */
+  private review(isToBeStated = true): void {
+    this.reviewedAt = this.books.allocated;
+    if (this.ledger.fresh > Math.min(48 * MIB, this.limit / 6)) this.watchClosely(true);
+    for (const run of this.runs.values()) run.notePeak(run.lowestSurvival ?? 0);
+    const isFloorDue = this.floors.isDue(this.endedRuns) && this.rest >= (this.isClose ? 15 : 500);
+    if (isFloorDue || this.isCollectionDue()) {
+      // A collection takes time, in which a kill may come from elsewhere.
+      this.state();
+      this.read();
+      this.books.collectYoung();
+      if (isFloorDue || this.isCollectionDue()) this.collect();
+    } else if (!isToBeStated) return;
+    this.state();
+  }
+
+  private get rest(): number {
+    return (performance.now() - this.collection.endedAt) / this.collection.tookMs;
+  }
+
+  private isCollectionDue(): boolean {
+    const { accounts, fresh, remains } = this.ledger;
+    const ended = sum(accounts, (account) => (account.hasEnded ? account.total - account.fresh : 0));
+    const held = sum(accounts, ({ heap, buffers }) => heap.held + buffers.held);
+    const survival = (account: Account): number => (account === remains ? 0 : (account.run?.survival ?? 1));
+    return isCollectionDue({
+      doubtful: fresh + ended,
+      likelyNews: ended + sum(accounts, (account) => account.fresh * survival(account)),
+      held,
+      used: Math.max(Atomics.load(this.cells, shared.LATEST_MIB) * MIB, this.baseMib * MIB + held + fresh),
+      limit: this.limit,
+      rest: this.rest,
+      isThrifty: !this.isClose,
+    });
+  }
+
+  private collect(): void {
+    const startedAt = performance.now();
+    this.books.collect(this.runs.values());
+    this.collection = { endedAt: performance.now(), tookMs: performance.now() - startedAt };
+    this.floors.add(this.endedRuns, this.ledger.remains.total / MIB);
+    this.running = this.running.current;
+  }
+
+  private state(): void {
+    const { books, ledger, floors, giantCall } = this;
+    const runs = [...this.runs.values()];
+    const isUrgent = runs.some(({ execution }) => execution.attempt.recordStarts);
+    const inProcess = (account: Account): number => account.total - account.children;
+    // Finding sites reads source maps, which is not worth it for a worker that holds little.
+    const sitesOf = (accounts: Iterable<Account>): shared.Statement['sites'] =>
+      sum(accounts, (account) => inProcess(account) - (account.run ? 0 : account.fresh)) >= NOTABLE_BYTES
+        ? topSites(books.allocationsOf(accounts))
+        : [];
+    this.isStated = runs.length === 0;
+    this.post({
+      statement: {
+        baseMib: this.baseMib,
+        resident: residentBytes() + books.otherMemory.notResident,
+        heap: books.counters.used_heap_size,
+        heapLimit: books.counters.heap_size_limit,
+        buffers: books.counters.external_memory,
+        runs: runs.map(({ execution, accounts }) => {
+          const steps = [...accounts].filter(({ step, hasEnded }) => step && !hasEnded);
+          const most = steps.reduce((a, b) => (a && a.total >= b.total ? a : b), steps[0]);
+          return {
+            token: execution.attempt.token,
+            bytes: sum(accounts, inProcess),
+            openSteps: execution.openSteps,
+            step: most?.step && { index: most.step.index, name: most.step.name, bytes: inProcess(most) },
+          };
+        }),
+        sites: sitesOf(ledger.accounts),
+        leakSites: floors.isNotable ? sitesOf([ledger.remains]) : [],
+        floors: floors.list,
+        areFloorsNotable: floors.isNotable,
+        isUrgent,
+        giantCall: giantCall && { kind: giantCall.kind, place: placeOf(giantCall.stack) },
+      },
+    });
+  }
+
+  private post(message: shared.ToReporter): void {
+    this.port.postMessage(message);
+  }
+
+  private guarded(work: () => unknown): void {
+    if (this.isAtWork) return;
+    this.isAtWork = true;
+    try {
+      work();
+    } finally {
+      this.isAtWork = false;
+    }
+  }
+}
+
+function ownBytes(): number {
+  return residentBytes() + (tmpfsBytes() ?? 0);
+}

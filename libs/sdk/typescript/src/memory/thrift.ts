@@ -1,0 +1,39 @@
+import { NOTABLE_BYTES } from './collection-policy.js';
+
+/** From about these rates on, following every callback would cost more than a hundredth of a core. */
+const MAX_RUNS_PER_SECOND = 30;
+const MAX_CALLBACKS_PER_SECOND = 20_000;
+const CALM_AFTER_MS = 2000;
+/** Callbacks are not counted while they are not followed, so after this long they are followed again to see. */
+const RECOUNT_AFTER_MS = 20_000;
+const IDLE_UTILIZATION = 0.2;
+
+/** Decides when close measuring is not worth its cost: while the worker is very busy, and its memory is not rising. */
+export class Thrift {
+  callbacks = 0;
+  private last = { at: performance.now(), endedRuns: 0, loop: performance.eventLoopUtilization() };
+  private highest = 0;
+  private roseAt = 0;
+  private countedAt = 0;
+
+  isRise(bytes: number): boolean {
+    // A steady load swings by less than this, and a worker that has given much back starts afresh.
+    if (bytes < this.highest - 8 * NOTABLE_BYTES) this.highest = bytes;
+    if (bytes < this.highest + NOTABLE_BYTES) return false;
+    [this.highest, this.roseAt] = [bytes, performance.now()];
+    return true;
+  }
+
+  isCalledFor(endedRuns: number, isClose: boolean): boolean {
+    const [now, { last, callbacks }] = [performance.now(), this];
+    this.last = { at: now, endedRuns, loop: performance.eventLoopUtilization() };
+    this.callbacks = 0;
+    if (isClose) this.countedAt = now;
+    const seconds = (now - last.at) / 1000;
+    if (now - this.roseAt < CALM_AFTER_MS) return false;
+    if ((endedRuns - last.endedRuns) / seconds > MAX_RUNS_PER_SECOND) return true;
+    if (isClose) return callbacks / seconds > MAX_CALLBACKS_PER_SECOND;
+    const { utilization } = performance.eventLoopUtilization(this.last.loop, last.loop);
+    return utilization > IDLE_UTILIZATION && now - this.countedAt < RECOUNT_AFTER_MS;
+  }
+}

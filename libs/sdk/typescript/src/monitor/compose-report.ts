@@ -1,0 +1,73 @@
+import type { MemoryReport } from '@berthage/contracts';
+import type { Running } from './running-code.js';
+import { MIB, type Parentage, type Statement } from './shared.js';
+
+const MAX_RUNS = 100;
+
+export interface Observation {
+  statement: Statement;
+  /** The worker's working set. Like the other figures, it is in bytes. */
+  used: number;
+  resident: number;
+  /** Set if the main thread has been in one callback since the sample before. */
+  stuckIn: Running | undefined;
+  children: { bytes: number; parentage: Parentage | undefined }[];
+}
+
+export const toMib = (bytes: number): number => Math.max(0, Math.round(bytes / MIB));
+
+/** Adds to the main thread's last statement what it could not know: its children, and the rise within a call that has not returned. */
+export function compose({
+  statement,
+  used,
+  resident,
+  stuckIn,
+  children,
+}: Observation): Pick<MemoryReport, 'runs' | 'sites' | 'heapMib' | 'buffersMib'> {
+  const runs = statement.runs.map(({ step, ...run }) => ({ ...run, children: 0, steps: step ? [{ ...step }] : [] }));
+  const add = (token: string, step: Running['step'], bytes: number): (typeof runs)[number] => {
+    const run = runs.find((one) => one.token === token) ?? { token, bytes: 0, openSteps: 1, children: 0, steps: [] };
+    if (!runs.includes(run)) runs.push(run);
+    run.bytes += bytes;
+    const known = run.steps.find(({ index }) => index === step?.index);
+    if (known) known.bytes += bytes;
+    else if (step) run.steps.push({ ...step, bytes });
+    return run;
+  };
+  for (const { bytes, parentage } of children)
+    if (parentage) add(parentage.token, parentage.step, bytes).children += bytes;
+  const rise = stuckIn ? Math.max(0, resident - statement.resident) : 0;
+  if (stuckIn) add(stuckIn.token, stuckIn.step, rise).openSteps = stuckIn.openSteps;
+
+  const { kind, place } = statement.giantCall ?? {};
+  const sites = statement.sites.map((site) => ({ ...site }));
+  const site = sites.find((one) => one.function === place?.function && one.file === place.file);
+  if (site) site.memoryMib += toMib(rise);
+  else if (place && toMib(rise) > 0) sites.push({ ...place, memoryMib: toMib(rise) });
+
+  // V8 counts a buffer from its allocation, and the kernel only once it has been written to.
+  const inUse = (bytes: number, most = used): number => toMib(Math.min(bytes, most));
+  const aboveBase = Math.max(used - statement.baseMib * MIB, used / 2);
+  const heap = statement.heap + (kind === 'heap' ? rise : 0);
+  return {
+    heapMib: inUse(heap),
+    buffersMib: inUse(statement.buffers + (kind === 'buffers' ? rise : 0), Math.min(aboveBase, used - heap)),
+    runs: runs
+      .sort((a, b) => b.bytes - a.bytes)
+      .slice(0, MAX_RUNS)
+      .map(({ token, bytes, children: childBytes, openSteps, steps }) => {
+        const [step] = steps.sort((a, b) => b.bytes - a.bytes);
+        return {
+          token,
+          memoryMib: inUse(bytes, aboveBase),
+          childrenMib: inUse(childBytes, aboveBase),
+          openSteps,
+          step: step ? { index: step.index, name: step.name, memoryMib: inUse(step.bytes, aboveBase) } : null,
+        };
+      }),
+    sites: sites
+      .sort((a, b) => b.memoryMib - a.memoryMib)
+      .slice(0, 10)
+      .map((one) => ({ ...one, memoryMib: inUse(one.memoryMib * MIB, aboveBase) })),
+  };
+}
