@@ -266,6 +266,8 @@ export const rules = {
   listIncidents: { may: SIGNED_IN },
   getIncident: { may: READERS },
   retryIncident: { may: RUNNERS },
+  fixIncident: { may: RUNNERS },
+  closeIncident: { may: RUNNERS },
 
   listWebhooks: { may: ADMINS },
   createWebhook: { may: ADMINS, ask: () => ({ body: nowhere }) },
@@ -293,6 +295,7 @@ export const rules = {
   getWorkerSamples: { may: READERS },
   listAdvice: { may: SIGNED_IN },
   getAdvice: { may: READERS },
+  applyAdvice: sized,
   estimateCapacity: {
     may: SIGNED_IN,
     changes: false,

@@ -1,6 +1,7 @@
 // npm run bench -- [--json] [GROUP…]
 import { parseArgs } from 'node:util';
 import { measureAdmission } from './groups/admission';
+import { measureAdvisedSetup } from './groups/advised';
 import { measureAgainstBefore } from './groups/before';
 import { measureCauses } from './groups/causes';
 import { measureFairness, measureHogHunt } from './groups/neighbours';
@@ -26,6 +27,7 @@ const GROUPS = {
   admission: measureAdmission,
   causes: measureCauses,
   overload: measureOverload,
+  advised: measureAdvisedSetup,
   peaks: measurePeakReading,
   soak: measureSoak,
 };

@@ -25,13 +25,13 @@ describe.runIf(chromiumPath)('Studio', () => {
     await row(page, 'culprit').getByText('failed').waitFor();
     expect(await row(page.getByRole('group', { name: 'Deaths' }), 'search_logs').count()).toBe(3);
 
-    await button(page, 'Resize and retry these runs').click();
+    await button(page, 'Fix and retry').click();
     const dialog = page.getByRole('dialog');
     await shows(dialog, 'Running workers will be replaced');
     await shows(dialog, 'production: Micro → Small 1x');
     expect(await accessibilityFaults(page)).toEqual([]);
-    await button(dialog, 'Change size and retry').click();
-    await shows(dialog, 'Started 1 run.');
+    await button(dialog, 'Apply the fix').dblclick();
+    await shows(dialog, 'The fix is applied, and 1 retried run completed.');
     await link(dialog, /^run_/).click();
 
     await page.locator('.page-head').getByText('completed').waitFor();

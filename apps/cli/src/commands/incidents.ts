@@ -4,6 +4,7 @@ import {
   type Incident,
   type IncidentRetry,
   type IncidentSummary,
+  isFixOffered,
   type RetryOptions,
 } from '@berthage/contracts';
 import type { Command } from 'commander';
@@ -12,6 +13,7 @@ import { act, type Context } from '../context';
 import { ago, fields, fixLines, paint, plain, sections, status, table } from '../terminal/text';
 import { autopsyView } from '../views/autopsy';
 import { runTable } from '../views/run';
+import { addFixCommands, fixProgressView } from './incident-fix';
 import { withRetryOptions } from './runs';
 
 export function addIncidentCommands(program: Command): void {
@@ -30,6 +32,7 @@ export function addIncidentCommands(program: Command): void {
         context.print(await context.client.send('getIncident', { incidentId }), incidentView),
       ),
     );
+  addFixCommands(group);
   withRetryOptions(group.command('retry <id>'))
     .description('retry every run that the incident failed')
     .action(
@@ -64,8 +67,8 @@ function incidentView(incident: Incident): string {
   const { id, deaths, runs, unknownCalls, size } = incident;
   const openIn = (death: Incident['deaths'][number]): string =>
     plain([...new Set(death.openSteps.map(({ name }) => name))].slice(0, 5).join(', '));
-  const retry = runs.some((run) => run.status === 'failed')
-    ? [{ command: `berthage incidents retry ${id}`, description: 'retries the runs that it failed' }]
+  const oneAction = isFixOffered(incident)
+    ? [{ command: `berthage incidents fix ${id}`, description: 'applies the fix, and retries the runs that failed' }]
     : [];
   return sections(
     paint('bold', plain(incident.summary)),
@@ -105,7 +108,8 @@ function incidentView(incident: Incident): string {
           plain(call.idempotencyKey),
         ]),
       ),
-    fixLines([...incident.fixes, ...retry]),
+    incident.fix ? fixProgressView(incident.fix) : incident.remedy && plain(incident.remedy),
+    fixLines([...oneAction, ...(incident.fix && oneAction.length === 0 ? [] : incident.fixes)]),
   );
 }
 

@@ -1,5 +1,5 @@
 import type { Answer } from '@berthage/client';
-import type { SizeChangeReport } from '@berthage/contracts';
+import { setupDifferences, type SizeChangeReport } from '@berthage/contracts';
 import type { Command } from 'commander';
 import { fromOf, gracesOf, withDrainTimeout, withSince } from '../arguments';
 import { headroom } from '../capacity/flags';
@@ -9,7 +9,7 @@ import { plain, sections } from '../terminal/text';
 import { adviceView } from '../views/advice';
 import { deploymentView } from '../views/deployment';
 import { needsView } from '../views/needs';
-import { catalogueTable, previewView, settingsView } from '../views/sizes';
+import { catalogueTable, previewView, settingsView, setupView } from '../views/sizes';
 import { waitForRollout } from '../waiting';
 
 interface ChangeOptions {
@@ -18,6 +18,12 @@ interface ChangeOptions {
   dryRun?: boolean;
   watch?: boolean;
   drainTimeout?: number;
+}
+
+interface AdviseOptions extends Omit<ChangeOptions, 'drainTimeout'> {
+  headroom: string;
+  since?: number;
+  apply?: boolean;
 }
 
 export function addWorkerSizeCommands(program: Command): void {
@@ -37,6 +43,10 @@ export function addWorkerSizeCommands(program: Command): void {
   withSince(group.command('advise').description('say which size and how many runs per worker fit, from recent runs'))
     .option('--env <name>', 'the environment; without it, every one that is running')
     .option('--headroom <rule>', 'a percentage above the highest peak, or half', headroom, '25')
+    .option('--apply', 'apply the advice as one change, after a preview; needs --env')
+    .option('-y, --yes', 'with --apply: do not ask')
+    .option('--dry-run', 'with --apply: show the preview, and change nothing')
+    .option('--watch', 'with --apply: wait for the rollout')
     .action(act(advise));
 
   group
@@ -73,7 +83,10 @@ async function show(context: Context, { env }: { env?: string }): Promise<void> 
   context.print({ body, text: JSON.stringify(body) }, settingsView);
 }
 
-async function advise(context: Context, options: { env?: string; headroom: string; since?: number }): Promise<void> {
+async function advise(context: Context, options: AdviseOptions): Promise<void> {
+  if (options.apply) return applyAdvice(context, options);
+  if (options.yes ?? options.dryRun ?? options.watch)
+    throw new UsageFailure('--yes, --dry-run and --watch go with --apply.');
   const { client } = context;
   const projectId = await context.projectId();
   const query = { headroom: options.headroom, from: fromOf(options) };
@@ -92,6 +105,22 @@ async function needs(context: Context, { env, reset }: { env: string; reset?: st
   context.print(await context.client.send('resetMemoryNeeds', { ...request, query }), (left) =>
     sections(`What was learned of ${reset === true ? 'every workflow' : plain(reset)} is forgotten.`, needsView(left)),
   );
+}
+
+async function applyAdvice(context: Context, options: AdviseOptions): Promise<void> {
+  const { client } = context;
+  const { env: environment, headroom } = options;
+  if (environment === undefined) throw new UsageFailure('Which environment? --apply needs --env.');
+  const request = { projectId: await context.projectId(), environment };
+  const query = { headroom, from: fromOf(options) };
+
+  const preview = await client.send('applyAdvice', { ...request, query: { ...query, dryRun: true } });
+  if (options.dryRun || setupDifferences(preview.body.from, preview.body.to).length === 0)
+    return context.print(preview, setupView);
+  if (!(context.isJson && options.yes)) context.say(`${setupView(preview.body)}\n`);
+  await context.confirm('Apply this change?', options.yes);
+  const applied = await client.send('applyAdvice', { ...request, query, ifMatch: preview.etag });
+  await followChange(context, applied, `The advice is applied to ${environment}.`, options);
 }
 
 async function change(context: Context, size: string | null, options: ChangeOptions): Promise<void> {
@@ -115,15 +144,20 @@ async function change(context: Context, size: string | null, options: ChangeOpti
   await context.confirm('Apply this change?', options.yes);
   const applied = await send(false, preview.etag);
 
-  const rollouts = applied.body.changes.flatMap(({ deploymentId }) => deploymentId ?? []);
   const setting = environment === undefined ? 'The project default' : `The size of ${environment}`;
+  await followChange(context, applied, `${setting} is ${size === null ? 'cleared' : `now ${size}`}.`, options);
+}
+
+async function followChange(
+  context: Context,
+  applied: Answer<SizeChangeReport>,
+  outcome: string,
+  options: ChangeOptions,
+): Promise<void> {
+  const { client } = context;
+  const rollouts = applied.body.changes.flatMap(({ deploymentId }) => deploymentId ?? []);
   const follow = rollouts.map((id) => `  berthage deploy status ${id} --watch`).join('\n');
-  context.print(applied, () =>
-    sections(
-      `${setting} is ${size === null ? 'cleared' : `now ${size}`}.`,
-      follow && `Workers are being replaced:\n${follow}`,
-    ),
-  );
+  context.print(applied, () => sections(outcome, follow && `Workers are being replaced:\n${follow}`));
 
   for (const id of options.watch ? rollouts : []) {
     const { body } = await context.withProgress((progress) => waitForRollout(client, id, progress));

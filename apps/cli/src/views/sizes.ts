@@ -6,6 +6,8 @@ import {
   formatResources,
   formatSize,
   type Quota,
+  setupDifferences,
+  type SetupReport,
   type SizeChangeReport,
   type SizeSettings,
   type SizeSource,
@@ -58,13 +60,32 @@ export function settingsView(settings: SizeSettings): string {
   return sections(`Project default: ${projectDefault}`, table(['ENVIRONMENT', 'SIZE', 'SET ON', ''], rows));
 }
 
-export function previewView({ changes, quota, unsafeCalls, peaksAbove }: SizeChangeReport): string {
-  const rows = changes.map((change) => [
+export function setupView(report: SetupReport): string {
+  const rows = setupDifferences(report.from, report.to);
+  if (rows.length === 0) return 'Nothing to change.';
+  return sections(
+    table(['', 'FROM', 'TO'], rows),
+    report.changes.some(({ replacesWorkers }) => replacesWorkers) && 'The workers are replaced, one at a time.',
+    effectsView(report),
+  );
+}
+
+export function previewView(report: SizeChangeReport): string {
+  const rows = report.changes.map((change) => [
     change.environment,
     formatSize(change.from),
     formatSize(change.to),
     change.replacesWorkers ? 'replaced, one at a time' : 'none replaced',
   ]);
+  return sections(
+    rows.length > 0
+      ? table(['ENVIRONMENT', 'FROM', 'TO', 'WORKERS'], rows)
+      : 'No environment follows the project default: each has a size of its own.',
+    effectsView(report),
+  );
+}
+
+function effectsView({ quota, unsafeCalls, peaksAbove }: SizeChangeReport): string {
   const warnings = [
     ...unsafeCalls.map(
       ({ environment, tool, count }) =>
@@ -76,9 +97,6 @@ export function previewView({ changes, quota, unsafeCalls, peaksAbove }: SizeCha
     ),
   ];
   return sections(
-    rows.length > 0
-      ? table(['ENVIRONMENT', 'FROM', 'TO', 'WORKERS'], rows)
-      : 'No environment follows the project default: each has a size of its own.',
     table(
       [],
       [

@@ -8,6 +8,7 @@ import { Lines } from '../ui/payload';
 import { Table } from '../ui/table';
 import { Badge, ShortId, SizeText, When, wordsFor } from '../ui/text';
 import { AutopsySections } from './autopsy';
+import { FixStatus } from './fix-dialog';
 import { IncidentActions } from './incident-actions';
 import { RunLink } from './run-link';
 import { Summary } from './summary';
@@ -33,6 +34,7 @@ function Details({ incident }: { incident: Incident }): ReactNode {
   return (
     <>
       <Summary incident={incident} />
+      {incident.fix ? <FixStatus fix={incident.fix} /> : incident.remedy && <p>{incident.remedy}</p>}
       {incident.autopsy && <AutopsySections autopsy={incident.autopsy} />}
       <Section title="Findings">
         <div className="card stack">

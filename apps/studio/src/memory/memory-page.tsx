@@ -95,12 +95,12 @@ function Figures({ environment }: { environment: Environment }): ReactNode {
           <>
             <Section
               title="Peaks per run"
-              lead="Over 7 days: the most that each run’s worker held, against the sizes on offer."
+              lead="Over 7 days: what a worker needed for each run, against the sizes on offer."
             >
               <PeaksChart advice={loaded} catalogue={catalogue} />
             </Section>
             <Section title="Advice">
-              <AdviceCard advice={loaded} environment={environment} />
+              <AdviceCard advice={loaded} />
             </Section>
           </>
         )}

@@ -10,6 +10,7 @@ import { Group } from '../ui/form';
 import { Loaded, Loading } from '../ui/loaded';
 import { ErrorNotice, Notice } from '../ui/notice';
 import { sendSize, untilActive } from './apply-size';
+import { ApplyError } from './previewed-form';
 import { SizePreview } from './size-preview';
 
 export interface SizeDialogProps {
@@ -17,13 +18,10 @@ export interface SizeDialogProps {
   environment?: Environment;
   /** The name of the size that is set now, or '' if none is. */
   current: string;
-  suggest?: (catalogue: readonly CatalogueSize[]) => string | undefined;
-  /** More to do around the change. `after` runs once the new workers have taken over, and says what it did. */
-  extra?: { label: string; note: ReactNode; before?: () => Promise<unknown>; after: () => Promise<ReactNode> };
   close: () => void;
 }
 
-export function ownSizeOf({ size, sizeSource }: Environment): string {
+function ownSizeOf({ size, sizeSource }: Environment): string {
   return sizeSource === 'environment' ? (size?.name ?? 'pinned') : '';
 }
 
@@ -47,13 +45,11 @@ export function SizeDialog(props: SizeDialogProps): ReactNode {
 function Chooser({
   environment,
   current,
-  suggest,
-  extra,
   close,
   catalogue,
 }: SizeDialogProps & { catalogue: CatalogueSize[] }): ReactNode {
   const { projectId } = useProject();
-  const [chosen, setChosen] = useState(suggest?.(catalogue) ?? current);
+  const [chosen, setChosen] = useState(current);
   const [applied, setApplied] = useState<SizeChangeReport>();
   const choiceOf = (size: string): Parameters<typeof sendSize>[0] => ({
     projectId,
@@ -75,28 +71,23 @@ function Chooser({
   });
   const preview = previews[names.indexOf(chosen)];
 
-  const apply = useAction(async (etag: string): Promise<ReactNode> => {
-    await extra?.before?.();
+  const apply = useAction(async (etag: string): Promise<void> => {
     const { body } = await sendSize(choiceOf(chosen), etag);
     setApplied(body);
     await Promise.all(
       body.changes.flatMap(({ deploymentId }) => (deploymentId === null ? [] : untilActive(deploymentId))),
     );
-    return extra?.after();
   });
 
   if (applied) {
     const rollouts = applied.changes.filter(({ deploymentId }) => deploymentId !== null);
     return (
       <Outcome close={close}>
-        {apply.isPending && (
-          <Notice tone="plain">Rolling out.{extra && ' Keep this page open for what follows.'}</Notice>
-        )}
+        {apply.isPending && <Notice tone="plain">Rolling out.</Notice>}
         {apply.isSuccess && (
           <Notice tone="good">{rollouts.length > 0 ? 'The new workers have taken over.' : 'The size is set.'}</Notice>
         )}
         <ErrorNotice error={apply.error} />
-        {apply.data}
         {rollouts.map(({ environment: name, deploymentId }) => (
           <Link key={name} href={`/deployments/${deploymentId ?? ''}`} onClick={close}>
             See the rollout to {name}
@@ -151,24 +142,13 @@ function Chooser({
       ) : (
         <Loading />
       )}
-      {extra?.note}
-      {hasCode(apply.error, 'DRY_RUN_STALE') ? (
-        <Notice tone="bad">
-          Something changed in the meantime, so nothing was applied. Look at the new preview above.
-        </Notice>
-      ) : (
-        <ErrorNotice error={apply.error} />
-      )}
+      <ApplyError error={apply.error} />
       <div className="row buttons">
         <button type="button" onClick={close}>
           Cancel
         </button>
-        <button
-          className="primary"
-          disabled={etag === undefined || (chosen === current && !extra)}
-          aria-busy={apply.isPending}
-        >
-          {extra?.label ?? 'Change size'}
+        <button className="primary" disabled={etag === undefined || chosen === current} aria-busy={apply.isPending}>
+          Change size
         </button>
       </div>
     </form>

@@ -1,12 +1,27 @@
-import { countOf, formatMemory, formatResources, type SizeChangeReport } from '@berthage/contracts';
+import {
+  countOf,
+  formatMemory,
+  formatResources,
+  setupDifferences,
+  type SetupReport,
+  type SizeChangeReport,
+} from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Notice } from '../ui/notice';
 import { Facts } from '../ui/page';
 
+export function SetupPreview({ report }: { report: SetupReport }): ReactNode {
+  const settings = setupDifferences(report.from, report.to).filter(([setting]) => setting !== 'Size');
+  return <SizePreview report={report} more={settings.map(([setting, from, to]) => `${setting}: ${from} → ${to}`)} />;
+}
+
 export function SizePreview({
   report: { changes, quota, unsafeCalls, peaksAbove },
+  more = [],
 }: {
   report: SizeChangeReport;
+  /** What changes together with the size. */
+  more?: string[];
 }): ReactNode {
   const replaces = changes.some(({ replacesWorkers }) => replacesWorkers);
   return (
@@ -25,6 +40,9 @@ export function SizePreview({
               {environment}:{' '}
               {from.label === to.label && !replacesWorkers ? `stays on ${to.label}` : `${from.label} → ${to.label}`}
             </li>
+          ))}
+          {more.map((line) => (
+            <li key={line}>{line}</li>
           ))}
         </ul>
         <Facts

@@ -21,6 +21,7 @@ const TONES = {
     'host_pressure',
     'interrupted',
     'draining',
+    'leak',
     'near_ceiling',
     'cpu_throttled',
     'open',

@@ -7,7 +7,7 @@ import type { Caller } from './caller';
 import { decideAccess, type Scope } from './decide-access';
 import type { Principal } from './principal';
 import { findPrincipal, findTokenHash, recordCredentialUse } from './principal.store';
-import { changesSize, refusalFor } from './refusals';
+import { refusalFor, refusesResize } from './refusals';
 import { lockUser } from './users.store';
 
 /** How long a credential or role that was taken away may still be honoured. */
@@ -73,10 +73,10 @@ export class Access {
     throw refusal;
   }
 
-  /** Demands the operation's permission as things stand. A change that has waited for a lock calls it again. */
-  async confirm(tx: Queries, caller: Caller, scope: NamedScope): Promise<Principal> {
+  /** Demands the operation's permission, or a further one, as things stand. A change that has waited for a lock calls it again. */
+  async confirm(tx: Queries, caller: Caller, scope: NamedScope, permission?: Permission): Promise<Principal> {
     const principal = await this.refreshed(caller, tx);
-    const refusal = refusalOf(principal, caller, scope);
+    const refusal = refusalOf(principal, caller, scope, permission);
     if (refusal) throw refusal;
     return principal;
   }
@@ -111,7 +111,7 @@ export class Access {
 
   /** Audits a refused change of size. An outsider's tries are left out, or anyone could write to an organization's log. */
   private async auditRefusal(caller: Caller, { orgId, projectId }: Scope, { code, message }: Problem): Promise<void> {
-    if (!changesSize(caller) || caller.isDryRun || code === 'NOT_FOUND' || code === 'UNAUTHENTICATED') return;
+    if (!refusesResize(caller, code) || caller.isDryRun || code === 'NOT_FOUND' || code === 'UNAUTHENTICATED') return;
     const after = safeForJsonb({ code, detail: message, request: caller.body ?? {} });
     const target = caller.environment ?? projectId ?? 'catalogue';
     await appendAuditEntry(this.database.queries, caller, actorOf(caller.principal), {

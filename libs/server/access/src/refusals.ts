@@ -1,4 +1,4 @@
-import { type Operation, type OperationName, operations } from '@berthage/contracts';
+import { type Operation, type OperationName, operations, type ProblemCode } from '@berthage/contracts';
 import { Problem } from '@berthage/platform';
 import type { Caller } from './caller';
 import type { AccessDecision } from './decide-access';
@@ -6,10 +6,17 @@ import type { AccessDecision } from './decide-access';
 const EDITS_CATALOGUE = new Set<OperationName>(['createSize', 'updateSize']);
 
 /** Every way to give workers other numbers: setting a size or a ceiling, editing a size, or importing raw resources. */
-export function changesSize({ operation, body }: Caller): boolean {
+function changesSize({ operation, body }: Caller): boolean {
   const { access }: Operation = operations[operation];
   if (operation === 'createEnvironment') return (body as { legacyResources?: object }).legacyResources !== undefined;
   return access === 'resize' || EDITS_CATALOGUE.has(operation);
+}
+
+/** An incident's fix may or may not change a size, and these refusals show that it would have. */
+const REFUSALS_OF_SIZE = /^(SERVICE_TOKEN_CANNOT_RESIZE|QUOTA_EXCEEDED|SIZE_)/;
+
+export function refusesResize(caller: Caller, code: ProblemCode): boolean {
+  return caller.operation === 'fixIncident' ? REFUSALS_OF_SIZE.test(code) : changesSize(caller);
 }
 
 export function suspended(): Problem {
@@ -36,7 +43,7 @@ export function refusalFor(decision: AccessDecision, caller: Caller, name: strin
     case 'other_environment':
       return new Problem('FORBIDDEN', `This token works in the environment ${decision.own} only.`);
     case 'needs_person':
-      return changesSize(caller)
+      return refusesResize(caller, 'SERVICE_TOKEN_CANNOT_RESIZE')
         ? new Problem(
             'SERVICE_TOKEN_CANNOT_RESIZE',
             'A service token cannot change a size. A developer can, in Studio or with "berthage worker-size set"; deploys then keep it.',

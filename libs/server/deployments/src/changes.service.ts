@@ -32,32 +32,33 @@ export class Changes {
   ) {}
 
   apply<Result>(
-    { caller, projectId, dryRun = false, ifMatch }: ChangeRequest,
+    request: ChangeRequest,
     wanted: Change | ((tx: Queries, state: ProjectState) => Promise<Change>),
     present: (outcome: Outcome, tx: Queries) => Result | Promise<Result>,
   ): Promise<Result> {
-    return this.projects.change(caller, projectId, async (tx, project) => {
+    return this.projects.change(request.caller, request.projectId, async (tx, project) => {
       const before = await loadProjectState(tx, project);
       const change = typeof wanted === 'function' ? await wanted(tx, before) : wanted;
-      if ('settings' in change) this.checkLimits(change.settings);
-      const { next, changes, quota, etag } = planChange(before, change, ifMatch);
-      if (dryRun)
-        return {
-          result: await present({ report: { dryRun, changes, quota }, etag, state: before }, tx),
-          audit: undefined,
-        };
-
-      const made = await this.save(tx, caller, before, { next, changes });
-      const state = await loadProjectState(tx, project);
-      return {
-        result: await present({ report: { dryRun, changes: made, quota }, etag, state }, tx),
-        audit: {
-          target: change.environment ?? project.id,
-          before: audited(before, change),
-          after: audited(state, change),
-        },
-      };
+      const outcome = await this.applyLocked(tx, request, before, change);
+      const result = await present(outcome, tx);
+      if (request.dryRun) return { result, audit: undefined };
+      const target = change.environment ?? project.id;
+      return { result, audit: { target, before: audited(before, change), after: audited(outcome.state, change) } };
     });
+  }
+
+  /** The same for a caller that holds the project's lock, and writes the audit entry. */
+  async applyLocked(
+    tx: Queries,
+    { caller, dryRun = false, ifMatch }: ChangeRequest,
+    before: ProjectState,
+    change: Change,
+  ): Promise<Outcome> {
+    if ('settings' in change) this.checkLimits(change.settings);
+    const { next, changes, quota, etag } = planChange(before, change, ifMatch);
+    if (dryRun) return { report: { dryRun, changes, quota }, etag, state: before };
+    const made = await this.save(tx, caller, before, { next, changes });
+    return { report: { dryRun, changes: made, quota }, etag, state: await loadProjectState(tx, before) };
   }
 
   /** For a change that is part of another, which holds the project's lock and writes the audit entry. */

@@ -1,4 +1,5 @@
 import {
+  countOf,
   type Deployment,
   type DeploymentError,
   type DeploymentSource,
@@ -9,8 +10,11 @@ import {
   type Size,
 } from '@berthage/contracts';
 import { newestFirst, type Prisma, type Queries, Statement, toPage } from '@berthage/platform';
-import type { ProjectState } from './project-state';
-import { saveOwnSize } from './project-state.store';
+import { saveEnvironmentSettings } from '@berthage/projects';
+import { tuningAtEnd, withTuning } from './planning/pending-tuning';
+import { type ProjectState, targetOf, withEnvironment } from './project-state';
+import { saveEscalationSize, saveOwnSize } from './project-state.store';
+import { findOverrun } from './quota/check-quota';
 import { ownSizeAfterFailure } from './resolution/undo-resize';
 
 const WITH_ENVIRONMENT = { environment: true } as const;
@@ -70,7 +74,8 @@ export async function recordWorkflows(db: Queries, deploymentId: string, workflo
 }
 
 /** The caller holds the project's lock. */
-export async function activateRollout(tx: Queries, environmentId: string): Promise<void> {
+export async function activateRollout(tx: Queries, state: ProjectState, environmentId: string): Promise<void> {
+  await finishTuning(tx, state, environmentId, 'active');
   const now = new Date();
   await tx.deployment.updateMany({
     where: { environmentId, endedAt: null, status: 'active' },
@@ -91,9 +96,33 @@ export async function failRollout(
 ): Promise<void> {
   const environment = state.environments.find(({ id }) => id === environmentId);
   if (environment) await saveOwnSize(tx, environmentId, ownSizeAfterFailure(state, environment));
+  await finishTuning(tx, state, environmentId, 'failed');
   await tx.deployment.updateMany({
     where: { environmentId, endedAt: null, status: 'rolling_out' },
     data: { status: 'failed', error, endedAt: new Date() },
+  });
+}
+
+/** Completes the settings that came with a rollout's size, or takes them back with it. */
+async function finishTuning(
+  tx: Queries,
+  state: ProjectState,
+  environmentId: string,
+  outcome: 'active' | 'failed',
+): Promise<void> {
+  const environment = state.environments.find(({ id }) => id === environmentId);
+  const tuning = environment && tuningAtEnd(environment, outcome);
+  if (!environment || !tuning) return;
+  const active = outcome === 'active' ? targetOf(environment) : environment.active;
+  const ended = { ...withTuning(environment, tuning), rollingOut: null, active };
+  await saveEscalationSize(tx, environmentId, tuning.escalationSize);
+  if (findOverrun(state, withEnvironment(state, ended), []) === undefined)
+    return saveEnvironmentSettings(tx, environmentId, ended.settings);
+
+  const note = `The quota no longer has room for ${countOf(tuning.maxReplicas, 'worker')}, so the most stays at ${environment.settings.maxReplicas}.`;
+  await tx.deployment.updateMany({
+    where: { environmentId, endedAt: null, status: 'rolling_out' },
+    data: { notes: { push: note } },
   });
 }
 

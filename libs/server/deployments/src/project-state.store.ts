@@ -15,7 +15,8 @@ interface ProjectStatesRow {
 const DEPLOYMENTS = `
   SELECT id, number, artifact_id AS "artifactId", reason, size, size_source AS "sizeSource", source, notes,
     drain_grace_ms AS "drainGraceMs", unsafe_drain_grace_ms AS "unsafeDrainGraceMs", size_undo AS "sizeUndo",
-    rolled_back_from AS "rolledBackFrom", workflows, round(date_part('epoch', created_at) * 1000) AS "createdAtMs"
+    pending_tuning AS "pendingTuning", rolled_back_from AS "rolledBackFrom", workflows,
+    round(date_part('epoch', created_at) * 1000) AS "createdAtMs"
   FROM deployments WHERE environment_id = e.id`;
 
 /**
@@ -129,6 +130,7 @@ export async function saveProjectState(
     saved.environmentIds.push(next.id);
     if (!isDeepStrictEqual(previous.ownSize, next.ownSize)) await saveOwnSize(tx, next.id, next.ownSize);
     if (!isDeepStrictEqual(previous.settings, next.settings)) await saveEnvironmentSettings(tx, next.id, next.settings);
+    if (previous.escalationSize !== next.escalationSize) await saveEscalationSize(tx, next.id, next.escalationSize);
 
     for (const old of [previous.rollingOut, previous.active]) {
       if (old === null || old === next.rollingOut || old === next.active) continue;
@@ -149,13 +151,22 @@ export async function saveProjectState(
 
 async function insertDeployment(
   tx: Queries,
-  { source, sizeUndo, createdAtMs, ...fields }: Deployed,
+  { source, sizeUndo, pendingTuning, createdAtMs, ...fields }: Deployed,
   owners: { projectId: string; environmentId: string; createdBy: string },
 ): Promise<string> {
   const id = newId('dep');
   const undo = sizeUndo ? { from: { ...sizeUndo.from }, to: { ...sizeUndo.to } } : undefined;
+  const tuning = pendingTuning ? { before: { ...pendingTuning.before }, after: { ...pendingTuning.after } } : undefined;
   await tx.deployment.create({
-    data: { ...fields, ...owners, id, status: 'rolling_out', source: source ?? undefined, sizeUndo: undo },
+    data: {
+      ...fields,
+      ...owners,
+      id,
+      status: 'rolling_out',
+      source: source ?? undefined,
+      sizeUndo: undo,
+      pendingTuning: tuning,
+    },
   });
   return id;
 }

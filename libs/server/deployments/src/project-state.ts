@@ -24,6 +24,11 @@ export interface SizeUndo {
   to: OwnSize;
 }
 
+/** The settings that can change together with a size. */
+export interface Tuning extends Pick<EnvironmentSettings, 'minReplicas' | 'maxReplicas' | 'concurrency'> {
+  escalationSize: string | null;
+}
+
 export interface Deployed {
   id: string;
   number: number;
@@ -36,6 +41,8 @@ export interface Deployed {
   drainGraceMs: number | null;
   unsafeDrainGraceMs: number | null;
   sizeUndo: SizeUndo | null;
+  /** The settings that came with its size: `after` holds once the rollout has succeeded, and `before` if it fails. */
+  pendingTuning?: Record<'before' | 'after', Tuning> | null;
   rolledBackFrom: string | null;
   workflows: string[];
   createdAtMs: number;

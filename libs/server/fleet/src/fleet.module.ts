@@ -1,5 +1,5 @@
 import { Database, Log, Settings } from '@berthage/platform';
-import { RecoverWorker } from '@berthage/recovery';
+import { FixRetries, RecoverWorker } from '@berthage/recovery';
 import { RunsModule } from '@berthage/runs';
 import { Module } from '@nestjs/common';
 import { ControllerLock } from './controller-lock';
@@ -25,6 +25,7 @@ import { Sweeper } from './sweeper';
     { provide: RUNTIME, useFactory: openRuntime, inject: [Settings, Database, Log] },
     ControllerLock,
     Exits,
+    FixRetries,
     Fleet,
     HostedFleet,
     HostGuard,

@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { Database, JobPulse, Jobs, Log, Loops, Settings, StartupError } from '@berthage/platform';
-import { RecoverWorker } from '@berthage/recovery';
+import { FixRetries, RecoverWorker } from '@berthage/recovery';
 import type { Runtime } from '@berthage/runtimes';
 import { findUnfinishedManagedWorkers, markStopRequested } from '@berthage/workers';
 import { type BeforeApplicationShutdown, Inject, Injectable } from '@nestjs/common';
@@ -34,6 +34,7 @@ export class Fleet implements BeforeApplicationShutdown {
     private readonly reconciler: ReconcileEnvironment,
     private readonly recovery: RecoverWorker,
     private readonly resizer: ResizeWorker,
+    private readonly fixes: FixRetries,
     private readonly launcher: Launcher,
     private readonly installs: Installs,
     private readonly hosted: HostedFleet,
@@ -92,6 +93,7 @@ export class Fleet implements BeforeApplicationShutdown {
     this.jobs.handle('resize-worker', (id) => this.resizer.run(id));
     this.jobs.handle('reconcile-environment', (id) => this.reconciler.run(id));
     this.jobs.handle('recover-worker', (id) => this.recovery.run(id));
+    this.jobs.handle('finish-fix', (id) => this.fixes.finish(id));
     this.jobs.startConsuming();
     await this.pulse.start();
 

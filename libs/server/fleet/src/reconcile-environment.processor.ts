@@ -185,7 +185,7 @@ export class ReconcileEnvironment {
       case 'stop':
         return markStopRequested(tx, action.workerId);
       case 'activate':
-        return activateRollout(tx, environmentId);
+        return activateRollout(tx, project, environmentId);
       case 'fail':
         return failRollout(tx, project, environmentId, action.error);
       case 'skip_escalation':

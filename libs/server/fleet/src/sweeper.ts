@@ -1,5 +1,6 @@
 import { formatDuration } from '@berthage/contracts';
 import { Database, Jobs, Settings } from '@berthage/platform';
+import { findIncidentsWithDueFix } from '@berthage/recovery';
 import { Endings, environmentsWithQueuedRuns } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
 import { findSilentWorkers, findLiveWorkersOnRuntime, findUnrecoveredWorkerIds } from '@berthage/workers';
@@ -50,6 +51,7 @@ export class Sweeper {
     for (const id of await findSilentWorkers(db, leaseMs))
       await this.exits.giveUp(id, `it was silent for its lease of ${formatDuration(leaseMs)}`);
     await this.endings.endOverdueRuns();
+    for (const id of await findIncidentsWithDueFix(db)) this.jobs.enqueue('finish-fix', id);
     // Submitting a run to an environment of a fixed size asks for no job, even if the worker has been parked.
     this.reconcile(await parkedEnvironmentsWithRuns(db));
     // Without the queue there are no delayed jobs, no retries and no word from the api role. What was asked for

@@ -1,3 +1,4 @@
+export * from './advice/advice.service';
 export * from './insights.module';
 export * from './peaks-above';
 export { MeterModule } from './usage/meter.service';

@@ -10,5 +10,6 @@ import { UsageService } from './usage/usage.service';
   imports: [AccessModule, ProjectsModule],
   controllers: [InsightsController],
   providers: [Adviser, Estimates, UsageService],
+  exports: [Adviser],
 })
 export class InsightsModule {}

@@ -1,15 +1,8 @@
-import {
-  countOf,
-  type Fix,
-  formatMemory,
-  formatResources,
-  type RunError,
-  type Size,
-  type WorkerExit,
-} from '@berthage/contracts';
+import { countOf, type Fix, formatResources, type RunError, type Size, type WorkerExit } from '@berthage/contracts';
 import { type OpenStep, runError } from '@berthage/runs';
 import type { Diagnosis } from './diagnose';
 import { isOutOfMemory } from './judge-exit';
+import type { Remedy } from './remedy/choose-remedy';
 
 /** A worker's death, and what could be done about it. */
 export interface Circumstances {
@@ -17,8 +10,6 @@ export interface Circumstances {
   environment: string;
   /** Null for a customer-hosted or serverless worker. */
   size: Size | null;
-  /** The environment's size, if that has more memory than the worker had. */
-  outgrownBy: Size | undefined;
   /** The next size on offer above `size`. */
   largerSize: Size | undefined;
   /** Whether a culprit may move to `largerSize`: escalation allows it, and the quota has room. */
@@ -27,6 +18,8 @@ export interface Circumstances {
   /** These two are set if memory ran out. The sentence is the best that is known of the run that died, if it was alone. */
   diagnosis?: Diagnosis;
   summary?: string;
+  /** Set if a managed worker ran out of memory. */
+  remedy?: Remedy | undefined;
 }
 
 /** Whether the worker died of one request that no size could have met. */
@@ -34,19 +27,15 @@ export function isAbsurdRequest({ diagnosis }: Pick<Circumstances, 'diagnosis'>)
   return diagnosis?.autopsy?.refusedRequest?.fitsNoSize === true;
 }
 
-export function fixesFor({ exit, environment, size, outgrownBy, largerSize, diagnosis }: Circumstances): Fix[] {
-  if (size === null || isAbsurdRequest({ diagnosis })) return [];
-  if (diagnosis && ['crowding', 'wide_run', 'leak'].includes(diagnosis.cause)) return [];
-  if (exit.verdict === 'crashed')
+export function fixesFor({ exit, environment, size, remedy }: Circumstances): Fix[] {
+  if (size !== null && exit.verdict === 'crashed')
     return [{ command: `berthage logs --env ${environment}`, description: 'shows what the worker printed' }];
-  if (!isOutOfMemory(exit.verdict) || largerSize === undefined || outgrownBy !== undefined) return [];
-  const command = `berthage worker-size set ${largerSize.name ?? ''} --env ${environment}`;
-  return [{ command, description: `gives each worker ${formatMemory(largerSize.memoryMib)}` }];
+  return remedy?.fixes ?? [];
 }
 
 /** The error of a run that was alone in `deaths` deaths, the last of them during `steps`. */
 export function culpritError(death: Circumstances, deaths: number, steps: readonly OpenStep[], sequel = ''): RunError {
-  const { exit, environment, size, outgrownBy, incidentId } = death;
+  const { exit, size, remedy, incidentId } = death;
   const fixes = fixesFor(death);
   const times = deaths === 1 ? '' : ` ${countOf(deaths, 'time')}`;
   const where =
@@ -65,20 +54,19 @@ export function culpritError(death: Circumstances, deaths: number, steps: readon
       more,
     );
   const what = exit.verdict === 'oom' ? 'ran out of memory' : 'was killed, probably for memory,';
-  const advice = fixes[0]
-    ? `Give it a larger worker: ${fixes[0].command}`
-    : death.diagnosis?.cause === 'wide_run'
-      ? 'Have it open fewer steps at once, with the workflow’s maxOpenSteps.'
-      : isAbsurdRequest(death)
-        ? 'A larger size will not help.'
-        : outgrownBy
-          ? `New runs in ${environment} already get more: ${outgrownBy.label} (${formatResources(outgrownBy)}).`
-          : 'No size is larger, so it has to use less memory.';
+  const advice = remedy ? quote(remedy, size) : '';
   return runError(
     'WORKER_OOM_KILLED',
     `The run ${what}${times} ${where}, on ${size.label} (${formatResources(size)}).${why}${sequel} ${advice}`,
     more,
   );
+}
+
+function quote({ setup, fixes, summary }: Remedy, killedOn: Size): string {
+  if (fixes.length === 0) return summary;
+  const isLarger = (setup?.size.memoryMib ?? 0) > killedOn.memoryMib;
+  const lead = isLarger ? 'Give it a larger worker:' : summary.replace(/\.$/, ':');
+  return `${lead} ${fixes.map(({ command }) => command).join(' && ')}`;
 }
 
 export function hostPressureError({ incidentId }: Circumstances, kills: number): RunError {

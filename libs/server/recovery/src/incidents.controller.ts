@@ -22,4 +22,9 @@ export class IncidentsController {
   retry(@Checked() { caller, params, body }: Call<'retryIncident'>): Promise<IncidentRetry> {
     return this.incidents.retry(caller, params.incidentId, body);
   }
+
+  @Route('closeIncident')
+  close(@Checked() { caller, params }: Call<'closeIncident'>): Promise<Incident> {
+    return this.incidents.close(caller, params.incidentId);
+  }
 }

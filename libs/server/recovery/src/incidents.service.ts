@@ -1,11 +1,21 @@
 import { Access, type Caller } from '@berthage/access';
 import type { Incident, IncidentRetry, IncidentSummary, Page, QueryOf, RetryOptions } from '@berthage/contracts';
 import { loadProjectState } from '@berthage/deployments';
-import { Database, Problem } from '@berthage/platform';
+import { Database, Problem, type Queries } from '@berthage/platform';
 import { Projects } from '@berthage/projects';
 import { Results, Retries } from '@berthage/runs';
 import { Injectable } from '@nestjs/common';
-import { findIncident, type IncidentRow, listIncidents, loadIncident, runsFailedBy } from './incidents.store';
+import { progressOf } from './fix/fix-progress';
+import { findFix } from './fix/fixes.store';
+import {
+  closeIncident,
+  findIncident,
+  type IncidentRow,
+  listIncidents,
+  loadIncident,
+  runsFailedBy,
+} from './incidents.store';
+import { remedyOfIncident } from './remedy/incident-remedy';
 
 @Injectable()
 export class Incidents {
@@ -22,7 +32,15 @@ export class Incidents {
   }
 
   async get(caller: Caller, id: string): Promise<Incident> {
-    return loadIncident(this.database.queries, await this.open(caller, id));
+    return withFix(this.database.queries, await this.open(caller, id));
+  }
+
+  async close(caller: Caller, id: string): Promise<Incident> {
+    const row = await this.open(caller, id);
+    return this.projects.change(caller, row, async (tx) => {
+      await closeIncident(tx, id);
+      return { result: await withFix(tx, row), audit: { target: id } };
+    });
   }
 
   async retry(caller: Caller, id: string, options: RetryOptions): Promise<IncidentRetry> {
@@ -30,9 +48,9 @@ export class Incidents {
       const state = await loadProjectState(tx, project);
       const started: string[] = [];
       const skipped: IncidentRetry['skipped'] = [];
-      for (const runId of await runsFailedBy(tx, id)) {
+      for (const { id: runId } of await runsFailedBy(tx, id)) {
         try {
-          started.push(await this.retries.startRetry(tx, state, caller, runId, options));
+          started.push(await this.retries.startRetry(tx, state, caller.principal.credentialId, runId, options));
         } catch (error) {
           if (!(error instanceof Problem)) throw error;
           skipped.push({ runId, reason: error.message });
@@ -45,8 +63,21 @@ export class Incidents {
     });
   }
 
-  private async open(caller: Caller, id: string): Promise<IncidentRow> {
+  async open(caller: Caller, id: string): Promise<IncidentRow> {
     const row = await findIncident(this.database.queries, id);
     return this.projects.openOwnerOf(caller, `The incident ${id}`, row);
   }
+}
+
+/** The remedy is chosen afresh, since later runs show how rare the heavy ones are, and the quota may have changed. */
+async function withFix(db: Queries, row: IncidentRow): Promise<Incident> {
+  const incident = await loadIncident(db, row);
+  const remedy = await remedyOfIncident(db, await loadProjectState(db, { id: row.projectId }), row);
+  const fix = await findFix(db, row.id);
+  return {
+    ...incident,
+    fixes: remedy?.fixes.length ? remedy.fixes : incident.fixes,
+    remedy: remedy?.summary ?? null,
+    fix: fix && progressOf(fix, await runsFailedBy(db, row.id)),
+  };
 }

@@ -17,6 +17,7 @@ import { environmentsReadableBy } from '@berthage/projects';
 import type { InterruptedRun } from '@berthage/runs';
 import { currentSizeOf, type WorkerRecord } from '@berthage/workers';
 import type { Account, Explanation } from './explain';
+import type { FailedLine } from './fix/fix-progress';
 
 const MAX_OPEN_STEPS_LISTED = 200;
 
@@ -95,12 +96,8 @@ export async function recordDeath(
 }
 
 const DEATH_ERRORS = ['WORKER_OOM_KILLED', 'WORKER_TERMINATED', 'HOST_MEMORY_LOW', 'UNKNOWN_OUTCOME'];
-const OPEN_FOR_MS = 7 * 86_400_000;
 /** How many of the newest incidents a filter by status looks into. */
 const MAX_RECENT = 5000;
-
-/** An incident that began before this is closed, whatever became of its runs. */
-const openSince = (): Date => new Date(Date.now() - OPEN_FOR_MS);
 
 const SUMMARY_PARTS = {
   environment: { select: { name: true } },
@@ -167,7 +164,7 @@ async function withStatus(
   status: Incident['status'],
 ): Promise<Prisma.IncidentWhereInput> {
   const recent = await db.incident.findMany({
-    where: { environment, createdAt: { gt: openSince() } },
+    where: { environment, closedAt: null },
     select: { id: true },
     orderBy: { id: 'desc' },
     take: MAX_RECENT,
@@ -192,7 +189,7 @@ const UNKNOWN_CALLS_OF_INCIDENT = new Statement<{ incidentId: string }, Incident
    ORDER BY s.run_id, s.index`,
 );
 
-export async function loadIncident(db: Queries, row: IncidentRow): Promise<Incident> {
+export async function loadIncident(db: Queries, row: IncidentRow): Promise<Omit<Incident, 'remedy' | 'fix'>> {
   const deaths = await db.incidentDeath.findMany({ where: { incidentId: row.id }, orderBy: { at: 'asc' }, take: 1000 });
   const runs = await RUNS_OF_INCIDENT.rows(db, { incidentId: row.id });
   const unknownCalls = await UNKNOWN_CALLS_OF_INCIDENT.rows(db, { incidentId: row.id });
@@ -215,37 +212,45 @@ export async function loadIncident(db: Queries, row: IncidentRow): Promise<Incid
   };
 }
 
-/** An incident is open while a run that it hit is unfinished, or has failed by a worker's death and has not been retried. */
-const OPEN_INCIDENTS = new Statement<{ ids: string[]; openSince: Date; deathErrors: string[] }, { id: string }>(
+/** An incident is open while a run that it hit is unfinished, or has failed by a worker's death and no retry has completed. */
+const OPEN_INCIDENTS = new Statement<{ ids: string[]; deathErrors: string[] }, { id: string }>(
   'open-incidents',
   `SELECT id FROM incidents
-   WHERE id = ANY(@ids) AND created_at > @openSince AND EXISTS (
+   WHERE id = ANY(@ids) AND closed_at IS NULL AND EXISTS (
      SELECT FROM incident_runs i JOIN runs r ON r.id = i.run_id
      WHERE i.incident_id = incidents.id
-       AND (r.ended_at IS NULL
-         OR r.error_code = ANY(@deathErrors) AND NOT EXISTS (SELECT FROM runs WHERE retry_of = r.id)))`,
+       AND (r.ended_at IS NULL OR r.error_code = ANY(@deathErrors) AND NOT EXISTS (
+         WITH RECURSIVE retry AS (
+           SELECT id, status FROM runs WHERE retry_of = r.id
+           UNION ALL
+           SELECT next.id, next.status FROM retry JOIN runs next ON next.retry_of = retry.id
+         )
+         SELECT FROM retry WHERE status = 'completed')))`,
 );
+
+export async function closeIncident(tx: Queries, id: string): Promise<void> {
+  await tx.incident.updateMany({ where: { id, closedAt: null }, data: { closedAt: new Date() } });
+}
 
 /** The ids of those that are open. */
 async function openAmong(db: Queries, incidents: readonly { id: string }[]): Promise<string[]> {
   const ids = incidents.map(({ id }) => id);
-  const open = await OPEN_INCIDENTS.rows(db, { ids, openSince: openSince(), deathErrors: DEATH_ERRORS });
+  const open = await OPEN_INCIDENTS.rows(db, { ids, deathErrors: DEATH_ERRORS });
   return open.map(({ id }) => id);
 }
 
-const RUNS_FAILED_BY_INCIDENT = new Statement<{ incidentId: string; deathErrors: string[] }, { id: string }>(
+const RUNS_FAILED_BY_INCIDENT = new Statement<{ incidentId: string; deathErrors: string[] }, FailedLine>(
   'runs-failed-by-incident',
   `WITH RECURSIVE line AS (
-     SELECT r.id AS first, r.id FROM incident_runs i JOIN runs r ON r.id = i.run_id
+     SELECT r.id AS first, r.id, r.status FROM incident_runs i JOIN runs r ON r.id = i.run_id
      WHERE i.incident_id = @incidentId AND r.error_code = ANY(@deathErrors)
      UNION ALL
-     SELECT line.first, r.id FROM line JOIN runs r ON r.retry_of = line.id
+     SELECT line.first, r.id, r.status FROM line JOIN runs r ON r.retry_of = line.id
    )
-   SELECT DISTINCT max(id) AS id FROM line GROUP BY first ORDER BY 1`,
+   SELECT DISTINCT ON (first) id, first AS "firstId", status FROM line ORDER BY first, id DESC`,
 );
 
 /** The runs that the incident failed. One that has been retried since stands for its latest retry. */
-export async function runsFailedBy(db: Queries, incidentId: string): Promise<string[]> {
-  const rows = await RUNS_FAILED_BY_INCIDENT.rows(db, { incidentId, deathErrors: DEATH_ERRORS });
-  return rows.map(({ id }) => id);
+export function runsFailedBy(db: Queries, incidentId: string): Promise<FailedLine[]> {
+  return RUNS_FAILED_BY_INCIDENT.rows(db, { incidentId, deathErrors: DEATH_ERRORS });
 }

@@ -1,8 +1,15 @@
-export { findIncident, toIncidentSummary } from './incidents.store';
+export * from './fix/fix-progress';
+export * from './fix/fix-retries.service';
+export * from './fix/fixes.store';
+export * from './incidents.service';
+export { findIncident, type IncidentRow, runsFailedBy, toIncidentSummary } from './incidents.store';
 export * from './judge-exit';
 export * from './judge-own-drain';
 export * from './leaks.service';
 export { findLatestLeak, type Leak } from './leaks.store';
 export * from './recover-worker.processor';
 export * from './recovery.module';
+export * from './remedy/choose-remedy';
+export * from './remedy/incident-remedy';
+export * from './remedy/plan-setup';
 export * from './settle-runs';

@@ -1,12 +1,5 @@
 import { findSize, nextSizeUp } from '@berthage/catalogue';
-import {
-  fitsWithin,
-  loadProjectState,
-  type ProjectState,
-  reservationFor,
-  roomToReserve,
-  targetOf,
-} from '@berthage/deployments';
+import { fitsWithin, loadProjectState, type ProjectState, reservationFor, roomToReserve } from '@berthage/deployments';
 import { afterCommit, Database, Jobs, Log, newId, type Queries, Wakeups } from '@berthage/platform';
 import { lockProject, type ProjectRecord } from '@berthage/projects';
 import {
@@ -36,6 +29,7 @@ import { addRunsToIncident, findAccount, findStartupIncidentId, recordDeath } fr
 import { isOutOfMemory } from './judge-exit';
 import { type DeadWorker, loadKillEvidence, waitForLastReport } from './kill-evidence';
 import { saveLeak } from './leaks.store';
+import { remedyOfDeath } from './remedy/incident-remedy';
 import { settleRuns } from './settle-runs';
 
 const STARTS_TO_TRY = 3;
@@ -82,7 +76,11 @@ export class RecoverWorker {
 
     const earlier = (await findLatestWorkers(tx, worker, 10)).map(({ id }) => id);
     const incidentId = (await findStartupIncidentId(tx, earlier)) ?? newId('inc');
-    const death = { ...circumstancesOf(state, worker, incidentId), diagnosis };
+    const death = {
+      ...circumstancesOf(state, worker, incidentId),
+      diagnosis,
+      remedy: await remedyOfDeath(tx, state, worker, diagnosis),
+    };
     const explained = { explanation: explain(diagnosis, kill), explainsIncident: true };
     await recordDeath(tx, {
       incidentId,
@@ -135,7 +133,8 @@ export class RecoverWorker {
       explanation !== undefined &&
       (!known || explainsBetter({ ...explanation, culpritRunId: culpritRunId ?? null }, known));
     const summary = (!explainsIncident && known?.culpritRunId === culpritRunId ? known : explanation)?.summary;
-    const death = { ...circumstancesOf(state, worker, ongoing ?? newId('inc')), diagnosis, summary };
+    const remedy = diagnosis && (await remedyOfDeath(tx, state, worker, diagnosis));
+    const death = { ...circumstancesOf(state, worker, ongoing ?? newId('inc')), diagnosis, summary, remedy };
     const settlements = settleRuns(death, runs);
 
     const leavesDoubt = runs.some(({ openSteps }) => openSteps.some(isUnsafe));
@@ -178,13 +177,10 @@ function circumstancesOf(state: ProjectState, worker: DeadWorker, incidentId: st
     largerSize !== undefined &&
     largerSize.memoryMib <= (ceiling?.memoryMib ?? 0) &&
     fitsWithin(reservationFor(environment, largerSize), roomToReserve(state));
-  const present = environment && targetOf(environment)?.size;
-  const outgrownBy = size && present && present.memoryMib > size.memoryMib ? present : undefined;
   return {
     exit,
     environment: environment?.name ?? environmentId,
     size,
-    outgrownBy,
     largerSize,
     mayEscalate,
     incidentId,

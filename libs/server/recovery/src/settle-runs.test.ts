@@ -18,6 +18,7 @@ const death = (verdict, more = {}) => ({
   environment: 'production',
   size: size('small-2x', 'Small 2x', 1024),
   largerSize: MEDIUM,
+  remedy: verdict === 'oom' ? { summary: 'Move it.', fixes: [{ command: SET_MEDIUM, description: '' }] } : undefined,
   mayEscalate: false,
   incidentId: 'inc_1',
   ...more,
@@ -128,7 +129,10 @@ describe('a run that died alone', () => {
   });
 
   it('is told when no size is larger', () => {
-    const { error } = alone(death('oom', { largerSize: undefined }), { oomKills: 2 });
+    const { error } = alone(
+      death('oom', { largerSize: undefined, remedy: { summary: 'No size is larger.', fixes: [] } }),
+      { oomKills: 2 },
+    );
     expect(error).toMatchObject({ fixes: [], message: expect.stringContaining('No size is larger') });
   });
 
@@ -258,7 +262,11 @@ describe('a kill whose cause is known', () => {
   });
 
   it('an absurd request is not escalated, and its error advises no size', () => {
-    const more = { mayEscalate: true, summary: 'It asked for 182 TiB.' };
+    const more = {
+      mayEscalate: true,
+      summary: 'It asked for 182 TiB.',
+      remedy: { summary: 'A larger size will not help.', fixes: [] },
+    };
     const absurd = because('one_run', ['run_1'], more, { refusedRequest: { fitsNoSize: true } });
     expect(alone(absurd, { oomKills: 2 }).error).toMatchObject({
       message: expect.stringMatching(/It asked for 182 TiB\. A larger size will not help\.$/),

@@ -1,13 +1,19 @@
 import type { Call } from '@berthage/access';
-import type { Environment, SizeChangeReport, SizeSettings } from '@berthage/contracts';
+import type { Environment, FixReport, SetupReport, SizeChangeReport, SizeSettings } from '@berthage/contracts';
 import { changeRequestOf } from '@berthage/deployments';
 import { Checked, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
+import { IncidentFixes } from './incident-fixes.service';
 import { Resizing } from './resizing.service';
+import { Setups } from './setups.service';
 
 @Controller()
 export class ResizingController {
-  constructor(private readonly resizing: Resizing) {}
+  constructor(
+    private readonly resizing: Resizing,
+    private readonly setups: Setups,
+    private readonly fixes: IncidentFixes,
+  ) {}
 
   @Route('getSizeSettings')
   settings(@Checked() { caller, params }: Call<'getSizeSettings'>): Promise<SizeSettings> {
@@ -42,6 +48,22 @@ export class ResizingController {
   @Route('clearEscalation')
   clearEscalation(@Checked() { caller, params }: Call<'clearEscalation'>): Promise<Environment> {
     return this.resizing.setEscalation(caller, params.projectId, params.environment, null);
+  }
+
+  @Route('applyAdvice')
+  async applyAdvice(@Checked() call: Call<'applyAdvice'>): Promise<SetupReport> {
+    const { dryRun, ...query } = call.query;
+    const { report, etag } = await this.setups.applyAdvice(changeRequestOf(call), call.params.environment, query);
+    if (dryRun) call.reply.header('etag', etag);
+    return report;
+  }
+
+  @Route('fixIncident')
+  async fixIncident(@Checked() call: Call<'fixIncident'>): Promise<FixReport> {
+    const request = { caller: call.caller, dryRun: call.query.dryRun, ifMatch: call.request.headers['if-match'] };
+    const { report, etag } = await this.fixes.fix(request, call.params.incidentId, call.body);
+    if (request.dryRun && etag !== undefined) call.reply.header('etag', etag);
+    return report;
   }
 
   private async setSize(

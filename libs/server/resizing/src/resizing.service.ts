@@ -13,11 +13,10 @@ import {
   targetOf,
   toEnvironment,
 } from '@berthage/deployments';
-import { peaksAbove } from '@berthage/insights';
 import { Jobs } from '@berthage/platform';
 import { Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
-import { unsafeCallsInFlight } from './preview.store';
+import { withRisks } from './risks';
 
 export interface SizeChange {
   environment: string | null;
@@ -46,21 +45,10 @@ export class Resizing {
   }
 
   setSize(request: ChangeRequest, change: SizeChange): Promise<{ report: SizeChangeReport; etag: string }> {
-    return this.changes.apply(request, { kind: 'set_size', ...change }, async ({ report, etag, state }, tx) => {
-      const replaced = report.changes
-        .filter(({ replacesWorkers }) => replacesWorkers)
-        .map(({ environment }) => environment);
-      const ceilings = report.changes.map(({ environment, to }) => ({
-        environmentId: environmentIn(state, environment).id,
-        environment,
-        memoryMib: to.memoryMib,
-      }));
-      const risks = {
-        unsafeCalls: await unsafeCallsInFlight(tx, state.id, replaced),
-        peaksAbove: await peaksAbove(tx, ceilings),
-      };
-      return { report: { ...report, ...risks }, etag };
-    });
+    return this.changes.apply(request, { kind: 'set_size', ...change }, async (outcome, tx) => ({
+      report: await withRisks(tx, outcome),
+      etag: outcome.etag,
+    }));
   }
 
   setEscalation(caller: Caller, projectId: string, name: string, maxSize: string | null): Promise<Environment> {

@@ -3,6 +3,7 @@ export { KEEP_NEEDS_MS } from './admission/need-history';
 export type { Kill, KilledRun } from './admission/observe-kill';
 export * from './admission/workflow-needs';
 export * from './admission/workflow-options.store';
+export { NEED_HEADROOM } from './admission/weigh-workflow';
 export * from './control/retries.service';
 export * from './demand.store';
 export * from './endings.service';

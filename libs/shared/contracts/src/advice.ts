@@ -1,5 +1,7 @@
 import { z } from 'zod';
+import { AllocationSite } from './autopsy';
 import { Fix, Id, Resources, Slug, Timestamp } from './common';
+import { Setup } from './setup';
 import { Size } from './sizes';
 import { Activity, Peaks, Window } from './usage';
 
@@ -15,6 +17,7 @@ export type AdviceQuery = z.infer<typeof AdviceQuery>;
 /** In order of urgency. */
 export const Diagnosis = z.enum([
   'out_of_memory',
+  'leak',
   'not_enough_data',
   'near_ceiling',
   'cpu_throttled',
@@ -26,13 +29,19 @@ export const Diagnosis = z.enum([
 ]);
 export type Diagnosis = z.infer<typeof Diagnosis>;
 
-const Setup = z.object({ size: Size, concurrency: z.int(), minReplicas: z.int(), maxReplicas: z.int() });
-export type Setup = z.infer<typeof Setup>;
-
 const RunsAbove = z
   .object({ memoryMib: z.int(), runs: z.int(), share: z.number() })
   .meta({ id: 'RunsAbove', description: 'Runs that peaked above a figure, or were killed at it.' });
 export type RunsAbove = z.infer<typeof RunsAbove>;
+
+export const AdviceOption = z
+  .object({
+    kind: z.enum(['one_size', 'small_with_ceiling']),
+    setup: Setup,
+    memoryGibHours: z.number().meta({ description: 'An estimate of what the window’s runs would have reserved.' }),
+  })
+  .meta({ id: 'AdviceOption' });
+export type AdviceOption = z.infer<typeof AdviceOption>;
 
 export const Advice = z
   .object({
@@ -41,11 +50,21 @@ export const Advice = z
     from: Timestamp,
     to: Timestamp,
     headroom: Headroom,
+    headline: z.string().meta({ description: 'What to do, and what it costs.' }),
     diagnosis: Diagnosis.meta({ description: 'The first of `findings`.' }),
     findings: z.array(Diagnosis),
     ...Setup.shape,
-    size: Size.nullable().meta({ description: 'The size to apply. Null if none on offer is large enough.' }),
+    size: Size.nullable().meta({
+      description:
+        'A size that is safe to set by itself. It is that of `advised`, unless that is smaller and relies on a new ceiling. Null if none on offer is large enough.',
+    }),
     present: Setup,
+    advised: Setup.nullable().meta({
+      description: 'What applying the advice sets up. `fixes`, `quota` and the cost are for this.',
+    }),
+    options: z.array(AdviceOption).meta({ description: 'What was weighed. Empty unless the SDK measures each run.' }),
+    leakMibPerRun: z.number().nullable().meta({ description: 'Set with the finding `leak`.' }),
+    leakSites: z.array(AllocationSite),
     neededMemoryMib: z.int().nullable().meta({ description: 'The ceiling, before it is rounded up to a size.' }),
     neededRequestMib: z.int().nullable().meta({ description: 'Just above p95: the request for a burstable size.' }),
     peaks: Peaks.extend({

@@ -141,12 +141,15 @@ export const endpoints = {
   listIncidents: 'GET /v1/incidents',
   getIncident: 'GET /v1/incidents/:incidentId',
   retryIncident: 'POST /v1/incidents/:incidentId/retry',
+  fixIncident: 'POST /v1/incidents/:incidentId/fix',
+  closeIncident: 'POST /v1/incidents/:incidentId/close',
 
   listUsage: 'GET /v1/usage',
   getUsage: `GET ${E}/usage`,
   getWorkerSamples: `GET ${E}/worker-samples`,
   listAdvice: 'GET /v1/advice',
   getAdvice: `GET ${E}/advice`,
+  applyAdvice: `POST ${E}/advice/apply`,
   estimateCapacity: 'POST /v1/capacity/estimates',
 
   listWebhooks: `GET ${P}/webhooks`,

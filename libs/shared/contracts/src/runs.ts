@@ -187,7 +187,8 @@ export const Backlog = z
 export type Backlog = z.infer<typeof Backlog>;
 
 export const IncidentStatus = z.enum(['open', 'closed']).meta({
-  description: 'Open, for up to 7 days, while a run that it hit is unfinished, or failed by it and not retried.',
+  description:
+    'Open until each run that it hit has ended, and a retry of each that it failed has completed, or it is closed.',
 });
 
 export const IncidentSummary = z
@@ -213,6 +214,18 @@ export type IncidentSummary = z.infer<typeof IncidentSummary>;
 export const OpenStep = z.object({ runId: Id, stepId: z.string(), name: z.string() });
 export type OpenStep = z.infer<typeof OpenStep>;
 
+export const FixProgress = z
+  .object({
+    status: z.enum(['rolling_out', 'retrying', 'completed', 'failed']),
+    requestedAt: Timestamp,
+    deploymentId: Id.nullable().meta({ description: 'The rollout that the retries wait for.' }),
+    error: z.string().nullable(),
+    retries: z.array(z.object({ id: Id, retryOf: Id, status: RunStatus })),
+    skipped: z.array(z.object({ runId: Id, reason: z.string() })),
+  })
+  .meta({ id: 'FixProgress' });
+export type FixProgress = z.infer<typeof FixProgress>;
+
 export const Incident = IncidentSummary.extend({
   autopsy: Autopsy.nullable().meta({ description: 'That of the death with the best evidence.' }),
   deaths: z.array(
@@ -229,6 +242,8 @@ export const Incident = IncidentSummary.extend({
   ),
   runs: z.array(z.object({ id: Id, workflow: z.string(), status: RunStatus, culprit: z.boolean() })),
   unknownCalls: z.array(OpenStep.extend({ status: StepStatus, idempotencyKey: z.string() })),
+  remedy: z.string().nullable().meta({ description: 'What to do about a kill for memory, in words.' }),
+  fix: FixProgress.nullable().meta({ description: 'How far the fix has come, once somebody has asked for it.' }),
 }).meta({ id: 'Incident' });
 export type Incident = z.infer<typeof Incident>;
 

@@ -31,7 +31,11 @@ export const Peaks = z
       .array(PeakBucket)
       .meta({ description: 'Up to 24 buckets of equal width, from 0 to the highest peak.' }),
   })
-  .meta({ id: 'Peaks', description: 'For each run, the highest working set of its worker, neighbours included.' });
+  .meta({
+    id: 'Peaks',
+    description:
+      'For each run, its own memory on top of its worker’s base. Where that was not measured, the whole worker’s peak.',
+  });
 export type Peaks = z.infer<typeof Peaks>;
 
 export const Activity = z

@@ -37,7 +37,9 @@ export function planChange(state: ProjectState, change: Change, ifMatch?: string
       'Sizes, deployments or replica counts have changed since the preview. Nothing was changed; preview again.',
     );
   }
-  const overrun = findOverrun(state, next, reached);
+  // Workers that are added once a new size has rolled out need their room too.
+  const end = change.kind === 'set_up' && settled(next, ({ name }) => name === change.environment);
+  const overrun = findOverrun(state, next, reached) ?? (end && findOverrun(state, end, reached));
   if (overrun) throw quotaRefusal(state, change, step, overrun);
 
   const quota = {

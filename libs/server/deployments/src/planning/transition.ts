@@ -10,10 +10,12 @@ import {
   type OwnSize,
   type ProjectState,
   targetOf,
+  type Tuning,
   withEnvironment,
 } from '../project-state';
 import { chooseSize, requireFit, requireManaged } from '../resolution/choose-size';
 import { presentSize, resolveSize } from '../resolution/resolve-size';
+import { tuningDuringRollout, tuningOf, withTuning } from './pending-tuning';
 
 /** What a new deployment runs, and why. */
 export type Release = Pick<Deployed, 'reason' | 'artifactId' | 'source'> &
@@ -24,6 +26,8 @@ export type Change =
   | { kind: 'set_size'; environment: string | null; size: string | null; graces: Partial<DrainGraces> }
   | { kind: 'deploy'; environment: string; release: Release; settings: Partial<EnvironmentSettings> }
   | { kind: 'configure'; environment: string; settings: Partial<EnvironmentSettings> }
+  /** A size, workers and a ceiling as one change. A null size keeps the present one. */
+  | { kind: 'set_up'; environment: string; size: string | null; tuning: Tuning }
   /** A null environment means all but those named in `except`. */
   | { kind: 'secrets'; environment: string | null; except: readonly string[] }
   | { kind: 'start' | 'stop'; environment: string };
@@ -37,6 +41,7 @@ export interface Transition {
 /** The project after a change, with no regard to quota. Throws if the change makes no sense. */
 export function transition(state: ProjectState, change: Change): Transition {
   if (change.kind === 'set_size') return setSize(state, change);
+  if (change.kind === 'set_up') return setUp(state, change);
   if (change.kind === 'secrets') return renewSecrets(state, change);
 
   const environment = environmentIn(state, change.environment);
@@ -109,6 +114,21 @@ function setSize(state: ProjectState, { environment: name, size, graces }: Chang
   return { next, reached: reached.map((environment) => environment.name) };
 }
 
+function setUp(state: ProjectState, { environment: name, size, tuning }: Change & { kind: 'set_up' }): Transition {
+  const before = environmentIn(state, name);
+  requireManaged(before, 'SIZE_NOT_APPLICABLE');
+  const resized =
+    size === null ? state : setSize(state, { kind: 'set_size', environment: name, size, graces: {} }).next;
+  const environment = environmentIn(resized, name);
+  const to = (changed: EnvironmentState): Transition => ({ next: withEnvironment(resized, changed), reached: [name] });
+  if (environment.rollingOut === null || environment.rollingOut === before.rollingOut)
+    return to(withTuning(environment, tuning));
+
+  const pendingTuning = { before: tuningOf(before), after: tuning };
+  const during = withTuning(environment, tuningDuringRollout(pendingTuning.before, tuning));
+  return to({ ...during, rollingOut: { ...environment.rollingOut, pendingTuning } });
+}
+
 function renewSecrets(state: ProjectState, { environment: only, except }: Change & { kind: 'secrets' }): Transition {
   const reached = state.environments.filter(
     (one) => targetOf(one) !== null && one.name === (only ?? one.name) && !except.includes(one.name),
@@ -167,6 +187,8 @@ function rollOut(
     size,
     sizeSource: source,
     sizeUndo: undoTo ? { from: undoTo, to: environment.ownSize } : null,
+    // A deploy that supersedes a rollout keeps its size, and so takes over the settings that came with that size.
+    pendingTuning: resizedFrom ? null : (environment.rollingOut?.pendingTuning ?? null),
     notes: wasEdited
       ? [
           `${size.label} has been edited since the last deployment: it was ${formatResources(last)}, and is now ${formatResources(size)}.`,

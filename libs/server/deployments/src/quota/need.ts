@@ -1,4 +1,5 @@
 import type { Resources } from '@berthage/contracts';
+import { tuningAtEnd, withTuning } from '../planning/pending-tuning';
 import { type EnvironmentState, type ProjectState, targetOf } from '../project-state';
 
 export const RESOURCES = ['memoryMib', 'cpuMillis'] as const;
@@ -54,7 +55,9 @@ export function settled(state: ProjectState, some?: (environment: EnvironmentSta
   const environments = state.environments.map((environment) => {
     if (some && !some(environment)) return environment;
     const active = targetOf(environment);
-    return { ...environment, rollingOut: null, active, lastActive: active ?? environment.lastActive };
+    const tuning = tuningAtEnd(environment, 'active');
+    const tuned = tuning ? withTuning(environment, tuning) : environment;
+    return { ...tuned, rollingOut: null, active, lastActive: active ?? environment.lastActive };
   });
   return { ...state, environments };
 }

@@ -9,7 +9,7 @@ import { eachResource, projectNeed, settled } from './need';
 
 /** A fix is the command for `first`, and then the refused change again, unless `first` takes its place. */
 export interface Remedy {
-  first: Exclude<Change, { kind: 'secrets' }>;
+  first: Exclude<Change, { kind: 'secrets' | 'set_up' }>;
   then: Change | undefined;
   needed: Resources;
 }

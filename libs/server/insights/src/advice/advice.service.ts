@@ -1,12 +1,12 @@
 import { Access, type Caller } from '@berthage/access';
 import type { Advice, AdviceQuery, Page, ParamsOf, QueryOf } from '@berthage/contracts';
 import { environmentIn, loadProjectState, type ProjectState, requireManaged } from '@berthage/deployments';
-import { Database, Settings } from '@berthage/platform';
+import { Database, type Queries, Settings } from '@berthage/platform';
 import { findExistingProjectIds, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { readTallies } from '../usage/tallies.store';
 import { hoursOf } from '../usage/window';
-import { listDeployedEnvironments } from './advice.store';
+import { findWorkerFacts, listDeployedEnvironments } from './advice.store';
 import { advise } from './advise';
 
 @Injectable()
@@ -20,7 +20,7 @@ export class Adviser {
 
   async get(caller: Caller, { projectId, environment }: ParamsOf<'getAdvice'>, query: AdviceQuery): Promise<Advice> {
     const state = await loadProjectState(this.database.queries, await this.projects.open(caller, projectId));
-    return this.adviceFor(state, environment, query);
+    return this.adviceFor(this.database.queries, state, environment, query);
   }
 
   async list(caller: Caller, query: QueryOf<'listAdvice'>): Promise<Page<Advice>> {
@@ -35,17 +35,23 @@ export class Adviser {
     for (const { id, projectId, name } of environments) {
       const state = states.get(projectId);
       if (state?.environments.some((environment) => environment.id === id))
-        items.push(await this.adviceFor(state, name, query));
+        items.push(await this.adviceFor(db, state, name, query));
     }
     return { items, nextCursor };
   }
 
-  private async adviceFor(state: ProjectState, name: string, { headroom, ...window }: AdviceQuery): Promise<Advice> {
+  async adviceFor(
+    db: Queries,
+    state: ProjectState,
+    name: string,
+    { headroom, ...window }: AdviceQuery,
+  ): Promise<Advice> {
     const environment = environmentIn(state, name);
     requireManaged(environment, 'SIZE_NOT_APPLICABLE');
     const span = hoursOf(window);
     const selection = { environmentIds: [environment.id] };
-    const tallies = await readTallies(this.database.queries, selection, span, 'workflow');
-    return advise(state, environment, tallies, { span, now: Date.now(), headroom, limits: this.settings });
+    const tallies = await readTallies(db, selection, span, 'workflow');
+    const facts = await findWorkerFacts(db, environment, span);
+    return advise(state, environment, tallies, facts, { span, now: Date.now(), headroom, limits: this.settings });
   }
 }

@@ -3,6 +3,7 @@ import type { Deployed, EnvironmentState } from '@berthage/deployments';
 import type { ActivityTally, PeakTally, TimeTally } from '../usage/tallies.store';
 import { HOUR_MS } from '../usage/window';
 import { advise } from './advise';
+import type { WorkerFacts } from './evidence';
 
 const DAY_MS = 24 * HOUR_MS;
 
@@ -25,7 +26,7 @@ export const SIZES = [
 ];
 
 export function peaks(runs: number, maxMib: number, more: Partial<PeakTally> = {}): PeakTally {
-  const usual = { environmentId: 'env_a', workflow: 'w', runsOnWorker: 1, killed: false, baseMib: 20 };
+  const usual = { environmentId: 'env_a', workflow: 'w', runsOnWorker: 1, killed: false, baseMib: 20, isOwn: false };
   return { ...usual, runs, attempts: runs, maxMib, sumMib: runs * maxMib, ...more };
 }
 
@@ -37,6 +38,8 @@ interface Story extends Partial<EnvironmentSettings> {
   sizes?: CatalogueSize[];
   quota?: Resources;
   headroom?: string;
+  ceiling?: string;
+  facts?: WorkerFacts;
 }
 
 /** The advice for an environment whose one worker was busy for a day, on little CPU and with nothing queued. */
@@ -48,13 +51,22 @@ export function adviceOn({
   sizes = SIZES,
   quota,
   headroom = '25',
+  ceiling,
+  facts = { features: [] },
   ...scale
 }: Story): Advice {
   const running = sizes.find(({ name }) => name === on) as CatalogueSize;
   const settings = { minReplicas: 1, maxReplicas: 1, concurrency: 1, drainGraceMs: 0, unsafeDrainGraceMs: 0, ...scale };
   const active = { id: 'dep_a', number: 1, size: running } as Partial<Deployed> as Deployed;
   const environment: EnvironmentState = {
-    ...{ id: 'env_a', name: 'production', hosting: 'managed', settings, legacyResources: null, escalationSize: null },
+    ...{
+      id: 'env_a',
+      name: 'production',
+      hosting: 'managed',
+      settings,
+      legacyResources: null,
+      escalationSize: ceiling ?? null,
+    },
     ...{ ownSize: { name: on, pinned: false }, sideSizes: [], createdAtMs: 0 },
     ...{ rollingOut: null, active, lastActive: active, stopped: null, lastNumber: 1 },
   };
@@ -97,11 +109,12 @@ export function adviceOn({
       activity: [{ ...busyDay, ...activity }],
       time: [{ ...names, hour: null, size: running, workerMs: DAY_MS, kills, emptyKills: 0, ...time }],
     },
+    facts,
     {
       span: { from: new Date(0), to: new Date(DAY_MS) },
       now: DAY_MS,
       headroom,
-      limits: { maxReplicas: 100, maxConcurrency: 1000, scaleDownAfterMs: 60_000 },
+      limits: { maxReplicas: 100, maxConcurrency: 1000, scaleDownAfterMs: 60_000, shrinkAfterMs: 30_000 },
     },
   );
 }

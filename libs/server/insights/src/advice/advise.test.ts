@@ -180,3 +180,91 @@ describe('the diagnosis', () => {
     expect(commands(advice)).toEqual(['env update production --min-replicas 0']);
   });
 });
+
+describe('where the SDK measures each run', () => {
+  const features = ['memory', 'grow'];
+  const own = (runs, mib, more = {}) => peaks(runs, mib, { isOwn: true, runsOnWorker: 10, ...more });
+  const alone = { ...killed, runsOnWorker: 1 };
+  const measured = (story) => adviceOn({ concurrency: 10, ...story, facts: { features, ...story.facts } });
+  const CEILING = 'worker-size escalate medium-2x --env production';
+
+  test('a rare kill gets a ceiling as high as the quota allows, and then the advice rests', () => {
+    const story = { on: 'micro', peaks: [own(9, 70), own(1, 256, alone)] };
+    expect(measured(story)).toMatchObject({
+      diagnosis: 'out_of_memory',
+      headline: expect.stringMatching(/^Let the workers of production grow up to medium-2x.* It would reserve about/),
+      size: { name: 'micro' },
+      concurrency: 10,
+      peaks: { abovePresent: { runs: 1 }, aboveAdvised: { runs: 0 } },
+    });
+    expect(commands(measured(story))).toEqual([CEILING]);
+    expect(commands(measured({ ...story, quota: { cpuMillis: 500, memoryMib: 1500 } }))).toEqual([
+      'worker-size escalate small-2x --env production',
+    ]);
+    expect(measured({ ...story, ceiling: 'medium-2x' })).toMatchObject({ findings: ['not_enough_data'], fixes: [] });
+  });
+
+  test('common kills get a larger size and a ceiling, unless the size would leave the ceiling no quota', () => {
+    const story = { on: 'micro', peaks: [own(5, 70), own(5, 256, alone)] };
+    expect(commands(measured(story))).toEqual(['worker-size set small-1x --env production', CEILING]);
+    expect(commands(measured({ ...story, quota: { cpuMillis: 8000, memoryMib: 4400 } }))).toEqual([CEILING]);
+  });
+
+  test.each([
+    ['crowding', {}, 'Nothing needs to change'],
+    ['wide_run', {}, 'maxOpenSteps'],
+    ['one_run', { refusedRequest: { fitsNoSize: true } }, 'A larger size will not help'],
+  ])('a kill by %s (%j) changes no setting', (cause, autopsy, words) => {
+    expect(measured({ on: 'micro', peaks: [own(200, 230)], facts: { kill: { cause, autopsy } } })).toMatchObject({
+      findings: ['out_of_memory'],
+      headline: expect.stringContaining(words),
+      fixes: [],
+    });
+  });
+
+  test('a leak is named with its sites, and gets no other size', () => {
+    const leak = { mibPerRun: 4.2, sites: [{ function: 'remember', file: 'worker.js', line: 7, memoryMib: 90 }] };
+    expect(measured({ on: 'medium-1x', peaks: [own(200, 40)], facts: { leak } })).toMatchObject({
+      findings: ['leak'],
+      leakMibPerRun: 4.2,
+      leakSites: leak.sites,
+      headline: expect.stringContaining('4.2 MiB per run, allocated in `remember` (worker.js:7)'),
+      fixes: [],
+    });
+  });
+
+  test('runs that fit alone are no ground for a larger size or a lower concurrency', () => {
+    expect(measured({ on: 'micro', peaks: [own(200, 130)] })).toMatchObject({ findings: ['right_sized'], fixes: [] });
+  });
+
+  describe('a small size with a ceiling', () => {
+    const tail = [own(990, 300, { runsOnWorker: 2 }), own(10, 2000, { runsOnWorker: 2 })];
+
+    test('wins where heavy runs are rare, with the workers to keep as many runs going', () => {
+      const advice = measured({ on: 'medium-2x', peaks: tail });
+      expect(advice.options).toMatchObject([
+        { kind: 'one_size', setup: { size: { name: 'medium-2x' }, escalation: null }, memoryGibHours: 96 },
+        { kind: 'small_with_ceiling', setup: advice.advised },
+      ]);
+      expect(advice.options[1].memoryGibHours).toBeLessThan(25);
+      expect(commands(advice)).toEqual([
+        CEILING,
+        'worker-size set small-1x --env production --watch',
+        'env update production --max-replicas 2',
+      ]);
+      expect(advice.headline).toMatch(/small-1x.*a ceiling of medium-2x and up to 2 workers\. .* \d+% less memory/);
+      // Set by itself, the small size would kill the heavy runs.
+      expect(advice.size.name).toBe('medium-2x');
+    });
+
+    test('is not advised on too few runs, or where heavy runs are common', () => {
+      expect(measured({ on: 'medium-2x', peaks: [own(90, 300), own(1, 2000)] }).fixes).toEqual([]);
+      expect(measured({ on: 'medium-2x', peaks: [own(500, 300), own(500, 2000)] }).fixes).toEqual([]);
+    });
+
+    test('is left alone once it is set up', () => {
+      const advice = measured({ on: 'small-1x', ceiling: 'medium-2x', maxReplicas: 2, peaks: tail });
+      expect(advice).toMatchObject({ findings: ['right_sized'], fixes: [], headline: 'Leave production as it is.' });
+    });
+  });
+});

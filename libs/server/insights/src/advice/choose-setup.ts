@@ -1,5 +1,6 @@
 import { allowedPeakMib, maxOf } from '@berthage/capacity';
 import { cpuLimitOf, type Setup, type Size } from '@berthage/contracts';
+import { mostReplicas } from '@berthage/recovery';
 import type { Evidence } from './evidence';
 
 export interface Choices {
@@ -7,7 +8,7 @@ export interface Choices {
   /** Those on offer. */
   sizes: readonly Size[];
   headroom: string;
-  limits: { maxReplicas: number; maxConcurrency: number };
+  limits: { maxReplicas: number; maxConcurrency: number; shrinkAfterMs: number };
   fitsQuota: (setup: Setup) => boolean;
 }
 
@@ -21,24 +22,28 @@ export interface Choice {
 /** The least size that holds the busiest worker seen; failing that, whatever keeps the most runs going at once. */
 export function chooseSetup(evidence: Evidence, choices: Choices): Choice {
   const { present, headroom, fitsQuota } = choices;
-  const { memory } = evidence;
+  const { memory, takesByMemory } = evidence;
   const runsOn = (size: Size, atMost: number): number =>
     memory.runsWithin(allowedPeakMib(size.memoryMib, headroom), atMost);
-  const holdsNow = runsOn(present.size, memory.sharing) === memory.sharing;
-  const mayShrink = evidence.isEnough && holdsNow;
+  // A worker that takes runs by memory is never overfilled, so it need not hold more of them than it does today.
+  const sharing = takesByMemory ? Math.max(1, runsOn(present.size, memory.sharing)) : memory.sharing;
+  const holdsNow = runsOn(present.size, sharing) === sharing;
+  const mayShrink = evidence.mayShrink && holdsNow;
 
   const setups = sizesByPreference(evidence, choices, mayShrink)
     .map((size) => ({ ...present, size, concurrency: runsOn(size, present.concurrency) }))
     // A few runs that fit are no ground to hold others back.
     .map((setup) => (!evidence.isEnough && holdsNow ? { ...setup, concurrency: present.concurrency } : setup))
     .filter(({ concurrency }) => concurrency > 0);
-  const slotsOf = ({ maxReplicas, concurrency }: Setup): number => maxReplicas * Math.min(concurrency, memory.sharing);
-  const roomiest = (some: readonly Setup[]): Setup | undefined =>
-    some.find((setup) => slotsOf(setup) === maxOf(some, slotsOf));
+  const slotsOf = ({ maxReplicas, concurrency }: Setup): number => maxReplicas * Math.min(concurrency, sharing);
+  const roomiest = (some: readonly Setup[]): Setup | undefined => {
+    const setup = some.find((one) => slotsOf(one) === maxOf(some, slotsOf));
+    return setup && takesByMemory ? { ...setup, concurrency: present.concurrency } : setup;
+  };
 
   const wanted = roomiest(setups);
   if (wanted === undefined) return { setup: undefined };
-  if (fitsQuota(wanted)) return { setup: scale(wanted, evidence, choices, runsOn) };
+  if (fitsQuota(wanted)) return { setup: wanted };
   const affordable = roomiest(setups.flatMap((setup) => mostReplicas(setup, 1, fitsQuota) ?? []));
   return { setup: affordable ?? wanted, beyondQuota: wanted.size };
 }
@@ -66,27 +71,19 @@ function sizesByPreference(evidence: Evidence, { present, sizes }: Choices, mayS
 }
 
 /** Against a queue, twice the room: on the same workers if they have CPU and memory to spare, or else on more. */
-function scale(
-  setup: Setup,
-  evidence: Evidence,
-  choices: Choices,
-  runsOn: (size: Size, atMost: number) => number,
-): Setup {
+export function scale(setup: Setup, evidence: Evidence, choices: Choices): Setup {
   if (evidence.isIdle) return { ...setup, minReplicas: 0 };
   if (evidence.backlogMs === undefined) return setup;
-  const { present, limits, fitsQuota } = choices;
-  const concurrency = runsOn(setup.size, Math.min(limits.maxConcurrency, 2 * present.concurrency));
+  const { present, limits, headroom, fitsQuota } = choices;
+  const concurrency = evidence.memory.runsWithin(
+    allowedPeakMib(setup.size.memoryMib, headroom),
+    Math.min(limits.maxConcurrency, 2 * present.concurrency),
+  );
   const fuller =
     evidence.waitingShare !== undefined && concurrency > setup.concurrency ? { ...setup, concurrency } : setup;
-  const maxReplicas = Math.ceil((2 * present.maxReplicas * present.concurrency) / fuller.concurrency);
+  const maxReplicas = Math.ceil(
+    (2 * Math.max(present.maxReplicas, setup.maxReplicas) * present.concurrency) / fuller.concurrency,
+  );
   const more = { ...fuller, maxReplicas: Math.min(limits.maxReplicas, maxReplicas) };
   return mostReplicas(more, setup.maxReplicas, fitsQuota) ?? fuller;
-}
-
-function mostReplicas(setup: Setup, atLeast: number, fitsQuota: Choices['fitsQuota']): Setup | undefined {
-  for (let maxReplicas = setup.maxReplicas; maxReplicas >= atLeast; maxReplicas--) {
-    const fewer = { ...setup, maxReplicas, minReplicas: Math.min(setup.minReplicas, maxReplicas) };
-    if (fitsQuota(fewer)) return fewer;
-  }
-  return undefined;
 }

@@ -1,5 +1,6 @@
 import { ENOUGH_RUNS, maxOf, summarizePeaks, sumOf } from '@berthage/capacity';
 import { cpuLimitOf, type Activity, type Peaks, type Setup } from '@berthage/contracts';
+import type { Leak, Shortage } from '@berthage/recovery';
 import { toActivity } from '../usage/add-up';
 import type { Tallies } from '../usage/tallies.store';
 import { HOUR_MS } from '../usage/window';
@@ -11,12 +12,26 @@ const QUEUED_SHARE = 0.25;
 const WAITING_SHARE = 0.7;
 const IDLE_SHARE = 0.05;
 
+/** What is known of the environment's workers beside their usage. */
+export interface WorkerFacts {
+  /** Those of the SDK that the latest worker has. */
+  features: readonly string[];
+  /** The latest incident in which a worker of the present code and size was killed. */
+  kill?: Pick<Shortage, 'cause' | 'autopsy'> | undefined;
+  leak?: Pick<Leak, 'mibPerRun' | 'sites'> | undefined;
+}
+
 /** What the window shows about an environment as it is set up today. */
 export interface Evidence {
   peaks: Peaks;
   activity: Activity;
   memory: MemoryModel;
   isEnough: boolean;
+  mayShrink: boolean;
+  /** The SDK measures each run, so workers take only as many as fit, and `concurrency` is only an upper bound. */
+  takesByMemory: boolean;
+  canGrow: boolean;
+  failsToStart: boolean;
   kills: number;
   workerMs: number;
   /** The share of their life in which workers had a run, at most. */
@@ -33,7 +48,13 @@ export interface Evidence {
   isIdle: boolean;
 }
 
-export function weighEvidence(tallies: Tallies, { size, concurrency, minReplicas, maxReplicas }: Setup): Evidence {
+export function weighEvidence(
+  tallies: Tallies,
+  { size, concurrency, minReplicas, maxReplicas }: Setup,
+  { features, kill, leak }: WorkerFacts,
+  reachMib: number,
+): Evidence {
+  const canGrow = features.includes('grow');
   const [peaks, activity] = [summarizePeaks(tallies.peaks), toActivity(tallies.activity)];
   const { runMs, toolMs, stepMs, meanCpuMillis } = activity;
   const isEnough = peaks.count >= ENOUGH_RUNS;
@@ -43,7 +64,8 @@ export function weighEvidence(tallies: Tallies, { size, concurrency, minReplicas
   // What went wrong with less memory, CPU or room than today's has been dealt with.
   const emptyKillMib = maxOf(tallies.time, (row) => (row.emptyKills > 0 ? (row.size?.memoryMib ?? 0) : 0));
   const killedAtMib = maxOf(tallies.peaks, (row) => (row.killed && row.runsOnWorker <= concurrency ? row.maxMib : 0));
-  const highestKillMib = Math.max(emptyKillMib, killedAtMib);
+  const failsToStart = emptyKillMib >= size.memoryMib;
+  const isStillShort = failsToStart || killedAtMib >= (canGrow ? reachMib : size.memoryMib);
   const throttledShareAt = (limit: number): number =>
     toActivity(tallies.activity.filter((row) => cpuLimitOf(row) === limit)).throttledShare ?? 0;
   const limits = [...new Set(tallies.activity.map(cpuLimitOf))];
@@ -65,11 +87,15 @@ export function weighEvidence(tallies: Tallies, { size, concurrency, minReplicas
     activity,
     memory: new MemoryModel(tallies.peaks, emptyKillMib, concurrency),
     isEnough,
+    mayShrink: isEnough && kill === undefined && leak === undefined,
+    takesByMemory: features.includes('memory'),
+    canGrow,
+    failsToStart,
     kills: sumOf(tallies.time, (row) => row.kills),
     workerMs,
     busyShare,
     cpuMillis: meanCpuMillis === null ? undefined : meanCpuMillis * (isPastBurst ? 1 : dutyCycle),
-    killedAtMib: highestKillMib >= size.memoryMib ? highestKillMib : undefined,
+    killedAtMib: isStillShort ? Math.max(emptyKillMib, killedAtMib) : undefined,
     throttledAtMillis,
     throttledShare: isThrottled ? throttledShareAt(throttledAtMillis) : undefined,
     backlogMs: isEnough && isQueued ? meanBacklogMs : undefined,

@@ -4,24 +4,27 @@ import {
   countOf,
   type Diagnosis,
   formatDuration,
+  formatHeld,
   formatMemory,
   formatShare,
   formatSize,
+  type Size,
 } from '@berthage/contracts';
-import type { Choice } from './choose-setup';
 import type { Evidence } from './evidence';
 
-type Figures = Omit<Advice, 'reasons'>;
+type Figures = Omit<Advice, 'reasons' | 'headline'>;
 
 /** A sentence for each finding, and then how the size and the runs per worker were arrived at. */
-export function explain(advice: Figures, evidence: Evidence, choice: Choice, escalationSize: string | null): string[] {
-  const { size, present, concurrency, neededMemoryMib, neededRequestMib, peaks } = advice;
-  const { memory } = evidence;
-  const peakMib = memory.peakWith(memory.sharing);
+export function explain(advice: Figures, evidence: Evidence, beyondQuota: Size | undefined): string[] {
+  const { present, concurrency, neededMemoryMib, neededRequestMib, peaks } = advice;
+  const size = advice.advised?.size ?? null;
+  const { memory, canGrow } = evidence;
+  const sharing = evidence.takesByMemory ? 1 : memory.sharing;
+  const peakMib = memory.peakWith(sharing);
   const basis =
     peakMib === peaks.maxMib
       ? `The highest peak is ${formatMemory(peakMib)}`
-      : `With ${countOf(memory.sharing, 'run')} on it, a worker is estimated to need ${peakMib > peaks.maxMib ? 'at least' : 'about'} ${formatMemory(peakMib)}`;
+      : `With ${countOf(sharing, 'run')} on it, a worker is estimated to need ${peakMib > peaks.maxMib ? 'at least' : 'about'} ${formatMemory(peakMib)}`;
   const isBurstable = size !== null && size.memoryRequestMib < size.memoryMib;
 
   return [
@@ -30,27 +33,32 @@ export function explain(advice: Figures, evidence: Evidence, choice: Choice, esc
       `${basis}, which with ${describeHeadroom(advice.headroom)} makes ${formatMemory(neededMemoryMib)}.`,
     size === null &&
       'No size fits, even with one run per worker. Make the runs use less, or ask an operator for a larger size.',
-    choice.beyondQuota &&
+    beyondQuota &&
       (advice.quota.fits
-        ? `The quota has no room for ${countOf(present.maxReplicas, 'worker')} of ${formatSize(choice.beyondQuota)}, so fewer runs go at once.`
-        : `The quota has no room for ${formatSize(choice.beyondQuota)}. Stop another environment, or ask an operator for more.`),
+        ? `The quota has no room for ${countOf(present.maxReplicas, 'worker')} of ${formatSize(beyondQuota)}, so fewer runs go at once.`
+        : `The quota has no room for ${formatSize(beyondQuota)}. Stop another environment, or ask an operator for more.`),
     size !== null &&
       concurrency < present.concurrency &&
       `${size.label} holds about ${countOf(concurrency, 'such run')} at once. ${present.concurrency} are allowed today, and workers had up to ${memory.sharing}.`,
     isBurstable &&
       neededRequestMib !== null &&
       `${size.label} requests ${formatMemory(size.memoryRequestMib)}, and just above p95 is ${formatMemory(neededRequestMib)}. A worker above its request can be evicted.`,
-    escalationSize !== null &&
+    present.escalation !== null &&
+      !canGrow &&
       (size?.memoryMib ?? 0) > present.size.memoryMib &&
-      `Escalation up to ${escalationSize} is on. If heavy runs are rare, leaving them to it costs less than this size for all.`,
+      `Escalation up to ${present.escalation.maxSize} is on. If heavy runs are rare, leaving them to it costs less than this size for all.`,
   ].filter((reason) => typeof reason === 'string');
 }
 
 function describe(finding: Diagnosis, advice: Figures, evidence: Evidence): string {
   const { present, peaks, size } = advice;
   switch (finding) {
+    case 'leak':
+      return `Each run leaves about ${formatHeld(advice.leakMibPerRun ?? 0)} behind on its worker.`;
     case 'out_of_memory':
-      return `${countOf(Math.max(1, peaks.kills), 'worker')} ran out of memory, at up to ${formatMemory(evidence.killedAtMib ?? 0)}. A kill is only a lower bound, and more CPU will not help.`;
+      if (evidence.killedAtMib === undefined)
+        return `${countOf(Math.max(1, peaks.kills), 'worker')} ran out of memory, for a reason that no size would cure.`;
+      return `${countOf(Math.max(1, peaks.kills), 'worker')} ran out of memory, at up to ${formatMemory(evidence.killedAtMib)}. A kill is only a lower bound, and more CPU will not help.`;
     case 'not_enough_data':
       return `Not enough data: ${countOf(peaks.count, 'run')} in the window. No smaller size is advised on fewer than ${ENOUGH_RUNS}.`;
     case 'near_ceiling':

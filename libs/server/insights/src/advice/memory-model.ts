@@ -1,16 +1,21 @@
 import { maxOf, percentile } from '@berthage/capacity';
+import { USUAL_PERCENT } from '@berthage/recovery';
 import type { PeakTally } from '../usage/tallies.store';
 
 /**
- * What a worker would peak at with a given number of runs on it. A peak is the whole worker's, so one run's part of it
- * is an estimate: the peak less the worker's base, over the runs that shared it.
+ * What a worker would peak at with a given number of runs on it. Where a peak is the whole worker's, one run's part
+ * of it is an estimate: the peak less the worker's base, over the runs that shared it.
  */
 export class MemoryModel {
   /** The most runs that were seen on a worker, within what the environment allows today. */
   readonly sharing: number;
   readonly typicalRunMib: number;
   readonly heavyRunMib: number;
-  private readonly baseMib: number;
+  readonly baseMib: number;
+  /** What a worker needs for one run alone, and how many runs needed that. */
+  readonly needs: { value: number; weight: number }[];
+  /** The need of all but the rare runs. */
+  readonly usualMib: number;
 
   /** `emptyKillMib` is the highest ceiling at which a worker was killed with no run on it. */
   constructor(
@@ -26,10 +31,15 @@ export class MemoryModel {
     const telling = peaks.filter(({ killed, runsOnWorker }) => !killed || runsOnWorker === 1);
     const fullest = maxOf(telling, ({ runsOnWorker }) => runsOnWorker);
     const parts = telling
-      .filter(({ runsOnWorker }) => runsOnWorker >= fullest / 2)
-      .map((row) => ({ value: Math.max(0, row.maxMib - this.baseMib) / row.runsOnWorker, weight: row.attempts }));
+      .filter(({ isOwn, runsOnWorker }) => isOwn || runsOnWorker >= fullest / 2)
+      .map((row) => ({
+        value: Math.max(0, row.maxMib - this.baseMib) / (row.isOwn ? 1 : row.runsOnWorker),
+        weight: row.attempts,
+      }));
     this.typicalRunMib = percentile(parts, 50);
     this.heavyRunMib = percentile(parts, 95);
+    this.needs = peaks.map((row) => ({ value: Math.ceil(this.peakOf(row, 1)), weight: row.runs }));
+    this.usualMib = Math.max(percentile(this.needs, USUAL_PERCENT) || this.peakWith(1), emptyKillMib + 1);
   }
 
   /** Up to `sharing` this is the highest peak that was seen, and more than that where it was a kill. 0 with no evidence. */
@@ -59,8 +69,9 @@ export class MemoryModel {
    * With a base of 20 MiB and runs of 60, eight that were killed together at 256 MiB wanted 20 + 8 × 60 = 500, and four
    * of them want 260. A peak of 1000 MiB among eight may be one run's, so with four it is still 1000 − 4 × 60.
    */
-  private peakOf({ maxMib, killed, runsOnWorker }: PeakTally, runs: number): number {
+  private peakOf({ maxMib, killed, runsOnWorker, isOwn }: PeakTally, runs: number): number {
     const { baseMib, typicalRunMib, heavyRunMib } = this;
+    if (isOwn) return maxMib + Number(killed) + (Math.min(runs, runsOnWorker) - 1) * typicalRunMib;
     const together = runsOnWorker > 1 ? baseMib + (runsOnWorker - 1) * typicalRunMib + heavyRunMib : 0;
     const wanted = killed ? Math.max(maxMib + 1, together) : maxMib;
     if (runs >= runsOnWorker) return wanted;

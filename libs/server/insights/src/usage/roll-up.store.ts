@@ -34,14 +34,15 @@ const ADD_ACTIVITY = `
 const ADD_PEAKS = `
   INSERT INTO peak_rollups AS old (${PEAK_COLUMNS})
   SELECT environment_id, hour, workflow, runs_on_worker, killed, bucket_mib,
-    sum(attempts), sum(runs), sum(sum_mib), max(max_mib), min(base_mib)
+    sum(attempts), sum(runs), sum(sum_mib), max(max_mib), min(base_mib), bool_and(is_own)
   FROM new_peaks GROUP BY environment_id, hour, workflow, runs_on_worker, killed, bucket_mib
   ON CONFLICT (environment_id, hour, workflow, runs_on_worker, killed, bucket_mib) DO UPDATE SET
     attempts = old.attempts + excluded.attempts,
     runs = old.runs + excluded.runs,
     sum_mib = old.sum_mib + excluded.sum_mib,
     max_mib = greatest(old.max_mib, excluded.max_mib),
-    base_mib = least(old.base_mib, excluded.base_mib)`;
+    base_mib = least(old.base_mib, excluded.base_mib),
+    is_own = old.is_own AND excluded.is_own`;
 
 const ADD_TIME = `
   INSERT INTO worker_rollups AS old (${TIME_COLUMNS})

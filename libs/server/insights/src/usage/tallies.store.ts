@@ -34,6 +34,8 @@ export interface PeakTally extends PeakGroup {
   runsOnWorker: number;
   attempts: number;
   baseMib: number | null;
+  /** The peaks are each run's own memory on top of the base, and not the whole worker's. */
+  isOwn: boolean;
 }
 
 export interface TimeTally extends Omit<UsageSummary, 'workers' | 'activity'> {
@@ -108,13 +110,14 @@ const ACTIVITY_TALLIES = `
 
 const PEAK_TALLIES = `
   SELECT environment_id AS "environmentId", workflow, runs_on_worker AS "runsOnWorker", killed, bucket_mib AS "bucketMib",
+    is_own AS "isOwn",
     sum(attempts) AS attempts, sum(runs) AS runs, sum(sum_mib) AS "sumMib", max(max_mib) AS "maxMib", min(base_mib) AS "baseMib"
   FROM (
     SELECT ${PEAK_COLUMNS} FROM peak_rollups WHERE ${IS_IN_SPAN} AND ${HAS_TIME}
     UNION ALL
     SELECT ${PEAK_COLUMNS} FROM new_peaks WHERE ${IS_IN_SPAN} AND ${HAS_TIME}) every
   WHERE @by = 'workflow'
-  GROUP BY environment_id, workflow, runs_on_worker, killed, bucket_mib`;
+  GROUP BY environment_id, workflow, runs_on_worker, killed, bucket_mib, is_own`;
 
 const READ_TALLIES = new Statement<TallyParameters, Tallies>(
   'read-usage-tallies',

@@ -14,7 +14,7 @@ export const ACTIVITY_COLUMNS = `environment_id, hour, workflow, cpu_millis, slo
 
 /** Those of `peak_rollups` and `new_peaks`. */
 export const PEAK_COLUMNS = `environment_id, hour, workflow, runs_on_worker, killed, bucket_mib,
-  attempts, runs, sum_mib, max_mib, base_mib`;
+  attempts, runs, sum_mib, max_mib, base_mib, is_own`;
 
 /** Those of `worker_rollups` and `new_time`. */
 export const TIME_COLUMNS = `environment_id, hour, size, org_id, project_id, org, project, environment,
@@ -50,14 +50,34 @@ const SEEN_ATTEMPTS = `
     SELECT still.* FROM unnest(w.open_ordinals) open,
       LATERAL (SELECT * FROM attempts WHERE worker_id = w.id AND ordinal = open LIMIT 1) still) a`;
 
+/**
+ * What a worker needed for the attempt `a`. Where the SDK measures each run, that is the run's own memory on top of the
+ * worker's base, and otherwise the whole worker's peak. A kill is a lower bound for every run on a worker that does not
+ * measure. On one that does, it is so only for a run that died alone, of a cause that more memory would cure.
+ */
+const NEED_OF_ATTEMPT = `
+  SELECT is_own, is_lower_bound, CASE
+      WHEN is_lower_bound THEN greatest(a.peak_memory_mib, limit_mib)
+      WHEN a.own_memory_mib IS NOT NULL
+        THEN greatest(1, least(a.peak_memory_mib, coalesce(a.base_memory_mib, 0)::bigint + a.own_memory_mib, 2147483647))::int
+      WHEN NOT is_own THEN a.peak_memory_mib END AS need_mib
+  FROM (
+    SELECT a.own_memory_mib IS NOT NULL OR coalesce(bool_or('memory' = ANY(w.features)), false) AS is_own,
+      coalesce(bool_or(NOT coalesce('memory' = ANY(w.features), false) OR a.runs_on_worker = 1
+        AND coalesce(d.cause, '') NOT IN ('wide_run', 'leak')
+        AND d.autopsy->'refusedRequest'->>'fitsNoSize' IS DISTINCT FROM 'true'), false) AS is_lower_bound,
+      max((coalesce(w.grown_size, w.size)->>'memoryMib')::int) AS limit_mib
+    FROM workers w LEFT JOIN incident_deaths d ON d.worker_id = w.id
+    WHERE a.end_reason IN ('oom', 'oom_suspected') AND w.id = a.worker_id) kill`;
+
 const ENDED_ATTEMPTS = `
-  SELECT a.*, r.*, date_bin('1 hour', a.ended_at, 'epoch') AS hour,
+  SELECT a.*, r.*, need.*, date_bin('1 hour', a.ended_at, 'epoch') AS hour,
     greatest(0, date_part('epoch', a.ended_at - a.started_at) * 1000) AS run_ms,
     a.end_reason IN ('oom', 'oom_suspected') AS killed
   FROM seen a, LATERAL (
     SELECT workflow, created_at, experiment_on IS NOT NULL AS is_experiment,
       attempt = a.number AND ended_at IS NOT NULL AS is_last, status = 'completed' AS is_completed
-    FROM runs WHERE id = a.run_id LIMIT 1) r
+    FROM runs WHERE id = a.run_id LIMIT 1) r, LATERAL (${NEED_OF_ATTEMPT}) need
   WHERE a.ended_at IS NOT NULL`;
 
 const NEW_ACTIVITY = `
@@ -68,7 +88,7 @@ const NEW_ACTIVITY = `
     -- Steps that ran side by side may add up to more than the attempt.
     run_ms, least(run_ms, tool_ms) AS tool_ms, least(run_ms - least(run_ms, tool_ms), step_ms) AS step_ms,
     CASE WHEN cpu_ms IS NULL THEN 0 ELSE run_ms END AS cpu_measured_ms, coalesce(cpu_ms, 0) AS cpu_ms,
-    coalesce(throttled_ms, 0) AS throttled_ms, coalesce(peak_memory_mib, 0) AS peak_memory_mib
+    coalesce(throttled_ms, 0) AS throttled_ms, coalesce(need_mib, 0) AS peak_memory_mib
   FROM ended a,
     LATERAL (
       SELECT CASE WHEN number = 1 THEN greatest(0, date_part('epoch', started_at - created_at) * 1000) ELSE 0 END AS queue_ms
@@ -84,40 +104,47 @@ const NEW_ACTIVITY = `
 
 /** Every attempt is evidence. A run is counted once, when it has ended, at the highest peak of its attempts. */
 const PEAKS = `
-  SELECT environment_id, hour, workflow, worker_id, killed, peak_memory_mib, base_memory_mib, runs_on_worker,
+  SELECT environment_id, hour, workflow, is_own, is_lower_bound, need_mib, base_memory_mib, runs_on_worker,
     1 AS attempts, (is_last AND number = 1)::int AS runs
   FROM ended WHERE NOT is_experiment
   UNION ALL
   SELECT environment_id, hour, workflow, highest.*, 0, 1
-  FROM ended a, LATERAL (
-    SELECT worker_id, end_reason IN ('oom', 'oom_suspected'), peak_memory_mib, base_memory_mib, runs_on_worker
-    FROM attempts WHERE run_id = a.run_id ORDER BY peak_memory_mib DESC NULLS LAST LIMIT 1) highest
+  FROM ended last, LATERAL (
+    SELECT need.*, a.base_memory_mib, a.runs_on_worker
+    FROM attempts a, LATERAL (${NEED_OF_ATTEMPT}) need
+    WHERE a.run_id = last.run_id ORDER BY need.need_mib DESC NULLS LAST LIMIT 1) highest
   WHERE is_last AND number > 1 AND NOT is_experiment`;
 
 /** Buckets are 1 MiB wide up to 64 MiB. From there each doubling has 32, so none is wider than 3.2% of its figure. */
 const NEW_PEAKS = `
-  SELECT environment_id, hour, workflow, greatest(runs_on_worker, 1) AS runs_on_worker, killed,
-    least(ceil(mib / width) * width, 2147483647)::int AS bucket_mib,
-    attempts, runs, runs * mib::float8 AS sum_mib, mib AS max_mib, base_memory_mib AS base_mib
-  FROM peak,
-    -- A killed worker wanted at least its ceiling, whatever was sampled.
-    LATERAL (SELECT greatest(peak_memory_mib,
-      CASE WHEN killed THEN (SELECT (size->>'memoryMib')::int FROM workers WHERE id = worker_id) END) AS mib OFFSET 0) known,
-    LATERAL (SELECT 2 ^ greatest(0, length(ltrim(mib::bit(32)::text, '0')) - 6) AS width) bucket
-  WHERE mib > 0`;
+  SELECT environment_id, hour, workflow, greatest(runs_on_worker, 1) AS runs_on_worker, is_lower_bound AS killed,
+    least(ceil(need_mib / width) * width, 2147483647)::int AS bucket_mib,
+    attempts, runs, runs * need_mib::float8 AS sum_mib, need_mib AS max_mib, base_memory_mib AS base_mib, is_own
+  FROM peak, LATERAL (SELECT 2 ^ greatest(0, length(ltrim(need_mib::bit(32)::text, '0')) - 6) AS width) bucket
+  WHERE need_mib > 0`;
 
-/** A row for each hour of a worker's life. The price is the catalogue's of the moment, if that entry still has the worker's figures. */
+/** The parts of the worker `w`'s life. The time for which it was grown is taken from its own size, and given to the grown one. */
+const SPANS_OF_WORKER = `
+  SELECT w.size, w.since, w.until, 1 AS sign, w.done AND w.killed AS ends_in_kill
+  UNION ALL
+  SELECT part.size, greatest(w.since, g.created_at), least(w.until, g.ended_at), part.sign, false
+  FROM growths g, LATERAL (VALUES (g.size, 1), (w.size, -1)) part(size, sign)
+  WHERE g.worker_id = w.id AND g.status = 'applied' AND greatest(w.since, g.created_at) < least(w.until, g.ended_at)`;
+
+/** A row for each hour of each span. The price is the catalogue's of the moment, if that entry still has the worker's figures. */
 const NEW_TIME = `
   SELECT environment_id, hour, org_id, project_id, org, project, environment,
     coalesce((
-      SELECT w.size || jsonb_build_object('priceMicrosPerHour', s.price_micros_per_hour) FROM sizes s
-      WHERE w.size @> jsonb_build_object(
+      SELECT span.size || jsonb_build_object('priceMicrosPerHour', s.price_micros_per_hour) FROM sizes s
+      WHERE span.size @> jsonb_build_object(
         'name', s.name, 'cpuMillis', s.cpu_millis, 'memoryMib', s.memory_mib, 'memoryRequestMib', s.memory_request_mib)
-    ), w.size, 'null')::text AS size,
-    greatest(0, date_part('epoch', least(until, hour + interval '1 hour') - greatest(since, hour)) * 1000) AS worker_ms,
-    (done AND killed AND hour = date_bin('1 hour', until, 'epoch'))::int AS kills,
-    (done AND killed AND hour = date_bin('1 hour', until, 'epoch') AND runs_at_exit = 0)::int AS empty_kills
-  FROM worker w, generate_series(date_bin('1 hour', since, 'epoch'), until, '1 hour') hour`;
+    ), span.size, 'null')::text AS size,
+    span.sign * greatest(0,
+      date_part('epoch', least(span.until, hour + interval '1 hour') - greatest(span.since, hour)) * 1000) AS worker_ms,
+    (ends_in_kill AND hour = date_bin('1 hour', span.until, 'epoch'))::int AS kills,
+    (ends_in_kill AND hour = date_bin('1 hour', span.until, 'epoch') AND runs_at_exit = 0)::int AS empty_kills
+  FROM worker w, LATERAL (${SPANS_OF_WORKER}) span,
+    generate_series(date_bin('1 hour', span.since, 'epoch'), span.until, '1 hour') hour`;
 
 /** Follows a WITH query named `worker`, which holds some or all of `UNCOUNTED_WORKERS`. */
 export const UNCOUNTED_USAGE = `

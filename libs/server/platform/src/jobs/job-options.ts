@@ -1,6 +1,6 @@
 import type { JobsOptions } from 'bullmq';
 
-export type JobName = 'reconcile-environment' | 'recover-worker' | 'resize-worker' | 'pulse';
+export type JobName = 'reconcile-environment' | 'recover-worker' | 'resize-worker' | 'finish-fix' | 'pulse';
 
 export interface JobData {
   id: string;

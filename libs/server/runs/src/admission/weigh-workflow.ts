@@ -2,7 +2,7 @@ import { figuresOf, type NeedHistory, type Sample, withoutOld } from './need-his
 import { highPercentile, median } from './percentiles';
 
 /** A run's own memory is an estimate, and leaves out its garbage. */
-const HEADROOM = 1.25;
+export const NEED_HEADROOM = 1.25;
 /** A figure this small is noise from the run's neighbours. Counted, it would keep a worker from a high concurrency. */
 const NOISE_MIB = 2;
 /** A run that was killed at some limit is taken to need this many times as much. */
@@ -71,5 +71,5 @@ function needsOf(samples: readonly Sample[]): number[] {
 
 function withHeadroom(learnedMib: number, crowding: NeedHistory['crowding']): number {
   const guessedMib = crowding?.runsLeft ? crowding.mib : 0;
-  return Math.max(guessedMib, learnedMib <= NOISE_MIB ? 0 : Math.ceil(learnedMib * HEADROOM));
+  return Math.max(guessedMib, learnedMib <= NOISE_MIB ? 0 : Math.ceil(learnedMib * NEED_HEADROOM));
 }

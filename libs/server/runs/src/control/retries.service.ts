@@ -15,7 +15,7 @@ import { checkExperimentFits } from '../submission/check-experiment';
 import { checkEnvironmentRuns } from '../submission/check-workflow';
 import { placeRun } from '../submission/place-run';
 import { planRetry, type RecordedStep, type RetryPlan } from './plan-retry';
-import { carryCalls, copySteps, findRetryFromSteps, recordedSteps, resultBytesOf } from './retries.store';
+import { carryCalls, copySteps, findRetryFromSteps, findRunError, recordedSteps, resultBytesOf } from './retries.store';
 
 /** Carried results reach the worker in one piece, not in pages. */
 const MAX_CARRIED_BYTES = 16 * 1024 * 1024;
@@ -31,7 +31,13 @@ export class Retries {
 
   async retry(caller: Caller, runId: string, options: RetryOptions): Promise<Run> {
     const id = await this.projects.change(caller, await this.results.open(caller, runId), async (tx, project) => {
-      const retryId = await this.startRetry(tx, await loadProjectState(tx, project), caller, runId, options);
+      const retryId = await this.startRetry(
+        tx,
+        await loadProjectState(tx, project),
+        caller.principal.credentialId,
+        runId,
+        options,
+      );
       return { result: retryId, audit: { target: runId, after: { runId: retryId, ...options } } };
     });
     return this.results.load(id);
@@ -41,7 +47,7 @@ export class Retries {
   async startRetry(
     tx: Queries,
     state: ProjectState,
-    caller: Caller,
+    credentialId: string,
     runId: string,
     options: RetryOptions,
   ): Promise<string> {
@@ -77,7 +83,7 @@ export class Retries {
         ...placement,
         ...(experimentOn !== null && { size: run.size as Size, rememberedWithinMib: null }),
         timeoutMs: Number(run.timeoutMs),
-        createdBy: caller.principal.credentialId,
+        createdBy: credentialId,
         tags: run.tags,
         concurrencyKey: run.concurrencyKey,
         schedule: run.schedule,
@@ -94,6 +100,20 @@ export class Retries {
     this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
     return id;
   }
+}
+
+/** The calls of unknown outcome that a retry makes again only with `repeatUnknown`. Without it, they would fail the retry. */
+export async function callsToRepeat(db: Queries, runId: string): Promise<RecordedStep[]> {
+  const [steps, endedBy] = [await recordedSteps(db, runId), endingStepOf(await findRunError(db, runId))];
+  const keptAnyway = new Set(planRetry(steps, endedBy, true).keep);
+  return planRetry(steps, endedBy, false).keep.filter(
+    (step) => step.status === 'unknown_outcome' && !keptAnyway.has(step),
+  );
+}
+
+function endingStepOf({ error }: Pick<Rows.Run, 'error'>): number | null {
+  const stepId = error === null ? null : (JSON.parse(error) as RunError).stepId;
+  return stepId === null ? null : Number(stepId);
 }
 
 /** Refuses a retry that could not keep an unsafe call from being made again. */
@@ -113,8 +133,7 @@ async function planSafely(
     });
   }
 
-  const stepId = run.error === null ? null : (JSON.parse(run.error) as RunError).stepId;
-  const endedBy = stepId === null ? null : Number(stepId);
+  const endedBy = endingStepOf(run);
   const ending = endedBy === null ? null : await findStep(tx, run.id, endedBy);
   if (
     ending?.status === 'failed' &&

@@ -8,6 +8,10 @@ export function findRetryFromSteps(db: Queries, runId: string): Promise<{ id: st
   return db.run.findFirst({ where: { retryOf: runId, keyScope: { not: null } }, select: { id: true } });
 }
 
+export function findRunError(db: Queries, id: string): Promise<Pick<Rows.Run, 'error'>> {
+  return db.run.findUniqueOrThrow({ where: { id }, select: { error: true } });
+}
+
 export function recordedSteps(db: Queries, runId: string): Promise<RecordedStep[]> {
   return db.step.findMany({
     where: { runId },

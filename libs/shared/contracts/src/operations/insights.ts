@@ -2,8 +2,9 @@ import { z } from 'zod';
 import { Advice, AdviceQuery } from '../advice';
 import { Estimate, EstimateRequest } from '../capacity';
 import { Id, pageOf, PageQuery, Slug } from '../common';
+import { SetupReport } from '../setup';
 import { SampleQuery, Usage, UsagePage, Window, WorkerSamples } from '../usage';
-import type { Operations } from './operation';
+import { DryRun, type Operations } from './operation';
 
 const Across = PageQuery.extend({
   org: Slug.optional(),
@@ -41,6 +42,12 @@ export const insightOperations = {
     access: 'read',
     query: AdviceQuery,
     response: Advice,
+  },
+  applyAdvice: {
+    summary: 'Apply the advice as one change',
+    access: 'resize',
+    query: AdviceQuery.extend(DryRun.shape),
+    response: SetupReport,
   },
   estimateCapacity: {
     summary: 'Estimate how many nodes are needed; stores nothing',

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { Id, NumberedPageQuery, pageOf, PageQuery, Slug, Timestamp } from '../common';
 import { WorkflowNeeds } from '../memory-needs';
+import { FixReport, FixRequest } from '../incident-fix';
 import * as runs from '../runs';
-import type { Operations } from './operation';
+import { DryRun, type Operations } from './operation';
 
 export const runOperations = {
   submitRun: {
@@ -78,4 +79,12 @@ export const runOperations = {
     response: runs.IncidentRetry,
     status: 202,
   },
+  fixIncident: {
+    summary: 'Apply an incident’s fix, and retry its failed runs after the rollout',
+    access: 'run',
+    query: DryRun,
+    body: FixRequest,
+    response: FixReport,
+  },
+  closeIncident: { summary: 'Close an incident', access: 'run', response: runs.Incident },
 } as const satisfies Operations;
