@@ -3,7 +3,8 @@ import { createRequire } from 'node:module';
 import { delimiter, join } from 'node:path';
 import { chromium } from 'playwright-core';
 
-const NAMES = ['chromium', 'chromium-browser', 'google-chrome'];
+// The headless shell renders pages as Chromium does, without the cost of a browser's own interface.
+const NAMES = ['chromium-headless-shell', 'chromium', 'chromium-browser', 'google-chrome'];
 const AXE = readFileSync(createRequire(import.meta.url).resolve('axe-core/axe.min.js'), 'utf8');
 
 export const DESKTOP = { width: 1280, height: 800 };
@@ -11,9 +12,7 @@ export const PHONE = { width: 390, height: 844 };
 
 export const chromiumPath =
   process.env.BERTHAGE_TEST_CHROMIUM ??
-  process.env.PATH.split(delimiter)
-    .flatMap((folder) => NAMES.map((name) => join(folder, name)))
-    .find(existsSync);
+  NAMES.flatMap((name) => process.env.PATH.split(delimiter).map((folder) => join(folder, name))).find(existsSync);
 if (process.env.BERTHAGE_TEST_NEEDS_TOOLS && !chromiumPath)
   throw new Error('The tests of Studio need Chromium on PATH.');
 
@@ -25,7 +24,8 @@ export function launchBrowser() {
 
 /** A tab with cookies of its own. `faults` gathers uncaught errors, breaches of the page's policy, and requests to other origins. */
 export async function openTab(browser, baseURL, options) {
-  const context = await browser.newContext({ baseURL, viewport: DESKTOP, ...options });
+  // With no GPU, a badge that pulses would keep a core busy.
+  const context = await browser.newContext({ baseURL, viewport: DESKTOP, reducedMotion: 'reduce', ...options });
   context.setDefaultTimeout(60_000);
   const page = await context.newPage();
   const faults = [];
@@ -48,8 +48,6 @@ export async function settled(page) {
 
 export async function accessibilityFaults(page) {
   if (await page.evaluate('typeof axe === "undefined"')) await page.evaluate(AXE);
-  // Axe would judge a colour in mid-fade.
-  await page.emulateMedia({ reducedMotion: 'reduce' });
   const { violations } = await page.evaluate('axe.run({ resultTypes: ["violations"], preload: false })');
   return violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html.slice(0, 200)}`));
 }
