@@ -1,4 +1,4 @@
-import { type NoParameters, type Queries, Statement } from '@berthage/platform';
+import { type HotPath, type NoParameters, type Queries, Statement } from '@berthage/platform';
 
 // Each arm is served by an index. An exit counts for 35 s, which outlasts the longest back-off of its replacement.
 const UNSETTLED_ENVIRONMENTS = new Statement<NoParameters, { id: string }>(
@@ -50,6 +50,6 @@ const PARKED_ENVIRONMENTS_WITH_RUNS = new Statement<NoParameters, { id: string }
      LATERAL (SELECT FROM runs WHERE environment_id = parked.environment_id AND status = 'queued' LIMIT 1) queued`,
 );
 
-export async function parkedEnvironmentsWithRuns(db: Queries): Promise<string[]> {
-  return (await PARKED_ENVIRONMENTS_WITH_RUNS.rows(db, {})).map(({ id }) => id);
+export async function parkedEnvironmentsWithRuns(hotPath: HotPath): Promise<string[]> {
+  return (await hotPath.run(PARKED_ENVIRONMENTS_WITH_RUNS, {})).map(({ id }) => id);
 }

@@ -1,5 +1,5 @@
 import { formatDuration } from '@berthage/contracts';
-import { Database, Jobs, Settings } from '@berthage/platform';
+import { Database, HotPath, Jobs, Settings } from '@berthage/platform';
 import { findIncidentsWithDueFix } from '@berthage/recovery';
 import { Endings, environmentsWithQueuedRuns } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
@@ -28,6 +28,7 @@ export class Sweeper {
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
     private readonly database: Database,
+    private readonly hotPath: HotPath,
     private readonly lock: ControllerLock,
     private readonly launcher: Launcher,
     private readonly exits: Exits,
@@ -44,16 +45,15 @@ export class Sweeper {
 
   /** Watches for what no event announces. It is cheap however many environments there are, so it can run often. */
   async checkDeadlines(): Promise<void> {
-    const db = this.database.queries;
     for (const id of this.runtime.list()) if (this.runtime.exitOf(id)) this.exits.collect(id);
 
     const { leaseMs } = this.settings;
-    for (const id of await findSilentWorkers(db, leaseMs))
+    for (const id of await findSilentWorkers(this.hotPath, leaseMs))
       await this.exits.giveUp(id, `it was silent for its lease of ${formatDuration(leaseMs)}`);
     await this.endings.endOverdueRuns();
-    for (const id of await findIncidentsWithDueFix(db)) this.jobs.enqueue('finish-fix', id);
+    for (const id of await findIncidentsWithDueFix(this.database.queries)) this.jobs.enqueue('finish-fix', id);
     // Submitting a run to an environment of a fixed size asks for no job, even if the worker has been parked.
-    this.reconcile(await parkedEnvironmentsWithRuns(db));
+    this.reconcile(await parkedEnvironmentsWithRuns(this.hotPath));
     // Without the queue there are no delayed jobs, no retries and no word from the api role. What was asked for
     // meanwhile is missing from the queue when it returns.
     if (this.jobs.isQueueAway) await this.enqueueWorkInProgress(NEWLY_QUEUED_MS);

@@ -1,5 +1,5 @@
 import { formatDuration } from '@berthage/contracts';
-import { afterCommit, Database, type Queries, Settings, Wakeups } from '@berthage/platform';
+import { afterCommit, Database, HotPath, type Queries, Settings, Wakeups } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { type AbortedRun, failLongHeldRuns, failOverdueRuns, failRunsPastOldCode } from './lifecycle/abort.store';
 import { runError } from './run-error';
@@ -9,6 +9,7 @@ import { runError } from './run-error';
 export class Endings {
   constructor(
     private readonly database: Database,
+    private readonly hotPath: HotPath,
     private readonly wakeups: Wakeups,
     private readonly settings: Settings,
   ) {}
@@ -25,12 +26,13 @@ export class Endings {
   async endOverdueRuns(): Promise<void> {
     const db = this.database.queries;
     const { holdMs } = this.settings;
-    this.announce(db, await failOverdueRuns(db, runError('TIMED_OUT', 'The run did not end within its timeout.')));
+    const timedOut = runError('TIMED_OUT', 'The run did not end within its timeout.');
+    this.announce(db, await failOverdueRuns(this.hotPath, timedOut));
     const expired = runError(
       'HOLD_EXPIRED',
       `Nobody said within ${formatDuration(holdMs)} what became of the held call.`,
     );
-    this.announce(db, await failLongHeldRuns(db, holdMs, expired));
+    this.announce(db, await failLongHeldRuns(this.hotPath, holdMs, expired));
   }
 
   async endRunsPastOldCode(tx: Queries, environmentId: string, artifactId: string): Promise<void> {

@@ -1,9 +1,9 @@
-import { Database, Log, Loops, Outbound, type Rows, Settings } from '@berthage/platform';
+import { Database, HotPath, Log, Loops, Outbound, type Rows, Settings } from '@berthage/platform';
 import { Vault } from '@berthage/projects';
 import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
 import fastq from 'fastq';
 import { type ClaimedDelivery, claimDeliveries, recordAttempt, webhooksWithDueDeliveries } from './deliveries.store';
-import { hasOutboxEvents, RELAY_BATCH, relayOutbox } from './outbox.store';
+import { findWebhookWork, RELAY_BATCH, relayOutbox } from './outbox.store';
 import { planDelivery } from './plan-delivery';
 
 const LOOK_EVERY_MS = 500;
@@ -23,6 +23,7 @@ export class Dispatcher implements BeforeApplicationShutdown {
 
   constructor(
     private readonly database: Database,
+    private readonly hotPath: HotPath,
     private readonly outbound: Outbound,
     private readonly vault: Vault,
     private readonly loops: Loops,
@@ -33,7 +34,9 @@ export class Dispatcher implements BeforeApplicationShutdown {
   start(): void {
     const db = this.database.queries;
     this.loops.every(LOOK_EVERY_MS, 'Delivering webhooks', async () => {
-      let hasMore = await hasOutboxEvents(db);
+      const work = await findWebhookWork(this.hotPath);
+      if (work === undefined) return;
+      let hasMore = work.hasEvents;
       for (let batches = 0; hasMore && batches < RELAY_BATCHES_PER_LOOK; batches++)
         hasMore = (await this.database.transaction(relayOutbox)) === RELAY_BATCH;
       for (const webhook of await webhooksWithDueDeliveries(db)) void this.enqueue(webhook);

@@ -1,5 +1,5 @@
 import type { DeploymentError, DeploymentStatus, RunError, WebhookEvent, WebhookEventType } from '@berthage/contracts';
-import { newId, type NoParameters, type Queries, type Rows, Statement } from '@berthage/platform';
+import { type HotPath, newId, type NoParameters, type Queries, type Rows, Statement } from '@berthage/platform';
 import { findIncident, findLatestLeak, toIncidentSummary } from '@berthage/recovery';
 import { lockSubscribedWebhooks } from './webhooks.store';
 
@@ -7,8 +7,15 @@ export const RELAY_BATCH = 100;
 
 type Event = Omit<Rows.OutboxEvent, 'id' | 'type'> & { type: WebhookEventType };
 
-export async function hasOutboxEvents(db: Queries): Promise<boolean> {
-  return (await db.outboxEvent.findFirst({ select: { id: true } })) !== null;
+const FIND_WEBHOOK_WORK = new Statement<{ now: Date }, { hasEvents: boolean }>(
+  'find-webhook-work',
+  `SELECT "hasEvents" FROM (SELECT EXISTS (SELECT FROM outbox) AS "hasEvents") found
+   WHERE "hasEvents" OR EXISTS (SELECT FROM webhook_deliveries WHERE next_attempt_at <= @now)`,
+);
+
+/** Undefined if there is no event to relay and no delivery is due. */
+export async function findWebhookWork(hotPath: HotPath): Promise<{ hasEvents: boolean } | undefined> {
+  return (await hotPath.run(FIND_WEBHOOK_WORK, { now: new Date() }))[0];
 }
 
 const TAKE_OUTBOX_EVENTS = new Statement<NoParameters, Event>(

@@ -1,4 +1,4 @@
-import { type Queries, Statement } from '@berthage/platform';
+import { type HotPath, type Queries, Statement } from '@berthage/platform';
 
 /** A 0.1.0 server does not know `until_copy`, so its pulse leaves the two columns different. */
 const LAST_PULSE_OF_FIRST_RELEASE = 'CASE WHEN u.until = u.until_copy THEN u.first_release_at ELSE u.until END';
@@ -55,8 +55,8 @@ export async function isFirstReleaseServing(db: Queries, leaseMs: number): Promi
  * Workers that were silent for a whole lease in which they could have been heard. Silence is measured within the
  * api's latest unbroken stretch of service, so an outage of the api or the database makes nobody lost.
  */
-export async function findSilentWorkers(db: Queries, leaseMs: number): Promise<string[]> {
-  return (await FIND_SILENT_WORKERS.rows(db, { leaseMs })).map(({ id }) => id);
+export async function findSilentWorkers(hotPath: HotPath, leaseMs: number): Promise<string[]> {
+  return (await hotPath.run(FIND_SILENT_WORKERS, { leaseMs })).map(({ id }) => id);
 }
 
 /** When the api's present stretch of service began. Null while no api process is up, when no worker can become ready. */

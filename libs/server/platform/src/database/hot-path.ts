@@ -9,7 +9,10 @@ import type { Statement } from './statement';
 const INDEX_PLANS_ONLY = `SET plan_cache_mode = force_generic_plan; SET enable_bitmapscan = off;
   SET enable_hashjoin = off; SET enable_mergejoin = off`;
 
-/** Prepared statements on a pool of their own, for the few queries that every run makes. Prisma would double their cost. */
+/**
+ * Prepared statements on a pool of their own, for the few queries that every run makes, and those that an idle server
+ * repeats twice a second. Prisma would double their cost.
+ */
 @Injectable()
 export class HotPath implements OnApplicationShutdown {
   private readonly pool: pg.Pool;

@@ -1,5 +1,5 @@
 import type { RunError } from '@berthage/contracts';
-import { type Queries, Statement } from '@berthage/platform';
+import { type HotPath, type Queries, Statement } from '@berthage/platform';
 import { laneOf, type Placement } from '@berthage/workers';
 import type { StatusAfter } from './run-lifecycle';
 
@@ -56,8 +56,8 @@ const ABORT_OVERDUE_RUNS = new Statement<Ending, AbortedRun>(
   `WITH chosen AS (${UNFINISHED_RUNS} AND deadline_at < now() AND status <> 'held' ${LOCK_A_BATCH}) ${ABORT_CHOSEN}`,
 );
 
-export function failOverdueRuns(db: Queries, error: RunError): Promise<AbortedRun[]> {
-  return ABORT_OVERDUE_RUNS.rows(db, failedWith(error));
+export function failOverdueRuns(hotPath: HotPath, error: RunError): Promise<AbortedRun[]> {
+  return hotPath.run(ABORT_OVERDUE_RUNS, failedWith(error));
 }
 
 const ABORT_LONG_HELD_RUNS = new Statement<Ending & { holdMs: number }, AbortedRun>(
@@ -68,8 +68,8 @@ const ABORT_LONG_HELD_RUNS = new Statement<Ending & { holdMs: number }, AbortedR
   ${ABORT_CHOSEN}`,
 );
 
-export function failLongHeldRuns(db: Queries, holdMs: number, error: RunError): Promise<AbortedRun[]> {
-  return ABORT_LONG_HELD_RUNS.rows(db, { holdMs, ...failedWith(error) });
+export function failLongHeldRuns(hotPath: HotPath, holdMs: number, error: RunError): Promise<AbortedRun[]> {
+  return hotPath.run(ABORT_LONG_HELD_RUNS, { holdMs, ...failedWith(error) });
 }
 
 const ABORT_RUNS_IN_LANE = new Statement<
