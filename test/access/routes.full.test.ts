@@ -22,7 +22,11 @@ const MISSING = {
 };
 
 const [issuer, world] = [await CiIssuer.start(), await OutsideWorld.start()];
-const site = useInstallation({ roles: ['api', 'api', 'controller'], env: { BERTHAGE_CI_ISSUERS: issuer.url } });
+const site = useInstallation({
+  roles: ['api', 'api', 'controller'],
+  env: { BERTHAGE_CI_ISSUERS: issuer.url },
+  worksLong: true,
+});
 const routes = {};
 let tenant;
 let database;

@@ -8,7 +8,10 @@ import { useInstallation } from '../support/fixtures';
 import { sendPlain } from '../support/plain-http';
 import { times } from '../support/wait';
 
-const site = useInstallation({ env: { BERTHAGE_MAX_ARTIFACT_BYTES: '1000000', BERTHAGE_MAX_ARTIFACT_FILES: '50' } });
+const site = useInstallation({
+  env: { BERTHAGE_MAX_ARTIFACT_BYTES: '1000000', BERTHAGE_MAX_ARTIFACT_FILES: '50' },
+  worksLong: true,
+});
 
 test('a request with a hostile value in any parameter or field of any route never gets a 500', async () => {
   const own = await Agent.create(site);

@@ -25,7 +25,7 @@ export default async function setup() {
   // Test files run in other processes, and ask here for the shared installation. It starts when the first one asks.
   let shared;
   const desk = createServer((_, response) => {
-    shared ??= Installation.start({ env: SHARED_SETTINGS });
+    shared ??= Installation.start({ env: SHARED_SETTINGS, worksLong: true });
     shared.then(
       ({ url, token, databaseUrl }) => response.end(JSON.stringify({ url, token, databaseUrl })),
       (error) => response.writeHead(500).end(error.message),

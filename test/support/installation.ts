@@ -50,6 +50,7 @@ export class Installation {
     ownPostgres = false,
     ownRedis = false,
     bin,
+    worksLong,
     workerApiUrl = (urls) => urls.join(','),
   }) {
     if (ownPostgres) postgres = this.postgres = await startPostgres({ ...ownPostgres });
@@ -80,6 +81,7 @@ export class Installation {
       this.servers.push(
         new ServerProcess({
           bin,
+          worksLong,
           role,
           port: await freePort(),
           dataDir: join(this.folder, `data-${this.servers.length}`),

@@ -3,24 +3,28 @@ import { BIN } from './cli';
 import { endProcess, until } from './wait';
 
 /**
- * Optimizing its JavaScript, and the WebAssembly of Prisma and of the embedded database, takes seconds of CPU, which a test's
- * server does not live to earn back. The benchmark, the demo and the long chaos run do without these flags.
+ * Optimizing the WebAssembly of Prisma and of the embedded database takes seconds of CPU, which a test's server does not live to
+ * earn back. Optimizing its JavaScript pays only if it `worksLong`, which means for more than about 15 s of CPU. The benchmark,
+ * the demo and the long chaos run do without these flags.
  */
-const NODE_FLAGS = process.env.VITEST ? ['--no-opt', '--liftoff-only', '--wasm-lazy-compilation'] : [];
+function nodeFlags({ worksLong }) {
+  if (!process.env.VITEST) return [];
+  return ['--liftoff-only', '--wasm-lazy-compilation', ...(worksLong ? [] : ['--no-opt'])];
+}
 
 /** A `berthage server` that can be stopped, killed and started again on the same port and folder. */
 export class ServerProcess {
   stdout = '';
   log = '';
 
-  constructor({ role, port, dataDir, env, bin = BIN }) {
-    Object.assign(this, { role, port, dataDir, env, bin, url: `http://127.0.0.1:${port}` });
+  constructor({ role, port, dataDir, env, bin = BIN, worksLong }) {
+    Object.assign(this, { role, port, dataDir, env, bin, worksLong, url: `http://127.0.0.1:${port}` });
   }
 
   async start() {
     this.stdout = '';
     const args = [this.bin, 'server', '--role', this.role, '--port', String(this.port), '--data-dir', this.dataDir];
-    const child = (this.child = spawn(process.execPath, [...NODE_FLAGS, ...args], {
+    const child = (this.child = spawn(process.execPath, [...nodeFlags(this), ...args], {
       env: this.env,
       stdio: ['ignore', 'pipe', 'pipe'],
     }));

@@ -105,7 +105,7 @@ export async function startPostgres({ fsync = false, parentFolder = tmpdir() } =
   const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
   const answers = () => sql(url, 'SELECT 1');
   // Its zone is not UTC, so that a time which is stored shifted shows.
-  const settings = [`fsync=${fsync}`, 'max_connections=300', 'timezone=Asia/Kathmandu'].flatMap((setting) => [
+  const settings = [`fsync=${fsync}`, 'max_connections=400', 'timezone=Asia/Kathmandu'].flatMap((setting) => [
     '-c',
     setting,
   ]);
