@@ -4,6 +4,7 @@ import { readMigrations } from '@berthage/platform';
 import { create } from 'tar';
 import { expect, test } from 'vitest';
 import { steadyLoad } from '../operations/support';
+import { crowd } from '../support/blame';
 import { BIN } from '../support/cli';
 import { onTestFinished } from '../support/current-test';
 import { endReasons, newAgent, useInstallation } from '../support/fixtures';
@@ -108,4 +109,23 @@ test('an installation of 0.1.0 is upgraded one server at a time, with runs in fl
         .sort(),
     ).toEqual(runs.accepted.toSorted());
   expect((await agent.workers()).map(({ id }) => id)).toEqual(workers.map(({ id }) => id));
+
+  // Its SDK sends no reports, so a kill has no known cause, and all who shared the worker are tried apart.
+  const { hogId, light } = await crowd({ agent, world }, 1, undefined, [{ name: 'light', gate: 'killed' }]);
+  await until(
+    () => agent.get(hogId),
+    (run) => run.attempts[0].endReason === 'oom',
+  );
+  world.open('killed');
+  const [hog, neighbour] = await agent.allEnded([hogId, ...light]);
+  expect(await agent.call('getIncident', { incidentId: hog.error.incidentId })).toMatchObject({
+    cause: 'unknown',
+    autopsy: null,
+    culpritRunId: hogId,
+    deaths: [2, 1, 1, 1].map((runsOnWorker) => ({ runsOnWorker, cause: 'unknown' })),
+  });
+  const roleOf = new Map(
+    [...(await agent.workers()), ...(await agent.workers('exited'))].map(({ id, role }) => [id, role]),
+  );
+  expect([neighbour.status, roleOf.get(neighbour.attempts[1].workerId)]).toEqual(['completed', 'side']);
 }, 600_000);

@@ -1,12 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { Agent } from '../../support/agent';
+import { incidentsOf } from '../../support/memory/deploy';
 import { times } from '../../support/wait';
 import { startInstallation } from '../berthage';
 import { row } from '../figures';
 
 const LANGUAGES = { 'worker.js': 'node', 'worker.py': 'python3' };
 
-const submit = (agent, workflow, input) => agent.submit(undefined, { workflow, input });
+const submit = async (agent, workflow, input) => (await agent.call('submitRun', { body: { workflow, input } })).id;
 
 // Each of these sends a load and waits for its end. It resolves with the runs that may be named as its culprit.
 const hogs =
@@ -27,7 +28,7 @@ const crowd =
   };
 
 const inTurn = (count, workflow, input) => async (agent) => {
-  for (let run = 0; run < count; run++) await agent.run(undefined, { workflow, input });
+  for (let run = 0; run < count; run++) await agent.ended(await submit(agent, workflow, input));
   return [];
 };
 
@@ -59,8 +60,7 @@ async function judge(site, file, [cause, form, send, variables = '']) {
   await agent.deploy({ 'berthage.yaml': command, [file]: readFileSync(`test/bench/causes/${file}`, 'utf8') });
   const guilty = await send(agent);
 
-  const { items } = await agent.call('listIncidents', { query: { project: agent.projectId } });
-  const incidents = await Promise.all(items.map(({ id }) => agent.call('getIncident', { incidentId: id })));
+  const incidents = await incidentsOf(agent);
   const wasReplaced = (await agent.workers('exited')).some(({ exit }) => exit.evidence.includes('leak'));
   await agent.call('deleteProject', { query: { force: true } });
 

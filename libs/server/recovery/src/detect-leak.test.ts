@@ -8,6 +8,14 @@ it.each([
   ['a noisy one', floors([50, 63, 69, 82, 88, 101, 110]), 9.5],
   ['a slow one', floors([50, 58, 66, 74, 82], 400), 0.02],
   ['one after a late import', floors([50, 170, 180, 190, 200, 210, 220]), 10],
+  [
+    'one that begins late',
+    [
+      ...floors([50]),
+      ...floors([50, 60, 70, 80, 90, 100, 110, 120]).map((one) => ({ ...one, endedRuns: one.endedRuns + 900 })),
+    ],
+    10,
+  ],
   ['a large one, after two runs', floors([50, 110, 171]), 60],
 ])('finds %s', (_, seen, mibPerRun) => expect(detectLeak(seen)).toBe(mibPerRun));
 

@@ -4,15 +4,19 @@ type Floor = MemoryReport['floors'][number];
 
 /** A runtime that warms up adds about this much, however its runs behave. */
 const MIN_RISE_MIB = 24;
+const RECENT_FLOORS = 7;
 /** A worker is replaced once its floor is about to pass this share of its size, which leaves the rest to its open runs. */
 const REPLACE_AT_SHARE = 0.65;
 
-/**
- * The MiB that each run leaves behind, or undefined if the floors show no leak. A late import or a cache that fills once
- * lifts the floor in one part of the worker's life, so each third of that life must have its share of the rise.
- */
+/** The MiB that each run leaves behind, or undefined if the floors show no leak. */
 export function detectLeak(floors: readonly Floor[]): number | undefined {
   const points = floors.filter((floor, at) => floor.endedRuns < (floors[at + 1]?.endedRuns ?? Infinity));
+  // The workflow that leaks may first be called late in the worker's life.
+  return steadyRise(points) ?? (points.length > RECENT_FLOORS ? steadyRise(points.slice(-RECENT_FLOORS)) : undefined);
+}
+
+/** A late import or a cache that fills once lifts the floor in one part of the span, so each third must have its share. */
+function steadyRise(points: readonly Floor[]): number | undefined {
   const [first, last] = [points[0], points.at(-1)];
   if (points.length < 3 || !first || !last || last.endedRuns <= first.endedRuns) return undefined;
 

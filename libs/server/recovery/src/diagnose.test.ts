@@ -83,6 +83,12 @@ describe('the cause', () => {
       [0],
     ],
     ['an absurd request', kill(lights, { refusal }), 'one_run', [1]],
+    [
+      'a request of no stated size',
+      kill(lights, { refusal: { message: 'MemoryError', memoryMib: null } }),
+      'one_run',
+      [],
+    ],
     ['code that does not load', kill([], null, { hadEarlierRuns: false, isMeasured: false }), 'startup', []],
     ['a lone run with no report', kill([{ mib: 0 }], null), 'one_run', [0]],
     ['the same on an SDK that never reports', kill([{ mib: 0 }], null, { isMeasured: false }), 'unknown', []],

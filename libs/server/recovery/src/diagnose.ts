@@ -46,7 +46,8 @@ export function diagnose(kill: KillEvidence): Diagnosis | null {
     memoryMib: refusal.memoryMib,
     fitsNoSize: (refusal.memoryMib ?? 0) > Math.max(kill.largestSizeMib, kill.limitMib ?? 0),
   };
-  const isOneRequest = (refusal?.memoryMib ?? 0) > (kill.limitMib ?? report.memoryMib);
+  // Python itself does not say how much it asked for.
+  const isOneRequest = refusal !== null && (refusal.memoryMib ?? Infinity) > (kill.limitMib ?? report.memoryMib);
   const leakMibPerRun = isOneRequest ? null : leakThatFilled(kill, report, runs);
   const finding: Finding = isOneRequest
     ? blameRequest(kill, report)
@@ -101,7 +102,7 @@ function leakThatFilled(kill: KillEvidence, report: MemoryReport, runs: readonly
 
   // A large leak kills the worker before there are enough floors for `detectLeak`.
   const average = riseRate(start, last);
-  const wasRising = floors.length <= 4 && riseRate(before, last) >= average / 2;
+  const wasRising = riseRate(before, last) >= average / 2;
   return detectLeak(floors) ?? (wasRising ? Number(average.toPrecision(3)) : null);
 }
 
@@ -113,7 +114,7 @@ function blameRuns(kill: KillEvidence, report: MemoryReport, runs: readonly Meas
 
   const total = totalOf(runs);
   const floorMib = Math.max(report.baseMib, report.floors.at(-1)?.memoryMib ?? 0);
-  if (total === 0 || total < (report.memoryMib - floorMib) / 3) return UNKNOWN;
+  if (total < Math.max(roomOf(kill, report) / 10, (report.memoryMib - floorMib) / 3)) return UNKNOWN;
 
   // A run that had stopped growing has shown that it fits. Then it was those that came after it that filled the worker.
   const growing = stillGrowing(report, runs);

@@ -20,7 +20,7 @@ function sentenceOf({ cause, autopsy, hogs: [hogId] }: Diagnosis, { limitMib, ru
   const limit = limitMib === null ? 'the worker' : formatHeld(limitMib);
   const who = hogId ?? 'A run';
   const request = autopsy?.refusedRequest;
-  if (request && cause === 'one_run' && (request.memoryMib ?? 0) > (limitMib ?? 0))
+  if (request && cause === 'one_run' && (request.memoryMib ?? Infinity) > (limitMib ?? 0))
     return `${who} asked for more memory at once than ${request.fitsNoSize ? 'any size' : 'its worker'} has: "${request.message}".`;
 
   const hog = autopsy?.runs.find(({ runId }) => runId === hogId);
@@ -50,7 +50,8 @@ function sentenceOf({ cause, autopsy, hogs: [hogId] }: Diagnosis, { limitMib, ru
 /** The parts are the whole worker's, so a kind is named only if the others are too small to be most of this run. */
 function kindOf({ heapMib, buffersMib }: Autopsy, heldMib: number): string {
   const [hasObjects, hasBuffers] = [heapMib, buffersMib].map((mib) => (mib ?? 0) > heldMib / 2);
-  if (hasObjects === hasBuffers) return '';
+  // Python has one heap for both kinds.
+  if (buffersMib === null || hasObjects === hasBuffers) return '';
   return hasBuffers ? ' of buffers' : ' of objects';
 }
 

@@ -28,6 +28,7 @@ it.each([
 
 it('hides a secret in every text, wherever a length limit has cut it', () => {
   expect(JSON.stringify(masked(`use ${SECRET}`)).match(/use \*\*\*"/g)).toHaveLength(7);
+  expect(masked(`use ${SECRET.slice(0, 8)}`).refusal.message).toBe('use ***');
   for (const limit of [200, 300, 500, 4096])
     for (let kept = 2; kept <= SECRET.length; kept++) {
       const text = '.'.repeat(limit - kept) + SECRET;

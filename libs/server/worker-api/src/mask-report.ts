@@ -44,10 +44,11 @@ export function maskReport(report: MemoryReport, mask: Mask): MemoryReport {
   };
 }
 
-/** A text as long as the protocol allows was probably cut, perhaps within a secret and too early for the mask to know it. */
+/** An SDK may have cut any text within a secret. If it surely has, the last few letters go too: the mask cannot know so few. */
 function maskToTheEnd(text: string, limit: number, mask: Mask): string {
-  if (text.length < limit && !text.endsWith(CUT)) return mask(text);
-  return mask(text.endsWith(CUT) ? text : text + CUT).replace(/[^*]{0,5}…$/u, CUT);
+  const masked = mask(text.endsWith(CUT) ? text : text + CUT);
+  const wasCut = text.length >= limit || text.endsWith(CUT);
+  return masked.replace(wasCut ? /[^*]{0,5}…$/u : /…$/, wasCut ? CUT : '');
 }
 
 function hideCredentials(text: string): string {

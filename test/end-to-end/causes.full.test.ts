@@ -1,0 +1,133 @@
+// One real kill for each cause. Each load is a function, so that a test can send it again.
+import { describe, expect, test } from 'vitest';
+import { charges, endReasons, host, useSharedInstallation } from '../support/fixtures';
+import { incidentsOf, memoryAgent, memoryAgentFiles } from '../support/memory/deploy';
+import { times, until } from '../support/wait';
+
+const site = useSharedInstallation();
+const statuses = (runs) => [...new Set(runs.map(({ status }) => status))];
+
+/** Adds a workflow to the Python agent. */
+const withWorkflow = (name, code) => (agent) =>
+  agent
+    .replace('if __name__', () => `@workflow\nasync def ${name}(input, ctx):\n${code}\n\nif __name__`)
+    .replace('serve([', `serve([${name}, `);
+
+describe.runIf(host.hasCgroups)('the cause of a kill', () => {
+  test('one_run: the hog is tried alone at once, and its neighbours are interrupted once', async () => {
+    const { agent, submit } = await memoryAgent(site, 'js');
+    const load = async () => {
+      const light = await Promise.all(times(6, () => submit('light', { ms: 4000 })));
+      for (const runId of light) await agent.becomes(runId, 'running');
+      return agent.allEnded([await submit('hold', { mib: 330, mibPerSecond: 400 }), ...light]);
+    };
+    const [hog, ...light] = await load();
+
+    const [incident] = await incidentsOf(agent);
+    expect(incident).toMatchObject({ cause: 'one_run', culpritRunId: hog.id, autopsy: { limitMib: 256 } });
+    expect(incident.summary).toMatch(
+      /^run_\w+ held \d+ MiB of buffers, allocated in `allocateBuffers`, worker\.js:\d+\.$/,
+    );
+    expect(incident.autopsy.runs).toMatchObject([{ runId: hog.id, stepName: 'hold' }]);
+    expect(incident.deaths.map(({ runsOnWorker }) => runsOnWorker).slice(1)).toEqual([1, 1, 1]);
+    expect(hog.error.message).toContain(incident.summary);
+    expect(hog.attempts.map(({ charged }) => charged)).toEqual([false, true, true, true]);
+    expect(hog.attempts[0].ownMemoryMib).toBeGreaterThan(50);
+    expect([statuses(light), light.map(charges)]).toEqual([['completed'], times(6, () => 0)]);
+    expect(Math.max(...light.map(({ attempts }) => attempts.length))).toBe(2);
+  });
+
+  test('child_process: the process is named, and no secret of its command line is stored', async () => {
+    const edit = withWorkflow(
+      'convert',
+      `    import os
+    script = "import time; held = [(b'x' * 2**20, time.sleep(0.003)) for _ in range(330)]"
+    async def run():
+        process = await asyncio.create_subprocess_exec("python3", "-c", script, os.environ["KEY"], "ftp://ann:" + "hunter" + "2@host")
+        await process.wait()
+    await ctx.step("convert", run)`,
+    );
+    const { agent, submit } = await memoryAgent(site, 'py', { edit, secrets: { KEY: 'swordfish-and-chips' } });
+    const load = async () => agent.ended(await submit('convert'));
+    const run = await load();
+
+    const [incident] = await incidentsOf(agent);
+    expect(incident).toMatchObject({ cause: 'child_process', culpritRunId: run.id });
+    expect(incident.summary).toContain('most of it in the child process `python3 -c import time');
+    expect(incident.autopsy.processes[0].command).toMatch(/ \*\*\* ftp:\/\/\*\*\*@host$/);
+    const stored = await site.sql(
+      'SELECT report FROM memory_reports JOIN workers ON id = worker_id WHERE project_id = $1',
+      [agent.projectId],
+    );
+    expect(JSON.stringify(stored)).toContain('***@host');
+    expect(JSON.stringify([stored, incident, run])).not.toMatch(/swordfish|hunter2/);
+  });
+
+  test('crowding: all runs complete, and none is a culprit', async () => {
+    const { agent, submit } = await memoryAgent(site, 'py');
+    const input = { mib: 50, mibPerSecond: 50, ms: 300 };
+    const load = async () => agent.allEnded(await Promise.all(times(7, () => submit('hold', input))));
+    const runs = await load();
+
+    const [incident] = await incidentsOf(agent);
+    expect(incident).toMatchObject({ cause: 'crowding', culpritRunId: null });
+    expect(incident.summary).toMatch(/^Each of these \d runs fits in 256 MiB alone, but not all \d together\.$/);
+    expect([statuses(runs), runs.map(charges)]).toEqual([['completed'], times(7, () => 0)]);
+  });
+
+  test('wide_run: the run completes with fewer steps open, and spends no budget', async () => {
+    const { agent, submit } = await memoryAgent(site, 'js');
+    const load = async () => agent.ended(await submit('wide', { steps: 8, mib: 35, mibPerSecond: 50, ms: 300 }));
+    const run = await load();
+
+    const [incident] = await incidentsOf(agent);
+    expect(incident).toMatchObject({ cause: 'wide_run', summary: expect.stringContaining('8 steps open at once') });
+    expect([run.output, endReasons(run)[0], charges(run)]).toEqual([8, 'oom', 0]);
+  });
+
+  test('leak: a run that dies alone is innocent, and a slower leak is stopped before any kill', async () => {
+    const { agent, submit } = await memoryAgent(site, 'js');
+    const leak = async (mib) => agent.ended(await submit('leak', { mib, mibPerSecond: 300 }));
+    await leak(125);
+    const victim = await leak(125);
+
+    const [incident] = await incidentsOf(agent);
+    expect(incident).toMatchObject({ cause: 'leak', culpritRunId: null, deathCount: 1 });
+    expect(incident.autopsy.sites[0].function).toBe('allocateBuffers');
+    expect(incident.autopsy.leakMibPerRun / 125).toBeCloseTo(1, 0);
+    expect([victim.status, endReasons(victim)[0], charges(victim)]).toEqual(['completed', 'oom', 0]);
+
+    await agent.deploy(memoryAgentFiles('py'));
+    const runs = [];
+    while (runs.length < 18) runs.push(await leak(15));
+    expect(runs.flatMap(endReasons)).not.toContain('oom');
+    const { exit } = await until(async () =>
+      (await agent.workers('exited')).find((one) => one.exit.evidence.includes('leak')),
+    );
+    expect(exit.evidence).toMatch(/^it was replaced because of a memory leak of about 1\d MiB per run$/);
+  });
+
+  test('startup: the rollout fails, and its kills are one incident', async () => {
+    const edit = (code) => code.replace('if __name__', 'model = b"x" * (300 * MIB)\nif __name__');
+    const { agent, deployment } = await memoryAgent(site, 'py', { edit });
+    expect(deployment.error.code).toBe('STARTUP_OOM');
+    const incidents = await until(
+      () => incidentsOf(agent),
+      (all) => all[0]?.deathCount >= 3,
+    );
+    expect(incidents).toMatchObject([
+      { cause: 'startup', runCount: 0, autopsy: null, summary: expect.stringContaining('does not load in 256 MiB') },
+    ]);
+  });
+
+  test('an absurd request is quoted, and no size is advised', async () => {
+    const edit = withWorkflow('transpose', '    raise MemoryError("Unable to allocate 182. TiB for an array")');
+    const { agent, submit } = await memoryAgent(site, 'py', { edit });
+    const { error } = await agent.ended(await submit('transpose'));
+    expect(error.message).toContain(
+      'more memory at once than any size has: "Unable to allocate 182. TiB for an array"',
+    );
+    const [incident] = await incidentsOf(agent);
+    expect(JSON.stringify([error, incident.fixes])).not.toContain('worker-size');
+  });
+});
