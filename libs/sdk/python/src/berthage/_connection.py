@@ -11,7 +11,7 @@ import weakref
 from urllib.parse import urlsplit
 
 from ._output import log
-from ._threads import in_thread
+from ._threads import SpareThreads
 from ._values import Json
 
 TIMEOUT_S = 8.0
@@ -70,11 +70,12 @@ class Connection:
         self._idle: list[list[http.client.HTTPConnection]] = [[] for _ in self._servers]
         self._lock = threading.Lock()
         self._preferred = 0
+        self._threads = SpareThreads()
 
     async def send(self, route: str, body: Json, timeout_s: float = TIMEOUT_S, abort: Abort | None = None) -> Json:
         abort = abort or Abort()
         try:
-            return await in_thread(self.send_blocking, route, body, timeout_s, abort)
+            return await self._threads.run(self.send_blocking, route, body, timeout_s, abort)
         except asyncio.CancelledError:
             abort.set()
             raise
@@ -121,6 +122,7 @@ class Connection:
         return {"servers": servers, "authorization": self._headers["authorization"]}
 
     def close(self) -> None:
+        self._threads.close()
         with self._lock:
             for idle in self._idle:
                 while idle:

@@ -4,12 +4,15 @@ import contextvars
 import inspect
 import threading
 from collections.abc import Callable, Coroutine, Sequence
+from queue import SimpleQueue
 from types import FunctionType
 from typing import Any, TypeVar
 
 from ._ownership import set_owner
 
 Result = TypeVar("Result")
+
+_MAX_SPARE_THREADS = 4
 
 _tasks: set["asyncio.Task[Any]"] = set()
 
@@ -32,6 +35,48 @@ def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *a
 
 def in_thread(work: Callable[..., Result], *args: object) -> "asyncio.Future[Result]":
     """Not the loop's executor: that has few threads, and one that never returns keeps the process from exiting."""
+    future, run = _job(work, *args)
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return future
+
+
+class SpareThreads:
+    """`in_thread` for the SDK's own requests. Starting a thread for each would take a tenth of a light run's time."""
+
+    def __init__(self) -> None:
+        self._spare: list[SimpleQueue[Callable[[], None] | None]] = []
+        self._is_closed = False
+
+    def run(self, work: Callable[..., Result], *args: object) -> "asyncio.Future[Result]":
+        future, run = _job(work, *args)
+        try:
+            inbox = self._spare.pop()
+        except IndexError:
+            inbox = SimpleQueue()
+            # It serves every run, so it must not belong to the one that happens to start it.
+            contextvars.Context().run(threading.Thread(target=self._serve, args=(inbox,), daemon=True).start)
+        inbox.put(run)
+        return future
+
+    def close(self) -> None:
+        self._is_closed = True
+        for inbox in self._spare.copy():
+            inbox.put(None)
+
+    def _serve(self, inbox: "SimpleQueue[Callable[[], None] | None]") -> None:
+        while run := inbox.get():
+            run()
+            # Or the request and its answer would stay in memory until the next.
+            del run
+            if len(self._spare) >= _MAX_SPARE_THREADS:
+                return
+            self._spare.append(inbox)
+            if self._is_closed:
+                return
+
+
+def _job(work: Callable[..., Result], *args: object) -> tuple["asyncio.Future[Result]", Callable[[], None]]:
+    """A function for another thread to call, and the future that gets its outcome."""
     loop = asyncio.get_running_loop()
     future: asyncio.Future[Result] = loop.create_future()
 
@@ -48,8 +93,7 @@ def in_thread(work: Callable[..., Result], *args: object) -> "asyncio.Future[Res
         except BaseException as error:
             call_on(loop, settle, future.set_exception, error)
 
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    return future
+    return future, run
 
 
 def is_async(function: Callable[..., Any]) -> bool:

@@ -11,10 +11,7 @@ if TYPE_CHECKING:
 
 
 def own_usage(run: "Account | None") -> Json:
-    if run is None:
-        return {}
-    run.ledger.settle()
-    return {"ownMemoryMib": to_mib(run.peak)}
+    return {"ownMemoryMib": to_mib(run.peak)} if run else {}
 
 
 @dataclass

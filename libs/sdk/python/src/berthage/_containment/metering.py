@@ -8,15 +8,15 @@ from typing import Any
 from .._ownership import Owner
 
 
-def meter_thread_for(thread: threading.Thread, owner: Owner | None) -> None:
+def meter_thread_for(thread: threading.Thread, owner: Owner | None, is_new: bool = False) -> None:
     """On that thread itself. It must be called with None before the thread ends."""
     meter = vars(thread).pop("_berthage_meter", None)
     if meter:
         meter.close()
     account = owner and owner.account
-    if account and (meter := account.ledger.meter_this_thread()):
+    if account and (meter := account.ledger.meter_this_thread(is_new)):
         vars(thread)["_berthage_meter"] = meter
-        meter.switch(account)
+        meter.enter(account)
 
 
 @coroutine
@@ -26,7 +26,7 @@ def run_metered(work: Coroutine[Any, Any, Any], owner: Owner) -> Generator[Any, 
     while True:
         account = owner.account
         if account:
-            account.ledger.loop_meter.switch(account)
+            account.ledger.loop_meter.enter(account)
         try:
             awaited = work.throw(error) if error else work.send(None)
         except StopIteration as end:
@@ -34,7 +34,7 @@ def run_metered(work: Coroutine[Any, Any, Any], owner: Owner) -> Generator[Any, 
         finally:
             error = None
             if account and not owner.run.is_forked:
-                account.ledger.loop_meter.switch(None)
+                account.ledger.loop_meter.leave()
         try:
             yield awaited
         except BaseException as thrown:

@@ -6,8 +6,9 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
+from .._ownership import current_owner
 from .pools import OwnedPool
 from .process_table import Process, find_process, is_alive, list_processes, was_started_with
 
@@ -25,8 +26,6 @@ class StepProcesses:
 
     def __init__(self) -> None:
         self.were_cut_short = False
-        self.on_start: Callable[[StepProcesses], None] | None = None
-        """Called, on any thread, when the step has started a process or used a pool."""
         self.borrowed_pools: dict[int, OwnedPool] = {}
         self._family: Family | None = None
         self._is_aborted = False
@@ -49,8 +48,10 @@ class StepProcesses:
         return self._family.births() if self._family else []
 
     def note_start(self) -> None:
-        if self.on_start:
-            self.on_start(self)
+        """On the thread that has just started a process for this step, or given work to a pool."""
+        owner = current_owner()
+        if owner and owner.account:
+            owner.account.ledger.note_process(self, owner.account)
 
     def end(self) -> None:
         self._is_aborted = True

@@ -60,7 +60,7 @@ def _contain_exits_from_callbacks() -> None:
         task = getattr(handle._callback, "__self__", None)
         account = owner.account
         if account:
-            account.ledger.loop_meter.switch(account)
+            account.ledger.loop_meter.enter(account)
         try:
             run(handle)
         except (SystemExit, KeyboardInterrupt) as error:
@@ -75,7 +75,7 @@ def _contain_exits_from_callbacks() -> None:
         if owner.run.is_forked:
             end_forked_child(owner.run.pid, getattr(task, "_exception", None))
         if account:
-            account.ledger.loop_meter.switch(None)
+            account.ledger.loop_meter.leave()
         return None
 
     asyncio.Handle._run = run_contained  # type: ignore[method-assign, assignment]

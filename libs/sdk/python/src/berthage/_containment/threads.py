@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from .._ownership import Owner, current_owner, owner_of, set_owner
+from .._ownership import Owner, current_owner, set_owner
 from .metering import meter_thread_for
 from .wrapping import wrap
 
@@ -15,22 +15,25 @@ _Function = Callable[..., Any]
 
 def install() -> None:
     wrap(threading.Thread, "start", _start)
-    wrap(threading.Thread, "_bootstrap_inner", _live)
     wrap(ThreadPoolExecutor, "submit", _submit)
     for name in ("result", "exception"):
         wrap(Future, name, _read_outcome)
 
 
 def _start(original: _Function, thread: threading.Thread) -> None:
-    set_owner(thread, current_owner())
+    owner = current_owner()
+    set_owner(thread, owner)
+    if owner and owner.run.account and thread.ident is None:
+        vars(thread)["_bootstrap_inner"] = functools.partial(_live, thread, owner)
     original(thread)
 
 
-def _live(original: _Function, thread: threading.Thread) -> None:
-    """The whole life of a thread. `run` cannot be wrapped, since subclasses replace it."""
-    meter_thread_for(thread, owner_of(thread))
+def _live(thread: Any, owner: Owner) -> None:
+    """Goes around the whole life of a thread. Its `run` is left alone, since programs call and replace that."""
+    del thread._bootstrap_inner
+    meter_thread_for(thread, owner, is_new=True)
     try:
-        original(thread)
+        thread._bootstrap_inner()
     finally:
         meter_thread_for(thread, None)
 

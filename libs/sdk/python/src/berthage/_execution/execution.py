@@ -67,7 +67,7 @@ class Execution:
                 on_notice=self.notify,
                 on_warning=self._warnings.add,
                 on_step_closed=self._on_step_closed,
-                on_fatal=host.on_fatal,
+                on_fatal=self._on_fatal,
             )
         )
         self._queue = StepQueue(self._live.count_open, self._start)
@@ -192,13 +192,17 @@ class Execution:
 
     def _fail(self, error: Exception) -> None:
         if is_out_of_memory(error):
-            self._host.on_fatal(error)
+            self._on_fatal(error)
         elif isinstance(error, ReplayMismatchError):
             self._owed.clear()
             self._conclude({"outcome": "failed", "code": "REPLAY_MISMATCH", "message": str(error)})
         else:
             index = self._deliveries.step_behind(error)
             self._conclude({**_workflow_error(error), **({} if index is None else {"stepIndex": index})})
+
+    def _on_fatal(self, error: Exception) -> None:
+        vars(error)["_berthage_token"] = self.attempt["token"]
+        self._host.on_fatal(error)
 
     def _fail_by_stray(self, error: BaseException) -> None:
         """This fails even a run whose workflow has returned, as long as its end has not been sent."""

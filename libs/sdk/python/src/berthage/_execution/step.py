@@ -111,7 +111,7 @@ class Step:
         arguments = arguments_for(function, *offered)
         self.is_running = True
         if run := self._run.account:
-            self.account = run.ledger.open_step(run, self.header["index"], self.header["name"], self.processes)
+            self.account = run.ledger.open_step(run, self.header["index"], self.header["name"])
         try:
             # A thread cannot be cancelled, so a plain function is waited for even after an abort.
             if is_async(function):

@@ -1,20 +1,26 @@
 """The two doors through which a workflow, a step or a check is run. Only a result or an Exception comes back out."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from .._containment.forks import end_forked_child
+from .._containment.metering import meter_thread_for
 from .._containment.signals import is_ctrl_c
 from .._errors import EscapedError
 
 
 def call_user_code(worker_pid: int, function: Callable[..., Any], *args: object) -> Any:
+    """It is the last thing that its thread does."""
     try:
         value = function(*args)
     except BaseException as error:
         _contain(worker_pid, error)
         raise
+    finally:
+        # What it allocated must be counted before the event loop hears that it has ended.
+        meter_thread_for(threading.current_thread(), None)
     end_forked_child(worker_pid, None)
     return value
 

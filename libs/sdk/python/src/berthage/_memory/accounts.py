@@ -1,5 +1,6 @@
 """What one run or one step holds, and how a change in the heap is shared out among them."""
 
+import functools
 import math
 import time
 from collections.abc import Iterable, Sequence
@@ -20,7 +21,7 @@ class Account:
     """An open step's, or a run's own, which also takes over what its finished steps have left."""
 
     # The defaults are on the class, because most accounts never change them and each step makes one.
-    heap = tmpfs = children = 0
+    heap = tmpfs = children = slot = 0
     faults = 0
     """Since the ledger was last settled."""
     active_in = -2
@@ -34,18 +35,24 @@ class Account:
     # These two are kept for a run, and include its steps.
     total = peak = 0
 
-    def __init__(self, ledger: "Ledger", name: str, run: "Account | None" = None) -> None:
+    def __init__(self, ledger: "Ledger", name: str = "", place: int = 0, run: "Account | None" = None) -> None:
         self.ledger = ledger
         self.name = name
         """A step's name, or a run's token."""
+        self.place = place
         self._run = run
-        self.slot = 0
-        self.sites: dict[Site, int] = {}
-        self.faults_by_site: dict[Site, int] = {}
 
     @property
     def run(self) -> "Account":
         return self._run or self
+
+    @functools.cached_property
+    def sites(self) -> dict["Site", int]:
+        return {}
+
+    @functools.cached_property
+    def faults_by_site(self) -> dict["Site", int]:
+        return {}
 
     @property
     def held(self) -> int:

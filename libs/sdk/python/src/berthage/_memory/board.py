@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 SLOTS = 4096
 THREADS = 1024
+_NAMES = 1024
+NAME_NUMBERS = 2**20
 
 # The places of single figures in `Board.figures`.
 (
@@ -34,11 +36,20 @@ _NOTES_AT = 8 * _COLUMN_BYTES
 _NOTES_BYTES = 256 * 1024
 _LABELS_AT = _NOTES_AT + _NOTES_BYTES
 _LABEL_BYTES = 1024
-BOARD_BYTES = _LABELS_AT + SLOTS * _LABEL_BYTES
+BOARD_BYTES = _LABELS_AT + (SLOTS + _NAMES) * _LABEL_BYTES
+
+
+def place_of(run_slot: int, step_index: int = -1, name_number: int = 0) -> int:
+    """Says in one figure, which takes one store to post, for which run and step a thread is working."""
+    return ((step_index + 1) * NAME_NUMBERS + name_number) * SLOTS + run_slot
+
+
+def parts_of(place: int) -> tuple[int, int, int]:
+    return place % SLOTS, place // SLOTS // NAME_NUMBERS - 1, place // SLOTS % NAME_NUMBERS
 
 
 class Board:
-    """Each open run and each open step has a slot, and each thread that works for one has a row. Slot 0 is nobody's.
+    """Each open run has a slot, and so has each step that holds memory. Each thread that works for one has a row.
 
     Only the pages that are written to take memory.
     """
@@ -48,17 +59,25 @@ class Board:
         view = memoryview(self._memory)
         columns = [view[at : at + _COLUMN_BYTES].cast("q") for at in range(0, _NOTES_AT, _COLUMN_BYTES)]
         self.figures = columns[0]
-        # By slot. A run's slot is its own `run_slot`, and a free one has 0. What a run holds includes its steps'.
-        self.run_slot, self.held, self.children, self.open_steps = columns[1:5]
+        # By slot. A free one has the place 0. What a run holds includes its steps', and slot 0 has all the children.
+        self.place, self.held, self.children, self.open_steps = columns[1:5]
         # By row. The faults are those that the ledger has counted.
-        self.thread_id, self.thread_slot, self.thread_faults = columns[5:]
+        self.thread_id, self.thread_place, self.thread_faults = columns[5:]
 
-    def write_label(self, slot: int, label: str | tuple[int, str]) -> None:
-        """A run's token, or a step's index and name."""
+    def write_label(self, slot: int, label: str) -> None:
+        """A run's token, or a step's name."""
         self._write(_LABELS_AT + slot * _LABEL_BYTES, _LABEL_BYTES, label)
 
     def read_label(self, slot: int) -> Any:
         return self._read(_LABELS_AT + slot * _LABEL_BYTES, _LABEL_BYTES)
+
+    def write_name(self, number: int, name: str) -> None:
+        """Steps that have no slot are named from here, where later names in time replace earlier ones."""
+        self._write(_LABELS_AT + (SLOTS + number % _NAMES) * _LABEL_BYTES, _LABEL_BYTES, (number, name))
+
+    def read_name(self, number: int) -> Any:
+        written, name = self.read_label(SLOTS + number % _NAMES) or (None, None)
+        return name if written == number else None
 
     def write_notes(self, notes: dict[str, Any]) -> None:
         self._write(_NOTES_AT, _NOTES_BYTES, notes)

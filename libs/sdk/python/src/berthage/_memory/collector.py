@@ -22,7 +22,7 @@ class Collector:
 
     def __init__(self, ledger: Ledger, base: int) -> None:
         self.floors = [(0, base)]
-        self.leaked = Account(ledger, "")
+        self.leaked = Account(ledger)
         self.unowned_beside_heap = base - ledger.heap
         """The child processes and tmpfs that belong to no open run."""
         self._ledger = ledger

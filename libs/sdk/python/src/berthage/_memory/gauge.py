@@ -24,7 +24,7 @@ from .children import Child, measure_children
 from .collector import Collector
 from .kernel import MIB
 from .ledger import Ledger
-from .native import open_memory_file
+from .native import open_memory_file, return_freed_pages
 from .reporter import Reporter
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ _MOVING_SAMPLE_S = 0.004
 _BUSY_SAMPLE_S = 0.02
 _RESTING_SAMPLE_S = 0.1
 _STILL_AFTER_S = 0.2
+_EXAMINE_EVERY_S = 0.5
 _REST_AFTER_S = 1
 _FASTEST_WRITE_BYTES_PER_S = 20_000 * MIB
 _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
@@ -58,7 +59,8 @@ class Gauge:
         self._children: list[Child] = []
         self._unowned_sizes: dict[int, int] = {}
         self._pause_s = _BUSY_SAMPLE_S
-        self._working_set = self._overhead = self._unowned_children = 0
+        self._examine_at = 0.0
+        self._examined_size = self._overhead = self._unowned_children = 0
         self._beside_heap = self._tmpfs = self._beside_heap_at_look = 0
         self._looked_at = self._moved_at = self._busy_at = self._posted_at = 0.0
         self._refusal: Json | None = None
@@ -76,6 +78,7 @@ class Gauge:
                 self._start_watcher(self._board_file)
         if self._board_file:
             os.close(self._board_file)
+        return_freed_pages()
         self._ledger.settle()
         self._measure_beside_heap(time.monotonic())
         self._overhead = self._beside_heap - self._unowned_beside_heap()
@@ -95,15 +98,18 @@ class Gauge:
         self._busy_at = time.monotonic()
         if self._figures[at.IS_RESTING]:
             self._figures[at.IS_RESTING] = False
+            self._examine_at = 0
             self.wakeup.set()
             self._wake_watcher()
         return run
 
     def close_run(self, run: Account) -> None:
         self._ledger.close_run(run)
-        self._ledger.has_new_process |= any(child.account and child.account.run is run for child in self._children)
+        if self._children and any(child.account and child.account.run is run for child in self._children):
+            self._ledger.has_new_process = True
         if run.peak >= MIB:
             self._post_notes()
+            self._examine_at = 0
             self.wakeup.set()
 
     def take_next_sample(self) -> int:
@@ -113,7 +119,15 @@ class Gauge:
         if self.wakeup.wait(self._pause_s):
             self.wakeup.clear()
         self._figures[at.SAMPLE_DUE_MS] = int(time.monotonic() * 1000)
-        now, figures, ledger = time.monotonic(), self._figures, self._ledger
+        size = read_working_set()[0] if CGROUP_FOLDER else self._ledger.read_heap()
+        now, is_calm = time.monotonic(), abs(size - self._examined_size) < MIB // 2
+        if not is_calm or self._ledger.has_news or self._ledger.spawners or now >= self._examine_at:
+            self._examined_size, self._examine_at = size, now + _EXAMINE_EVERY_S
+            self._examine(now)
+        return -(-size // MIB) if CGROUP_FOLDER else working_set_mib()
+
+    def _examine(self, now: float) -> None:
+        figures, ledger = self._figures, self._ledger
         has_moved = ledger.settle()
         if self._measure_beside_heap(now) or has_moved:
             self._moved_at = now
@@ -131,16 +145,16 @@ class Gauge:
             figures[at.IS_RESTING] = now - self._busy_at > _REST_AFTER_S
         is_resting = figures[at.IS_RESTING]
         self._pause_s = _MOVING_SAMPLE_S if ledger.is_moving else _RESTING_SAMPLE_S if is_resting else _BUSY_SAMPLE_S
-        return -(-self._working_set // MIB) if CGROUP_FOLDER else working_set_mib()
 
     def report_refusal(self, error: BaseException) -> None:
         """Blocks until the server has it, since the worker is about to end."""
+        token = vars(error).get("_berthage_token")
         while not isinstance(error, MemoryError):
             error = next(one for one in members_of(error) if isinstance(one, MemoryError) or members_of(one))
         message = str(error) or "MemoryError"
         amount = re.search(rf"allocate (\d+\.?\d*) ({'|'.join(_UNITS)})", message)
         mib = amount and float(amount[1]) * 1024.0 ** (_UNITS.index(amount[2]) - 2)
-        self._refusal = {"message": message[:250], "memoryMib": mib}
+        self._refusal = {"message": message[:250], "memoryMib": mib, "token": token}
         self._ledger.settle()
         self._post_notes()
         self._send(self._reporter.report())
@@ -163,7 +177,6 @@ class Gauge:
         if CGROUP_FOLDER:
             before = self._ledger.read_heap()
             total, tmpfs = read_working_set()
-            self._working_set = total
             # The kernel's two figures can be compared only if the heap stood still between them.
             if abs(self._ledger.read_heap() - before) < MIB:
                 self._beside_heap = max(0, total - before)
@@ -185,13 +198,13 @@ class Gauge:
             return self._unowned_children + max(0, self._tmpfs - sum(one.tmpfs for one in self._ledger.accounts))
 
     def _has_children(self) -> bool:
-        is_any_open = any(step.is_open for step in self._ledger.spawners.copy().values())
+        is_any_open = any(step.is_open for step in self._ledger.spawners.values())
         return is_any_open or any(map(_open_account, self._children))
 
     def _look_at_children(self) -> bool:
         ledger = self._ledger
         ledger.has_new_process, self._beside_heap_at_look = False, self._beside_heap - self._tmpfs
-        children = measure_children(ledger.spawners.copy())
+        children = measure_children(ledger.spawners)
         # What a shared pool's worker held before a run began to use it is not that run's.
         before_use = self._unowned_sizes
         self._unowned_sizes = {one.pid: before_use.get(one.pid, 0) if one.account else one.size for one in children}
@@ -225,7 +238,7 @@ class Gauge:
                 ledger.read_threads()
                 writer = max(ledger.accounts, key=lambda account: account.effort, default=None)
                 if writer and writer.effort < change / _FASTEST_WRITE_BYTES_PER_S / 10:
-                    parents = [account for account in ledger.spawners.copy().values() if account.is_open]
+                    parents = [account for account in ledger.spawners.values() if account.is_open]
                     writer = parents[0] if len({parent.run for parent in parents}) == 1 else None
             else:
                 writer = max(ledger.accounts, key=lambda account: account.tmpfs, default=None)
@@ -239,7 +252,7 @@ class Gauge:
         with self._ledger.lock:
             self._posted_at = time.monotonic()
             processes = [
-                (child.pid, account.slot or account.run.slot, account.run.name, *child[2:])
+                (child.pid, account.place, account.run.name, *child[2:])
                 if (account := _open_account(child))
                 else (child.pid, 0, None, *child[2:])
                 for child in self._children[:10]
@@ -268,6 +281,7 @@ class Gauge:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[board_file],
+                env={**os.environ, "MALLOC_TRIM_THRESHOLD_": "0", "MALLOC_TOP_PAD_": "0"},
                 timeout=10,
                 check=True,
             )

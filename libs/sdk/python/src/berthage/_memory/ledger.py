@@ -1,6 +1,5 @@
 """Keeps an account of the worker's heap for each open run and step."""
 
-import functools
 import gc
 import os
 import resource
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from . import board as at
 from .accounts import Account, share_fall, share_rise
-from .board import SLOTS, THREADS, Board
+from .board import NAME_NUMBERS, SLOTS, THREADS, Board, place_of
 from .kernel import MIB, PAGE, heap_in
 from .native import read_at_once, return_freed_pages
 from .thread_meter import ThreadMeter
@@ -24,10 +23,8 @@ if TYPE_CHECKING:
 
 _SETTLE_AFTER_FAULTS = MIB // PAGE
 _SETTLE_AFTER_CPU_S = 0.005
-_EFFORT_ABOVE_S = 0.0002
 _NOTABLE_BYTES = MIB // 2
-_TRACE_ABOVE_FAULTS = 32
-_MAX_UNSETTLED = 256
+_TRACE_ABOVE_FAULTS = 64
 _HEAVY_BYTES = 4 * MIB
 _SLOTS_KEPT_FOR_RUNS = 1024
 _FIRST_CALLS_TRACED = 3
@@ -46,13 +43,13 @@ class Ledger:
         self.is_moving = False
         """While it is set, even the shortest turn of the event loop is counted by itself."""
         self.accounts: dict[Account, None] = {}
-        self.left_behind = Account(self, "")
+        self.left_behind = Account(self)
         """What ended runs held, until a garbage collection shows whether it stays."""
         self.ended_runs = 0
         self.spawners: dict[StepProcesses, Account] = {}
         """The steps of open runs that have started processes."""
         self.has_new_process = False
-        self._nobody = Account(self, "")
+        self._nobody = Account(self)
         self._settlements = 0
         self._owns_process = owns_process
         self._on_moved = on_moved
@@ -60,16 +57,20 @@ class Ledger:
         self.heap = board.figures[at.HEAP] = self.read_heap()
         usage = resource.getrusage(resource.RUSAGE_SELF)
         self._faults, self._highest_kib = usage.ru_minflt, usage.ru_maxrss
-        self._counted: deque[tuple[Account, int, Site | None]] = deque()
+        self._counted: deque[tuple[Account, int, float, float, Site | None]] = deque()
         self._counted_faults = 0
         self._counted_cpu_s = 0.0
         self._suspects: set[Account] = set()
+        self._active: dict[Account, None] = {}
+        self._runs_with_steps: set[Account] = set()
+        self._name_numbers: dict[str, int] = {}
+        self._names_seen = 0
         self._traces_left: dict[str, int] = {}
         self._free_slots: list[int] = []
         self._free_rows = list(range(THREADS - 1, 0, -1))
         board.figures[at.SLOTS_USED] = board.figures[at.THREADS_USED] = 1
         self.pid = os.getpid()
-        self.loop_meter = ThreadMeter(self, 0)
+        self.loop_meter = ThreadMeter(self, 0, is_new_thread=False)
         self._meters = {self.loop_meter}
 
     def close(self) -> None:
@@ -85,46 +86,50 @@ class Ledger:
                 run.is_traced = True
                 self._suspects.add(run)
                 self.board.figures[at.SUSPECTS] = len(self._suspects)
-            self._open(run, token)
-            self.board.open_steps[run.slot] = 0
+            self._enter(run)
         return run
 
-    def open_step(self, run: Account, index: int, name: str, processes: "StepProcesses") -> Account:
-        step = Account(self, name, run)
-        processes.on_start = functools.partial(self._on_new_process, step)
-        traces_left = self._traces_left.get(name, _FIRST_CALLS_TRACED * (len(self._traces_left) < _MAX_STEP_NAMES))
-        if traces_left:
-            self._traces_left[name] = traces_left - 1
-        step.is_traced = traces_left > 0 or run.is_traced
-        with self.lock:
-            if run.is_open:
-                self._open(step, (index, name))
-                self.board.open_steps[run.slot] += 1
-            else:
-                step.is_open = False
+    def open_step(self, run: Account, index: int, name: str) -> Account:
+        """Most steps never hold anything, so one is entered in the ledger only once it is seen to be at work."""
+        number = self._name_numbers.get(name) or self._number_name(name)
+        step = Account(self, name, place_of(run.slot, index, number), run)
+        if name in self._traces_left or run.is_traced:
+            step.is_traced = True
+            if (left := self._traces_left.pop(name, 0)) > 1:
+                self._traces_left[name] = left - 1
+        self.board.open_steps[run.slot] += 1
         return step
 
     def close_step(self, step: Account) -> None:
-        with self.lock:
-            if step.is_open:
+        self.board.open_steps[step.run.slot] -= 1
+        if not self._counted and not self.is_moving:
+            step.is_open = False
+        if step.is_open or step in self.accounts:
+            with self.lock:
                 self.settle([step])
-                self.board.open_steps[step.run.slot] -= 1
                 self._close(step, step.run)
 
     def close_run(self, run: Account) -> None:
         with self.lock:
-            if self.board.open_steps[run.slot]:
+            if run in self._runs_with_steps:
+                self._runs_with_steps.remove(run)
                 for step in [one for one in self.accounts if one.run is run and one is not run]:
-                    self.close_step(step)
+                    self._close(step, run)
             self._close(run, self.left_behind)
             self.ended_runs += 1
-            for processes, step in self.spawners.copy().items():
-                if not step.run.is_open:
-                    del self.spawners[processes]
-            self._suspects.discard(run)
-            self.board.figures[at.SUSPECTS] = len(self._suspects)
+            if self.spawners:
+                self.spawners = {one: step for one, step in self.spawners.items() if step.run.is_open}
+            if run in self._suspects:
+                self._suspects.remove(run)
+                self.board.figures[at.SUSPECTS] = len(self._suspects)
 
-    def meter_this_thread(self) -> ThreadMeter | None:
+    def note_process(self, processes: "StepProcesses", step: Account) -> None:
+        with self.lock:
+            self._holder_for(step)
+            self.spawners = {**self.spawners, processes: step}
+            self.has_new_process = True
+
+    def meter_this_thread(self, is_new: bool) -> ThreadMeter | None:
         """It takes no lock, because the thread that waits for this one to start may hold it."""
         try:
             row = self._free_rows.pop()
@@ -132,7 +137,7 @@ class Ledger:
             return None
         if row >= self.board.figures[at.THREADS_USED]:
             self.board.figures[at.THREADS_USED] = row + 1
-        meter = ThreadMeter(self, row)
+        meter = ThreadMeter(self, row, is_new)
         self._meters.add(meter)
         return meter
 
@@ -141,13 +146,15 @@ class Ledger:
         self.board.thread_id[meter.row] = 0
         self._free_rows.append(meter.row)
 
+    @property
+    def has_news(self) -> bool:
+        return self.is_moving or self.has_new_process or bool(self._counted)
+
     def count(self, account: Account, faults: int, cpu_s: float, kernel_s: float, site: "Site | None") -> None:
         """It takes no lock, because a tracer calls it from the midst of any code."""
-        self._counted.append((account, faults, site))
+        self._counted.append((account, faults, cpu_s, kernel_s, site))
         self._counted_faults += faults
         self._counted_cpu_s += cpu_s
-        if cpu_s > _EFFORT_ABOVE_S:
-            account.add_effort(cpu_s, kernel_s)
 
     def settle_if_due(self, last_to_run: Account | None) -> None:
         is_due = self._counted_faults >= _SETTLE_AFTER_FAULTS or self._counted_cpu_s >= _SETTLE_AFTER_CPU_S
@@ -161,8 +168,8 @@ class Ledger:
             if (
                 abs(self.read_heap() - self.heap) < _NOTABLE_BYTES
                 and resource.getrusage(resource.RUSAGE_SELF).ru_minflt - self._faults < 4 * _SETTLE_AFTER_FAULTS
-                and len(self._counted) < _MAX_UNSETTLED
             ):
+                self._take_counted()
                 return False
             self.read_threads()
             usage, heap = resource.getrusage(resource.RUSAGE_SELF), self.read_heap()
@@ -191,12 +198,9 @@ class Ledger:
         for meter in self._meters.copy():
             if meter.ident == threading.get_ident():
                 meter.read(None)
-            elif meter.account:
+            else:
                 meter.read_from_outside(frames.get(meter.ident))
-
-    def _on_new_process(self, step: Account, processes: "StepProcesses") -> None:
-        self.spawners[processes] = step
-        self.has_new_process = True
+        self._take_counted()
 
     def _highest_since(self, highest_kib: int) -> int:
         """One call can allocate and free much before any thread of this process gets to look."""
@@ -209,7 +213,8 @@ class Ledger:
 
     def _share_out(self, change: int, rise_to_top: int, faults: int, freed_by: Sequence[Account]) -> int:
         """Returns how much the runs have touched."""
-        active = self._take_counted()
+        active, self._active = list(self._active), {}
+        self._nobody.active_in = self._settlements
         gains = share_rise(change, active, faults)
         touched = sum(gains.values())
         if gains and rise_to_top > max(change, 0) + _HEAVY_BYTES:
@@ -236,6 +241,7 @@ class Ledger:
         self.note_peaks()
         for account in active:
             account.faults, account.faults_by_site = 0, {}
+        self._settlements += 1
         return touched
 
     def _taker_of_unowned(self, size: int) -> Account:
@@ -243,63 +249,80 @@ class Ledger:
         is_clear = self._owns_process and size >= MIB and len({account.run for account in self.accounts}) == 1
         return next(reversed(self.accounts)) if is_clear else self._nobody
 
-    def _take_counted(self) -> list[Account]:
-        """The accounts whose code has run."""
-        self._settlements += 1
-        self._nobody.active_in = self._settlements
-        active: dict[Account, None] = {}
+    def _take_counted(self) -> None:
         while self._counted:
-            account, faults, site = self._counted.popleft()
-            if faults >= _TRACE_ABOVE_FAULTS:
-                self._trace(account)
-            if not account.is_open:
-                account = account.run if account.run.is_open else self.left_behind
-            active[account] = None
+            counted, faults, cpu_s, kernel_s, site = self._counted.popleft()
+            if faults >= _TRACE_ABOVE_FAULTS and counted.place:
+                counted.is_traced = True
+                if counted.run is not counted:
+                    self._traces_left[counted.name] = _FIRST_CALLS_TRACED
+            account = self._holder_for(counted)
+            self._active[account] = None
+            account.active_in = self._settlements
             account.faults += faults
+            account.add_effort(cpu_s, kernel_s)
             if site:
                 account.faults_by_site[site] = account.faults_by_site.get(site, 0) + faults
-        for account in active:
-            account.active_in = self._settlements
-            if account.faults_by_site:
                 account.last_site = max(account.faults_by_site, key=account.faults_by_site.__getitem__)
-        return list(active)
 
-    def _trace(self, account: Account) -> None:
-        account.is_traced = True
-        if account.run is not account and len(self._traces_left) < 2 * _MAX_STEP_NAMES:
-            self._traces_left[account.name] = _FIRST_CALLS_TRACED
+    def _holder_for(self, account: Account) -> Account:
+        """What a finished step does is its run's."""
+        if not account.run.is_open:
+            return self.left_behind
+        if account.is_open and account not in self.accounts:
+            self._runs_with_steps.add(account.run)
+            self._enter(account)
+            # A step that holds nothing is closed without the lock.
+            if not account.is_open:
+                self._close(account, account.run)
+        return account if account.is_open else account.run
 
-    def _open(self, account: Account, label: str | tuple[int, str]) -> None:
-        board = self.board
+    def _number_name(self, name: str) -> int:
+        if len(self._name_numbers) >= _MAX_STEP_NAMES:
+            self._name_numbers.clear()
+            self._traces_left.clear()
+        self._names_seen += 1
+        number = self._name_numbers[name] = self._names_seen % NAME_NUMBERS
+        self.board.write_name(number, name)
+        # A workflow that makes up a name for each step must not have them all traced.
+        if self._names_seen < _MAX_STEP_NAMES:
+            self._traces_left[name] = _FIRST_CALLS_TRACED
+        return number
+
+    def _enter(self, account: Account) -> None:
+        board, is_run = self.board, account.run is account
         self.accounts[account] = None
-        slot = account.slot = self._take_slot(is_for_run=account.run is account)
+        slot = account.slot = self._take_slot(is_run)
+        if is_run:
+            account.place = place_of(slot)
         if slot:
-            board.write_label(slot, label)
-            board.held[slot] = board.children[slot] = 0
-            board.run_slot[slot] = account.run.slot
+            board.write_label(slot, account.name)
+            board.held[slot] = board.children[slot] = board.open_steps[slot] = 0
+            board.place[slot] = account.place
 
     def _close(self, account: Account, heir: Account) -> None:
         if account.heap >= _HEAVY_BYTES:
             return_freed_pages()
             self.settle([account])
-        if account.held:
+        if account.heap or account.tmpfs or account.children:
             heirs, own = heir.held, account.held
             heir.take_over(account)
             self.change(account, own)
             self.change(heir, heirs)
+        if account.faults:
+            self._active[heir], heir.last_site = None, account.last_site or heir.last_site
+            heir.faults, account.faults = heir.faults + account.faults, 0
         account.is_open = False
-        del self.accounts[account]
+        self.accounts.pop(account, None)
+        self._active.pop(account, None)
         if account.slot:
-            self.board.run_slot[account.slot] = 0
+            self.board.place[account.slot] = 0
             self._free_slots.append(account.slot)
-            self._move_threads(account)
-
-    def _move_threads(self, closed: Account) -> None:
-        """A thread that outlives its step or its run must not be taken for the next one to get that slot."""
-        closed.slot = 0
-        for meter in self._meters.copy():
-            if (account := meter.account) and not account.is_open:
-                self.board.thread_slot[meter.row] = account.run.slot
+            account.slot = 0
+        # A thread that outlives its run must not be taken for the next run to get that slot.
+        for meter in self._meters.copy() if len(self._meters) > 1 else ():
+            if (worked_for := meter.account) and account in (worked_for, worked_for.run):
+                self.board.thread_place[meter.row] = worked_for.run.slot
 
     def _take_slot(self, is_for_run: bool) -> int:
         """0 if none is left. Such a step is counted in its run, but cannot be named."""

@@ -6,7 +6,7 @@ import os
 import time
 
 from . import board as at
-from .board import Board
+from .board import SLOTS, Board, parts_of
 from .kernel import MIB, PAGE, activity_in, has_killed, heap_in, read_file, to_mib, working_set_in
 from .sites import largest_sites
 
@@ -55,7 +55,7 @@ class Reporter:
         if time.monotonic() - self._moved_at < 0.5:
             return 0.004
         room = max(self._report_above - self._total, 2 * self._notch)
-        return min(0.05, max(0.015, room / _FASTEST_BYTES_PER_S))
+        return min(0.1, max(0.015, room / _FASTEST_BYTES_PER_S))
 
     def look(self, unanswered: int) -> dict[str, Any] | None:
         """Returns a report if one is due. Raises ProcessLookupError once the worker has gone."""
@@ -103,7 +103,7 @@ class Reporter:
             "sequence": figures[at.SEQUENCE],
             "memoryMib": to_mib(self._total),
             "baseMib": to_mib(notes["base"]),
-            # Python keeps objects and buffers in one heap.
+            # Python keeps objects and buffers in one heap, and does not say how much is which.
             "heapMib": to_mib(self._heap),
             "buffersMib": None,
             "childrenMib": to_mib(notes["children"] + sum(grown.values())),
@@ -141,7 +141,7 @@ class Reporter:
             self._total = self._heap + self._board.children[0]
 
     def _unsettled(self) -> tuple[dict[int, int], int | None]:
-        """Shares out, by slot, what the heap has gained since the ledger was settled. Also names the main taker."""
+        """Shares out, by place, what the heap has gained since the ledger was settled. Also names the main taker."""
         board = self._board
         for _ in range(3):
             settled = board.figures[at.HEAP]
@@ -150,50 +150,52 @@ class Reporter:
                 break
             takers = []
             for row in range(board.figures[at.THREADS_USED]):
-                thread, slot, counted = board.thread_id[row], board.thread_slot[row], board.thread_faults[row]
-                if thread and slot:
+                thread, place, counted = board.thread_id[row], board.thread_place[row], board.thread_faults[row]
+                if thread and place:
                     is_running, faults, _ = activity_in(read_file(f"/proc/{self._pid}/task/{thread}/stat"))
                     if faults > counted:
-                        takers.append((is_running, (faults - counted) * PAGE, slot, thread))
+                        takers.append((is_running, (faults - counted) * PAGE, place, thread))
             if board.figures[at.HEAP] == settled:
                 return _share_out(rise, takers)
         return {}, None
 
     def _processes(self) -> tuple[list[dict[str, Any]], dict[int, int]]:
-        """The largest child processes, and by slot what they have gained since the worker last looked."""
+        """The largest child processes, and by place what they have gained since the worker last looked."""
         processes, grown = [], dict[int, int]()
-        for pid, slot, token, command, size, heap_then in self._notes["processes"]:
+        for pid, place, token, command, size, heap_then in self._notes["processes"]:
             # One that has gone keeps its figure, since the kernel may just have killed it.
             heap = heap_in(read_file(f"/proc/{pid}/statm"))
             growth = max(0, heap - heap_then)
-            grown[slot] = grown.get(slot, 0) + growth
+            grown[place] = grown.get(place, 0) + growth
             processes.append({"command": command, "memoryMib": to_mib(size + growth), "token": token})
         return sorted(processes, key=lambda process: -process["memoryMib"]), grown
 
     def _runs(self, unsettled: dict[int, int], grown: dict[int, int]) -> list[dict[str, Any]]:
         board = self._board
-        slots_of: dict[int, list[int]] = {}
-        for slot in range(1, board.figures[at.SLOTS_USED]):
-            slots_of.setdefault(board.run_slot[slot], []).append(slot)
-        runs: list[dict[str, Any]] = []
-        for run, slots in slots_of.items():
-            token = board.read_label(run)
-            if not run or board.run_slot[run] != run or not isinstance(token, str):
-                continue
-            added = {slot: unsettled.get(slot, 0) + grown.get(slot, 0) for slot in slots}
-            size, largest = max(((board.held[one] + added[one], one) for one in slots if one != run), default=(0, 0))
-            label = board.read_label(largest)
-            step = isinstance(label, tuple) and {"index": label[0], "name": label[1], "memoryMib": to_mib(size)}
-            runs.append(
-                {
-                    "token": token,
-                    "memoryMib": to_mib(min(self._total, board.held[run] + sum(added.values()))),
-                    "childrenMib": to_mib(board.children[run] + sum(grown.get(slot, 0) for slot in slots)),
-                    "openSteps": board.open_steps[run],
-                    "step": step or None,
-                }
-            )
+        slots = {place: slot for slot in range(1, board.figures[at.SLOTS_USED]) if (place := board.place[slot])}
+        added: dict[int, dict[int, int]] = {place: {} for place in slots if place < SLOTS}
+        for place in slots.keys() | unsettled.keys() | grown.keys():
+            added.get(place % SLOTS, {})[place] = unsettled.get(place, 0) + grown.get(place, 0)
+        runs: list[dict[str, Any]] = [
+            {
+                "token": token,
+                "memoryMib": to_mib(min(self._total, board.held[run] + sum(places.values()))),
+                "childrenMib": to_mib(board.children[run] + sum(grown.get(place, 0) for place in places)),
+                "openSteps": board.open_steps[run],
+                "step": self._largest_step(places, slots),
+            }
+            for run, places in added.items()
+            if (token := board.read_label(run))
+        ]
         return sorted(runs, key=lambda run: -run["memoryMib"])[:100]
+
+    def _largest_step(self, added: dict[int, int], slots: dict[int, int]) -> dict[str, Any] | None:
+        board = self._board
+        sizes = {one: size + (board.held[slots[one]] if one in slots else 0) for one, size in added.items()}
+        size, place = max(((size, place) for place, size in sizes.items() if place >= SLOTS), default=(0, 0))
+        _, index, name_number = parts_of(place)
+        name = place and (board.read_label(slots[place]) if place in slots else board.read_name(name_number))
+        return {"index": index, "name": name, "memoryMib": to_mib(size)} if name else None
 
     def _note_moment(self, runs: list[dict[str, Any]]) -> None:
         now = time.monotonic()
@@ -206,10 +208,10 @@ def _share_out(rise: int, takers: list[tuple[bool, int, int, int]]) -> tuple[dic
         return {}, None
     touched = sum(size for _, size, _, _ in takers)
     shares: dict[int, int] = {}
-    for _, size, slot, _ in takers:
-        shares[slot] = shares.get(slot, 0) + size * min(rise, touched) // touched
+    for _, size, place, _ in takers:
+        shares[place] = shares.get(place, 0) + size * min(rise, touched) // touched
     # One fault can bring a huge page, which numpy asks for.
-    is_running, size, slot, thread = max(takers)
+    is_running, size, place, thread = max(takers)
     if is_running and 0 < rise - touched <= size // PAGE * _HUGE_PAGE:
-        shares[slot] += rise - touched
-    return shares, thread if is_running and shares[slot] >= 0.9 * rise else None
+        shares[place] += rise - touched
+    return shares, thread if is_running and shares[place] >= 0.9 * rise else None

@@ -19,54 +19,68 @@ if TYPE_CHECKING:
     from .ledger import Ledger
     from .sites import Site
 
-# No more than a MiB or two can be touched in this time, so shorter turns are counted together.
-_READ_AFTER_S = 0.0003
+# Hardly a MiB can be touched in this time, so a shorter turn is looked into only while memory is on the move.
+_LONG_TURN_S = 0.00025
 _TRACE_READ_AFTER_S = 0.00003
 _TRACED_EVENTS = 300
-_NOTABLE_FAULTS = 16
+_NOTABLE_FAULTS = 24
+_NOTABLE_CPU_S = 0.002
 
 
 class ThreadMeter:
     """Made on the thread that it measures."""
 
-    def __init__(self, ledger: "Ledger", row: int) -> None:
+    account: Account | None = None
+    # A new thread's counts start from nothing.
+    _faults = _events_left = 0
+    _cpu_s = _kernel_s = _entered_at = _traced_at = 0.0
+    _is_exact = _is_tracing = False
+
+    def __init__(self, ledger: "Ledger", row: int, is_new_thread: bool) -> None:
         self.row = row
-        self.account: Account | None = None
         self.ident = threading.get_ident()
         self._ledger = ledger
         self._board = ledger.board
+        self._places = ledger.board.thread_place
         self._id = threading.get_native_id()
         self._clock = time.pthread_getcpuclockid(self.ident)
-        usage = resource.getrusage(resource.RUSAGE_THREAD)
-        self._faults, self._cpu_s, self._kernel_s = usage.ru_minflt, usage.ru_utime + usage.ru_stime, usage.ru_stime
-        self._read_at = self._traced_at = perf_counter()
-        self._events_left = 0
-        self._is_tracing = False
-        self._board.thread_faults[row] = self._faults
+        self._board.thread_faults[row] = 0
+        if not is_new_thread:
+            self.read(None)
         self._board.thread_id[row] = self._id
 
     def close(self) -> None:
         if os.getpid() == self._ledger.pid:
-            self.switch(None)
+            self.leave()
             self._ledger.forget_thread(self)
 
-    def switch(self, account: Account | None) -> None:
-        """Says whose code the thread runs from now on."""
-        if self._is_tracing:
+    def enter(self, account: Account) -> None:
+        """The thread begins a turn of that account's code. This and `leave` run for every callback of every run."""
+        if self._ledger.is_moving or account.is_traced:
+            self._watch_closely(account)
+        self.account = account
+        self._places[self.row] = account.place
+        self._entered_at = perf_counter()
+
+    def leave(self) -> None:
+        if self._is_exact or perf_counter() - self._entered_at > _LONG_TURN_S:
+            self._is_exact = False
             self._stop_tracing()
-        if perf_counter() - self._read_at > _READ_AFTER_S or self._ledger.is_moving:
             self.read(None)
             self._ledger.settle_if_due(self.account)
-        self.account = account
-        self._board.thread_slot[self.row] = (account.slot or account.run.slot) if account else 0
-        if account and account.is_traced and sys.getprofile() is None:
+        self.account = None
+        self._places[self.row] = 0
+
+    def _watch_closely(self, account: Account) -> None:
+        self.read(None)
+        self._is_exact = True
+        if account.is_traced and sys.getprofile() is None:
             self._events_left, self._is_tracing = _TRACED_EVENTS, True
             sys.setprofile(self._on_event)
 
     def read(self, frame: FrameType | None) -> int:
         """On the thread itself. Returns the number of new faults."""
         usage = resource.getrusage(resource.RUSAGE_THREAD)
-        self._read_at = perf_counter()
         return self._count(usage.ru_minflt, usage.ru_utime + usage.ru_stime, usage.ru_stime, frame)
 
     def read_from_outside(self, frame: FrameType | None) -> None:
@@ -82,13 +96,14 @@ class ThreadMeter:
     def _count(self, faults: int, cpu_s: float, kernel_s: float, frame: FrameType | None) -> int:
         # Two threads can get here at once, and the one with the older reading must add nothing.
         new, self._faults = faults - self._faults, faults if faults > self._faults else self._faults
-        spent_s, self._cpu_s = cpu_s - self._cpu_s, cpu_s if cpu_s > self._cpu_s else self._cpu_s
-        in_kernel_s, self._kernel_s = kernel_s - self._kernel_s, max(kernel_s, self._kernel_s)
+        spent_s, self._cpu_s = cpu_s - self._cpu_s, cpu_s
+        in_kernel_s, self._kernel_s = kernel_s - self._kernel_s, kernel_s
         self._board.thread_faults[self.row] = self._faults
-        account = self.account
-        if account:
+        # The time since the last reading may include other turns.
+        account, spent_s = self.account, max(0, min(spent_s, perf_counter() - self._entered_at))
+        if account and (self._is_exact or frame or new >= _NOTABLE_FAULTS or spent_s > _NOTABLE_CPU_S):
             site = site_in(_stack_from(frame)) if frame and new > 0 else None
-            self._ledger.count(account, max(0, new), max(0, spent_s), max(0, in_kernel_s), site)
+            self._ledger.count(account, max(0, new), spent_s, max(0, min(in_kernel_s, spent_s)), site)
         return new
 
     def _on_event(self, frame: FrameType, event: str, _: object) -> None:
@@ -111,9 +126,9 @@ class ThreadMeter:
             self._events_left = 0
 
     def _stop_tracing(self) -> None:
-        self._is_tracing = False
-        if sys.getprofile() == self._on_event:
+        if self._is_tracing and sys.getprofile() == self._on_event:
             sys.setprofile(None)
+        self._is_tracing = False
 
 
 def _stack_from(frame: FrameType | None) -> Iterator["Site"]:
