@@ -109,8 +109,8 @@ class MemoryTest(unittest.TestCase):
     @unittest.skipUnless(HAS_NUMPY, "It needs numpy.")
     def test_quotes_a_refusal_before_it_ends(self):
         worker = self.start()
-        worker.offer("plain", {"form": "array", "mib": 182 * 2**20})
+        asker = worker.offer("plain", {"form": "array", "mib": 182 * 2**20})
         self.assertEqual(worker.process.wait(), 1)
         refusal = max(worker.reports, key=lambda report: report["sequence"])["refusal"]
         self.assertRegex(refusal["message"], r"^Unable to allocate 182\.? TiB")
-        self.assertEqual(refusal["memoryMib"], 182 * 2**20)
+        self.assertEqual((refusal["memoryMib"], refusal["token"]), (182 * 2**20, asker))

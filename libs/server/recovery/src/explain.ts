@@ -49,6 +49,8 @@ function sentenceOf({ cause, autopsy, hogs: [hogId] }: Diagnosis, { limitMib, ru
 
 /** The parts are the whole worker's, so a kind is named only if the others are too small to be most of this run. */
 function kindOf({ heapMib, buffersMib }: Autopsy, heldMib: number): string {
+  // Python has one heap for both kinds.
+  if (buffersMib === null) return '';
   const [hasObjects, hasBuffers] = [heapMib, buffersMib].map((mib) => (mib ?? 0) > heldMib / 2);
   // Python has one heap for both kinds.
   if (buffersMib === null || hasObjects === hasBuffers) return '';

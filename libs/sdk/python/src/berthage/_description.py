@@ -1,6 +1,7 @@
 """What a worker tells the server of itself before it claims a run."""
 
 import contextlib
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,8 @@ from ._values import Json
 if TYPE_CHECKING:
     from ._memory.gauge import Gauge
 
+IS_MEASURING = sys.platform == "linux" and os.environ.get("BERTHAGE_MEASURE_MEMORY") != "false"
+
 
 def registration_of(workflows: dict[str, Workflow]) -> Json:
     from . import __version__
@@ -20,8 +23,8 @@ def registration_of(workflows: dict[str, Workflow]) -> Json:
 
 
 async def start_gauge(connection: Connection, registered: Json, owns_process: bool) -> "Gauge | None":
-    """None if the server has no use for the figures, or this system does not give them."""
-    if sys.platform == "linux" and "memory" in registered.get("features", []):
+    """None if the server has no use for the figures, or they are not to be had."""
+    if IS_MEASURING and "memory" in registered.get("features", []):
         from ._memory.gauge import Gauge
 
         with contextlib.suppress(OSError):

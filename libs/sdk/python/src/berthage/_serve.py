@@ -3,7 +3,6 @@ import contextlib
 import multiprocessing
 import os
 import socket
-import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +10,7 @@ from ._connection import Connection, RefusalError
 from ._containment.processes import MARK_VARIABLE
 from ._containment.signals import draining_on_signals
 from ._definitions import Workflow, by_name
-from ._description import describe, registration_of, start_gauge
+from ._description import IS_MEASURING, describe, registration_of, start_gauge
 from ._memory.native import share_one_arena
 from ._output import write_lines_at_once
 from ._values import remember_modules
@@ -49,7 +48,7 @@ async def serve_async(
     write_lines_at_once()
     remember_modules()
     # A customer's own host may have many cores for native threads, which would contend for one arena.
-    if sys.platform == "linux" and "BERTHAGE_WORKER_TOKEN" in os.environ:
+    if IS_MEASURING and "BERTHAGE_WORKER_TOKEN" in os.environ:
         share_one_arena()
     with contextlib.closing(await _connect(url, token, environment)) as connection:
         registered = await connection.send("register", registration_of(named))

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from .._cgroup import CGROUP_FOLDER, container_limit_mib, read_working_set, working_set_mib
 from .._connection import Connection
-from .._errors import members_of
+from .._errors import is_out_of_memory, members_of
 from .._values import Json
 from . import board as at
 from .accounts import Account
@@ -147,17 +147,12 @@ class Gauge:
         self._pause_s = _MOVING_SAMPLE_S if ledger.is_moving else _RESTING_SAMPLE_S if is_resting else _BUSY_SAMPLE_S
 
     def report_refusal(self, error: BaseException) -> None:
-        """Blocks until the server has it, since the worker is about to end."""
-        token = vars(error).get("_berthage_token")
-        while not isinstance(error, MemoryError):
-            error = next(one for one in members_of(error) if isinstance(one, MemoryError) or members_of(one))
-        message = str(error) or "MemoryError"
-        amount = re.search(rf"allocate (\d+\.?\d*) ({'|'.join(_UNITS)})", message)
-        mib = amount and float(amount[1]) * 1024.0 ** (_UNITS.index(amount[2]) - 2)
-        self._refusal = {"message": message[:250], "memoryMib": mib, "token": token}
-        self._ledger.settle()
-        self._post_notes()
-        self._send(self._reporter.report())
+        """Blocks until the server has it. It never raises, which would change how the worker ends."""
+        with contextlib.suppress(Exception):
+            self._refusal = _refusal_in(error)
+            self._ledger.settle()
+            self._post_notes()
+            self._send(self._reporter.report())
 
     def _on_moved(self) -> None:
         self._moved_at = time.monotonic()
@@ -311,6 +306,16 @@ class Gauge:
             self._figures[at.LIMIT_MIB] = answer["limitMib"]
             self._figures[at.CROWDED_ABOVE_MIB] = answer["crowdedAboveMib"] or 0
         self._is_sending = False
+
+
+def _refusal_in(error: BaseException) -> Json:
+    token = vars(error).get("_berthage_token")
+    while not isinstance(error, MemoryError):
+        error = next(filter(is_out_of_memory, members_of(error)))
+    message = str(error) or "MemoryError"
+    amount = re.search(rf"allocate (\d+\.?\d*) ({'|'.join(_UNITS)})", message)
+    mib = amount and float(amount[1]) * 1024.0 ** (_UNITS.index(amount[2]) - 2)
+    return {"message": message[:250], "memoryMib": mib, "token": token}
 
 
 def _open_account(child: Child) -> Account | None:
