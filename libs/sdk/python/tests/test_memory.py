@@ -10,6 +10,10 @@ AGENT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "memory_agent.p
 HAS_NUMPY = importlib.util.find_spec("numpy") is not None
 
 
+def _is_steady(report):
+    return any(moment["agoMs"] > 500 and sum(moment["runsMib"]) >= 52 for moment in report["timeline"][-2:])
+
+
 @unittest.skipUnless(sys.platform == "linux", "Only Linux gives the figures.")
 class MemoryTest(unittest.TestCase):
     def start(self, limit_mib=128, **options):
@@ -27,6 +31,9 @@ class MemoryTest(unittest.TestCase):
                 report = self.worker.report_where(
                     lambda one: any(run["token"] == hog and run["memoryMib"] >= 52 for run in one["runs"])
                 )
+                if workflow == "child":
+                    # Children are only sampled. A report that repeats the figure comes a second later.
+                    self.worker.report_where(lambda one: one["sequence"] > report["sequence"] and _is_steady(one))
             finally:
                 os.mkdir(gate)
                 own = [self.worker.end_of(token)["ownMemoryMib"] for token in (hog, *light)]

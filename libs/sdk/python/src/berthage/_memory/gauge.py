@@ -22,9 +22,9 @@ from .accounts import Account
 from .board import BOARD_BYTES, Board
 from .children import Child, measure_children
 from .collector import Collector
-from .kernel import MIB
+from .kernel import MIB, heap_in
 from .ledger import Ledger
-from .native import open_memory_file, return_freed_pages
+from .native import open_memory_file, read_file_at_once, return_freed_pages
 from .reporter import Reporter
 
 if TYPE_CHECKING:
@@ -186,7 +186,19 @@ class Gauge:
             started_s = time.thread_time()
             has_moved = self._look_at_children() or has_moved
             self._looked_at = time.monotonic() + 10 * (time.thread_time() - started_s)
+        elif self._children:
+            self._note_growth_of_children()
         return has_moved
+
+    def _note_growth_of_children(self) -> None:
+        """A child can reach its peak and end between two looks."""
+        growth: dict[Account, int] = {}
+        for child in self._children[:10]:
+            if account := _open_account(child):
+                gained = heap_in(read_file_at_once(f"/proc/{child.pid}/statm")) - child.heap
+                growth[account.run] = growth.get(account.run, 0) + gained
+        for run, gained in growth.items():
+            run.peak = max(run.peak, run.total + gained)
 
     def _unowned_beside_heap(self) -> int:
         with self._ledger.lock:
