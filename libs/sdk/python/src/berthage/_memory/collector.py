@@ -1,20 +1,24 @@
 """Collects garbage, so that it neither fills the worker nor passes for a run's memory, and notes what stays."""
 
-import gc
+import resource
 import threading
 import time
 
 from . import board as at
 from .accounts import Account
-from .kernel import MIB
+from .kernel import MIB, PAGE
 from .ledger import Ledger
-from .native import return_freed_pages
+from .native import collect_and_return_pages
 
 _PRESSED_ABOVE_SHARE = 0.7
 _LEAST_RISE = 16 * MIB
 _FLOOR_STEP = 4 * MIB
 _QUICK_S = 0.03
 _MAX_FLOORS = 32
+
+
+def _touched() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt * PAGE
 
 
 class Collector:
@@ -76,16 +80,15 @@ class Collector:
     def _collect(self) -> bool:
         ledger = self._ledger
         ledger.settle()
-        before, started_s = ledger.heap, time.thread_time()
+        before, touched_before, started_s = ledger.heap, _touched(), time.thread_time()
         # It runs the program's finalizers, so the ledger must not be locked meanwhile.
-        if gc.isenabled():
-            gc.collect()
+        collect_and_return_pages()
         self._took_s = time.thread_time() - started_s
         with ledger.lock:
-            return_freed_pages()
             ledger.settle([ledger.left_behind])
             self._ended_at = time.monotonic()
-            self._was_fruitful = before - ledger.heap >= _FLOOR_STEP
+            # Other threads go on allocating whenever they get the GIL, which would hide what was freed.
+            self._was_fruitful = before + _touched() - touched_before - ledger.heap >= _FLOOR_STEP
             self._lowest_heap = self._heap_then = ledger.heap
             self._held_then, floor = self._held_by_runs(), self._floor()
             self.leaked.take_over(ledger.left_behind)

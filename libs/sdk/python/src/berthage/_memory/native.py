@@ -1,5 +1,8 @@
 """What is asked of the C library directly. These calls keep the GIL, so no Python code allocates meanwhile."""
 
+import functools
+import gc
+import operator
 import os
 
 from .kernel import read_file
@@ -58,3 +61,11 @@ def return_freed_pages() -> None:
     """glibc keeps them, so they would pass for a leak, and the next run would use them unseen. musl keeps none."""
     if _HAS_LIBC and hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)
+
+
+def collect_and_return_pages() -> None:
+    """No Python code runs between the two, or a busy thread would get the GIL and fill the freed pages again unseen."""
+    calls = [functools.partial(gc.collect)] if gc.isenabled() else []
+    if _HAS_LIBC and hasattr(_libc, "malloc_trim"):
+        calls.append(functools.partial(_libc.malloc_trim, 0))
+    list(map(operator.methodcaller("__call__"), calls))
