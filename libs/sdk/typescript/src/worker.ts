@@ -5,7 +5,7 @@ import { Execution, type Host } from './execution/execution.js';
 import { type EndProcess, exitProcess } from './faults/exits.js';
 import type { Guarded } from './faults/process-guard.js';
 import type { MemoryMeter } from './memory/memory-meter.js';
-import { dieIfAChildWasKilled } from './monitor/cgroup.js';
+import { dieIfAChildWasKilled, workingSetMib } from './monitor/cgroup.js';
 import { Monitor } from './monitor/monitor.js';
 import { type Usage, UsageMeter } from './monitor/usage-meter.js';
 import { Outbox } from './outbox.js';
@@ -59,8 +59,10 @@ export class Worker implements Host, Guarded {
 
   async work(): Promise<void> {
     const { signal } = this.draining;
-    await this.connection.describe(this.limits, descriptionOf(this.workflows, this.monitor.features));
+    // The thread's own memory belongs to the base.
     await this.monitor.isWatching;
+    const description = descriptionOf(this.workflows, this.monitor.features);
+    await this.connection.describe(this.limits, { ...description, baseMib: workingSetMib() });
     for (let received = 0; !signal.aborted;) {
       // The server takes off the runs that are here when it answers, so slots that come free during the wait are filled too.
       const slots = this.directives.concurrency;

@@ -5,6 +5,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
+from ._cgroup import working_set_mib
 from ._connection import Connection
 from ._definitions import Workflow
 from ._threads import in_thread
@@ -37,7 +38,8 @@ async def start_gauge(connection: Connection, registered: Json, owns_process: bo
 async def describe(connection: Connection, registered: Json, workflows: dict[str, Workflow], can_grow: bool) -> None:
     if "describe" in registered.get("features", []):
         features = ["memory", "grow"] if can_grow else ["memory"]
-        await connection.send("describe", {"features": features, "workflows": list(map(_options, workflows.values()))})
+        options = list(map(_options, workflows.values()))
+        await connection.send("describe", {"features": features, "baseMib": working_set_mib(), "workflows": options})
 
 
 def _options(workflow: Workflow) -> Json:
