@@ -155,7 +155,8 @@ describe('with escalation', () => {
 
 test('a side worker gives up its place at a step boundary when a rollout has waited for it', async () => {
   const { agent, world } = await deployedAgent(site, { drainGraceMs: 0 });
-  const runId = await agent.submit([{ name: 'long', gate: 'go' }, { name: 'next' }], { memoryMib: 200 });
+  await agent.call('setEscalation', { body: { maxSize: 'small-2x' } });
+  const runId = await agent.submit([{ name: 'long', gate: 'go' }, { name: 'next' }], { memoryMib: 1000 });
   const [{ workerId }] = await world.reached('long');
   const deploymentId = await agent.beginResize('small-1x');
   await until(

@@ -37,6 +37,7 @@ describe.runIf(chromiumPath)('Studio', () => {
     await page.locator('.page-head').getByText('completed').waitFor();
     await shows(row(page, 'plan'), 'kept from the run before');
     await shows(page.getByRole('group', { name: 'Attempts' }), 'Small 1x');
+    await shows(page.getByRole('group', { name: 'Attempts' }), 'Own memory');
     expect(world.of('plan')).toHaveLength(1);
 
     await link(page, 'Deployments').click();
@@ -45,6 +46,9 @@ describe.runIf(chromiumPath)('Studio', () => {
     await shows(row(page, 'out of memory'), 'closed');
     await link(page, 'Memory').click();
     await page.getByRole('img', { name: /with 3 kills/ }).waitFor();
+    const need = row(page.getByRole('group', { name: 'Needs of workflows' }), 'script');
+    await ask(need, 'Reset');
+    await shows(page, 'No run has been measured');
   });
 
   test('refuses a size past the quota with its fixes, and applies a preview only while it holds', async () => {

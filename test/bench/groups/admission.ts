@@ -43,7 +43,7 @@ function requireCompleted(runs) {
 }
 
 /** One hog comes in the middle of each ten light runs. Without `hogWorkflow` there is none. */
-export async function playHogs(site, hogWorkflow) {
+async function playHogs(site, hogWorkflow) {
   const agent = await deployOnMicro(site);
   const light = { workflow: 'hold', input: { mib: 0, ms: 1000 } };
   const tenth = times(LIGHT_RUNS / HOGS, () => light);
@@ -59,7 +59,7 @@ export async function playHogs(site, hogWorkflow) {
 }
 
 /** The kills in each of two bursts. */
-export async function playBursts(site) {
+async function playBursts(site) {
   const agent = await deployOnMicro(site);
   const burst = times(10, () => ({ workflow: 'hold', input: MEDIUM }));
   const [first, second] = [await play(agent, burst), await play(agent, burst)];
