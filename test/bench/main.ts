@@ -6,6 +6,7 @@ import { measureAgainstBefore } from './groups/before';
 import { measureCauses } from './groups/causes';
 import { measureFairness, measureHogHunt } from './groups/neighbours';
 import { measureOverload, measureSoak } from './groups/endurance';
+import { measureGrowth } from './groups/growth';
 import { measureMigration } from './groups/migration';
 import { measurePeakReading } from './groups/peaks';
 import { measureRequests } from './groups/requests';
@@ -26,6 +27,7 @@ const GROUPS = {
   hog: measureHogHunt,
   admission: measureAdmission,
   causes: measureCauses,
+  growth: measureGrowth,
   overload: measureOverload,
   advised: measureAdvisedSetup,
   peaks: measurePeakReading,

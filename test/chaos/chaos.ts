@@ -13,6 +13,9 @@ const SETTINGS = { minReplicas: 2, maxReplicas: 3, concurrency: 15, drainGraceMs
 const QUOTA = { cpuMillis: 2000, memoryMib: 2048 };
 const POLICIES = [undefined, undefined, 'idempotent_retry', 'default', 'hold'];
 const CLIENTS = 30;
+/** One run in this many holds more than the smallest size has. */
+const HEAVY_EVERY = 25;
+const HEAVY_STEP = { name: 'heavy', does: 'allocate', amount: 260, catches: true };
 
 /** Drives runs through two api processes and a controller while faults strike, heals, and checks what came of each. */
 export async function runChaos({ seed, runs, faults, report = () => undefined }) {
@@ -24,9 +27,10 @@ export async function runChaos({ seed, runs, faults, report = () => undefined })
   };
   let site;
   try {
-    const env = { BERTHAGE_LEASE_MS: String(LEASE_MS), BERTHAGE_PLACE_WAIT_MS: '1000' };
+    const env = { BERTHAGE_LEASE_MS: String(LEASE_MS), BERTHAGE_PLACE_WAIT_MS: '1000', BERTHAGE_SHRINK_AFTER_MS: '1000' };
     site = await Installation.start({ roles: ['api', 'api', 'controller'], postgres, redis, workerApiUrl, env });
     const agent = await Agent.create(site, world, { ...SETTINGS, quota: QUOTA });
+    await agent.call('setEscalation', { body: { maxSize: 'small-2x' } });
     await agent.deploy();
     return await new Storm({ site, agent, world, postgres, redis, proxies, seed, runs, faults, report }).play();
   } finally {
@@ -83,14 +87,14 @@ class Storm {
   /** As a careful client does: the same key again, through either process, until one answers. */
   async submitRuns() {
     const random = new Random(this.seed + 3);
-    const scripts = times(this.runs, () =>
+    const scripts = times(this.runs, (number) =>
       times(random.between(2, 4), (at) => ({
         name: `m${at}`,
         policy: random.pick(POLICIES),
         does: 'pause',
         amount: random.between(0, 500),
         catches: true,
-      })),
+      })).concat(number % HEAVY_EVERY === 0 ? [HEAVY_STEP] : []),
     );
     let next = 0;
     const client = async () => {
@@ -176,11 +180,15 @@ class Storm {
       ...(await agent.workers()),
       ...(await this.site.client.all('listWorkers', { ...target, query: { status: 'exited' } })),
     ];
+    const growths = await this.site.sql(`
+      SELECT worker_id AS "workerId", size, created_at AS "createdAt", ended_at AS "endedAt"
+      FROM growths WHERE status <> 'refused'`);
     violations.push(
       ...violationsOfQuota(
         [...new Map(workers.map((worker) => [worker.id, worker])).values()],
         QUOTA,
         SETTINGS.maxReplicas + 1,
+        JSON.parse(JSON.stringify(growths)),
       ),
     );
 
@@ -192,6 +200,7 @@ class Storm {
       runs: runs.length,
       completed,
       moved,
+      growths: growths.length,
       effects: this.world.effects.length,
       faults: this.faultCount,
       struck: this.struck,

@@ -21,6 +21,8 @@ test('the checker sees each kind of violation', () => {
   ]);
   const worker = { id: 'w', createdAt: '1', exitedAt: null, size: { cpuMillis: 1, memoryMib: 2 } };
   expect(kinds(violationsOfQuota([worker], { cpuMillis: 1, memoryMib: 1 }, 2))).toEqual(['quota passed']);
+  const growth = { workerId: 'w', createdAt: '2', endedAt: null, size: { cpuMillis: 1, memoryMib: 4 } };
+  expect(kinds(violationsOfQuota([worker], { cpuMillis: 1, memoryMib: 3 }, 2, [growth]))).toEqual(['quota passed']);
   const ending = { body: JSON.stringify({ writes: [{ token: 't', end: {} }] }) };
   expect(kinds(violationsOfFence(ending, { status: 200, reply: '{"notices": []}' }))).toEqual(['stale write taken']);
 });

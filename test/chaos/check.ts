@@ -18,20 +18,27 @@ export function violationsOfRun(run, effects) {
     if (next.length > 0 && own.at(-1)?.number > next[0].number) violation('finished step ran again');
     if (run.status !== 'completed') continue;
     const result = run.output[at];
-    if (result !== 'unknown' && result !== own.at(-1)?.number) violation('result is not that of the last execution');
+    const expected = move.does === 'allocate' ? move.amount : own.at(-1)?.number;
+    if (result !== 'unknown' && result !== expected) violation('result is not that of the last execution');
     if (next.some(({ saw }) => saw !== result)) violation('result changed after it was used');
   }
   return found;
 }
 
-export function violationsOfQuota(workers, quota, places) {
-  return workers.flatMap(({ id, createdAt: time }) => {
-    const live = workers.filter(
-      ({ createdAt, exitedAt }) => createdAt <= time && (exitedAt === null || exitedAt > time),
-    );
-    const total = (resource) => live.reduce((sum, { size }) => sum + size[resource], 0);
+/** Adds up the live workers whenever one started or a growth was reserved. */
+export function violationsOfQuota(workers, quota, places, growths = []) {
+  const holdsAt = (time, since, until) => since <= time && (until === null || until > time);
+  return [...workers, ...growths].flatMap(({ id, workerId = id, createdAt: time }) => {
+    const live = workers.filter(({ createdAt, exitedAt }) => holdsAt(time, createdAt, exitedAt));
+    const grown = growths.filter(({ createdAt, endedAt }) => holdsAt(time, createdAt, endedAt));
+    const sizesOf = (worker) => [
+      worker.grownFrom ?? worker.size,
+      ...grown.filter((growth) => growth.workerId === worker.id).map(({ size }) => size),
+    ];
+    const total = (resource) =>
+      live.reduce((sum, worker) => sum + Math.max(...sizesOf(worker).map((size) => size[resource])), 0);
     const isOver = live.length > places || total('memoryMib') > quota.memoryMib || total('cpuMillis') > quota.cpuMillis;
-    return isOver ? `quota passed: ${live.length} workers and ${total('memoryMib')} MiB when ${id} started` : [];
+    return isOver ? `quota passed: ${live.length} workers and ${total('memoryMib')} MiB when ${workerId} started or grew` : [];
   });
 }
 

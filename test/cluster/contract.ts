@@ -1,9 +1,10 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { version } from '../support/agent';
 import { charges, endReasons, newAgent } from '../support/fixtures';
+import { endsOf, MEMORY_AGENT, setCeiling, submitMemoryRun } from '../support/growth';
 import { until } from '../support/wait';
 
-export const CONTRACT_SETTINGS = { BERTHAGE_SCRATCH_MIB: '32' };
+export const CONTRACT_SETTINGS = { BERTHAGE_SCRATCH_MIB: '32', BERTHAGE_SHRINK_AFTER_MS: '5000' };
 
 /** Under the default policy a step that kills its worker is not repeated, which keeps these to one kill each. */
 const once = (does, amount) => ({ name: does, does, amount, policy: 'default' });
@@ -48,11 +49,42 @@ async function playStory(place) {
 }
 
 /**
- * What every runtime must do, seen through the API. `place` has the installation, the name of its enforcement, and
- * two ways to ask the runtime itself about a worker: `remainsOf`, which lists what it still holds, and `hasEnded`.
+ * What every runtime must do, seen through the API. `place` has the installation, the name of its enforcement,
+ * the share of its limit at which a worker grows, and two ways to ask the runtime itself about a worker: `remainsOf`, which lists what it still holds, and `hasEnded`.
  */
 export function runtimeContract(place) {
   test('the main story: a kill at the ceiling, a resize, completion', () => playStory(place));
+
+  test('memory: a worker grows in place, and the test prints the rate that this keeps up with', async () => {
+    const { agent } = await agentIn(place, { minReplicas: 1, maxReplicas: 1 });
+    await setCeiling(agent, 'small-1x');
+    expect(await agent.deploy()).toMatchObject({ error: null, status: 'active' });
+    const run = await agent.run([once('outgrow', place.growsAtShare)]);
+    expect(endsOf(run)).toEqual(['finished on small-1x']);
+    const { waitedMs, headroomMib } = run.output[0];
+    const rate = ((1000 * headroomMib) / waitedMs).toFixed(0);
+    console.log(`${place.enforcement}: grown after ${waitedMs.toFixed(0)} ms, in which ${headroomMib.toFixed(0)} MiB last at ${rate} MiB a second`);
+
+    // The worker shrinks or is replaced.
+    await until(
+      () => agent.call('getQuota'),
+      ({ used }) => used.memoryMib === 2 * 256,
+    );
+  });
+
+  test('memory: the autopsy of a kill has the cause, the run and the site', async () => {
+    const { agent } = await deployedIn(place, {}, MEMORY_AGENT.typescript);
+    const runId = await submitMemoryRun(agent, 'hold', { mib: 400, mibPerSecond: 20 });
+    const { id: incidentId } = await until(
+      async () => (await agent.call('listIncidents', { query: { project: agent.projectId } })).items[0],
+    );
+    const { cause, autopsy } = await agent.call('getIncident', { incidentId });
+    expect({ cause, run: autopsy?.runs[0], site: autopsy?.sites[0] }).toMatchObject({
+      cause: 'one_run',
+      run: { runId, stepName: 'hold' },
+      site: { function: 'allocateBuffers', file: 'worker.js' },
+    });
+  });
 
   test('the limits are real, secrets arrive, an install runs, and a killed child is oom', async () => {
     const { agent } = await agentIn(place, { size: 'small-1x' });

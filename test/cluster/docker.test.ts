@@ -32,6 +32,7 @@ const place = {
   site,
   guest,
   enforcement: 'docker',
+  growsAtShare: 0.75,
   remainsOf: (workerId) => containers(workerId, true),
   hasEnded: async (workerId) => (await containers(workerId, false)) === '',
 };

@@ -33,6 +33,7 @@ const place = {
   site,
   guest,
   enforcement: 'kubernetes',
+  growsAtShare: 0.75,
   remainsOf: async (workerId) =>
     (
       await plane.kubectl(

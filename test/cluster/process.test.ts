@@ -65,6 +65,7 @@ describe('as root', () => {
     site,
     guest,
     enforcement: 'cgroup-v2',
+    growsAtShare: 0.88,
     remainsOf: (workerId) => guest.sh(`find /sys/fs/cgroup /var/tmp -maxdepth 4 -name ${workerId} 2>/dev/null || true`),
     hasEnded: async (workerId) =>
       (await guest.sh(`cat /sys/fs/cgroup/system.slice/*/*/${workerId}/cgroup.procs`)) === '',

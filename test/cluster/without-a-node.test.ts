@@ -1,6 +1,9 @@
 // What needs no guest, and so is quick enough for every change. The tests play the kubelet, by writing pods' statuses.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { newAgent, useInstallation } from '../support/fixtures';
+import { setCeiling } from '../support/growth';
+import { sendReport } from '../support/memory/reports';
+import { ScriptedWorker } from '../support/scripted-worker';
 import { ServerProcess } from '../support/server-process';
 import { freePort, until } from '../support/wait';
 import { firstExit } from './contract';
@@ -105,6 +108,55 @@ test.each([
   ['create namespace berthage-prj-open', /must enforce the restricted/],
 ])('the controller may not %s', async (command, refusal) => {
   await expect(plane.kubectl(`${command} --kubeconfig ${settings.KUBECONFIG}`)).rejects.toThrow(refusal);
+});
+
+/** A busy worker of 256 MiB that has reported that it is nearly full. `resources` are what its kubelet says of it. */
+async function podThatAsksToGrow(resources) {
+  const { agent } = await newAgent(site, { maxReplicas: 1 });
+  await setCeiling(agent, 'small-1x');
+  // The first worker of an image tells the server that its SDK can grow. This stands in for that one.
+  const { id: artifactId } = await agent.call('uploadArtifact', { body: { image: 'localhost/agent:1' } });
+  await site.sql('UPDATE artifacts SET sdk_can_grow = true WHERE id = $1', [artifactId]);
+  await deploy(agent);
+  const pod = await podOf(agent);
+  const running = (resources) => ({ containerStatuses: [{ ...container({ running: {} }).containerStatuses[0], resources }] });
+  await setStatus(pod, { phase: 'Running', ...running(resources) });
+  const token = atob(pod.secret.data.BERTHAGE_WORKER_TOKEN);
+  const worker = await ScriptedWorker.register(site, token, { features: ['memory', 'grow'], workflows: [] });
+  await agent.submit([]);
+  await worker.take();
+  await sendReport(worker, { memoryMib: 200 });
+  const growthOf = async () => (await site.sql('SELECT status, refusal FROM growths WHERE worker_id = $1', [worker.id]))[0];
+  const usedMib = async () => (await agent.call('getQuota')).used.memoryMib;
+  return { agent, pod, running, usedMib, refused: () => until(growthOf, (growth) => growth?.refusal) };
+}
+
+test('a deferred resize keeps its reservation, and counts once the kubelet has applied it', async () => {
+  const { agent, pod, running, usedMib, refused } = await podThatAsksToGrow({ limits: { memory: '256Mi' } });
+  const { spec } = await until(
+    () => podOf(agent),
+    ({ spec }) => spec.containers[0].resources.limits.memory !== '256Mi',
+  );
+  expect(spec.containers[0].resources).toEqual({
+    requests: { cpu: '250m', memory: '512Mi' },
+    limits: { cpu: '2', memory: '512Mi' },
+  });
+  await setStatus(pod, { conditions: [{ type: 'PodResizePending', status: 'True', reason: 'Deferred', message: 'full' }] });
+  expect((await refused()).refusal.message).toBe('its node has no room for the size now: full');
+  expect([await usedMib(), (await agent.workers())[0].size.name]).toEqual([3 * 256, 'micro']);
+
+  await setStatus(pod, running({ limits: { memory: '512Mi' } }));
+  await until(async () => (await agent.workers())[0].size.name === 'small-1x');
+});
+
+test('a resize that the cluster refuses gives its reservation back', async () => {
+  // A kubelet that cannot resize reports no resources, and the API server then refuses.
+  const { usedMib, refused } = await podThatAsksToGrow(undefined);
+  expect(await refused()).toMatchObject({
+    status: 'refused',
+    refusal: { reason: 'runtime', message: expect.stringContaining('without support for resize') },
+  });
+  expect(await usedMib()).toBe(2 * 256);
 });
 
 const disrupted = (reason) => ({ conditions: [{ type: 'DisruptionTarget', status: 'True', reason }] });

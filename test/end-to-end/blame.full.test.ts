@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { crowd, hog } from '../support/blame';
-import { charges, deployedAgent, useSharedInstallation } from '../support/fixtures';
+import { charges, deployedAgent, newAgent, useSharedInstallation } from '../support/fixtures';
+import { AGENT_THAT_CANNOT_GROW, growingAgent, memoryRun } from '../support/growth';
 import { times, until } from '../support/wait';
 
 const site = useSharedInstallation();
@@ -100,8 +101,9 @@ test('all the runs that an incident failed are retried together after a resize',
 });
 
 describe('with escalation', () => {
-  test('a hog completes on a larger side worker, uncharged, and the next such run is never killed', async () => {
-    const { agent, world } = await deployedAgent(site);
+  test('a hog that cannot grow completes on a larger side worker, uncharged, and the next such run is never killed', async () => {
+    const { agent, world } = await newAgent(site);
+    await agent.deploy(AGENT_THAT_CANNOT_GROW);
     expect((await agent.cli('worker-size escalate small-2x --env production')).code).toBe(0);
     const { light, hogId } = await crowd({ agent, world }, 9, [hog({ gate: 'go', amount: 600 })]);
 
@@ -123,13 +125,10 @@ describe('with escalation', () => {
   });
 
   test('the budget is spent at the ceiling', async () => {
-    const { agent } = await deployedAgent(site);
-    await agent.call('setEscalation', { body: { maxSize: 'small-1x' } });
-    const run = await agent.run([hog({ amount: 600 })]);
-    expect(run.attempts.map(({ size, charged }) => [size.name, charged])).toEqual([
-      ['micro', false],
-      ...times(3, () => ['small-1x', true]),
-    ]);
+    const agent = await growingAgent(site, { ceiling: 'small-1x' });
+    const run = await memoryRun(agent, 'hold', { mib: 600 });
+    expect(run.attempts.map(({ size, charged }) => [size.name, charged])).toEqual(times(3, () => ['small-1x', true]));
+    expect(run.error.message).toContain('on Small 1x');
     expect(run.error.fixes[0].command).toBe('berthage worker-size set small-2x --env production');
   });
 

@@ -93,7 +93,7 @@ function setQuota(world: World) {
   world.project = { ...world.project, quota };
 }
 
-function setEscalation(world: World) {
+export function setEscalation(world: World) {
   const escalationSize = world.random.pick([null, 'medium-1x', 'medium-2x']);
   world.project = withEnvironment(world.project, { ...environmentOf(world), escalationSize });
 }

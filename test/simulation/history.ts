@@ -2,7 +2,8 @@ import assert from 'node:assert/strict';
 import type { EnvironmentSettings } from '@berthage/contracts';
 import { beyond, fitsWithin, roomToReserve, targetOf } from '@berthage/deployments';
 import { after, deploy, environment, project, setSize, SIZES } from '../../libs/server/deployments/src/project.fixture';
-import { disturb, request, resolveHeldCalls, someScale, submitRuns, TIMED_OUT } from './events';
+import { disturb, request, resolveHeldCalls, setEscalation, someScale, submitRuns, TIMED_OUT } from './events';
+import { RUNTIMES } from './grow';
 import { Random } from '../support/random';
 import { reconcile } from './reconcile';
 import { recover } from './recover';
@@ -46,8 +47,8 @@ function unrestOf(world: World) {
   const unfinished = world.runs.find((run) => !hasEnded(run));
   if (unfinished) return `${unfinished.id} is ${unfinished.status}`;
   const stray = world.workers.find(
-    ({ status, placement, deploymentId, leaks }) =>
-      status !== 'ready' || placement || deploymentId !== active?.id || leaks,
+    ({ status, placement, deploymentId, leaks, grownSize, reservedSize }) =>
+      status !== 'ready' || placement || deploymentId !== active?.id || leaks || grownSize || reservedSize,
   );
   if (stray) return `${stray.id} is still there`;
   const wanted = active ? settings.minReplicas : 0;
@@ -100,9 +101,11 @@ export function playHistory(seed: number, records: Pick<World, 'trace' | 'transc
   const world = {
     ...newWorld(random, random.pick(SIZES).name, { ...someScale(random), ...graces }),
     takesByMemory: seed % 2 === 1,
+    runtime: RUNTIMES[seed % 3],
     ...records,
   };
 
+  if (world.runtime) setEscalation(world);
   const lateness = random.pick([0, 0.2, 0.5]);
   for (let ticks = random.between(10, 50); ticks > 0; ticks--) {
     disturb(world);

@@ -3,7 +3,7 @@ import { activate, fail } from '../../libs/server/deployments/src/project.fixtur
 import type { Action, Drain, Start } from '../../libs/server/fleet/src/planner/fleet-state';
 import { planFleet } from '../../libs/server/fleet/src/planner/plan-fleet';
 import { brokenBound } from '../../libs/server/fleet/src/planner/bounds.fixture';
-import { observe } from './observe';
+import { heapCeilingFor, observe } from './observe';
 import { skipEscalation } from './run-store';
 import { ENVIRONMENT, exit, newId, note, TICK_MS, type Worker, type World } from './world';
 
@@ -76,6 +76,12 @@ function start(world: World, { deploymentId, artifactId, size, placement, reason
     bootsAt: world.now + world.random.between(1, 3) * TICK_MS,
     exitsAt: null,
     leaks: false,
+    limitMib: size.memoryMib,
+    grownSize: null,
+    reservedSize: null,
+    resizedAt: Infinity,
+    readings: [],
+    heapCeiling: heapCeilingFor(world, size),
   });
 }
 

@@ -22,7 +22,8 @@ function estimate({ random }: World, held: Run[]) {
 
 /** The `RecoverWorker` job for one exit. */
 export function recover(world: World, exited: Exit) {
-  const { held, size } = exited.worker;
+  const { held, limitMib, reservedSize, grownSize } = exited.worker;
+  const size = reservedSize?.memoryMib === limitMib ? reservedSize : (grownSize ?? exited.worker.size);
   exited.runsAtExit = held.length;
   if (held.length === 0) return;
 

@@ -41,6 +41,8 @@ describe('the planner and recovery together', () => {
       'decline',
       'resolve',
       'refuse',
+      ...['growth refuse', 'growth shrink', 'growth replace', 'growth in a rollout', 'growths at once'],
+      ...['controller dies after reserve', 'growth apply', 'growth confirm'],
       'pass over',
     ];
     expect([...reached]).toEqual(

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import type { AttemptEnd } from '@berthage/contracts';
 import { isUnsafe } from '@berthage/runs';
+import { resize } from './grow';
 import { claim, nextPosition, record } from './run-store';
 import { exit, hasEnded, isSettled, note } from './world';
 import type { Run, Step, Worker, World } from './world';
@@ -21,12 +22,13 @@ export function work(world: World, worker: Worker) {
 
   const open = worker.held.flatMap((run) => run.open?.step ?? []);
   const usedMib = open.reduce((total, { memoryMib }) => total + memoryMib, 0);
-  if (usedMib > worker.size.memoryMib) return exit(world, worker, 'oom', 'it passed its ceiling');
+  if (world.runtime) resize(world, worker, usedMib);
+  if (usedMib > worker.limitMib) return exit(world, worker, 'oom', 'it passed its ceiling');
   if (open.some(({ crashes }) => crashes)) return exit(world, worker, 'crashed', 'a step aborted it');
   // The start of a safe step is sent without waiting, so it is lost if the worker dies at once.
   for (const run of worker.held)
     if (run.open && run.open.step.status !== 'running') report(world, worker, run, run.open.step, 'running');
-  const isCrowded = worker.leaks || usedMib > 0.8 * worker.size.memoryMib;
+  const isCrowded = worker.leaks || usedMib > 0.8 * worker.limitMib;
   worker.crowdedSince = isCrowded ? (worker.crowdedSince ?? world.now) : null;
 }
 

@@ -1,4 +1,4 @@
-import type { RecoveryPolicy, RunStatus, Verdict } from '@berthage/contracts';
+import type { RecoveryPolicy, RunStatus, Size, Verdict } from '@berthage/contracts';
 import { environmentIn, type ProjectState } from '@berthage/deployments';
 import type { RecoveryState } from '@berthage/runs';
 import type { LiveWorker, RecentExit } from '../../libs/server/fleet/src/planner/fleet-state';
@@ -70,6 +70,12 @@ export interface Worker extends Omit<
   /** Once it is asked to stop, when it will be gone. */
   exitsAt: number | null;
   leaks: boolean;
+  /** The limit that the runtime enforces, and a size that is reserved for it and not yet confirmed. */
+  limitMib: number;
+  reservedSize: Size | null;
+  resizedAt: number;
+  readings: { at: number; usedMib: number }[];
+  heapCeiling: string | null;
 }
 
 export interface Exit extends RecentExit {
@@ -80,6 +86,8 @@ export interface World {
   random: Random;
   now: number;
   project: ProjectState;
+  /** Set if the workers' SDK can grow. */
+  runtime?: { growsAtShare: number; canShrink: boolean };
   /** Its workers take runs by memory, as those on the 0.1.0 SDK do not. */
   takesByMemory?: boolean;
   workers: Worker[];

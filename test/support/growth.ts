@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { version } from './agent';
 import { newAgent } from './fixtures';
 
 const source = (name) => readFileSync(`test/support/memory/${name}`, 'utf8');
@@ -8,6 +9,14 @@ export const MEMORY_AGENT = {
   typescript: { 'worker.js': source('agent.js') },
   python: { 'berthage.yaml': 'command: python3 worker.py\n', 'worker.py': source('agent.py') },
 };
+
+/** The scripted agent on an SDK that, like that of 0.1.0, lists no feature. So it is killed where another would grow. */
+export const AGENT_THAT_CANNOT_GROW = version({
+  atStartUp: `() => {
+    const { stringify } = JSON;
+    JSON.stringify = (value, ...more) => stringify(value?.features && value.workflows ? { ...value, features: [] } : value, ...more);
+  }`,
+});
 
 export const setCeiling = (agent, maxSize) => agent.call('setEscalation', { body: { maxSize } });
 

@@ -1,5 +1,5 @@
 import { execFileSync, spawn } from 'node:child_process';
-import { createReadStream, openSync, ftruncateSync, rmSync, writeFileSync } from 'node:fs';
+import { createReadStream, openSync, ftruncateSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { setTimeout as pause } from 'node:timers/promises';
 
@@ -17,6 +17,22 @@ export const behaviours = {
   async leak(mib) {
     kept.push(fill(mib));
     await pause(200);
+  },
+  /** Under cgroup v2: passes the share at which it is to grow, times the wait for the new limit, and then passes the old one. */
+  async outgrow(share) {
+    const read = (file) => readFileSync(`${process.env.BERTHAGE_CGROUP_DIR}/${file}`, 'utf8');
+    const [limit, held] = [Number(read('memory.max')), []];
+    const hasGrown = () => Number(read('memory.max')) > limit;
+    const fillTo = async (bytes, isEnough = () => false) => {
+      while (Number(/^anon (\d+)/m.exec(read('memory.stat'))[1]) < bytes && !isEnough()) await pause(10, held.push(fill(1)));
+    };
+    await fillTo(share * limit - 2 * MIB);
+    const start = performance.now();
+    await fillTo((share + 0.05) * limit, hasGrown);
+    while (!hasGrown()) await pause(10);
+    const waitedMs = performance.now() - start;
+    await fillTo(1.1 * limit);
+    return { waitedMs, headroomMib: ((1 - share) * limit) / MIB, heldMib: held.length };
   },
   fillHeap() {
     for (;;) kept.push(Array.from({ length: 10_000 }, (_, at) => ({ at })));

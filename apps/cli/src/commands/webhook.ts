@@ -31,7 +31,7 @@ export function addWebhookCommands(program: Command): void {
   group
     .command('create <url>')
     .description('add a webhook, and print its signing secret')
-    .addOption(new Option('--events <types...>', 'by default, all but leak.found').choices(WEBHOOK_EVENT_TYPES))
+    .addOption(new Option('--events <types...>', 'by default, the first four').choices(WEBHOOK_EVENT_TYPES))
     .action(act(create));
   group.command('delete <id>').description('delete a webhook').option('-y, --yes', 'do not ask').action(act(remove));
   group.command('test <id>').description('send a test event; exit 0 only if it is delivered').action(act(sendTest));

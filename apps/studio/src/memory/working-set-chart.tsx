@@ -24,7 +24,7 @@ export function WorkingSetChart({
   const from = Math.min(to - MIN_SPAN_MS, Math.max(Date.parse(samples.from), firstStart - (to - firstStart) / 10));
   const top = Math.max(
     64,
-    ...workers.flatMap(({ size, samples: all }) => [size?.memoryMib ?? 0, ...all.map((one) => one.peakMemoryMib)]),
+    ...workers.flatMap(({ size, growths, samples: all }) => [size?.memoryMib ?? 0, ...growths.map(({ memoryMib }) => memoryMib), ...all.map((one) => one.peakMemoryMib)]),
   );
   const killed = workers.filter(({ verdict }) => verdict?.startsWith('oom') === true || verdict === 'host_pressure');
   const rollouts = deployments
@@ -42,7 +42,7 @@ export function WorkingSetChart({
         {({ x, y }) => (
           <>
             <Marks at={rollouts} scales={{ x, y }} />
-            {workers.map(({ id, size, createdAt, exitedAt, samples: points }, at) => {
+            {workers.map(({ id, size, growths, createdAt, exitedAt, samples: points }, at) => {
               const [start, end] = [Date.parse(createdAt), exitedAt === null ? to : Date.parse(exitedAt)];
               const line = points.map(
                 (point) =>
@@ -54,6 +54,9 @@ export function WorkingSetChart({
                   {size && (
                     <line className="ceiling" x1={x(start)} x2={x(end)} y1={y(size.memoryMib)} y2={y(size.memoryMib)} />
                   )}
+                  {growths.map((growth) => (
+                    <line key={growth.from} className="ceiling" x1={x(Math.max(from, Date.parse(growth.from)))} x2={x(growth.to === null ? end : Date.parse(growth.to))} y1={y(growth.memoryMib)} y2={y(growth.memoryMib)} />
+                  ))}
                   <polyline
                     className={`series-${at % 6}`}
                     points={[...(start >= from ? [`${x(start)},${y(0)}`] : []), ...line].join(' ')}
@@ -62,9 +65,11 @@ export function WorkingSetChart({
               );
             })}
             {killed.map(({ id, size, exitedAt, verdict, samples: points }) => {
-              const level = verdict === 'host_pressure' ? points.at(-1)?.peakMemoryMib : size?.memoryMib;
+              // The worker may have grown, and then its last peak lies above the size that it started with.
+              const peakMib = points.at(-1)?.peakMemoryMib ?? 0;
+              const level = verdict === 'host_pressure' ? peakMib : Math.max(peakMib, size?.memoryMib ?? 0);
               return (
-                <circle key={id} className="kill" cx={x(Date.parse(exitedAt ?? ''))} cy={y(level ?? 0)} r={5}>
+                <circle key={id} className="kill" cx={x(Date.parse(exitedAt ?? ''))} cy={y(level)} r={5}>
                   <title>{`${id} was killed at ${new Date(exitedAt ?? '').toLocaleTimeString()}`}</title>
                 </circle>
               );

@@ -15,6 +15,7 @@ import {
   currentSizeOf,
   findLiveManagedWorkers,
   findParkedWorkers,
+  findReservedGrowths,
   findWorkersExitedSince,
   hasGrowFeature,
   type WorkerRecord,
@@ -78,10 +79,18 @@ export async function loadFleetState(
     workers,
     recentExits,
     backlog: demand.map((lane) => ({ ...lane, waitingSince: lane.waitingSince.getTime() })),
-    roomToRun: beyond(allowedToRun(project), sum(inProject.map((worker) => currentSizeOf(worker) as Size))),
+    roomToRun: await loadRoomToRun(tx, project, inProject),
     roomToReserve: roomToReserve(project),
     apiUpSince: time(await apiUpSince(tx, limits.leaseMs)),
   };
+}
+
+/** What more the project's live workers may take. One that is about to grow counts at the size that is reserved for it. */
+export async function loadRoomToRun(tx: Queries, project: ProjectState, live: readonly WorkerRecord[]): Promise<Resources> {
+  const hasReservations = project.environments.some(({ sideSizes }) => sideSizes.length > 0);
+  const reserved = hasReservations ? await findReservedGrowths(tx, project.id) : [];
+  const sizes = live.map((worker) => reserved.find(({ workerId }) => workerId === worker.id)?.size ?? currentSizeOf(worker));
+  return beyond(allowedToRun(project), sum(sizes as Size[]));
 }
 
 /** A project above a lowered quota keeps what it needs. */

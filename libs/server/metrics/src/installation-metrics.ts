@@ -1,4 +1,4 @@
-import { JobFlow, MemoryCause, runErrorCodes, Verdict } from '@berthage/contracts';
+import { GrowthRefusal, JobFlow, MemoryCause, runErrorCodes, Verdict } from '@berthage/contracts';
 import type { JobHealth } from '@berthage/platform';
 import { by, metric } from './exposition';
 import type { Figures } from './figures.store';
@@ -48,6 +48,16 @@ export function installationMetrics(figures: Figures, jobs: JobHealth): string[]
       by('cause', MemoryCause.options, (cause) => events.memory_kill?.[cause]),
     ),
     metric('berthage_leaking_workers_total', 'Workers on which a memory leak was found.', events.leak_found?.[''] ?? 0),
+    metric(
+      'berthage_worker_resizes_total',
+      'Times that a running worker was given another size.',
+      by('direction', ['grown', 'shrunk'], (direction) => events.worker_resized?.[direction]),
+    ),
+    metric(
+      'berthage_growth_refusals_total',
+      'Times that a worker could not grow to a size that its ceiling allows.',
+      by('reason', GrowthRefusal.shape.reason.options, (reason) => events.growth_refused?.[reason]),
+    ),
     metric('berthage_rollouts', 'Rollouts under way.', rollouts.count),
     metric('berthage_oldest_rollout_seconds', 'The age of the oldest rollout under way.', rollouts.oldestSeconds),
     metric(

@@ -1,6 +1,7 @@
 import type { DeploymentError, DeploymentStatus, RunError, WebhookEvent, WebhookEventType } from '@berthage/contracts';
 import { type HotPath, newId, type NoParameters, type Queries, type Rows, Statement } from '@berthage/platform';
 import { findIncident, findLatestLeak, toIncidentSummary } from '@berthage/recovery';
+import { findGrowth } from '@berthage/workers';
 import { lockSubscribedWebhooks } from './webhooks.store';
 
 export const RELAY_BATCH = 100;
@@ -74,6 +75,13 @@ async function dataOf(
     if (!environment) return undefined;
     const { artifactId, mibPerRun, sites } = leak;
     return { projectId, environment: environment.name, workerId: id, artifactId, leakMibPerRun: mibPerRun, sites };
+  }
+
+  if (type === 'worker.grown' || type === 'worker.growth_refused') {
+    const growth = await findGrowth(db, id);
+    if (growth === undefined) return undefined;
+    const { environment, workerId, fromMib, size, refusal } = growth;
+    return { projectId, environment, workerId, fromMib, size, ...(type !== 'worker.grown' && refusal && { refusal }) };
   }
 
   if (type === 'rollout.finished') {

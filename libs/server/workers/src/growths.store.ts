@@ -83,6 +83,26 @@ export async function findOpenGrowths(db: Queries, workerId: string): Promise<Gr
   return (await db.growth.findMany({ where: { workerId, endedAt: null } })) as Growth[];
 }
 
+export async function findReservedGrowths(db: Queries, projectId: string): Promise<Growth[]> {
+  return (await db.growth.findMany({ where: { endedAt: null, projectId, status: 'reserved' } })) as Growth[];
+}
+
+export async function findGrowth(db: Queries, id: string): Promise<(Growth & { environment: string }) | undefined> {
+  const include = { worker: { select: { environment: { select: { name: true } } } } };
+  const row = await db.growth.findUnique({ where: { id }, include });
+  return row ? { ...(row as Rows.Growth as Growth), environment: row.worker.environment.name } : undefined;
+}
+
+/** The sizes that these workers were grown to at some time in the span. At most the latest 1000, oldest first. */
+export async function findGrowthsBetween(db: Queries, workerIds: string[], { from, to }: { from: Date; to: Date }): Promise<Growth[]> {
+  const rows = await db.growth.findMany({
+    where: { workerId: { in: workerIds }, status: 'applied', createdAt: { lt: to }, OR: [{ endedAt: null }, { endedAt: { gt: from } }] },
+    orderBy: { id: 'desc' },
+    take: 1000,
+  });
+  return rows.reverse() as Growth[];
+}
+
 export function markGrowthReserved(tx: Queries, worker: WorkerRecord, size: Size): Promise<void> {
   return insertGrowth(tx, worker, size, 'reserved');
 }

@@ -116,7 +116,10 @@ export const WorkerSamples = z
       .array(
         z.object({
           id: Id,
-          size: Size.nullable(),
+          size: Size.nullable().meta({ description: 'The size that it started with.' }),
+          growths: z
+            .array(z.object({ from: Timestamp, to: Timestamp.nullable(), memoryMib: z.int() }))
+            .meta({ description: 'When it had a higher limit, oldest first.' }),
           createdAt: Timestamp,
           exitedAt: Timestamp.nullable(),
           verdict: Verdict.nullable(),

@@ -2,8 +2,10 @@ import { z } from 'zod';
 import { AllocationSite } from './autopsy';
 import { Id, Slug, text, Timestamp } from './common';
 import { DeploymentError, DeploymentReason, DeploymentStatus } from './deployments';
+import { GrowthRefusal } from './growth';
 import { WEBHOOK_EVENT_TYPES } from './names';
 import { IncidentSummary, RunError } from './runs';
+import { Size } from './sizes';
 
 export const OutboundUrl = z
   .string()
@@ -17,6 +19,7 @@ export const OutboundUrl = z
 
 const Where = z.object({ projectId: Id, environment: Slug });
 const OfRun = Where.extend({ runId: Id, workflow: z.string() });
+const OfGrowth = Where.extend({ workerId: Id, fromMib: z.int(), size: Size });
 const event = <Type extends string, Data extends z.ZodType>(
   type: Type,
   data: Data,
@@ -56,6 +59,8 @@ export const WebhookEvent = z
         sites: z.array(AllocationSite),
       }),
     ),
+    event('worker.grown', OfGrowth),
+    event('worker.growth_refused', OfGrowth.extend({ refusal: GrowthRefusal })),
     event('webhook.test', z.object({ projectId: Id, webhookId: Id })),
   ])
   .meta({ id: 'WebhookEvent' });

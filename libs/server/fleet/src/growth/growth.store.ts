@@ -2,7 +2,6 @@ import type { Size } from '@berthage/contracts';
 import type { ProjectState } from '@berthage/deployments';
 import { type Queries, Statement } from '@berthage/platform';
 import {
-  currentSizeOf,
   findLiveManagedWorkers,
   findMemoryReport,
   type Growth,
@@ -10,7 +9,7 @@ import {
   SAMPLE_STEP_MS,
   type WorkerRecord,
 } from '@berthage/workers';
-import { allowedToRun } from '../fleet.store';
+import { loadRoomToRun } from '../fleet.store';
 import type { GrowthState } from './plan-growth';
 
 /** An SDK needs a moment to collect its garbage, after which the worker may no longer be crowded. */
@@ -72,15 +71,12 @@ export async function loadGrowthState(
   const recent = hasSettled ? await LOAD_RECENT_USE.one(tx, { workerId, since }) : undefined;
   const openRunsMib = report?.runs.reduce((total, { memoryMib }) => total + memoryMib, 0) ?? 0;
   const replacedSince = new Date(now - REPLACE_BUSY_WORKER_EVERY_MS);
-  const liveMib = (await findLiveManagedWorkers(tx, project.id)).reduce(
-    (total, live) => total + (currentSizeOf(live)?.memoryMib ?? 0),
-    0,
-  );
+  const roomToRun = await loadRoomToRun(tx, project, await findLiveManagedWorkers(tx, project.id));
 
   return {
     project,
     environment: project.environments.find(({ id }) => id === environmentId),
-    roomToRunMib: allowedToRun(project).memoryMib - liveMib,
+    roomToRunMib: roomToRun.memoryMib,
     worker: {
       status: worker.status as GrowthState['worker']['status'],
       canGrow: hasGrowFeature(worker) && experiments === 0,

@@ -1,6 +1,6 @@
 import type { WorkerSamples } from '@berthage/contracts';
 import { type Queries, Statement } from '@berthage/platform';
-import { findWorkersLiveBetween, SAMPLE_STEP_MS } from '@berthage/workers';
+import { findGrowthsBetween, findWorkersLiveBetween, SAMPLE_STEP_MS } from '@berthage/workers';
 import { groupBy } from './add-up';
 import { type Span, toTimestamps } from './window';
 
@@ -48,6 +48,9 @@ export async function readSamples(
     workers: workers.map(({ id, size, createdAt, exitedAt, exit }) => ({
       id,
       size,
+      growths: growths
+        .filter(({ workerId }) => workerId === id)
+        .map((growth) => ({ from: growth.createdAt.toISOString(), to: growth.endedAt?.toISOString() ?? null, memoryMib: growth.size.memoryMib })),
       createdAt: createdAt.toISOString(),
       exitedAt: exitedAt?.toISOString() ?? null,
       verdict: exit?.verdict ?? null,
