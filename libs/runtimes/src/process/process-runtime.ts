@@ -271,9 +271,11 @@ export class ProcessRuntime implements Runtime {
     const worker = this.workers.get(workerId);
     if (worker === undefined || worker.exit !== undefined) return notApplied;
     const { limitMib } = worker;
-    const announce = (mib: number): Promise<void> => {
+    const announce = async (mib: number): Promise<void> => {
+      // It may have ended during an earlier step, and its folder may be gone.
+      if (worker.exit !== undefined) return;
       worker.updateFacts({ grownToMib: mib === worker.facts.memoryMib ? undefined : mib });
-      return this.guardAt(workerId, mib);
+      await this.guardAt(workerId, mib);
     };
 
     if (memoryMib >= limitMib) {

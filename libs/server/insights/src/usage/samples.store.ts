@@ -34,13 +34,15 @@ export async function readSamples(
   const { from, to } = span;
   const stepMs = Math.ceil((to.getTime() - from.getTime()) / MAX_SAMPLES / SAMPLE_STEP_MS) * SAMPLE_STEP_MS;
   const workers = await findWorkersLiveBetween(db, where, span, MAX_WORKERS);
+  const workerIds = workers.map(({ id }) => id);
   const rows = await READ_SAMPLES.rows(db, {
-    workerIds: workers.map(({ id }) => id),
+    workerIds,
     after: new Date(from.getTime() - SAMPLE_STEP_MS),
     before: to,
     stepMs,
   });
   const samples = groupBy(rows, ({ workerId }) => workerId);
+  const growths = await findGrowthsBetween(db, workerIds, span);
 
   return {
     ...toTimestamps(span),
