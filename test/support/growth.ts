@@ -10,11 +10,14 @@ export const MEMORY_AGENT = {
   python: { 'berthage.yaml': 'command: python3 worker.py\n', 'worker.py': source('agent.py') },
 };
 
-/** The scripted agent on an SDK that, like that of 0.1.0, lists no feature. So it is killed where another would grow. */
+/** The scripted agent with an SDK that hears of no feature, and so acts like that of 0.1.0. Its bundle says otherwise. */
 export const AGENT_THAT_CANNOT_GROW = version({
   atStartUp: `() => {
-    const { stringify } = JSON;
-    JSON.stringify = (value, ...more) => stringify(value?.features && value.workflows ? { ...value, features: [] } : value, ...more);
+    const { parse } = JSON;
+    JSON.parse = (...args) => {
+      const value = parse(...args);
+      return value?.workerId && value.features ? { ...value, features: [] } : value;
+    };
   }`,
 });
 
