@@ -27,7 +27,11 @@ export async function runChaos({ seed, runs, faults, report = () => undefined })
   };
   let site;
   try {
-    const env = { BERTHAGE_LEASE_MS: String(LEASE_MS), BERTHAGE_PLACE_WAIT_MS: '1000', BERTHAGE_SHRINK_AFTER_MS: '1000' };
+    const env = {
+      BERTHAGE_LEASE_MS: String(LEASE_MS),
+      BERTHAGE_PLACE_WAIT_MS: '1000',
+      BERTHAGE_SHRINK_AFTER_MS: '1000',
+    };
     site = await Installation.start({ roles: ['api', 'api', 'controller'], postgres, redis, workerApiUrl, env });
     const agent = await Agent.create(site, world, { ...SETTINGS, quota: QUOTA });
     await agent.call('setEscalation', { body: { maxSize: 'small-2x' } });

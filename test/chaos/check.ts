@@ -38,7 +38,9 @@ export function violationsOfQuota(workers, quota, places, growths = []) {
     const total = (resource) =>
       live.reduce((sum, worker) => sum + Math.max(...sizesOf(worker).map((size) => size[resource])), 0);
     const isOver = live.length > places || total('memoryMib') > quota.memoryMib || total('cpuMillis') > quota.cpuMillis;
-    return isOver ? `quota passed: ${live.length} workers and ${total('memoryMib')} MiB when ${workerId} started or grew` : [];
+    return isOver
+      ? `quota passed: ${live.length} workers and ${total('memoryMib')} MiB when ${workerId} started or grew`
+      : [];
   });
 }
 

@@ -63,7 +63,9 @@ export function runtimeContract(place) {
     expect(endsOf(run)).toEqual(['finished on small-1x']);
     const { waitedMs, headroomMib } = run.output[0];
     const rate = ((1000 * headroomMib) / waitedMs).toFixed(0);
-    console.log(`${place.enforcement}: grown after ${waitedMs.toFixed(0)} ms, in which ${headroomMib.toFixed(0)} MiB last at ${rate} MiB a second`);
+    console.log(
+      `${place.enforcement}: grown after ${waitedMs.toFixed(0)} ms, in which ${headroomMib.toFixed(0)} MiB last at ${rate} MiB a second`,
+    );
 
     // The worker shrinks or is replaced.
     await until(

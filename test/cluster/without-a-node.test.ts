@@ -119,14 +119,17 @@ async function podThatAsksToGrow(resources) {
   await site.sql('UPDATE artifacts SET sdk_can_grow = true WHERE id = $1', [artifactId]);
   await deploy(agent);
   const pod = await podOf(agent);
-  const running = (resources) => ({ containerStatuses: [{ ...container({ running: {} }).containerStatuses[0], resources }] });
+  const running = (resources) => ({
+    containerStatuses: [{ ...container({ running: {} }).containerStatuses[0], resources }],
+  });
   await setStatus(pod, { phase: 'Running', ...running(resources) });
   const token = atob(pod.secret.data.BERTHAGE_WORKER_TOKEN);
   const worker = await ScriptedWorker.register(site, token, { features: ['memory', 'grow'], workflows: [] });
   await agent.submit([]);
   await worker.take();
   await sendReport(worker, { memoryMib: 200 });
-  const growthOf = async () => (await site.sql('SELECT status, refusal FROM growths WHERE worker_id = $1', [worker.id]))[0];
+  const growthOf = async () =>
+    (await site.sql('SELECT status, refusal FROM growths WHERE worker_id = $1', [worker.id]))[0];
   const usedMib = async () => (await agent.call('getQuota')).used.memoryMib;
   return { agent, pod, running, usedMib, refused: () => until(growthOf, (growth) => growth?.refusal) };
 }
@@ -141,7 +144,9 @@ test('a deferred resize keeps its reservation, and counts once the kubelet has a
     requests: { cpu: '250m', memory: '512Mi' },
     limits: { cpu: '2', memory: '512Mi' },
   });
-  await setStatus(pod, { conditions: [{ type: 'PodResizePending', status: 'True', reason: 'Deferred', message: 'full' }] });
+  await setStatus(pod, {
+    conditions: [{ type: 'PodResizePending', status: 'True', reason: 'Deferred', message: 'full' }],
+  });
   expect((await refused()).refusal.message).toBe('its node has no room for the size now: full');
   expect([await usedMib(), (await agent.workers())[0].size.name]).toEqual([3 * 256, 'micro']);
 

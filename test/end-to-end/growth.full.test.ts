@@ -22,13 +22,21 @@ const usedMib = async (agent) => (await agent.call('getQuota')).used.memoryMib;
 test('two workers that grow at once share what the quota has, and the kill of the other names its grown size', async () => {
   // Three places of 256 MiB, and room for one worker at 512 MiB and one at 1 GB.
   const quota = { cpuMillis: 750, memoryMib: 3 * 256 + 256 + 768 };
-  const agent = await growingAgent(site, { ceiling: 'small-2x', minReplicas: 2, maxReplicas: 2, concurrency: 1, quota });
+  const agent = await growingAgent(site, {
+    ceiling: 'small-2x',
+    minReplicas: 2,
+    maxReplicas: 2,
+    concurrency: 1,
+    quota,
+  });
   const webhook = await receiver(agent, { events: ['worker.grown', 'worker.growth_refused'] });
   const runIds = await Promise.all([1, 2].map(() => submitMemoryRun(agent, 'hold', { mib: 600, ms: 600_000 })));
 
   const runs = await until(
     () => Promise.all(runIds.map((runId) => agent.get(runId))),
-    (both) => both.some((run) => endReasons(run)[0] === 'oom') && both.some(({ attempts }) => attempts[0]?.size.memoryMib === 1024),
+    (both) =>
+      both.some((run) => endReasons(run)[0] === 'oom') &&
+      both.some(({ attempts }) => attempts[0]?.size.memoryMib === 1024),
   );
   expect(runs.map((run) => endsOf(run)[0]).sort()).toEqual(['null on small-2x', 'oom on small-1x']);
   expect(await usedMib(agent)).toBeLessThanOrEqual(quota.memoryMib);
@@ -36,7 +44,11 @@ test('two workers that grow at once share what the quota has, and the kill of th
 
   const ofType = (type) => webhook.received.filter((event) => event.type === type).map(({ data }) => data);
   await until(() => ofType('worker.growth_refused').length > 0 && ofType('worker.grown').length >= 3);
-  expect(ofType('worker.grown')[0]).toMatchObject({ environment: 'production', fromMib: 256, size: { memoryMib: 512 } });
+  expect(ofType('worker.grown')[0]).toMatchObject({
+    environment: 'production',
+    fromMib: 256,
+    size: { memoryMib: 512 },
+  });
   expect(ofType('worker.growth_refused')[0].refusal).toEqual({
     reason: 'quota',
     message: "the project's quota of 1.75 GB has no room to grow it from 0.5 GB to 1 GB",
@@ -70,7 +82,14 @@ test('a ceiling that is set on a running environment cuts no step, covers object
   );
   expect(await usedMib(agent)).toBe(2 * 256);
   const hogId = await submitMemoryRun(agent, 'hold', { mib: 300 });
-  expect(endsOf(await until(() => agent.get(hogId), (hog) => endReasons(hog)[0]))[0]).toBe('oom on micro');
+  expect(
+    endsOf(
+      await until(
+        () => agent.get(hogId),
+        (hog) => endReasons(hog)[0],
+      ),
+    )[0],
+  ).toBe('oom on micro');
 });
 
 /** Holds up the commit of a reservation, so that the controller can be killed after it has asked for it. */
@@ -90,27 +109,32 @@ async function holdReservations() {
   };
 }
 
-test.runIf(host.hasCgroups)('the next controller finishes a growth that was only reserved, and later shrinks the worker', async () => {
-  const agent = await growingAgent(site, { ceiling: 'small-1x', maxReplicas: 1, files: MEMORY_AGENT.python });
-  const [{ id: workerId, pid }] = await agent.settlesAt(1);
-  const [, cgroup] = /BERTHAGE_CGROUP_DIR=([^\0]+)/.exec(readFileSync(`/proc/${pid}/environ`, 'utf8'));
-  const limitFile = readFileSync('/proc/self/cgroup', 'utf8').includes(':memory:') ? 'memory.limit_in_bytes' : 'memory.max';
-  const limitMib = () => Number(readFileSync(`${cgroup}/${limitFile}`, 'utf8')) / 2 ** 20;
+test.runIf(host.hasCgroups)(
+  'the next controller finishes a growth that was only reserved, and later shrinks the worker',
+  async () => {
+    const agent = await growingAgent(site, { ceiling: 'small-1x', maxReplicas: 1, files: MEMORY_AGENT.python });
+    const [{ id: workerId, pid }] = await agent.settlesAt(1);
+    const [, cgroup] = /BERTHAGE_CGROUP_DIR=([^\0]+)/.exec(readFileSync(`/proc/${pid}/environ`, 'utf8'));
+    const limitFile = readFileSync('/proc/self/cgroup', 'utf8').includes(':memory:')
+      ? 'memory.limit_in_bytes'
+      : 'memory.max';
+    const limitMib = () => Number(readFileSync(`${cgroup}/${limitFile}`, 'utf8')) / 2 ** 20;
 
-  const reservations = await holdReservations();
-  const runId = await submitMemoryRun(agent, 'hold', { mib: 300 });
-  await reservations.reached();
-  await site.controller.kill();
-  await reservations.release();
-  await until(async () => (await usedMib(agent)) === 2 * 256 + 256);
-  expect([limitMib(), (await agent.workers())[0].size.name]).toEqual([256, 'micro']);
+    const reservations = await holdReservations();
+    const runId = await submitMemoryRun(agent, 'hold', { mib: 300 });
+    await reservations.reached();
+    await site.controller.kill();
+    await reservations.release();
+    await until(async () => (await usedMib(agent)) === 2 * 256 + 256);
+    expect([limitMib(), (await agent.workers())[0].size.name]).toEqual([256, 'micro']);
 
-  await site.controller.start();
-  expect(endsOf(await agent.ended(runId))).toEqual(['finished on small-1x']);
-  await until(async () => (await usedMib(agent)) === 2 * 256);
-  expect(await agent.workers()).toMatchObject([{ id: workerId, size: { name: 'micro' }, grownFrom: null }]);
-  expect(limitMib()).toBe(256);
-});
+    await site.controller.start();
+    expect(endsOf(await agent.ended(runId))).toEqual(['finished on small-1x']);
+    await until(async () => (await usedMib(agent)) === 2 * 256);
+    expect(await agent.workers()).toMatchObject([{ id: workerId, size: { name: 'micro' }, grownFrom: null }]);
+    expect(limitMib()).toBe(256);
+  },
+);
 
 test('page cache and garbage grow no worker, and under the watchdog memory does', async () => {
   const agent = await growingAgent(site, { ceiling: 'small-1x', maxReplicas: 1, files: {} });

@@ -16,7 +16,9 @@ export const RUNTIMES = [
 
 /** The `ResizeWorker` job, as often as it gets to run in one tick. The controller may die after each thing that it does. */
 export function resize(world: World, worker: Worker, usedMib: number) {
-  worker.readings = [...worker.readings, { at: world.now, usedMib }].filter(({ at }) => world.now - at <= SHRINK_AFTER_MS);
+  worker.readings = [...worker.readings, { at: world.now, usedMib }].filter(
+    ({ at }) => world.now - at <= SHRINK_AFTER_MS,
+  );
   if (worker.size === occupiedBy(worker) && usedMib < 0.75 * worker.limitMib && !worker.leaks) return;
   for (let steps = 0; steps < MAX_STEPS_IN_A_TICK; steps++) {
     const step = planGrowth(observeGrowth(world, worker, usedMib));
@@ -44,7 +46,9 @@ function observeGrowth(world: World, worker: Worker, usedMib: number) {
       holdsUpQueue: crowdedSince !== null && world.runs.some((run) => run.status === 'queued'),
     },
     lately:
-      worker.resizedAt > since ? null : { peakMib, neededMib: peakMib, wasIdle: held.length === 0 && lastBusyAt < since },
+      worker.resizedAt > since
+        ? null
+        : { peakMib, neededMib: peakMib, wasIdle: held.length === 0 && lastBusyAt < since },
     followsReplacement: false,
   };
 }

@@ -1,22 +1,27 @@
+import { execFile } from 'node:child_process';
 import { cpSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { promisify } from 'node:util';
 import { Client } from '@berthage/client';
 import { Agent } from '../../support/agent';
 import { cleanEnv, spawnCli } from '../../support/cli';
 import { times } from '../../support/wait';
 import { startInstallation } from '../berthage';
-import { row } from '../figures';
+import { median, row } from '../figures';
 
 const STORIES = Number(process.env.BERTHAGE_BENCH_STORIES ?? 20);
-const SPIKES = 10;
+const SPIKES = Math.min(10, Math.ceil(STORIES / 2));
 /** Without growth every story ends alike, so a few show it. */
 const STORIES_BEFORE = 2;
 
 const killsOf = ({ attempts }) => attempts.filter(({ endReason }) => endReason.startsWith('oom')).length;
 
+/** On a virtual machine, memory that has lain unused is many times slower to touch, which would make growing too easy. */
+const warmMemory = () => promisify(execFile)(process.execPath, ['-e', 'Buffer.alloc(2300 * 2 ** 20, 1)']);
+
 /** Gives a function that does one run on a worker that has never grown. The CLI brings the server's own SDK along. */
 async function deployWithCeiling(site, folder, size) {
-  const agent = await Agent.create(site, undefined, { size, maxReplicas: 1 });
+  const agent = await Agent.create(site, undefined, { size, maxReplicas: 1, drainGraceMs: 0 });
   await agent.call('setEscalation', { body: { maxSize: 'medium-2x' } });
   const deployed = await spawnCli(['deploy', folder, '--project', agent.project, '--env', agent.environment], {
     bin: site.controller.bin,
@@ -26,22 +31,27 @@ async function deployWithCeiling(site, folder, size) {
 
   return async (workflow, input) => {
     await agent.settlesAt(1);
+    await warmMemory();
     const run = await agent.ended((await agent.call('submitRun', { body: { workflow, input } })).id);
     if (run.status !== 'completed') throw new Error(`A run is ${run.status}: ${run.error?.message}`);
+    const ends = run.attempts.map(({ endReason, size }) => `${endReason} on ${size.name}`);
+    const { startedAt, endedAt, peakMemoryMib } = run.attempts.at(-1);
+    const mibPerSecond = Math.round((1000 * peakMemoryMib) / (Date.parse(endedAt) - Date.parse(startedAt)));
+    console.error(`  ${workflow}: ${ends.join(', ')}, at ${mibPerSecond} MiB a second`);
     await agent.call('stopEnvironment');
     await agent.settlesAt(0);
     // What one run has taught must not spare the next.
     await site.sql('DELETE FROM workflow_placements');
     await agent.call('resetMemoryNeeds').catch(() => undefined);
     await agent.call('startEnvironment');
-    return killsOf(run);
+    return { kills: killsOf(run), mibPerSecond };
   };
 }
 
-async function killsIn(count, play) {
-  const kills = [];
-  while (kills.length < count) kills.push(await play());
-  return kills;
+async function repeat(count, play) {
+  const outcomes = [];
+  while (outcomes.length < count) outcomes.push(await play());
+  return outcomes;
 }
 
 /** Keeps the server's event loop from ever being idle. Gives a function that ends it. */
@@ -68,16 +78,21 @@ export async function measureGrowth(onEnd) {
   const story = await deployWithCeiling(site, example, 'small-2x');
   const tell = () => story('triage', { service: 'checkout' });
   const spike = await deployWithCeiling(site, folder, 'small-1x');
-  const stories = await killsIn(STORIES, tell);
-  const spikes = await killsIn(SPIKES, () => spike('hold', { mib: 2048, mibPerSecond: 1600, ms: 200 }));
+  const stories = await repeat(STORIES, tell);
+  const spikes = await repeat(SPIKES, () => spike('hold', { mib: 2048, mibPerSecond: 1600 }));
+  const children = await repeat(SPIKES, () => spike('child', { mib: 2048 }));
   const endLoad = keepBusy(site);
-  const busyStories = await killsIn(SPIKES, tell).finally(endLoad);
+  const busyStories = await repeat(SPIKES, tell).finally(endLoad);
 
-  const spared = (measure, kills, atLeast) =>
-    row(measure, kills.filter((count) => count === 0).length, kills.length, { atLeast });
+  const spared = (measure, outcomes, atLeast) =>
+    row(measure, outcomes.filter(({ kills }) => kills === 0).length, outcomes.length, { atLeast });
+  const pace = (measure, outcomes) => row(measure, median(outcomes.map(({ mibPerSecond }) => mibPerSecond)), 1600);
   const rows = [
     spared("The README's story with a ceiling: runs with no kill", stories, 0.95),
     spared('A spike to 2 GB at 1,600 MiB a second on small-1x: runs with no kill', spikes, 0.9),
+    pace('The MiB a second that those runs reached, freezes included', spikes),
+    spared('A child process that fills 2 GB in one call: runs with no kill', children, 0.9),
+    pace('The MiB a second that those runs reached, with its start and exit', children),
     spared('The story while the server is busy: runs with no kill', busyStories, 0.9),
   ];
 
@@ -87,7 +102,7 @@ export async function measureGrowth(onEnd) {
   // Its answers are those of an earlier contract.
   oldSite.client = new Client(oldSite.url, oldSite.token);
   const oldStory = await deployWithCeiling(oldSite, resolve(before, 'examples/incident-agent'), 'small-2x');
-  const oldStories = await killsIn(STORIES_BEFORE, () => oldStory('triage', { service: 'checkout' }));
-  const mean = (kills) => kills.reduce((total, count) => total + count, 0) / kills.length;
+  const oldStories = await repeat(STORIES_BEFORE, () => oldStory('triage', { service: 'checkout' }));
+  const mean = (outcomes) => outcomes.reduce((total, { kills }) => total + kills, 0) / outcomes.length;
   return [...rows, row('Kills in one story, against 0.1.0', mean(stories), mean(oldStories))];
 }

@@ -24,7 +24,8 @@ export const behaviours = {
     const [limit, held] = [Number(read('memory.max')), []];
     const hasGrown = () => Number(read('memory.max')) > limit;
     const fillTo = async (bytes, isEnough = () => false) => {
-      while (Number(/^anon (\d+)/m.exec(read('memory.stat'))[1]) < bytes && !isEnough()) await pause(10, held.push(fill(1)));
+      while (Number(/^anon (\d+)/m.exec(read('memory.stat'))[1]) < bytes && !isEnough())
+        await pause(10, held.push(fill(1)));
     };
     await fillTo(share * limit - 2 * MIB);
     const start = performance.now();

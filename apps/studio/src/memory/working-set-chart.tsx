@@ -24,7 +24,11 @@ export function WorkingSetChart({
   const from = Math.min(to - MIN_SPAN_MS, Math.max(Date.parse(samples.from), firstStart - (to - firstStart) / 10));
   const top = Math.max(
     64,
-    ...workers.flatMap(({ size, growths, samples: all }) => [size?.memoryMib ?? 0, ...growths.map(({ memoryMib }) => memoryMib), ...all.map((one) => one.peakMemoryMib)]),
+    ...workers.flatMap(({ size, growths, samples: all }) => [
+      size?.memoryMib ?? 0,
+      ...growths.map(({ memoryMib }) => memoryMib),
+      ...all.map((one) => one.peakMemoryMib),
+    ]),
   );
   const killed = workers.filter(({ verdict }) => verdict?.startsWith('oom') === true || verdict === 'host_pressure');
   const rollouts = deployments
@@ -55,7 +59,14 @@ export function WorkingSetChart({
                     <line className="ceiling" x1={x(start)} x2={x(end)} y1={y(size.memoryMib)} y2={y(size.memoryMib)} />
                   )}
                   {growths.map((growth) => (
-                    <line key={growth.from} className="ceiling" x1={x(Math.max(from, Date.parse(growth.from)))} x2={x(growth.to === null ? end : Date.parse(growth.to))} y1={y(growth.memoryMib)} y2={y(growth.memoryMib)} />
+                    <line
+                      key={growth.from}
+                      className="ceiling"
+                      x1={x(Math.max(from, Date.parse(growth.from)))}
+                      x2={x(growth.to === null ? end : Date.parse(growth.to))}
+                      y1={y(growth.memoryMib)}
+                      y2={y(growth.memoryMib)}
+                    />
                   ))}
                   <polyline
                     className={`series-${at % 6}`}

@@ -86,10 +86,16 @@ export async function loadFleetState(
 }
 
 /** What more the project's live workers may take. One that is about to grow counts at the size that is reserved for it. */
-export async function loadRoomToRun(tx: Queries, project: ProjectState, live: readonly WorkerRecord[]): Promise<Resources> {
+export async function loadRoomToRun(
+  tx: Queries,
+  project: ProjectState,
+  live: readonly WorkerRecord[],
+): Promise<Resources> {
   const hasReservations = project.environments.some(({ sideSizes }) => sideSizes.length > 0);
   const reserved = hasReservations ? await findReservedGrowths(tx, project.id) : [];
-  const sizes = live.map((worker) => reserved.find(({ workerId }) => workerId === worker.id)?.size ?? currentSizeOf(worker));
+  const sizes = live.map(
+    (worker) => reserved.find(({ workerId }) => workerId === worker.id)?.size ?? currentSizeOf(worker),
+  );
   return beyond(allowedToRun(project), sum(sizes as Size[]));
 }
 

@@ -8,7 +8,17 @@ type Counts = Partial<Record<string, number>>;
 export interface Figures {
   /** By event, then by label. */
   events: Partial<
-    Record<'run_ended' | 'run_failed' | 'worker_exited' | 'memory_kill' | 'leak_found' | 'worker_resized' | 'growth_refused' | 'rollout_ended', Counts>
+    Record<
+      | 'run_ended'
+      | 'run_failed'
+      | 'worker_exited'
+      | 'memory_kill'
+      | 'leak_found'
+      | 'worker_resized'
+      | 'growth_refused'
+      | 'rollout_ended',
+      Counts
+    >
   >;
   runs: Counts;
   oldestQueuedSeconds: number;

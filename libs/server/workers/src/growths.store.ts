@@ -94,9 +94,18 @@ export async function findGrowth(db: Queries, id: string): Promise<(Growth & { e
 }
 
 /** The sizes that these workers were grown to at some time in the span. At most the latest 1000, oldest first. */
-export async function findGrowthsBetween(db: Queries, workerIds: string[], { from, to }: { from: Date; to: Date }): Promise<Growth[]> {
+export async function findGrowthsBetween(
+  db: Queries,
+  workerIds: string[],
+  { from, to }: { from: Date; to: Date },
+): Promise<Growth[]> {
   const rows = await db.growth.findMany({
-    where: { workerId: { in: workerIds }, status: 'applied', createdAt: { lt: to }, OR: [{ endedAt: null }, { endedAt: { gt: from } }] },
+    where: {
+      workerId: { in: workerIds },
+      status: 'applied',
+      createdAt: { lt: to },
+      OR: [{ endedAt: null }, { endedAt: { gt: from } }],
+    },
     orderBy: { id: 'desc' },
     take: 1000,
   });

@@ -5,7 +5,12 @@ export const GITLAB = 'https://gitlab.com';
 
 /** A receiver that was written for 0.1.0 knows only these, so later types have to be asked for. */
 export const DEFAULT_WEBHOOK_EVENT_TYPES = ['incident.opened', 'run.held', 'run.failed', 'rollout.finished'] as const;
-export const WEBHOOK_EVENT_TYPES = [...DEFAULT_WEBHOOK_EVENT_TYPES, 'leak.found', 'worker.grown', 'worker.growth_refused'] as const;
+export const WEBHOOK_EVENT_TYPES = [
+  ...DEFAULT_WEBHOOK_EVENT_TYPES,
+  'leak.found',
+  'worker.grown',
+  'worker.growth_refused',
+] as const;
 export type WebhookEventType = (typeof WEBHOOK_EVENT_TYPES)[number];
 
 export const MIN_PASSWORD_LENGTH = 12;

@@ -52,7 +52,11 @@ export async function readSamples(
       size,
       growths: growths
         .filter(({ workerId }) => workerId === id)
-        .map((growth) => ({ from: growth.createdAt.toISOString(), to: growth.endedAt?.toISOString() ?? null, memoryMib: growth.size.memoryMib })),
+        .map((growth) => ({
+          from: growth.createdAt.toISOString(),
+          to: growth.endedAt?.toISOString() ?? null,
+          memoryMib: growth.size.memoryMib,
+        })),
       createdAt: createdAt.toISOString(),
       exitedAt: exitedAt?.toISOString() ?? null,
       verdict: exit?.verdict ?? null,
