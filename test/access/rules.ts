@@ -60,6 +60,7 @@ export const rules = {
   workerClaim: asWorker,
   workerJournal: asWorker,
   workerRecord: asWorker,
+  workerOutcomes: asWorker,
   workerWarn: asWorker,
   workerDescribe: asWorker,
   workerReportMemory: asWorker,
@@ -258,6 +259,13 @@ export const rules = {
     fresh: async ({ agent }) => ({ runId: await agent.submit([{ name: 'wait', gate: 'never' }]) }),
   },
   retryRun: { may: RUNNERS, ask: () => ({ body: { fromStart: true } }) },
+  signalRun: {
+    may: RUNNERS,
+    ask: () => ({ body: { name: 'approval' } }),
+    fresh: async ({ agent }) => ({
+      runId: await agent.submit([], { startAt: new Date(Date.now() + 86_400_000).toISOString() }),
+    }),
+  },
   resolveStep: {
     may: RUNNERS,
     ask: () => ({ body: { outcome: 'failed' } }),

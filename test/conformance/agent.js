@@ -1,7 +1,7 @@
 // The agent that the conformance suite drives. docs/worker-protocol.md describes it, for other languages.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { spawn } from 'node:child_process';
-import { serve, tool, UnknownOutcomeError, workflow } from '@berthage/sdk';
+import { ChildRunError, serve, tool, UnknownOutcomeError, WaitTimeoutError, workflow } from '@berthage/sdk';
 
 const ambient = new AsyncLocalStorage();
 
@@ -24,7 +24,10 @@ async function perform({ name, does, command }, { idempotencyKey: key, tryNumber
 
 function take(move, ctx) {
   const { name, policy, input, maxAttempts, checks } = move;
-  const retry = maxAttempts && { maxAttempts, delayMs: 1 };
+  const retry = maxAttempts && { maxAttempts, delayMs: move.delayMs ?? 1 };
+  if (move.waits === 'sleep') return ctx.sleep(name, move.time);
+  if (move.waits === 'signal') return ctx.waitFor(name, { timeout: move.time });
+  if (move.waits === 'child') return ctx.run(name, input, move.options);
   if (move.does === 'nest') return ctx.step(name, () => ctx.step('inner', () => 1));
   if (policy === undefined) return ctx.step(name, (call) => perform(move, call), { retry });
 
@@ -46,12 +49,15 @@ async function play(moves, ctx) {
   for (const move of moves) {
     try {
       if (move.together) results.push(await Promise.all(move.together.map((branch) => play(branch, ctx))));
+      else if (move.race) results.push(await Promise.race(move.race.map((branch) => play(branch, ctx))));
       else if (move.detached) void take(move, ctx);
       else results.push(shown(await ambient.run(move.context, take, move, ctx)));
     } catch (error) {
       if (!move.catches) throw error;
       const because = error.cause ? ` because ${error.cause.message}` : '';
-      results.push(error instanceof UnknownOutcomeError ? 'unknown' : `caught ${error.message}${because}`);
+      if (error instanceof WaitTimeoutError) results.push('timed out');
+      else if (error instanceof ChildRunError) results.push(`child ${error.runId} ${error.code}`);
+      else results.push(error instanceof UnknownOutcomeError ? 'unknown' : `caught ${error.message}${because}`);
     }
   }
   return results;

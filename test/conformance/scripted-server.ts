@@ -16,6 +16,7 @@ const REQUESTS = {
   claim: protocol.ClaimRequest,
   journal: protocol.JournalRequest,
   record: protocol.RecordRequest,
+  outcomes: protocol.JournalRequest,
   warn: protocol.WarnRequest,
   describe: protocol.Description,
   memory: protocol.MemoryReport,
@@ -47,6 +48,8 @@ export class ScriptedServer {
   directives = { drain: false, concurrency: 10, cancel: [] };
   queue = [];
   pages = [];
+  /** The outcomes of waits that have been decided, by token. */
+  outcomes = {};
   hooks = {};
   stderr = '';
   runCount = 0;
@@ -144,6 +147,13 @@ export class ScriptedServer {
     });
   }
 
+  /** Ends waits of the run that was offered last. Each is `[index, status, value]`. */
+  decide(...waits) {
+    const outcomes = (this.outcomes[this.token] ??= []);
+    for (const [index, status, value] of waits)
+      outcomes.push({ number: outcomes.length + 1, index, status, result: JSON.stringify(value) ?? null });
+  }
+
   reached(name) {
     return this.until(() => this.effects.find((effect) => effect.name === name));
   }
@@ -234,6 +244,11 @@ export class ScriptedServer {
       }
       case 'memory':
         return { limitMib: this.limitMib, crowdedAboveMib: null };
+      case 'outcomes': {
+        const next = () => (this.outcomes[body.token] ?? []).filter(({ number }) => number > body.after);
+        await until(() => next().length > 0 || response.destroyed || this.isClosed);
+        return { outcomes: next() };
+      }
       default:
         return route === 'record' ? { notices: [] } : {};
     }

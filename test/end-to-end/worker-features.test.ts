@@ -14,6 +14,7 @@ test('register lists the features', async () => {
     'drain',
     'describe',
     'memory',
+    'waits',
   ]);
 });
 

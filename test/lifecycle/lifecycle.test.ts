@@ -124,7 +124,7 @@ describe('the real statements', () => {
 
   it('are the only code that sets a status', () => {
     const setsStatus =
-      /UPDATE runs\b(?:(?!\bWHERE\b)[^`])*?(?:SET|,)\s+\(?(?:\w+, )*status\b|\.run\.(?:update|upsert|create)\w*\(\{(?:(?!\}\);)[^])*?data: \{[^}]*\bstatus\b/;
+      /UPDATE runs\b(?:(?!\bWHERE\b)[^`])*?(?:SET|,)\s+(?:\(?(?:\w+, )*status\b|\$\{MAKE_READY)|\.run\.(?:update|upsert|create)\w*\(\{(?:(?!\}\);)[^])*?data: \{[^}]*\bstatus\b/;
     const files = readdirSync('libs/server', { recursive: true })
       .filter((path) => path.endsWith('.store.ts'))
       .map((path) => `libs/server/${path}`)

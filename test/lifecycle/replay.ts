@@ -99,9 +99,13 @@ class Replay {
 
   async record({ worker, write, plan, runs: [run] }) {
     const sent = { worker, attempt: run.attempt, write: { ...write, token: `${run.id}.${run.attempt}` } };
-    assertSame((await this.db.writer.commit(worker, sent.write, 0))?.plan ?? 'stale', plan);
+    assertSame((await this.db.commit(worker, sent.write))?.plan ?? 'stale', plan);
     // A declined start is followed at once by the hand-over, after which a copy of it is stale.
     if (plan.declined.length === 0) this.writesOf.set(run.id, [...(this.writesOf.get(run.id) ?? []), sent]);
+  }
+
+  wake({ runs: [{ id }] }) {
+    return this.db.database.transaction((tx) => this.db.outcomes.decide(tx, [id]));
   }
 
   abort({ runs: [{ id }], error }) {

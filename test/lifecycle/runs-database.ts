@@ -4,6 +4,9 @@ import { Admission } from '../../libs/server/runs/src/admission/admission.servic
 import { Claims } from '../../libs/server/runs/src/execution/claims.service';
 import { RunWriter } from '../../libs/server/runs/src/lifecycle/run-writer';
 import { insertRuns } from '../../libs/server/runs/src/lifecycle/submit.store';
+import { Alarms } from '../../libs/server/runs/src/waits/alarms';
+import { Outcomes } from '../../libs/server/runs/src/waits/outcomes.service';
+import { involvesWaits, WaitWriter } from '../../libs/server/runs/src/waits/wait-writer';
 import { emptyDatabase } from '../support/databases';
 import { sql } from '../support/services/services';
 
@@ -41,6 +44,8 @@ class RunsDatabase {
     this.database = new Database(address);
     this.hotPath = new HotPath(address, { isEmbedded: false });
     this.writer = new RunWriter(this.hotPath);
+    this.outcomes = new Outcomes(this.database, new Alarms(), new Wakeups({}), { enqueue: () => undefined });
+    this.waitWriter = new WaitWriter(this.database, undefined, this.outcomes);
   }
 
   async close() {
@@ -74,10 +79,15 @@ class RunsDatabase {
     await insertRuns(this.queries, [{ ...run, ...fields }]);
   }
 
+  async commit(worker, write) {
+    if (!involvesWaits(write)) return this.writer.commit(worker, write, 0);
+    return (await this.waitWriter.commit(worker, [write])).get(write.token);
+  }
+
   async saveWorker({ id, status = 'ready', artifactId = 'art_1', placement = null, isCrowded = false }) {
     await this.sql(
-      `INSERT INTO workers (id, token_hash, project_id, environment_id, status, artifact_id, placement, role, crowded_since)
-       VALUES ($1, $1, 'prj_1', '${ENVIRONMENT_ID}', $2, $3, $4, $5, CASE WHEN $6 THEN now() END)
+      `INSERT INTO workers (id, token_hash, project_id, environment_id, status, artifact_id, placement, role, crowded_since, features)
+       VALUES ($1, $1, 'prj_1', '${ENVIRONMENT_ID}', $2, $3, $4, $5, CASE WHEN $6 THEN now() END, '{waits}')
        ON CONFLICT (id) DO UPDATE SET status = excluded.status, crowded_since = excluded.crowded_since`,
       [id, status, artifactId, placement, placement ? 'side' : 'main', isCrowded],
     );
@@ -87,7 +97,7 @@ class RunsDatabase {
   takeByMemory(id, memoryMib, passingOver) {
     return this.sql(
       `WITH others AS (UPDATE workers SET passing_over_since = NULL WHERE passing_over_since IS NOT NULL AND id <> $1 AND id <> ALL($3))
-       UPDATE workers SET features = '{memory}', size = $2 WHERE id = $1 AND size IS NULL`,
+       UPDATE workers SET features = '{memory,waits}', size = $2 WHERE id = $1 AND size IS NULL`,
       [id, { memoryMib }, passingOver],
     );
   }

@@ -5,11 +5,11 @@ const site = useSharedInstallation();
 
 /** What keeps each table from growing for ever. A new table has to be given its place here. */
 const BOUNDS = {
-  retention: `runs attempts steps incidents incident_deaths incident_fixes incident_runs workers worker_logs worker_samples memory_reports audit_entries
+  retention: `runs attempts steps signals inherited_children incidents incident_deaths incident_fixes incident_runs workers worker_logs worker_samples memory_reports audit_entries
     deployments artifacts artifact_chunks installs install_chunks usage_rollups peak_rollups worker_rollups webhook_deliveries leaks growths`,
   expiry: `idempotency_keys credentials invitations user_links device_logins throttles workflow_placements secrets
     workflow_needs workflow_options`,
-  removedWhenDone: 'outbox reservations usage_cursors event_counts',
+  removedWhenDone: 'outbox child_ends parent_ends reservations usage_cursors event_counts',
   madeAndRemovedByPeople: `users identities organizations roles trusts sizes plans projects project_keys environments
     project_size_settings environment_size_settings endpoints webhooks schedules`,
   fewRows: 'api_uptime runtime_limits job_pulse usage_watermark _prisma_migrations',

@@ -8,7 +8,7 @@ import { placeRun } from '../../libs/server/runs/src/submission/place-run';
 import { projectOf } from './observe';
 import { abort, resolve, submit } from './run-store';
 import type { Random } from '../support/random';
-import { type Code, ENVIRONMENT, environmentOf, exit, hasEnded, newStep, note, type World } from './world';
+import { type Code, ENVIRONMENT, environmentOf, exit, hasEnded, newStep, note, TICK_MS, type World } from './world';
 
 const POLICIES: (RecoveryPolicy | null)[] = [null, null, 'idempotent_retry', 'unknown_outcome', 'hold'];
 const CODE: Code[] = ['good', 'good', 'good', 'heavy', 'crashing', 'silent'];
@@ -35,6 +35,12 @@ function someSteps(random: Random) {
   });
   if (random.chance(0.2)) random.pick(steps).memoryMib = random.pick([200, 450, 900, 1500, 5000]);
   if (random.chance(0.03)) random.pick(steps).crashes = true;
+  if (random.chance(0.15))
+    steps.splice(
+      random.between(0, steps.length),
+      0,
+      newStep({ name: 'nap', sleepMs: random.pick([1, 4, 20]) * TICK_MS }),
+    );
   return steps;
 }
 

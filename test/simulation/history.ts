@@ -7,7 +7,7 @@ import { RUNTIMES } from './grow';
 import { Random } from '../support/random';
 import { reconcile } from './reconcile';
 import { recover } from './recover';
-import { abort, submit } from './run-store';
+import { abort, submit, wakeDueRuns } from './run-store';
 import { work } from './work';
 import { ENVIRONMENT, environmentOf, hasEnded, isSettled, newStep, note, type Run, TICK_MS, type World } from './world';
 
@@ -25,6 +25,7 @@ export function newWorld(random: Random, size: string, settings: Partial<Environ
 /** Jobs are late with the chance `lateness`, so the planner also meets states that it would have prevented. */
 function tick(world: World, lateness: number) {
   world.now += TICK_MS;
+  wakeDueRuns(world);
   for (const worker of [...world.workers]) work(world, worker);
   for (const exited of world.exits)
     if (exited.runsAtExit === null && !world.random.chance(lateness)) recover(world, exited);

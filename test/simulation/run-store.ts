@@ -126,13 +126,15 @@ export function record(world: World, worker: Worker, run: Run, write: Omit<Attem
       workerIsReady: worker.status === 'ready',
       workerSharing: worker.placement?.maxSharing ?? null,
     },
-    write,
+    { ...write, steps: write.steps.filter((step) => step.status !== 'waiting') },
   );
 
   for (const { index, status, position = null } of plan.steps) {
     Object.assign(run.steps[index], { status, position, attempt });
     if (position !== null) run.deathsWithoutProgress = 0;
   }
+  for (const { index } of plan.status === 'waiting' ? write.steps : [])
+    Object.assign(run.steps[index], { status: 'waiting', attempt });
   Object.assign(run, plan.suspicion);
   if (plan.status) Object.assign(run, { status: plan.status, errorCode: plan.error?.code ?? null });
   if (plan.mayTakeNewerCode) run.artifactId = null;
@@ -143,6 +145,16 @@ export function record(world: World, worker: Worker, run: Run, write: Omit<Attem
   }
   transcribe(world, [run], { kind: 'record', worker: workerRow(worker), write, plan });
   return plan;
+}
+
+export function wakeDueRuns(world: World) {
+  for (const run of world.runs) {
+    const step = run.status === 'waiting' && run.steps.find(({ status }) => status === 'waiting');
+    if (!step || world.now < run.waitingSince + (step.sleepMs ?? 0)) continue;
+    Object.assign(step, { status: 'completed', position: nextPosition(run) });
+    Object.assign(run, { status: 'queued', waitingSince: world.now });
+    transcribe(world, [run], { kind: 'wake' });
+  }
 }
 
 /** Fails the run with `error`, or else cancels it. */

@@ -65,6 +65,7 @@ function advance(world: World, worker: Worker, run: Run) {
 }
 
 function call(world: World, worker: Worker, run: Run, step: Step) {
+  if (step.sleepMs !== undefined) return sleep(world, worker, run, step);
   if (step.status === 'awaiting_check') {
     if (world.random.chance(0.5)) return report(world, worker, run, step, 'completed');
     if (step.policy === 'unknown_outcome') return report(world, worker, run, step, 'unknown_outcome');
@@ -89,6 +90,21 @@ function call(world: World, worker: Worker, run: Run, step: Step) {
     assert(!mayHaveKilled || worker.held.length === 1, `${run.id} called ${step.name} beside other runs`);
   }
   run.open = { step, ticksLeft: step.ticks };
+}
+
+function sleep(world: World, worker: Worker, run: Run, { index, name, sleepMs: waitMs }: Step) {
+  const header = {
+    index,
+    kind: 'sleep',
+    name,
+    inputHash: null,
+    key: `${run.id}:${index}`,
+    policy: null,
+    hasCheck: false,
+  };
+  const steps = [{ ...header, calledAfter: index, status: 'waiting', waitMs }];
+  if (record(world, worker, run, { steps, end: { outcome: 'waiting' } }).status === 'waiting')
+    assert.equal((run.begunOn ??= worker.artifactId), worker.artifactId, `${run.id} went on with other code`);
 }
 
 function report(world: World, worker: Worker, run: Run, step: Step, status: Step['status']) {

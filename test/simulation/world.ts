@@ -25,8 +25,11 @@ export interface Step {
   ticks: number;
   memoryMib: number;
   crashes: boolean;
+  /** Set for a sleep, for which the run leaves its worker. */
+  sleepMs?: number;
   /** What the journal says. */
-  status: 'unrecorded' | 'running' | 'interrupted' | 'awaiting_check' | 'held' | 'completed' | 'unknown_outcome';
+  status:
+    'unrecorded' | 'running' | 'waiting' | 'interrupted' | 'awaiting_check' | 'held' | 'completed' | 'unknown_outcome';
   position: number | null;
   attempt: number;
   interruptions: number;

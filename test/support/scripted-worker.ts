@@ -70,11 +70,12 @@ export class ScriptedWorker {
 }
 
 /** A project for one test, with `count` scripted workers in a customer-hosted environment. */
-export async function scriptedWorkers(site, count = 1, settings = {}) {
+export async function scriptedWorkers(site, count = 1, settings = {}, descriptions = []) {
   const { agent: project } = await newAgent(site, { size: null });
   await project.call('createEnvironment', { body: { name: 'own', hosting: 'customer', ...settings } });
   const body = { projectId: project.projectId, environment: 'own' };
-  const join = async () => ScriptedWorker.register(site, (await site.call('workerJoin', { body })).token);
+  const join = async (at) =>
+    ScriptedWorker.register(site, (await site.call('workerJoin', { body })).token, descriptions[at]);
   const workers = await Promise.all(times(count, join));
   return { agent: project.in('own'), workers, worker: workers[0] };
 }

@@ -1,11 +1,17 @@
 import { readFileSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { decodeTextFile, InputError, parseTypedCpu, parseTypedMemory, RawJson, rawMembers } from '@berthage/contracts';
+import {
+  decodeTextFile,
+  InputError,
+  parseDuration,
+  parseTypedCpu,
+  parseTypedMemory,
+  RawJson,
+  rawMembers,
+} from '@berthage/contracts';
 import { type Command, InvalidArgumentError } from 'commander';
 import { UsageFailure } from './failure';
 import type { Invocation } from './invocation';
-
-const MS_PER_UNIT: Record<string, number> = { ms: 1, s: 1000, m: 60_000, min: 60_000, h: 3_600_000, d: 86_400_000 };
 
 export function wholeNumber(text: string): number {
   if (!/^\d{1,15}$/.test(text.trim())) throw new InvalidArgumentError('It must be a whole number.');
@@ -13,12 +19,10 @@ export function wholeNumber(text: string): number {
 }
 
 export function durationMs(text: string): number {
-  if (text.trim() === '0') return 0;
-  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) ?(ms|s|min|m|h|d)$/i.exec(text.trim()) ?? [];
-  const factor = MS_PER_UNIT[unit.toLowerCase()];
-  if (factor === undefined)
+  const ms = parseDuration(text);
+  if (ms === undefined)
     throw new InvalidArgumentError('It must be a time with its unit, such as 500ms, 10s, 5m or 2h.');
-  return Math.round(Number(amount) * factor);
+  return ms;
 }
 
 /** Lets commander name the flag in front of a reader's message. */

@@ -19,6 +19,7 @@ import {
 import { Keyring } from '@berthage/projects';
 import { Retention } from '@berthage/retention';
 import { Scheduler } from '@berthage/schedules';
+import { Waker } from '@berthage/runs';
 import { Dispatcher } from '@berthage/webhooks';
 import { Presence } from '@berthage/worker-api';
 import { NestFactory } from '@nestjs/core';
@@ -84,6 +85,7 @@ export async function startServer(options: ServerOptions, signal?: AbortSignal):
       writeFileSync(addressFile, `${url}\n`);
       undo.push(() => rmSync(addressFile, { force: true }));
     }
+    app.get(Waker).start();
     const fleet = role === 'api' ? undefined : app.get(Fleet);
     await fleet?.start(url);
     if (role !== 'api') {

@@ -24,6 +24,11 @@ async function perform(world, { name, gate, does, amount, saw }, call) {
 function take(world, move, ctx) {
   const { policy, retry, checks } = move;
   const name = prefix + move.name;
+  if ('sleep' in move) return ctx.sleep(name, move.sleep?.until ? new Date(move.sleep.until) : move.sleep);
+  if (move.waitFor) return ctx.waitFor(move.waitFor, move.options);
+  if (move.child) return ctx.run(workflows[0], { world, moves: move.child }, move.options);
+  if (move.race) return Promise.race(move.race.map((branch) => play(world, branch, ctx)));
+  if (move.fanOut) return Promise.all(Array.from({ length: move.fanOut }, (_, at) => ctx.run(workflows[1], at)));
   if (policy === undefined)
     return ctx.step(name, (call) => (move.nests ? ctx.step('inner', () => 1) : perform(world, move, call)), { retry });
 

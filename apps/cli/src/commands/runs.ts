@@ -59,7 +59,15 @@ export function addRunCommands(program: Command): void {
     .description('list runs, newest first')
     .option('--env <name>', 'only this environment')
     .addOption(
-      new Option('--status <status>').choices(['queued', 'running', 'held', 'completed', 'failed', 'cancelled']),
+      new Option('--status <status>').choices([
+        'queued',
+        'running',
+        'waiting',
+        'held',
+        'completed',
+        'failed',
+        'cancelled',
+      ]),
     )
     .option('--workflow <name>', 'only runs of this workflow')
     .addOption(new Option('--error-code <code>').choices(runErrorCodes))

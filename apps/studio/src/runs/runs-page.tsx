@@ -11,7 +11,7 @@ import { typedJson } from '../ui/payload';
 import { PagedTable } from '../ui/table';
 import { Badge, durationBetween, ShortId, When, wordsFor } from '../ui/text';
 
-const STATUSES = ['queued', 'running', 'held', 'completed', 'failed', 'cancelled'];
+const STATUSES = ['queued', 'running', 'waiting', 'held', 'completed', 'failed', 'cancelled'];
 
 export function RunsPage(): ReactNode {
   const { projectId, can } = useProject();

@@ -26,7 +26,7 @@ const TONES = {
     'cpu_throttled',
     'open',
   ],
-  busy: ['running', 'rolling_out', 'starting', 'pending', 'awaiting_check'],
+  busy: ['running', 'waiting', 'rolling_out', 'starting', 'pending', 'awaiting_check'],
 };
 
 const WORDS: Record<string, string> = {

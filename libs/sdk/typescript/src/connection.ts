@@ -7,6 +7,8 @@ const GIVE_UP_AFTER_MS = 10 * 60_000;
 const MAX_RETRY_DELAY_MS = 500;
 const TIMEOUT_MS = 8000;
 const REPORT_TIMEOUT_MS = 2000;
+/** The server answers within 20 s. */
+const OUTCOMES_TIMEOUT_MS = 25_000;
 const MAX_TIMEOUT_GROWTH = 8;
 
 const PATHS = {
@@ -18,6 +20,7 @@ const PATHS = {
   workerClaim: 'claim',
   workerJournal: 'journal',
   workerRecord: 'record',
+  workerOutcomes: 'outcomes',
   workerWarn: 'warn',
 } as const;
 
@@ -30,6 +33,7 @@ interface Exchanges {
   workerClaim: [protocol.ClaimRequest, protocol.Claim];
   workerJournal: [protocol.JournalRequest, protocol.JournalPage];
   workerRecord: [{ writes: protocol.AttemptWrite[] }, protocol.Recorded];
+  workerOutcomes: [protocol.JournalRequest, protocol.WaitOutcomes];
   workerWarn: [{ token: string; warnings: string[] }, protocol.Empty];
 }
 
@@ -90,6 +94,10 @@ export class Connection {
         await pause(Math.min(MAX_RETRY_DELAY_MS, 10 * 2 ** failures) * (0.5 + Math.random()), undefined, { signal });
       }
     }
+  }
+
+  async awaitOutcomes(token: string, after: number, signal: AbortSignal): Promise<protocol.WaitOutcome[]> {
+    return (await this.send('workerOutcomes', { token, after }, OUTCOMES_TIMEOUT_MS, signal)).outcomes;
   }
 
   /** An older server has no such route, and may answer in the place of the one that announced it. So a refusal is ignored. */

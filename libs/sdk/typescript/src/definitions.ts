@@ -9,12 +9,12 @@ export interface Call {
   /** Aborted when the run is cancelled, times out, or ends without waiting for this step. */
   readonly signal: AbortSignal;
   readonly runId: string;
-  /** Counts the tries that the step's own `retry` setting makes on this worker, from 1. */
+  /** Counts the tries that the step's own `retry` setting makes, from 1. A new worker goes on from the last long delay. */
   readonly tryNumber: number;
 }
 
 export interface StepOptions {
-  /** Tries again when the function throws. The delay (default 1000 ms) doubles each time, up to a minute. */
+  /** Tries again when the function throws. The delay (default 1000 ms) doubles each time, up to a minute. A delay of more than a second is a wait, for which the run can leave its worker. */
   retry?: { maxAttempts: number; delayMs?: number };
 }
 
@@ -31,6 +31,18 @@ export interface Tool<Input, Output> extends ToolOptions<Input, Output> {
   run: (input: Input, call: Call) => Output | Promise<Output>;
 }
 
+/** A duration such as `'500ms'`, `'90s'`, `'5m'`, `'2h'` or `'3d'`, a number of milliseconds, or a point in time. At most 366 days off. */
+export type WaitTime = string | number | Date;
+
+export interface ChildOptions {
+  /** The memory that the child needs. It has no effect where Berthage does not run the workers. */
+  memoryMib?: number;
+  tags?: string[];
+  concurrencyKey?: string;
+  /** The child outlives its parent, and the call resolves to its id at once. */
+  detached?: boolean;
+}
+
 /**
  * Results, and the inputs of tools, are stored and read back, on the first run as on a replay. Maps, sets and bytes come
  * back whole, a Date as a string, and an instance of a class as a plain object.
@@ -40,6 +52,22 @@ export interface Context {
   /** Records the function's result. A step that is cut off runs again from its start. */
   step<Result>(name: string, run: (call: Call) => Result | Promise<Result>, options?: StepOptions): Promise<Result>;
   call<Input, Output>(tool: Tool<Input, Output>, input: Input): Promise<Output>;
+  /** A run with nothing open but waits, such as this and the next two, holds no worker. */
+  sleep(name: string, time: WaitTime): Promise<void>;
+  /** Takes the oldest signal of that name, and gives its value. Throws `WaitTimeoutError` after the timeout, or 366 days. */
+  waitFor<Value = unknown>(name: string, options?: { timeout?: WaitTime }): Promise<Value>;
+  /** Starts a child run that outlives this one, and gives its id. */
+  run<Input>(
+    workflow: Workflow<Input> | string,
+    input: Input,
+    options: ChildOptions & { detached: true },
+  ): Promise<string>;
+  /** Starts a child run on this run's code, and gives its output, or throws `ChildRunError`. Both ways go as plain JSON. */
+  run<Input, Output = unknown>(
+    workflow: Workflow<Input, Output> | string,
+    input: Input,
+    options?: ChildOptions & { detached?: false },
+  ): Promise<Output>;
 }
 
 export interface WorkflowOptions {

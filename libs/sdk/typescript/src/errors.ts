@@ -19,3 +19,26 @@ export class StepError extends Error {
   declare readonly status?: string | number;
   declare readonly cause?: StepError;
 }
+
+/** The signal that `ctx.waitFor` waited for did not come in time. */
+export class WaitTimeoutError extends Error {
+  override readonly name = 'WaitTimeoutError';
+
+  constructor(readonly signal: string) {
+    super(`The signal ${signal} did not come in time.`);
+  }
+}
+
+/** A child run failed, was cancelled, or could not be started. */
+export class ChildRunError extends Error {
+  override readonly name = 'ChildRunError';
+
+  /** `code` is that of the child's error, `CANCELLED`, or why it was not started, in which case `runId` is null. */
+  constructor(
+    message: string,
+    readonly code: string,
+    readonly runId: string | null,
+  ) {
+    super(message);
+  }
+}

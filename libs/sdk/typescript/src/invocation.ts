@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { ClaimedAttempt, Directives, JournalPage, Registered } from '@berthage/contracts';
+import type { ClaimedAttempt, Directives, JournalPage, Registered, WaitOutcome } from '@berthage/contracts';
 import type { Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
@@ -49,6 +49,10 @@ export class Invocation implements Host {
 
   readJournal(token: string, after: number): Promise<JournalPage> {
     return this.connection.send('workerJournal', { token, after }, undefined, this.ended.signal);
+  }
+
+  awaitOutcomes(token: string, after: number, signal: AbortSignal): Promise<WaitOutcome[]> {
+    return this.connection.awaitOutcomes(token, after, signal);
   }
 
   sendWarning(token: string, warning: string): Promise<void> {

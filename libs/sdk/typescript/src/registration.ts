@@ -23,7 +23,7 @@ export function registrationOf(workflows: ReadonlyMap<string, Workflow>): Regist
 
 export function descriptionOf(workflows: ReadonlyMap<string, Workflow>, features: string[]): Description {
   return {
-    features,
+    features: [...features, 'waits'],
     workflows: [...workflows.values()].map(({ name, memoryMib, maxOpenSteps }) => ({ name, memoryMib, maxOpenSteps })),
   };
 }

@@ -14,7 +14,7 @@ export interface TestRunOptions {
 
 export interface RecordedStep {
   name: string;
-  kind: 'step' | 'tool';
+  kind: 'step' | 'tool' | 'sleep' | 'signal' | 'child';
   status: string;
   idempotencyKey: string;
   input: unknown;
@@ -116,7 +116,7 @@ export class TestRun<Input, Output> {
 function withStubs(ctx: Context, stubs: NonNullable<TestRunOptions['stubs']>): Context {
   const orStub = <Run>(name: string, run: Run): Run => (Object.hasOwn(stubs, name) ? (stubs[name] as Run) : run);
   return {
-    runId: ctx.runId,
+    ...ctx,
     step: (name, run, options) => ctx.step(name, orStub(name, run), options),
     call: (tool, input) => ctx.call({ ...tool, run: orStub(tool.name, tool.run) }, input),
   };

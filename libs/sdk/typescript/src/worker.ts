@@ -1,4 +1,12 @@
-import type { AttemptWrite, ClaimedAttempt, Directives, JournalPage, Recorded, Registered } from '@berthage/contracts';
+import type {
+  AttemptWrite,
+  ClaimedAttempt,
+  Directives,
+  JournalPage,
+  Recorded,
+  Registered,
+  WaitOutcome,
+} from '@berthage/contracts';
 import type { Address, Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
@@ -143,6 +151,10 @@ export class Worker implements Host, Guarded {
 
   readJournal(token: string, after: number): Promise<JournalPage> {
     return this.connection.send('workerJournal', { token, after });
+  }
+
+  awaitOutcomes(token: string, after: number, signal: AbortSignal): Promise<WaitOutcome[]> {
+    return this.connection.awaitOutcomes(token, after, signal);
   }
 
   usageOf(execution: Execution): Partial<Usage> {

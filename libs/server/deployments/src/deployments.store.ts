@@ -152,8 +152,12 @@ export async function releaseReservation(tx: Queries, workerId: string): Promise
   await tx.reservation.deleteMany({ where: { workerId } });
 }
 
-export type Health = Pick<Deployment, 'healthy' | 'workers'>;
-export const NO_WORKERS_YET: Health = { healthy: false, workers: { starting: 0, ready: 0, draining: 0 } };
+export type Health = Pick<Deployment, 'healthy' | 'waitingFor' | 'workers'>;
+export const NO_WORKERS_YET: Health = {
+  healthy: false,
+  waitingFor: null,
+  workers: { starting: 0, ready: 0, draining: 0 },
+};
 
 export function toDeployment(row: DeploymentRow, health: Health): Deployment {
   const { id, projectId, artifactId, createdBy, reason, sizeSource, status, notes } = row;

@@ -20,7 +20,7 @@ import {
   Wakeups,
 } from '@berthage/platform';
 import { lockProject } from '@berthage/projects';
-import { cancelEnvironmentRuns, Endings, skipEscalation } from '@berthage/runs';
+import { Endings, skipEscalation } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
 import { insertWorker, markDraining, markParked, markStopRequested } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
@@ -110,7 +110,7 @@ export class ReconcileEnvironment {
     for (const action of actions.toSorted((a, b) => isForARun(b) - isForARun(a)))
       await this.write(tx, project, environment, action);
 
-    if (environment.deletedAt !== null) this.endings.announce(tx, await cancelEnvironmentRuns(tx, environmentId));
+    if (environment.deletedAt !== null) await this.endings.cancelRunsOfDeleted(tx, environmentId);
     for (const artifactId of oldCodeIn(state)) await this.endings.endRunsPastOldCode(tx, environmentId, artifactId);
     return actions;
   }

@@ -173,6 +173,8 @@ export class Settings {
   readonly maxPayloadDepth = whole('BERTHAGE_MAX_PAYLOAD_DEPTH', 200);
   readonly maxJournalBytes = whole('BERTHAGE_MAX_JOURNAL_BYTES', 512 * MIB);
   readonly maxJournalSteps = whole('BERTHAGE_MAX_JOURNAL_STEPS', 50_000);
+  readonly maxChildRuns = whole('BERTHAGE_MAX_CHILD_RUNS', 25_000);
+  readonly maxChildDepth = whole('BERTHAGE_MAX_CHILD_DEPTH', 10);
   readonly maxArtifactBytes = whole('BERTHAGE_MAX_ARTIFACT_BYTES', 256 * MIB);
   readonly maxUnpackedBytes = whole('BERTHAGE_MAX_UNPACKED_BYTES', 1024 * MIB);
   readonly maxArtifactFiles = whole('BERTHAGE_MAX_ARTIFACT_FILES', 100_000);

@@ -14,7 +14,7 @@ import {
 } from '@berthage/contracts';
 import { newestFirst, Prisma, type Queries, Statement, toPage } from '@berthage/platform';
 import { environmentsReadableBy } from '@berthage/projects';
-import type { InterruptedRun } from '@berthage/runs';
+import { type InterruptedRun, topmostFailedAncestors } from '@berthage/runs';
 import { currentSizeOf, type WorkerRecord } from '@berthage/workers';
 import type { Account, Explanation } from './explain';
 import type { FailedLine } from './fix/fix-progress';
@@ -239,18 +239,31 @@ async function openAmong(db: Queries, incidents: readonly { id: string }[]): Pro
   return open.map(({ id }) => id);
 }
 
-const RUNS_FAILED_BY_INCIDENT = new Statement<{ incidentId: string; deathErrors: string[] }, FailedLine>(
+const RUNS_FAILED_BY_INCIDENT = new Statement<{ incidentId: string; deathErrors: string[] }, { id: string }>(
   'runs-failed-by-incident',
+  `SELECT r.id FROM incident_runs i JOIN runs r ON r.id = i.run_id
+   WHERE i.incident_id = @incidentId AND r.error_code = ANY(@deathErrors)`,
+);
+
+const LATEST_RETRIES = new Statement<{ runIds: string[] }, FailedLine>(
+  'latest-retries',
   `WITH RECURSIVE line AS (
-     SELECT r.id AS first, r.id, r.status FROM incident_runs i JOIN runs r ON r.id = i.run_id
-     WHERE i.incident_id = @incidentId AND r.error_code = ANY(@deathErrors)
+     SELECT id AS first, id, status FROM runs WHERE id = ANY(@runIds::text[])
      UNION ALL
      SELECT line.first, r.id, r.status FROM line JOIN runs r ON r.retry_of = line.id
    )
    SELECT DISTINCT ON (first) id, first AS "firstId", status FROM line ORDER BY first, id DESC`,
 );
 
-/** The runs that the incident failed. One that has been retried since stands for its latest retry. */
-export function runsFailedBy(db: Queries, incidentId: string): Promise<FailedLine[]> {
-  return RUNS_FAILED_BY_INCIDENT.rows(db, { incidentId, deathErrors: DEATH_ERRORS });
+/**
+ * The runs that the incident failed. A child stands for its topmost failed ancestor, and a run that has been retried since
+ * for its latest retry.
+ */
+export async function runsFailedBy(db: Queries, incidentId: string): Promise<FailedLine[]> {
+  const failed = await RUNS_FAILED_BY_INCIDENT.rows(db, { incidentId, deathErrors: DEATH_ERRORS });
+  const runIds = await topmostFailedAncestors(
+    db,
+    failed.map(({ id }) => id),
+  );
+  return LATEST_RETRIES.rows(db, { runIds });
 }

@@ -17,6 +17,12 @@ const MAX_BATCH_WEIGHT = 20_000;
 const DELETE_DOOMED_RUNS = `
   steps_gone AS (
     DELETE FROM steps WHERE run_id = ANY(ARRAY(SELECT id FROM doomed))
+  ), signals_gone AS (
+    DELETE FROM signals WHERE run_id = ANY(ARRAY(SELECT id FROM doomed))
+  ), child_ends_gone AS (
+    DELETE FROM child_ends WHERE parent_id = ANY(ARRAY(SELECT id FROM doomed))
+  ), inherited_children_gone AS (
+    DELETE FROM inherited_children WHERE run_id = ANY(ARRAY(SELECT id FROM doomed))
   ), attempts_gone AS (
     DELETE FROM attempts a
     WHERE run_id = ANY(ARRAY(SELECT id FROM doomed))
@@ -38,6 +44,9 @@ const REMOVE_OLD_RUNS = new Statement<IdRange & { until: Date }, Stretch>(
      WHERE id = ANY(ARRAY(SELECT id FROM seen)) AND ended_at < @until AND worker_id IS NULL
        -- A retry stays as long as the run that it retried, which could otherwise be retried again and repeat its calls.
        AND (retry_of IS NULL OR NOT EXISTS (SELECT FROM runs WHERE id = r.retry_of OFFSET 0))
+       -- A child stays as long as its parent, or a retry that has inherited it, since either may need its output or its steps.
+       AND (parent_id IS NULL OR NOT EXISTS (SELECT FROM runs WHERE id = r.parent_id OFFSET 0))
+       AND NOT EXISTS (SELECT FROM inherited_children WHERE child_id = r.id OFFSET 0)
        -- A run stays while it has an attempt that is not rolled up: neither its worker's cursor nor the watermark covers it.
        AND NOT EXISTS (
          SELECT FROM attempts a

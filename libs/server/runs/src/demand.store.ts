@@ -81,3 +81,8 @@ const ENVIRONMENTS_WITH_QUEUED_RUNS = new Statement<{ fromMs: number; toMs: numb
 export async function environmentsWithQueuedRuns(db: Queries, fromMs: number, toMs: number | null): Promise<string[]> {
   return (await ENVIRONMENTS_WITH_QUEUED_RUNS.rows(db, { fromMs, toMs })).map(({ id }) => id);
 }
+
+/** The queued runs that any SDK can take, up to `cap`. */
+export function countQueuedWithoutWaits(db: Queries, environmentId: string, cap: number): Promise<number> {
+  return db.run.count({ where: { environmentId, status: 'queued', hasWaits: false }, take: cap });
+}

@@ -1,8 +1,15 @@
 import { formatDuration } from '@berthage/contracts';
-import { afterCommit, Database, HotPath, type Queries, Settings, Wakeups } from '@berthage/platform';
+import { afterCommit, Database, HotPath, Jobs, type Queries, Settings, Wakeups } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
-import { type AbortedRun, failLongHeldRuns, failOverdueRuns, failRunsPastOldCode } from './lifecycle/abort.store';
+import {
+  type AbortedRun,
+  cancelEnvironmentRuns,
+  failLongHeldRuns,
+  failOverdueRuns,
+  failRunsPastOldCode,
+} from './lifecycle/abort.store';
 import { runError } from './run-error';
+import { Alarms } from './waits/alarms';
 
 /** Ends runs from outside their workflow. A worker that holds one keeps its attempt until it has let go. */
 @Injectable()
@@ -10,17 +17,27 @@ export class Endings {
   constructor(
     private readonly database: Database,
     private readonly hotPath: HotPath,
+    private readonly alarms: Alarms,
     private readonly wakeups: Wakeups,
+    private readonly jobs: Jobs,
     private readonly settings: Settings,
   ) {}
 
   announce(tx: Queries, ended: readonly AbortedRun[]): void {
     afterCommit(tx, () => {
-      for (const { id, workerId } of ended) {
+      for (const { id, workerId, ...family } of ended) {
+        this.alarms.afterEnd(family);
         this.wakeups.wake(`run:${id}`);
         if (workerId !== null) this.wakeups.wake(`worker:${workerId}`);
       }
     });
+  }
+
+  /** It cancels one batch. No sweep looks at waiting runs, so it asks for the reconcile that cancels the next. */
+  async cancelRunsOfDeleted(tx: Queries, environmentId: string): Promise<void> {
+    const cancelled = await cancelEnvironmentRuns(tx, environmentId);
+    this.announce(tx, cancelled);
+    if (cancelled.length > 0) this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
   }
 
   async endOverdueRuns(): Promise<void> {

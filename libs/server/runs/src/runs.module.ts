@@ -4,6 +4,8 @@ import { Admission } from './admission/admission.service';
 import { Learner } from './admission/learner.service';
 import { NeedsController } from './admission/needs.controller';
 import { Needs } from './admission/needs.service';
+import { Children } from './children/children.service';
+import { InheritedChildren } from './children/inherited-children.service';
 import { ControlController } from './control/control.controller';
 import { Deletions } from './control/deletions.service';
 import { Retries } from './control/retries.service';
@@ -19,11 +21,17 @@ import { RunEvents } from './results/run-events.service';
 import { Steps } from './results/steps.service';
 import { RunsController } from './runs.controller';
 import { Experiments } from './submission/experiments.service';
+import { LaterStarts } from './submission/later-starts';
 import { QueueLimit } from './submission/queue-limit';
 import { RunBatches } from './submission/run-batches.service';
 import { Submissions } from './submission/submissions.service';
+import { Alarms } from './waits/alarms';
+import { Outcomes } from './waits/outcomes.service';
+import { Signals } from './waits/signals.service';
+import { WaitWriter } from './waits/wait-writer';
+import { Waker } from './waits/waker';
 
-const shared = [Claims, Endings, QueueLimit, Recorder, Results, Retries, RunBatches, Warnings];
+const shared = [Claims, Endings, Outcomes, QueueLimit, Recorder, Results, Retries, RunBatches, Warnings];
 
 @Module({
   imports: [WorkersModule],
@@ -31,16 +39,23 @@ const shared = [Claims, Endings, QueueLimit, Recorder, Results, Retries, RunBatc
   providers: [
     ...shared,
     Admission,
+    Alarms,
+    Children,
     Completions,
     Deletions,
     Experiments,
+    InheritedChildren,
+    LaterStarts,
     Learner,
     Needs,
     RunControl,
     RunEvents,
     RunWriter,
+    Signals,
     Steps,
     Submissions,
+    WaitWriter,
+    Waker,
   ],
   exports: [...shared, WorkersModule],
 })

@@ -28,6 +28,20 @@ export async function lockRun(tx: Queries, id: string): Promise<Rows.Run> {
   return run;
 }
 
+type RunState = Pick<Rows.Run, 'status' | 'endedAt' | 'hasWaits'>;
+
+const LOCK_RUN_STATUS = new Statement<{ id: string }, RunState>(
+  'lock-run-status',
+  'SELECT status, ended_at AS "endedAt", has_waits AS "hasWaits" FROM runs WHERE id = @id FOR NO KEY UPDATE',
+);
+
+/** As `lockRun`, without reading the run's payloads. */
+export async function lockRunStatus(tx: Queries, id: string): Promise<RunState> {
+  const run = await LOCK_RUN_STATUS.first(tx, { id });
+  if (run === undefined) throw Problem.notFound(`The run ${id}`);
+  return run;
+}
+
 export async function hasUnfinishedRuns(db: Queries, environmentId: string): Promise<boolean> {
   return (await db.run.findFirst({ where: { environmentId, endedAt: null }, select: { id: true } })) !== null;
 }

@@ -57,6 +57,14 @@ const HELD_CALLS_OF_EVENT = new Statement<{ runId: string }, Record<'stepId' | '
    FROM steps WHERE run_id = @runId AND status = 'held' ORDER BY index LIMIT 100`,
 );
 
+const AWAITED_SIGNALS_OF_EVENT = new Statement<{ runId: string }, { stepId: string; name: string; wakeAt: Date }>(
+  'awaited-signals-of-event',
+  `SELECT index::text AS "stepId", name, due_at AS "wakeAt" /* not null */ FROM (
+     SELECT index, name, due_at FROM steps WHERE run_id = @runId AND status = 'waiting' AND kind = 'signal'
+     ORDER BY index DESC LIMIT 100) newest
+   ORDER BY index`,
+);
+
 /** Undefined if there is no longer anything to say. No payload and no log line is sent out. */
 async function dataOf(
   db: Queries,
@@ -105,6 +113,11 @@ async function dataOf(
   if (type === 'run.failed') {
     const { stack, ...error } = JSON.parse(run.error ?? '{}') as RunError;
     return { ...ofRun, error };
+  }
+  if (type === 'run.waiting') {
+    const waits = await AWAITED_SIGNALS_OF_EVENT.rows(db, { runId: id });
+    const signals = waits.map((wait) => ({ ...wait, wakeAt: wait.wakeAt.toISOString() }));
+    return signals.length > 0 ? { ...ofRun, signals } : undefined;
   }
   const calls = await HELD_CALLS_OF_EVENT.rows(db, { runId: id });
   return calls.length > 0 ? { ...ofRun, calls } : undefined;

@@ -1,6 +1,15 @@
-import type { Claim, Directives, Empty, JournalPage, MemoryLimit, Recorded, Registered } from '@berthage/contracts';
+import type {
+  Claim,
+  Directives,
+  Empty,
+  JournalPage,
+  MemoryLimit,
+  Recorded,
+  Registered,
+  WaitOutcomes,
+} from '@berthage/contracts';
 import { Checked, Database, waitLimitOf, Problem, Route, Settings } from '@berthage/platform';
-import { Claims, parseAttemptToken, readJournalPage, Recorder, Warnings } from '@berthage/runs';
+import { Claims, Outcomes, parseAttemptToken, readJournalPage, Recorder, Warnings } from '@berthage/runs';
 import { Controller, UseGuards } from '@nestjs/common';
 import { Membership } from './membership.service';
 import { MemoryReports } from './memory-reports.service';
@@ -8,6 +17,7 @@ import { Presence } from './presence.service';
 import { type WorkerCall, WorkerGuard } from './worker.guard';
 
 const CLAIM_WAIT_MS = 20_000;
+const OUTCOMES_WAIT_MS = 20_000;
 const HEARTBEATS_PER_LEASE = 4;
 
 @Controller()
@@ -19,6 +29,7 @@ export class WorkerController {
     private readonly membership: Membership,
     private readonly claims: Claims,
     private readonly recorder: Recorder,
+    private readonly outcomes: Outcomes,
     private readonly warnings: Warnings,
     private readonly memoryReports: MemoryReports,
     private readonly settings: Settings,
@@ -57,6 +68,12 @@ export class WorkerController {
   @Route('workerRecord')
   async record(@Checked() { worker, body }: WorkerCall<'workerRecord'>): Promise<Recorded> {
     return { notices: await this.recorder.record(worker, body.writes) };
+  }
+
+  @Route('workerOutcomes')
+  async awaitOutcomes(@Checked() { worker, body, reply }: WorkerCall<'workerOutcomes'>): Promise<WaitOutcomes> {
+    const waitLimit = waitLimitOf(reply, OUTCOMES_WAIT_MS);
+    return { outcomes: await this.outcomes.awaitNext(worker.id, body.token, body.after, waitLimit) };
   }
 
   @Route('workerWarn')

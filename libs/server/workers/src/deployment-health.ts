@@ -1,6 +1,7 @@
 import type { Deployment } from '@berthage/contracts';
 import { type DeploymentRow, toDeployment } from '@berthage/deployments';
 import type { Queries } from '@berthage/platform';
+import { rolloutWaitsFor } from './rollout-wait';
 import { findWorkersForHealth } from './worker-lists.store';
 import { statusOf } from './workers.store';
 
@@ -22,6 +23,10 @@ export async function withHealth(db: Queries, deployments: readonly DeploymentRo
       !own.some((worker) => statusOf(worker) === 'exited');
     return toDeployment(deployment, {
       healthy,
+      waitingFor: rolloutWaitsFor(
+        deployment,
+        workers.filter(({ environmentId }) => environmentId === deployment.environmentId),
+      ),
       workers: { starting: count('starting'), ready: count('ready'), draining: count('draining') },
     });
   });

@@ -55,3 +55,13 @@ const RENEW_LEASES = new Statement<{ workerIds: string[] }>(
 export async function renewLeases(db: Queries, workerIds: string[]): Promise<void> {
   await RENEW_LEASES.execute(db, { workerIds });
 }
+
+/** What the SDK in this code can do. Undefined if none of its workers is on record as having become ready. */
+export async function findFeaturesOfCode(
+  db: Queries,
+  environmentId: string,
+  artifactId: string,
+): Promise<string[] | undefined> {
+  const where = { environmentId, artifactId, readyAt: { not: null } };
+  return (await db.worker.findFirst({ where, orderBy: { id: 'desc' }, select: { features: true } }))?.features;
+}

@@ -6,6 +6,7 @@ export * from './logs.store';
 export * from './memory-limit';
 export * from './memory-reports.store';
 export * from './placement';
+export * from './refuse-during-upgrade';
 export * from './samples.store';
 export * from './worker-is-gone';
 export { findLatestWorkers, findWorkersLiveBetween } from './worker-lists.store';

@@ -71,6 +71,7 @@ export const Deployment = z
     size: Size,
     sizeSource: SizeSource,
     status: DeploymentStatus,
+    waitingFor: z.string().nullable().meta({ description: 'What a rollout needs for its next step, in words.' }),
     healthy: z.boolean(),
     workers: z.object({ starting: z.int(), ready: z.int(), draining: z.int() }),
     workflows: z.array(z.string()).nullable().meta({ description: 'Null until a worker has become ready.' }),

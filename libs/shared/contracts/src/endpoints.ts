@@ -130,6 +130,7 @@ export const endpoints = {
   getStep: 'GET /v1/runs/:runId/steps/:stepId',
   cancelRun: 'POST /v1/runs/:runId/cancel',
   retryRun: 'POST /v1/runs/:runId/retry',
+  signalRun: 'POST /v1/runs/:runId/signals',
   resolveStep: 'POST /v1/runs/:runId/steps/:stepId/resolve',
 
   listSchedules: `GET ${E}/schedules`,
@@ -169,6 +170,7 @@ export const endpoints = {
   workerClaim: 'POST /v1/worker/claim',
   workerJournal: 'POST /v1/worker/journal',
   workerRecord: 'POST /v1/worker/record',
+  workerOutcomes: 'POST /v1/worker/outcomes',
   workerWarn: 'POST /v1/worker/warn',
   workerReportMemory: 'POST /v1/worker/memory',
   workerDrain: 'POST /v1/worker/drain',

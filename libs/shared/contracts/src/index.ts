@@ -10,6 +10,7 @@ export * from './cpu-limit';
 export * from './credentials';
 export * from './deployments';
 export * from './describe-setup';
+export * from './duration';
 export * from './endpoints';
 export * from './env-file';
 export * from './environments';

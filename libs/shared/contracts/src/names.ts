@@ -10,6 +10,7 @@ export const WEBHOOK_EVENT_TYPES = [
   'leak.found',
   'worker.grown',
   'worker.growth_refused',
+  'run.waiting',
 ] as const;
 export type WebhookEventType = (typeof WEBHOOK_EVENT_TYPES)[number];
 

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Autopsy, MemoryCause } from './autopsy';
 import { Fix, Id, PageQuery, Payload, Slug, text, Timestamp } from './common';
+import { MAX_WAIT_MS } from './duration';
 import { runErrorCodes } from './error-codes';
 import { Size } from './sizes';
 import { Verdict, WorkerExit } from './workers';
@@ -8,10 +9,22 @@ import { Verdict, WorkerExit } from './workers';
 /** The name of a workflow, a step or a tool. */
 export const CodeName = text(200);
 
-export const RunStatus = z.enum(['queued', 'running', 'held', 'completed', 'failed', 'cancelled']);
+export const RunStatus = z.enum(['queued', 'running', 'waiting', 'held', 'completed', 'failed', 'cancelled']);
 export type RunStatus = z.infer<typeof RunStatus>;
 
-export const WaitingFor = z.enum(['worker', 'side_worker', 'environment_start', 'host_memory', 'resolution', 'memory']);
+/** What a run in the status `waiting` waits for. With several kinds of wait open, it is the last of these that applies. */
+export const AwaitedKind = z.enum(['time', 'children', 'signal']);
+export type AwaitedKind = z.infer<typeof AwaitedKind>;
+
+export const WaitingFor = z.enum([
+  'worker',
+  'side_worker',
+  'environment_start',
+  'host_memory',
+  'resolution',
+  'memory',
+  ...AwaitedKind.options,
+]);
 export type WaitingFor = z.infer<typeof WaitingFor>;
 
 export const RunError = z
@@ -59,6 +72,10 @@ export const RunSummary = z
     workflow: z.string(),
     status: RunStatus,
     waitingFor: WaitingFor.nullable(),
+    wakeAt: Timestamp.nullable().meta({
+      description: 'When a waiting run wakes, unless a signal or a child wakes it sooner.',
+    }),
+    parentId: Id.nullable(),
     retryOf: Id.nullable(),
     experimentOn: Id.nullable(),
     schedule: z.string().nullable().meta({ description: 'The name of the schedule that started it.' }),
@@ -92,11 +109,19 @@ export const ConcurrencyKey = text(200).meta({
   description: 'Runs with equal keys share a workflow’s `perKey` limit.',
 });
 
+const StartAt = Timestamp.refine(
+  (time) => !(Date.parse(time) > Date.now() + MAX_WAIT_MS),
+  'must be within 366 days',
+).meta({
+  description: 'The run waits until then. A time in the past starts it at once.',
+});
+
 export const NewRun = z.strictObject({
   workflow: CodeName,
   input: Payload.optional(),
   timeoutMs: TimeoutMs.optional(),
   memoryMib: z.int32().min(1).optional(),
+  startAt: StartAt.optional(),
   tags: Tags.optional(),
   concurrencyKey: ConcurrencyKey.optional(),
 });
@@ -114,6 +139,8 @@ export const WaitQuery = z.strictObject({ wait: z.coerce.number().min(0).max(600
 export const RunFilter = PageQuery.extend({
   environment: Slug.optional(),
   status: RunStatus.optional(),
+  waitingFor: AwaitedKind.optional().meta({ description: 'Only runs in the status `waiting` match.' }),
+  parentId: Id.optional(),
   workflow: CodeName.optional(),
   errorCode: z.enum(runErrorCodes).optional(),
   from: Timestamp.optional(),
@@ -131,8 +158,12 @@ export type RetryOptions = z.infer<typeof RetryOptions>;
 export const RecoveryPolicy = z.enum(['idempotent_retry', 'unknown_outcome', 'hold']);
 export type RecoveryPolicy = z.infer<typeof RecoveryPolicy>;
 
+export const StepKind = z.enum(['step', 'tool', 'sleep', 'signal', 'child']);
+export type StepKind = z.infer<typeof StepKind>;
+
 export const StepStatus = z.enum([
   'running',
+  'waiting',
   'interrupted',
   'awaiting_check',
   'held',
@@ -146,13 +177,17 @@ export type StepStatus = z.infer<typeof StepStatus>;
 export const StepSummary = z
   .object({
     id: z.string().meta({ description: 'The step’s number within its run, from "0".' }),
-    kind: z.enum(['step', 'tool']),
+    kind: StepKind,
     name: z.string(),
     recoveryPolicy: RecoveryPolicy.nullable(),
     idempotencyKey: z.string(),
     status: StepStatus,
     attempt: z.int().meta({ description: 'The attempt that last ran it; 0 if it was kept from a retried run.' }),
     interruptions: z.int(),
+    wakeAt: Timestamp.nullable().meta({
+      description: 'The deadline of a wait, or of the delay before a step’s next try.',
+    }),
+    childRunId: Id.nullable(),
     settledBy: z.enum(['worker', 'check', 'policy', 'resolution']).nullable(),
     startedAt: Timestamp,
     endedAt: Timestamp.nullable(),
@@ -170,6 +205,27 @@ export const Resolution = z
     error: 'a call that did not take effect has no result',
   });
 export type Resolution = z.infer<typeof Resolution>;
+
+export const NewSignal = z.strictObject({
+  name: CodeName,
+  value: Payload.optional(),
+  stepId: z
+    .string()
+    .regex(/^\d{1,9}$/, 'must be a step’s id, such as "3"')
+    .optional()
+    .meta({ description: 'The wait that it answers. The signal is refused if that wait has ended.' }),
+});
+export type NewSignal = z.infer<typeof NewSignal>;
+
+export const Signal = z
+  .object({
+    runId: Id,
+    name: z.string(),
+    stepId: z.string().nullable().meta({ description: 'The wait that took it. Null if it is stored for a later one.' }),
+    createdAt: Timestamp,
+  })
+  .meta({ id: 'Signal' });
+export type Signal = z.infer<typeof Signal>;
 
 export const Backlog = z
   .object({

@@ -40,6 +40,10 @@ export const WebhookEvent = z
       'run.held',
       OfRun.extend({ calls: z.array(z.object({ stepId: z.string(), name: z.string(), idempotencyKey: z.string() })) }),
     ),
+    event(
+      'run.waiting',
+      OfRun.extend({ signals: z.array(z.object({ stepId: z.string(), name: z.string(), wakeAt: Timestamp })) }),
+    ),
     event('run.failed', OfRun.extend({ error: RunError.omit({ stack: true }) })),
     event(
       'rollout.finished',
@@ -73,7 +77,7 @@ export const NewWebhook = z.strictObject({
     .min(1)
     .max(20)
     .optional()
-    .meta({ description: 'By default, all but `leak.found`.' }),
+    .meta({ description: 'By default, all but `leak.found` and `run.waiting`.' }),
 });
 export type NewWebhook = z.infer<typeof NewWebhook>;
 

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { Id, Slug, text } from './common';
-import { CodeName, RecoveryPolicy } from './runs';
+import { MAX_WAIT_MS } from './duration';
+import { CodeName, ConcurrencyKey, RecoveryPolicy, StepKind, Tags } from './runs';
 import { Hosting } from './sizes';
 
 const Count = z.int32().min(0);
@@ -104,7 +105,7 @@ export type JournalRequest = z.infer<typeof JournalRequest>;
 
 const StepIdentity = z.strictObject({
   index: Count,
-  kind: z.enum(['step', 'tool']),
+  kind: StepKind,
   name: CodeName,
   inputHash: text(64).nullable(),
   key: text(200),
@@ -127,26 +128,57 @@ export const JournalPage = z.object({
     z.object({
       ...StepIdentity.shape,
       policy: RecoveryPolicy.nullable(),
-      status: z.enum(['interrupted', 'awaiting_check', 'held']),
+      status: z.enum(['interrupted', 'awaiting_check', 'held', 'waiting']),
+      tries: z.int().optional(),
+      dueInMs: z
+        .number()
+        .nullable()
+        .optional()
+        .meta({ description: 'For a wait: 0 if it has ended, null with no deadline.' }),
     }),
   ),
 });
 export type JournalPage = z.infer<typeof JournalPage>;
+
+const ChildOptions = z.strictObject({
+  memoryMib: Count.min(1).optional(),
+  tags: Tags.optional(),
+  concurrencyKey: ConcurrencyKey.optional(),
+  detached: z.boolean().optional(),
+});
+
+const MAX_DATE_MS = 8.64e15;
 
 export const StepRecord = StepIdentity.extend({
   policy: RecoveryPolicy.nullable(),
   hasCheck: z.boolean(),
   calledAfter: Count,
   input: JsonText.optional(),
-  status: z.enum(['running', 'held', 'completed', 'failed', 'unknown_outcome']),
+  status: z.enum(['running', 'waiting', 'held', 'completed', 'failed', 'unknown_outcome']),
   position: Count.min(1).optional(),
   result: JsonText.optional(),
   byCheck: z.boolean().optional(),
   durationMs: Count.optional(),
-}).refine(({ status, position }) => (status === 'running' || status === 'held') === (position === undefined), {
-  path: ['position'],
-  error: 'is given exactly when the step is settled',
-});
+  tries: Count.optional().meta({ description: 'How many tries had failed when the step last waited for another.' }),
+  waitMs: z.int().min(0).max(MAX_WAIT_MS).optional(),
+  waitUntilMs: z.int().min(0).max(MAX_DATE_MS).optional().meta({ description: 'Since the epoch.' }),
+  child: ChildOptions.optional(),
+})
+  .refine(
+    ({ status, position }) =>
+      (status === 'running' || status === 'waiting' || status === 'held') === (position === undefined),
+    {
+      path: ['position'],
+      error: 'is given exactly when the step is settled',
+    },
+  )
+  .refine(
+    ({ kind, status }) => kind === 'step' || kind === 'tool' || ['waiting', 'completed', 'failed'].includes(status),
+    {
+      path: ['status'],
+      error: 'of a wait must be waiting, completed or failed',
+    },
+  );
 export type StepRecord = z.infer<typeof StepRecord>;
 
 const Total = z.int().min(0);
@@ -172,6 +204,7 @@ export const AttemptEnd = z.discriminatedUnion('outcome', [
     ...Usage,
   }),
   z.strictObject({ outcome: z.literal('released'), ...Usage }),
+  z.strictObject({ outcome: z.literal('waiting'), replayMs: Count.optional(), ...Usage }),
 ]);
 export type AttemptEnd = z.infer<typeof AttemptEnd>;
 
@@ -193,6 +226,19 @@ export type Notice = z.infer<typeof Notice>;
 
 export const Recorded = z.object({ notices: z.array(Notice) });
 export type Recorded = z.infer<typeof Recorded>;
+
+export const WaitOutcome = z.object({
+  number: z.int().meta({ description: 'Rises in the order in which the run’s outcomes were decided.' }),
+  index: z.int(),
+  status: z
+    .enum(['completed', 'failed', 'due'])
+    .meta({ description: '`due` ends the delay before a step’s next try.' }),
+  result: JsonText.nullable(),
+});
+export type WaitOutcome = z.infer<typeof WaitOutcome>;
+
+export const WaitOutcomes = z.object({ outcomes: z.array(WaitOutcome) });
+export type WaitOutcomes = z.infer<typeof WaitOutcomes>;
 
 export const WarnRequest = z.strictObject({
   token: AttemptToken,

@@ -1,9 +1,11 @@
+import { inspect } from 'node:util';
 import type { Context, Tool } from '../definitions.js';
 import { checkName, checkStep, checkTool } from './checks.js';
 import type { Deliveries } from './deliveries.js';
 import type { Execution } from './execution.js';
-import { hashOf, Step, type StepHeader, type StepWork } from './step.js';
-import { decodeValue, encodeValue, type Limits } from './values.js';
+import { hashOf, Step, type StepHeader, type StepWork, type WaitRequest } from './step.js';
+import { decodeValue, encode, encodeValue, type Limits } from './values.js';
+import { childOptionsOf, deadlineOf, timeoutOf } from './wait-checks.js';
 
 /** The `ctx` of one attempt. It numbers each call, gives it its key, and hands it to `onCall`. */
 export function createContext(
@@ -35,7 +37,8 @@ export function createContext(
     const likeness = hashOf(`${name}\n${inputHash ?? ''}`).slice(0, 16);
     const occurrence = (occurrences.get(likeness) ?? 0) + 1;
     occurrences.set(likeness, occurrence);
-    const key = deliveries.borrowKey(name, inputHash) ?? `${keyScope}-${likeness}-${occurrence}`;
+    const key =
+      (work.wait ? undefined : deliveries.borrowKey(name, inputHash)) ?? `${keyScope}-${likeness}-${occurrence}`;
 
     const header = {
       index: called++,
@@ -66,6 +69,31 @@ export function createContext(
     });
   };
 
+  const wait = (kind: StepHeader['kind'], name: string, request: WaitRequest, input?: string): Promise<never> => {
+    if (!execution.canWait)
+      throw new Error(
+        `The ${kind} ${name} needs a server with waits. Upgrade every Berthage server, and then restart this worker.`,
+      );
+    // A wait's time is left out of the hash, so that it may be worked out from the clock.
+    const inputHash = kind === 'child' ? hashOf(input ?? '') : null;
+    return call(kind, name, null, input, inputHash, { run: () => undefined, wait: request });
+  };
+
+  const runChild = (workflow: unknown, value: unknown, options: unknown): Promise<never> => {
+    const { name, run } = (typeof workflow === 'string' ? { name: workflow } : (workflow ?? {})) as Partial<
+      Tool<never, never>
+    >;
+    if (
+      name === undefined ||
+      (typeof workflow !== 'string' && (typeof run !== 'function' || 'recoveryPolicy' in (workflow as object)))
+    )
+      throw new TypeError(
+        `${name ?? inspect(workflow)} is not a workflow. ctx.run takes one that workflow(name, function) made, or its name.`,
+      );
+    const child = childOptionsOf(name, options);
+    return wait('child', name, { child }, encode(`The input of the child run of ${name}`, value, limits));
+  };
+
   return {
     runId,
     step: (name, run, options) =>
@@ -74,6 +102,11 @@ export function createContext(
         return call('step', name, null, undefined, null, { ...options, run });
       }),
     call: (tool, value) => rejectingMisuse(() => callTool(tool, value)),
+    sleep: (name, time) =>
+      rejectingMisuse(() => wait('sleep', name, deadlineOf(`The time of the sleep ${name}`, time))),
+    waitFor: (name, options) => rejectingMisuse(() => wait('signal', name, timeoutOf(name, options))),
+    run: (workflow: unknown, value: unknown, options?: unknown) =>
+      rejectingMisuse(() => runChild(workflow, value, options)),
   };
 }
 

@@ -1,5 +1,5 @@
 import type { JournalPage } from '@berthage/contracts';
-import { UnknownOutcomeError } from '../errors.js';
+import { ChildRunError, UnknownOutcomeError, WaitTimeoutError } from '../errors.js';
 import { errorFrom, type ErrorRecord } from './error-record.js';
 import type { Step, StepHeader } from './step.js';
 import { decode, decodeValue } from './values.js';
@@ -39,15 +39,23 @@ export class Deliveries {
     return this.lastFailed;
   }
 
-  private settle({ header, resolve, reject }: Step, { position, status, result }: Outcome): void {
+  private settle({ header, wait, resolve, reject }: Step, { position, status, result }: Outcome): void {
     this.lastPosition = position;
     this.lastFailed = status === 'failed' ? header.index : undefined;
-    if (status === 'completed') return resolve(decodeValue(result));
+    if (status === 'completed') return resolve(wait ? decode(result) : decodeValue(result));
 
     if (status === 'unknown_outcome') this.lendableKeys.push(header);
     const error =
-      status === 'failed' ? errorFrom(decode(result) as ErrorRecord) : new UnknownOutcomeError(header.name, header.key);
+      status === 'failed'
+        ? failureOf(header, decode(result) as ErrorRecord)
+        : new UnknownOutcomeError(header.name, header.key);
     this.sources.set(error, header.index);
     reject(error);
   }
+}
+
+function failureOf({ kind, name }: StepHeader, record: ErrorRecord): Error {
+  if (kind === 'signal') return new WaitTimeoutError(name);
+  if (kind === 'child') return new ChildRunError(record.message, record.code as string, record.runId as string | null);
+  return errorFrom(record);
 }

@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import type { AttemptEnd, ClaimedAttempt, JournalPage, Notice } from '@berthage/contracts';
+import type { AttemptEnd, ClaimedAttempt, JournalPage, Notice, WaitOutcome } from '@berthage/contracts';
 import { Refusal } from '../connection.js';
 import type { Workflow } from '../definitions.js';
 import type { EndProcess } from '../faults/exits.js';
@@ -12,8 +12,9 @@ import { LiveSteps } from './live-steps.js';
 import { runAs } from './ownership.js';
 import { type Carried, matchRecorded, Replay, ReplayMismatch, type Unsettled } from './replay.js';
 import { StepQueue } from './step-queue.js';
-import type { Step } from './step.js';
+import type { Step, WaitRequest } from './step.js';
 import { decode, encodeOutput, type Limits } from './values.js';
+import { Waits } from './waits.js';
 import { Warnings } from './warnings.js';
 
 /** What an attempt needs of the worker that it runs on. */
@@ -21,6 +22,7 @@ export interface Host {
   limits: Limits;
   memory?: MemoryMeter | undefined;
   readJournal(token: string, after: number): Promise<JournalPage>;
+  awaitOutcomes(token: string, after: number, signal: AbortSignal): Promise<WaitOutcome[]>;
   usageOf(execution: Execution): Pick<AttemptEnd, 'peakMemoryMib' | 'runsOnWorker'>;
   /** Never rejects. */
   sendWarning(token: string, warning: string): Promise<void>;
@@ -40,12 +42,22 @@ export class Execution {
     () => this.live.count,
     (step) => this.start(step),
   );
+  private readonly waits = new Waits({
+    awaitOutcomes: (after, signal) => this.host.awaitOutcomes(this.attempt.token, after, signal),
+    isBusy: () => this.live.count > 0,
+    lastPosition: () => this.deliveries.lastPosition,
+    onLeave: (replayMs) => this.end({ outcome: 'waiting', replayMs }),
+    onError: (error) => {
+      if (error instanceof Refusal) this.notify(error.code === 'STALE_ATTEMPT' ? error.code : 'HAND_OVER');
+      else this.host.onFatal(error);
+    },
+  });
   private readonly warnings: Warnings;
   private replay: Replay | undefined;
   private unsettled = new Map<number, Unsettled>();
   private carried = new Map<string, Carried>();
   private called = 0;
-  /** Unsafe calls that the workflow has made and has no result for. It does not end without them, awaited or not. */
+  /** Unsafe calls and starts of detached children that have no result yet. The workflow does not end without them, awaited or not. */
   private readonly owed = new Set<Step>();
   /** Once set, no step starts. */
   private isLeaving = false;
@@ -68,7 +80,9 @@ export class Execution {
       deliveries: this.deliveries,
       onNotice: (code) => this.notify(code),
       onWarning: (warning) => this.warn(warning),
-      onStepClosed: () => {
+      onRetryLater: (step, waitMs) => this.beginWait(step, { waitMs }),
+      onStepClosed: (step) => {
+        this.waits.afterStep(step);
         this.queue.advance();
         this.endIfDone();
       },
@@ -81,6 +95,10 @@ export class Execution {
 
   get memory(): MemoryMeter | undefined {
     return this.host.memory;
+  }
+
+  get canWait(): boolean {
+    return this.host.limits.features?.includes('waits') ?? false;
   }
 
   get openSteps(): number {
@@ -148,7 +166,7 @@ export class Execution {
 
   private onCall(step: Step): void {
     this.called++;
-    if (step.isUnsafe && !this.outcome) {
+    if ((step.isUnsafe || step.wait?.child?.detached) && !this.outcome) {
       this.owed.add(step);
       const paid = (): void => {
         this.owed.delete(step);
@@ -157,14 +175,26 @@ export class Execution {
       step.promise.then(paid, paid);
     }
     if (this.replay) this.replay.add(step, new AsyncResource('BerthageStep'));
+    else this.dispatch(step);
+  }
+
+  /** A wait is no open step, so it does not queue for a place. */
+  private dispatch(step: Step): void {
+    if (step.wait || this.unsettled.get(step.header.index)?.status === 'waiting') this.start(step);
     else this.queue.add(step);
   }
 
   private start(step: Step): void {
-    if (this.isLeaving || (this.outcome && !this.owed.has(step))) return;
     const recorded = this.unsettled.get(step.header.index);
+    const isWanted = !this.outcome || this.owed.has(step);
+    // A recorded wait is taken up even if it is not wanted, since outcomes are handed over in order.
+    if (this.isLeaving || (!isWanted && recorded?.status !== 'waiting')) return;
+    this.unsettled.delete(step.header.index);
     try {
       if (recorded) matchRecorded(step, recorded);
+      if (recorded?.tries) step.header.tries = recorded.tries;
+      if (recorded?.status === 'waiting') return this.waits.add(step, recorded.dueInMs, false, this.onEndOf(step));
+      if (step.wait) return this.beginWait(step, step.wait);
       this.live.start(step, recorded, this.carried.get(step.header.key));
       // Once only: a call that repeats one of unknown outcome has the same key, and is made.
       this.carried.delete(step.header.key);
@@ -173,15 +203,32 @@ export class Execution {
     }
   }
 
+  private beginWait(step: Step, request: WaitRequest): void {
+    if (this.hasEnded) return;
+    const { waitMs, waitUntilMs, child } = request;
+    const dueInMs = child?.detached ? 0 : waitUntilMs === undefined ? waitMs : waitUntilMs - Date.now();
+    // In this order, a run that leaves at once sends the wait and its end in one write.
+    this.waits.add(step, dueInMs, true, this.onEndOf(step));
+    this.live.recordWait(step, request);
+  }
+
+  /** A step's next try runs in the async context from which the workflow called it. */
+  private onEndOf(step: Step): (outcome: WaitOutcome) => void {
+    const tryAgain = step.wait ? undefined : AsyncResource.bind(() => this.queue.add(step));
+    return ({ status, result }) => (status === 'due' ? tryAgain?.() : this.live.settleWait(step, status, result));
+  }
+
   private async replayJournal(): Promise<void> {
+    const startedAt = performance.now();
     this.replay = new Replay((after) => this.host.readJournal(this.attempt.token, after), this.deliveries);
     try {
       const rest = await this.replay.run();
       if (rest === undefined) return;
       this.replay = undefined;
+      this.waits.replayMs = performance.now() - startedAt;
       this.unsettled = new Map(rest.unsettled.map((recorded) => [recorded.index, recorded]));
       this.carried = new Map(rest.carried.map((call) => [call.key, call]));
-      for (const { step, caller } of rest.waiting) caller.runInAsyncScope(() => this.queue.add(step));
+      for (const { step, caller } of rest.waiting) caller.runInAsyncScope(() => this.dispatch(step));
     } catch (error) {
       if (error instanceof ReplayMismatch) this.fail(error);
       else if (error instanceof Refusal && error.code === 'STALE_ATTEMPT') this.notify('STALE_ATTEMPT');
@@ -230,6 +277,7 @@ export class Execution {
     this.hasEnded = this.isLeaving = true;
     this.replay?.stop();
     this.queue.clear();
+    this.waits.close();
     this.live.close();
   }
 }

@@ -3,10 +3,10 @@ import type { Entry, Outbox } from '../outbox.js';
 import type { Deliveries } from './deliveries.js';
 import { encodeError } from './error-record.js';
 import type { Carried, Unsettled } from './replay.js';
-import type { Step } from './step.js';
+import { RetryLater, type Step, type WaitRequest } from './step.js';
 import { encodeValue, type Limits } from './values.js';
 
-type Report = Pick<StepRecord, 'status' | 'result' | 'byCheck' | 'input' | 'durationMs'>;
+type Report = Pick<StepRecord, 'status' | 'result' | 'byCheck' | 'input' | 'durationMs'> & WaitRequest;
 
 export interface LiveStepsSetup {
   token: string;
@@ -17,7 +17,8 @@ export interface LiveStepsSetup {
   deliveries: Deliveries;
   onNotice: (code: Notice['code']) => void;
   onWarning: (warning: string | undefined) => void;
-  onStepClosed: () => void;
+  onRetryLater: (step: Step, delayMs: number) => void;
+  onStepClosed: (step: Step) => void;
 }
 
 /** Runs the steps that have no recorded result, and commits each result before the workflow sees it. */
@@ -37,10 +38,18 @@ export class LiveSteps {
     const work = carried
       ? this.settle(step, { status: carried.status, result: carried.result ?? undefined, input: step.input })
       : this.perform(step, recorded);
-    void work.finally(() => {
-      this.open.delete(step);
-      this.setup.onStepClosed();
-    });
+    this.closeAfter(step, work);
+  }
+
+  /** A wait is not open meanwhile. Nothing rests on this commit, since its outcome can only come after it. */
+  recordWait(step: Step, request: WaitRequest): void {
+    this.report(step, { status: 'waiting', input: step.input, ...request });
+  }
+
+  /** Gives the outcome of a wait its position. */
+  settleWait(step: Step, status: 'completed' | 'failed', result: string | null): void {
+    this.open.add(step);
+    this.closeAfter(step, this.settle(step, { status, result: result ?? undefined }));
   }
 
   abort(): void {
@@ -60,6 +69,13 @@ export class LiveSteps {
   close(): void {
     this.isClosed = true;
     this.abort();
+  }
+
+  private closeAfter(step: Step, work: Promise<void>): void {
+    void work.finally(() => {
+      this.open.delete(step);
+      this.setup.onStepClosed(step);
+    });
   }
 
   private async perform(step: Step, recorded: Unsettled | undefined): Promise<void> {
@@ -87,6 +103,10 @@ export class LiveSteps {
     try {
       outcome = this.outcomeOf(step, await step.run());
     } catch (error) {
+      if (error instanceof RetryLater) {
+        this.setup.outbox.withdraw(start.entry);
+        return this.open.has(step) ? this.setup.onRetryLater(step, error.delayMs) : undefined;
+      }
       // An abort is no answer from the tool: a safe step can run again, and an unsafe one may have taken effect.
       if (step.wasAborted) return step.isUnsafe ? this.leaveUnrepeated(step) : undefined;
       outcome = { status: 'failed', result: encodeError(error, this.setup.limits.maxPayloadBytes) };

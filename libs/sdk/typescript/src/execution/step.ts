@@ -6,25 +6,39 @@ import type { Call, StepOptions } from '../definitions.js';
 import { ChildProcesses } from '../faults/child-processes.js';
 import type { Execution } from './execution.js';
 import { ownership, runAs } from './ownership.js';
+import { WaitPromise } from './wait-promise.js';
 
 const DEFAULT_RETRY_DELAY_MS = 1000;
 const MAX_RETRY_DELAY_MS = 60_000;
+/** A longer delay is a wait. */
+const MAX_PAUSE_MS = 1000;
 
 export type StepHeader = Pick<
   StepRecord,
-  'index' | 'kind' | 'name' | 'inputHash' | 'key' | 'policy' | 'hasCheck' | 'calledAfter'
+  'index' | 'kind' | 'name' | 'inputHash' | 'key' | 'policy' | 'hasCheck' | 'calledAfter' | 'tries'
 >;
 
+export type WaitRequest = Pick<StepRecord, 'waitMs' | 'waitUntilMs' | 'child'>;
+
 export interface StepWork extends StepOptions {
+  /** Set for a wait, which runs no code. */
+  wait?: WaitRequest;
   run: (call: Call) => unknown;
   check?: ((call: Call) => unknown) | undefined;
+}
+
+/** A try has failed, and the next is so far off that the step waits for it. */
+export class RetryLater extends Error {
+  constructor(readonly delayMs: number) {
+    super('The step waits for its next try.');
+  }
 }
 
 export function hashOf(text: string): string {
   return createHash('sha256').update(text).digest('hex').slice(0, 32);
 }
 
-/** One call of `ctx.step` or `ctx.call`, from when the workflow makes it until its result reaches the workflow. */
+/** One call of a method of `ctx`, from when the workflow makes it until its result reaches the workflow. */
 export class Step {
   readonly promise: Promise<unknown>;
   resolve!: (value: unknown) => void;
@@ -41,9 +55,10 @@ export class Step {
     readonly input: string | undefined,
     private readonly work: StepWork,
   ) {
-    this.promise = new Promise((resolve, reject) => ([this.resolve, this.reject] = [resolve, reject]));
+    const Kind = work.wait ? WaitPromise : Promise<unknown>;
+    this.promise = new Kind((resolve, reject) => ([this.resolve, this.reject] = [resolve, reject]));
     // A workflow may await a step long after it has failed, which must not end the process as an unhandled rejection.
-    this.promise.catch(() => undefined);
+    void Promise.prototype.then.call(this.promise, undefined, () => undefined);
   }
 
   /** The name of the step of this run whose function the caller is inside. */
@@ -54,6 +69,15 @@ export class Step {
 
   get isUnsafe(): boolean {
     return this.header.policy === 'unknown_outcome' || this.header.policy === 'hold';
+  }
+
+  get wait(): WaitRequest | undefined {
+    return this.work.wait;
+  }
+
+  /** Only a wait can tell. */
+  get isAwaited(): boolean {
+    return !(this.promise instanceof WaitPromise) || this.promise.isAwaited;
   }
 
   get wasAborted(): boolean {
@@ -84,13 +108,18 @@ export class Step {
 
   async run(): Promise<unknown> {
     const { maxAttempts = 1, delayMs = DEFAULT_RETRY_DELAY_MS } = this.work.retry ?? {};
-    for (let tryNumber = 1; ; tryNumber++) {
+    for (let tryNumber = (this.header.tries ?? 0) + 1; ; tryNumber++) {
       const call = this.callFor(tryNumber);
       try {
         return await this.inside(this.work.run, call);
       } catch (error) {
         if (!(tryNumber < maxAttempts) || this.wasAborted) throw error;
-        await pause(Math.min(MAX_RETRY_DELAY_MS, delayMs * 2 ** (tryNumber - 1)), undefined, { signal: call.signal });
+        const pauseMs = Math.min(MAX_RETRY_DELAY_MS, delayMs * 2 ** (tryNumber - 1));
+        if (pauseMs > MAX_PAUSE_MS && this.execution.canWait) {
+          this.header.tries = tryNumber;
+          throw new RetryLater(Math.ceil(pauseMs));
+        }
+        await pause(pauseMs, undefined, { signal: call.signal });
       }
     }
   }

@@ -6,7 +6,7 @@ export type StoredStep = Omit<StepRecord, 'status'> & {
 
 /** What the server would keep of one run. */
 export class TestJournal {
-  end: Exclude<AttemptEnd, { outcome: 'released' }> | undefined;
+  end: Exclude<AttemptEnd, { outcome: 'released' | 'waiting' }> | undefined;
   readonly warnings = new Set<string>();
   private readonly byIndex = new Map<number, StoredStep>();
 

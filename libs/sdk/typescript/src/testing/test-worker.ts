@@ -49,6 +49,11 @@ export class TestWorker implements Host {
     return Promise.resolve(this.journal.page());
   }
 
+  /** Its limits announce no waits, so no run has one. */
+  awaitOutcomes(): Promise<never> {
+    return Promise.reject(new Error('A test run has no waits.'));
+  }
+
   sendWarning(_token: string, warning: string): Promise<void> {
     this.journal.warnings.add(warning);
     return Promise.resolve();
@@ -65,7 +70,7 @@ export class TestWorker implements Host {
         this.wasKilled = this.diesAt(step);
         if (!this.wasKilled || this.kill?.moment !== 'after_effect') this.journal.write(step);
       }
-      if (!this.wasKilled && end?.outcome !== 'released') this.journal.end = end;
+      if (!this.wasKilled && end?.outcome !== 'released' && end?.outcome !== 'waiting') this.journal.end = end;
     }
     return { notices: this.wasKilled ? [{ token: TOKEN, code: 'STALE_ATTEMPT', declined: [] }] : [] };
   }

@@ -1,8 +1,14 @@
 import { Access, hashToken, newToken } from '@berthage/access';
 import { afterCommit, Database, Jobs, newId, type Queries, type Rows, Settings, Wakeups } from '@berthage/platform';
 import { lockProject, type ProjectRecord } from '@berthage/projects';
-import { cancelEnvironmentRuns, Endings, loadDemand } from '@berthage/runs';
-import { findEndpoint, findLiveWorkers, insertUnmanagedWorker, markDraining } from '@berthage/workers';
+import { countQueuedWithoutWaits, Endings, loadDemand } from '@berthage/runs';
+import {
+  findEndpoint,
+  findLiveWorkers,
+  findWorkersExitedSince,
+  insertUnmanagedWorker,
+  markDraining,
+} from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { Exits } from '../exits.service';
 import { loadRecentExits, withLoads } from '../fleet.store';
@@ -10,6 +16,8 @@ import { FAST_POLL_MS } from '../planner/next-reconcile';
 import { findJoinedWorkers } from './hosted.store';
 import { Invoker } from './invoker';
 import { type HostedPlan, type HostedState, nextHostedReconcileAt, planHosted } from './plan-hosted';
+
+const PROBE_FOR_WAITS_MS = 10_000;
 
 /** Reconciles the environments whose workers run on the customer's side. */
 @Injectable()
@@ -64,7 +72,7 @@ export class HostedFleet {
       await markDraining(tx, action.workerId, action.graces);
       afterCommit(tx, () => this.wakeups.wake(`worker:${action.workerId}`));
     }
-    if (deletedAt !== null) this.endings.announce(tx, await cancelEnvironmentRuns(tx, environmentId));
+    if (deletedAt !== null) await this.endings.cancelRunsOfDeleted(tx, environmentId);
     else if (endpoint && mayCall && !project.isSuspended)
       for (let made = 0; made < calls; made++) await this.call(tx, project, endpoint);
     return endings;
@@ -87,6 +95,7 @@ export class HostedFleet {
     const live = await findLiveWorkers(tx, environmentId);
     // The queue is read before the workers' loads, so a run that is claimed in between may cost a needless call, but is never missed.
     const demand = endpoint ? await loadDemand(tx, environmentId, 2 * concurrency) : [];
+    const queued = demand.reduce((runs, lane) => runs + lane.queued, 0);
     return {
       now: Date.now(),
       timing: this.settings,
@@ -94,11 +103,20 @@ export class HostedFleet {
       workers: await withLoads(tx, live),
       endpoint: endpoint && {
         timeoutMs: endpoint.timeoutMs,
-        queued: demand.reduce((runs, { queued }) => runs + queued, 0),
+        queued:
+          queued > 0 && (await lacksWaits(tx, environmentId))
+            ? await countQueuedWithoutWaits(tx, environmentId, queued)
+            : queued,
         recentExits: (await loadRecentExits(tx, environmentId)).filter(
           ({ exitedAt }) => exitedAt > endpoint.updatedAt.getTime(),
         ),
       },
     };
   }
+}
+
+/** A handler whose SDK has no waits takes no run that has some, so it is called for those only now and then. */
+async function lacksWaits(tx: Queries, environmentId: string): Promise<boolean> {
+  const [last] = await findWorkersExitedSince(tx, environmentId, new Date(Date.now() - PROBE_FOR_WAITS_MS), 1);
+  return last !== undefined && last.readyAt !== null && !last.features.includes('waits');
 }

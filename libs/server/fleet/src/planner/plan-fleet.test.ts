@@ -180,12 +180,26 @@ describe('side workers', () => {
     expect(planFleet(waited(10_000))).toMatchObject([{ kind: 'drain', workerId: 'side', graces: null }]);
   });
 
-  it('fail a rollout that has waited an hour for their place, or for room in the quota', () => {
+  it('make way for a rollout at once, under its graces and one at a time', () => {
+    const side = (id, more) => worker(id, OLD, { placement: alone, runs: 1, lastBusyAt: NOW, ...more });
+    const rollingOut = { ...NEW, createdAt: NOW, graces: { drainGraceMs: 1, unsafeDrainGraceMs: 2 } };
+    const plan = (max, sides, more) => planFleet(fleet(1, max, { rollingOut, workers: [main, ...sides], ...more }));
+    const cut = (workerId) => [{ kind: 'drain', workerId, graces: rollingOut.graces }];
+    expect(plan(1, [side('a')])).toMatchObject(cut('a'));
+    expect(plan(1, [side('a', { status: 'draining' })])).toMatchObject(cut('a'));
+    expect(plan(2, [side('a', { unsafeCalls: 1 }), side('b')])).toMatchObject(cut('b'));
+    expect(plan(2, [side('a')], { roomToRun: room(0) })).toMatchObject(cut('a'));
+    expect(plan(2, [side('a'), side('b', { status: 'draining', stopAfter: NOW + 1, killAfter: NOW + 1 })])).toEqual([]);
+    expect(plan(2, [side('a')])).toMatchObject([{ kind: 'start', placement: null }]);
+    // The place that has come free is the rollout's, however long a lane has waited.
+    expect(plan(1, [], { backlog: [backlog(1, { ...alone, waitingSince: 0 })] })).toMatchObject([{ placement: null }]);
+  });
+
+  it('fail a rollout that has waited an hour for room in the quota', () => {
     const busy = worker('side', OLD, { placement: alone, runs: 1, status: 'draining' });
     const waited = (ms, more) => planFleet(fleet(1, 1, { rollingOut: { ...NEW, createdAt: NOW - ms }, ...more }));
     const failure = (cause) => [{ error: { code: 'ROLLOUT_TIMED_OUT', message: expect.stringContaining(cause) } }];
-    expect(waited(3_599_999, { workers: [main, busy] })).toEqual([]);
-    expect(waited(3_600_000, { workers: [main, busy] })).toMatchObject(failure('held by side'));
+    expect(waited(3_599_999, { workers: [main], roomToRun: room(0) })).toEqual([]);
     expect(waited(3_600_000, { workers: [main], roomToRun: room(0) })).toMatchObject(failure('quota'));
     // A grace is a deadline of its own, and a free place is taken however late it comes.
     expect(waited(3_600_000, { workers: [main, { ...busy, stopAfter: NOW + 1, killAfter: NOW + 1 }] })).toEqual([]);

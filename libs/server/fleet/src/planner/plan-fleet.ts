@@ -1,5 +1,6 @@
 import { beyond, fitsWithin, sum } from '@berthage/deployments';
 import { type Action, drain, type FleetState, type Goal } from './fleet-state';
+import { makeWayForRollout } from './make-way-for-rollout';
 import { planEndings } from './plan-endings';
 import { planMainWorkers } from './plan-main-workers';
 import { planSideWorkers } from './plan-side-workers';
@@ -37,6 +38,7 @@ export function planFleet(seen: FleetState): Action[] {
     ...skippedEscalations(state, base),
     ...sharePlaces(state, [...main.startRequests, ...side.startRequests], main.wanted, drains),
   ];
+  steps.push(...makeWayForRollout(state, main.startRequests, steps));
   const stall = rollingOut && steps.length === 0 && rolloutStall(state, rollingOut);
   return stall ? [{ kind: 'fail', error: stall, reason: stall.message }] : steps;
 }

@@ -3,8 +3,8 @@ import type { FleetState, Goal } from './fleet-state';
 import { exitsLike } from './start-failures';
 
 /**
- * For a rollout that can take no step. A side worker gives up its place and its share of the quota only at a step
- * boundary, which may be as far off as its run's timeout. Starts and graces have deadlines of their own, and are waited for.
+ * For a rollout that can take no step. It has no say over the project's other environments, whose workers may fill the
+ * quota for as long as a step lasts. Starts and graces have deadlines of their own, and are waited for.
  */
 export function rolloutStall(state: FleetState, { id, createdAt }: Goal): DeploymentError | undefined {
   const { now, timing, workers, settings } = state;

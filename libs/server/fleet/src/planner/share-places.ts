@@ -5,7 +5,7 @@ import { isBackingOff } from './start-failures';
 const RANK: Record<StartRequest['priority'], number> = { essential: 0, waiting: 1, extra: 2 };
 
 /**
- * Hands out the environment's max + 1 places: to ordinary runs first, then to whoever has waited longest. Side workers
+ * Hands out the environment's max + 1 places: to ordinary runs first, then to a rollout, then to whoever has waited longest. Side workers
  * get only what the `wantedMains` leave, and give a place up once somebody has waited long enough for it.
  */
 export function sharePlaces(
@@ -23,9 +23,10 @@ export function sharePlaces(
   let overdue = 0;
   let lacksRoom = false;
 
+  const isForRollout = ({ start }: StartRequest): number => Number(start.placement === null);
   const starts: Start[] = [];
   for (const { start, priority, since } of startRequests.toSorted(
-    (a, b) => RANK[a.priority] - RANK[b.priority] || a.since - b.since,
+    (a, b) => RANK[a.priority] - RANK[b.priority] || isForRollout(b) - isForRollout(a) || a.since - b.since,
   )) {
     if (isBackingOff(state, start) || !fitsWithin(start.reservation, roomToReserve)) continue;
     const isOverdue = priority !== 'extra' && now - since >= timing.placeWaitMs;

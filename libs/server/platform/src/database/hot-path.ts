@@ -39,6 +39,11 @@ export class HotPath implements OnApplicationShutdown {
   }
 }
 
+/** Prisma keeps the database's own error under `meta`. */
 export function isUniqueViolation(error: unknown): boolean {
-  return (error as { code?: unknown }).code === '23505';
+  const { code, meta } = error as {
+    code?: unknown;
+    meta?: { driverAdapterError?: { cause?: { originalCode?: unknown } } };
+  };
+  return (meta?.driverAdapterError?.cause?.originalCode ?? code) === '23505';
 }

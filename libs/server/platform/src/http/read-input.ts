@@ -24,6 +24,7 @@ const CARRY_PAYLOADS = new Set<OperationName>([
   'setSchedule',
   'startExperiment',
   'resolveStep',
+  'signalRun',
 ]);
 
 /** A request that has been checked against its operation. */

@@ -4,8 +4,11 @@ import { Log } from '../logging/log';
 import { Settings } from '../settings';
 import { WakeupRelay } from './wakeup-relay';
 
-/** `run`: it has ended. `queue`: an environment has runs to claim. `worker`: its directives have changed. */
-export type Topic = `${'run' | 'queue' | 'worker'}:${string}`;
+/**
+ * `run`: it has ended. `queue`: an environment has runs to claim. `worker`: its directives have changed. `outcomes`: a wait
+ * of a run on a worker has ended.
+ */
+export type Topic = `${'run' | 'queue' | 'worker' | 'outcomes'}:${string}`;
 
 // A wake-up can be lost, so a waiter also looks again by itself.
 const LOOK_AGAIN_MS = 3000;

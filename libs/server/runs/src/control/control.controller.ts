@@ -1,8 +1,9 @@
 import type { Call } from '@berthage/access';
-import type { ResponseOf, Run } from '@berthage/contracts';
+import type { ResponseOf, Run, Signal } from '@berthage/contracts';
 import { Checked, Route, Settings } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import { payloadField } from '../payload';
+import { Signals } from '../waits/signals.service';
 import { Deletions } from './deletions.service';
 import { Retries } from './retries.service';
 import { RunControl } from './run-control.service';
@@ -12,6 +13,7 @@ export class ControlController {
   constructor(
     private readonly control: RunControl,
     private readonly retries: Retries,
+    private readonly signals: Signals,
     private readonly deletions: Deletions,
     private readonly settings: Settings,
   ) {}
@@ -24,6 +26,11 @@ export class ControlController {
   @Route('retryRun')
   retry(@Checked() { caller, params, body }: Call<'retryRun'>): Promise<Run> {
     return this.retries.retry(caller, params.runId, body);
+  }
+
+  @Route('signalRun')
+  signal(@Checked() { caller, params, body, bodyText }: Call<'signalRun'>): Promise<Signal> {
+    return this.signals.send(caller, params.runId, body, payloadField(bodyText, 'value', this.settings));
   }
 
   @Route('resolveStep')

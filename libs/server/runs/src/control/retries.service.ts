@@ -3,9 +3,12 @@ import type { RetryOptions, Run, RunError, Size } from '@berthage/contracts';
 import { loadProjectState, type ProjectState } from '@berthage/deployments';
 import { afterCommit, Jobs, newId, Problem, type Queries, type Rows, Wakeups } from '@berthage/platform';
 import { Projects } from '@berthage/projects';
+import { findFeaturesOfCode } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { findWorkflowOptions } from '../admission/workflow-options.store';
+import { inheritChildren, type Parentage } from '../children/inherited-children.store';
 import { inheritHold } from '../lifecycle/hold.store';
+import { DEFAULT_TIMEOUT_MS } from '../lifecycle/run-clocks';
 import { insertRuns } from '../lifecycle/submit.store';
 import { isUnsafe } from '../recovery-policy';
 import { Results } from '../results/results.service';
@@ -14,6 +17,8 @@ import { lockRun } from '../runs.store';
 import { checkExperimentFits } from '../submission/check-experiment';
 import { checkEnvironmentRuns } from '../submission/check-workflow';
 import { placeRun } from '../submission/place-run';
+import { isWait } from '../waits/is-wait';
+import { inheritSignals } from '../waits/signals.store';
 import { planRetry, type RecordedStep, type RetryPlan } from './plan-retry';
 import { carryCalls, copySteps, findRetryFromSteps, findRunError, recordedSteps, resultBytesOf } from './retries.store';
 
@@ -50,6 +55,7 @@ export class Retries {
     credentialId: string,
     runId: string,
     options: RetryOptions,
+    asChild?: Parentage & { artifactId: string | null },
   ): Promise<string> {
     const run = await lockRun(tx, runId);
     const { environmentId, workflow, input, memoryMib, experimentOn } = run;
@@ -61,7 +67,8 @@ export class Retries {
     if (run.workerId !== null)
       throw new Problem('INVALID_STATE', `A worker is still stopping ${runId}. Try again in a few seconds.`);
 
-    const artifactId = options.artifact === 'original' || experimentOn !== null ? run.artifactId : null;
+    const keepsCode = options.artifact === 'original' || experimentOn !== null;
+    const artifactId = asChild ? asChild.artifactId : keepsCode ? run.artifactId : null;
     if (artifactId === null) checkEnvironmentRuns(environment, workflow);
     if (experimentOn !== null) checkExperimentFits(state, environment, run.size as Size);
     const code = artifactId ?? environment.lastActive?.artifactId ?? null;
@@ -71,18 +78,21 @@ export class Retries {
     const steps = options.fromStart ? undefined : await recordedSteps(tx, runId);
     const plan = steps && (await planSafely(tx, run, steps, options));
 
-    const id = newId('run');
+    if (code !== null && plan?.keep.some(isWait)) await checkCodeHasWaits(tx, run, code);
+
+    const [id, timeoutMs] = [newId('run'), Number(run.timeoutMs)];
     await insertRuns(tx, [
       {
         id,
         environmentId,
         workflow,
         input,
+        ...asChild,
         artifactId,
         experimentOn,
         ...placement,
         ...(experimentOn !== null && { size: run.size as Size, rememberedWithinMib: null }),
-        timeoutMs: Number(run.timeoutMs),
+        timeoutMs: run.hasOwnTimeout || timeoutMs !== DEFAULT_TIMEOUT_MS ? timeoutMs : undefined,
         createdBy: credentialId,
         tags: run.tags,
         concurrencyKey: run.concurrencyKey,
@@ -95,7 +105,9 @@ export class Retries {
       await copySteps(tx, run, id, plan.keep);
       await inheritHold(tx, id);
       await carryCalls(tx, run, id, plan.carry, new Set(steps.map(({ key }) => key)));
+      await inheritChildren(tx, runId, id, options.repeatUnknown);
     }
+    await inheritSignals(tx, runId, id);
     afterCommit(tx, () => this.wakeups.wake(`queue:${environmentId}`));
     this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
     return id;
@@ -114,6 +126,14 @@ export async function callsToRepeat(db: Queries, runId: string): Promise<Recorde
 function endingStepOf({ error }: Pick<Rows.Run, 'error'>): number | null {
   const stepId = error === null ? null : (JSON.parse(error) as RunError).stepId;
   return stepId === null ? null : Number(stepId);
+}
+
+/** No worker of such code would ever take the retry. */
+async function checkCodeHasWaits(tx: Queries, { id, environmentId }: Rows.Run, artifactId: string): Promise<void> {
+  if ((await findFeaturesOfCode(tx, environmentId, artifactId))?.includes('waits') ?? true) return;
+  throw new Problem('INVALID_STATE', `${id} has waits in its journal, and the SDK of the present code has no waits.`, {
+    fixes: [{ command: `berthage runs retry ${id} --artifact original`, description: 'retries it on its own code' }],
+  });
 }
 
 /** Refuses a retry that could not keep an unsafe call from being made again. */

@@ -15,7 +15,16 @@ export function findRunError(db: Queries, id: string): Promise<Pick<Rows.Run, 'e
 export function recordedSteps(db: Queries, runId: string): Promise<RecordedStep[]> {
   return db.step.findMany({
     where: { runId },
-    select: { index: true, position: true, calledAfter: true, name: true, key: true, policy: true, status: true },
+    select: {
+      index: true,
+      position: true,
+      calledAfter: true,
+      kind: true,
+      name: true,
+      key: true,
+      policy: true,
+      status: true,
+    },
   });
 }
 
@@ -24,13 +33,14 @@ const COPY_STEPS = new Statement<{ fromRunId: string; toRunId: string; copies: s
   `
   WITH copied AS (
     INSERT INTO steps (run_id, index, position, called_after, kind, name, policy, has_check, key, input_hash, input, status, result,
-      settled_by, attempt, cut_off_error, started_at, ended_at)
+      settled_by, attempt, cut_off_error, started_at, ended_at, due_at, child_id)
     SELECT @toRunId, index, position, called_after, kind, name, policy, has_check, key, input_hash, input, status, result,
-      settled_by, 0, copy.error, started_at, ended_at
+      settled_by, 0, copy.error, started_at, ended_at, due_at, child_id
     FROM json_to_recordset(@copies::json) AS copy(index int, error text) JOIN steps USING (index)
     WHERE run_id = @fromRunId
-    RETURNING index, coalesce(octet_length(input), 0) + coalesce(octet_length(result), 0) AS bytes)
-  UPDATE runs SET (step_count, journal_bytes) = (SELECT coalesce(max(index) + 1, 0), coalesce(sum(bytes), 0) FROM copied)
+    RETURNING index, kind, coalesce(octet_length(input), 0) + coalesce(octet_length(result), 0) AS bytes)
+  UPDATE runs SET (step_count, journal_bytes, has_waits) = (
+    SELECT coalesce(max(index) + 1, 0), coalesce(sum(bytes), 0), count(*) FILTER (WHERE kind NOT IN ('step', 'tool')) > 0 FROM copied)
   WHERE id = @toRunId`,
 );
 

@@ -21,13 +21,18 @@ const SETTLED_STEPS_PAGE = new Statement<{ runId: string; after: number }, Journ
 );
 
 /** A step that a worker left as running when it handed the run over is one that it did not start. */
-const UNSETTLED_STEPS = new Statement<{ runId: string }, JournalPage['unsettled'][number]>(
+const UNSETTLED_STEPS = new Statement<{ runId: string }, Required<JournalPage['unsettled'][number]>>(
   'unsettled-steps',
   `
   SELECT index, kind, name, input_hash AS "inputHash", key, policy,
-    CASE status WHEN 'running' THEN 'interrupted' ELSE status::text END AS status
+    CASE status WHEN 'running' THEN 'interrupted' WHEN 'decided' THEN 'waiting' ELSE status::text END AS status, tries,
+    CASE status WHEN 'decided' THEN 0 WHEN 'waiting' THEN date_part('epoch', due_at - now()) * 1000 END AS "dueInMs"
   FROM steps WHERE run_id = @runId AND position IS NULL`,
 );
+
+export async function holdsAttempt(db: Queries, workerId: string, { runId, attempt }: AttemptId): Promise<boolean> {
+  return (await db.run.count({ where: { id: runId, attempt, workerId } })) > 0;
+}
 
 /** The results after position `after`, a page at a time, and with the last page the steps that have none yet. Undefined for a stale attempt. */
 export async function readJournalPage(
@@ -36,7 +41,7 @@ export async function readJournalPage(
   { runId, attempt }: AttemptId,
   after: number,
 ): Promise<JournalPage | undefined> {
-  if ((await db.run.count({ where: { id: runId, attempt, workerId } })) === 0) return undefined;
+  if (!(await holdsAttempt(db, workerId, { runId, attempt }))) return undefined;
 
   const settled = await SETTLED_STEPS_PAGE.rows(db, { runId, after });
   const last = settled.at(-1)?.position;

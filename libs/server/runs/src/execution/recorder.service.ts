@@ -11,6 +11,8 @@ import { checkWorkerPayload } from '../payload';
 import { rememberSize } from '../placement.store';
 import { type Completion, Completions } from '../results/completions';
 import { runError } from '../run-error';
+import { Alarms } from '../waits/alarms';
+import { involvesWaits, WaitWriter } from '../waits/wait-writer';
 import { parseAttemptToken } from './attempt-token';
 
 /** Commits what workers report, and tells them which attempts to hand over or drop. */
@@ -19,6 +21,8 @@ export class Recorder {
   constructor(
     private readonly database: Database,
     private readonly writer: RunWriter,
+    private readonly waitWriter: WaitWriter,
+    private readonly alarms: Alarms,
     private readonly endings: Endings,
     private readonly completions: Completions,
     private readonly learner: Learner,
@@ -29,9 +33,17 @@ export class Recorder {
 
   async record(worker: WorkerRecord, writes: readonly AttemptWrite[]): Promise<Notice[]> {
     const checked = writes.map((write) => ({ write, bytes: this.checkPayloads(write) }));
+    const withWaits = writes.filter(involvesWaits);
+    const waits = withWaits.length === 0 ? undefined : this.waitWriter.commit(worker, withWaits);
     const notices = await Promise.all(
       checked.map(async ({ write, bytes }) =>
-        this.followUp(worker, write, await this.writer.commit(worker, write, bytes)),
+        this.followUp(
+          worker,
+          write,
+          waits && involvesWaits(write)
+            ? (await waits).get(write.token)
+            : await this.writer.commit(worker, write, bytes),
+        ),
       ),
     ).catch((error: unknown) => {
       throw isUniqueViolation(error)
@@ -65,6 +77,9 @@ export class Recorder {
     const db = this.database.queries;
 
     if (end) {
+      if (plan.endReason === 'finished') this.alarms.afterEnd(applied);
+      // A loop of waits may make no write but those that end its attempts.
+      if (plan.status === 'waiting') await this.failIfTooLarge(applied);
       const { attempt } = parseAttemptToken(token);
       if (end.ownMemoryMib === undefined) {
         if (plan.status === 'completed' && applied.wasEscalated) await rememberSize(db, runId);
@@ -86,13 +101,18 @@ export class Recorder {
     // Runs may have been kept from the worker for as long as this one was a suspect.
     if (plan.suspicion && applied.workerIsPassingOver) this.wakeups.wake(`queue:${worker.environmentId}`);
 
-    const excess = plan.notice === 'CANCEL' ? undefined : this.journalExcess(applied);
-    if (excess !== undefined) {
-      const message = `The run's journal has passed the limit of ${excess}. Keep large results outside it, or split the work into several runs.`;
-      this.endings.announce(db, await abortRun(db, runId, runError('JOURNAL_TOO_LARGE', message)));
+    if (plan.notice !== 'CANCEL' && (await this.failIfTooLarge(applied)))
       return { token, code: 'CANCEL', declined: plan.declined };
-    }
     return plan.notice && { token, code: plan.notice, declined: plan.declined };
+  }
+
+  private async failIfTooLarge(applied: Applied): Promise<boolean> {
+    const excess = this.journalExcess(applied);
+    if (excess === undefined) return false;
+    const db = this.database.queries;
+    const message = `The run's journal has passed the limit of ${excess}. Keep large results outside it, or split the work into several runs.`;
+    this.endings.announce(db, await abortRun(db, applied.runId, runError('JOURNAL_TOO_LARGE', message)));
+    return true;
   }
 
   private journalExcess({ journalBytes, stepCount }: Applied): string | undefined {
@@ -128,6 +148,7 @@ function firstAttemptCompletion(
   return {
     status: 'completed',
     waitingFor: null,
+    wakeAt: null,
     output: end.output ?? null,
     warnings,
     stepCount,

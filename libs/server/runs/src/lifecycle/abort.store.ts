@@ -1,12 +1,16 @@
 import type { RunError } from '@berthage/contracts';
 import { type HotPath, type Queries, Statement } from '@berthage/platform';
 import { laneOf, type Placement } from '@berthage/workers';
+import { CODE_LEFT_AT, NO_DEADLINE } from './run-clocks';
 import type { StatusAfter } from './run-lifecycle';
 
 export interface AbortedRun {
   id: string;
   /** Set if a worker still holds the run, and has to be told. */
   workerId: string | null;
+  /** Its parent waits for it. */
+  isChild: boolean;
+  isParent: boolean;
 }
 
 interface Ending {
@@ -30,7 +34,7 @@ const LOCK_A_BATCH = 'LIMIT 5000 FOR NO KEY UPDATE';
 const ABORT_CHOSEN = `
   UPDATE runs SET status = @status::run_status, ended_at = now(), error_code = @errorCode, error = @error
   WHERE id IN (SELECT id FROM chosen)
-  RETURNING id, worker_id AS "workerId"`;
+  RETURNING id, worker_id AS "workerId", parent_step IS NOT NULL AS "isChild", child_count > 0 AS "isParent"`;
 
 const ABORT_RUN = new Statement<Ending & { id: string }, AbortedRun>(
   'abort-run',
@@ -49,6 +53,23 @@ const ABORT_ENVIRONMENT_RUNS = new Statement<Ending & { environmentId: string },
 
 export function cancelEnvironmentRuns(db: Queries, environmentId: string): Promise<AbortedRun[]> {
   return ABORT_ENVIRONMENT_RUNS.rows(db, { environmentId, ...CANCELLED });
+}
+
+/** `IS TRUE` keeps the planner to the index of parents, and off the one of all unfinished runs. */
+const ABORT_CHILDREN_OF_ENDED_RUNS = new Statement<Ending, AbortedRun>(
+  'abort-children-of-ended-runs',
+  `
+  WITH chosen AS (
+    SELECT child.id FROM (SELECT run_id FROM parent_ends LIMIT 1000) e, LATERAL (
+      SELECT id FROM runs WHERE parent_id = e.run_id AND parent_step IS NOT NULL AND (ended_at IS NULL) IS TRUE
+      LIMIT 500 FOR NO KEY UPDATE SKIP LOCKED) child
+    LIMIT 5000)
+  ${ABORT_CHOSEN}`,
+);
+
+/** Detached children are spared. One that is locked is left for the next call. */
+export function cancelChildrenOfEndedRuns(db: Queries): Promise<AbortedRun[]> {
+  return ABORT_CHILDREN_OF_ENDED_RUNS.rows(db, CANCELLED);
 }
 
 const ABORT_OVERDUE_RUNS = new Statement<Ending, AbortedRun>(
@@ -110,7 +131,6 @@ export function failRunsOnArtifact(
   return ABORT_RUNS_ON_ARTIFACT.rows(db, { environmentId, artifactId, ...failedWith(error) });
 }
 
-/** A stopped environment has not left its code until another deployment has become active. */
 const ABORT_RUNS_PAST_OLD_CODE = new Statement<
   Ending & { environmentId: string; artifactId: string; graceMs: number },
   AbortedRun
@@ -118,21 +138,17 @@ const ABORT_RUNS_PAST_OLD_CODE = new Statement<
   'abort-runs-past-old-code',
   `
   WITH code AS (
-    SELECT max(coalesce(
-      CASE WHEN status = 'stopped'
-        THEN (SELECT min(activated_at) FROM deployments WHERE environment_id = d.environment_id AND number > d.number)
-        ELSE ended_at END,
-      now())) AS left_at
-    FROM deployments d WHERE environment_id = @environmentId AND artifact_id = @artifactId
+    SELECT ${CODE_LEFT_AT} AS left_at FROM (SELECT @environmentId::text AS environment_id, @artifactId::text AS artifact_id) r
   ), chosen AS (
     ${UNFINISHED_RUNS} AND environment_id = @environmentId AND artifact_id = @artifactId AND experiment_on IS NULL
       AND (SELECT left_at FROM code) < now() - @graceMs::float8 * interval '1 ms'
-      AND created_at < now() - @graceMs::float8 * interval '1 ms'
+      AND status <> 'waiting' AND coalesce(old_code_since, created_at) < now() - @graceMs::float8 * interval '1 ms'
+      AND deadline_at < ${NO_DEADLINE}
     ${LOCK_A_BATCH})
   ${ABORT_CHOSEN}`,
 );
 
-/** Fails the runs that have had `graceMs` on an artifact since the environment left it. Experiments ask for old code, and are spared. */
+/** Fails the runs that have had `graceMs` on an artifact since the environment left it, waits left out. Experiments ask for old code, and are spared. */
 export function failRunsPastOldCode(
   db: Queries,
   environmentId: string,

@@ -43,7 +43,7 @@ const ATTEMPT_JSON = `json_build_object(
  */
 export const WORKER_AND_ROOM = `
   worker AS (
-    SELECT w.status, w.artifact_id, w.crowded_since IS NOT NULL AS crowded, w.passing_over_since,
+    SELECT w.status, w.artifact_id, w.crowded_since IS NOT NULL AS crowded, 'waits' = ANY(w.features) AS knows_waits, w.passing_over_since,
       CASE WHEN 'memory' = ANY(w.features) THEN (w.size->>'memoryMib')::int END AS size_mib,
       coalesce(w.base_mib, ${ASSUMED_BASE_MIB}) AS base_mib,
       CASE w.hosting WHEN 'serverless' THEN 1 ELSE (w.placement->>'maxSharing')::int END AS max_sharing,
@@ -58,9 +58,12 @@ export const WORKER_AND_ROOM = `
       ELSE 0 END AS slots
     FROM worker)`;
 
+/** A journal with waits goes only to an SDK that has them. */
+const WORKER_CAN_REPLAY = '(NOT has_waits OR (SELECT knows_waits FROM worker))';
+
 const QUEUED_RUNS = `
   SELECT id, workflow, memory_mib, waiting_since, pressure_kills, coalesce(octet_length(input), 0) AS bytes FROM runs
-  WHERE environment_id = @environmentId AND status = 'queued'`;
+  WHERE environment_id = @environmentId AND status = 'queued' AND ${WORKER_CAN_REPLAY}`;
 
 /** Makes the move `claim` for as many of the `candidates` as fit in one answer, and begins their attempts. */
 const CLAIM_CANDIDATES = `
@@ -122,7 +125,7 @@ export const CLAIM_CHOSEN = new Statement<ClaimParameters & { freshLane: string 
   WITH ${WORKER_AND_ROOM}, candidates AS (
     SELECT run.*, wanted.rank FROM unnest(@runIds::text[]) WITH ORDINALITY AS wanted(id, rank), LATERAL (
       SELECT id, status, waiting_since, run_lane(artifact_id, size, max_sharing) AS lane, coalesce(octet_length(input), 0) AS bytes
-      FROM runs WHERE id = wanted.id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) run
+      FROM runs WHERE id = wanted.id AND ${WORKER_CAN_REPLAY} LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) run
     WHERE wanted.rank <= (SELECT slots FROM room) AND run.status = 'queued' AND run.lane IN (@begunLane, @freshLane)
   ), ${CLAIM_CANDIDATES}
   FROM worker, room`,

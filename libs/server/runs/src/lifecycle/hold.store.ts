@@ -1,5 +1,6 @@
 import type { Resolution } from '@berthage/contracts';
 import { type Queries, Statement } from '@berthage/platform';
+import { MAKE_READY } from './wake.store';
 
 /**
  * Makes the move `resolve` once no call is held any more. The time held does not count toward the run's timeout. The run
@@ -8,11 +9,11 @@ import { type Queries, Statement } from '@berthage/platform';
 const RESUME_HELD_RUN = new Statement<{ runId: string }>(
   'resume-held-run',
   `
-  UPDATE runs SET status = 'queued', deadline_at = deadline_at + (now() - waiting_since), waiting_since = now(),
+  UPDATE runs r SET ${MAKE_READY},
     suspect = suspect AND open.steps > 0, max_sharing = CASE WHEN open.steps > 0 THEN max_sharing ELSE own_sharing END
   FROM (
     SELECT count(*) AS steps, count(*) FILTER (WHERE status = 'held') AS held
-    FROM steps WHERE run_id = @runId AND position IS NULL) open
+    FROM steps WHERE run_id = @runId AND position IS NULL AND status NOT IN ('waiting', 'decided')) open
   WHERE id = @runId AND open.held = 0`,
 );
 

@@ -14,9 +14,9 @@ export interface RunBeforeWrite {
   soloTools: string[];
   maxSharing: number | null;
   ownSharing: number | null;
-  /** It has begun its steps, or it is an experiment or a retry, which are given their code. */
+  /** It has begun its steps, or it is an experiment, a retry or a child, which are given their code. */
   mustKeepItsCode: boolean;
-  /** The steps that have no result yet, and those that the write names. */
+  /** The steps that have no result yet and are not waits, and those that the write names. */
   steps: JournaledStep[];
   workerIsReady: boolean;
   workerSharing: number | null;
@@ -33,7 +33,7 @@ export interface WritePlan {
   /** Set if the write ends the attempt. */
   endReason?: 'finished' | 'planned';
   /** Set if the write moves the run. */
-  status?: StatusAfter<'finish' | 'release'>;
+  status?: StatusAfter<'finish' | 'release' | 'wait'>;
   output?: string;
   error?: RunError;
   mayTakeNewerCode?: boolean;
@@ -55,7 +55,8 @@ export function planWrite(run: RunBeforeWrite, { steps: reported, end }: Write):
 function mustDecline(run: RunBeforeWrite, step: StepRecord): boolean {
   if (step.status !== 'running' || !isUnsafe(step)) return false;
   // A start that this attempt has already stored is a repeated request, and gets the same answer as the first.
-  if (run.steps.some(({ index, attempt }) => index === step.index && attempt === run.attempt)) return false;
+  const stored = run.steps.find(({ index }) => index === step.index);
+  if (stored?.attempt === run.attempt && stored.status !== 'decided') return false;
   const mustBeAlone = run.suspect || run.soloTools.includes(step.name);
   return run.status !== 'running' || !run.workerIsReady || (mustBeAlone && run.workerSharing !== 1);
 }
@@ -84,10 +85,17 @@ function planEnd(run: RunBeforeWrite, steps: StepRecord[], end: AttemptEnd): Par
     case 'failed':
       return { endReason: 'finished', status: 'failed', error: errorOf(run, end) };
     case 'released':
+    case 'waiting':
       if (openStepsAfter(run, steps).some(({ status }) => status === 'held'))
         return { endReason: 'planned', status: 'held' };
+      if (end.outcome === 'waiting') return { endReason: 'planned', status: 'waiting', ...clearedAtWait(run) };
       return { endReason: 'planned', status: 'queued', mayTakeNewerCode: !run.mustKeepItsCode && steps.length === 0 };
   }
+}
+
+/** A suspect that has nothing open but waits has finished all it began, so it does not wake on a side worker. */
+function clearedAtWait({ suspect, ownSharing }: RunBeforeWrite): Partial<WritePlan> {
+  return suspect ? { suspicion: { suspect: false, maxSharing: ownSharing } } : {};
 }
 
 /** If the workflow let a cut-off call's unknown outcome escape, the run fails with what recovery noted about that call. */

@@ -1,5 +1,5 @@
 import type { AttemptEnd, StepRecord } from '@berthage/contracts';
-import { Statement } from '@berthage/platform';
+import { type Queries, Statement } from '@berthage/platform';
 import type { AttemptId } from '../execution/attempt-token';
 import type { RunBeforeWrite, WritePlan } from './plan-write';
 
@@ -18,17 +18,16 @@ export interface RunToRead extends Writer {
   stepIndexes: number[];
 }
 
+type RunAsRead = Omit<RunBeforeWrite, 'workerSharing'> & { at: number; version: string };
+
 /** PostgreSQL gives a row a new `xmin` whenever it changes, and every change to a run's journal also changes the run. */
-export const READ_RUNS_BEFORE_WRITE = new Statement<
-  { runs: string },
-  Omit<RunBeforeWrite, 'workerSharing'> & { at: number; version: string }
->(
+export const READ_RUNS_BEFORE_WRITE = new Statement<{ runs: string }, RunAsRead>(
   'read-runs-before-write',
   `
   SELECT w.at, r.*, (SELECT status = 'ready' FROM workers WHERE id = w."workerId") AS "workerIsReady",
     (SELECT coalesce(json_agg(step), '[]') FROM (
       SELECT index, status, position, attempt, cut_off_error AS "cutOffError" FROM steps
-      WHERE run_id = w."runId" AND position IS NULL
+      WHERE run_id = w."runId" AND position IS NULL AND status NOT IN ('waiting', 'decided')
       UNION
       SELECT index, status, position, attempt, cut_off_error FROM steps
       WHERE run_id = w."runId" AND index = ANY(w."stepIndexes")) step) AS steps
@@ -36,9 +35,14 @@ export const READ_RUNS_BEFORE_WRITE = new Statement<
   LATERAL (
     SELECT xmin::text AS version, status, attempt, suspect, coalesce(solo_tools, '{}') AS "soloTools",
       max_sharing AS "maxSharing", own_sharing AS "ownSharing",
-      step_count > 0 OR experiment_on IS NOT NULL OR retry_of IS NOT NULL AS "mustKeepItsCode"
+      step_count > 0 OR experiment_on IS NOT NULL OR retry_of IS NOT NULL OR parent_id IS NOT NULL AS "mustKeepItsCode"
     FROM runs r WHERE id = w."runId" AND ${FENCE} LIMIT 1) r`,
 );
+
+/** `at` is a run's place in the list. */
+export function readLockedRuns(tx: Queries, runs: readonly RunToRead[]): Promise<RunAsRead[]> {
+  return READ_RUNS_BEFORE_WRITE.rows(tx, { runs: JSON.stringify(runs.map((run, at) => ({ ...run, at }))) });
+}
 
 export interface PlannedWrite
   extends
@@ -62,6 +66,9 @@ export interface Applied {
   statesMemory: boolean;
   /** Its worker leaves runs in the queue for lack of memory. */
   workerIsPassingOver: boolean;
+  /** Its parent waits for it. */
+  isChild: boolean;
+  isParent: boolean;
   warnings: string[];
   stepCount: number;
   journalBytes: number;
@@ -88,20 +95,20 @@ const ACCEPTED = `
         ELSE r.status = 'running' AND NOT r.suspect AND r.solo_tools = '{}' AND r.max_sharing IS NOT DISTINCT FROM w."maxSharing" END
     FOR NO KEY UPDATE) r`;
 
-/** A step that has its result is never written over, so a repeated write changes nothing. */
+/** A step that has its result is never written over, so a repeated write changes nothing. Nor does a late one from an earlier try. */
 const STORE_STEPS = `
   INSERT INTO steps AS old (run_id, index, attempt, kind, name, input_hash, key, policy, has_check, called_after, input,
-    status, position, result, settled_by, started_at, ended_at)
+    status, position, result, settled_by, started_at, ended_at, tries)
   SELECT w."runId", index, w.attempt, kind, name, "inputHash", key, policy, "hasCheck", "calledAfter", input, s.status, position, result,
     CASE WHEN position IS NULL THEN NULL WHEN s.status = 'unknown_outcome' THEN 'policy' WHEN "byCheck" THEN 'check' ELSE 'worker' END::settled_by,
-    now() - coalesce("durationMs", 0) * interval '1 ms', CASE WHEN position IS NOT NULL THEN now() END
+    now() - coalesce("durationMs", 0) * interval '1 ms', CASE WHEN position IS NOT NULL THEN now() END, coalesce(tries, 0)
   FROM accepted w, json_to_recordset(w.steps) AS s(index int, kind step_kind, name text, "inputHash" text, key text,
     policy recovery_policy, "hasCheck" boolean, "calledAfter" int, input text, status step_status, position int,
-    result text, "byCheck" boolean, "durationMs" int)
+    result text, "byCheck" boolean, "durationMs" int, tries int)
   ON CONFLICT (run_id, index) DO UPDATE SET attempt = excluded.attempt, status = excluded.status, position = excluded.position,
     result = excluded.result, settled_by = excluded.settled_by, ended_at = excluded.ended_at, policy = excluded.policy,
     has_check = excluded.has_check, input = coalesce(old.input, excluded.input)
-  WHERE old.position IS NULL
+  WHERE old.position IS NULL AND (excluded.position IS NOT NULL OR excluded.tries >= old.tries)
   RETURNING run_id, index,
     CASE WHEN position IS NOT NULL THEN coalesce(octet_length(input), 0) + coalesce(octet_length(result), 0) END AS settled_bytes`;
 
@@ -113,7 +120,7 @@ const END_ATTEMPTS = `
   RETURNING a.run_id, json_build_array(date_part('epoch', a.started_at) * 1000, date_part('epoch', a.ended_at) * 1000) AS span`;
 
 /**
- * Makes the moves `finish` and `release`, and stores steps. It takes at most one write for each run and decides nothing:
+ * Makes the moves `finish`, `release` and `wait`, and stores steps. It takes at most one write for each run and decides nothing:
  * `planWrite` has. A write that is missing from the result was not applied, and has to be planned again.
  */
 export const APPLY_WRITES = new Statement<{ writes: string; workerIds: string[] }, Applied>(
@@ -140,7 +147,12 @@ export const APPLY_WRITES = new Statement<{ writes: string; workerIds: string[] 
     w."workerId" = ANY(ARRAY(SELECT id FROM workers WHERE id = ANY(@workerIds::text[]) AND passing_over_since IS NOT NULL))
       AS "workerIsPassingOver",
     r.step_count AS "stepCount", r.journal_bytes::float8 AS "journalBytes",
+    r.parent_step IS NOT NULL AS "isChild", r.child_count > 0 AS "isParent",
     coalesce(r.warnings, '{}') AS warnings, r.escalated AND r.incident_id IS NOT NULL AS "wasEscalated",
     w."endReason" IS NOT NULL AND EXISTS (SELECT FROM growths WHERE worker_id = w."workerId" OFFSET 0) AS "workerHasGrown",
     CASE WHEN w."endReason" IS NOT NULL THEN (SELECT span FROM ended WHERE run_id = r.id) END AS span`,
 );
+
+export function applyLockedWrites(tx: Queries, workerId: string, writes: readonly PlannedWrite[]): Promise<Applied[]> {
+  return APPLY_WRITES.rows(tx, { writes: JSON.stringify(writes), workerIds: [workerId] });
+}

@@ -1,15 +1,17 @@
 import type { RunStatus } from '@berthage/contracts';
 
 /**
- * Every move in a run's life. A run begins as `queued`, and has ended once it is in a status that no move leaves.
+ * Every move in a run's life. A run begins as `queued`, or as `waiting` if it is to start later. It has ended once it is
+ * in a status that no move leaves.
  *
- *                    ┌──── release, recover ────┐
- *                    ▼                          │
+ *                  ┌─ wake ── waiting ◀── wait ───┐
+ *                  │ ┌──── release, recover ────┐ │
+ *                  ▼ ▼                          │ │
  *     submit ───▶ queued ─────── claim ────▶ running ─── finish ───▶ completed
  *                  │  ▲                       │   │
  *      inheritHold │  │ resolve               │   └─ finish, recover ───▶ failed
  *                  ▼  │                       │
- *                  held ◀── release, recover ─┘       abort: from queued, running or held, to failed or cancelled
+ *                  held ◀── release, recover ─┘       abort: from any unfinished status, to failed or cancelled
  *
  * Only a move's `owner`, a store in this folder, makes that move. The database refuses any change of status that is not
  * listed here: a new move needs a migration that replaces the function `check_run_move`, and a test compares the two.
@@ -21,6 +23,10 @@ export const RUN_MOVES = {
   finish: { from: ['running'], to: ['completed', 'failed'], owner: 'record.store.ts' },
   /** The worker handed the run back unfinished. It is held if one of its calls is waiting for a resolution. */
   release: { from: ['running'], to: ['queued', 'held'], owner: 'record.store.ts' },
+  /** The worker left the run with nothing open but waits. */
+  wait: { from: ['running'], to: ['waiting'], owner: 'record.store.ts' },
+  /** One of its waits has ended, or its time to start has come. */
+  wake: { from: ['waiting'], to: ['queued'], owner: 'wake.store.ts' },
   /** The worker died. The run fails if it has used up its budget of deaths. */
   recover: { from: ['running'], to: ['queued', 'held', 'failed'], owner: 'recover.store.ts' },
   /** Somebody said what became of the last of its held calls. */
@@ -28,7 +34,7 @@ export const RUN_MOVES = {
   /** A retry that has not started yet was given a journal with a held call in it. */
   inheritHold: { from: ['queued'], to: ['held'], owner: 'hold.store.ts' },
   /** It was cancelled, timed out, passed a limit or lost its code. A worker that has the run keeps it until it lets go. */
-  abort: { from: ['queued', 'running', 'held'], to: ['failed', 'cancelled'], owner: 'abort.store.ts' },
+  abort: { from: ['queued', 'running', 'waiting', 'held'], to: ['failed', 'cancelled'], owner: 'abort.store.ts' },
 } as const satisfies Record<string, { from: readonly RunStatus[]; to: readonly RunStatus[]; owner: string }>;
 
 export type RunMove = keyof typeof RUN_MOVES;

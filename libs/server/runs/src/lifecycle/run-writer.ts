@@ -1,5 +1,5 @@
 import type { AttemptWrite } from '@berthage/contracts';
-import { Batcher, HotPath, Problem } from '@berthage/platform';
+import { Batcher, HotPath, Problem, type Queries } from '@berthage/platform';
 import type { WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { parseAttemptToken } from '../execution/attempt-token';
@@ -7,8 +7,10 @@ import { assumeHealthyRun, planWrite, type RunBeforeWrite, type WritePlan } from
 import {
   type Applied,
   APPLY_WRITES,
+  applyLockedWrites,
   type PlannedWrite,
   READ_RUNS_BEFORE_WRITE,
+  readLockedRuns,
   type RunToRead,
   type Writer,
 } from './record.store';
@@ -68,12 +70,10 @@ export class RunWriter {
 
   private async read(
     writer: Writer,
-    { steps, end }: AttemptWrite,
+    write: AttemptWrite,
     workerSharing: number | null,
   ): Promise<RunAtVersion | undefined> {
-    const stepIndexes = steps.map(({ index }) => index);
-    if (end?.outcome === 'failed' && end.stepIndex !== undefined) stepIndexes.push(end.stepIndex);
-    const run = await this.reads.add({ ...writer, stepIndexes });
+    const run = await this.reads.add({ ...writer, stepIndexes: stepsNamedBy(write) });
     return run && { ...run, workerSharing };
   }
 
@@ -91,6 +91,44 @@ export class RunWriter {
     const applied = new Map(rows.map((row) => [row.runId, row]));
     return writes.map(({ runId }) => applied.get(runId));
   }
+}
+
+/** Commits writes to different runs that the transaction has locked, and gives them by token. A stale one is left out. */
+export async function commitLocked(
+  tx: Queries,
+  worker: Pick<WorkerRecord, 'id' | 'placement'>,
+  writes: readonly AttemptWrite[],
+): Promise<Map<string, CommittedWrite>> {
+  const workerSharing = worker.placement?.maxSharing ?? null;
+  const committed = new Map<string, CommittedWrite>();
+  let pending = writes.map((write) => ({ write, writer: { ...parseAttemptToken(write.token), workerId: worker.id } }));
+  // The runs cannot change, but the worker may begin to drain between the reading and the writing.
+  for (let plans = 0; pending.length > 0; plans++) {
+    if (plans === MAX_PLANS)
+      throw new Problem('UNAVAILABLE', `${worker.id} kept changing during this write. Try again.`);
+    const runs = pending.map(({ write, writer }) => ({ ...writer, stepIndexes: stepsNamedBy(write) }));
+    const planned = (await readLockedRuns(tx, runs)).flatMap((row) => {
+      const [entry, run] = [pending[row.at], { ...row, workerSharing }];
+      return entry ? { ...entry, run, plan: planWrite(run, entry.write) } : [];
+    });
+    const rows = await applyLockedWrites(
+      tx,
+      worker.id,
+      planned.map(({ writer, run, plan, write }) => toPlannedWrite(writer, run, plan, write)),
+    );
+    const appliedTo = new Map(rows.map((row) => [row.runId, row]));
+    for (const { write, writer, plan } of planned) {
+      const applied = appliedTo.get(writer.runId);
+      if (applied) committed.set(write.token, { plan, applied });
+    }
+    pending = planned.filter(({ write }) => !committed.has(write.token));
+  }
+  return committed;
+}
+
+function stepsNamedBy({ steps, end }: AttemptWrite): number[] {
+  const indexes = steps.map(({ index }) => index);
+  return end?.outcome === 'failed' && end.stepIndex !== undefined ? [...indexes, end.stepIndex] : indexes;
 }
 
 function toPlannedWrite(writer: Writer, run: RunAtVersion, plan: WritePlan, { end }: AttemptWrite): PlannedWrite {

@@ -113,6 +113,8 @@ export class Results {
       workflow: row.workflow,
       status: row.status,
       waitingFor: row.waitingFor,
+      wakeAt: row.wakeAt?.toISOString() ?? null,
+      parentId: row.parentId,
       retryOf: row.retryOf,
       experimentOn: row.experimentOn,
       schedule: row.schedule,

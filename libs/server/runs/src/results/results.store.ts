@@ -1,4 +1,4 @@
-import type { Attempt, RunFilter, RunStatus, WaitingFor } from '@berthage/contracts';
+import type { Attempt, AwaitedKind, RunFilter, RunStatus, WaitingFor } from '@berthage/contracts';
 import { type Queries, Statement } from '@berthage/platform';
 
 export interface SummaryRow {
@@ -8,6 +8,8 @@ export interface SummaryRow {
   workflow: string;
   status: RunStatus;
   waitingFor: WaitingFor | null;
+  wakeAt: Date | null;
+  parentId: string | null;
   retryOf: string | null;
   experimentOn: string | null;
   schedule: string | null;
@@ -38,7 +40,8 @@ const SUMMARY_COLUMNS = `
   coalesce(r.warnings, '{}') AS warnings, r.journal_bytes::float8 AS "journalBytes",
   r.schedule, coalesce(r.tags, '{}') AS tags, r.concurrency_key AS "concurrencyKey",
   r.created_at AS "createdAt", r.ended_at AS "endedAt",
-  CASE r.status WHEN 'held' THEN 'resolution' WHEN 'queued' THEN (
+  r.parent_id AS "parentId", CASE WHEN r.status = 'waiting' THEN r.wake_at END AS "wakeAt",
+  CASE r.status WHEN 'waiting' THEN r.waiting_for::text WHEN 'held' THEN 'resolution' WHEN 'queued' THEN (
     SELECT CASE WHEN count(*) = 0 THEN
         (SELECT CASE hosting WHEN 'managed' THEN 'environment_start' ELSE 'worker' END FROM environments WHERE id = r.environment_id)
       WHEN count(d.held_back_since) > 0 THEN 'host_memory'
@@ -86,6 +89,8 @@ interface SummaryFilter {
   environmentId: string | null;
   cursor: string | null;
   status: RunStatus | null;
+  waitingFor: AwaitedKind | null;
+  parentId: string | null;
   workflow: string | null;
   errorCode: string | null;
   from: Date | null;
@@ -105,6 +110,8 @@ const LIST_RUN_SUMMARIES = new Statement<SummaryFilter, SummaryRow>(
     AND (@environmentId::text IS NULL OR r.environment_id = @environmentId)
     AND (@cursor::text IS NULL OR r.id < @cursor)
     AND (@status::run_status IS NULL OR r.status = @status AND (@status NOT IN ('queued', 'running') OR r.ended_at IS NULL))
+    AND (@waitingFor::awaited IS NULL OR r.status = 'waiting' AND r.waiting_for = @waitingFor)
+    AND (@parentId::text IS NULL OR r.parent_id = @parentId)
     AND (@workflow::text IS NULL OR r.workflow = @workflow)
     AND (@errorCode::text IS NULL OR r.status = 'failed' AND r.error_code = @errorCode)
     AND (@from::timestamptz IS NULL OR r.created_at >= @from)
@@ -117,13 +124,15 @@ export function listSummaries(
   db: Queries,
   projectId: string,
   environmentId: string | undefined,
-  { cursor, status, workflow, errorCode, from, to, limit }: RunFilter,
+  { cursor, status, waitingFor, parentId, workflow, errorCode, from, to, limit }: RunFilter,
 ): Promise<SummaryRow[]> {
   return LIST_RUN_SUMMARIES.rows(db, {
     projectId,
     environmentId: environmentId ?? null,
     cursor: cursor ?? null,
     status: status ?? null,
+    waitingFor: waitingFor ?? null,
+    parentId: parentId ?? null,
     workflow: workflow ?? null,
     errorCode: errorCode ?? null,
     from: from ? new Date(from) : null,

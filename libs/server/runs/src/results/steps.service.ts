@@ -2,6 +2,7 @@ import type { Caller } from '@berthage/access';
 import { type Page, type PageQuery, RawJson, type Step, type StepSummary } from '@berthage/contracts';
 import { Database, Problem, toPage } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
+import { isWait } from '../waits/is-wait';
 import { Results } from './results.service';
 import { findStep, type Indexes, listSteps, type StepWithoutPayloads } from './steps.store';
 
@@ -49,16 +50,21 @@ export function stepIndexOf(stepId: string): number {
 }
 
 function toStepSummary(row: StepWithoutPayloads, runHasEnded: boolean): StepSummary {
-  const { kind, name, attempt, interruptions, settledBy } = row;
+  const { kind, name, attempt, interruptions } = row;
+  // That a wait's outcome has yet to reach the journal, and who then put it there, is of no interest to a user.
+  const status = row.status === 'decided' ? 'waiting' : row.status;
+  const settledBy = isWait(row) ? null : row.settledBy;
   return {
     id: String(row.index),
     kind,
     name,
     recoveryPolicy: row.policy,
     idempotencyKey: row.key,
-    status: runHasEnded && row.status === 'running' ? 'abandoned' : row.status,
+    status: runHasEnded && (status === 'running' || status === 'waiting') ? 'abandoned' : status,
     attempt,
     interruptions,
+    wakeAt: kind === 'child' ? null : (row.dueAt?.toISOString() ?? null),
+    childRunId: row.childId,
     settledBy,
     startedAt: row.startedAt.toISOString(),
     endedAt: row.endedAt?.toISOString() ?? null,

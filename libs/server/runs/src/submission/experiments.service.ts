@@ -9,7 +9,6 @@ import { Results } from '../results/results.service';
 import { checkExperimentFits } from './check-experiment';
 import { checkWorkflow } from './check-workflow';
 import { QueueLimit } from './queue-limit';
-import { DEFAULT_TIMEOUT_MS } from './submissions.service';
 import { insertRuns, type NewRunRow } from '../lifecycle/submit.store';
 
 type Request = Omit<BodyOf<'startExperiment'>, 'inputs'> & { inputs: string[] };
@@ -29,7 +28,7 @@ export class Experiments {
   async start(
     caller: Caller,
     deploymentId: string,
-    { workflow, inputs, timeoutMs = DEFAULT_TIMEOUT_MS }: Request,
+    { workflow, inputs, timeoutMs }: Request,
   ): Promise<ResponseOf<'startExperiment'>> {
     const deployment = await this.workers.openDeployment(caller, deploymentId);
     const { artifactId, environmentId } = deployment;

@@ -8,9 +8,9 @@ import { findWorkflowOptions } from '../admission/workflow-options.store';
 import { insertRuns, type NewRunRow } from '../lifecycle/submit.store';
 import { Results } from '../results/results.service';
 import { checkEnvironmentRuns } from './check-workflow';
+import { LaterStarts } from './later-starts';
 import { placeRun } from './place-run';
 import { QueueLimit } from './queue-limit';
-import { DEFAULT_TIMEOUT_MS } from './submissions.service';
 
 export type RunRequest = Omit<BodyOf<'submitRun'>, 'input'> & { input: string | null };
 
@@ -21,6 +21,7 @@ export class RunBatches {
     private readonly database: Database,
     private readonly projects: Projects,
     private readonly queueLimit: QueueLimit,
+    private readonly laterStarts: LaterStarts,
     private readonly results: Results,
     private readonly wakeups: Wakeups,
     private readonly jobs: Jobs,
@@ -32,6 +33,7 @@ export class RunBatches {
     requests: readonly RunRequest[],
   ): Promise<ResponseOf<'submitRunBatch'>> {
     const opened = await this.projects.open(caller, projectId);
+    if (requests.some(({ startAt }) => startAt !== undefined)) await this.laterStarts.admit();
     await this.queueLimit.admit(await getEnvironment(this.database.queries, opened, name), requests.length);
 
     return this.projects.change(caller, projectId, async (tx, project) => {
@@ -54,7 +56,7 @@ export class RunBatches {
     origin: Pick<NewRunRow, 'createdBy' | 'schedule'>,
   ): Promise<string[]> {
     const options = await findWorkflowOptions(tx, environment.id, environment.lastActive?.artifactId ?? null);
-    const rows = requests.map(({ timeoutMs = DEFAULT_TIMEOUT_MS, memoryMib = null, ...request }, at): NewRunRow => {
+    const rows = requests.map(({ memoryMib = null, ...request }, at): NewRunRow => {
       try {
         checkEnvironmentRuns(environment, request.workflow);
         const placement = placeRun(state, environment, memoryMib, options.get(request.workflow));
@@ -64,14 +66,14 @@ export class RunBatches {
           ...origin,
           id: newId('run'),
           environmentId: environment.id,
-          timeoutMs,
         };
       } catch (error) {
         if (!(error instanceof Problem) || requests.length === 1) throw error;
         throw new Problem(error.code, `No run was started, because of runs.${at}: ${error.message}`, error.extras);
       }
     });
-    await insertRuns(tx, rows);
+    const inserted = await insertRuns(tx, rows);
+    afterCommit(tx, () => inserted.forEach((run) => this.laterStarts.afterInsert(run)));
     this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environment.id);
     afterCommit(tx, () => this.wakeups.wake(`queue:${environment.id}`));
     return rows.map(({ id }) => id);

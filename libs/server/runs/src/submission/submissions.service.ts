@@ -1,5 +1,5 @@
 import { Access, actorOf, type Caller, type NamedScope } from '@berthage/access';
-import type { BodyOf, ParamsOf, ProblemCode, Run } from '@berthage/contracts';
+import type { BodyOf, ParamsOf, ProblemCode, Run, WaitingFor } from '@berthage/contracts';
 import {
   environmentIn,
   type EnvironmentState,
@@ -28,12 +28,12 @@ import { Completions } from '../results/completions';
 import { Results } from '../results/results.service';
 import type { RunRow } from '../results/results.store';
 import { checkEnvironmentRuns } from './check-workflow';
+import { LaterStarts } from './later-starts';
 import { type InitialPlacement, placeRun } from './place-run';
 import { QueueLimit } from './queue-limit';
 import { type InsertedRun, type NewRunRow, SUBMIT_RUNS } from '../lifecycle/submit.store';
 import { findRunByKey } from '../runs.store';
 
-export const DEFAULT_TIMEOUT_MS = 86_400_000;
 const PROJECT_TTL_MS = 500;
 const OPTIONS_TTL_MS = 60_000;
 const SCALE_CHECK_EVERY_MS = 200;
@@ -77,6 +77,7 @@ export class Submissions {
     private readonly access: Access,
     private readonly states: ProjectStates,
     private readonly queueLimit: QueueLimit,
+    private readonly laterStarts: LaterStarts,
     private readonly results: Results,
     private readonly completions: Completions,
     private readonly wakeups: Wakeups,
@@ -133,6 +134,7 @@ export class Submissions {
       this.projects.delete(request.projectId);
       return this.destinationOf(caller, request);
     });
+    if (request.body.startAt !== undefined) await this.laterStarts.admit();
     await this.queueLimit.admit(destination.environment, 1);
     return destination;
   }
@@ -165,7 +167,7 @@ export class Submissions {
     request: Request,
     { scope, environment, placement }: Destination,
   ): Promise<RunRow | undefined> {
-    const { workflow, timeoutMs = DEFAULT_TIMEOUT_MS, tags, concurrencyKey } = request.body;
+    const { workflow, timeoutMs, startAt, tags, concurrencyKey } = request.body;
     const { input } = request;
     const { actor, userId } = actorOf(caller.principal);
     const row = {
@@ -174,6 +176,7 @@ export class Submissions {
       workflow,
       input,
       timeoutMs,
+      startAt,
       tags,
       concurrencyKey,
       createdBy: caller.principal.credentialId,
@@ -186,12 +189,14 @@ export class Submissions {
     };
     const inserted = await this.inserts.add(Object.assign(row, placement, caller.idempotency), input?.length);
     if (inserted === undefined) return undefined;
+    this.laterStarts.afterInsert(inserted);
+    const { wakeAt } = inserted;
 
     const { minReplicas, maxReplicas } = environment.settings;
     const { hosting } = environment;
     const mayNeedWorker =
       hosting === 'managed' ? inserted.needsSideWorker || minReplicas < maxReplicas : hosting === 'serverless';
-    if (mayNeedWorker && !this.recentlyScaled.has(environment.id)) {
+    if (mayNeedWorker && wakeAt === null && !this.recentlyScaled.has(environment.id)) {
       this.recentlyScaled.set(environment.id, true);
       this.jobs.enqueue('reconcile-environment', environment.id);
     }
@@ -200,13 +205,10 @@ export class Submissions {
       projectId: request.projectId,
       environment: environment.name,
       workflow,
-      status: 'queued',
-      waitingFor:
-        hosting === 'managed' && targetOf(environment) === null
-          ? 'environment_start'
-          : inserted.needsSideWorker
-            ? 'side_worker'
-            : 'worker',
+      status: wakeAt === null ? 'queued' : 'waiting',
+      waitingFor: firstWaitOf(environment, inserted),
+      wakeAt,
+      parentId: null,
       retryOf: null,
       experimentOn: null,
       schedule: null,
@@ -230,4 +232,10 @@ export class Submissions {
     if (earlier.fingerprint !== idempotency.fingerprint) throw keyReused();
     return this.results.load(earlier.id);
   }
+}
+
+function firstWaitOf(environment: EnvironmentState, { wakeAt, needsSideWorker }: InsertedRun): WaitingFor {
+  if (wakeAt !== null) return 'time';
+  if (environment.hosting === 'managed' && targetOf(environment) === null) return 'environment_start';
+  return needsSideWorker ? 'side_worker' : 'worker';
 }

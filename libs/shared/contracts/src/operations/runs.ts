@@ -56,6 +56,13 @@ export const runOperations = {
     response: runs.Run,
     status: 202,
   },
+  signalRun: {
+    summary: 'Send a run a signal',
+    access: 'run',
+    body: runs.NewSignal,
+    response: runs.Signal,
+    status: 202,
+  },
   resolveStep: { summary: 'Say what became of a held call', access: 'run', body: runs.Resolution, response: runs.Run },
 
   listIncidents: {

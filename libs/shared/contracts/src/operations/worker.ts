@@ -41,6 +41,12 @@ export const workerOperations = {
     body: protocol.RecordRequest,
     response: protocol.Recorded,
   },
+  workerOutcomes: {
+    summary: 'Wait for the outcomes of an attempt’s waits',
+    access: 'worker',
+    body: protocol.JournalRequest,
+    response: protocol.WaitOutcomes,
+  },
   workerWarn: {
     summary: 'Add warnings to a run',
     access: 'worker',

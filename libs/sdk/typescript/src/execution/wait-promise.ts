@@ -1,0 +1,16 @@
+/** Knows whether the workflow has awaited it. For a subclass, `await` and `Promise.all` both go through `then`. */
+export class WaitPromise extends Promise<unknown> {
+  isAwaited = false;
+
+  static override get [Symbol.species](): PromiseConstructor {
+    return Promise;
+  }
+
+  override then<Fulfilled, Rejected>(
+    onFulfilled?: ((value: unknown) => Fulfilled | PromiseLike<Fulfilled>) | null,
+    onRejected?: ((reason: unknown) => Rejected | PromiseLike<Rejected>) | null,
+  ): Promise<Fulfilled | Rejected> {
+    this.isAwaited = true;
+    return super.then(onFulfilled, onRejected);
+  }
+}
