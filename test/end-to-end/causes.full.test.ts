@@ -123,7 +123,14 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
   test('an absurd request is quoted, and no size is advised', async () => {
     const edit = withWorkflow('transpose', '    raise MemoryError("Unable to allocate 182. TiB for an array")');
     const { agent, submit } = await memoryAgent(site, 'py', { edit });
+    const neighbourId = await submit('light', { ms: 60_000 });
+    await agent.becomes(neighbourId, 'running');
     const { error } = await agent.ended(await submit('transpose'));
+    const { attempts } = await until(
+      () => agent.get(neighbourId),
+      (run) => run.attempts.length === 2,
+    );
+    expect(await agent.workers()).toContainEqual(expect.objectContaining({ id: attempts[1].workerId, role: 'main' }));
     expect(error.message).toContain(
       'more memory at once than any size has: "Unable to allocate 182. TiB for an array"',
     );

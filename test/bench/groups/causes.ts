@@ -13,7 +13,7 @@ const submit = async (agent, workflow, input) => (await agent.call('submitRun', 
 const hogs =
   (count, input, workflow = 'in_step') =>
   async (agent) => {
-    const light = await Promise.all(times(5, () => submit(agent, 'light', { ms: 1500 })));
+    const light = await Promise.all(times(5, () => submit(agent, 'light', { ms: 3000 })));
     const guilty = await Promise.all(times(count, () => submit(agent, workflow, { afterMs: 100, ...input })));
     await agent.allEnded([...light, ...guilty]);
     return guilty;
