@@ -3,7 +3,7 @@ export * from './projects.module';
 export { Projects, scopeOf } from './projects.service';
 export * from './projects.store';
 export * from './secrets/keyring';
-export type { Mask } from './secrets/mask';
+export { type Mask, maskOf } from './secrets/mask';
 export { findMasterKeyIdsInUse } from './secrets/project-keys.store';
 export * from './secrets/secrets.module';
 export * from './secrets/secrets.service';

@@ -52,8 +52,7 @@ function kindOf({ heapMib, buffersMib }: Autopsy, heldMib: number): string {
   // Python has one heap for both kinds.
   if (buffersMib === null) return '';
   const [hasObjects, hasBuffers] = [heapMib, buffersMib].map((mib) => (mib ?? 0) > heldMib / 2);
-  // Python has one heap for both kinds.
-  if (buffersMib === null || hasObjects === hasBuffers) return '';
+  if (hasObjects === hasBuffers) return '';
   return hasBuffers ? ' of buffers' : ' of objects';
 }
 

@@ -1,5 +1,5 @@
+import { maskOf } from '@berthage/projects';
 import { expect, it } from 'vitest';
-import { maskOf } from '../../projects/src/secrets/mask';
 import { maskReport } from './mask-report';
 
 const SECRET = 'swordfish-and-chips';
