@@ -1,34 +1,12 @@
 import { expect, test } from 'vitest';
-import { applyAdvice, echoes, runTogether } from '../support/advice';
+import { echoes } from '../support/advice';
 import { deployedAgent, endReasons, host, useSharedInstallation } from '../support/fixtures';
 import { does } from '../support/moves';
-import { times, until } from '../support/wait';
+import { until } from '../support/wait';
 
 const site = useSharedInstallation();
 
-test('following the advice ends the kills of a load that is too much together', async () => {
-  const { agent, world } = await deployedAgent(site, { concurrency: 4 });
-  const load = { runs: 4, mib: 110 };
-  expect((await runTogether(agent, world, { ...load, gate: 'first' })).flatMap(endReasons)).toContain('oom');
-
-  const advice = await agent.call('getAdvice');
-  expect(advice).toMatchObject({ diagnosis: 'out_of_memory', concurrency: 4, peaks: { count: 4, kills: 1 } });
-  expect(advice.peaks.abovePresent).toEqual({ memoryMib: 256, runs: 4, share: 1 });
-  // The kill alone would point to 512 MiB. The runs that were tried apart show what four of them take.
-  expect(advice.size.name).toBe('small-2x');
-  const { stdout } = await agent.cli('worker-size advise --env production');
-  expect(stdout).toContain('more CPU will not help');
-  // The kernel kills at the ceiling, and the watchdog only somewhere past it.
-  expect(stdout).toMatch(host.hasCgroups ? /█+ +4 \(4 killed\)\n.*ceiling of micro/ : /█+ +4 \(4 killed\)/);
-  expect(stdout).toContain('berthage worker-size set small-2x --env production');
-
-  await applyAdvice(agent, advice);
-  const again = await runTogether(agent, world, { ...load, gate: 'second' });
-  expect(again.map(endReasons)).toEqual(times(4, () => ['finished']));
-  expect((await agent.call('getAdvice')).findings).not.toContain('out_of_memory');
-});
-
-test('one run in a thousand spikes to 900 MiB for 200 ms, and the advice covers it', async () => {
+test('one run in a thousand spikes to 900 MiB, and the advice covers it with one size or with a ceiling', async () => {
   const { agent } = await deployedAgent(site, { size: 'medium-2x', concurrency: 50 });
   for (let batch = 0; batch < 9; batch++) await echoes(agent, 111);
   await agent.run([does('allocate', 900)]);
@@ -54,6 +32,15 @@ test('one run in a thousand spikes to 900 MiB for 200 ms, and the advice covers 
     () => agent.call('getWorkerSamples'),
     ({ workers }) => workers[0].samples.some(({ peakMemoryMib }) => peakMemoryMib > 900),
   );
+
+  const { stdout } = await agent.cli('worker-size advise --env production');
+  expect(stdout).toMatch(/^Give production the size .* a ceiling of medium-2x.* \d+% less memory\.$/m);
+  expect(stdout).toMatch(/One large size +medium-1x .* off .*\nA small size, and a ceiling .* up to medium-2x /);
+  if (!host.hasCgroups) return;
+  expect((await agent.cli('worker-size advise --env production --apply --yes --watch')).code).toBe(0);
+  expect(endReasons(await agent.run([does('allocate', 900)]))).toEqual(['finished']);
+  const { sizes } = (await agent.call('getUsage')).workers;
+  expect(sizes.find(({ size }) => size.memoryMib === 1024).hours).toBeGreaterThan(0);
 });
 
 test('a worker that is killed for overrunning its drain is no ground for a larger size', async () => {

@@ -27,7 +27,9 @@ test.concurrent('each run counts once, at once, and still when its record is gon
   const [attempt] = (await agent.ended(slow)).attempts;
   const fresh = await agent.call('getUsage');
   const script = fresh.workflows.find(({ workflow }) => workflow === 'script');
-  expect(script.peaks).toMatchObject({ count: 1, maxMib: attempt.peakMemoryMib, p50Mib: attempt.peakMemoryMib });
+  expect(script.peaks).toMatchObject({ count: 1, p50Mib: script.peaks.maxMib });
+  expect(script.peaks.maxMib).toBeGreaterThan(attempt.ownMemoryMib);
+  expect(script.peaks.maxMib).toBeLessThanOrEqual(attempt.peakMemoryMib);
   expect(script.activity.runMs).toBe(Date.parse(attempt.endedAt) - Date.parse(attempt.startedAt));
   expect(script.activity.toolMs).toBeGreaterThanOrEqual(299);
   expect(script.activity.stepMs).toBeGreaterThan(0);

@@ -75,7 +75,7 @@ async function playPeriod(agent, seed, count) {
     dueAt -= (1000 * Math.log(1 - random.fraction())) / RUNS_A_SECOND
   ) {
     await pause(Math.max(0, dueAt - Date.now()));
-    ending.push(agent.run(undefined, { workflow: 'trace', input: traceOf(random) }));
+    ending.push(agent.run(undefined, { workflow: 'trace', input: traceOf(random), timeoutMs: 60_000 }));
   }
   const runs = await Promise.all(ending);
   const reserved = (await reservedMibSeconds()) - before;
