@@ -77,7 +77,7 @@ export const NewWebhook = z.strictObject({
     .min(1)
     .max(20)
     .optional()
-    .meta({ description: 'By default, all but `leak.found` and `run.waiting`.' }),
+    .meta({ description: 'By default, the first four.' }),
 });
 export type NewWebhook = z.infer<typeof NewWebhook>;
 

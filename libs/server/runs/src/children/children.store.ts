@@ -1,4 +1,4 @@
-import { type NoParameters, type Queries, Statement } from '@berthage/platform';
+import { type Queries, Statement } from '@berthage/platform';
 
 export interface CallId {
   runId: string;
@@ -17,7 +17,7 @@ export async function findRecordedCalls(db: Queries, calls: readonly CallId[]): 
   return calls.length === 0 ? [] : FIND_RECORDED_CALLS.rows(db, { calls: JSON.stringify(calls) });
 }
 
-const FORGET_PARENT_ENDS = new Statement<NoParameters>(
+const FORGET_PARENT_ENDS = new Statement(
   'forget-parent-ends',
   `
   DELETE FROM parent_ends WHERE run_id = ANY(ARRAY(

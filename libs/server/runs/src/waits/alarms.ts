@@ -23,7 +23,9 @@ export class Alarm {
     if (performance.now() + delayMs >= this.ringsAt) return;
     this.ringsAt = performance.now() + delayMs;
     clearTimeout(this.timer);
-    this.timer = setTimeout(() => (this.passing = this.passing.then(() => this.runPass())), delayMs);
+    this.timer = setTimeout(() => {
+      this.passing = this.passing.then(() => this.runPass());
+    }, delayMs);
   }
 
   async stop(): Promise<void> {
