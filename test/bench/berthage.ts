@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { cpus } from 'node:os';
 import { resolve } from 'node:path';
 import { Agent } from '../support/agent';
 import { cleanEnv, spawnCli } from '../support/cli';
@@ -56,6 +57,10 @@ export function workingSetMib(pid) {
 export function residentMib(pid) {
   return Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
 }
+
+/** The whole machine's CPU time so far. */
+export const busyMs = () =>
+  cpus().reduce((total, { times }) => total + times.user + times.nice + times.sys + times.irq, 0);
 
 export function cpuSeconds(pid) {
   const stat = readFileSync(`/proc/${pid}/stat`, 'utf8');

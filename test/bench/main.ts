@@ -7,6 +7,7 @@ import { measureCauses } from './groups/causes';
 import { measureFairness, measureHogHunt } from './groups/neighbours';
 import { measureOverload, measureSoak } from './groups/endurance';
 import { measureGrowth } from './groups/growth';
+import { measureMeasuringCost, measureOwnMemory, measureSites } from './groups/memory';
 import { measureMigration } from './groups/migration';
 import { measurePeakReading } from './groups/peaks';
 import { measureRequests } from './groups/requests';
@@ -28,6 +29,9 @@ const GROUPS = {
   admission: measureAdmission,
   causes: measureCauses,
   growth: measureGrowth,
+  'own-memory': measureOwnMemory,
+  sites: measureSites,
+  measuring: measureMeasuringCost,
   overload: measureOverload,
   advised: measureAdvisedSetup,
   peaks: measurePeakReading,

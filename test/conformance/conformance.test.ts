@@ -19,6 +19,42 @@ describe.each(useSdks())('$name', (sdk) => {
     return server;
   }
 
+  describe('a run with fewer steps open at a time', () => {
+    const [first, second] = [{ name: 'first' }, { name: 'second' }];
+    const sideBySide = (...moves) => [{ together: moves.map((move) => [move]) }];
+
+    test('numbers its steps as they are called, starts them in that order, and commits an intent only then', async () => {
+      const server = await start();
+      const answers = [server.hold('first'), server.hold('second')];
+      server.offer(sideBySide(first, second, { ...page, context: 'its own' }, after), { maxOpenSteps: 2 });
+      await server.until(() => server.effects.length === 2);
+      await server.heartbeats();
+      expect([server.effects.length, server.steps.map(({ name }) => name)]).toEqual([2, ['first', 'second']]);
+      answers[1]();
+      await server.reached('after');
+      answers[0]();
+      expect((await server.end()).outcome).toBe('completed');
+      expect(server.effects.slice(2)).toMatchObject([{ name: 'page', context: 'its own' }, { name: 'after' }]);
+      expect(server.settled.map(({ index, calledAfter }) => [index, calledAfter])).toEqual(
+        [1, 2, 3, 0].map((index) => [index, 0]),
+      );
+    });
+
+    test.each(['HAND_OVER', 'CANCEL'])('starts none of the waiting steps after %s', async (code) => {
+      const server = await start();
+      server.on('record', ({ writes }) => notice(writes[0].token, code));
+      const end = await server.run(sideBySide(first, page), { maxOpenSteps: 1, recordStarts: true });
+      expect([end.outcome, server.steps.filter(({ name }) => name === 'page')]).toEqual(['released', []]);
+    });
+
+    test('makes the unsafe calls that it did not await, though they had to wait', async () => {
+      const server = await start();
+      const calls = [page, { ...page, name: 'mail' }].map((call) => ({ ...call, detached: true }));
+      const end = await server.run([...calls, plan], { maxOpenSteps: 1 });
+      expect([end.outcome, server.effectNames.toSorted()]).toEqual(['completed', ['mail', 'page', 'plan']]);
+    });
+  });
+
   describe('a new run', () => {
     test('numbers its steps, makes their keys, and ends with its output and usage', async () => {
       const server = await start();

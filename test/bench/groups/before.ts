@@ -1,14 +1,11 @@
-import { cpus } from 'node:os';
 import { resolve } from 'node:path';
-import { deployAgent, startInstallation, workingSetMib } from '../berthage';
+import { busyMs, deployAgent, startInstallation, workingSetMib } from '../berthage';
 import { inTurns, row } from '../figures';
 import { applyRuns } from '../load';
 
 const ROUND_MS = 3000;
 const WARM_UP_MS = 15_000;
 const ROUNDS = 10;
-
-const busyMs = () => cpus().reduce((total, { times }) => total + times.user + times.nice + times.sys + times.irq, 0);
 
 /** Compares this checkout with the built one in BERTHAGE_BENCH_BEFORE. Each has its own servers, CLI and SDK. */
 export async function measureAgainstBefore(onEnd) {

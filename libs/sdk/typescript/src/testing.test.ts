@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { encodeError } from './execution/error-record.js';
 import { tool, UnknownOutcomeError, workflow } from './index.js';
 import { byName } from './registration.js';
@@ -101,6 +101,54 @@ test('says so when the place of a kill is never reached', async () => {
   await expect(paging().run.killAt('pgae')).rejects.toThrow('before call 1 of pgae. Its steps were: plan, page.');
 });
 
+describe('maxOpenSteps', () => {
+  test('keeps that many steps open, on a replay too', async () => {
+    let [open, most] = [0, 0];
+    const work = async (number) => {
+      most = Math.max(most, ++open);
+      await new Promise(setImmediate);
+      open--;
+      return number;
+    };
+    const fanOut = workflow('fan_out', { maxOpenSteps: 2 }, (numbers, ctx) =>
+      Promise.all(numbers.map((number) => ctx.step('part', () => work(number)))),
+    );
+    const run = new TestRun(fanOut, [1, 2, 3, 4, 5, 6]);
+    await run.killAt('part', 'after_result', { occurrence: 2 });
+    expect([await run.finish(), most]).toEqual([[1, 2, 3, 4, 5, 6], 2]);
+  });
+
+  test('starts another step when none has ended for a minute', async () => {
+    vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
+    onTestFinished(() => void vi.useRealTimers());
+    let produce;
+    const pipe = workflow('pipe', { maxOpenSteps: 1 }, (_, ctx) =>
+      Promise.all([
+        ctx.step('consume', () => new Promise((resolve) => (produce = resolve))),
+        ctx.step('produce', () => (produce('item'), 'sent')),
+      ]),
+    );
+    const run = new TestRun(pipe);
+    const output = run.finish();
+    await vi.waitUntil(() => produce, { interval: 1 });
+    expect(run.steps).toHaveLength(1);
+    vi.advanceTimersByTime(60_000);
+    expect(await output).toEqual(['item', 'sent']);
+  });
+
+  test('makes a waiting unsafe call after the workflow has returned, and drops a waiting step', async () => {
+    const made = [];
+    const send = tool('send', {}, (to) => made.push(to));
+    const forget = workflow('forget', { maxOpenSteps: 1 }, (_, ctx) => {
+      void ctx.call(send, 'a');
+      void ctx.step('note', () => made.push('note'));
+      void ctx.call(send, 'b');
+    });
+    await new TestRun(forget).finish();
+    expect(made).toEqual(['a', 'b']);
+  });
+});
+
 test('an error that is cut down to the limit still says that its call took effect', () => {
   const error = Object.assign(new Error('x'.repeat(2000)), { tookEffect: true });
   expect(encodeError(error, 1024)).toMatch(/^\{"tookEffect":true,"name":"Error"/);
@@ -111,6 +159,12 @@ test.each([
   ['unknown option recoveryPolicy', (ctx) => ctx.step('pay', () => 1, { recoveryPolicy: 'hold' })],
   ['The retry of pay must be like', (ctx) => ctx.step('pay', () => 1, { retry: 3 })],
   ['The retry of pay must be like', () => tool('pay', { retry: { maxAttempts: 3, delay: 5 } }, () => 1)],
+  ['unknown option memoryMb. The options are memoryMib', () => workflow('w', { memoryMb: 1 }, () => 1)],
+  ['memoryMib of the workflow w must be a whole number', () => workflow('w', { memoryMib: '1GB' }, () => 1)],
+  ['maxOpenSteps of the workflow w must be a whole number', () => workflow('w', { maxOpenSteps: 0 }, () => 1)],
+  ['must be like { memoryMib: 512 }, not 512', () => workflow('w', 512, () => 1)],
+  ['needs a function, as its last argument', () => workflow('w', () => 1, { memoryMib: 512 })],
+  ['needs a function, as its last argument', () => workflow('w', { memoryMib: 512 })],
   ['must be like { workflows', () => byName(undefined)],
   ['must be like { workflows', () => byName([() => 'hello'])],
 ])('misuse is named: %s (%#)', async (message, misuse) => {

@@ -1,11 +1,15 @@
 import type { MemoryReport } from '@berthage/contracts';
+import { MIB } from '../monitor/shared.js';
+import type { Account } from './account.js';
 
 const MAX_FLOORS = 32;
+const RISE_MIB = 3;
 const MIN_RUNS_BETWEEN = 5;
 
 /** What stayed after each collection, against the count of runs that had ended. The server tells a leak from a cache by it. */
 export class Floors {
   list: MemoryReport['floors'];
+  private outsideV8 = 0;
 
   /** `notableMib` is how far above the base a floor has to be for the server to hear of it. */
   constructor(
@@ -19,13 +23,22 @@ export class Floors {
     return this.list.some(({ memoryMib }) => memoryMib - this.baseMib >= this.notableMib);
   }
 
+  get isRising(): boolean {
+    const [before = 0, last = 0] = this.list.slice(-2).map(({ memoryMib }) => memoryMib);
+    return this.isNotable && last - before >= RISE_MIB;
+  }
+
   /** A floor that has risen is looked at again, ever more rarely, so that one which has stopped rising shows that. */
   isDue(endedRuns: number): boolean {
     const [before = 0, last = 0] = this.list.slice(-2).map((floor) => floor.endedRuns);
     return this.isNotable && endedRuns - last >= Math.max(MIN_RUNS_BETWEEN, 1.5 * (last - before));
   }
 
-  add(endedRuns: number, aboveBaseMib: number): void {
+  /** Processes and threads take a moment to end after their run, so their memory counts only once it has been seen twice. */
+  add(endedRuns: number, { total, children, other }: Account): void {
+    const [outside, before] = [children + other, this.outsideV8];
+    this.outsideV8 = outside;
+    const aboveBaseMib = (total - Math.max(0, outside - before)) / MIB;
     if (endedRuns === 0) return;
     if (this.list.at(-1)?.endedRuns === endedRuns) this.list.pop();
     this.list.push({ endedRuns, memoryMib: this.baseMib + Math.round(aboveBaseMib) });

@@ -11,6 +11,16 @@ export class Ledger {
   /** The sum over all accounts, kept here because it is asked for after every callback. */
   fresh = 0;
 
+  /** What accounts that have ended had held. Most of it is garbage by now. */
+  get ended(): number {
+    return sum(this.accounts, (account) => (account.hasEnded ? account.total - account.fresh : 0));
+  }
+
+  /** What the other accounts had at the last collection, as far as V8 counts it. */
+  get held(): number {
+    return sum(this.accounts, ({ hasEnded, heap, buffers }) => (hasEnded ? 0 : heap.held + buffers.held));
+  }
+
   open(account: Account): Account {
     this.accounts.add(account);
     account.run?.accounts.add(account);

@@ -46,11 +46,12 @@ export class MemoryMeter implements LargeCallListener {
   private unread = this.ledger.remains;
   private enteredAt = 0;
   private readAt = 0;
-  private reviewedAt = 0;
+  private nextReviewAt = 0;
   private collection = { endedAt: 0, tookMs: 0 };
   private endedRuns = 0;
   private isClose = false;
-  private isStated = false;
+  /** The monitor thread knows that no run is open. */
+  private isKnownIdle = false;
   /** An interrupt can come in the middle of this class's own code. */
   private isAtWork = false;
   private giantCall: { kind: Kind; stack: Stack } | undefined;
@@ -88,6 +89,7 @@ export class MemoryMeter implements LargeCallListener {
         this.accounts.set(execution, this.ledger.open(run.account));
         if (execution.attempt.recordStarts) this.watchClosely(true);
       }
+      this.isKnownIdle = false;
       if (this.isClose) this.state();
     });
   }
@@ -277,13 +279,14 @@ export class MemoryMeter implements LargeCallListener {
   }
 
   private tick(): void {
-    if (this.runs.size === 0 && this.isStated && this.ledger.fresh < NOTABLE_BYTES) return this.watchClosely(true);
+    if (this.runs.size === 0 && this.isKnownIdle && this.ledger.fresh + this.ledger.ended < NOTABLE_BYTES)
+      return this.watchClosely(true);
     this.read();
     this.lookAtProcess();
     const isNeeded = [...this.runs.values()].some(
       (run) => run.execution.attempt.recordStarts || run.total - run.fresh >= NOTABLE_BYTES,
     );
-    this.watchClosely(!this.thrift.isCalledFor(this.endedRuns, this.isClose) || isNeeded);
+    this.watchClosely(!this.thrift.isCalledFor(this.endedRuns, this.isClose) || isNeeded || this.floors.isRising);
     this.review();
   }
 
@@ -302,13 +305,14 @@ export class MemoryMeter implements LargeCallListener {
   }
 
   private reviewIfDue(): void {
-    if (this.books.allocated - this.reviewedAt >= (this.isClose ? 1 : 4) * REVIEW_EVERY_BYTES)
-      this.review(this.isClose);
+    if (this.books.allocated >= this.nextReviewAt) this.review(this.isClose);
   }
 
   /** Collects garbage if that is due, and tells the monitor thread how things stand. */
   private review(isToBeStated = true): void {
-    this.reviewedAt = this.books.allocated;
+    // A review takes the longer the more there is.
+    const stride = Math.max(REVIEW_EVERY_BYTES * (this.isClose ? 1 : 4), this.ledger.held / 50);
+    this.nextReviewAt = this.books.allocated + stride;
     if (this.ledger.fresh > Math.min(48 * MIB, this.limit / 6)) this.watchClosely(true);
     for (const run of this.runs.values()) run.notePeak(run.lowestSurvival ?? 0);
     const isFloorDue = this.floors.isDue(this.endedRuns) && this.rest >= (this.isClose ? 15 : 500);
@@ -327,15 +331,13 @@ export class MemoryMeter implements LargeCallListener {
   }
 
   private isCollectionDue(): boolean {
-    const { accounts, fresh, remains } = this.ledger;
-    const ended = sum(accounts, (account) => (account.hasEnded ? account.total - account.fresh : 0));
-    const held = sum(accounts, ({ heap, buffers }) => heap.held + buffers.held);
+    const { accounts, fresh, ended, held, remains } = this.ledger;
     const survival = (account: Account): number => (account === remains ? 0 : (account.run?.survival ?? 1));
     return isCollectionDue({
       doubtful: fresh + ended,
       likelyNews: ended + sum(accounts, (account) => account.fresh * survival(account)),
       held,
-      used: Math.max(Atomics.load(this.cells, shared.LATEST_MIB) * MIB, this.baseMib * MIB + held + fresh),
+      used: Math.max(Atomics.load(this.cells, shared.LATEST_MIB) * MIB, this.baseMib * MIB + held + ended + fresh),
       limit: this.limit,
       rest: this.rest,
       isThrifty: !this.isClose,
@@ -346,7 +348,7 @@ export class MemoryMeter implements LargeCallListener {
     const startedAt = performance.now();
     this.books.collect(this.runs.values());
     this.collection = { endedAt: performance.now(), tookMs: performance.now() - startedAt };
-    this.floors.add(this.endedRuns, this.ledger.remains.total / MIB);
+    this.floors.add(this.endedRuns, this.ledger.remains);
     this.running = this.running.current;
   }
 
@@ -360,7 +362,7 @@ export class MemoryMeter implements LargeCallListener {
       sum(accounts, (account) => inProcess(account) - (account.run ? 0 : account.fresh)) >= NOTABLE_BYTES
         ? topSites(books.allocationsOf(accounts))
         : [];
-    this.isStated = runs.length === 0;
+    this.isKnownIdle = runs.length === 0;
     this.post({
       statement: {
         baseMib: this.baseMib,

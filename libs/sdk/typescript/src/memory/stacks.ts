@@ -37,12 +37,16 @@ export function captureStack(): Stack {
     value: (_: Error, callSites: NodeJS.CallSite[]) => callSites,
     configurable: true,
   });
-  Reflect.set(Error, 'stackTraceLimit', MAX_FRAMES);
-  Error.captureStackTrace(holder);
-  const callSites = holder.stack;
-  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
-  if (formatting) Reflect.defineProperty(Error, 'prepareStackTrace', formatting);
-  else Reflect.deleteProperty(Error, 'prepareStackTrace');
+  let callSites: unknown;
+  try {
+    Reflect.set(Error, 'stackTraceLimit', MAX_FRAMES);
+    Error.captureStackTrace(holder);
+    callSites = holder.stack;
+  } finally {
+    Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+    if (formatting) Reflect.defineProperty(Error, 'prepareStackTrace', formatting);
+    else Reflect.deleteProperty(Error, 'prepareStackTrace');
+  }
 
   // V8 gives text instead if it was interrupted while it formatted another stack.
   if (!Array.isArray(callSites)) return [];

@@ -3,13 +3,14 @@ import { MIB } from './shared.js';
 
 const MS_PER_CLOCK_TICK = 10;
 const { BERTHAGE_CGROUP_DIR: memoryFolder, BERTHAGE_CPU_CGROUP_DIR: cpuFolder } = process.env;
-const buffer = Buffer.alloc(8192);
 
 /** Reads the first of these files that the folder has, and keeps it open. */
 function reader(folder: string | undefined, ...names: string[]): (() => string) | undefined {
   for (const name of folder === undefined ? [] : names) {
     try {
       const file = openSync(`${folder ?? ''}/${name}`, 'r');
+      // Each has its own, since an interrupt may read one file in the middle of the reading of another.
+      const buffer = Buffer.alloc(8192);
       return () => buffer.toString('latin1', 0, readSync(file, buffer, 0, buffer.length, 0));
     } catch {
       // It belongs to the other version of cgroups, or to another system.

@@ -3,6 +3,8 @@ import type { Running } from './running-code.js';
 import { MIB, type Parentage, type Statement } from './shared.js';
 
 const MAX_RUNS = 100;
+/** Where the memory has no site, a tiny one must not pass for the first. */
+const MIN_SITE_SHARE = 0.02;
 
 export interface Observation {
   statement: Statement;
@@ -66,6 +68,7 @@ export function compose({
         };
       }),
     sites: sites
+      .filter(({ memoryMib }) => memoryMib * MIB >= MIN_SITE_SHARE * used)
       .sort((a, b) => b.memoryMib - a.memoryMib)
       .slice(0, 10)
       .map((one) => ({ ...one, memoryMib: inUse(one.memoryMib * MIB, aboveBase) })),

@@ -1,5 +1,7 @@
 import { INTERRUPTS, ON_INTERRUPT } from './shared.js';
 
+/** One that finds the stack full is never answered. */
+const GIVE_UP_AFTER_MS = 2000;
 const EXPRESSION = `globalThis[Symbol.for(${JSON.stringify(ON_INTERRUPT)})]?.()`;
 
 /**
@@ -7,21 +9,22 @@ const EXPRESSION = `globalThis[Symbol.for(${JSON.stringify(ON_INTERRUPT)})]?.()`
  * JavaScript. This opens no port, and leaves the debugger off, so a `debugger` statement stays without effect.
  */
 export class Interrupts {
-  private sent = 0;
+  private last = { at: -Infinity, answered: 0 };
   private isPossible = process.features.inspector;
 
   constructor(private readonly cells: Int32Array) {}
 
   /** Says whether one was sent. None is while the last is unanswered. */
   send(): boolean {
-    if (!this.isPossible || Atomics.load(this.cells, INTERRUPTS) < this.sent) return false;
+    const [at, answered] = [performance.now(), Atomics.load(this.cells, INTERRUPTS)];
+    if (!this.isPossible || (answered === this.last.answered && at - this.last.at < GIVE_UP_AFTER_MS)) return false;
     try {
       const session = new (process.getBuiltinModule('node:inspector').Session)();
       session.connectToMainThread();
       session.post('Runtime.evaluate', { expression: EXPRESSION, silent: true });
       // With a session left open, Node would print at its exit that it waits for a debugger.
       session.disconnect();
-      this.sent++;
+      this.last = { at, answered };
     } catch {
       // Node's permission model forbids the inspector.
       this.isPossible = false;

@@ -59,6 +59,8 @@ export class Monitor {
       execArgv: [],
       resourceLimits: { maxYoungGenerationSizeMb: 2 },
     });
+    // The garbage of start-up would be taken off the first run's figure when it is collected.
+    if (this.startMeter) collectGarbage('major');
     this.thread.on('error', onFatal);
     this.isWatching = new Promise((resolve) => {
       if (this.startMeter === undefined) resolve();
