@@ -69,12 +69,9 @@ describe.each(useMemoryAgents())('memory in $name', (sdk) => {
   test('names the run and the function while the code never yields', async () => {
     const server = await ScriptedServer.start(sdk, { features: FEATURES, limitMib: 256 });
     server.offer({ ms: 60_000 }, { workflow: 'light' });
-    // At this rate the loop would go on for minutes, so any report that the test sees was sent from within it.
-    const token = server.offer(
-      { kind: 'objects', mib: 10_000, mibPerSecond: 100, yields: false },
-      { workflow: 'hold' },
-    );
+    const token = server.offer({ kind: 'objects', mib: 1000, yields: false }, { workflow: 'hold' });
     const report = await server.until(() => server.sent('memory').find(({ sites }) => sites[0]?.memoryMib >= 60));
+    expect(report.runs[0].memoryMib).toBeLessThan(900);
     expect(report.runs).toMatchObject([{ token, openSteps: 1, step: { name: 'hold' } }, { memoryMib: light }]);
     expect(report.sites[0]).toMatchObject({ function: named('objects'), file: expect.stringMatching(/^memory\.\w+$/) });
     expect(report.timeline.at(-1).runsMib).toEqual(report.runs.map(({ memoryMib }) => memoryMib));

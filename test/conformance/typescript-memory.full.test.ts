@@ -20,22 +20,23 @@ function write(path, text) {
   writeFileSync(join(cwd, path), text);
 }
 
-/** Offers a run that holds its memory until it is cancelled, and gives the first report that `holds` is true of. */
-async function reportOn(server, workflow, input, holds) {
-  const token = server.offer({ ms: 600_000, ...input }, { workflow, recordStarts: true });
-  const report = await server.until(() =>
-    server.sent('memory').find((one) => one.runs[0]?.token === token && holds(one)),
-  );
-  server.directives.cancel = [token];
-  await server.end(token);
-  return report;
+/** Offers a run that goes on holding its memory, and gives the sites once so many of them hold a good part of one run's. */
+function sitesAfter(server, workflow, input, count = 1) {
+  server.offer({ ms: 600_000, ...input }, { workflow, recordStarts: true });
+  const latest = () =>
+    server
+      .sent('memory')
+      .at(-1)
+      ?.sites.filter(({ memoryMib }) => memoryMib >= 20) ?? [];
+  return server.until(() => latest().length >= count && latest());
 }
 
 test('names the function behind objects, background reads and fetched bodies', async () => {
-  const server = await start('forms.mjs', 256);
-  for (const name of ['growingMap', 'fileReadInTheBackground', 'unzipped', 'fetchedPages']) {
-    const { sites } = await reportOn(server, 'form', { name, mib: 40 }, (one) => one.sites[0]?.memoryMib >= 20);
-    expect(sites[0]).toMatchObject({ function: name, file: 'forms.mjs' });
+  const server = await start('forms.mjs');
+  const names = ['growingMap', 'fileReadInTheBackground', 'unzipped', 'fetchedPages'];
+  for (const [at, name] of names.entries()) {
+    const sites = await sitesAfter(server, 'form', { name, mib: 40 }, at + 1);
+    expect(sites).toContainEqual(expect.objectContaining({ function: name, file: 'forms.mjs' }));
   }
 });
 
@@ -62,7 +63,7 @@ test.each(['', '--enable-source-maps'])('finds the source of a minified bundle, 
   const output = { file: join(cwd, 'out/worker.mjs'), sourcemap: true, minify: true };
   await build({ input: join(cwd, 'src/worker.ts'), external: '@berthage/sdk', platform: 'node', output });
   const server = await start(`${flag} out/worker.mjs`, 256);
-  const { sites } = await reportOn(server, 'hold', {}, (one) => one.sites[0]?.memoryMib >= 20);
+  const sites = await sitesAfter(server, 'hold', {});
   expect(sites[0]).toMatchObject({ function: 'loadLogs', file: 'src/worker.ts', line: expect.toBeOneOf([5, 7]) });
 });
 

@@ -1,5 +1,6 @@
 import type { Execution } from '../execution/execution.js';
 import type { StepHeader } from '../execution/step.js';
+import { MIB } from '../monitor/shared.js';
 import type { Stack } from './stacks.js';
 
 /** The two kinds of memory that V8 counts: its heap, and what lies outside it, such as buffers and very long strings. */
@@ -67,10 +68,9 @@ export class RunMemory {
   readonly accounts = new Set<Account>();
   readonly account: Account;
   peak = 0;
-  /** The share of its fresh memory that survived the last collection. */
+  /** The share of what it has allocated that outlived the collections so far. */
   survival: number | undefined;
-  /** The lowest such share so far. Between collections, only this much of its fresh memory counts towards its peak. */
-  lowestSurvival: number | undefined;
+  private collected = { fresh: 0, kept: 0 };
 
   constructor(
     readonly execution: Execution,
@@ -85,6 +85,15 @@ export class RunMemory {
 
   get fresh(): number {
     return sum(this.accounts, ({ fresh }) => fresh);
+  }
+
+  /** Call after a collection, with the figures from before it. */
+  noteCollection(total: number, fresh: number): void {
+    const { collected } = this;
+    collected.fresh += fresh;
+    collected.kept = Math.max(0, collected.kept + fresh - (total - this.total));
+    if (collected.fresh >= MIB) this.survival = Math.min(1, collected.kept / collected.fresh);
+    this.notePeak(1);
   }
 
   /** Counts this share of the open accounts' fresh memory as held. What an ended step held was counted at its end. */

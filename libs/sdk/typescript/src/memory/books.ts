@@ -74,13 +74,7 @@ export class Books {
     this.ledger.confirm('heap', totalsOf(isSampled ? this.heapSamples.live : []));
     this.ledger.confirm('buffers', totalsOf(this.bufferSamples.proven));
     this.ledger.mergeEnded();
-    for (const { run, total, fresh } of before) {
-      if (fresh >= MIB) {
-        run.survival = Math.min(1, Math.max(0, 1 - (total - run.total) / fresh));
-        run.lowestSurvival = Math.min(run.survival, run.lowestSurvival ?? 1);
-      }
-      run.notePeak(1);
-    }
+    for (const { run, total, fresh } of before) run.noteCollection(total, fresh);
     this.sightings = this.sightings.filter(({ account, kind }) => account.current[kind].held >= MIB);
   }
 

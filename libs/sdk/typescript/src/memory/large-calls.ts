@@ -1,5 +1,6 @@
 // Nothing can interrupt a native call, and one may fill the worker. So the usual ones say where they are beforehand.
 import { MIB } from '../monitor/shared.js';
+import { sum } from './account.js';
 
 const GIANT_BYTES = 4 * MIB;
 /** Node cuts smaller buffers from a pool that all runs share. */
@@ -25,11 +26,12 @@ export function listenToLargeCalls(next: LargeCallListener | undefined): void {
   isInstalled = true;
   for (const name of ['alloc', 'allocUnsafe', 'allocUnsafeSlow'])
     wrap(Buffer, name, 'buffers', (_, size) => (typeof size === 'number' ? size : 0));
-  wrap(Object.getPrototypeOf(Uint8Array.prototype) as object, 'fill', 'buffers', (array) =>
-    ArrayBuffer.isView(array) ? array.byteLength : 0,
-  );
+  wrap(Buffer, 'concat', 'buffers', (_, parts) => (Array.isArray(parts) ? sum(parts as unknown[], byteLengthOf) : 0));
+  wrap(Object.getPrototypeOf(Uint8Array.prototype) as object, 'fill', 'buffers', byteLengthOf);
   wrap(JSON, 'parse', 'heap', (_, text) => (typeof text === 'string' || Buffer.isBuffer(text) ? text.length : 0));
 }
+
+const byteLengthOf = (view: unknown): number => (ArrayBuffer.isView(view) ? view.byteLength : 0);
 
 function wrap(
   holder: object,

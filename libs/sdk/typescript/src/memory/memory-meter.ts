@@ -177,7 +177,7 @@ export class MemoryMeter implements LargeCallListener {
         stack: stack.length > 0 ? stack : this.running.lastRequest,
         bytes,
       });
-      this.read();
+      this.read(stack);
       if (this.giantCall === undefined) this.reviewIfDue();
     });
   }
@@ -269,7 +269,7 @@ export class MemoryMeter implements LargeCallListener {
   private bookChildren(byMark: shared.ChildBytes): void {
     for (const account of this.ledger.accounts) account.children = 0;
     for (const [mark, bytes] of byMark) (this.parents.get(mark)?.current ?? this.ledger.remains).children += bytes;
-    for (const run of this.runs.values()) run.notePeak(run.lowestSurvival ?? 0);
+    for (const run of this.runs.values()) run.notePeak(run.survival ?? 0);
   }
 
   private lookAtProcess(): void {
@@ -314,7 +314,7 @@ export class MemoryMeter implements LargeCallListener {
     const stride = Math.max(REVIEW_EVERY_BYTES * (this.isClose ? 1 : 4), this.ledger.held / 50);
     this.nextReviewAt = this.books.allocated + stride;
     if (this.ledger.fresh > Math.min(48 * MIB, this.limit / 6)) this.watchClosely(true);
-    for (const run of this.runs.values()) run.notePeak(run.lowestSurvival ?? 0);
+    for (const run of this.runs.values()) run.notePeak(run.survival ?? 0);
     const isFloorDue = this.floors.isDue(this.endedRuns) && this.rest >= (this.isClose ? 15 : 500);
     if (isFloorDue || this.isCollectionDue()) {
       // A collection takes time, in which a kill may come from elsewhere.
