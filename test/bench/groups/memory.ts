@@ -6,10 +6,10 @@ import { AGENT_FOLDER, busyMs, cpuSeconds, deployAgent, startInstallation, worki
 import { inTurns, row } from '../figures';
 import { applyRuns } from '../load';
 
-/** `agent` and `forms` are in test/support/memory. A language with no `forms` is left out of the sites. */
+/** `agent` and `forms` are in test/support/memory. */
 const LANGUAGES = [
   { name: 'TypeScript', program: 'node', file: 'worker.js', agent: 'agent.js', forms: 'forms.js' },
-  { name: 'Python', program: 'python3', file: 'worker.py', agent: 'agent.py' },
+  { name: 'Python', program: 'python3', file: 'worker.py', agent: 'agent.py', forms: 'forms.py' },
 ];
 
 const ROUND_MS = 3000;
@@ -81,7 +81,7 @@ export async function measureSites(onEnd) {
       },
     );
   };
-  return Promise.all(LANGUAGES.filter(({ forms }) => forms).map(measure));
+  return Promise.all(LANGUAGES.map(measure));
 }
 
 /** The agent of the `runs` benchmark on one server, with measuring on and off. */
