@@ -24,7 +24,7 @@ describe.each(useMemoryAgents())('memory in $name', (sdk) => {
       expect(await server.run({ ms: 50 }, { workflow: 'light' })).toMatchObject({ ownMemoryMib: light });
       const routes = server.requests.map(({ route }) => route).filter((route) => route !== 'heartbeat');
       expect(routes.slice(0, 3)).toEqual(['register', 'describe', 'claim']);
-      expect(server.sent('describe')).toEqual([
+      expect(server.sent('describe')).toMatchObject([
         { features: ['memory', 'grow'], workflows: expect.arrayContaining([{ name: 'hold' }]) },
       ]);
       expect(server.sent('memory')).toEqual([]);

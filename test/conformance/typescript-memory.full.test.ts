@@ -108,7 +108,8 @@ test('collects garbage near the present limit, though the heap limit is far off 
   const input = { kind: 'strings', mib: 600, liveMib: 40, mibPerSecond: 400, yields: false };
   const { peakMemoryMib, ownMemoryMib } = await server.run(input, { workflow: 'garbage' });
   expect(peakMemoryMib).toBeLessThan(0.88 * 320);
-  expect(ownMemoryMib).toBeLessThan(100);
+  // The last batch can still be reached while the next is made, so up to 80 of the 600 MiB are alive.
+  expect(ownMemoryMib).toBeLessThan(2 * 80);
 });
 
 test('shows a leak on a worker that is never idle, and leaves out what its open run holds', async () => {

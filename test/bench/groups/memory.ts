@@ -17,7 +17,7 @@ const WARM_UP_MS = 15_000;
 const ROUNDS = 10;
 
 async function deploy(site, { program, file }, source, settings) {
-  const agent = await Agent.create(site, undefined, settings);
+  const agent = await Agent.create(site, {}, settings);
   const code = readFileSync(`test/support/memory/${source}`, 'utf8');
   await agent.deploy({ 'berthage.yaml': `command: ${program} ${file}`, [file]: code });
   return agent;

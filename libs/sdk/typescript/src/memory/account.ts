@@ -58,7 +58,8 @@ export class Account {
       heir[kind].fresh += this[kind].fresh;
     }
     heir.other += this.other;
-    heir.children += this.children;
+    // Whether a run's processes have outlived it is for the next scan to say.
+    if (heir.run) heir.children += this.children;
     heir.threads += this.threads;
   }
 }

@@ -10,6 +10,8 @@ const SAMPLE_EVERY_BYTES = MIB / 2;
 export interface LargeCallListener {
   beforeGiantCall(kind: 'heap' | 'buffers'): void;
   afterGiantCall(): void;
+  /** The running code asks for data that Node will allocate later, with none of that code on the stack. */
+  onRequest(): void;
   /** The buffer stands for this many bytes: its own, or those of the small ones since the last sample. */
   onBufferSample(buffer: ArrayBufferLike, bytes: number): void;
 }
@@ -28,6 +30,11 @@ export function listenToLargeCalls(next: LargeCallListener | undefined): void {
     wrap(Buffer, name, 'buffers', (_, size) => (typeof size === 'number' ? size : 0));
   wrap(Buffer, 'concat', 'buffers', (_, parts) => (Array.isArray(parts) ? sum(parts as unknown[], byteLengthOf) : 0));
   wrap(Object.getPrototypeOf(Uint8Array.prototype) as object, 'fill', 'buffers', byteLengthOf);
+  const request = (original: Native, self: unknown, args: unknown[]): unknown => {
+    listener?.onRequest();
+    return Reflect.apply(original, self, args);
+  };
+  if ('fetch' in globalThis) Reflect.set(globalThis, 'fetch', new Proxy(fetch as Native, { apply: request }));
   wrap(JSON, 'parse', 'heap', (_, text) => (typeof text === 'string' || Buffer.isBuffer(text) ? text.length : 0));
 }
 

@@ -34,7 +34,7 @@ export class MemoryMeter implements LargeCallListener {
   private readonly timer = ownership.exit(() => setInterval(() => this.guarded(() => this.tick()), TICK_MS).unref());
   private readonly hook = createHook({
     init: (_, type) => {
-      if (type === 'ZLIB' || type === 'FSREQCALLBACK') this.guarded(() => this.noteRequest());
+      if (type === 'ZLIB' || type === 'FSREQCALLBACK') this.onRequest();
     },
     before: () => this.enter(ownership.getStore()),
     after: () => this.leave(),
@@ -168,15 +168,20 @@ export class MemoryMeter implements LargeCallListener {
     });
   }
 
+  onRequest(): void {
+    this.guarded(() => {
+      const stack = this.isClose && this.running.run ? captureStack() : [];
+      if (stack.length > 0) this.running.lastRequest = stack;
+    });
+  }
+
   onBufferSample(buffer: ArrayBufferLike, bytes: number): void {
     this.guarded(() => {
       if (this.books.bufferSamples.has(buffer)) return;
       this.findRunning();
-      const stack = this.giantCall?.stack ?? captureStack();
-      this.books.bufferSamples.add(buffer, this.running, {
-        stack: stack.length > 0 ? stack : this.running.lastRequest,
-        bytes,
-      });
+      const callers = this.giantCall?.stack ?? captureStack();
+      const stack = callers.length > 0 ? callers : this.running.lastRequest;
+      this.books.bufferSamples.add(buffer, this.running, { stack, bytes });
       this.read(stack);
       if (this.giantCall === undefined) this.reviewIfDue();
     });
@@ -199,11 +204,6 @@ export class MemoryMeter implements LargeCallListener {
     account.threads++;
     thread.once('exit', () => account.current.threads--);
   };
-
-  private noteRequest(): void {
-    const stack = this.running.run ? captureStack() : [];
-    if (stack.length > 0) this.running.lastRequest = stack;
-  }
 
   private get limit(): number {
     return Atomics.load(this.cells, shared.LIMIT_MIB) * MIB || Infinity;
@@ -240,7 +240,7 @@ export class MemoryMeter implements LargeCallListener {
     if (account || !this.isClose) this.unread = this.running;
     const execution = account?.run?.execution;
     if (execution && this.runs.has(execution))
-      this.runningCode.set(execution.attempt.token, execution.openSteps, account?.step);
+      this.runningCode.set(execution.attempt.token, execution.openSteps, account.step);
     else this.runningCode.clear();
   }
 

@@ -42,7 +42,8 @@ function loadMap(name: string, url: URL): Mapped | undefined {
     const base = isInline ? url : new URL(link, url);
     const json = isInline ? Buffer.from(link.slice(link.indexOf(',')), 'base64').toString() : readSmallFile(base);
     const payload = { ...(JSON.parse(json) as SourceMapPayload), sourcesContent: [] };
-    return { map: new SourceMap(payload), base: new URL(payload.sourceRoot?.replace(/[^/]$/, '$&/') ?? '', base) };
+    const { sourceRoot = '' } = payload as Partial<SourceMapPayload>;
+    return { map: new SourceMap(payload), base: new URL(sourceRoot.replace(/[^/]$/, '$&/'), base) };
   } catch {
     // With a map that is missing or broken, the place in the built file is still of use.
     return undefined;

@@ -154,7 +154,7 @@ export class Reporter {
     const share = !hasCgroup ? 1 : Math.min(1, Math.max(0, mib * MIB - residentBytes()) / (total || 1));
     const byMark: ChildBytes = new Map();
     for (const one of this.descendants) addTo(byMark, one.mark, (one.bytes *= share));
-    const told = [...byMark].map(([mark, bytes]) => `${mark} ${toMib(bytes)}`).join();
+    const told = [...byMark].map(([mark, bytes]) => `${mark} ${this.parentages.has(mark)} ${toMib(bytes)}`).join();
     if (told !== this.scan.told) this.port.postMessage(byMark);
     this.scan = { dueAt: now + Math.min(500, 50 * (performance.now() - now)), mib, told };
   }
