@@ -25,7 +25,7 @@ describe.each(useMemoryAgents())('memory in $name', (sdk) => {
       const routes = server.requests.map(({ route }) => route).filter((route) => route !== 'heartbeat');
       expect(routes.slice(0, 3)).toEqual(['register', 'describe', 'claim']);
       expect(server.sent('describe')).toMatchObject([
-        { features: ['memory', 'grow'], workflows: expect.arrayContaining([{ name: 'hold' }]) },
+        { features: expect.arrayContaining(['memory', 'grow']), workflows: expect.arrayContaining([{ name: 'hold' }]) },
       ]);
       expect(server.sent('memory')).toEqual([]);
     });

@@ -88,7 +88,9 @@ export class Books {
         const sampled = samples[kind].get(account) ?? [];
         const sighted = sightings.get(account)?.filter((sighting) => sighting.kind === kind) ?? [];
         const rest = bytes - bytesOf(sampled);
-        if (bytes < MIB / 4) return [];
+        // An interrupt may come just after the function has returned, and the profiler is about to know better.
+        const isTooEarly = kind === 'heap' && this.heapSamples.isOn && bytesOf(sampled) < MIB;
+        if (bytes < MIB / 4 || isTooEarly) return [];
         if (rest <= 0) return scaled(sampled, bytes);
         if (sighted.length > 0) return [...sampled, ...scaled(sighted, Math.min(rest, 20 * bytesOf(sighted)))];
         return scaled(sampled, Math.min(bytes, 4 * bytesOf(sampled)));

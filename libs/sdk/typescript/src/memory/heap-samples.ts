@@ -54,6 +54,10 @@ export class HeapSamples {
   private latest: Segment = { shares: new Map() };
   private latestBytes = 0;
 
+  get isOn(): boolean {
+    return this.session !== undefined;
+  }
+
   start(): void {
     if (this.session || !process.features.inspector) return;
     const inspector = process.getBuiltinModule('node:inspector');
