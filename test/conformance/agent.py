@@ -3,11 +3,22 @@
 import asyncio
 import json
 import os
+import re
 import subprocess
 from contextvars import ContextVar
 from urllib.parse import urlsplit
 
-from berthage import Confirmed, Retry, StepError, UnknownOutcomeError, serve, tool, workflow
+from berthage import (
+    ChildRunError,
+    Confirmed,
+    Retry,
+    StepError,
+    UnknownOutcomeError,
+    WaitTimeoutError,
+    serve,
+    tool,
+    workflow,
+)
 
 ambient = ContextVar("ambient", default=None)
 detached = set()
@@ -45,9 +56,22 @@ async def perform(move, call):
     return answer["value"].encode() if does == "bytes" else answer["value"]
 
 
+def wait(move, ctx):
+    name, time = move["name"], move.get("time")
+    time, seconds = (None, time / 1000) if isinstance(time, int) else (time, None)
+    if move["waits"] == "sleep":
+        return ctx.sleep(name, time, seconds=seconds)
+    if move["waits"] == "signal":
+        return ctx.wait_for(name, timeout=time, timeout_seconds=seconds)
+    options = {re.sub("(?=[A-Z])", "_", option).lower(): value for option, value in move.get("options", {}).items()}
+    return ctx.run(name, move["input"], **options) if "input" in move else ctx.run(name, **options)
+
+
 def take(move, ctx):
+    if "waits" in move:
+        return wait(move, ctx)
     name = move["name"]
-    retry = Retry(move["maxAttempts"], delay_ms=1) if "maxAttempts" in move else None
+    retry = Retry(move["maxAttempts"], delay_ms=move.get("delayMs", 1)) if "maxAttempts" in move else None
     if move.get("does") == "nest":
         return ctx.step(name, lambda: ctx.step("inner", lambda: 1))
     if "policy" not in move:
@@ -75,10 +99,18 @@ async def play(moves, ctx):
         try:
             if "together" in move:
                 results.append(await asyncio.gather(*(play(branch, ctx) for branch in move["together"])))
+            elif "race" in move:
+                branches = [asyncio.create_task(play(branch, ctx)) for branch in move["race"]]
+                (winner,), _ = await asyncio.wait(branches, return_when=asyncio.FIRST_COMPLETED)
+                results.append(winner.result())
             elif move.get("detached"):
                 detached.add(asyncio.create_task(take(move, ctx)))
             else:
                 results.append(shown(await take(move, ctx)))
+        except (WaitTimeoutError, ChildRunError) as error:
+            if not move.get("catches"):
+                raise
+            results.append(f"child {error.run_id} {error.code}" if isinstance(error, ChildRunError) else "timed out")
         except (StepError, UnknownOutcomeError) as error:
             if not move.get("catches"):
                 raise

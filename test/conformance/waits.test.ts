@@ -15,7 +15,7 @@ const recorded = (index, { name, waits: kind }, fields) => ({
   ...fields,
 });
 
-describe.each(useSdks().filter(({ name }) => name !== 'Python'))('$name, with waits', (sdk) => {
+describe.each(useSdks())('$name, with waits', (sdk) => {
   let server, described;
   beforeAll(async () => {
     server = await ScriptedServer.launch(sdk, { features: ['describe', 'waits'] });
@@ -104,9 +104,10 @@ describe.each(useSdks().filter(({ name }) => name !== 'Python'))('$name, with wa
   test.each([
     [{ ...nap, time: 'soon' }, /nap.*unit/],
     [{ ...nap, time: '90' }, /nap.*unit/],
-    [{ ...nap, time: -1 }, /nap.*-1/],
+    [{ ...nap, time: -1000 }, /nap.*-1/],
     [{ ...nap, time: '367d' }, /366 days/],
-    [{ ...approval, time: null }, /timeout.*approval/],
+    // In Python, None means that there is no timeout.
+    [{ ...approval, time: sdk.name === 'Python' ? [] : null }, /timeout.*approval/],
     [{ ...approval, name: '' }, /name/],
     [{ ...extract, options: { tags: 'a' } }, /tags/],
     [{ ...extract, options: { memoryMib: 0.5 } }, /memory/],

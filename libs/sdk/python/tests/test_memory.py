@@ -44,7 +44,7 @@ class MemoryTest(unittest.TestCase):
 
     def test_describes_its_features_and_options(self):
         (description,) = self.start().descriptions
-        self.assertEqual(description["features"], ["memory", "grow"])
+        self.assertEqual(description["features"], ["memory", "grow", "waits"])
         stated = {"name": "plain", "memoryMib": 200, "maxOpenSteps": 4}
         self.assertEqual(description["workflows"][:2], [stated, {"name": "on_loop"}])
 

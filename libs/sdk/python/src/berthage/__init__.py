@@ -12,7 +12,7 @@ from ._definitions import (
     tool,
     workflow,
 )
-from ._errors import StepError, UnknownOutcomeError
+from ._errors import ChildRunError, StepError, UnknownOutcomeError, WaitTimeoutError
 from ._serve import serve, serve_async
 
 __version__ = "0.1.0"
@@ -20,6 +20,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BlockingContext",
     "Call",
+    "ChildRunError",
     "Confirmed",
     "Context",
     "RecoveryPolicy",
@@ -27,6 +28,7 @@ __all__ = [
     "StepError",
     "Tool",
     "UnknownOutcomeError",
+    "WaitTimeoutError",
     "Workflow",
     "serve",
     "serve_async",

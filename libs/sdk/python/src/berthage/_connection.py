@@ -15,6 +15,8 @@ from ._threads import SpareThreads
 from ._values import Json
 
 TIMEOUT_S = 8.0
+# The server answers within 20 s.
+_OUTCOMES_TIMEOUT_S = 25
 _MAX_TIMEOUT_S = 120
 _GIVE_UP_AFTER_S = 600
 _MAX_RETRY_DELAY_S = 0.5
@@ -79,6 +81,9 @@ class Connection:
         except asyncio.CancelledError:
             abort.set()
             raise
+
+    async def await_outcomes(self, token: str, after: int) -> list[Json]:
+        return list((await self.send("outcomes", {"token": token, "after": after}, _OUTCOMES_TIMEOUT_S))["outcomes"])
 
     def send_blocking(self, route: str, body: Json, timeout_s: float, abort: Abort) -> Json:
         payload = json.dumps(body, separators=(",", ":")).encode()

@@ -1,12 +1,16 @@
 import threading
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, Protocol, TypeVar, get_args, overload
 
 from ._values import check_name
 
 RecoveryPolicy = Literal["idempotent_retry", "unknown_outcome", "hold"]
 """What becomes of a call that a kill, a crash or a resize cuts off."""
+
+WaitTime = str | timedelta | datetime
+"""A duration such as "500ms", "90s", "5m", "2h" or "3d", or a datetime with a time zone. At most 366 days off."""
 
 _MAX_COUNT = 2**31 - 1
 
@@ -22,14 +26,14 @@ class Call:
     """The same each time that this step runs. Pass it to services that honour such keys."""
     run_id: str
     try_number: int
-    """Counts the tries that the step's own `retry` setting makes on this worker, from 1."""
+    """Counts the tries that the step's own `retry` setting makes, from 1. A new worker goes on from a long delay."""
     cancelled: threading.Event = field(default_factory=threading.Event)
     """Set when the run is cancelled, times out, or ends without this step. An async function is cancelled too."""
 
 
 @dataclass(frozen=True)
 class Retry:
-    """Tries again when the function raises. The delay doubles each time, up to a minute."""
+    """Tries again when the function raises. The delay doubles each time, up to a minute. Above 1 s, it is a wait."""
 
     max_attempts: int
     delay_ms: float = 1000
@@ -72,8 +76,8 @@ class Workflow:
 
     def __post_init__(self) -> None:
         check_name("workflow", self.name)
-        _check_count(f"The memory_mib of {self.name}", self.memory_mib)
-        _check_count(f"The max_open_steps of {self.name}", self.max_open_steps)
+        check_count(f"The memory_mib of {self.name}", self.memory_mib)
+        check_count(f"The max_open_steps of {self.name}", self.max_open_steps)
 
 
 class Context(Protocol):
@@ -97,6 +101,26 @@ class Context(Protocol):
 
     async def call(self, tool: Tool[In, Out], input: In) -> Out: ...
 
+    async def sleep(self, name: str, time: WaitTime | None = None, *, seconds: float | None = None) -> None:
+        """A run with nothing open but waits, such as this and the next two, holds no worker."""
+
+    async def wait_for(
+        self, name: str, *, timeout: WaitTime | None = None, timeout_seconds: float | None = None
+    ) -> Any:
+        """Takes the oldest signal of that name, and gives its value, or raises WaitTimeoutError."""
+
+    async def run(
+        self,
+        workflow: Workflow | str,
+        input: object = ...,
+        *,
+        memory_mib: int | None = None,
+        tags: Collection[str] | None = None,
+        concurrency_key: str | None = None,
+        detached: bool = False,
+    ) -> Any:
+        """Starts a child run, and gives its output or raises ChildRunError. For a detached child, it gives the id."""
+
 
 class BlockingContext(Protocol):
     """The `ctx` of a workflow that is a plain function. Its steps run one after another."""
@@ -116,6 +140,24 @@ class BlockingContext(Protocol):
     def step(self, name: str, run: Callable[[], Out] | Callable[[Call], Out], *, retry: Retry | None = None) -> Out: ...
 
     def call(self, tool: Tool[In, Out], input: In) -> Out: ...
+
+    def sleep(self, name: str, time: WaitTime | None = None, *, seconds: float | None = None) -> None:
+        """A run with nothing open but waits, such as this and the next two, holds no worker."""
+
+    def wait_for(self, name: str, *, timeout: WaitTime | None = None, timeout_seconds: float | None = None) -> Any:
+        """Takes the oldest signal of that name, and gives its value, or raises WaitTimeoutError."""
+
+    def run(
+        self,
+        workflow: Workflow | str,
+        input: object = ...,
+        *,
+        memory_mib: int | None = None,
+        tags: Collection[str] | None = None,
+        concurrency_key: str | None = None,
+        detached: bool = False,
+    ) -> Any:
+        """Starts a child run, and gives its output or raises ChildRunError. For a detached child, it gives the id."""
 
 
 class _MakesTool(Protocol):
@@ -175,7 +217,7 @@ def _decorator(name: Any, make: Callable[[str, Callable[..., Any]], object]) -> 
     return lambda run: make(run.__name__ if name is None else name, run)
 
 
-def _check_count(what: str, count: object) -> None:
+def check_count(what: str, count: object) -> None:
     if count is not None and (isinstance(count, bool) or not isinstance(count, int) or not 1 <= count <= _MAX_COUNT):
         kind = ValueError if type(count) is int else TypeError
         raise kind(f"{what} must be a whole number from 1 to {_MAX_COUNT}, not {count!r:.60}.")

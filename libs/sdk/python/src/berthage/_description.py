@@ -37,7 +37,7 @@ async def start_gauge(connection: Connection, registered: Json, owns_process: bo
 
 async def describe(connection: Connection, registered: Json, workflows: dict[str, Workflow], can_grow: bool) -> None:
     if "describe" in registered.get("features", []):
-        features = ["memory", "grow"] if can_grow else ["memory"]
+        features = ["memory", "grow", "waits"] if can_grow else ["memory", "waits"]
         options = list(map(_options, workflows.values()))
         await connection.send("describe", {"features": features, "baseMib": working_set_mib(), "workflows": options})
 

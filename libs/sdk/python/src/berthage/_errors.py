@@ -33,6 +33,26 @@ class StepError(Exception):
         super().__init__(self.message)
 
 
+class WaitTimeoutError(Exception):
+    """The signal that `ctx.wait_for` waited for did not come in time."""
+
+    def __init__(self, signal: str) -> None:
+        super().__init__(f"The signal {signal} did not come in time.")
+        self.signal = signal
+
+
+class ChildRunError(Exception):
+    """A child run failed, was cancelled, or could not be started.
+
+    `code` is that of the child's error, `CANCELLED`, or why it was not started, in which case `run_id` is None.
+    """
+
+    def __init__(self, message: str, code: str, run_id: str | None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.run_id = run_id
+
+
 class EscapedError(Exception):
     """Carries a SystemExit, or another error that is no Exception, past the parts of asyncio that it would stop."""
 

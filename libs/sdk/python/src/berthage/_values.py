@@ -48,12 +48,15 @@ class Limits:
 
 
 def check_name(what: str, name: object) -> None:
+    check_text(f"A {what}'s name", name)
+
+
+def check_text(what: str, text: object) -> None:
     # The server counts UTF-16 units.
-    is_text = isinstance(name, str) and "\0" not in name and not _SURROGATE.search(name)
-    if not (is_text and 0 < len(str(name).encode("utf-16-le")) // 2 <= _MAX_NAME_LENGTH):
+    is_text = isinstance(text, str) and "\0" not in text and not _SURROGATE.search(text)
+    if not (is_text and 0 < len(str(text).encode("utf-16-le")) // 2 <= _MAX_NAME_LENGTH):
         raise TypeError(
-            f"A {what}'s name must be 1 to {_MAX_NAME_LENGTH} characters, with no NUL or lone surrogate, "
-            f"not {name!r:.60}."
+            f"{what} must be 1 to {_MAX_NAME_LENGTH} characters, with no NUL or lone surrogate, not {text!r:.60}."
         )
 
 

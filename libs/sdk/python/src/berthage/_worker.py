@@ -33,6 +33,8 @@ class Worker:
     ) -> None:
         self.limits = Limits(registered["maxPayloadBytes"], registered["maxPayloadDepth"])
         self.outbox = Outbox(self._record, self.on_fatal)
+        self.can_wait = "waits" in registered.get("features", [])
+        self.leaves_at_once = False
         self._connection = connection
         self._workflows = workflows
         self._gauge = gauge
@@ -109,6 +111,9 @@ class Worker:
 
     async def read_journal(self, token: str, after: int) -> Json:
         return await self._connection.send("journal", {"token": token, "after": after})
+
+    async def await_outcomes(self, token: str, after: int) -> list[Json]:
+        return await self._connection.await_outcomes(token, after)
 
     def usage_of(self, execution: Execution) -> Json:
         return {**self._meter.usage_of(execution), **own_usage(execution.account)}

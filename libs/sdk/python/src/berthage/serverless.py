@@ -122,6 +122,8 @@ class _Invocation:
     def __init__(self, connection: Connection, registered: Json) -> None:
         self.limits = Limits(registered["maxPayloadBytes"], registered["maxPayloadDepth"])
         self.outbox = Outbox(lambda writes: connection.send("record", writes), self.on_fatal)
+        self.can_wait = "waits" in registered.get("features", [])
+        self.leaves_at_once = False
         self._connection = connection
         self._registered = registered
         self._ended = asyncio.Event()
@@ -149,6 +151,9 @@ class _Invocation:
 
     async def read_journal(self, token: str, after: int) -> Json:
         return await self._connection.send("journal", {"token": token, "after": after})
+
+    async def await_outcomes(self, token: str, after: int) -> list[Json]:
+        return await self._connection.await_outcomes(token, after)
 
     def usage_of(self, execution: Execution) -> Json:
         return {"runsOnWorker": 1, **own_usage(execution.account)}

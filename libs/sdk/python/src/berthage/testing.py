@@ -2,24 +2,30 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Callable, Mapping
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Literal, get_args
 
 from ._containment import contain_runs_on
 from ._definitions import Tool, Workflow
 from ._execution.execution import Execution
+from ._execution.wait_checks import duration_ms
 from ._outbox import Outbox
+from ._simulated_waits import Clock, SimulatedWaits
 from ._threads import arguments_for, is_async
-from ._values import Json, Limits, decode, encode, encode_result, remember_modules
+from ._values import Json, Limits, check_name, decode, encode, encode_result, remember_modules
 
-__all__ = ["KillMoment", "RecordedStep", "RunFailedError", "RunHeldError", "TestRun"]
+__all__ = ["KillMoment", "RecordedStep", "RunFailedError", "RunHeldError", "RunWaitingError", "TestRun"]
 
 KillMoment = Literal["before_effect", "after_effect", "after_result"]
 """The step's start is recorded and its function has not run; it has run and its result is lost; that is recorded."""
 
 _LIMITS = Limits(max_payload_bytes=4 * 1024 * 1024, max_payload_depth=200)
 _RUN_ID = "run_test"
+_POLL_S = 0.002
 
 
 class RunFailedError(Exception):
@@ -31,6 +37,10 @@ class RunFailedError(Exception):
 
 class RunHeldError(Exception):
     """The run waits for `resolve`."""
+
+
+class RunWaitingError(Exception):
+    """The run waits for a `signal`, with no timeout to skip to."""
 
 
 @dataclass(frozen=True)
@@ -46,17 +56,34 @@ class RecordedStep:
 class TestRun:
     """One run. `kill_at` and `finish` each start a new worker, which replays what the earlier ones recorded.
 
-    `stubs` has functions to run instead of the steps and tools of those names.
+    `stubs` has functions to run instead of the steps, tools and child runs of those names. `workflows` has those that
+    are started as children by name.
     """
 
     __test__ = False  # pytest would take it for a class of tests.
 
     def __init__(
-        self, workflow: Workflow, input: object = None, *, stubs: Mapping[str, Callable[..., Any]] | None = None
+        self,
+        workflow: Workflow,
+        input: object = None,
+        *,
+        stubs: Mapping[str, Callable[..., Any]] | None = None,
+        workflows: Iterable[Workflow] = (),
     ) -> None:
-        self._workflow = _with_stubs(workflow, stubs or {})
+        self.run_id = _RUN_ID
+        # The child runs that it has started, oldest first.
+        self.children: list[TestRun] = []
+        self._name = workflow.name
+        self._stubs = stubs or {}
+        self._workflows = {one.name: one for one in (workflow, *workflows)}
+        self._workflow: Workflow | None = _with_stubs(workflow, self._stubs, self._workflows)
         self._input = encode("The input of the run", input, _LIMITS)
         self._journal: dict[int, Json] = {}
+        self._waits = SimulatedWaits(self._journal, Clock())
+        self._root = self
+        # For a child that is not detached: its parent, and the index of the call that waits for it.
+        self._caller: tuple[TestRun, int] | None = None
+        self._is_waiting = False
         self._end: Json | None = None
         self._warnings: dict[str, None] = {}
 
@@ -74,24 +101,53 @@ class TestRun:
                 one["kind"],
                 one["status"],
                 one["key"],
-                decode(one.get("input"), is_tagged=True),
-                decode(one.get("result"), is_tagged=True),
+                decode(one.get("input"), is_tagged=one["kind"] == "tool"),
+                decode(one.get("result"), is_tagged=one["kind"] in ("step", "tool")),
             )
             for _, one in sorted(self._journal.items())
         ]
+
+    @property
+    def waiting_for(self) -> Literal["signal", "children", "time"] | None:
+        """None unless the run is waiting."""
+        kinds = {self._journal[index]["kind"] for index in self._waits.open}
+        if not self._is_waiting or not kinds:
+            return None
+        return "signal" if "signal" in kinds else "children" if "child" in kinds else "time"
+
+    def signal(self, name: str, value: object = None) -> None:
+        """Stores a signal until a wait of that name takes it."""
+        check_name("signal", name)
+        if self._end:
+            raise ValueError(f"The run has ended, so it cannot take the signal {name}.")
+        self._waits.signals.append((name, encode(f"The value of the signal {name}", value, _LIMITS)))
+
+    def skip_time(self, time: str | timedelta) -> None:
+        """Runs as far as the run gets in that time, which passes at once. With "0s", that is up to its next wait."""
+        asyncio.run(self.skip_time_async(time))
 
     def kill_at(self, name: str, moment: KillMoment = "after_effect", *, occurrence: int = 1) -> None:
         """Runs until that step or tool, and kills the worker there. `occurrence` counts the run's calls of it."""
         asyncio.run(self.kill_at_async(name, moment, occurrence=occurrence))
 
     def finish(self) -> Any:
-        """Returns the run's output, or raises RunFailedError or RunHeldError."""
+        """Skips time, and returns the run's output, or raises RunFailedError, RunHeldError or RunWaitingError."""
         return asyncio.run(self.finish_async())
+
+    async def skip_time_async(self, time: str | timedelta) -> None:
+        if not isinstance(time, str | timedelta):
+            raise TypeError(f"The time to skip must be a duration such as '90s', or a timedelta, not {time!r:.60}.")
+        clock = self._waits.clock
+        until_ms = clock.now_ms + math.ceil(duration_ms("The time to skip", time, None, ""))
+        await self._run_ready(None)
+        while clock.now_ms < until_ms:
+            clock.now_ms = min([until_ms, *(at for run in self._root._family() for at in run._waits.deadlines())])
+            await self._run_ready(None)
 
     async def kill_at_async(self, name: str, moment: KillMoment = "after_effect", *, occurrence: int = 1) -> None:
         if moment not in get_args(KillMoment):
             raise ValueError(f"The moment must be one of {', '.join(get_args(KillMoment))}, not {moment!r}.")
-        if not await self._attempt(_Kill(name, moment, occurrence)):
+        if not await self._run_to_end(_Kill(name, moment, occurrence)):
             self._output()
             called = ", ".join(step.name for step in self.steps) or "none"
             raise AssertionError(f"The run ended before call {occurrence} of {name}. Its steps were: {called}.")
@@ -106,7 +162,7 @@ class TestRun:
                 step["status"] = "held" if step["policy"] == "hold" else "interrupted"
 
     async def finish_async(self) -> Any:
-        await self._attempt(None)
+        await self._run_to_end(None)
         return self._output()
 
     def resolve(self, name: str, outcome: Literal["succeeded", "not_applied", "failed"], result: object = None) -> None:
@@ -133,30 +189,98 @@ class TestRun:
 
     def _output(self) -> Any:
         if self._end is None:
-            raise RunHeldError(f"The run is held at {', '.join(step['name'] for step in self._held())}.")
+            runs = [run for run in self._family() if run._end is None]
+            if held := [step["name"] for run in runs for step in run._held()]:
+                raise RunHeldError(f"The run is held at {', '.join(held)}.")
+            waits = [run._journal[index] for run in runs for index in run._waits.open]
+            names = dict.fromkeys(step["name"] for step in waits if step["kind"] == "signal")
+            raise RunWaitingError(f"The run waits for the signal {', '.join(names)}.")
         if self._end["outcome"] == "failed":
             raise RunFailedError(self._end["code"], self._end["message"], self._end.get("stack"))
         return decode(self._end.get("output"))
 
+    def _family(self) -> Iterator["TestRun"]:
+        yield self
+        for child in self.children:
+            yield from child._family()
+
+    async def _run_to_end(self, kill: "_Kill | None") -> bool:
+        """Says whether the worker was killed, as do the next two."""
+        while not await self._run_ready(kill):
+            # A held call waits for the test, and a timeout must not pass meanwhile.
+            if self._end or any(run._held() for run in self._family() if not run._end):
+                return False
+            if not any(run._waits.deadlines(only_stated=True) for run in self._family()):
+                return False
+            self._waits.clock.now_ms = min(at for run in self._root._family() for at in run._waits.deadlines())
+        return True
+
+    async def _run_ready(self, kill: "_Kill | None") -> bool:
+        """Gives the runs their turns, until each of them has ended, is held or waits."""
+        has_moved = True
+        while has_moved:
+            has_moved = False
+            for run in self._root._family():
+                if run._end is None and (run._waits.settle_decided() or not run._is_waiting) and not run._held():
+                    has_moved = True
+                    if await run._attempt(kill if run is self else None):
+                        return True
+        return False
+
     async def _attempt(self, kill: "_Kill | None") -> bool:
-        """Says whether the worker was killed."""
-        if self._end or self._held():
-            return False
+        self._is_waiting = False
         remember_modules()
         contain_runs_on(asyncio.get_running_loop())
-        worker = _TestWorker(self._journal, self._warnings, kill)
+        worker = _TestWorker(self._journal, self._waits, self._start_child, self._warnings, kill)
         attempt = {
-            "token": f"{_RUN_ID}.1",
-            "runId": _RUN_ID,
-            "keyScope": _RUN_ID,
+            "token": f"{self.run_id}.1",
+            "runId": self.run_id,
+            "workflow": self._name,
+            "keyScope": self.run_id,
             "input": self._input,
             "hasJournal": bool(self._journal),
             "recordStarts": True,
         }
         Execution(attempt, worker).start(self._workflow)
         await worker.ended
-        self._end = worker.end
+        self._is_waiting = worker.is_waiting
+        if worker.end:
+            self._conclude(worker.end)
         return worker.was_killed
+
+    def _start_child(self, step: Json) -> None:
+        name, index = step["name"], step["index"]
+        workflow = _stub_of_child(name, self._stubs[name]) if name in self._stubs else self._workflows.get(name)
+        child = TestRun(
+            workflow or Workflow(name, lambda: None),
+            decode(step.get("input")),
+            stubs=self._stubs,
+            workflows=self._workflows.values(),
+        )
+        if workflow is None:
+            child._workflow = None
+        self.children.append(child)
+        child.run_id = f"{self.run_id}_{len(self.children)}"
+        child._root, child._waits.clock = self._root, self._waits.clock
+        if step["child"].get("detached"):
+            self._waits.end(index, "completed", encode("The id", child.run_id, _LIMITS))
+        else:
+            child._caller = (self, index)
+
+    def _conclude(self, end: Json) -> None:
+        self._end = end
+        self._waits.open.clear()
+        for child in self.children:
+            if child._caller and not child._end:
+                child._conclude({"outcome": "failed", "code": "CANCELLED", "message": "Its parent has ended."})
+        if self._caller:
+            parent, index = self._caller
+            if end["outcome"] == "completed":
+                parent._waits.end(index, "completed", end.get("output"))
+            else:
+                message = f"The child run {self.run_id} ({self._name}) failed: {end['message']}"
+                error = {"name": "ChildRunError", "message": message, "code": end["code"], "runId": self.run_id}
+                parent._waits.end(index, "failed", encode("The error", error, _LIMITS))
 
 
 @dataclass(frozen=True)
@@ -170,13 +294,25 @@ class _TestWorker:
     """Stands in for the worker and the server during one attempt."""
 
     limits = _LIMITS
+    can_wait = True
+    leaves_at_once = True
 
-    def __init__(self, journal: dict[int, Json], warnings: dict[str, None], kill: _Kill | None) -> None:
+    def __init__(
+        self,
+        journal: dict[int, Json],
+        waits: SimulatedWaits,
+        start_child: Callable[[Json], None],
+        warnings: dict[str, None],
+        kill: _Kill | None,
+    ) -> None:
         self.outbox = Outbox(self._record, self.on_fatal)
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.end: Json | None = None
         self.was_killed = False
+        self.is_waiting = False
         self._journal = journal
+        self._waits = waits
+        self._start_child = start_child
         self._warnings = warnings
         self._kill = kill
 
@@ -199,6 +335,17 @@ class _TestWorker:
         ]
         return {"settled": settled, "unsettled": unsettled, "carried": [], "more": False}
 
+    async def await_outcomes(self, token: str, after: int) -> list[Json]:
+        """The run is still at work. So no time is skipped, but a wait that is shorter than that work does end."""
+        waits, asked_at = self._waits, time.monotonic()
+        while not waits.decided[after:]:
+            await asyncio.sleep(_POLL_S)
+            deadline = min(waits.deadlines(), default=None)
+            if deadline is not None and deadline <= waits.clock.now_ms + (time.monotonic() - asked_at) * 1000:
+                waits.clock.now_ms = max(waits.clock.now_ms, deadline)
+            waits.decide()
+        return waits.decided[after:]
+
     def usage_of(self, execution: Execution) -> Json:
         return {}
 
@@ -219,9 +366,15 @@ class _TestWorker:
             self.was_killed = moment is not None
             if moment != "after_effect":
                 self._journal.setdefault(step["index"], {}).update(step)
+            if step["status"] == "waiting":
+                self._waits.begin(step)
+                if step["kind"] == "child":
+                    self._start_child(step)
         if self.was_killed:
             return {"notices": [{"token": write["token"], "code": "STALE_ATTEMPT", "declined": []}]}
-        if write.get("end", {}).get("outcome") in ("completed", "failed"):
+        outcome = write.get("end", {}).get("outcome")
+        self.is_waiting = outcome == "waiting"
+        if outcome in ("completed", "failed"):
             self.end = write["end"]
         return {"notices": []}
 
@@ -235,8 +388,9 @@ class _TestWorker:
 
 
 class _StubbingContext:
-    def __init__(self, inner: Any, stubs: Mapping[str, Callable[..., Any]]) -> None:
-        self.run_id = inner.run_id
+    def __init__(self, inner: Any, stubs: Mapping[str, Callable[..., Any]], workflows: dict[str, Workflow]) -> None:
+        self.run_id, self.sleep, self.wait_for = inner.run_id, inner.sleep, inner.wait_for
+        self._workflows = workflows
         self._inner = inner
         self._stubs = stubs
 
@@ -248,10 +402,21 @@ class _StubbingContext:
             tool = dataclasses.replace(tool, run=self._stubs[tool.name])
         return self._inner.call(tool, input)
 
+    def run(self, workflow: object, *arguments: object, **options: object) -> Any:
+        if isinstance(workflow, Workflow):
+            self._workflows[workflow.name] = workflow
+        return self._inner.run(workflow, *arguments, **options)
 
-def _with_stubs(workflow: Workflow, stubs: Mapping[str, Callable[..., Any]]) -> Workflow:
+
+def _stub_of_child(name: str, stub: Callable[..., Any]) -> Workflow:
+    return Workflow(name, lambda input, ctx: ctx.call(Tool(name, stub), input))
+
+
+def _with_stubs(
+    workflow: Workflow, stubs: Mapping[str, Callable[..., Any]], workflows: dict[str, Workflow]
+) -> Workflow:
     def run(input: object, ctx: Any) -> Any:
-        return workflow.run(*arguments_for(workflow.run, input, _StubbingContext(ctx, stubs)))
+        return workflow.run(*arguments_for(workflow.run, input, _StubbingContext(ctx, stubs, workflows)))
 
     async def run_async(input: object, ctx: Any) -> Any:
         return await run(input, ctx)

@@ -1,7 +1,7 @@
 import asyncio
 from collections.abc import Callable
 
-from .._errors import StepError, UnknownOutcomeError, members_of
+from .._errors import ChildRunError, StepError, UnknownOutcomeError, WaitTimeoutError, members_of
 from .._ownership import Owner, running_now
 from .._values import Json, MissingClassError, decode
 from .step import Step
@@ -72,14 +72,24 @@ class Deliveries:
             return
         if status == "completed":
             try:
-                step.result.set_result(decode(result, is_tagged=True))
+                step.result.set_result(decode(result, is_tagged=step.wait is None))
             except (MissingClassError, ImportError) as missing:
                 self._on_unreadable(header["index"], str(missing))
             return
         if status == "unknown_outcome":
             self._lendable.append(header)
-        error = StepError(decode(result)) if status == "failed" else UnknownOutcomeError(header["name"], header["key"])
+        error = _error_of(header, status, decode(result))
         vars(error)["_berthage_step"] = header["index"]
         step.result.set_exception(error)
         # Read here, so that asyncio does not complain of an error that the workflow had stopped waiting for.
         step.result.exception()
+
+
+def _error_of(header: Json, status: str, recorded: Json) -> Exception:
+    if status != "failed":
+        return UnknownOutcomeError(header["name"], header["key"])
+    if header["kind"] == "signal":
+        return WaitTimeoutError(header["name"])
+    if header["kind"] == "child":
+        return ChildRunError(recorded["message"], recorded["code"], recorded["runId"])
+    return StepError(recorded)

@@ -3,6 +3,7 @@ import contextvars
 import functools
 import inspect
 import json
+import time
 from typing import TYPE_CHECKING, Any, Protocol
 
 from .._connection import RefusalError
@@ -22,6 +23,7 @@ from .run_warnings import RunWarnings
 from .step import Step
 from .step_queue import StepQueue
 from .user_code import await_user_code, call_user_code
+from .waits import Waits, WaitsSetup
 
 if TYPE_CHECKING:
     from .._memory.accounts import Account
@@ -32,8 +34,12 @@ class Host(Protocol):
 
     limits: Limits
     outbox: Outbox
+    can_wait: bool
+    leaves_at_once: bool
+    """Whether a run leaves even for a wait so short that staying would cost less."""
 
     async def read_journal(self, token: str, after: int) -> Json: ...
+    async def await_outcomes(self, token: str, after: int) -> list[Json]: ...
     async def warn(self, token: str, warnings: list[str]) -> None: ...
     def usage_of(self, execution: "Execution") -> Json: ...
     def on_ended(self, execution: "Execution") -> None: ...
@@ -61,24 +67,39 @@ class Execution:
             Setup(
                 token=attempt["token"],
                 record_starts=attempt["recordStarts"],
+                can_wait=host.can_wait,
                 limits=host.limits,
                 outbox=host.outbox,
                 deliveries=self._deliveries,
                 on_notice=self.notify,
                 on_warning=self._warnings.add,
+                on_retry_later=self._begin_wait,
                 on_step_closed=self._on_step_closed,
                 on_fatal=self._on_fatal,
             )
         )
         self._queue = StepQueue(self._live.count_open, self._start)
+        self._waits = Waits(
+            WaitsSetup(
+                deliveries=self._deliveries,
+                leaves_at_once=host.leaves_at_once,
+                await_outcomes=functools.partial(host.await_outcomes, attempt["token"]),
+                is_idle=lambda: self._live.is_idle,
+                other_tasks=functools.partial(self._faults.live_tasks_of, self._workflow_code),
+                on_outcome=self._on_outcome,
+                on_leave=self._leave_to_wait,
+                on_error=self._on_outcomes_error,
+            )
+        )
         self._replay: Replay | None = None
         self._unsettled: dict[int, Json] = {}
         self._carried: dict[str, Json] = {}
         self._called = 0
         self._awaited: set[asyncio.Future[Any]] = set()
-        # Unsafe calls that the workflow has made and has no result for. It does not end without them.
+        # Unsafe calls and starts of detached children that have no result yet.
         self._owed: set[Step] = set()
         self._is_leaving = False
+        self._departure: Json = {"outcome": "released"}
         self._outcome: Json | None = None
         self._has_ended = False
 
@@ -97,6 +118,8 @@ class Execution:
         task = own_code.run(spawn, self._call_workflow(workflow))
         task.add_done_callback(self._fail_if_cancelled)
         self._awaited.add(task)
+        if is_async(workflow.run):
+            self._waits.main_task = task
 
     def notify(self, code: str) -> None:
         self._is_leaving = True
@@ -113,7 +136,8 @@ class Execution:
 
     async def _call_workflow(self, workflow: Workflow) -> None:
         loop = asyncio.get_running_loop()
-        ctx = AttemptContext(self.attempt, self._host.limits, self._faults, self._deliveries, self._on_call)
+        host = self._host
+        ctx = AttemptContext(self.attempt, host.limits, host.can_wait, self._faults, self._deliveries, self._on_call)
         run, pid = workflow.run, self._faults.pid
         try:
             input = decode(self.attempt["input"])
@@ -143,15 +167,23 @@ class Execution:
             return
         self._called += 1
         self._awaited.add(step.result)
-        if step.is_unsafe and self._outcome is None:
+        if step.is_owed and self._outcome is None:
             self._owed.add(step)
         step.result.add_done_callback(lambda _: self._on_delivered(step))
         if self._replay:
             self._replay.add(step)
         else:
+            self._dispatch(step)
+
+    def _dispatch(self, step: Step) -> None:
+        """A wait is no open step, so it does not queue for a place."""
+        if step.wait is not None or self._unsettled.get(step.header["index"], {}).get("status") == "waiting":
+            self._start(step)
+        else:
             self._queue.add(step)
 
-    def _on_step_closed(self) -> None:
+    def _on_step_closed(self, step: Step) -> None:
+        self._waits.after_step(step)
         self._queue.on_room()
         self._end_if_done()
 
@@ -161,19 +193,56 @@ class Execution:
         self._end_if_done()
 
     def _start(self, step: Step) -> bool:
-        if self._is_leaving or self._faults.has_crashed or (self._outcome and step not in self._owed):
+        recorded = self._unsettled.pop(step.header["index"], {})
+        was_waiting = recorded.get("status") == "waiting"
+        # A recorded wait is taken up even if the workflow has ended, since outcomes are handed over in order.
+        is_wanted = was_waiting or not self._outcome or step in self._owed
+        if self._is_leaving or self._faults.has_crashed or not is_wanted:
             return False
-        recorded = self._unsettled.get(step.header["index"])
         try:
             if recorded:
                 match_recorded(step, recorded)
-            # Once only: a call that repeats one of unknown outcome has the same key, and is made.
-            self._live.start(step, recorded, self._carried.pop(step.header["key"], None))
         except ReplayMismatchError as error:
             self._fail(error)
+            return True
+        if recorded.get("tries"):
+            step.header["tries"] = recorded["tries"]
+        if was_waiting:
+            self._waits.add(step, recorded.get("dueInMs"), is_new=False)
+        elif step.wait is not None:
+            self._begin_wait(step, step.wait)
+        else:
+            # Once only: a call that repeats one of unknown outcome has the same key, and is made.
+            self._live.start(step, recorded or None, self._carried.pop(step.header["key"], None))
         return True
 
+    def _begin_wait(self, step: Step, request: Json) -> None:
+        if self._has_ended:
+            return
+        due_in_ms = request["waitUntilMs"] - time.time() * 1000 if "waitUntilMs" in request else request.get("waitMs")
+        self._live.record_wait(step, request)
+        self._waits.add(step, 0 if request.get("child", {}).get("detached") else due_in_ms, is_new=True)
+
+    def _on_outcome(self, step: Step, outcome: Json) -> None:
+        if outcome["status"] == "due":
+            self._queue.add(step)
+        else:
+            self._live.settle_wait(step, outcome)
+
+    def _on_outcomes_error(self, error: Exception) -> None:
+        if isinstance(error, RefusalError):
+            self.notify(error.code if error.code == "STALE_ATTEMPT" else "HAND_OVER")
+        else:
+            self._host.on_fatal(error)
+
+    def _leave_to_wait(self, replay_ms: int) -> None:
+        self._departure = {"outcome": "waiting", "replayMs": replay_ms}
+        # The replay starts the workflow's tasks again, so each wait would leave another set of them behind.
+        self._awaited.update(self._faults.live_tasks_of(self._workflow_code))
+        self.notify("HAND_OVER")
+
     async def _replay_journal(self, replay: Replay) -> None:
+        started_at = time.monotonic()
         try:
             last_page = await replay.run()
         except ReplayMismatchError as error:
@@ -185,10 +254,11 @@ class Execution:
                 self._host.on_fatal(error)
         else:
             self._replay = None
+            self._waits.replay_s = time.monotonic() - started_at
             self._unsettled = {recorded["index"]: recorded for recorded in last_page["unsettled"]}
             self._carried = {call["key"]: call for call in last_page["carried"]}
             for step in replay.waiting.values():
-                self._queue.add(step)
+                self._dispatch(step)
 
     def _fail(self, error: Exception) -> None:
         if is_out_of_memory(error):
@@ -217,7 +287,9 @@ class Execution:
     def _conclude(self, outcome: Json) -> None:
         self._outcome = self._outcome or outcome
         self._live.abandon_safe_steps()
-        self._on_step_closed()
+        self._queue.on_room()
+        self._waits.review_soon()
+        self._end_if_done()
 
     def _end_if_done(self) -> None:
         """A run that owes a call which cannot start here is handed back, even if its workflow has returned."""
@@ -228,17 +300,20 @@ class Execution:
         if self._outcome and not self._owed:
             self._end(self._outcome)
         elif self._is_leaving:
-            self._end({"outcome": "released"})
+            self._end(self._departure)
 
     def _end(self, end: Json | None) -> None:
         if self._has_ended:
             return
         self._has_ended = self._is_leaving = self._faults.has_ended = True
         self._queue.close()
+        self._waits.close()
         self._live.close()
         # What still waits here would wait for ever, and keep all that it holds.
         for waiting in self._awaited:
             waiting.cancel()
+        # A cancelled task keeps its frames, and a shared connection may keep this attempt.
+        self._awaited.clear()
         if end is None:
             self._host.on_ended(self)
         else:

@@ -81,6 +81,12 @@ class Faults:
             self._tasks = [one for one in self._tasks if one() is not None]
             self._prune_at = 1000 + 2 * len(self._tasks)
 
+    def live_tasks_of(self, owner: Owner) -> "list[asyncio.Task[Any]]":
+        tasks = (reference() for reference in self._tasks)
+        return [
+            task for task in tasks if isinstance(task, asyncio.Task) and owner_of(task) is owner and not task.done()
+        ]
+
     def on_task_exited(self, task: Any, owner: Owner) -> None:
         """The task raised SystemExit or KeyboardInterrupt, and may yet be awaited."""
         set_owner(task, owner)

@@ -8,7 +8,7 @@ from .._errors import is_out_of_memory
 from .._outbox import Entry, Outbox
 from .._values import Json, Limits, encode_result
 from .deliveries import Deliveries
-from .step import Step
+from .step import RetryLaterError, Step
 
 
 @dataclass(frozen=True)
@@ -16,12 +16,14 @@ class Setup:
     token: str
     record_starts: bool
     """Commit even a safe step's start before it runs, so that a death can be traced to it."""
+    can_wait: bool
     limits: Limits
     outbox: Outbox
     deliveries: Deliveries
     on_notice: Callable[[str], None]
     on_warning: Callable[[str], None]
-    on_step_closed: Callable[[], None]
+    on_retry_later: Callable[[Step, Json], None]
+    on_step_closed: Callable[[Step], None]
     on_fatal: Callable[[Exception], None]
 
 
@@ -31,12 +33,14 @@ class LiveSteps:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._open: set[Step] = set()
+        # Waits whose outcomes are being recorded. They take no place under a limit on open steps.
+        self._ending: set[Step] = set()
         self._last_position = 0
         self._is_closed = False
 
     @property
     def is_idle(self) -> bool:
-        return not self._open
+        return not self._open and not self._ending
 
     def count_open(self) -> int:
         return len(self._open)
@@ -44,6 +48,15 @@ class LiveSteps:
     def start(self, step: Step, recorded: Json | None, carried: Json | None) -> None:
         self._open.add(step)
         step.start(self._see_through(step, recorded, carried))
+
+    def record_wait(self, step: Step, request: Json) -> None:
+        """A wait is not open meanwhile. Nothing rests on this commit, since its outcome can only come after it."""
+        self._report(step, {"status": "waiting", "input": step.input, **request})
+
+    def settle_wait(self, step: Step, outcome: Json) -> None:
+        """Gives the outcome of a wait its position."""
+        self._ending.add(step)
+        step.start(self._see_through(step, None, outcome))
 
     def abort(self) -> None:
         for step in self._open:
@@ -60,19 +73,20 @@ class LiveSteps:
         self._is_closed = True
         self.abort()
 
-    async def _see_through(self, step: Step, recorded: Json | None, carried: Json | None) -> None:
+    async def _see_through(self, step: Step, recorded: Json | None, known: Json | None) -> None:
+        """A `known` result was carried over from the run that this one retries, or is the outcome of a wait."""
         try:
-            if carried:
-                await self._settle(
-                    step, {"status": carried["status"], "result": carried["result"], "input": step.input}
-                )
+            if known:
+                input = step.input if step.wait is None else None
+                await self._settle(step, {"status": known["status"], "result": known["result"], "input": input})
             else:
                 await self._perform(step, recorded)
         except Exception as error:
             self._setup.on_fatal(error)
         else:
             self._open.discard(step)
-            self._setup.on_step_closed()
+            self._ending.discard(step)
+            self._setup.on_step_closed(step)
 
     async def _perform(self, step: Step, recorded: Json | None) -> None:
         if recorded and recorded["status"] == "awaiting_check":
@@ -97,7 +111,10 @@ class LiveSteps:
 
         started_at = time.monotonic()
         try:
-            outcome = self._outcome_of(step, await step.run())
+            outcome = self._outcome_of(step, await step.run(self._setup.can_wait))
+        except RetryLaterError as later:
+            self._setup.outbox.withdraw(start)
+            return self._setup.on_retry_later(step, {"waitMs": later.delay_ms}) if step in self._open else None
         except Exception as error:
             if is_out_of_memory(error):
                 raise
@@ -129,7 +146,7 @@ class LiveSteps:
             await self._settle(step, {"status": "unknown_outcome"})
 
     async def _settle(self, step: Step, report: Json) -> None:
-        if step not in self._open:
+        if step not in self._open and step not in self._ending:
             return
         step.is_settled = True
         deliveries = self._setup.deliveries

@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import math
 import threading
 from collections.abc import Callable, Coroutine
 from contextvars import copy_context
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from .._memory.accounts import Account
 
 _MAX_RETRY_DELAY_MS = 60_000
+# A longer delay is a wait.
+_MAX_PAUSE_MS = 1000
 
 
 @dataclass(frozen=True)
@@ -27,22 +30,36 @@ class Work:
     run: Callable[..., Any]
     retry: Retry | None = None
     check: Callable[..., Any] | None = None
+    wait: Json | None = None
+    """For a wait, which runs no code: the fields with which it begins."""
 
 
 class StepAbortedError(Exception):
     pass
 
 
+class RetryLaterError(Exception):
+    """A try has failed, and the next is so far off that the step waits for it."""
+
+    def __init__(self, delay_ms: int) -> None:
+        super().__init__()
+        self.delay_ms = delay_ms
+
+
 class Step:
-    """One call of `ctx.step` or `ctx.call`, from when the workflow makes it until its result reaches the workflow."""
+    """One call of a method of `ctx`, from when the workflow makes it until its result reaches the workflow."""
 
     def __init__(self, run: Faults, header: Json, input: Encoded | None, work: Work) -> None:
         self.run_id = run.run_id
         self.header = header
-        self.input = input.text if input else None
+        # A child that is given no input has the empty text.
+        self.input = (input.text or None) if input else None
         self.processes = StepProcesses()
         self.account: Account | None = None
         self.result: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        # What the caller awaits. It is cancelled when the caller is, while `result` is not.
+        self.awaited: asyncio.Future[Any] | None = None
+        self.wait = work.wait
         self.is_running = False
         self.is_settled = False
         self._run = run
@@ -56,6 +73,15 @@ class Step:
     @property
     def is_unsafe(self) -> bool:
         return self.header["policy"] in ("unknown_outcome", "hold")
+
+    @property
+    def is_owed(self) -> bool:
+        """The workflow does not end without such a call's result, awaited or not."""
+        return self.is_unsafe or bool(self.wait and self.wait.get("child", {}).get("detached"))
+
+    @property
+    def is_awaited(self) -> bool:
+        return self.awaited is not None and not self.awaited.done()
 
     @property
     def was_aborted(self) -> bool:
@@ -75,9 +101,9 @@ class Step:
         if self._cancellable:
             self._cancellable.cancel()
 
-    async def run(self) -> Any:
+    async def run(self, can_wait: bool) -> Any:
         retry = self._work.retry or Retry(max_attempts=1)
-        try_number = 1
+        try_number = self.header.get("tries", 0) + 1
         while True:
             try:
                 return await self._inside(self._work.run, try_number)
@@ -85,6 +111,9 @@ class Step:
                 if try_number >= retry.max_attempts or self.was_aborted or is_out_of_memory(error):
                     raise
             delay_ms = min(_MAX_RETRY_DELAY_MS, retry.delay_ms * 2 ** min(try_number - 1, 30))
+            if can_wait and delay_ms > _MAX_PAUSE_MS:
+                self.header["tries"] = try_number
+                raise RetryLaterError(math.ceil(delay_ms))
             await self._until_aborted(asyncio.sleep(delay_ms / 1000))
             try_number += 1
 
