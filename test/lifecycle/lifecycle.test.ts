@@ -1,12 +1,16 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { RunStatus } from '@berthage/contracts';
 import { beforeEach, describe, expect, it, onTestFinished } from 'vitest';
-import { inheritHold } from '../../libs/server/runs/src/lifecycle/hold.store';
+import { abortRun } from '../../libs/server/runs/src/lifecycle/abort.store';
+import { inheritHold, resolveHeldStep } from '../../libs/server/runs/src/lifecycle/hold.store';
+import { admitRuns, lineUpAgain } from '../../libs/server/runs/src/lifecycle/limit.store';
 import { RUN_MOVES } from '../../libs/server/runs/src/lifecycle/run-lifecycle';
+import { scheduleRuns } from '../../libs/server/runs/src/lifecycle/wake.store';
 import { until } from '../support/wait';
 import { replayHistory, transcriptOf } from './replay';
 import { useRunsDatabase } from './runs-database';
 
+const STATUSES = [...RunStatus.options, 'limited'];
 const LIFECYCLE = 'libs/server/runs/src/lifecycle';
 
 const db = useRunsDatabase();
@@ -38,7 +42,11 @@ function moveTo(status) {
 
 /** A few histories that between them make every move of the simulation. test:full plays many more. */
 function seedsForEveryMove() {
-  const unmade = new Set(listedMoves.map(({ was, became, owner }) => `${owner} ${was} ${became}`));
+  const unmade = new Set(
+    listedMoves
+      .map(({ was, became, owner }) => `${owner} ${was} ${became}`)
+      .filter((move) => !move.includes('limited')),
+  );
   unmade.delete('hold.store.ts queued held');
   const seeds = [];
   for (let seed = 1; unmade.size > 0 && seed < 2000; seed++) {
@@ -54,13 +62,41 @@ function seedsForEveryMove() {
   return seeds;
 }
 
+async function submitHeldRetry(id) {
+  await db.submit({ id, retryOf: 'run_1' });
+  await db.sql(
+    `INSERT INTO steps (run_id, index, called_after, kind, name, has_check, key, status, attempt)
+     VALUES ($1, 0, 0, 'tool', 'pay', false, 'key', 'held', 0)`,
+    [id],
+  );
+  await inheritHold(db.queries, id);
+}
+
+/** The simulation has no concurrency limits. */
+async function makeTheMovesOfLimits() {
+  await db.clear();
+  await db.submit({ id: 'run_first' });
+  await db.sql("INSERT INTO concurrency_limits VALUES ('env_1', 'work', NULL, 1)");
+  onTestFinished(() => db.sql('DELETE FROM concurrency_limits'));
+  const workflow = { environmentId: 'env_1', workflow: 'work' };
+  await lineUpAgain(db.queries, workflow);
+  await admitRuns(db.queries, workflow);
+
+  await submitHeldRetry('run_held');
+  await resolveHeldStep(db.queries, 'run_held', 0, 'not_applied', null);
+  await abortRun(db.queries, 'run_held', null);
+  await db.submit({ id: 'run_later', startAt: '2999-01-01T00:00:00Z' });
+  await scheduleRuns(db.queries, [{ id: 'run_later', isReady: true, resumeAtMs: null, outcomeCount: 0 }]);
+  await abortRun(db.queries, 'run_later', { code: 'TIMED_OUT' });
+}
+
 const REFUSED = { constraint: 'runs_move' };
 
 describe('the database', () => {
   it('allows exactly the moves that are listed', async () => {
     const allowed = [];
-    for (const was of RunStatus.options) {
-      for (const became of RunStatus.options.filter((status) => status !== was)) {
+    for (const was of STATUSES) {
+      for (const became of STATUSES.filter((status) => status !== was)) {
         await runThatIs(was);
         await moveTo(became).then(
           () => allowed.push(`${was} to ${became}`),
@@ -98,10 +134,8 @@ describe('the real statements', () => {
     const reached = new Set();
     for (const seed of seedsForEveryMove()) await replayHistory(db, seed, reached);
     // The simulation has no retries.
-    await db.submit({ id: 'run_retry', retryOf: 'run_1' });
-    await db.sql(`INSERT INTO steps (run_id, index, called_after, kind, name, has_check, key, status, attempt)
-      VALUES ('run_retry', 0, 0, 'tool', 'pay', false, 'key', 'held', 0)`);
-    await inheritHold(db.queries, 'run_retry');
+    await submitHeldRetry('run_retry');
+    await makeTheMovesOfLimits();
 
     const stores = readdirSync(LIFECYCLE).filter((name) => name.endsWith('.store.ts'));
     const ownerOf = (statement) =>

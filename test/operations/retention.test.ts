@@ -9,9 +9,9 @@ const BOUNDS = {
     deployments artifacts artifact_chunks installs install_chunks usage_rollups peak_rollups worker_rollups webhook_deliveries leaks growths`,
   expiry: `idempotency_keys credentials invitations user_links device_logins throttles workflow_placements secrets
     workflow_needs workflow_options`,
-  removedWhenDone: 'outbox child_ends parent_ends reservations usage_cursors event_counts',
+  removedWhenDone: 'outbox limit_checks child_ends parent_ends reservations usage_cursors event_counts',
   madeAndRemovedByPeople: `users identities organizations roles trusts sizes plans projects project_keys environments
-    project_size_settings environment_size_settings endpoints webhooks schedules`,
+    project_size_settings environment_size_settings endpoints webhooks schedules concurrency_limits`,
   fewRows: 'api_uptime runtime_limits job_pulse usage_watermark _prisma_migrations',
 };
 

@@ -37,7 +37,10 @@ function withStartOptions(command: Command): Command {
     .option('--env <name>', 'the environment', 'preview')
     .option('--timeout <time>', 'fail the run after this long (default: 24h)', durationMs)
     .option('--memory <amount>', 'the memory that the run needs, such as 1.5GB', memoryMib)
-    .option('--tag <tag>', 'a label of your own; give it up to 10 times', (tag, tags: string[] = []) => [...tags, tag])
+    .option('--tag <tag>', 'a label of your own; give it up to 10 times', (tag, tags?: string[]) => [
+      ...(tags ?? []),
+      tag,
+    ])
     .option('--concurrency-key <key>', "runs with equal keys share the workflow's perKey limit");
 }
 

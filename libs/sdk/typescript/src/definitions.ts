@@ -75,6 +75,8 @@ export interface WorkflowOptions {
   memoryMib?: number;
   /** The most steps and tool calls of one run that are open at once. The others wait, and start in the order of their calls. */
   maxOpenSteps?: number;
+  /** The most runs that are on a worker at once, across all workers: for each `concurrencyKey`, and in all. */
+  concurrency?: { perKey?: number; total?: number };
 }
 
 export interface Workflow<Input = never, Output = unknown> extends WorkflowOptions {
@@ -109,8 +111,8 @@ export function workflow(name: string, second: unknown, third?: unknown): Workfl
   checkName('workflow', name);
   const [options = {}, run] = typeof second === 'function' ? [{}, second] : [second, third];
   // Options that follow the function would otherwise be passed over in silence.
-  const { memoryMib, maxOpenSteps } = (third ?? {}) as WorkflowOptions;
-  if (typeof run !== 'function' || (run === second && (memoryMib ?? maxOpenSteps) !== undefined))
+  const { memoryMib, maxOpenSteps, concurrency } = (third ?? {}) as WorkflowOptions;
+  if (typeof run !== 'function' || (run === second && (memoryMib ?? maxOpenSteps ?? concurrency) !== undefined))
     throw new TypeError(
       `The workflow ${name} needs a function, as its last argument: workflow(name, function) or workflow(name, options, function).`,
     );

@@ -24,6 +24,11 @@ export function registrationOf(workflows: ReadonlyMap<string, Workflow>): Regist
 export function descriptionOf(workflows: ReadonlyMap<string, Workflow>, features: string[]): Description {
   return {
     features: [...features, 'waits'],
-    workflows: [...workflows.values()].map(({ name, memoryMib, maxOpenSteps }) => ({ name, memoryMib, maxOpenSteps })),
+    workflows: [...workflows.values()].map(({ name, memoryMib, maxOpenSteps, concurrency }) => ({
+      name,
+      memoryMib,
+      maxOpenSteps,
+      concurrency,
+    })),
   };
 }

@@ -20,7 +20,7 @@ import {
   Wakeups,
 } from '@berthage/platform';
 import { lockProject } from '@berthage/projects';
-import { Endings, skipEscalation } from '@berthage/runs';
+import { Endings, Limiter, skipEscalation } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
 import { insertWorker, markDraining, markParked, markStopRequested } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
@@ -62,6 +62,7 @@ export class ReconcileEnvironment {
     private readonly guard: HostGuard,
     private readonly exits: Exits,
     private readonly endings: Endings,
+    private readonly limiter: Limiter,
     private readonly jobs: Jobs,
     private readonly wakeups: Wakeups,
     private readonly settings: Settings,
@@ -185,9 +186,11 @@ export class ReconcileEnvironment {
       case 'stop':
         return markStopRequested(tx, action.workerId);
       case 'activate':
-        return activateRollout(tx, project, environmentId);
+        await activateRollout(tx, project, environmentId);
+        return this.limiter.applyLimitsOfCode(tx, environmentId);
       case 'fail':
-        return failRollout(tx, project, environmentId, action.error);
+        await failRollout(tx, project, environmentId, action.error);
+        return this.limiter.applyLimitsOfCode(tx, environmentId);
       case 'skip_escalation':
         await skipEscalation(tx, environmentId, action.placement);
         return afterCommit(tx, () => this.wakeups.wake(`queue:${environmentId}`));

@@ -13,7 +13,7 @@ export function installationMetrics(figures: Figures, jobs: JobHealth): string[]
     metric(
       'berthage_runs',
       'Unfinished runs.',
-      by('status', ['queued', 'running', 'waiting', 'held'], (status) => runs[status]),
+      by('status', ['queued', 'limited', 'running', 'waiting', 'held'], (status) => runs[status]),
     ),
     metric(
       'berthage_runs_ended_total',

@@ -14,7 +14,7 @@ import {
 } from '@berthage/contracts';
 import { newestFirst, Prisma, type Queries, Statement, toPage } from '@berthage/platform';
 import { environmentsReadableBy } from '@berthage/projects';
-import { type InterruptedRun, topmostFailedAncestors } from '@berthage/runs';
+import { type InterruptedRun, topmostFailedAncestors, SHOWN_STATUS } from '@berthage/runs';
 import { currentSizeOf, type WorkerRecord } from '@berthage/workers';
 import type { Account, Explanation } from './explain';
 import type { FailedLine } from './fix/fix-progress';
@@ -175,7 +175,7 @@ async function withStatus(
 
 const RUNS_OF_INCIDENT = new Statement<{ incidentId: string }, Incident['runs'][number]>(
   'runs-of-incident',
-  `SELECT r.id, r.workflow, r.status, i.culprit
+  `SELECT r.id, r.workflow, ${SHOWN_STATUS} AS status, i.culprit
    FROM incident_runs i JOIN runs r ON r.id = i.run_id
    WHERE i.incident_id = @incidentId
    ORDER BY i.culprit DESC, r.id`,
@@ -252,7 +252,7 @@ const LATEST_RETRIES = new Statement<{ runIds: string[] }, FailedLine>(
      UNION ALL
      SELECT line.first, r.id, r.status FROM line JOIN runs r ON r.retry_of = line.id
    )
-   SELECT DISTINCT ON (first) id, first AS "firstId", status FROM line ORDER BY first, id DESC`,
+   SELECT DISTINCT ON (first) id, first AS "firstId", ${SHOWN_STATUS} AS status FROM line r ORDER BY first, id DESC`,
 );
 
 /**

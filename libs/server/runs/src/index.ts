@@ -29,3 +29,5 @@ export * from './submission/queue-limit';
 export * from './submission/run-batches.service';
 export * from './waits/outcomes.service';
 export * from './waits/waker';
+export * from './limits/limiter.service';
+export * from './run-status';

@@ -15,6 +15,7 @@ import { Claims } from './execution/claims.service';
 import { Recorder } from './execution/recorder.service';
 import { Warnings } from './execution/warnings.service';
 import { RunWriter } from './lifecycle/run-writer';
+import { Limiter } from './limits/limiter.service';
 import { Completions } from './results/completions';
 import { Results } from './results/results.service';
 import { RunEvents } from './results/run-events.service';
@@ -31,7 +32,7 @@ import { Signals } from './waits/signals.service';
 import { WaitWriter } from './waits/wait-writer';
 import { Waker } from './waits/waker';
 
-const shared = [Claims, Endings, Outcomes, QueueLimit, Recorder, Results, Retries, RunBatches, Warnings];
+const shared = [Claims, Endings, Limiter, Outcomes, QueueLimit, Recorder, Results, Retries, RunBatches, Warnings];
 
 @Module({
   imports: [WorkersModule],

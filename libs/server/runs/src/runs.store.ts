@@ -1,4 +1,5 @@
 import { Problem, type Queries, type Rows, Statement } from '@berthage/platform';
+import { IS_LIMITED } from './run-status';
 
 export type RunHandle = Pick<Rows.Run, 'id' | 'projectId' | 'environmentId' | 'endedAt'>;
 
@@ -56,7 +57,8 @@ export async function findUnfinishedRunOfSchedule(
 
 const COUNT_QUEUED = new Statement<{ environmentId: string }, { count: number }>(
   'count-queued',
-  `SELECT count(*)::int FROM runs WHERE environment_id = @environmentId AND status = 'queued'`,
+  `SELECT ((SELECT count(*) FROM runs WHERE environment_id = @environmentId AND status = 'queued')
+    + (SELECT count(*) FROM runs WHERE environment_id = @environmentId AND ${IS_LIMITED}))::int AS count`,
 );
 
 export async function countQueued(db: Queries, environmentId: string): Promise<number> {

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Description, Directives, Heartbeat, Registered, Registration } from '@berthage/contracts';
 import { recordSdkCanGrow, recordWorkflows } from '@berthage/deployments';
 import { Database, Jobs, Loops, type WaitLimit, Settings, Wakeups } from '@berthage/platform';
-import { attemptsToCancel, saveWorkflowOptions } from '@berthage/runs';
+import { attemptsToCancel, Limiter, saveWorkflowOptions } from '@berthage/runs';
 import {
   findDirectives,
   findWorker,
@@ -31,6 +31,7 @@ const FEATURES_AFTER_FIRST_RELEASE = ['describe', 'memory', 'waits'];
 export class Presence {
   constructor(
     private readonly database: Database,
+    private readonly limiter: Limiter,
     private readonly wakeups: Wakeups,
     private readonly jobs: Jobs,
     private readonly loops: Loops,
@@ -70,7 +71,10 @@ export class Presence {
 
   async describe(worker: WorkerRecord, description: Description): Promise<void> {
     await recordDescription(this.database.queries, worker.id, description);
-    await saveWorkflowOptions(this.database.queries, worker, description);
+    await this.database.transaction(async (tx) => {
+      await saveWorkflowOptions(tx, worker, description);
+      await this.limiter.applyLimitsOfCode(tx, worker.environmentId);
+    });
   }
 
   /** Call when a worker asks for runs. Registering proves less, since the worker may never get the answer. */

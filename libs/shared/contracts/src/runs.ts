@@ -23,6 +23,7 @@ export const WaitingFor = z.enum([
   'host_memory',
   'resolution',
   'memory',
+  'concurrency_limit',
   ...AwaitedKind.options,
 ]);
 export type WaitingFor = z.infer<typeof WaitingFor>;

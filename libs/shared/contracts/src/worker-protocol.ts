@@ -58,7 +58,14 @@ export const Description = z.object({
   features: z.array(text(50)).max(50).meta({ description: 'The optional parts of the protocol that this SDK has.' }),
   baseMib: Count.optional().meta({ description: 'The working set now, before the first run.' }),
   workflows: z
-    .array(z.object({ name: CodeName, memoryMib: Count.min(1).optional(), maxOpenSteps: Count.min(1).optional() }))
+    .array(
+      z.object({
+        name: CodeName,
+        memoryMib: Count.min(1).optional(),
+        maxOpenSteps: Count.min(1).optional(),
+        concurrency: z.object({ perKey: Count.min(1).optional(), total: Count.min(1).optional() }).optional(),
+      }),
+    )
     .max(1000),
 });
 export type Description = z.infer<typeof Description>;

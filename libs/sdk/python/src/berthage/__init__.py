@@ -3,6 +3,7 @@
 from ._definitions import (
     BlockingContext,
     Call,
+    Concurrency,
     Confirmed,
     Context,
     RecoveryPolicy,
@@ -21,6 +22,7 @@ __all__ = [
     "BlockingContext",
     "Call",
     "ChildRunError",
+    "Concurrency",
     "Confirmed",
     "Context",
     "RecoveryPolicy",

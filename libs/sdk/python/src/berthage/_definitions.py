@@ -39,6 +39,20 @@ class Retry:
     delay_ms: float = 1000
 
 
+@dataclass(frozen=True, kw_only=True)
+class Concurrency:
+    """The most runs of a workflow that are on a worker at once, across all workers: for each key, and in all."""
+
+    per_key: int | None = None
+    total: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.per_key is None and self.total is None:
+            raise TypeError("Concurrency needs per_key, total or both, as in Concurrency(per_key=2, total=20).")
+        check_count("The per_key of a Concurrency", self.per_key)
+        check_count("The total of a Concurrency", self.total)
+
+
 @dataclass(frozen=True)
 class Confirmed(Generic[Out]):
     """What a tool's check returns when the call is known to have taken effect."""
@@ -73,11 +87,15 @@ class Workflow:
     run: Callable[..., Any]
     memory_mib: int | None = None
     max_open_steps: int | None = None
+    concurrency: Concurrency | None = None
 
     def __post_init__(self) -> None:
         check_name("workflow", self.name)
         check_count(f"The memory_mib of {self.name}", self.memory_mib)
         check_count(f"The max_open_steps of {self.name}", self.max_open_steps)
+        if self.concurrency is not None and not isinstance(self.concurrency, Concurrency):
+            example = "Concurrency(per_key=2, total=20)"
+            raise TypeError(f"The concurrency of {self.name} must be like {example}, not {self.concurrency!r:.60}.")
 
 
 class Context(Protocol):
@@ -199,15 +217,25 @@ def tool(
 def workflow(name: Callable[..., Any], /) -> Workflow: ...
 @overload
 def workflow(
-    name: str | None = None, *, memory_mib: int | None = None, max_open_steps: int | None = None
+    name: str | None = None,
+    *,
+    memory_mib: int | None = None,
+    max_open_steps: int | None = None,
+    concurrency: Concurrency | None = None,
 ) -> Callable[[Callable[..., Any]], Workflow]: ...
-def workflow(name: Any = None, *, memory_mib: int | None = None, max_open_steps: int | None = None) -> Any:
+def workflow(
+    name: Any = None,
+    *,
+    memory_mib: int | None = None,
+    max_open_steps: int | None = None,
+    concurrency: Concurrency | None = None,
+) -> Any:
     """Makes a workflow of a function `(input, ctx)`.
 
     It runs again from its start on each new worker, so all that it does outside steps must be repeatable.
     `memory_mib` is what one run needs. With `max_open_steps`, further steps wait until one of those open has ended.
     """
-    return _decorator(name, lambda name, run: Workflow(name, run, memory_mib, max_open_steps))
+    return _decorator(name, lambda name, run: Workflow(name, run, memory_mib, max_open_steps, concurrency))
 
 
 def _decorator(name: Any, make: Callable[[str, Callable[..., Any]], object]) -> object:

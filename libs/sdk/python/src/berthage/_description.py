@@ -43,5 +43,14 @@ async def describe(connection: Connection, registered: Json, workflows: dict[str
 
 
 def _options(workflow: Workflow) -> Json:
-    options = {"name": workflow.name, "memoryMib": workflow.memory_mib, "maxOpenSteps": workflow.max_open_steps}
+    limits = workflow.concurrency
+    return _stated(
+        name=workflow.name,
+        memoryMib=workflow.memory_mib,
+        maxOpenSteps=workflow.max_open_steps,
+        concurrency=limits and _stated(perKey=limits.per_key, total=limits.total),
+    )
+
+
+def _stated(**options: object) -> Json:
     return {name: value for name, value in options.items() if value is not None}

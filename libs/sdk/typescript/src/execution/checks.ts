@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 
 const POLICIES: readonly unknown[] = ['idempotent_retry', 'unknown_outcome', 'hold'];
 const MAX_NAME_LENGTH = 200;
-const WORKFLOW_OPTIONS = ['memoryMib', 'maxOpenSteps'];
+const WORKFLOW_OPTIONS = ['memoryMib', 'maxOpenSteps', 'concurrency'];
 const MAX_COUNT = 2 ** 31 - 1;
 
 export function checkName(what: string, name: unknown): void {
@@ -29,11 +29,28 @@ export function checkWorkflowOptions(name: string, options: unknown): void {
       throw new TypeError(
         `The workflow ${name} has an unknown option ${option}. The options are ${new Intl.ListFormat('en-GB').format(WORKFLOW_OPTIONS)}.`,
       );
-    if (value !== undefined && !(Number.isInteger(value) && value >= 1 && value <= MAX_COUNT))
-      throw new TypeError(
-        `The ${option} of the workflow ${name} must be a whole number from 1 to ${MAX_COUNT}, not ${inspect(value)}.`,
-      );
+    if (option === 'concurrency') checkConcurrency(name, value);
+    else checkCount(`The ${option} of the workflow ${name}`, value);
   }
+}
+
+function checkConcurrency(name: string, concurrency: unknown): void {
+  if (concurrency === undefined) return;
+  const { perKey, total, ...others } = (concurrency ?? {}) as Record<string, unknown>;
+  if ((perKey ?? total) === undefined || Object.keys(others).length > 0)
+    throw new TypeError(
+      `The concurrency of the workflow ${name} must be like { perKey: 2, total: 20 }, with one limit or both, not ${inspect(concurrency)}.`,
+    );
+  checkCount(`The concurrency.perKey of the workflow ${name}`, perKey);
+  checkCount(`The concurrency.total of the workflow ${name}`, total);
+}
+
+function checkCount(what: string, count: unknown): void {
+  if (
+    count !== undefined &&
+    !(typeof count === 'number' && Number.isInteger(count) && count >= 1 && count <= MAX_COUNT)
+  )
+    throw new TypeError(`${what} must be a whole number from 1 to ${MAX_COUNT}, not ${inspect(count)}.`);
 }
 
 export function checkTool(tool: unknown): void {

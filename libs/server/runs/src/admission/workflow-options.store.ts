@@ -12,14 +12,17 @@ const SAVE_WORKFLOW_OPTIONS = new Statement<{
   'save-workflow-options',
   `
   WITH described AS (
-    SELECT DISTINCT ON (name) * FROM json_to_recordset(@workflows::json) AS (name text, "memoryMib" int, "maxOpenSteps" int)
+    SELECT DISTINCT ON (name) * FROM json_to_recordset(@workflows::json) AS (name text, "memoryMib" int, "maxOpenSteps" int, concurrency json)
   ), dropped AS (
     DELETE FROM workflow_options
     WHERE environment_id = @environmentId AND artifact_id = @artifactId AND workflow NOT IN (SELECT name FROM described))
-  INSERT INTO workflow_options AS old (environment_id, artifact_id, workflow, is_measured, memory_mib, max_open_steps)
-  SELECT @environmentId, @artifactId, name, @isMeasured::boolean, "memoryMib", "maxOpenSteps" FROM described ORDER BY name
+  INSERT INTO workflow_options AS old (environment_id, artifact_id, workflow, is_measured, memory_mib, max_open_steps, max_per_key, max_total)
+  SELECT @environmentId, @artifactId, name, @isMeasured::boolean, "memoryMib", "maxOpenSteps",
+    (concurrency->>'perKey')::int, (concurrency->>'total')::int
+  FROM described ORDER BY name
   ON CONFLICT (environment_id, artifact_id, workflow) DO UPDATE
-  SET is_measured = excluded.is_measured, memory_mib = excluded.memory_mib, max_open_steps = excluded.max_open_steps
+  SET is_measured = excluded.is_measured, memory_mib = excluded.memory_mib, max_open_steps = excluded.max_open_steps,
+    max_per_key = excluded.max_per_key, max_total = excluded.max_total
   WHERE old IS DISTINCT FROM excluded`,
 );
 

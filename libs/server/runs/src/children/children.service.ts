@@ -87,8 +87,11 @@ export class Children {
 
     const [first] = rows;
     if (first) {
-      await insertRuns(tx, rows);
-      afterCommit(tx, () => this.outcomes.announceQueued(first.environmentId));
+      const inserted = await insertRuns(tx, rows);
+      afterCommit(tx, () => {
+        for (const run of inserted) this.alarms.afterInsert(run);
+        this.outcomes.announceQueued(first.environmentId);
+      });
     }
     return waits;
   }

@@ -78,6 +78,7 @@ export class Recorder {
 
     if (end) {
       if (plan.endReason === 'finished') this.alarms.afterEnd(applied);
+      if (applied.isUnderLimits) this.alarms.limits.ringIn(0);
       // A loop of waits may make no write but those that end its attempts.
       if (plan.status === 'waiting') await this.failIfTooLarge(applied);
       const { attempt } = parseAttemptToken(token);

@@ -1,14 +1,15 @@
-import type { AttemptEnd, AttemptWrite, RunError, RunStatus, StepRecord } from '@berthage/contracts';
+import type { AttemptEnd, AttemptWrite, RunError, StepRecord } from '@berthage/contracts';
 import type { Rows } from '@berthage/platform';
 import { isUnsafe } from '../recovery-policy';
 import { runError } from '../run-error';
+import type { StoredRunStatus } from '../run-status';
 import { canMove, type StatusAfter } from './run-lifecycle';
 
 export type JournaledStep = Pick<Rows.Step, 'index' | 'status' | 'position' | 'attempt' | 'cutOffError'>;
 
 /** What the rules need to know of a run and its worker, as they stand before a write. */
 export interface RunBeforeWrite {
-  status: RunStatus;
+  status: StoredRunStatus;
   attempt: number;
   suspect: boolean;
   soloTools: string[];

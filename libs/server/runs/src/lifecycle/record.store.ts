@@ -69,6 +69,8 @@ export interface Applied {
   /** Its parent waits for it. */
   isChild: boolean;
   isParent: boolean;
+  /** It counts toward its workflow's concurrency limits. */
+  isUnderLimits: boolean;
   warnings: string[];
   stepCount: number;
   journalBytes: number;
@@ -147,7 +149,7 @@ export const APPLY_WRITES = new Statement<{ writes: string; workerIds: string[] 
     w."workerId" = ANY(ARRAY(SELECT id FROM workers WHERE id = ANY(@workerIds::text[]) AND passing_over_since IS NOT NULL))
       AS "workerIsPassingOver",
     r.step_count AS "stepCount", r.journal_bytes::float8 AS "journalBytes",
-    r.parent_step IS NOT NULL AS "isChild", r.child_count > 0 AS "isParent",
+    r.parent_step IS NOT NULL AS "isChild", r.child_count > 0 AS "isParent", r.limit_stage IS NOT NULL AS "isUnderLimits",
     coalesce(r.warnings, '{}') AS warnings, r.escalated AND r.incident_id IS NOT NULL AS "wasEscalated",
     w."endReason" IS NOT NULL AND EXISTS (SELECT FROM growths WHERE worker_id = w."workerId" OFFSET 0) AS "workerHasGrown",
     CASE WHEN w."endReason" IS NOT NULL THEN (SELECT span FROM ended WHERE run_id = r.id) END AS span`,

@@ -7,7 +7,7 @@ export const DEFAULT_TIMEOUT_MS = 86_400_000;
 export const NO_DEADLINE = `'9999-01-01Z'::timestamptz`;
 
 /** A 0.1.0 server does not set `has_own_timeout`, so the timeout's length is compared as well. */
-const HAS_DEFAULT_TIMEOUT = `NOT r.has_own_timeout AND r.timeout_ms = ${DEFAULT_TIMEOUT_MS}`;
+export const HAS_DEFAULT_TIMEOUT = `NOT r.has_own_timeout AND r.timeout_ms = ${DEFAULT_TIMEOUT_MS}`;
 
 /** Assignments that pause the default timeout. They leave alone one that the caller gave, or that is paused already. */
 export const PAUSE_TIMEOUT = `
@@ -15,10 +15,9 @@ export const PAUSE_TIMEOUT = `
     THEN coalesce(r.timeout_left_ms, (date_part('epoch', r.deadline_at - now()) * 1000)::bigint) END,
   deadline_at = CASE WHEN ${HAS_DEFAULT_TIMEOUT} THEN ${NO_DEADLINE} ELSE r.deadline_at END`;
 
-/** Assignments that let a paused timeout run on. The time that a run was held counts toward no timeout. */
-export const RESUME_TIMEOUT = `
-  timeout_left_ms = NULL,
-  deadline_at = CASE WHEN r.timeout_left_ms IS NOT NULL THEN now() + r.timeout_left_ms * interval '1 ms'
+/** The run's deadline if its timeout runs on from now. The time that a run was held counts toward no timeout. */
+export const RESUMED_DEADLINE = `
+  CASE WHEN r.timeout_left_ms IS NOT NULL THEN now() + r.timeout_left_ms * interval '1 ms'
     WHEN r.status = 'held' THEN r.deadline_at + (now() - r.waiting_since) ELSE r.deadline_at END`;
 
 /** When the environment left the run's code, or now if it has not. A stopped one has not until another deployment is active. */

@@ -1,8 +1,19 @@
 import { type Queries, Statement } from '@berthage/platform';
-import { PAUSE_TIMEOUT, RESUME_OLD_CODE, RESUME_TIMEOUT } from './run-clocks';
+import { HAS_DEFAULT_TIMEOUT, NO_DEADLINE, PAUSE_TIMEOUT, RESUME_OLD_CODE, RESUMED_DEADLINE } from './run-clocks';
 
-/** The assignments that put the run `r` back in the queue, after a wait, its `startAt` or a resolution. */
-export const MAKE_READY = `status = 'queued', waiting_since = now(), ${RESUME_TIMEOUT}, ${RESUME_OLD_CODE}`;
+/**
+ * The assignments that put the run `r` back in the queue, after a wait, its `startAt` or a resolution. Under concurrency
+ * limits it has to get a place first, and its default timeout stands still until it has.
+ */
+export const MAKE_READY = `
+  (status, limit_stage, timeout_left_ms, deadline_at) = (
+    SELECT CASE WHEN is_limited THEN 'limited' ELSE 'queued' END::run_status, CASE WHEN is_limited THEN 'key'::limit_stage END,
+      CASE WHEN is_limited AND ${HAS_DEFAULT_TIMEOUT} THEN (date_part('epoch', deadline - now()) * 1000)::bigint END,
+      CASE WHEN is_limited AND ${HAS_DEFAULT_TIMEOUT} THEN ${NO_DEADLINE} ELSE deadline END
+    FROM (
+      SELECT EXISTS (SELECT FROM concurrency_limits WHERE environment_id = r.environment_id AND workflow = r.workflow),
+        ${RESUMED_DEADLINE} OFFSET 0) AS next(is_limited, deadline)),
+  waiting_since = now(), ${RESUME_OLD_CODE}`;
 
 const PAUSE_RUNS = new Statement<{ runs: string }>(
   'pause-runs',
@@ -28,6 +39,8 @@ export interface ScheduledRun {
   id: string;
   /** Until its next deadline, by the database's clock. */
   wakeInMs: number | null;
+  /** It woke, and needs a place under its workflow's concurrency limits. */
+  isLimited: boolean;
 }
 
 /** Only a wait for a child has no deadline. */
@@ -46,7 +59,7 @@ const SCHEDULE_RUNS = new Statement<{ runs: string }, ScheduledRun>(
   `
   WITH n AS (${PLANNED_RUNS}), woken AS (
     UPDATE runs r SET ${MAKE_READY}, ${SET_SCHEDULE}, waiting_for = NULL
-    FROM n WHERE r.id = n.id AND n."isReady"
+    FROM n WHERE r.id = n.id AND n."isReady" RETURNING r.id, r.status
   ), others AS (
     UPDATE runs r SET ${SET_SCHEDULE},
       waiting_for = CASE WHEN r.status <> 'waiting' THEN NULL
@@ -54,7 +67,9 @@ const SCHEDULE_RUNS = new Statement<{ runs: string }, ScheduledRun>(
       announced_wait = greatest(r.announced_wait, CASE WHEN r.status = 'waiting' THEN n.signal_wait END)
     FROM n WHERE r.id = n.id AND NOT n."isReady"
   )
-  SELECT id, date_part('epoch', least(resume_at, due_at) - clock_timestamp()) * 1000 AS "wakeInMs" FROM n`,
+  SELECT id, date_part('epoch', least(resume_at, due_at) - clock_timestamp()) * 1000 AS "wakeInMs",
+    id IN (SELECT id FROM woken WHERE status = 'limited') AS "isLimited"
+  FROM n`,
 );
 
 /** Call once the outcomes are stored: it works out from the waits that are left when each locked run is next looked at. */

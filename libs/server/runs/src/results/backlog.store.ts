@@ -1,5 +1,6 @@
 import type { Backlog } from '@berthage/contracts';
 import { type Queries, Statement } from '@berthage/platform';
+import { IS_LIMITED } from '../run-status';
 
 /** Counting stops here, so that looking at a long queue costs no more than looking at a short one. */
 const MAX_COUNTED = 10_000;
@@ -12,7 +13,9 @@ const LOAD_BACKLOG = new Statement<{ projectId: string }, Backlog['environments'
      WHERE w.project_id = e.project_id AND w.environment_id = e.id AND w.exited_at IS NULL AND r.status = 'running') AS running,
     (SELECT count(*)::int FROM runs WHERE project_id = e.project_id AND environment_id = e.id AND status = 'held') AS held
   FROM environments e, LATERAL (
-    SELECT count(*) FROM (SELECT FROM runs WHERE environment_id = e.id AND status = 'queued' LIMIT ${MAX_COUNTED + 1}) head) queue
+    SELECT count(*) FROM (
+      SELECT FROM runs WHERE environment_id = e.id AND status = 'queued'
+      UNION ALL SELECT FROM runs WHERE environment_id = e.id AND ${IS_LIMITED} LIMIT ${MAX_COUNTED + 1}) head) queue
   WHERE e.project_id = @projectId AND e.deleted_at IS NULL ORDER BY e.id`,
 );
 

@@ -1,5 +1,6 @@
 import type { Attempt, AwaitedKind, RunFilter, RunStatus, WaitingFor } from '@berthage/contracts';
 import { type Queries, Statement } from '@berthage/platform';
+import { SHOWN_STATUS } from '../run-status';
 
 export interface SummaryRow {
   id: string;
@@ -36,12 +37,13 @@ const A_WORKER_LACKS_MEMORY = `EXISTS (
 
 const SUMMARY_COLUMNS = `
   r.id, r.project_id AS "projectId", (SELECT name FROM environments WHERE id = r.environment_id) AS environment, r.workflow,
-  r.status, r.retry_of AS "retryOf", r.experiment_on AS "experimentOn", r.error, r.step_count AS "stepCount",
+  ${SHOWN_STATUS} AS status, r.retry_of AS "retryOf", r.experiment_on AS "experimentOn", r.error, r.step_count AS "stepCount",
   coalesce(r.warnings, '{}') AS warnings, r.journal_bytes::float8 AS "journalBytes",
   r.schedule, coalesce(r.tags, '{}') AS tags, r.concurrency_key AS "concurrencyKey",
   r.created_at AS "createdAt", r.ended_at AS "endedAt",
   r.parent_id AS "parentId", CASE WHEN r.status = 'waiting' THEN r.wake_at END AS "wakeAt",
-  CASE r.status WHEN 'waiting' THEN r.waiting_for::text WHEN 'held' THEN 'resolution' WHEN 'queued' THEN (
+  CASE r.status WHEN 'waiting' THEN r.waiting_for::text WHEN 'held' THEN 'resolution' WHEN 'limited' THEN 'concurrency_limit'
+  WHEN 'queued' THEN (
     SELECT CASE WHEN count(*) = 0 THEN
         (SELECT CASE hosting WHEN 'managed' THEN 'environment_start' ELSE 'worker' END FROM environments WHERE id = r.environment_id)
       WHEN count(d.held_back_since) > 0 THEN 'host_memory'
@@ -109,7 +111,8 @@ const LIST_RUN_SUMMARIES = new Statement<SummaryFilter, SummaryRow>(
   WHERE r.project_id = @projectId
     AND (@environmentId::text IS NULL OR r.environment_id = @environmentId)
     AND (@cursor::text IS NULL OR r.id < @cursor)
-    AND (@status::run_status IS NULL OR r.status = @status AND (@status NOT IN ('queued', 'running') OR r.ended_at IS NULL))
+    AND (@status::run_status IS NULL OR (r.status = @status OR @status = 'queued' AND r.status = 'limited')
+      AND (@status NOT IN ('queued', 'running') OR r.ended_at IS NULL))
     AND (@waitingFor::awaited IS NULL OR r.status = 'waiting' AND r.waiting_for = @waitingFor)
     AND (@parentId::text IS NULL OR r.parent_id = @parentId)
     AND (@workflow::text IS NULL OR r.workflow = @workflow)

@@ -7,6 +7,7 @@ import { Injectable } from '@nestjs/common';
 import { findWorkflowOptions } from '../admission/workflow-options.store';
 import { insertRuns, type NewRunRow } from '../lifecycle/submit.store';
 import { Results } from '../results/results.service';
+import { Alarms } from '../waits/alarms';
 import { checkEnvironmentRuns } from './check-workflow';
 import { LaterStarts } from './later-starts';
 import { placeRun } from './place-run';
@@ -22,6 +23,7 @@ export class RunBatches {
     private readonly projects: Projects,
     private readonly queueLimit: QueueLimit,
     private readonly laterStarts: LaterStarts,
+    private readonly alarms: Alarms,
     private readonly results: Results,
     private readonly wakeups: Wakeups,
     private readonly jobs: Jobs,
@@ -73,7 +75,7 @@ export class RunBatches {
       }
     });
     const inserted = await insertRuns(tx, rows);
-    afterCommit(tx, () => inserted.forEach((run) => this.laterStarts.afterInsert(run)));
+    afterCommit(tx, () => inserted.forEach((run) => this.alarms.afterInsert(run)));
     this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environment.id);
     afterCommit(tx, () => this.wakeups.wake(`queue:${environment.id}`));
     return rows.map(({ id }) => id);

@@ -27,6 +27,7 @@ import { findWorkflowOptions } from '../admission/workflow-options.store';
 import { Completions } from '../results/completions';
 import { Results } from '../results/results.service';
 import type { RunRow } from '../results/results.store';
+import { Alarms } from '../waits/alarms';
 import { checkEnvironmentRuns } from './check-workflow';
 import { LaterStarts } from './later-starts';
 import { type InitialPlacement, placeRun } from './place-run';
@@ -78,6 +79,7 @@ export class Submissions {
     private readonly states: ProjectStates,
     private readonly queueLimit: QueueLimit,
     private readonly laterStarts: LaterStarts,
+    private readonly alarms: Alarms,
     private readonly results: Results,
     private readonly completions: Completions,
     private readonly wakeups: Wakeups,
@@ -189,14 +191,14 @@ export class Submissions {
     };
     const inserted = await this.inserts.add(Object.assign(row, placement, caller.idempotency), input?.length);
     if (inserted === undefined) return undefined;
-    this.laterStarts.afterInsert(inserted);
+    this.alarms.afterInsert(inserted);
     const { wakeAt } = inserted;
 
     const { minReplicas, maxReplicas } = environment.settings;
     const { hosting } = environment;
     const mayNeedWorker =
       hosting === 'managed' ? inserted.needsSideWorker || minReplicas < maxReplicas : hosting === 'serverless';
-    if (mayNeedWorker && wakeAt === null && !this.recentlyScaled.has(environment.id)) {
+    if (mayNeedWorker && wakeAt === null && !inserted.isLimited && !this.recentlyScaled.has(environment.id)) {
       this.recentlyScaled.set(environment.id, true);
       this.jobs.enqueue('reconcile-environment', environment.id);
     }
@@ -234,8 +236,9 @@ export class Submissions {
   }
 }
 
-function firstWaitOf(environment: EnvironmentState, { wakeAt, needsSideWorker }: InsertedRun): WaitingFor {
+function firstWaitOf(environment: EnvironmentState, { wakeAt, isLimited, needsSideWorker }: InsertedRun): WaitingFor {
   if (wakeAt !== null) return 'time';
+  if (isLimited) return 'concurrency_limit';
   if (environment.hosting === 'managed' && targetOf(environment) === null) return 'environment_start';
   return needsSideWorker ? 'side_worker' : 'worker';
 }

@@ -54,8 +54,15 @@ export class Alarms implements OnModuleDestroy {
   readonly childEnds = this.alarmFor('Telling parents of their children');
   readonly parentEnds = this.alarmFor('Cancelling the children of ended runs');
   readonly inheritedChildren = this.alarmFor('Continuing the children of retried runs');
+  readonly limits = this.alarmFor('Looking for places under concurrency limits');
 
   constructor(private readonly log: Log) {}
+
+  /** An alarm only has the waker look. Whether a run is due is up to the database's clock. */
+  afterInsert({ wakeAt, isLimited }: { wakeAt: Date | null; isLimited: boolean }): void {
+    if (wakeAt !== null) this.deadlines.ringIn(wakeAt.getTime() - Date.now());
+    if (isLimited) this.limits.ringIn(0);
+  }
 
   afterEnd({ isChild, isParent }: { isChild: boolean; isParent: boolean }): void {
     if (isChild) this.childEnds.ringIn(0);
@@ -63,7 +70,7 @@ export class Alarms implements OnModuleDestroy {
   }
 
   async onModuleDestroy(): Promise<void> {
-    const alarms = [this.deadlines, this.childEnds, this.parentEnds, this.inheritedChildren];
+    const alarms = [this.deadlines, this.childEnds, this.parentEnds, this.inheritedChildren, this.limits];
     await Promise.all(alarms.map((alarm) => alarm.stop()));
   }
 

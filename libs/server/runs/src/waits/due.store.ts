@@ -9,15 +9,17 @@ export interface NextWork {
   inheritedChildInMs: number | null;
   hasChildEnds: boolean;
   hasParentEnds: boolean;
+  hasLimitChecks: boolean;
 }
 
-/** It reads one entry of each of four indexes, however many runs wait. */
+/** It reads one entry of each of five indexes, however many runs wait. */
 export const FIND_NEXT_WORK = new Statement<NoParameters, NextWork>(
   'find-next-work',
   `
   SELECT date_part('epoch', (SELECT wake_at FROM runs WHERE ${HAS_DEADLINE} ORDER BY wake_at LIMIT 1) - now()) * 1000 AS "deadlineInMs",
     date_part('epoch', (SELECT min(due_at) FROM inherited_children) - now()) * 1000 AS "inheritedChildInMs",
-    EXISTS (SELECT FROM child_ends) AS "hasChildEnds", EXISTS (SELECT FROM parent_ends) AS "hasParentEnds"`,
+    EXISTS (SELECT FROM child_ends) AS "hasChildEnds", EXISTS (SELECT FROM parent_ends) AS "hasParentEnds",
+    EXISTS (SELECT FROM limit_checks) AS "hasLimitChecks"`,
 );
 
 const LOCK_DUE_RUNS = new Statement<NoParameters, { id: string }>(

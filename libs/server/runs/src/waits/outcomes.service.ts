@@ -42,6 +42,7 @@ export class Outcomes {
 
     afterCommit(tx, () => {
       for (const { wakeInMs } of scheduled) this.alarms.deadlines.ringIn(wakeInMs);
+      if (scheduled.some(({ isLimited }) => isLimited)) this.alarms.limits.ringIn(0);
       for (const { run, plan } of planned) {
         if (run.status === 'running' && plan.outcomes.length > 0) this.wakeups.wake(`outcomes:${run.id}`);
         // A claim passes over a queued run while it is locked.

@@ -1,7 +1,8 @@
-import type { RunError, RunStatus, StepKind } from '@berthage/contracts';
+import type { RunError, StepKind } from '@berthage/contracts';
 import { childRunError } from '../children/child-run-error';
 import type { RunSchedule } from '../lifecycle/wake.store';
 import { isWait } from './is-wait';
+import type { StoredRunStatus } from '../run-status';
 
 // Times are milliseconds since the epoch, by the database's clock.
 
@@ -20,7 +21,7 @@ interface Wait {
 export interface WaitsState {
   id: string;
   environmentId: string;
-  status: RunStatus;
+  status: StoredRunStatus;
   nowMs: number;
   waitingSinceMs: number;
   resumeAtMs: number | null;
@@ -42,7 +43,7 @@ export interface WaitsState {
     index: number;
     id: string;
     workflow: string;
-    status: RunStatus;
+    status: StoredRunStatus;
     error: string | null;
     atMs: number;
   }[];

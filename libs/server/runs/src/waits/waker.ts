@@ -4,6 +4,7 @@ import { forgetParentEnds } from '../children/children.store';
 import { InheritedChildren } from '../children/inherited-children.service';
 import { Endings } from '../endings.service';
 import { cancelChildrenOfEndedRuns } from '../lifecycle/abort.store';
+import { Limiter } from '../limits/limiter.service';
 import { Alarms, LOOK_AHEAD_MS } from './alarms';
 import { FIND_NEXT_WORK, lockDueRuns, lockParentsWithNews, RUNS_PER_PASS } from './due.store';
 import { Outcomes } from './outcomes.service';
@@ -25,6 +26,7 @@ export class Waker {
     private readonly alarms: Alarms,
     private readonly outcomes: Outcomes,
     private readonly inheritedChildren: InheritedChildren,
+    private readonly limiter: Limiter,
     private readonly endings: Endings,
     private readonly loops: Loops,
   ) {}
@@ -39,6 +41,7 @@ export class Waker {
     this.alarms.childEnds.pass = thenLook(() => this.tellParents());
     this.alarms.parentEnds.pass = thenLook(() => this.cancelChildren());
     this.alarms.inheritedChildren.pass = thenLook(() => this.inheritedChildren.continueSome().then(() => REST_MS));
+    this.alarms.limits.pass = () => this.limiter.admitWhereNoted().then(() => 0);
     this.loops.every(LOOK_AHEAD_MS / 2, 'Looking for waits that end', () => this.setAlarms());
   }
 
@@ -48,6 +51,7 @@ export class Waker {
     if (next.deadlineInMs === null || next.deadlineInMs > 0) this.isBehind = false;
     this.alarms.deadlines.ringIn(next.deadlineInMs);
     this.alarms.inheritedChildren.ringIn(next.inheritedChildInMs);
+    if (next.hasLimitChecks) this.alarms.limits.ringIn(0);
     this.alarms.afterEnd({ isChild: next.hasChildEnds, isParent: next.hasParentEnds });
   }
 
