@@ -1,10 +1,13 @@
-// One real kill for each cause. Each load is a function, so that a test can send it again.
+// One real kill for each cause. Each test then applies the fix that is offered, and sends the same load again.
 import { describe, expect, test } from 'vitest';
+import { agreedFix, commandsOf, cure } from '../support/fix';
 import { charges, endReasons, host, useSharedInstallation } from '../support/fixtures';
 import { incidentsOf, memoryAgent, memoryAgentFiles } from '../support/memory/deploy';
 import { times, until } from '../support/wait';
 
 const site = useSharedInstallation();
+const LARGER = 'worker-size set small-1x --env production';
+const CEILING = 'worker-size escalate medium-2x --env production';
 const statuses = (runs) => [...new Set(runs.map(({ status }) => status))];
 
 /** Adds a workflow to the Python agent. */
@@ -35,6 +38,10 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
     expect(hog.attempts[0].ownMemoryMib).toBeGreaterThan(50);
     expect([statuses(light), light.map(charges)]).toEqual([['completed'], times(6, () => 0)]);
     expect(Math.max(...light.map(({ attempts }) => attempts.length))).toBe(2);
+
+    expect(await agreedFix(agent, incident.id)).toEqual([CEILING]);
+    expect(commandsOf(hog.error)).toEqual([CEILING]);
+    await cure(agent, incident.id, load);
   });
 
   test('child_process: the process is named, and no secret of its command line is stored', async () => {
@@ -61,6 +68,10 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
     );
     expect(JSON.stringify(stored)).toContain('***@host');
     expect(JSON.stringify([stored, incident, run])).not.toMatch(/swordfish|hunter2/);
+
+    expect(await agreedFix(agent, incident.id)).toEqual([LARGER, CEILING]);
+    expect(incident.remedy).toContain('`python3`');
+    await cure(agent, incident.id, load);
   });
 
   test('crowding: all runs complete, and none is a culprit', async () => {
@@ -73,6 +84,9 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
     expect(incident).toMatchObject({ cause: 'crowding', culpritRunId: null });
     expect(incident.summary).toMatch(/^Each of these \d runs fits in 256 MiB alone, but not all \d together\.$/);
     expect([statuses(runs), runs.map(charges)]).toEqual([['completed'], times(7, () => 0)]);
+
+    expect(await agreedFix(agent, incident.id)).toEqual([]);
+    await cure(agent, incident.id, load);
   });
 
   test('wide_run: the run completes with fewer steps open, and spends no budget', async () => {
@@ -83,6 +97,13 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
     const [incident] = await incidentsOf(agent);
     expect(incident).toMatchObject({ cause: 'wide_run', summary: expect.stringContaining('8 steps open at once') });
     expect([run.output, endReasons(run)[0], charges(run)]).toEqual([8, 'oom', 0]);
+
+    expect(await agreedFix(agent, incident.id)).toEqual([]);
+    const maxOpenSteps = Number(/maxOpenSteps of (\d+)/.exec(incident.fixes[0].description)[1]);
+    const edit = (code) =>
+      code.replace('workflow(name, run)', `workflow(name, { maxOpenSteps: ${maxOpenSteps} }, run)`);
+    await agent.deploy(memoryAgentFiles('js', edit));
+    await cure(agent, incident.id, load);
   });
 
   test('leak: a run that dies alone is innocent, and a slower leak is stopped before any kill', async () => {
@@ -105,6 +126,10 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
       (await agent.workers('exited')).find((one) => one.exit.evidence.includes('leak')),
     );
     expect(exit.evidence).toMatch(/^it was replaced because of a memory leak of about 1\d MiB per run$/);
+
+    const advice = await agent.call('getAdvice');
+    expect(advice).toMatchObject({ diagnosis: 'leak', size: { name: 'micro' }, fixes: [] });
+    expect([incident.fixes, Math.round(advice.leakMibPerRun / 15)]).toEqual([[], 1]);
   });
 
   test('startup: the rollout fails, and its kills are one incident', async () => {
@@ -118,6 +143,10 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
     expect(incidents).toMatchObject([
       { cause: 'startup', runCount: 0, autopsy: null, summary: expect.stringContaining('does not load in 256 MiB') },
     ]);
+
+    expect(await agreedFix(agent, incidents[0].id)).toEqual([LARGER]);
+    await agent.call('fixIncident', { incidentId: incidents[0].id, body: {} });
+    expect((await agent.deploy(memoryAgentFiles('py', edit))).status).toBe('active');
   });
 
   test('an absurd request is quoted, and no size is advised', async () => {
@@ -136,5 +165,7 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
     );
     const [incident] = await incidentsOf(agent);
     expect(JSON.stringify([error, incident.fixes])).not.toContain('worker-size');
+
+    expect(await agreedFix(agent, incident.id)).toEqual([]);
   });
 });
