@@ -2,6 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import { agreedFix, commandsOf, cure } from '../support/fix';
 import { charges, endReasons, host, useSharedInstallation } from '../support/fixtures';
+import { unique } from '../support/installation';
 import { incidentsOf, memoryAgent, memoryAgentFiles } from '../support/memory/deploy';
 import { times, until } from '../support/wait';
 
@@ -18,11 +19,16 @@ const withWorkflow = (name, code) => (agent) =>
 
 describe.runIf(host.hasCgroups)('the cause of a kill', () => {
   test('one_run: the hog is tried alone at once, and its neighbours are interrupted once', async () => {
-    const { agent, submit } = await memoryAgent(site, 'js');
+    const atGate = "fetch(input.url, { method: 'POST', body: JSON.stringify(input) }).then(() => 'done')";
+    const edit = (code) => code.replace("pause(input?.ms ?? 0, 'done')", atGate);
+    const { agent, submit } = await memoryAgent(site, 'js', { edit });
     const load = async () => {
-      const light = await Promise.all(times(6, () => submit('light', { ms: 4000 })));
-      for (const runId of light) await agent.becomes(runId, 'running');
-      return agent.allEnded([await submit('hold', { mib: 330, mibPerSecond: 400 }), ...light]);
+      const [{ world }, gate] = [agent, unique()];
+      const light = await Promise.all(times(6, () => submit('light', { url: world.url, name: gate, gate })));
+      await world.reached(gate, 6);
+      const hog = await agent.ended(await submit('hold', { mib: 330, mibPerSecond: 400 }));
+      world.open(gate);
+      return [hog, ...(await agent.allEnded(light))];
     };
     const [hog, ...light] = await load();
 

@@ -2,8 +2,8 @@ import { type Queries, Statement } from '@berthage/platform';
 import { USUAL_PERCENT } from './choose-remedy';
 
 /**
- * A run needs the worker's base and its own memory, or more than the limit at which it was killed alone. One that has
- * only been killed among others says nothing yet, and one that is still on its first attempt counts as light.
+ * A run needs the worker's base and its own memory, or more than the limit at which it was killed alone. One that is
+ * still going counts as light, and one that was killed among others at what it held then.
  */
 const USUAL_NEED = new Statement<
   { projectId: string; environmentId: string; heavyRunId: string | null; heavyMib: number; share: number },
@@ -15,13 +15,12 @@ const USUAL_NEED = new Statement<
        SELECT id, environment_id, attempt FROM runs WHERE project_id = @projectId ORDER BY id DESC LIMIT 5000) newest
      WHERE environment_id = @environmentId AND attempt > 0 ORDER BY id DESC LIMIT 500
    )
-   SELECT coalesce(percentile_disc(@share::float8) WITHIN GROUP (ORDER BY need.mib), @heavyMib::int) AS "usualMib"
+   SELECT coalesce(percentile_disc(@share::float8) WITHIN GROUP (ORDER BY need.mib), @heavyMib::int)::float8 AS "usualMib"
    FROM recent, LATERAL (
      SELECT max(CASE
        WHEN run_id = @heavyRunId THEN @heavyMib::int
-       WHEN end_reason IN ('oom', 'oom_suspected') THEN CASE WHEN runs_on_worker = 1 THEN peak_memory_mib + 1 END
-       WHEN ended_at IS NULL THEN CASE WHEN number = 1 THEN 0 END
-       ELSE least(peak_memory_mib, coalesce(base_memory_mib, 0) + own_memory_mib) END) AS mib
+       WHEN end_reason IN ('oom', 'oom_suspected') AND runs_on_worker = 1 THEN peak_memory_mib + 1::bigint
+       ELSE least(peak_memory_mib, coalesce(base_memory_mib, 0)::bigint + coalesce(own_memory_mib, 0)) END) AS mib
      FROM attempts WHERE run_id = recent.id) need`,
 );
 
