@@ -222,6 +222,11 @@ describe('where the SDK measures each run', () => {
     });
   });
 
+  test('a kill that no run was blamed for gets the larger size that its incident offers', () => {
+    const advice = measured({ on: 'micro', peaks: [own(10, 70)], facts: { kill: { cause: 'unknown' } } });
+    expect(commands(advice)).toEqual(['worker-size set small-1x --env production', CEILING]);
+  });
+
   test('a leak is named with its sites, and gets no other size', () => {
     const leak = { mibPerRun: 4.2, sites: [{ function: 'remember', file: 'worker.js', line: 7, memoryMib: 90 }] };
     expect(measured({ on: 'medium-1x', peaks: [own(200, 40)], facts: { leak } })).toMatchObject({

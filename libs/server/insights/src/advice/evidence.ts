@@ -1,6 +1,6 @@
 import { ENOUGH_RUNS, maxOf, summarizePeaks, sumOf } from '@berthage/capacity';
 import { cpuLimitOf, type Activity, type Peaks, type Setup } from '@berthage/contracts';
-import type { Leak, Shortage } from '@berthage/recovery';
+import { type Leak, needsMemory, type Shortage } from '@berthage/recovery';
 import { toActivity } from '../usage/add-up';
 import type { Tallies } from '../usage/tallies.store';
 import { HOUR_MS } from '../usage/window';
@@ -63,7 +63,11 @@ export function weighEvidence(
 
   // What went wrong with less memory, CPU or room than today's has been dealt with.
   const emptyKillMib = maxOf(tallies.time, (row) => (row.emptyKills > 0 ? (row.size?.memoryMib ?? 0) : 0));
-  const killedAtMib = maxOf(tallies.peaks, (row) => (row.killed && row.runsOnWorker <= concurrency ? row.maxMib : 0));
+  const killedAtMib = Math.max(
+    maxOf(tallies.peaks, (row) => (row.killed && row.runsOnWorker <= concurrency ? row.maxMib : 0)),
+    // No peak shows a kill after which no run died alone.
+    kill && needsMemory(kill) ? size.memoryMib : 0,
+  );
   const failsToStart = emptyKillMib >= size.memoryMib;
   const isStillShort = failsToStart || killedAtMib >= (canGrow ? reachMib : size.memoryMib);
   const throttledShareAt = (limit: number): number =>

@@ -1,9 +1,7 @@
 import { withHeadroom } from '@berthage/capacity';
 import type { Setup } from '@berthage/contracts';
-import type { Shortage } from '@berthage/recovery';
+import { needsMemory, type Shortage } from '@berthage/recovery';
 import type { Evidence, WorkerFacts } from './evidence';
-
-const CURED_WITHOUT_MEMORY = ['crowding', 'wide_run'];
 
 /**
  * The most urgent thing that is wrong with the environment's memory. Undefined if nothing is, or if the SDK does not
@@ -18,15 +16,13 @@ export function shortageOf(
   const needs = { heaviestMib: memory.peakWith(1), usualMib: memory.usualMib, canGrow };
   if (failsToStart) return { ...needs, cause: 'startup', wasKilled: true };
 
-  const isAbsurd = kill?.autopsy?.refusedRequest?.fitsNoSize === true;
-  const needsNoMemory = kill !== undefined && (isAbsurd || CURED_WITHOUT_MEMORY.includes(kill.cause));
   if (killedAtMib !== undefined) {
-    const known = kill && !needsNoMemory && kill.cause !== 'leak' ? kill : { cause: 'one_run' as const };
-    return { ...needs, ...known, wasKilled: true };
+    const known = kill && needsMemory(kill) ? kill : { cause: 'one_run' as const };
+    return { ...needs, ...known, heaviestMib: Math.max(needs.heaviestMib, killedAtMib + 1), wasKilled: true };
   }
   if (leak)
     return { ...needs, cause: 'leak', autopsy: { leakMibPerRun: leak.mibPerRun, sites: leak.sites }, wasKilled: false };
-  if (needsNoMemory) return { ...needs, ...kill, wasKilled: true };
+  if (kill && !needsMemory(kill)) return { ...needs, ...kill, wasKilled: true };
 
   const isTight =
     withHeadroom(needs.heaviestMib, headroom) > reachMib ||

@@ -62,8 +62,16 @@ export function chooseRemedy(
   return { setup, fixes: plan(setup).fixes, summary: holder + summarize(state, name, present, setup, plan(setup)) };
 }
 
+/** Whether the remedy for such a kill is more memory. */
+export function needsMemory(kill: Pick<Shortage, 'cause' | 'autopsy'>): boolean {
+  return remedyWithoutSetting(kill) === undefined;
+}
+
 /** For the causes that more memory would only put off, or that Berthage deals with by itself. */
-function remedyWithoutSetting({ cause, autopsy }: Shortage): Omit<Remedy, 'setup'> | undefined {
+function remedyWithoutSetting({
+  cause,
+  autopsy,
+}: Pick<Shortage, 'cause' | 'autopsy'>): Omit<Remedy, 'setup'> | undefined {
   if (autopsy?.refusedRequest?.fitsNoSize)
     return { fixes: [], summary: 'A larger size will not help: the code has to ask for less at once.' };
 
