@@ -1,5 +1,5 @@
 // Plays the main story through the real CLI, against a server of its own that it removes afterwards.
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -7,6 +7,7 @@ import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 
 const BIN = resolve('bin/berthage');
+const cwd = 'examples/incident-agent';
 const home = mkdtempSync(join(tmpdir(), 'berthage-demo-'));
 // A home of its own keeps the demo away from any real login, server or database.
 const env = { PATH: process.env.PATH, TERM: process.env.TERM, HOME: home };
@@ -15,12 +16,21 @@ async function play(narration: string, args: string[], expectedCode = 0): Promis
   console.log(`\n# ${narration}\n$ berthage ${args.map((arg) => (arg.includes(' ') ? `'${arg}'` : arg)).join(' ')}`);
   const cli = spawn(process.execPath, [BIN, ...args], {
     env,
-    cwd: 'examples/incident-agent',
+    cwd,
     stdio: ['ignore', 'inherit', 'inherit'],
   });
   const [code] = (await once(cli, 'exit')) as [number | null];
   if (code !== expectedCode)
     throw new Error(`That should have exited with ${expectedCode}, not ${code ?? 'a signal'}.`);
+}
+
+function triage(logsMib: number): string[] {
+  return ['run', 'triage', '--env', 'production', '--input', `{"logsMib": ${logsMib}}`];
+}
+
+function newestIncident(): string {
+  const listing = execFileSync(process.execPath, [BIN, 'incidents', 'list', '--json'], { env, cwd, encoding: 'utf8' });
+  return (JSON.parse(listing) as { items: [{ id: string }] }).items[0].id;
 }
 
 console.log('$ berthage server');
@@ -36,13 +46,19 @@ try {
     console.log(line);
     if (line.includes('is listening on')) break;
   }
-  const triage = ['run', 'triage', '--env', 'production', '--input', '{"service": "checkout"}'];
   await play('The incident agent gets a project.', ['init']);
   await play('It is deployed on the default size.', ['deploy', '--env', 'production']);
-  await play('Its search holds 1.5 GB of logs, so its worker is killed, three times.', triage, 1);
-  await play('The error gave the fix.', ['worker-size', 'set', 'medium-1x', '--env', 'production', '--yes', '--watch']);
-  await play('The same search now completes.', triage);
-  await play('Both runs are on record.', ['runs', 'list']);
+  await play('Its search holds 1.5 GB of logs, so its worker is killed, three times.', triage(1536), 1);
+  const incident = newestIncident();
+  await play('The incident says who held the memory.', ['incidents', 'show', incident]);
+  await play('One command applies the fix, and the same run goes on to its end.', [
+    'incidents',
+    'fix',
+    incident,
+    '--yes',
+  ]);
+  await play('A search of 2.2 GB is too large for the new size too, but it is not killed.', triage(2250));
+  await play('Its worker grew while it ran, and will shrink again.', ['env', 'workers', '--env', 'production']);
 } catch (error) {
   console.error((error as Error).message);
   process.exitCode = 1;

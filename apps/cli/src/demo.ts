@@ -48,8 +48,8 @@ export async function setUpDemo(url: string, dataDir: string): Promise<string> {
     `cd ${quoted(EXAMPLE)}`,
     ...(status === 'stopped' ? ['berthage env start production'] : []),
     run,
-    'berthage worker-size set medium-1x --env production --watch',
+    'berthage worker-size escalate medium-2x --env production',
     run,
   ];
-  return `The example agent is deployed to ${PROJECT}. It needs 1.5 GB, and a worker has 1 GB by default.\nIn another terminal, see it killed, give it a larger worker, and run it again:\n\n${commands.map((line) => `  ${line}`).join('\n')}\n`;
+  return `The example agent is deployed to ${PROJECT}. It needs 1.5 GB, and a worker has 1 GB by default.\nIn another terminal, see it killed, let its worker grow, and run it again:\n\n${commands.map((line) => `  ${line}`).join('\n')}\n`;
 }
