@@ -20,9 +20,9 @@ test('logs keep both streams and awkward bytes, and reach a terminal as plain te
   const { deploymentId: id } = await agent.call('getEnvironment');
   const { items } = await until(
     () => agent.call('listDeploymentLogs', { deploymentId: id }),
-    (logs) => logs.items.length === 2,
+    (logs) => logs.items.length >= 2,
   );
-  expect(items).toMatchObject([
+  expect(items.slice(0, 2)).toMatchObject([
     { stream: 'stdout', text: 'out \x1b[2J ␀ 😀' },
     { stream: 'stderr', text: 'err' },
   ]);

@@ -71,13 +71,15 @@ export class Incidents {
 
 /** The remedy is chosen afresh, since later runs show how rare the heavy ones are, and the quota may have changed. */
 async function withFix(db: Queries, row: IncidentRow): Promise<Incident> {
+  // The fix is read first, so that one which has completed is never shown on an incident that is still open.
+  const fix = await findFix(db, row.id);
+  const progress = fix && progressOf(fix, await runsFailedBy(db, row.id));
   const incident = await loadIncident(db, row);
   const remedy = await remedyOfIncident(db, await loadProjectState(db, { id: row.projectId }), row);
-  const fix = await findFix(db, row.id);
   return {
     ...incident,
     fixes: remedy?.fixes.length ? remedy.fixes : incident.fixes,
     remedy: remedy?.summary ?? null,
-    fix: fix && progressOf(fix, await runsFailedBy(db, row.id)),
+    fix: progress,
   };
 }
