@@ -8,8 +8,8 @@ import {
   project,
   setSize,
   sizeNamed,
-} from '../../../deployments/src/project.fixture';
-import { planGrowth } from './plan-growth';
+} from '../../libs/server/deployments/src/project.fixture';
+import { planGrowth } from '../../libs/server/fleet/src/growth/plan-growth';
 
 /** Three places of 512 MiB, with a ceiling of 2 GB. */
 const running = (escalationSize = 'medium-1x') =>
