@@ -13,9 +13,9 @@ const SETTINGS = { minReplicas: 2, maxReplicas: 3, concurrency: 15, drainGraceMs
 const QUOTA = { cpuMillis: 2000, memoryMib: 2048 };
 const POLICIES = [undefined, undefined, 'idempotent_retry', 'default', 'hold'];
 const CLIENTS = 30;
-/** One run in this many holds more than the smallest size has. */
+/** One run in this many holds enough to make a worker of the smallest size grow. It fits, so a growth that a fault stops costs no kill. */
 const HEAVY_EVERY = 25;
-const HEAVY_STEP = { name: 'heavy', does: 'allocate', amount: 260, catches: true };
+const HEAVY_STEP = { name: 'heavy', does: 'allocate', amount: 215, catches: true };
 
 /** Drives runs through two api processes and a controller while faults strike, heals, and checks what came of each. */
 export async function runChaos({ seed, runs, faults, report = () => undefined }) {
