@@ -15,6 +15,8 @@ async function tell(body, signal) {
 async function perform({ name, does, command }, { idempotencyKey: key, tryNumber, signal }) {
   if (command) spawn('sh', ['-c', command], { stdio: 'ignore' });
   if (does === 'forget') void Promise.reject(new Error('audit down'));
+  if (does === 'ignore') await new Promise((resolve) => setTimeout(resolve, 600_000));
+  if (does === 'block') for (;;);
   const answer = await tell({ name, key, tryNumber }, signal);
   if ('error' in answer) throw new Error(answer.error, answer.cause && { cause: new Error(answer.cause) });
   if (does === 'spin') for (;;);
@@ -23,19 +25,19 @@ async function perform({ name, does, command }, { idempotencyKey: key, tryNumber
 }
 
 function take(move, ctx) {
-  const { name, policy, input, maxAttempts, checks } = move;
+  const { name, policy, input, maxAttempts, checks, timeout } = move;
   const retry = maxAttempts && { maxAttempts, delayMs: move.delayMs ?? 1 };
   if (move.waits === 'sleep') return ctx.sleep(name, move.time);
   if (move.waits === 'signal') return ctx.waitFor(name, { timeout: move.time });
   if (move.waits === 'child') return ctx.run(name, input, move.options);
   if (move.does === 'nest') return ctx.step(name, () => ctx.step('inner', () => 1));
-  if (policy === undefined) return ctx.step(name, (call) => perform(move, call), { retry });
+  if (policy === undefined) return ctx.step(name, (call) => perform(move, call), { retry, timeout });
 
   const check = async (_, call) => {
     const answer = await tell({ name: `check ${name}`, key: call.idempotencyKey });
     return 'value' in answer ? { result: answer.value } : undefined;
   };
-  const options = { recoveryPolicy: policy, retry, check: checks ? check : undefined };
+  const options = { recoveryPolicy: policy, retry, timeout, check: checks ? check : undefined };
   return ctx.call(
     tool(name, options, (_, call) => perform(move, call)),
     input ?? name,

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+from contextlib import suppress
 from contextvars import ContextVar
 from urllib.parse import urlsplit
 
@@ -46,6 +47,11 @@ async def perform(move, call):
         subprocess.Popen(["sh", "-c", move["command"]], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     if does == "forget":
         detached.add(asyncio.create_task(audit()))
+    while does == "ignore":
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(600)
+    while does == "block":
+        pass
     answer = await tell({"name": move["name"], "key": call.idempotency_key, "tryNumber": call.try_number})
     if "error" in answer:
         raise Exception(answer["error"]) from (Exception(answer["cause"]) if "cause" in answer else None)
@@ -70,18 +76,18 @@ def wait(move, ctx):
 def take(move, ctx):
     if "waits" in move:
         return wait(move, ctx)
-    name = move["name"]
+    name, timeout = move["name"], move.get("timeout")
     retry = Retry(move["maxAttempts"], delay_ms=move.get("delayMs", 1)) if "maxAttempts" in move else None
     if move.get("does") == "nest":
         return ctx.step(name, lambda: ctx.step("inner", lambda: 1))
     if "policy" not in move:
-        return ctx.step(name, lambda call: perform(move, call), retry=retry)
+        return ctx.step(name, lambda call: perform(move, call), retry=retry, timeout=timeout)
 
     async def check(_, call):
         answer = await tell({"name": f"check {name}", "key": call.idempotency_key})
         return Confirmed(answer["value"]) if "value" in answer else None
 
-    @tool(name, recovery_policy=move["policy"], retry=retry, check=check if move.get("checks") else None)
+    @tool(name, recovery_policy=move["policy"], retry=retry, timeout=timeout, check=check if move.get("checks") else None)
     async def scripted(_, call):
         return await perform(move, call)
 

@@ -225,7 +225,7 @@ export class ScriptedServer {
         };
         const { hosting, features } = this;
         const { concurrency } = this.directives;
-        return { workerId: 'wrk_1', hosting, features, concurrency, leaseMs: 60_000, ...limits };
+        return { workerId: 'wrk_1', hosting, features, concurrency, leaseMs: 60_000, cancelGraceMs: 300, ...limits };
       }
       case 'heartbeat': {
         const deadline = Date.now() + HEARTBEAT_WAIT_MS;

@@ -6,7 +6,7 @@ export type RecoveryPolicy = 'idempotent_retry' | 'unknown_outcome' | 'hold';
 export interface Call {
   /** The same each time that this step runs. Pass it to services that honour such keys. */
   readonly idempotencyKey: string;
-  /** Aborted when the run is cancelled, times out, or ends without waiting for this step. */
+  /** Aborted at the step's `timeout`, and when the run is cancelled, times out, or ends without waiting for this step. */
   readonly signal: AbortSignal;
   readonly runId: string;
   /** Counts the tries that the step's own `retry` setting makes, from 1. A new worker goes on from the last long delay. */
@@ -16,6 +16,8 @@ export interface Call {
 export interface StepOptions {
   /** Tries again when the function throws. The delay (default 1000 ms) doubles each time, up to a minute. A delay of more than a second is a wait, for which the run can leave its worker. */
   retry?: { maxAttempts: number; delayMs?: number };
+  /** For each try: a duration such as `'30s'`, or milliseconds. A safe step then fails, and an unsafe call is settled by its policy. */
+  timeout?: string | number;
 }
 
 export interface ToolOptions<Input, Output> extends StepOptions {
@@ -70,7 +72,26 @@ export interface Context {
   ): Promise<Output>;
 }
 
+/** A Standard Schema, such as one of Zod, Valibot or ArkType. */
+export interface InputSchema<Given = unknown, Input = unknown> {
+  readonly '~standard': {
+    readonly validate: (value: unknown) => Validation<Input> | Promise<Validation<Input>>;
+    readonly types?: { readonly input: Given; readonly output: Input } | undefined;
+  };
+}
+
+type Validation<Input> =
+  | { readonly value: Input; readonly issues?: undefined }
+  | {
+      readonly issues: readonly {
+        message: string;
+        path?: readonly (PropertyKey | { key: PropertyKey })[] | undefined;
+      }[];
+    };
+
 export interface WorkflowOptions {
+  /** The workflow gets this schema's output. Input that fails it fails the run before any step, with `INVALID_INPUT`. */
+  input?: InputSchema;
   /** The memory that one run needs. A worker takes a run only if that much fits beside its open runs. */
   memoryMib?: number;
   /** The most steps and tool calls of one run that are open at once. The others wait, and start in the order of their calls. */
@@ -90,10 +111,12 @@ export function tool<Input, Output>(
   run: Tool<Input, Output>['run'],
 ): Tool<Input, Output> {
   // A misspelt option would quietly leave the tool with another policy than its author meant.
-  const unknown = Object.keys(options).find((option) => !['recoveryPolicy', 'check', 'retry'].includes(option));
+  const unknown = Object.keys(options).find(
+    (option) => !['recoveryPolicy', 'check', 'retry', 'timeout'].includes(option),
+  );
   if (unknown !== undefined)
     throw new TypeError(
-      `The tool ${name} has an unknown option ${unknown}. The options are recoveryPolicy, check and retry.`,
+      `The tool ${name} has an unknown option ${unknown}. The options are recoveryPolicy, check, retry and timeout.`,
     );
   const made = { ...options, name, recoveryPolicy: options.recoveryPolicy ?? 'unknown_outcome', run };
   checkTool(made);
@@ -102,6 +125,11 @@ export function tool<Input, Output>(
 
 /** The function runs again from its start on each new worker, so all that it does outside steps must be repeatable. */
 export function workflow<Input, Output>(name: string, run: Workflow<Input, Output>['run']): Workflow<Input, Output>;
+export function workflow<Given, Input, Output>(
+  name: string,
+  options: Omit<WorkflowOptions, 'input'> & { input: InputSchema<Given, Input> },
+  run: Workflow<NoInfer<Input>, Output>['run'],
+): Workflow<Given, Output>;
 export function workflow<Input, Output>(
   name: string,
   options: WorkflowOptions,
@@ -111,8 +139,11 @@ export function workflow(name: string, second: unknown, third?: unknown): Workfl
   checkName('workflow', name);
   const [options = {}, run] = typeof second === 'function' ? [{}, second] : [second, third];
   // Options that follow the function would otherwise be passed over in silence.
-  const { memoryMib, maxOpenSteps, concurrency } = (third ?? {}) as WorkflowOptions;
-  if (typeof run !== 'function' || (run === second && (memoryMib ?? maxOpenSteps ?? concurrency) !== undefined))
+  const { input, memoryMib, maxOpenSteps, concurrency } = (third ?? {}) as WorkflowOptions;
+  if (
+    typeof run !== 'function' ||
+    (run === second && (input ?? memoryMib ?? maxOpenSteps ?? concurrency) !== undefined)
+  )
     throw new TypeError(
       `The workflow ${name} needs a function, as its last argument: workflow(name, function) or workflow(name, options, function).`,
     );

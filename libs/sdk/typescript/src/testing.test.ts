@@ -159,7 +159,7 @@ test.each([
   ['unknown option recoveryPolicy', (ctx) => ctx.step('pay', () => 1, { recoveryPolicy: 'hold' })],
   ['The retry of pay must be like', (ctx) => ctx.step('pay', () => 1, { retry: 3 })],
   ['The retry of pay must be like', () => tool('pay', { retry: { maxAttempts: 3, delay: 5 } }, () => 1)],
-  ['unknown option memoryMb. The options are memoryMib', () => workflow('w', { memoryMb: 1 }, () => 1)],
+  ['unknown option memoryMb. The options are input, memoryMib', () => workflow('w', { memoryMb: 1 }, () => 1)],
   ['memoryMib of the workflow w must be a whole number', () => workflow('w', { memoryMib: '1GB' }, () => 1)],
   ['maxOpenSteps of the workflow w must be a whole number', () => workflow('w', { maxOpenSteps: 0 }, () => 1)],
   ['must be like { memoryMib: 512 }, not 512', () => workflow('w', 512, () => 1)],

@@ -62,6 +62,7 @@ export class Presence {
       hosting: worker.hosting,
       concurrency,
       leaseMs,
+      cancelGraceMs: this.settings.cancelGraceMs,
       ...memoryLimitOf(worker),
       maxPayloadBytes,
       maxPayloadDepth,

@@ -42,6 +42,7 @@ export const Registered = z.object({
   hosting: Hosting,
   concurrency: z.int(),
   leaseMs: z.int(),
+  cancelGraceMs: z.int().optional().meta({ description: 'How long a step that has timed out gets to stop.' }),
   crowdedAboveMib: z.int().nullable(),
   limitMib: z.int().nullable().optional().meta({ description: 'The memory of the worker’s size.' }),
   maxPayloadBytes: z.int(),
@@ -204,7 +205,7 @@ export const AttemptEnd = z.discriminatedUnion('outcome', [
   z.strictObject({ outcome: z.literal('completed'), output: JsonText.optional(), ...Usage }),
   z.strictObject({
     outcome: z.literal('failed'),
-    code: z.enum(['WORKFLOW_ERROR', 'WORKFLOW_UNKNOWN', 'REPLAY_MISMATCH']),
+    code: z.enum(['WORKFLOW_ERROR', 'WORKFLOW_UNKNOWN', 'REPLAY_MISMATCH', 'INVALID_INPUT']),
     message: z.string().max(20_000),
     stack: z.string().max(20_000).optional(),
     stepIndex: Count.optional(),

@@ -4,10 +4,14 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, Protocol, TypeVar, get_args, overload
 
+from ._durations import step_timeout_ms
 from ._values import check_name
 
 RecoveryPolicy = Literal["idempotent_retry", "unknown_outcome", "hold"]
 """What becomes of a call that a kill, a crash or a resize cuts off."""
+
+Duration = str | timedelta
+"""A length of time, such as "500ms", "90s" or "5m"."""
 
 WaitTime = str | timedelta | datetime
 """A duration such as "500ms", "90s", "5m", "2h" or "3d", or a datetime with a time zone. At most 366 days off."""
@@ -28,7 +32,7 @@ class Call:
     try_number: int
     """Counts the tries that the step's own `retry` setting makes, from 1. A new worker goes on from a long delay."""
     cancelled: threading.Event = field(default_factory=threading.Event)
-    """Set when the run is cancelled, times out, or ends without this step. An async function is cancelled too."""
+    """Set at the step's timeout, and when the run ends without this step. An async function is cancelled too."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ class Tool(Generic[In, Out]):
     recovery_policy: RecoveryPolicy = "unknown_outcome"
     check: Check | None = None
     retry: Retry | None = None
+    timeout: Duration | None = None
 
     def __post_init__(self) -> None:
         check_name("tool", self.name)
@@ -79,6 +84,7 @@ class Tool(Generic[In, Out]):
                 f"The recovery_policy of {self.name} must be one of {choices}, not {self.recovery_policy!r}."
             )
         check_retry(self.name, self.retry)
+        step_timeout_ms(self.name, self.timeout)
 
 
 @dataclass(frozen=True)
@@ -88,9 +94,13 @@ class Workflow:
     memory_mib: int | None = None
     max_open_steps: int | None = None
     concurrency: Concurrency | None = None
+    input: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
         check_name("workflow", self.name)
+        if self.input is not None and not callable(getattr(self.input, "model_validate", self.input)):
+            wanted = "a function, or a class with model_validate"
+            raise TypeError(f"The input of {self.name} must be {wanted}, not {self.input!r:.60}.")
         check_count(f"The memory_mib of {self.name}", self.memory_mib)
         check_count(f"The max_open_steps of {self.name}", self.max_open_steps)
         if self.concurrency is not None and not isinstance(self.concurrency, Concurrency):
@@ -111,10 +121,16 @@ class Context(Protocol):
         run: Callable[[], Awaitable[Out]] | Callable[[Call], Awaitable[Out]],
         *,
         retry: Retry | None = None,
+        timeout: Duration | None = None,
     ) -> Out: ...
     @overload
     async def step(
-        self, name: str, run: Callable[[], Out] | Callable[[Call], Out], *, retry: Retry | None = None
+        self,
+        name: str,
+        run: Callable[[], Out] | Callable[[Call], Out],
+        *,
+        retry: Retry | None = None,
+        timeout: Duration | None = None,
     ) -> Out: ...
 
     async def call(self, tool: Tool[In, Out], input: In) -> Out: ...
@@ -153,9 +169,17 @@ class BlockingContext(Protocol):
         run: Callable[[], Awaitable[Out]] | Callable[[Call], Awaitable[Out]],
         *,
         retry: Retry | None = None,
+        timeout: Duration | None = None,
     ) -> Out: ...
     @overload
-    def step(self, name: str, run: Callable[[], Out] | Callable[[Call], Out], *, retry: Retry | None = None) -> Out: ...
+    def step(
+        self,
+        name: str,
+        run: Callable[[], Out] | Callable[[Call], Out],
+        *,
+        retry: Retry | None = None,
+        timeout: Duration | None = None,
+    ) -> Out: ...
 
     def call(self, tool: Tool[In, Out], input: In) -> Out: ...
 
@@ -198,6 +222,7 @@ def tool(
     recovery_policy: RecoveryPolicy = "unknown_outcome",
     check: Check | None = None,
     retry: Retry | None = None,
+    timeout: Duration | None = None,
 ) -> _MakesTool: ...
 def tool(
     name: Any = None,
@@ -205,12 +230,13 @@ def tool(
     recovery_policy: RecoveryPolicy = "unknown_outcome",
     check: Check | None = None,
     retry: Retry | None = None,
+    timeout: Duration | None = None,
 ) -> Any:
     """Makes a tool of a function `(input)` or `(input, call)`. By default a call that is cut off is not made again.
 
     `check(input, call)` asks the outside system about such a call, and returns `Confirmed(result)` or None.
     """
-    return _decorator(name, lambda name, run: Tool(name, run, recovery_policy, check, retry))
+    return _decorator(name, lambda name, run: Tool(name, run, recovery_policy, check, retry, timeout))
 
 
 @overload
@@ -222,6 +248,7 @@ def workflow(
     memory_mib: int | None = None,
     max_open_steps: int | None = None,
     concurrency: Concurrency | None = None,
+    input: Callable[..., Any] | None = None,
 ) -> Callable[[Callable[..., Any]], Workflow]: ...
 def workflow(
     name: Any = None,
@@ -229,13 +256,15 @@ def workflow(
     memory_mib: int | None = None,
     max_open_steps: int | None = None,
     concurrency: Concurrency | None = None,
+    input: Callable[..., Any] | None = None,
 ) -> Any:
     """Makes a workflow of a function `(input, ctx)`.
 
     It runs again from its start on each new worker, so all that it does outside steps must be repeatable.
     `memory_mib` is what one run needs. With `max_open_steps`, further steps wait until one of those open has ended.
+    `input` is a function, or a class with `model_validate`. If it raises, the run fails with INVALID_INPUT.
     """
-    return _decorator(name, lambda name, run: Workflow(name, run, memory_mib, max_open_steps, concurrency))
+    return _decorator(name, lambda name, run: Workflow(name, run, memory_mib, max_open_steps, concurrency, input))
 
 
 def _decorator(name: Any, make: Callable[[str, Callable[..., Any]], object]) -> object:

@@ -45,6 +45,7 @@ def remember_modules() -> None:
 class Limits:
     max_payload_bytes: int
     max_payload_depth: int
+    cancel_grace_ms: int = 5000
 
 
 def check_name(what: str, name: object) -> None:

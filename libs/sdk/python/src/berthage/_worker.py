@@ -31,7 +31,9 @@ class Worker:
     def __init__(
         self, connection: Connection, registered: Json, workflows: dict[str, Workflow], gauge: "Gauge | None"
     ) -> None:
-        self.limits = Limits(registered["maxPayloadBytes"], registered["maxPayloadDepth"])
+        self.limits = Limits(
+            registered["maxPayloadBytes"], registered["maxPayloadDepth"], registered.get("cancelGraceMs", 5000)
+        )
         self.outbox = Outbox(self._record, self.on_fatal)
         self.can_wait = "waits" in registered.get("features", [])
         self.leaves_at_once = False

@@ -11,8 +11,8 @@ from typing import Any, Literal, get_args
 
 from ._containment import contain_runs_on
 from ._definitions import Tool, Workflow
+from ._durations import duration_ms
 from ._execution.execution import Execution
-from ._execution.wait_checks import duration_ms
 from ._outbox import Outbox
 from ._simulated_waits import Clock, SimulatedWaits
 from ._threads import arguments_for, is_async

@@ -1,5 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Context } from '../definitions.js';
+import { ownership } from '../execution/ownership.js';
+import { RetryLater } from '../execution/step.js';
 import { KeepingDates } from '../execution/tagged-json.js';
 import { type Abort, anySignal, repeatAbort, type RunSignals, watchAbort } from './aborts.js';
 import { callSettings, isVersion6 } from './call-settings.js';
@@ -50,15 +52,28 @@ export class ModelStep {
     const maxRetries = this.maxRetries ?? settings.maxRetries ?? DEFAULT_MAX_RETRIES;
     try {
       this.signals.throwIfRecordedAborted(given);
-      const recorded: unknown = await this.ctx.step(this.name, async ({ signal }) => {
+      const recorded: unknown = await this.ctx.step(this.name, async ({ signal, tryNumber }) => {
         const abortSignal = anySignal(signal, given, timeout);
         const endWatch = watchAbort(timeout && given ? anySignal(given, timeout) : given);
         const seed = randomBytes(12).toString('base64url');
+        const step = ownership.getStore()?.step;
+        // The caller's own signal or timeout could not end a wait that is off the worker.
+        const longWaits = {
+          earlierTries: tryNumber - 1,
+          leaveFor: given ? undefined : step?.waitForNextTry.bind(step),
+        };
         try {
-          const answer = await retrying(() => ask(abortSignal), maxRetries, abortSignal, isVersion6(options));
+          const answer = await retrying(
+            () => ask(abortSignal),
+            maxRetries,
+            abortSignal,
+            isVersion6(options),
+            longWaits,
+          );
           return new KeepingDates({ ...answer, seed, abort: endWatch() });
         } catch (error) {
           const abort = endWatch();
+          if (error instanceof RetryLater) throw error;
           // An answer with an error in it is a failed step, so that a retry of the run asks the model again.
           if (error instanceof ErrorInStream) throw failureOf(error.error, { seed, answer: error.answer as Answer });
           throw failureOf(error, { abort, wasOpen: wasOpen?.() || undefined });

@@ -5,6 +5,8 @@ import { isError, recordOf } from '../execution/error-record.js';
 
 const FIRST_RETRY_DELAY_MS = 2000;
 const MAX_RETRY_AFTER_MS = 600_000;
+/** A longer `Retry-After` is worth a replay, so the run may leave its worker for it. */
+const MAX_PAUSE_MS = 10_000;
 
 type Headers = Partial<Record<string, string>>;
 
@@ -25,14 +27,22 @@ export class ErrorInStream<Answer> extends Error {
   }
 }
 
+interface LongWaits {
+  /** The tries that were made before the last long wait. */
+  earlierTries?: number;
+  /** Throws if the step can wait off the worker. */
+  leaveFor?: ((delayMs: number, tries: number) => void) | undefined;
+}
+
 export async function retrying<Result>(
   ask: () => Promise<Result>,
   maxRetries: number,
   signal: AbortSignal,
   isVersion6: boolean,
+  { earlierTries = 0, leaveFor }: LongWaits = {},
 ): Promise<Result> {
   const errors: unknown[] = [];
-  for (let retries = 0; ; retries++) {
+  for (let retries = earlierTries; ; retries++) {
     try {
       return await ask();
     } catch (error) {
@@ -42,9 +52,10 @@ export async function retrying<Result>(
       const mayRetry = isInStream ? isTransient(error.error) : isRetryable === true;
       errors.push(isInStream ? error.error : error);
       if (!mayRetry || retries >= maxRetries)
-        throw isInStream || retries === 0 ? error : retryError(errors, retries >= maxRetries, isVersion6);
+        throw isInStream || retries === 0 ? error : retryError(errors, retries + 1, retries >= maxRetries, isVersion6);
       // The gateway wraps the error that has the headers.
       const askedMs = retryAfterMs(responseHeaders ?? cause?.responseHeaders ?? {}, Date.now());
+      if (askedMs !== undefined && askedMs > MAX_PAUSE_MS) leaveFor?.(askedMs, retries + 1);
       await pause(askedMs ?? FIRST_RETRY_DELAY_MS * 2 ** retries, undefined, { signal });
     }
   }
@@ -78,12 +89,12 @@ export function isTransient(error: unknown): boolean {
 }
 
 /** What the AI SDK throws when its retries are over. It also has the last error's plain fields, such as `statusCode`. */
-function retryError(errors: unknown[], isExhausted: boolean, isVersion6: boolean): Error {
+function retryError(errors: unknown[], tries: number, isExhausted: boolean, isVersion6: boolean): Error {
   const { name, message: text, stack, cause, ...fields } = recordOf(errors.at(-1));
   const last = isVersion6 ? text : `${name}: ${text}`;
   const message = isExhausted
-    ? `Failed after ${errors.length} attempts. Last error: ${last}`
-    : `Failed after ${errors.length} attempts with non-retryable error: '${last}'`;
+    ? `Failed after ${tries} attempts. Last error: ${last}`
+    : `Failed after ${tries} attempts with non-retryable error: '${last}'`;
   const reason = isExhausted ? 'maxRetriesExceeded' : 'errorNotRetryable';
   return Object.assign(new Error(message), fields, { name: 'AI_RetryError', reason, errors });
 }

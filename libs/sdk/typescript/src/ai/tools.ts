@@ -2,6 +2,7 @@ import { types } from 'node:util';
 import { type Call, type Context, tool, type ToolOptions } from '../definitions.js';
 import { UnknownOutcomeError } from '../errors.js';
 import { anySignal, type RunSignals, watchAbort } from './aborts.js';
+import { type ApprovalOptions, overriding, withApproval } from './approvals.js';
 import { failureOf, markErrorClass, readFailure } from './failures.js';
 import { joinRun } from './run-state.js';
 import { fromStepResult, newestThatFit, type ToolRecord, toStepResult } from './tool-record.js';
@@ -25,6 +26,11 @@ type Outcome = ToolRecord & { failure?: { thrown: unknown } };
 /** `recoveryPolicy`, `check` and `retry` for each tool that has any. */
 export type Recovery<Tools> = { [Name in keyof Tools]?: ToolOptions<InputOf<Tools[Name]>, unknown> };
 
+export interface DurableToolsOptions {
+  /** A call that `needsApproval` waits on a signal. Otherwise the AI SDK returns its request for approval to your code. */
+  waitForApproval?: boolean | ApprovalOptions;
+}
+
 type InputOf<Tool> = Tool extends { execute?: (input: infer Input, options: never) => unknown } ? Input : unknown;
 
 /**
@@ -35,6 +41,7 @@ export function durableTools<Tools extends Record<string, object>>(
   ctx: Context,
   tools: Tools,
   recovery: Recovery<NoInfer<Tools>> = {},
+  { waitForApproval = false }: DurableToolsOptions = {},
 ): Tools {
   // A misspelt name would quietly leave the tool with another policy than its author meant.
   const unknown = Object.keys(recovery).find((name) => !Object.hasOwn(tools, name));
@@ -42,9 +49,10 @@ export function durableTools<Tools extends Record<string, object>>(
     throw new TypeError(`There is no tool ${unknown}. The tools are ${Object.keys(tools).join(', ')}.`);
 
   const signals = joinRun(ctx);
+  const approvals = waitForApproval === true ? {} : waitForApproval;
   const wrap = ([name, original]: [string, AiTool]): [string, object] => [
     name,
-    durableTool(ctx, signals, name, original, (recovery[name] ?? {}) as ToolOptions<unknown, unknown>),
+    durableTool(ctx, signals, name, original, (recovery[name] ?? {}) as ToolOptions<unknown, unknown>, approvals),
   ];
   return Object.fromEntries(Object.entries(tools).map(wrap)) as Tools;
 }
@@ -55,6 +63,7 @@ function durableTool(
   name: string,
   original: AiTool,
   { check, ...options }: ToolOptions<unknown, unknown>,
+  approvals: ApprovalOptions | false,
 ): object {
   const { execute, toModelOutput } = original;
   if (execute === undefined) return original;
@@ -112,9 +121,8 @@ function durableTool(
         ? converted.modelOutput
         : toModelOutput.call(original, result);
     };
-  // The AI SDK keeps some of a tool's settings in fields that are not enumerable.
-  const fields = { ...Object.getOwnPropertyDescriptors(original), ...Object.getOwnPropertyDescriptors(overrides) };
-  return Object.create(original, fields as PropertyDescriptorMap) as object;
+  const durable = overriding(original, overrides);
+  return approvals ? withApproval(ctx, name, durable, isGenerator, approvals) : durable;
 }
 
 function outcomeOfFailure(error: unknown): Outcome {

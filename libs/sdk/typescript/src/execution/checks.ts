@@ -1,8 +1,9 @@
 import { inspect } from 'node:util';
+import { stepTimeoutMs } from './step-timeout.js';
 
 const POLICIES: readonly unknown[] = ['idempotent_retry', 'unknown_outcome', 'hold'];
 const MAX_NAME_LENGTH = 200;
-const WORKFLOW_OPTIONS = ['memoryMib', 'maxOpenSteps', 'concurrency'];
+const WORKFLOW_OPTIONS = ['input', 'memoryMib', 'maxOpenSteps', 'concurrency'];
 const MAX_COUNT = 2 ** 31 - 1;
 
 export function checkName(what: string, name: unknown): void {
@@ -30,8 +31,17 @@ export function checkWorkflowOptions(name: string, options: unknown): void {
         `The workflow ${name} has an unknown option ${option}. The options are ${new Intl.ListFormat('en-GB').format(WORKFLOW_OPTIONS)}.`,
       );
     if (option === 'concurrency') checkConcurrency(name, value);
+    else if (option === 'input') checkSchema(name, value);
     else checkCount(`The ${option} of the workflow ${name}`, value);
   }
+}
+
+function checkSchema(name: string, schema: unknown): void {
+  const standard = (schema as { '~standard'?: { validate?: unknown } } | null | undefined)?.['~standard'];
+  if (schema !== undefined && typeof standard?.validate !== 'function')
+    throw new TypeError(
+      `The input of the workflow ${name} must be a Standard Schema, such as z.object({ … }), not ${inspect(schema, { depth: 0 })}.`,
+    );
 }
 
 function checkConcurrency(name: string, concurrency: unknown): void {
@@ -54,7 +64,7 @@ function checkCount(what: string, count: unknown): void {
 }
 
 export function checkTool(tool: unknown): void {
-  const { name, recoveryPolicy, run, retry } = (tool ?? {}) as Record<string, unknown>;
+  const { name, recoveryPolicy, run, retry, timeout } = (tool ?? {}) as Record<string, unknown>;
   if (typeof run !== 'function' || recoveryPolicy === undefined) {
     throw new TypeError(
       `${typeof name === 'string' ? name : inspect(tool)} is not a tool. Make one with tool(name, options, function).`,
@@ -67,16 +77,22 @@ export function checkTool(tool: unknown): void {
     );
   }
   checkRetry(String(name), retry);
+  stepTimeoutMs(String(name), timeout);
 }
 
-export function checkStep(name: string, run: unknown, options: { retry?: unknown } | undefined): void {
+export function checkStep(
+  name: string,
+  run: unknown,
+  options: { retry?: unknown; timeout?: unknown } | undefined,
+): void {
   if (typeof run !== 'function')
     throw new TypeError(`The step ${name} needs a function, not its result: ctx.step(name, () => ...).`);
   // With a recoveryPolicy here, its author would take the step for one that is never repeated.
-  const unknown = Object.keys(options ?? {}).find((option) => option !== 'retry');
+  const unknown = Object.keys(options ?? {}).find((option) => option !== 'retry' && option !== 'timeout');
   if (unknown !== undefined)
-    throw new TypeError(`The step ${name} has an unknown option ${unknown}. Its only option is retry.`);
+    throw new TypeError(`The step ${name} has an unknown option ${unknown}. The options are retry and timeout.`);
   checkRetry(name, options?.retry);
+  stepTimeoutMs(name, options?.timeout);
 }
 
 function checkRetry(name: string, retry: unknown): void {

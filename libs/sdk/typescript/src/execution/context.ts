@@ -57,13 +57,14 @@ export function createContext(
 
   const callTool = <Input>(tool: Tool<Input, unknown>, value: Input): Promise<never> => {
     checkTool(tool);
-    const { name, recoveryPolicy, retry, run, check } = tool;
+    const { name, recoveryPolicy, retry, timeout, run, check } = tool;
     // The tool gets what was journaled, not the caller's object, which may change before the tool starts.
     const { json: input, warning, isTagged } = encodeValue(`The input of ${name}`, value, limits);
     execution.warn(warning);
     const inputHash = hashOf((isTagged ? (plainJsonOf(value) ?? input) : input) ?? '');
     return call('tool', name, recoveryPolicy, input, inputHash, {
       retry,
+      timeout,
       run: (details) => run(decodeValue(input) as Input, details),
       check: check && ((details) => check(decodeValue(input) as Input, details)),
     });

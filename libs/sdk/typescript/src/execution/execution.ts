@@ -8,8 +8,9 @@ import type { Outbox } from '../outbox.js';
 import { createContext } from './context.js';
 import { Deliveries } from './deliveries.js';
 import { summarize } from './error-record.js';
+import { InvalidInput, parseInput } from './input.js';
 import { LiveSteps } from './live-steps.js';
-import { runAs } from './ownership.js';
+import { ownership, runAs } from './ownership.js';
 import { type Carried, matchRecorded, Replay, ReplayMismatch, type Unsettled } from './replay.js';
 import { StepQueue } from './step-queue.js';
 import type { Step, WaitRequest } from './step.js';
@@ -21,6 +22,8 @@ import { Warnings } from './warnings.js';
 export interface Host {
   limits: Limits;
   memory?: MemoryMeter | undefined;
+  /** A run leaves even for a wait so short that staying would cost less. */
+  leavesAtOnce?: boolean;
   readJournal(token: string, after: number): Promise<JournalPage>;
   awaitOutcomes(token: string, after: number, signal: AbortSignal): Promise<WaitOutcome[]>;
   usageOf(execution: Execution): Pick<AttemptEnd, 'peakMemoryMib' | 'runsOnWorker'>;
@@ -120,7 +123,11 @@ export class Execution {
     try {
       // The scope is its own, so that what it sets with `enterWith` does not reach the runs that begin after it.
       const returned: unknown = await new AsyncResource('BerthageRun').runInAsyncScope(() =>
-        runAs({ execution: this }, () => workflow.run(decode(attempt.input) as never, context)),
+        runAs({ execution: this }, () => {
+          const run = (input: unknown): unknown => workflow.run(input as never, context);
+          const given = decode(attempt.input);
+          return workflow.input ? parseInput(workflow.name, workflow.input, given).then(run) : run(given);
+        }),
       );
       const { json: output, warning } = encodeOutput(returned, this.host.limits);
       this.warn(warning);
@@ -155,6 +162,16 @@ export class Execution {
     const wasOpen = !this.hasEnded;
     if (wasOpen) this.stop();
     this.host.onExit?.(this, end, wasOpen);
+  }
+
+  /** A step has ignored its timeout for the whole grace. Only the end of the process stops it, where that is ours to end. */
+  onOverdue({ header, isUnsafe }: Step): void {
+    if (this.host.retire === undefined) return;
+    console.error(
+      `berthage: ${header.name} of ${this.attempt.runId} did not stop at its timeout, so this worker ends.`,
+    );
+    if (isUnsafe) this.crash(() => ownership.exit(() => process.exit(1)));
+    else this.host.retire();
   }
 
   /** This run's safe steps may be waiting for the callback that threw, so they run again elsewhere. */
@@ -208,7 +225,7 @@ export class Execution {
     const { waitMs, waitUntilMs, child } = request;
     const dueInMs = child?.detached ? 0 : waitUntilMs === undefined ? waitMs : waitUntilMs - Date.now();
     // In this order, a run that leaves at once sends the wait and its end in one write.
-    this.waits.add(step, dueInMs, true, this.onEndOf(step));
+    this.waits.add(step, this.host.leavesAtOnce ? undefined : dueInMs, true, this.onEndOf(step));
     this.live.recordWait(step, request);
   }
 
@@ -241,6 +258,11 @@ export class Execution {
     if (error instanceof ReplayMismatch) {
       this.owed.clear();
       return this.conclude({ outcome: 'failed', code: 'REPLAY_MISMATCH', message });
+    }
+    if (error instanceof InvalidInput) {
+      // A server without waits does not know the code.
+      const code = this.canWait ? 'INVALID_INPUT' : 'WORKFLOW_ERROR';
+      return this.conclude({ outcome: 'failed', code, message: error.message });
     }
     const stepIndex = this.deliveries.stepBehind(error);
     this.conclude({ outcome: 'failed', code: 'WORKFLOW_ERROR', message, stack, stepIndex });

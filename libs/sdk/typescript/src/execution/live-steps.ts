@@ -109,6 +109,7 @@ export class LiveSteps {
       }
       // An abort is no answer from the tool: a safe step can run again, and an unsafe one may have taken effect.
       if (step.wasAborted) return step.isUnsafe ? this.leaveUnrepeated(step) : undefined;
+      if (step.hasTimedOut) return this.settleTimedOut(step);
       outcome = { status: 'failed', result: encodeError(error, this.setup.limits.maxPayloadBytes) };
     }
     // A quick step ends before its start has left, and the two are sent as one.
@@ -131,6 +132,12 @@ export class LiveSteps {
         result: encodeError(Object.assign(error as Error, { tookEffect: true }), this.setup.limits.maxPayloadBytes),
       };
     }
+  }
+
+  private async settleTimedOut(step: Step): Promise<void> {
+    const confirmed = await step.check();
+    if (!confirmed) return this.leaveUnrepeated(step);
+    return this.settle(step, { ...this.outcomeOf(step, confirmed.result), byCheck: true });
   }
 
   private async leaveUnrepeated(step: Step): Promise<void> {

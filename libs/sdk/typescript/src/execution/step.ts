@@ -6,6 +6,7 @@ import type { Call, StepOptions } from '../definitions.js';
 import { ChildProcesses } from '../faults/child-processes.js';
 import type { Execution } from './execution.js';
 import { ownership, runAs } from './ownership.js';
+import { StepTimeout, stepTimeoutMs, watchTimeout } from './step-timeout.js';
 import { WaitPromise } from './wait-promise.js';
 
 const DEFAULT_RETRY_DELAY_MS = 1000;
@@ -48,6 +49,8 @@ export class Step {
   private isRunning = false;
   /** Its outcome is known, so there is nothing left to abort. */
   isSettled = false;
+  /** An unsafe call was cut off by its timeout, and its code has stopped. */
+  hasTimedOut = false;
 
   constructor(
     private readonly execution: Execution,
@@ -108,20 +111,25 @@ export class Step {
 
   async run(): Promise<unknown> {
     const { maxAttempts = 1, delayMs = DEFAULT_RETRY_DELAY_MS } = this.work.retry ?? {};
+    const timeoutMs = stepTimeoutMs(this.header.name, this.work.timeout);
     for (let tryNumber = (this.header.tries ?? 0) + 1; ; tryNumber++) {
       const call = this.callFor(tryNumber);
       try {
-        return await this.inside(this.work.run, call);
+        return await (timeoutMs === undefined ? this.inside(this.work.run, call) : this.tryWithin(timeoutMs, call));
       } catch (error) {
-        if (!(tryNumber < maxAttempts) || this.wasAborted) throw error;
+        if (!(tryNumber < maxAttempts) || this.wasAborted || this.hasTimedOut) throw error;
         const pauseMs = Math.min(MAX_RETRY_DELAY_MS, delayMs * 2 ** (tryNumber - 1));
-        if (pauseMs > MAX_PAUSE_MS && this.execution.canWait) {
-          this.header.tries = tryNumber;
-          throw new RetryLater(Math.ceil(pauseMs));
-        }
+        if (pauseMs > MAX_PAUSE_MS) this.waitForNextTry(pauseMs, tryNumber);
         await pause(pauseMs, undefined, { signal: call.signal });
       }
     }
+  }
+
+  /** Throws what turns the delay into a wait. On a server without waits it returns, and the caller has to pause. */
+  waitForNextTry(delayMs: number, tries: number): void {
+    if (!this.execution.canWait) return;
+    this.header.tries = tries;
+    throw new RetryLater(Math.ceil(delayMs));
   }
 
   /** A check can only confirm. One that throws has confirmed nothing. */
@@ -133,6 +141,41 @@ export class Step {
       console.error(`berthage: the check of ${this.header.name} failed, so its recovery policy applies:`, error);
       return undefined;
     }
+  }
+
+  private async tryWithin(timeoutMs: number, call: Call): Promise<unknown> {
+    const { execution, header, isUnsafe } = this;
+    const timeout = new StepTimeout(`The ${header.kind} ${header.name} timed out after ${timeoutMs} ms.`);
+    const expiry = new AbortController();
+    let giveUp: (error: Error) => void;
+    const overdue = new Promise<never>((_, reject) => (giveUp = reject));
+    const startedAt = performance.now();
+    const stopWatching = watchTimeout(
+      timeoutMs,
+      execution.limits.cancelGraceMs,
+      () => {
+        this.processes?.terminate();
+        // The next try's processes must not be ended with these.
+        this.processes = undefined;
+        ownership.run({ execution, step: this }, () => expiry.abort(timeout));
+      },
+      () => {
+        execution.onOverdue(this);
+        if (!isUnsafe) giveUp(timeout);
+      },
+    );
+    try {
+      const signal = AbortSignal.any([call.signal, expiry.signal]);
+      const value = await Promise.race([this.inside(this.work.run, { ...call, signal }), overdue]);
+      // A late answer still says what became of an unsafe call. Code that blocks can be late before the timer fires.
+      if (isUnsafe || (!expiry.signal.aborted && performance.now() - startedAt <= timeoutMs)) return value;
+    } catch (error) {
+      if (!expiry.signal.aborted) throw error;
+    } finally {
+      stopWatching();
+    }
+    this.hasTimedOut = isUnsafe;
+    throw timeout;
   }
 
   private async inside(work: (call: Call) => unknown, call: Call): Promise<unknown> {

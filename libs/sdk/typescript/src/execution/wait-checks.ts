@@ -22,6 +22,14 @@ export function deadlineOf(what: string, time: unknown): Deadline {
   return types.isDate(time) ? { waitUntilMs: Math.max(0, ms) } : { waitMs: Math.ceil(ms) };
 }
 
+/** For a length of time, which a Date is not. */
+export function durationMs(what: string, time: unknown): number {
+  const ms = typeof time === 'string' ? parseDuration(time) : time;
+  if (typeof ms !== 'number' || !Number.isFinite(ms) || ms < 0)
+    throw new TypeError(`${what} must be a duration such as '90s', or milliseconds, not ${shown(time)}.`);
+  return Math.ceil(ms);
+}
+
 export function timeoutOf(name: string, options: unknown): Deadline {
   const { timeout } = optionsOf(`the wait for ${name}`, options, ['timeout'], "{ timeout: '3d' }");
   return timeout === undefined ? {} : deadlineOf(`The timeout of the wait for ${name}`, timeout);

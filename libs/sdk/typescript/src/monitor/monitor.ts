@@ -1,6 +1,7 @@
 import { MessageChannel, Worker } from 'node:worker_threads';
 import type { Directives, Registered } from '@berthage/contracts';
 import type { Address } from '../connection.js';
+import { nextGraceEnd } from '../execution/step-timeout.js';
 import { MemoryMeter } from '../memory/memory-meter.js';
 import { containerLimitMib, type CpuTimes, cpuTimes, workingSetMib } from './cgroup.js';
 import { collectGarbage } from './garbage.js';
@@ -44,7 +45,7 @@ export class Monitor {
     onDirectives: (directives: Directives) => void,
     onFatal: (error: unknown) => void,
   ) {
-    const workerData: MonitorSetup = { address, registered, cells: this.cells, memory: undefined };
+    const workerData: MonitorSetup = { address, registered, cells: this.cells, nextGraceEnd, memory: undefined };
     if (registered.features?.includes('memory') && process.env.BERTHAGE_MEASURE_MEMORY !== 'false' && !isMeasuring) {
       isMeasuring = true;
       const [{ port1, port2 }, runningCode] = [new MessageChannel(), new RunningCode()];

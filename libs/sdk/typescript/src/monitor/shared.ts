@@ -21,6 +21,7 @@ export interface MonitorSetup {
   address: Address;
   registered: Registered;
   cells: Int32Array;
+  nextGraceEnd: BigInt64Array;
   /** Set if the worker measures its runs' memory. */
   memory: { port: MessagePort; runningCode: SharedArrayBuffer } | undefined;
 }

@@ -1,4 +1,5 @@
 // Renews the lease and samples memory on a thread of its own, so that neither waits for code that does not yield.
+import { writeSync } from 'node:fs';
 import { parentPort, workerData } from 'node:worker_threads';
 import type { Directives } from '@berthage/contracts';
 import { Connection } from '../connection.js';
@@ -11,7 +12,7 @@ const BUSY_SAMPLE_MS = 20;
 const IDLE_SAMPLE_MS = 100;
 const KILL_IF_STUCK_MS = 2000;
 
-const { address, registered, cells, memory } = workerData as MonitorSetup;
+const { address, registered, cells, nextGraceEnd, memory } = workerData as MonitorSetup;
 const connection = new Connection(address);
 const post = (message: MonitorMessage): void => parentPort?.postMessage(message);
 const isCrowded = (mib: number): boolean => mib > (registered.crowdedAboveMib ?? Infinity);
@@ -21,6 +22,7 @@ let nextSample: NodeJS.Timeout | undefined;
 let sampledAt = 0;
 let heartbeat = new AbortController();
 let reportedMib = 0;
+let overdueSince: number | undefined;
 let unreportedPeakMib = 0;
 
 function sample(): void {
@@ -32,8 +34,20 @@ function sample(): void {
   // The server gives a crowded worker no runs, so it is told of a change at once.
   if (isCrowded(mib) !== isCrowded(reportedMib)) heartbeat.abort();
   reporter?.onSample(mib);
+  endIfStuck();
   const usualMs = Atomics.load(cells, IS_BUSY) ? BUSY_SAMPLE_MS : IDLE_SAMPLE_MS;
   nextSample = setTimeout(sample, reporter?.isHurried ? HURRIED_SAMPLE_MS : usualMs);
+}
+
+/** The main thread deals with a step's timeout itself, unless it never gets a turn. */
+function endIfStuck(): void {
+  const endsAt = Atomics.load(nextGraceEnd, 0);
+  overdueSince = endsAt !== 0n && process.hrtime.bigint() > endsAt ? (overdueSince ?? sampledAt) : undefined;
+  if (overdueSince === undefined || sampledAt - overdueSince < KILL_IF_STUCK_MS) return;
+  overdueSince = undefined;
+  writeSync(2, "berthage: code did not yield by the end of a step's timeout and its grace, so this worker ends.\n");
+  // SIGKILL would be taken for a lack of memory.
+  process.kill(process.pid, 'SIGALRM');
 }
 
 function sampleSoon(): void {

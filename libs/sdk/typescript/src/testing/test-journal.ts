@@ -4,9 +4,13 @@ export type StoredStep = Omit<StepRecord, 'status'> & {
   status: StepRecord['status'] | 'interrupted' | 'awaiting_check';
 };
 
+export type RunEnd =
+  | Extract<AttemptEnd, { outcome: 'completed' }>
+  | { outcome: 'failed'; code: string; message: string; stack?: string | undefined };
+
 /** What the server would keep of one run. */
 export class TestJournal {
-  end: Exclude<AttemptEnd, { outcome: 'released' | 'waiting' }> | undefined;
+  end: RunEnd | undefined;
   readonly warnings = new Set<string>();
   private readonly byIndex = new Map<number, StoredStep>();
 
@@ -16,6 +20,10 @@ export class TestJournal {
 
   get held(): StoredStep[] {
     return this.steps.filter(({ status }) => status === 'held');
+  }
+
+  at(index: number): StoredStep | undefined {
+    return this.byIndex.get(index);
   }
 
   write(step: StepRecord): void {

@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from .._definitions import Retry, Tool, check_retry
+from .._durations import step_timeout_ms
 from .._ownership import running_now
 from .._values import Encoded, Json, Limits, check_name, encode, encode_input, hash_of
 from .deliveries import Deliveries
@@ -62,13 +63,16 @@ class AttemptContext:
     def has_ended(self) -> bool:
         return self._run.has_ended
 
-    def step(self, name: str, run: Callable[..., Any], *, retry: Retry | None = None) -> Coroutine[Any, Any, Any]:
+    def step(
+        self, name: str, run: Callable[..., Any], *, retry: Retry | None = None, timeout: object = None
+    ) -> Coroutine[Any, Any, Any]:
         _refuse_misuse(self._run)
         check_name("step", name)
         check_retry(name, retry)
         if not callable(run):
             raise TypeError(f"The step {name} needs a function, not its result: ctx.step({name!r}, lambda: ...).")
-        return _named(f"The step {name}", self._make("step", name, None, None, Work(run, retry)))
+        work = Work(run, retry, timeout_ms=step_timeout_ms(name, timeout))
+        return _named(f"The step {name}", self._make("step", name, None, None, work))
 
     def call(self, tool: Tool[Any, Any], input: object) -> Coroutine[Any, Any, Any]:
         _refuse_misuse(self._run)
@@ -76,7 +80,7 @@ class AttemptContext:
             name = getattr(tool, "name", None) or getattr(tool, "__name__", tool)
             raise TypeError(f"{name} is not a tool. Put @tool above its function.")
         encoded = encode_input(f"The input of {tool.name}", input, self._limits)
-        work = Work(tool.run, tool.retry, tool.check)
+        work = Work(tool.run, tool.retry, tool.check, timeout_ms=step_timeout_ms(tool.name, tool.timeout))
         return _named(f"The tool {tool.name}", self._make("tool", tool.name, tool.recovery_policy, encoded, work))
 
     def sleep(self, name: str, time: object = None, *, seconds: object = None) -> Coroutine[Any, Any, Any]:
@@ -159,8 +163,8 @@ class ThreadContext:
         self._loop = loop
         self._thread = threading.current_thread()
 
-    def step(self, name: str, run: Callable[..., Any], *, retry: Retry | None = None) -> Any:
-        return self._block_on(self._inner.step(name, run, retry=retry))
+    def step(self, name: str, run: Callable[..., Any], *, retry: Retry | None = None, timeout: object = None) -> Any:
+        return self._block_on(self._inner.step(name, run, retry=retry, timeout=timeout))
 
     def call(self, tool: Tool[Any, Any], input: object) -> Any:
         return self._block_on(self._inner.call(tool, input))

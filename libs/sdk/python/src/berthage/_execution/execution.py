@@ -23,6 +23,7 @@ from .run_warnings import RunWarnings
 from .step import Step
 from .step_queue import StepQueue
 from .user_code import await_user_code, call_user_code
+from .validation import InvalidInputError, validate_input
 from .waits import Waits, WaitsSetup
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ class Execution:
         self._faults = Faults(
             attempt["runId"], account, self._warnings, self._fail_by_stray, self._crash, exit_unless_shared
         )
+        self._faults.retire = getattr(host, "retire", None)
         self._workflow_code = Owner(self._faults)
         self._deliveries = Deliveries(self._workflow_code, lambda at, why: self._fail(ReplayMismatchError(at, why)))
         self._live = LiveSteps(
@@ -141,6 +143,8 @@ class Execution:
         run, pid = workflow.run, self._faults.pid
         try:
             input = decode(self.attempt["input"])
+            if workflow.input is not None:
+                input = await validate_input(workflow, input, pid)
             if is_async(run):
                 value = await await_user_code(pid, run(*arguments_for(run, input, ctx)))
             else:
@@ -263,6 +267,11 @@ class Execution:
     def _fail(self, error: Exception) -> None:
         if is_out_of_memory(error):
             self._on_fatal(error)
+        elif isinstance(error, InvalidInputError):
+            # A server without waits does not know the code.
+            code = "INVALID_INPUT" if self._host.can_wait else "WORKFLOW_ERROR"
+            message = summarize(error).removeprefix("InvalidInputError: ")
+            self._conclude({"outcome": "failed", "code": code, "message": message})
         elif isinstance(error, ReplayMismatchError):
             self._owed.clear()
             self._conclude({"outcome": "failed", "code": "REPLAY_MISMATCH", "message": str(error)})

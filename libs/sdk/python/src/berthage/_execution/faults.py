@@ -39,6 +39,8 @@ class Faults:
         self.pid = os.getpid()
         self.has_ended = False
         self.has_crashed = False
+        # Ends the worker after its runs. It is None where the process is not the SDK's to end.
+        self.retire: Callable[[str], None] | None = None
         self._loop_thread = threading.current_thread()
         self.warnings = warnings
         self._fail_run = fail_run

@@ -111,7 +111,7 @@ class LiveSteps:
 
         started_at = time.monotonic()
         try:
-            outcome = self._outcome_of(step, await step.run(self._setup.can_wait))
+            outcome = self._outcome_of(step, await step.run(self._setup.can_wait, self._setup.limits.cancel_grace_ms))
         except RetryLaterError as later:
             self._setup.outbox.withdraw(start)
             return self._setup.on_retry_later(step, {"waitMs": later.delay_ms}) if step in self._open else None
@@ -121,6 +121,8 @@ class LiveSteps:
             # An abort is no answer from the tool: a safe step can run again, and an unsafe one may have taken effect.
             if step.was_aborted:
                 return await self._leave_unrepeated(step) if step.is_unsafe else None
+            if step.has_timed_out:
+                return await self._settle_timed_out(step)
             outcome = {"status": "failed", "result": encode_error(error, self._setup.limits)}
         # A quick step ends before its start has left, and the two are sent as one.
         if self._setup.outbox.withdraw(start):
@@ -137,6 +139,12 @@ class LiveSteps:
         for loss in encoded.losses if step in self._open else ():
             self._setup.on_warning(loss)
         return {"status": "completed", "result": encoded.text}
+
+    async def _settle_timed_out(self, step: Step) -> None:
+        if confirmed := await step.check():
+            await self._settle(step, {**self._outcome_of(step, confirmed.result), "byCheck": True})
+        else:
+            await self._leave_unrepeated(step)
 
     async def _leave_unrepeated(self, step: Step) -> None:
         if step.header["policy"] == "hold":

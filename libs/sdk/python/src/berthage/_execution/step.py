@@ -1,15 +1,17 @@
 import asyncio
+import contextlib
 import inspect
 import math
 import threading
+import time
 from collections.abc import Callable, Coroutine
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from .._containment.processes import StepProcesses
 from .._definitions import Call, Confirmed, Retry
-from .._errors import EscapedError, is_out_of_memory
+from .._errors import EscapedError, HardExit, is_out_of_memory
 from .._output import log
 from .._ownership import Owner, running_now
 from .._threads import arguments_for, in_thread, is_async, spawn
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 _MAX_RETRY_DELAY_MS = 60_000
 # A longer delay is a wait.
 _MAX_PAUSE_MS = 1000
+# After a timeout's grace, the event loop has this long to give up on a safe step itself.
+_LOOP_FIRST_S = 1
 
 
 @dataclass(frozen=True)
@@ -32,10 +36,17 @@ class Work:
     check: Callable[..., Any] | None = None
     wait: Json | None = None
     """For a wait, which runs no code: the fields with which it begins."""
+    timeout_ms: float | None = None
 
 
 class StepAbortedError(Exception):
     pass
+
+
+class StepTimeoutError(TimeoutError):
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.code = "STEP_TIMED_OUT"
 
 
 class RetryLaterError(Exception):
@@ -62,12 +73,16 @@ class Step:
         self.wait = work.wait
         self.is_running = False
         self.is_settled = False
+        # An unsafe call was cut off by its timeout, and its code has stopped.
+        self.has_timed_out = False
         self._run = run
         # The step sees what the workflow had set when it made the call, however much later it starts.
         self._context = copy_context()
         self._is_input_tagged = bool(input and input.is_tagged)
         self._work = work
         self._aborted = threading.Event()
+        # What `call.cancelled` is. A try that has a timeout has its own.
+        self._cancelled = self._aborted
         self._cancellable: asyncio.Future[Any] | None = None
 
     @property
@@ -97,18 +112,24 @@ class Step:
         if self.is_settled or self.was_aborted:
             return
         self._aborted.set()
+        self._cancel_try()
+
+    def _cancel_try(self) -> None:
+        self._cancelled.set()
         self.processes.end()
         if self._cancellable:
             self._cancellable.cancel()
 
-    async def run(self, can_wait: bool) -> Any:
+    async def run(self, can_wait: bool, grace_ms: int) -> Any:
         retry = self._work.retry or Retry(max_attempts=1)
         try_number = self.header.get("tries", 0) + 1
         while True:
             try:
-                return await self._inside(self._work.run, try_number)
+                if self._work.timeout_ms is None:
+                    return await self._inside(self._work.run, try_number)
+                return await self._try_within(self._work.timeout_ms, grace_ms, try_number)
             except Exception as error:
-                if try_number >= retry.max_attempts or self.was_aborted or is_out_of_memory(error):
+                if try_number >= retry.max_attempts or self.was_aborted or self.has_timed_out or is_out_of_memory(error):
                     raise
             delay_ms = min(_MAX_RETRY_DELAY_MS, retry.delay_ms * 2 ** min(try_number - 1, 30))
             if can_wait and delay_ms > _MAX_PAUSE_MS:
@@ -131,16 +152,56 @@ class Step:
             log(f"{self.run_id}: the check of {name} failed, so its recovery policy applies:", shown)
             return None
 
+    async def _try_within(self, timeout_ms: float, grace_ms: int, try_number: int) -> Any:
+        kind, name, retire = self.header["kind"], self.header["name"], self._run.retire
+        self._cancelled = threading.Event()
+        # A thread, since the step may never let the event loop run. It is none of the step's own.
+        watchdog = threading.Timer((timeout_ms + grace_ms) / 1000 + _LOOP_FIRST_S, self._crash)
+        watchdog.daemon = True
+        if retire:
+            Context().run(watchdog.start)
+        started_at = time.monotonic()
+        task = spawn(self._inside(self._work.run, try_number))
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        try:
+            await asyncio.wait([task], timeout=timeout_ms / 1000)
+            is_cut_off = not task.done()
+            if is_cut_off:
+                self._cancel_try()
+                await asyncio.wait([task], timeout=None if self.is_unsafe else grace_ms / 1000)
+                self.processes = StepProcesses()
+        finally:
+            watchdog.cancel()
+            self._cancelled = self._aborted
+        if task.done():
+            error = task.exception()
+            if isinstance(error, Exception) and (not is_cut_off or is_out_of_memory(error)):
+                raise error
+            # A late answer still says what became of an unsafe call. Code that blocks can be late without a cut.
+            is_in_time = not is_cut_off and time.monotonic() - started_at <= timeout_ms / 1000
+            if error is None and (self.is_unsafe or is_in_time):
+                return task.result()
+        elif retire:
+            retire(f"{name} of {self.run_id} did not stop at its timeout")
+        self.has_timed_out = self.is_unsafe
+        raise StepTimeoutError(f"The {kind} {name} timed out after {timeout_ms:.0f} ms.")
+
+    def _crash(self) -> None:
+        """Only the end of the process stops code that has ignored its timeout."""
+        with contextlib.suppress(HardExit):
+            self._run.on_hard_exit(f"{self.header['name']}, which did not stop at its timeout", 1)
+
     async def _inside(self, function: Callable[..., Any], try_number: int) -> Any:
         if self.was_aborted:
             raise StepAbortedError
-        call = Call(self.header["key"], self.run_id, try_number, self._aborted)
+        call = Call(self.header["key"], self.run_id, try_number, self._cancelled)
         # A tool gets what was journaled, not the caller's object, which may change before the tool starts.
         offered = (call,) if self.input is None else (decode(self.input, self._is_input_tagged), call)
         arguments = arguments_for(function, *offered)
         self.is_running = True
+        account = None
         if run := self._run.account:
-            self.account = run.ledger.open_step(run, self.header["index"], self.header["name"])
+            account = self.account = run.ledger.open_step(run, self.header["index"], self.header["name"])
         try:
             # A thread cannot be cancelled, so a plain function is waited for even after an abort.
             if is_async(function):
@@ -155,8 +216,8 @@ class Step:
             return value
         finally:
             self.is_running = False
-            if self.account:
-                self.account.ledger.close_step(self.account)
+            if account:
+                account.ledger.close_step(account)
 
     async def _until_aborted(self, work: Any) -> Any:
         task = self._cancellable = spawn(await_user_code(self._run.pid, work))

@@ -1,10 +1,10 @@
 """The server refuses a bad write, and that ends the worker. So all that it would refuse is refused here, to one run."""
 
 import math
-import re
 from datetime import datetime, timedelta, timezone
 
 from .._definitions import Workflow, check_count
+from .._durations import duration_ms
 from .._values import Json, check_text
 
 MAX_WAIT_MS = 366 * 86_400_000
@@ -12,8 +12,6 @@ MAX_WAIT_MS = 366 * 86_400_000
 _MAX_TAGS = 10
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MILLISECOND = timedelta(milliseconds=1)
-_MS_PER_UNIT = {"ms": 1, "s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000, "d": 86_400_000}
-_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|min|m|h|d)", re.ASCII | re.IGNORECASE)
 
 
 def deadline_of(what: str, time: object, seconds: object, keyword: str) -> Json:
@@ -28,30 +26,6 @@ def deadline_of(what: str, time: object, seconds: object, keyword: str) -> Json:
     ms = duration_ms(what, time, seconds, keyword)
     _check_length(what, f"{seconds} seconds" if time is None else time, ms)
     return {"waitMs": math.ceil(ms)}
-
-
-def duration_ms(what: str, time: object, seconds: object, keyword: str) -> float:
-    if seconds is not None:
-        if isinstance(seconds, bool) or not isinstance(seconds, int | float):
-            raise TypeError(f"{what} must be a number when it is given as {keyword}, not {seconds!r:.60}.")
-        if not seconds >= 0:
-            raise ValueError(f"{what} must be 0 seconds or more, not {seconds}. For a point in time, give a datetime.")
-        # Or 1.1 seconds would be rounded up to 1101 ms.
-        return round(seconds * 1000, 6)
-    if isinstance(time, timedelta):
-        # `deadline - now` is negative when the workflow is replayed after the deadline.
-        return max(0, time / _MILLISECOND)
-    if isinstance(time, str):
-        if match := _DURATION.fullmatch(time.strip()):
-            return round(float(match[1]) * _MS_PER_UNIT[match[2].lower()], 0)
-        if time.strip() == "0":
-            return 0
-    elif isinstance(time, int | float) and not isinstance(time, bool):
-        raise TypeError(f"{what} is {time}, which has no unit. Write {keyword}={time}, or a duration such as '90s'.")
-    raise (ValueError if isinstance(time, str) else TypeError)(
-        f"{what} must be a number with one of the units ms, s, m, h and d, such as '90s', "
-        f"or a timedelta, or a datetime, not {time!r:.60}."
-    )
 
 
 def _check_length(what: str, time: object, ms: float) -> None:
