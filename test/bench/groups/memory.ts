@@ -89,7 +89,9 @@ export async function measureMeasuringCost(onEnd) {
   const site = await startInstallation(onEnd);
   const folder = join(site.folder, 'unmeasured');
   cpSync(AGENT_FOLDER, folder, { recursive: true });
-  writeFileSync(join(folder, 'berthage.yaml'), 'command: BERTHAGE_MEASURE_MEMORY=false node worker.js\n');
+  // Set in the command, the variable would put a shell between the worker's pid and Node.
+  const code = readFileSync(join(folder, 'worker.js'), 'utf8');
+  writeFileSync(join(folder, 'worker.js'), `process.env.BERTHAGE_MEASURE_MEMORY = 'false';\n${code}`);
   const contenders = [await deployAgent(site), await deployAgent(site, { folder })];
   for (const contender of contenders) {
     contender.pid = (await contender.agent.settlesAt(1))[0].pid;
