@@ -1,0 +1,2 @@
+project: default/document-review
+command: node worker.js
