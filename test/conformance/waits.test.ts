@@ -39,6 +39,14 @@ describe.each(useSdks())('$name, with waits', (sdk) => {
     ]);
   });
 
+  test('takes a negative time for one that has passed, since a replay may work it out after the deadline', async () => {
+    server.offer([{ ...nap, time: -1000 }]);
+    await waitsBegin(1);
+    server.decide([0, 'completed']);
+    expect(await server.end()).toMatchObject({ outcome: 'completed' });
+    expect(waiting()).toMatchObject([{ waitMs: 0 }]);
+  });
+
   test('stays while a step is open, and records outcomes in the order in which they were decided', async () => {
     const release = server.hold('plan');
     const failing = [approval, extract].map((move) => [{ ...move, catches: true }]);
@@ -104,7 +112,7 @@ describe.each(useSdks())('$name, with waits', (sdk) => {
   test.each([
     [{ ...nap, time: 'soon' }, /nap.*unit/],
     [{ ...nap, time: '90' }, /nap.*unit/],
-    [{ ...nap, time: -1000 }, /nap.*-1/],
+    [{ ...nap, time: '-1s' }, /nap.*-1s/],
     [{ ...nap, time: '367d' }, /366 days/],
     // In Python, None means that there is no timeout.
     [{ ...approval, time: sdk.name === 'Python' ? [] : null }, /timeout.*approval/],

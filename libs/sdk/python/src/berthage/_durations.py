@@ -1,3 +1,4 @@
+import math
 import re
 from datetime import timedelta
 
@@ -11,10 +12,10 @@ def duration_ms(what: str, time: object, seconds: object, keyword: str) -> float
     if seconds is not None:
         if isinstance(seconds, bool) or not isinstance(seconds, int | float):
             raise TypeError(f"{what} must be a number when it is given as {keyword}, not {seconds!r:.60}.")
-        if not seconds >= 0:
-            raise ValueError(f"{what} must be 0 seconds or more, not {seconds}. For a point in time, give a datetime.")
-        # Or 1.1 seconds would be rounded up to 1101 ms.
-        return round(seconds * 1000, 6)
+        if math.isnan(seconds):
+            raise ValueError(f"{what} must be a number of seconds, not {seconds}.")
+        # Without the rounding, 1.1 seconds would become 1101 ms.
+        return max(0, round(seconds * 1000, 6))
     if isinstance(time, timedelta):
         # `deadline - now` is negative when the workflow is replayed after the deadline.
         return max(0, time / _MILLISECOND)

@@ -13,13 +13,15 @@ type Deadline = Pick<StepRecord, 'waitMs' | 'waitUntilMs'>;
 /** `what` names the value, such as "The time of the sleep cool_off". */
 export function deadlineOf(what: string, time: unknown): Deadline {
   const ms = types.isDate(time) ? time.getTime() : typeof time === 'string' ? parseDuration(time) : time;
-  if (typeof ms !== 'number' || Number.isNaN(ms) || (ms < 0 && !types.isDate(time)))
+  if (typeof ms !== 'number' || Number.isNaN(ms))
     throw new TypeError(
-      `${what} must be a number with one of the units ms, s, m, h and d, such as '90s', or milliseconds from 0, or a Date, not ${shown(time)}.`,
+      `${what} must be a number with one of the units ms, s, m, h and d, such as '90s', or milliseconds, or a Date, not ${shown(time)}.`,
     );
   if (ms - (types.isDate(time) ? Date.now() : 0) > MAX_WAIT_MS)
     throw new RangeError(`${what} is ${shown(time)}, and a wait may last at most 366 days.`);
-  return types.isDate(time) ? { waitUntilMs: Math.max(0, ms) } : { waitMs: Math.ceil(ms) };
+  // `deadline - Date.now()` is negative when the workflow is replayed after the deadline.
+  const fromZero = Math.max(0, Math.ceil(ms));
+  return types.isDate(time) ? { waitUntilMs: fromZero } : { waitMs: fromZero };
 }
 
 /** For a length of time, which a Date is not. */
