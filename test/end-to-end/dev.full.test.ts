@@ -1,6 +1,10 @@
+import { spawn } from 'node:child_process';
 import { renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
+import { BIN, cleanEnv } from '../support/cli';
+import { onTestFinished } from '../support/current-test';
 import { dev } from '../support/customer-hosted';
 import { useSharedInstallation } from '../support/fixtures';
 import { hostedAgent } from '../support/own-workers';
@@ -74,4 +78,22 @@ test.concurrent.each([
   expect((await agent.run([], { workflow: 'fault', input: fault })).status).toBe('failed');
   await until(() => program.output.includes(said));
   expect((await variables()).BERTHAGE_WORKER_ID).not.toBe(first);
+});
+
+test.concurrent('"dev" and "run" say what a run waits for, and how to answer it', async () => {
+  const worker = `import { serve, workflow } from '@berthage/sdk';
+    await serve({ workflows: [workflow('ask', (_, ctx) => ctx.waitFor('go'))] });`;
+  const { agent, folder, program } = await developing({ 'worker.js': worker });
+  const run = spawn(process.execPath, [BIN, ...`run ask --env own --project ${agent.project}`.split(' ')], {
+    env: cleanEnv(folder, { BERTHAGE_URL: site.url, BERTHAGE_TOKEN: site.token }),
+  });
+  onTestFinished(() => run.kill());
+  let said = '';
+  run.stderr.on('data', (chunk) => (said += chunk));
+  const output = text(run.stdout);
+
+  const told = /is waiting for a signal until .*berthage (runs signal \w+ go --step 0 --value) JSON/s;
+  await until(() => told.test(program.output) && told.test(said));
+  await site.cli(`${told.exec(said)[1]} 42`);
+  expect(await output).toBe('42\n');
 });

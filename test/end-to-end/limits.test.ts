@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { childOf } from '../../libs/runtimes/src/process/cgroups/locate';
+import { scrape } from '../operations/support';
 import { cgroupOf } from '../support/cgroups';
 import { expectConfined, shell } from '../support/confinement';
 import { deployedAgent, host, http, newAgent, useInstallation } from '../support/fixtures';
@@ -58,6 +59,29 @@ test('a full queue turns new runs away, but not a repeat, and says when to come 
     .expect(429)
     .expect('retry-after', '1');
   expect(body.detail).toContain('limit of 3 queued runs');
+});
+
+test('waiting runs count toward the queue limit, and past 10,000 they are no longer counted one by one', async () => {
+  const { agent } = await scriptedWorkers(site, 1, {}, [{ features: ['waits'], workflows: [] }]);
+  const startAt = new Date(Date.now() + 86_400_000).toISOString();
+  const [runId] = await Promise.all(times(3, () => agent.submit([], { startAt })));
+  const waiting = async () => (await scrape(site, site.token))['berthage_runs{status="waiting"}'];
+  await until(waiting, (count) => count === 3);
+
+  await site.sql(
+    `INSERT INTO runs (id, project_id, environment_id, workflow, status, waiting_for, timeout_ms, deadline_at, created_by)
+     SELECT id || n, project_id, environment_id, workflow, status, waiting_for, timeout_ms, deadline_at, created_by
+     FROM runs, generate_series(1, 10047) n WHERE id = $1`,
+    [runId],
+  );
+  await site.sql('ANALYZE runs');
+  await until(waiting, (count) => count === 10_050);
+  expect((await agent.call('getBacklog')).environments.at(-1)).toMatchObject({
+    waiting: 10_000,
+    isWaitingCapped: true,
+  });
+  expect((await agent.refusal('submitRun', { body: { workflow: 'echo' } })).detail).toContain('Waiting runs count');
+  await site.sql(`DELETE FROM runs WHERE status = 'waiting'`);
 });
 
 test('an event stream past the limit is refused until another has closed', async () => {

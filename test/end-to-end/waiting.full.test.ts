@@ -73,8 +73,8 @@ test.concurrent(
     const body = { drainGraceMs: 3000, unsafeDrainGraceMs: 3000 };
     const { id: deploymentId } = await agent.call('rollBack', { body });
     await until(
-      () => agent.call('getDeployment', { deploymentId }),
-      ({ waitingFor }) => waitingFor?.includes(`the side worker ${side.id}`),
+      () => site.cli(['deploy', 'status', deploymentId]),
+      ({ stdout }) => stdout.includes(`Waiting for: the side worker ${side.id}`),
     );
     expect(await agent.rollout(deploymentId)).toMatchObject({
       status: 'active',

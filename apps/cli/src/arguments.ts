@@ -3,6 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import {
   decodeTextFile,
   InputError,
+  MAX_WAIT_MS,
   parseDuration,
   parseTypedCpu,
   parseTypedMemory,
@@ -23,6 +24,22 @@ export function durationMs(text: string): number {
   if (ms === undefined)
     throw new InvalidArgumentError('It must be a time with its unit, such as 500ms, 10s, 5m or 2h.');
   return ms;
+}
+
+/** A duration from now, or a date with a time. Without an offset, that is this machine's local time. */
+export function startTime(text: string): string {
+  const fromNowMs = parseDuration(text);
+  const time = fromNowMs === undefined ? parseDateTime(text.trim()) : Date.now() + fromNowMs;
+  if (Number.isNaN(time))
+    throw new InvalidArgumentError('It must be a time such as 2030-01-31T09:00Z, or a duration such as 90s, 2h or 3d.');
+  if (time > Date.now() + MAX_WAIT_MS) throw new InvalidArgumentError('It must be within 366 days.');
+  return new Date(time).toISOString();
+}
+
+/** `Date.parse` alone finds a date in almost any text, and takes 30 February for a day in March. */
+function parseDateTime(text: string): number {
+  const day = /^(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?$/i.exec(text)?.[1];
+  return day !== undefined && new Date(day).getUTCDate() === Number(day.slice(-2)) ? Date.parse(text) : NaN;
 }
 
 /** Lets commander name the flag in front of a reader's message. */

@@ -9,9 +9,10 @@ import {
   type RunFilter,
 } from '@berthage/contracts';
 import { type Command, Option } from 'commander';
-import { durationMs, jsonArgument, jsonList, memoryMib, wholeNumber } from '../arguments';
+import { durationMs, jsonArgument, jsonList, memoryMib, startTime, wholeNumber } from '../arguments';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
+import { plain } from '../terminal/text';
 import { errorView, heldView, payloadText, runTable, runView, warningsView } from '../views/run';
 import { waitForRun } from '../waiting';
 
@@ -28,6 +29,7 @@ interface StartOptions {
   env: string;
   timeout?: number;
   memory?: number;
+  startAt?: string;
   tag?: string[];
   concurrencyKey?: string;
 }
@@ -37,6 +39,7 @@ function withStartOptions(command: Command): Command {
     .option('--env <name>', 'the environment', 'preview')
     .option('--timeout <time>', 'fail the run after this long (default: 24h)', durationMs)
     .option('--memory <amount>', 'the memory that the run needs, such as 1.5GB', memoryMib)
+    .option('--start-at <time>', 'start at a time such as 2030-01-31T09:00Z, or after a duration such as 2h', startTime)
     .option('--tag <tag>', 'a label of your own; give it up to 10 times', (tag, tags?: string[]) => [
       ...(tags ?? []),
       tag,
@@ -45,8 +48,8 @@ function withStartOptions(command: Command): Command {
 }
 
 function submissionOf(workflow: string, input: unknown, options: StartOptions): RequestBodyOf<'submitRun'> {
-  const { timeout, memory, tag, concurrencyKey } = options;
-  return { workflow, input, timeoutMs: timeout, memoryMib: memory, tags: tag, concurrencyKey };
+  const { timeout, memory, startAt, tag, concurrencyKey } = options;
+  return { workflow, input, timeoutMs: timeout, memoryMib: memory, startAt, tags: tag, concurrencyKey };
 }
 
 export function addRunCommands(program: Command): void {
@@ -56,7 +59,7 @@ export function addRunCommands(program: Command): void {
     .option('--no-wait', 'print its id at once')
     .action(act(run));
 
-  const group = program.command('runs').description('list, inspect, cancel, retry and resolve runs');
+  const group = program.command('runs').description('list, inspect, signal, cancel, retry and resolve runs');
   group
     .command('list')
     .description('list runs, newest first')
@@ -72,6 +75,10 @@ export function addRunCommands(program: Command): void {
         'cancelled',
       ]),
     )
+    .addOption(
+      new Option('--waiting-for <what>', 'only runs that wait for this').choices(['signal', 'children', 'time']),
+    )
+    .option('--parent <id>', 'only the children of this run')
     .option('--workflow <name>', 'only runs of this workflow')
     .addOption(new Option('--error-code <code>').choices(runErrorCodes))
     .option('--limit <n>', 'how many, up to 1000', wholeNumber, 20)
@@ -82,6 +89,12 @@ export function addRunCommands(program: Command): void {
     .requiredOption('--inputs <file>', 'a JSON array, or one JSON value on each line; - for standard input')
     .action(act(batch));
   group.command('show <id>').description('show a run with its attempts and steps').action(act(show));
+  group
+    .command('signal <id> <name>')
+    .description('send a run a signal')
+    .option('--value <json>', 'JSON, @FILE, or - for standard input')
+    .option('--step <id>', 'answer only this wait, and fail if it has ended')
+    .action(act(signal));
   group
     .command('cancel <id>')
     .description('cancel a run')
@@ -153,10 +166,13 @@ async function finish(context: Context, started: Answer<Run>, wait: boolean): Pr
   else context.console.error(`${runId} was ${status}.`);
 }
 
-async function list(context: Context, { env, ...filter }: Partial<RunFilter> & { env?: string }): Promise<void> {
+async function list(
+  context: Context,
+  { env, parent, ...filter }: Partial<RunFilter> & { env?: string; parent?: string },
+): Promise<void> {
   const answer = await context.client.send('listRuns', {
     projectId: await context.projectId(),
-    query: { ...filter, environment: env },
+    query: { ...filter, environment: env, parentId: parent },
   });
   context.print(answer, ({ items }) => runTable(items));
 }
@@ -165,6 +181,20 @@ async function show(context: Context, runId: string): Promise<void> {
   const answer = await context.client.send('getRun', { runId });
   const steps = context.isJson ? [] : await context.client.all('listSteps', { runId });
   context.print(answer, (body) => runView(body, answer.text, steps));
+}
+
+async function signal(
+  context: Context,
+  runId: string,
+  name: string,
+  options: { value?: string; step?: string },
+): Promise<void> {
+  const body = { name, value: await jsonArgument(context.invocation, '--value', options.value), stepId: options.step };
+  context.print(await context.client.send('signalRun', { runId, body }), ({ stepId }) =>
+    stepId === null
+      ? `${runId} is not waiting for ${plain(name)} now. The signal is stored until it does.`
+      : `Step ${stepId} of ${runId} took the signal.`,
+  );
 }
 
 async function resolve(

@@ -51,17 +51,18 @@ function overview({ items, total, from }: UsagePage): string {
     String(workers.kills),
     ...[workers.workerHours, workers.cpuHours, workers.memoryGibHours].map(hours),
     cost(workers.costMicros),
+    hours(activity.savedWorkerHours),
   ];
   return sections(
     `Since ${from}`,
     table(
-      ['ENVIRONMENT', 'RUNS', 'PEAK', 'KILLS', 'WORKER-HOURS', 'VCPU-HOURS', 'GB-HOURS', 'COST'],
+      ['ENVIRONMENT', 'RUNS', 'PEAK', 'KILLS', 'WORKER-HOURS', 'VCPU-HOURS', 'GB-HOURS', 'COST', 'HOURS SAVED'],
       [...items.map((item) => row(`${item.org}/${item.project} ${item.environment}`, item)), row('Total', total)],
     ),
   );
 }
 
-function environmentView({ from, workflows, workers }: Usage): string {
+function environmentView({ from, workflows, workers, activity: { savedWorkerHours } }: Usage): string {
   const rows = workflows.map(({ workflow, activity, peaks }) => [
     plain(workflow),
     activity.runs.toLocaleString('en-US'),
@@ -80,5 +81,6 @@ function environmentView({ from, workflows, workers }: Usage): string {
       ['SIZE', 'HOURS', 'COST'],
       workers.sizes.map((one) => [one.size ? formatSize(one.size) : 'no size', hours(one.hours), cost(one.costMicros)]),
     ),
+    savedWorkerHours > 0 && `Waiting saved ${hours(savedWorkerHours)} worker-hours.`,
   );
 }

@@ -10,6 +10,7 @@ import { findManifestFolder, readManifest } from '../manifest';
 import { build } from './build';
 import { LocalWorker, type Target } from './local-worker';
 import { say, sayBelowOutput } from './say';
+import { tellOfWaits } from './tell-of-waits';
 
 const LOOK_EVERY_MS = 250;
 
@@ -32,6 +33,7 @@ export async function develop(context: Context, dir: string | undefined, environ
     });
   }
   process.on('exit', () => worker?.kill());
+  void tellOfWaits(client, target, quit.signal);
 
   const isQuitting = (): boolean => quit.signal.aborted;
   while (!isQuitting()) {

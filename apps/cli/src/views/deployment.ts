@@ -14,6 +14,7 @@ export function deploymentView(deployment: Deployment): string {
       Deployment: `${id} (${reason}, ${ago(deployment.createdAt)})`,
       Environment: environment,
       Status: status(deployment.status) + (deployment.status === 'active' && !deployment.healthy ? ' (unhealthy)' : ''),
+      'Waiting for': deployment.waitingFor,
       Size: formatSize(size),
       Workers: isLive && workerCounts(deployment),
       Workflows: workflows && plain(workflows.join(', ')),

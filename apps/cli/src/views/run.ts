@@ -1,6 +1,15 @@
-import { formatDuration, rawMembers, type Run, type RunSummary, type StepSummary } from '@berthage/contracts';
+import {
+  endOfAttempt,
+  formatDuration,
+  formatWaitingFor,
+  rawMembers,
+  type Run,
+  type RunSummary,
+  type StepSummary,
+} from '@berthage/contracts';
 import { ago, fields, fixLines, plain, sections, status, table } from '../terminal/text';
 import { sizeWithGrowth } from './growth';
+import { signalLines, statusView, timeLeft } from './waits';
 
 const SHOWN_PAYLOAD_LENGTH = 2000;
 
@@ -56,7 +65,7 @@ export function runView(run: Run, answerText: string, steps: readonly StepSummar
     String(attempt.number),
     attempt.workerId,
     sizeWithGrowth(attempt),
-    status(attempt.endReason ?? 'running') + (attempt.charged ? ' (charged)' : ''),
+    status(endOfAttempt(attempt)) + (attempt.charged ? ' (charged)' : ''),
     attempt.ownMemoryMib === null ? '' : `${attempt.ownMemoryMib} MiB`,
     attempt.peakMemoryMib === null ? '' : `${attempt.peakMemoryMib} MiB`,
     took(attempt.startedAt, attempt.endedAt),
@@ -64,7 +73,7 @@ export function runView(run: Run, answerText: string, steps: readonly StepSummar
   const stepRows = steps.map((step) => [
     step.id,
     plain(step.name),
-    step.recoveryPolicy ?? 'step',
+    step.recoveryPolicy ?? (step.childRunId === null ? step.kind : `child ${step.childRunId}`),
     status(step.status),
     step.interruptions > 0 ? String(step.interruptions) : '',
     took(step.startedAt, step.endedAt),
@@ -73,7 +82,10 @@ export function runView(run: Run, answerText: string, steps: readonly StepSummar
     fields({
       Run: `${run.id} (${ago(run.createdAt)})`,
       Workflow: `${plain(run.workflow)} in ${run.environment}`,
-      Status: status(run.status) + (run.waitingFor ? `, waiting for ${run.waitingFor.replace('_', ' ')}` : ''),
+      Status: statusView(run) + (run.wakeAt === null ? '' : ` (in ${timeLeft(run.wakeAt)})`),
+      Parent: run.parentId,
+      Children:
+        run.childCount > 0 && `${run.childCount.toLocaleString('en-US')} (berthage runs list --parent ${run.id})`,
       Schedule: run.schedule,
       Tags: plain(run.tags.join(', ')),
       'Concurrency key': run.concurrencyKey && plain(run.concurrencyKey),
@@ -86,6 +98,7 @@ export function runView(run: Run, answerText: string, steps: readonly StepSummar
     attempts.length > 0 && table(['ATTEMPT', 'WORKER', 'SIZE', 'ENDED', 'OWN MEMORY', 'WORKER PEAK', 'TOOK'], attempts),
     stepRows.length > 0 && table(['STEP', 'NAME', 'POLICY', 'STATUS', 'CUT OFF', 'TOOK'], stepRows),
     run.status === 'held' && heldView(run, steps),
+    signalLines(run.id, steps).join('\n'),
     errorView(run),
     run.error?.stack && plain(run.error.stack, { keepLines: true }),
   );
@@ -94,7 +107,7 @@ export function runView(run: Run, answerText: string, steps: readonly StepSummar
 export function runTable(runs: readonly RunSummary[]): string {
   if (runs.length === 0) return 'No runs.';
   return table(
-    ['ID', 'WORKFLOW', 'ENVIRONMENT', 'STATUS', 'CREATED', 'TOOK', 'ERROR'],
+    ['ID', 'WORKFLOW', 'ENVIRONMENT', 'STATUS', 'CREATED', 'TOOK', 'ERROR', 'WAITING FOR'],
     runs.map((run) => [
       run.id,
       plain(run.workflow),
@@ -103,6 +116,7 @@ export function runTable(runs: readonly RunSummary[]): string {
       ago(run.createdAt),
       took(run.createdAt, run.endedAt),
       run.error?.code ?? '',
+      run.waitingFor === null ? '' : formatWaitingFor(run.waitingFor),
     ]),
   );
 }

@@ -41,6 +41,11 @@ function Details({ deployment }: { deployment: Deployment }): ReactNode {
           {error.lastLogLines.length > 0 && <Lines label="Last lines">{error.lastLogLines.join('\n')}</Lines>}
         </Notice>
       )}
+      {deployment.waitingFor && (
+        <p role="status" className="wrapped">
+          The rollout is waiting for {deployment.waitingFor}.
+        </p>
+      )}
       {notes.map((note) => (
         <Notice key={note} tone="warn">
           {note}

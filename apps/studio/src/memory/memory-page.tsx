@@ -11,6 +11,7 @@ import { Page, Section } from '../ui/page';
 import { AdviceCard } from './advice-card';
 import { NodeEstimate } from './node-estimate';
 import { PeaksChart } from './peaks-chart';
+import { WorkerHours } from './worker-hours';
 import { WorkflowNeeds } from './workflow-needs';
 import { WorkingSetChart } from './working-set-chart';
 
@@ -47,6 +48,7 @@ export function MemoryPage(): ReactNode {
             <>
               <Figures key={environment.id} environment={environment} />
               <WorkflowNeeds environment={environment.name} />
+              <WorkerHours environment={environment.name} />
               <Section
                 title="Nodes"
                 lead="For this project’s running environments at their most workers, with Berthage’s own pods."

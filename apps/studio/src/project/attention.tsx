@@ -7,13 +7,15 @@ import { Badge, ShortId, When } from '../ui/text';
 import { useProject } from './context';
 
 const SHOWN = 5;
+const COUNTED = 20;
 
 /** What waits for a person. It takes no room when there is nothing. */
 export function Attention(): ReactNode {
   const { projectId } = useProject();
   const incidents = useApi('listIncidents', { query: { project: projectId, status: 'open', limit: SHOWN } }).data;
   const held = useApi('listRuns', { projectId, query: { status: 'held', limit: SHOWN } }).data;
-  if (!incidents?.items.length && !held?.items.length) return null;
+  const asking = useApi('listRuns', { projectId, query: { waitingFor: 'signal', limit: COUNTED } }).data;
+  if (!incidents?.items.length && !held?.items.length && !asking?.items.length) return null;
   return (
     <Section
       title="Needs attention"
@@ -44,6 +46,15 @@ export function Attention(): ReactNode {
             <When at={createdAt} />
           </li>
         ))}
+        {asking && asking.items.length > 0 && (
+          <li>
+            <Badge of="waiting" />
+            <Link href="/runs?waitingFor=signal">
+              {asking.nextCursor && 'Over '}
+              {countOf(asking.items.length, 'run')} {asking.items.length === 1 ? 'waits' : 'wait'} for a signal
+            </Link>
+          </li>
+        )}
       </ul>
     </Section>
   );

@@ -37,6 +37,7 @@ export function EnvironmentCard({
       </div>
       <Facts
         of={{
+          'Waiting for': deployment?.waitingFor,
           Size: size && <SizeText of={size} />,
           Workers: hasWorkers && countsOf(workers),
           Backlog: hasWorkers && backlog && <BacklogText backlog={backlog} />,
@@ -69,13 +70,13 @@ function countsOf(workers: readonly Worker[]): string {
 }
 
 function BacklogText({ backlog }: { backlog: Waiting }): ReactNode {
-  const statuses = (['queued', 'running', 'held'] as const).filter((status) => backlog[status] > 0);
+  const statuses = (['queued', 'running', 'waiting', 'held'] as const).filter((status) => backlog[status] > 0);
   if (statuses.length === 0) return 'none';
   return (
     <span className="row">
       {statuses.map((status) => (
         <Link key={status} href={`/runs?environment=${backlog.name}&status=${status}`}>
-          {status === 'queued' && backlog.isCapped && 'over '}
+          {((status === 'queued' && backlog.isCapped) || (status === 'waiting' && backlog.isWaitingCapped)) && 'over '}
           {backlog[status].toLocaleString('en-US')} {status}
         </Link>
       ))}

@@ -1,4 +1,4 @@
-import { rawMembers, type Run } from '@berthage/contracts';
+import { formatWaitingFor, rawMembers, type Run } from '@berthage/contracts';
 import { type ReactNode, useMemo } from 'react';
 import { Link } from 'wouter';
 import { useWithText } from '../api/hooks';
@@ -6,8 +6,10 @@ import { Loaded } from '../ui/loaded';
 import { Notice } from '../ui/notice';
 import { Facts, Page, Section } from '../ui/page';
 import { Lines, Payload } from '../ui/payload';
-import { Badge, durationBetween, ShortId, When, wordsFor } from '../ui/text';
+import { Badge, durationBetween, ShortId, When } from '../ui/text';
+import { Children } from './children';
 import { RunActions } from './run-actions';
+import { OpenSignals } from './signals';
 import { Timeline } from './timeline';
 
 export function RunPage({ runId }: { runId: string }): ReactNode {
@@ -24,7 +26,7 @@ export function RunPage({ runId }: { runId: string }): ReactNode {
       lead={<code>{runId}</code>}
       actions={run && <RunActions run={run} />}
     >
-      <Loaded query={query}>{({ body, text }) => <Details run={body} text={text} />}</Loaded>
+      <Loaded query={query}>{({ body, text }) => <Details key={runId} run={body} text={text} />}</Loaded>
     </Page>
   );
 }
@@ -59,7 +61,13 @@ function Details({ run, text }: { run: Run; text: string }): ReactNode {
             Environment: environment,
             Created: <When at={createdAt} />,
             Took: endedAt && durationBetween(createdAt, endedAt),
-            'Waiting for': waitingFor && wordsFor(waitingFor),
+            'Waiting for': waitingFor && formatWaitingFor(waitingFor),
+            [waitingFor === 'time' ? 'Wakes' : 'Wakes at the latest']: run.wakeAt && <When at={run.wakeAt} />,
+            Parent: run.parentId && (
+              <Link href={`/runs/${run.parentId}`}>
+                <ShortId of={run.parentId} />
+              </Link>
+            ),
             Steps: run.stepCount.toLocaleString('en-US'),
             Schedule: run.schedule && <Link href={`/schedules?environment=${environment}`}>{run.schedule}</Link>,
             Tags: run.tags.length > 0 && run.tags.join(', '),
@@ -77,6 +85,8 @@ function Details({ run, text }: { run: Run; text: string }): ReactNode {
           }}
         />
       </div>
+      {waitingFor === 'signal' && <OpenSignals run={run} />}
+      {run.childCount > 0 && <Children run={run} />}
       <Timeline run={run} />
       <div className="halves">
         <Section title="Input">

@@ -1,4 +1,4 @@
-import { type RunFilter, runErrorCodes } from '@berthage/contracts';
+import { formatWaitingFor, type RunFilter, runErrorCodes } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link, useLocation } from 'wouter';
 import { client } from '../api/client';
@@ -9,15 +9,19 @@ import { Field, Select, TextArea } from '../ui/form';
 import { Page } from '../ui/page';
 import { typedJson } from '../ui/payload';
 import { PagedTable } from '../ui/table';
-import { Badge, durationBetween, ShortId, When, wordsFor } from '../ui/text';
+import { Badge, durationBetween, ShortId, When } from '../ui/text';
+import { STATUS_CHOICES } from './statuses';
 
-const STATUSES = ['queued', 'running', 'waiting', 'held', 'completed', 'failed', 'cancelled'];
+const WAITS = (['signal', 'children', 'time'] as const).map(
+  (kind) => [kind, `Waiting for ${formatWaitingFor(kind)}`] as const,
+);
 
 export function RunsPage(): ReactNode {
   const { projectId, can } = useProject();
   const query = {
     environment: useFilter('environment')[0],
     status: useFilter('status')[0],
+    waitingFor: useFilter('waitingFor')[0],
     workflow: useFilter('workflow')[0],
     errorCode: useFilter('errorCode')[0],
   } as Partial<RunFilter>;
@@ -25,7 +29,8 @@ export function RunsPage(): ReactNode {
     <Page title="Runs" actions={can('run') && <StartRun />}>
       <div className="row filters">
         <SelectFilter name="environment" label="Environment" choices={useEnvironmentChoices()} />
-        <SelectFilter name="status" label="Status" choices={[['', 'Any status'], ...STATUSES]} />
+        <SelectFilter name="status" label="Status" choices={STATUS_CHOICES} />
+        <SelectFilter name="waitingFor" label="Waiting for" choices={[['', 'Waiting or not'], ...WAITS]} />
         <SelectFilter name="errorCode" label="Error" choices={[['', 'Any error'], ...runErrorCodes]} />
         <TextFilter name="workflow" label="Workflow" />
       </div>
@@ -52,7 +57,7 @@ export function RunsPage(): ReactNode {
             kind: 'wide extra',
             cell: ({ error, waitingFor }) => (
               <span className="muted clipped">
-                {error?.message ?? (waitingFor && `waiting for ${wordsFor(waitingFor)}`)}
+                {error?.message ?? (waitingFor && `waiting for ${formatWaitingFor(waitingFor)}`)}
               </span>
             ),
           },
@@ -77,7 +82,18 @@ function StartRun(): ReactNode {
       title="Start a run"
       look="primary"
       send={(typed) => {
-        const body = { workflow: typed.text('workflow'), input: typedJson(typed.optional('input'), 'The input') };
+        const startAt = typed.optional('startAt');
+        const body = {
+          workflow: typed.text('workflow'),
+          input: typedJson(typed.optional('input'), 'The input'),
+          tags: typed
+            .optional('tags')
+            ?.split(',')
+            .map((tag) => tag.trim())
+            .filter(Boolean),
+          concurrencyKey: typed.optional('concurrencyKey'),
+          startAt: startAt && new Date(startAt).toISOString(),
+        };
         return client.call('submitRun', { projectId, environment: typed.text('environment'), body });
       }}
       onDone={({ id }) => navigate(`/runs/${id}`)}
@@ -85,6 +101,20 @@ function StartRun(): ReactNode {
       <Select label="Environment" name="environment" choices={ready.map(({ name }) => name)} />
       <Field label="Workflow" name="workflow" />
       <TextArea label="Input" name="input" hint="JSON, or nothing." />
+      <Field label="Tags" name="tags" required={false} hint="Up to 10, with commas between them." />
+      <Field
+        label="Concurrency key"
+        name="concurrencyKey"
+        required={false}
+        hint="Runs with equal keys share the workflow’s limit."
+      />
+      <Field
+        label="Start at"
+        name="startAt"
+        type="datetime-local"
+        required={false}
+        hint="In your time zone. Leave it empty to start now."
+      />
     </FormButton>
   );
 }

@@ -1,5 +1,6 @@
-import { formatMemory, rawMembers, type Run, type StepSummary } from '@berthage/contracts';
+import { endOfAttempt, formatMemory, rawMembers, type Run, type StepSummary } from '@berthage/contracts';
 import { type ReactNode, useEffect, useState } from 'react';
+import { Link } from 'wouter';
 import { useApi, useWithText } from '../api/hooks';
 import { WorkerSize } from '../memory/worker-size';
 import { useProject } from '../project/context';
@@ -8,8 +9,9 @@ import { Loaded } from '../ui/loaded';
 import { Facts, Section } from '../ui/page';
 import { Payload } from '../ui/payload';
 import { Pager, Table } from '../ui/table';
-import { Badge, durationBetween, useNow, wordsFor } from '../ui/text';
+import { Badge, durationBetween, ShortId, useNow, When, wordsFor } from '../ui/text';
 import { ResolveButton } from './run-actions';
+import { isOpenSignal, SignalButton } from './signals';
 import { historyOf } from './step-history';
 
 const STEPS_PER_PAGE = 100;
@@ -25,7 +27,7 @@ export function Timeline({ run }: { run: Run }): ReactNode {
           empty="No worker has taken it yet."
           columns={[
             { title: '#', cell: ({ number }) => number },
-            { title: 'Ended', cell: ({ endReason }) => <Badge of={endReason ?? 'running'} /> },
+            { title: 'Ended', cell: (attempt) => <Badge of={endOfAttempt(attempt)} /> },
             { title: 'Size', kind: 'extra', cell: (row) => <WorkerSize of={row} /> },
             { title: 'Own memory', cell: ({ ownMemoryMib }) => ownMemoryMib !== null && formatMemory(ownMemoryMib) },
             {
@@ -44,7 +46,7 @@ export function Timeline({ run }: { run: Run }): ReactNode {
             {
               title: 'When',
               kind: 'wide extra',
-              cell: (attempt) => <Span run={run} of={attempt} status={attempt.endReason} />,
+              cell: (attempt) => <Span run={run} of={attempt} status={endOfAttempt(attempt)} />,
             },
           ]}
         />
@@ -86,11 +88,13 @@ function Steps({ run }: { run: Run }): ReactNode {
                     <DialogButton label={step.name} title={step.name} look="quiet">
                       {(close) => <StepDetails runId={runId} stepId={step.id} close={close} />}
                     </DialogButton>
-                    <small>{historyOf(step, attempts.length)}</small>
+                    <small>
+                      <WaitNote step={step} /> {historyOf(step, attempts.length)}
+                    </small>
                   </div>
                 ),
               },
-              { title: 'Policy', kind: 'extra', cell: (step) => <span className="muted">{policyOf(step)}</span> },
+              { title: 'Kind', kind: 'extra', cell: (step) => <span className="muted">{policyOf(step)}</span> },
               { title: 'Status', cell: (step) => <Badge of={step.status} /> },
               { title: 'Took', kind: 'extra', cell: ({ startedAt, endedAt }) => durationBetween(startedAt, endedAt) },
               {
@@ -98,8 +102,15 @@ function Steps({ run }: { run: Run }): ReactNode {
                 kind: 'wide extra',
                 cell: (step) => step.attempt > 0 && <Span run={run} of={step} status={step.status} />,
               },
-              status === 'held' &&
-                can('run') && { cell: (step) => step.status === 'held' && <ResolveButton runId={runId} step={step} /> },
+              (status === 'held' || items.some(isOpenSignal)) &&
+                can('run') && {
+                  cell: (step) =>
+                    isOpenSignal(step) ? (
+                      <SignalButton runId={runId} step={step} />
+                    ) : (
+                      status === 'held' && step.status === 'held' && <ResolveButton runId={runId} step={step} />
+                    ),
+                },
             ]}
           />
           <Pager
@@ -122,14 +133,29 @@ function Steps({ run }: { run: Run }): ReactNode {
   );
 }
 
-function policyOf({ recoveryPolicy }: StepSummary): string {
-  return recoveryPolicy === null ? 'step' : `tool, ${wordsFor(recoveryPolicy)}`;
+function WaitNote({ step: { kind, status, wakeAt, childRunId } }: { step: StepSummary }): ReactNode {
+  if (childRunId !== null)
+    return (
+      <Link href={`/runs/${childRunId}`}>
+        <ShortId of={childRunId} />
+      </Link>
+    );
+  if (status !== 'waiting' || wakeAt === null) return null;
+  return (
+    <>
+      {kind === 'signal' ? 'times out' : kind === 'sleep' ? 'ends' : 'next try'} <When at={wakeAt} />
+    </>
+  );
+}
+
+function policyOf({ kind, recoveryPolicy }: StepSummary): string {
+  return recoveryPolicy === null ? kind : `tool, ${wordsFor(recoveryPolicy)}`;
 }
 
 interface SpanProps {
   run: Run;
   of: { startedAt: string; endedAt: string | null };
-  status: string | null;
+  status: string;
 }
 
 /** Where something lies in the life of the run. */
@@ -145,10 +171,7 @@ function Span({ run, of, status }: SpanProps): ReactNode {
   ];
   return (
     <div className="bar span" aria-hidden>
-      <span
-        data-status={status ?? 'running'}
-        style={{ marginLeft: `${Math.min(left, 99)}%`, width: `${right - left}%` }}
-      />
+      <span data-status={status} style={{ marginLeft: `${Math.min(left, 99)}%`, width: `${right - left}%` }} />
     </div>
   );
 }
@@ -160,7 +183,7 @@ function StepDetails({ runId, stepId, close }: { runId: string; stepId: string; 
         {({ body: step, text }) => {
           const raw = rawMembers(text);
           const parts = [
-            step.kind === 'tool' && 'Input',
+            (step.kind === 'tool' || step.input !== null) && 'Input',
             step.status === 'completed' && 'Result',
             step.status === 'failed' && 'Error',
           ];
@@ -169,7 +192,7 @@ function StepDetails({ runId, stepId, close }: { runId: string; stepId: string; 
               <Facts
                 of={{
                   Status: <Badge of={step.status} />,
-                  Policy: policyOf(step),
+                  Kind: policyOf(step),
                   Key: <code>{step.idempotencyKey}</code>,
                 }}
               />

@@ -63,7 +63,7 @@ function Schedules({ environment }: { environment: string }): ReactNode {
           ),
         },
         { title: 'Next tick', cell: ({ nextAt }) => <When at={nextAt} otherwise="paused" /> },
-        { title: 'Last tick', kind: 'wide', cell: ({ lastTick }) => lastTick && <LastTick tick={lastTick} /> },
+        { title: 'Last tick', kind: 'wide extra', cell: ({ lastTick }) => lastTick && <LastTick tick={lastTick} /> },
         can('run') && { cell: (schedule) => <Actions schedule={schedule} /> },
       ]}
     />

@@ -72,21 +72,37 @@ const QUOTA = `
     'usedCpuMillis', coalesce(sum(cpu), 0), 'usedMemoryMib', coalesce(sum(memory), 0))
   FROM quota`;
 
+const MAX_COUNTED_WAITING = 10_000;
+
+/** Runs may wait for months at no cost, so a large number of them is taken from the size that PostgreSQL last noted for their index. */
+const WAITING_RUNS = `
+  SELECT CASE WHEN count(*) <= ${MAX_COUNTED_WAITING} THEN count(*)
+    ELSE greatest(count(*), (SELECT reltuples::bigint FROM pg_class WHERE oid = 'runs_waiting_by_environment'::regclass)) END
+  FROM (SELECT FROM runs WHERE status = 'waiting' ORDER BY environment_id LIMIT ${MAX_COUNTED_WAITING + 1}) head`;
+
+/** Each condition is that of a partial index which holds no waiting run. */
+const RUNS = `
+  SELECT json_build_object(
+    'queued', (SELECT coalesce(sum(count), 0) FROM queued),
+    'limited', (SELECT count(*) FROM runs WHERE status = 'limited' AND limit_stage IS NOT NULL),
+    'running', (SELECT count(*) FROM runs WHERE status = 'running' AND worker_id IS NOT NULL),
+    'held', (SELECT count(*) FROM runs WHERE status = 'held'),
+    'waiting', (${WAITING_RUNS}))`;
+
 const LOAD_FIGURES = new Statement<NoParameters, Figures>(
   'load-metrics-figures',
-  `WITH unfinished AS (
-     SELECT environment_id, status, count(*), min(waiting_since) AS since
-     FROM runs WHERE ended_at IS NULL GROUP BY environment_id, status
+  `WITH queued AS (
+     SELECT environment_id, count(*), min(waiting_since) AS since
+     FROM runs WHERE status = 'queued' GROUP BY environment_id
    ), running AS (
      SELECT environment_id, max((size->>'cpuMillis')::float8) AS cpu, max((size->>'memoryMib')::float8) AS memory
      FROM deployments WHERE ended_at IS NULL GROUP BY environment_id
    )
    SELECT (${EVENTS}) AS events, (${WORKERS}) AS workers, (${ROLLOUTS}) AS rollouts, (${QUOTA}) AS quota,
-     (SELECT coalesce(json_object_agg(status, total), '{}')
-      FROM (SELECT status, sum(count) AS total FROM unfinished GROUP BY status) totals) AS runs,
+     (${RUNS}) AS runs,
      -- Runs of a stopped environment wait because their owner wants them to.
-     (SELECT greatest(0, date_part('epoch', now() - min(since))) FROM unfinished
-      WHERE status = 'queued' AND environment_id IN (SELECT environment_id FROM running)) AS "oldestQueuedSeconds",
+     (SELECT greatest(0, date_part('epoch', now() - min(since))) FROM queued
+      WHERE environment_id IN (SELECT environment_id FROM running)) AS "oldestQueuedSeconds",
      pg_database_size(current_database())::float8 AS "databaseBytes"`,
 );
 

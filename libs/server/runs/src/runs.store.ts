@@ -58,9 +58,11 @@ export async function findUnfinishedRunOfSchedule(
 const COUNT_QUEUED = new Statement<{ environmentId: string }, { count: number }>(
   'count-queued',
   `SELECT ((SELECT count(*) FROM runs WHERE environment_id = @environmentId AND status = 'queued')
+    + (SELECT count(*) FROM runs WHERE environment_id = @environmentId AND status = 'waiting')
     + (SELECT count(*) FROM runs WHERE environment_id = @environmentId AND ${IS_LIMITED}))::int AS count`,
 );
 
+/** The runs that count toward the queue limit, which takes in those that are waiting. */
 export async function countQueued(db: Queries, environmentId: string): Promise<number> {
   return (await COUNT_QUEUED.first(db, { environmentId }))?.count ?? 0;
 }

@@ -83,7 +83,8 @@ export class Client {
   /** Every item of a list, however many pages it takes. */
   async all<Name extends OperationName>(name: Name, request: Request<Name>): Promise<ItemOf<Name>[]> {
     const items: ItemOf<Name>[] = [];
-    for (let cursor: string | null | undefined; cursor !== null;) {
+    const first = (request.query as { cursor?: string } | undefined)?.cursor;
+    for (let cursor: string | null | undefined = first; cursor !== null;) {
       const query: unknown = { ...request.query, limit: 1000, cursor };
       const page = (await this.call(name, { ...request, query } as Request<Name>)) as Page<ItemOf<Name>>;
       items.push(...page.items);

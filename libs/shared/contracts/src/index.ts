@@ -41,6 +41,7 @@ export * from './sizes';
 export * from './text-file';
 export * from './typed-amounts';
 export * from './usage';
+export * from './waiting-words';
 export * from './webhooks';
 export * from './worker-protocol';
 export * from './workers';

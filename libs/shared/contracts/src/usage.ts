@@ -44,11 +44,20 @@ export const Activity = z
     attempts: z.int(),
     killedAttempts: z.int().meta({ description: 'Those that ended because their worker ran out of memory.' }),
     peakMemoryMib: z.int().nullable(),
-    meanQueueMs: z.int().nullable().meta({ description: 'From submission to the first attempt.' }),
+    meanQueueMs: z
+      .int()
+      .nullable()
+      .meta({
+        description:
+          'Until the first attempt, from submission, `startAt` or getting a place under a concurrency limit.',
+      }),
     maxQueueMs: z.int().nullable(),
     runMs: z.int().meta({ description: 'The time on workers, of all attempts together.' }),
     toolMs: z.int().meta({ description: 'The part of `runMs` in tool calls.' }),
     stepMs: z.int().meta({ description: 'The part of `runMs` in other steps, such as calls to a model.' }),
+    savedWorkerHours: z.number().meta({
+      description: 'The time that runs waited off their workers, divided by the runs that one worker may hold.',
+    }),
     meanCpuMillis: z.int().nullable().meta({ description: 'The CPU that a worker used while a run was on it.' }),
     throttledShare: z.number().nullable().meta({ description: 'Of `runMs`, from 0 to 1.' }),
   })

@@ -83,6 +83,7 @@ export function adviceOn({
     ...{ environmentId: 'env_a', cpuMillis: running.cpuMillis, slots: settings.maxReplicas * settings.concurrency },
     ...{ workflow: 'w', hour: null },
     ...{ runs, attempts: runs, firstAttempts: runs, killedAttempts: 0, queueMs: 0, maxQueueMs: 0, backlogMs: 0 },
+    savedWorkerMs: 0,
     ...{
       runMs: DAY_MS,
       toolMs: 0,

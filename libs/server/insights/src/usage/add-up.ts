@@ -37,6 +37,7 @@ export function toActivity(rows: readonly ActivityTally[]): Activity {
     runMs: sum('runMs'),
     toolMs: sum('toolMs'),
     stepMs: sum('stepMs'),
+    savedWorkerHours: Number((sum('savedWorkerMs') / HOUR_MS).toFixed(6)),
     // A worker reports its own figures, and one that is absurd must not break an answer that others share.
     meanCpuMillis: measuredMs > 0 ? Math.min(2 ** 31, Math.round((1000 * sum('cpuMs')) / measuredMs)) : null,
     throttledShare: measuredMs > 0 ? Math.min(1, Number((sum('throttledMs') / measuredMs).toFixed(4))) : null,

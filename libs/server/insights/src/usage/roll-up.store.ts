@@ -13,7 +13,8 @@ const ADD_ACTIVITY = `
   INSERT INTO usage_rollups AS old (${ACTIVITY_COLUMNS})
   SELECT environment_id, hour, workflow, cpu_millis, slots,
     sum(runs), sum(attempts), sum(killed_attempts), sum(first_attempts), sum(queue_ms), max(max_queue_ms), sum(backlog_ms),
-    sum(run_ms), sum(tool_ms), sum(step_ms), sum(cpu_measured_ms), sum(cpu_ms), sum(throttled_ms), max(peak_memory_mib)
+    sum(run_ms), sum(tool_ms), sum(step_ms), sum(cpu_measured_ms), sum(cpu_ms), sum(throttled_ms), max(peak_memory_mib),
+    sum(saved_worker_ms)
   FROM new_activity GROUP BY environment_id, hour, workflow, cpu_millis, slots
   ON CONFLICT (environment_id, hour, workflow, cpu_millis, slots) DO UPDATE SET
     runs = old.runs + excluded.runs,
@@ -29,6 +30,7 @@ const ADD_ACTIVITY = `
     cpu_measured_ms = old.cpu_measured_ms + excluded.cpu_measured_ms,
     cpu_ms = old.cpu_ms + excluded.cpu_ms,
     throttled_ms = old.throttled_ms + excluded.throttled_ms,
+    saved_worker_ms = old.saved_worker_ms + excluded.saved_worker_ms,
     peak_memory_mib = greatest(old.peak_memory_mib, excluded.peak_memory_mib)`;
 
 const ADD_PEAKS = `

@@ -22,6 +22,7 @@ export interface ActivityTally {
   runMs: number;
   toolMs: number;
   stepMs: number;
+  savedWorkerMs: number;
   cpuMeasuredMs: number;
   cpuMs: number;
   throttledMs: number;
@@ -99,7 +100,7 @@ const ACTIVITY_TALLIES = `
     sum(runs) AS runs, sum(attempts) AS attempts,
     sum(killed_attempts) AS "killedAttempts", sum(first_attempts) AS "firstAttempts",
     sum(queue_ms) AS "queueMs", max(max_queue_ms) AS "maxQueueMs", sum(backlog_ms) AS "backlogMs",
-    sum(run_ms) AS "runMs", sum(tool_ms) AS "toolMs", sum(step_ms) AS "stepMs",
+    sum(run_ms) AS "runMs", sum(tool_ms) AS "toolMs", sum(step_ms) AS "stepMs", sum(saved_worker_ms) AS "savedWorkerMs",
     sum(cpu_measured_ms) AS "cpuMeasuredMs", sum(cpu_ms) AS "cpuMs", sum(throttled_ms) AS "throttledMs",
     max(peak_memory_mib) AS "peakMemoryMib"
   FROM (

@@ -10,7 +10,7 @@ const MAX_ATTEMPTS = 20_000;
 /** Those of `usage_rollups` and `new_activity`. */
 export const ACTIVITY_COLUMNS = `environment_id, hour, workflow, cpu_millis, slots,
   runs, attempts, killed_attempts, first_attempts, queue_ms, max_queue_ms, backlog_ms,
-  run_ms, tool_ms, step_ms, cpu_measured_ms, cpu_ms, throttled_ms, peak_memory_mib`;
+  run_ms, tool_ms, step_ms, cpu_measured_ms, cpu_ms, throttled_ms, peak_memory_mib, saved_worker_ms`;
 
 /** Those of `peak_rollups` and `new_peaks`. */
 export const PEAK_COLUMNS = `environment_id, hour, workflow, runs_on_worker, killed, bucket_mib,
@@ -23,7 +23,7 @@ export const TIME_COLUMNS = `environment_id, hour, size, org_id, project_id, org
 /** The workers that have something left to count. A live worker's time is counted up to `@lagMs` ago. */
 export const UNCOUNTED_WORKERS = `
   SELECT w.id, w.environment_id, p.org_id, w.project_id, o.slug AS org, p.slug AS project, e.name AS environment,
-    e.max_replicas * e.concurrency AS slots, w.size, w.ready_at, w.runs_at_exit,
+    e.max_replicas * e.concurrency AS slots, e.concurrency, w.size, w.ready_at, w.runs_at_exit,
     coalesce(w.exit->>'verdict' IN ('oom', 'oom_suspected'), false) AS killed,
     coalesce(c.counted_until, w.created_at) AS since,
     greatest(c.counted_until, w.created_at,
@@ -41,7 +41,7 @@ export const UNCOUNTED_WORKERS = `
 
 /** Each worker's attempts after its cursor, and those that were still open when the cursor passed them. */
 const SEEN_ATTEMPTS = `
-  SELECT a.*, w.environment_id, w.slots, w.ready_at, coalesce((w.size->>'cpuMillis')::int, 0) AS cpu_millis
+  SELECT a.*, w.environment_id, w.slots, w.concurrency, w.ready_at, coalesce((w.size->>'cpuMillis')::int, 0) AS cpu_millis
   FROM worker w, LATERAL (
     (SELECT * FROM attempts
      WHERE worker_id = w.id AND ordinal > w.last_ordinal AND ordinal <= w.last_ordinal + ${MAX_ATTEMPTS}
@@ -88,10 +88,15 @@ const NEW_ACTIVITY = `
     -- Steps that ran side by side may add up to more than the attempt.
     run_ms, least(run_ms, tool_ms) AS tool_ms, least(run_ms - least(run_ms, tool_ms), step_ms) AS step_ms,
     CASE WHEN cpu_ms IS NULL THEN 0 ELSE run_ms END AS cpu_measured_ms, coalesce(cpu_ms, 0) AS cpu_ms,
-    coalesce(throttled_ms, 0) AS throttled_ms, coalesce(need_mib, 0) AS peak_memory_mib
+    coalesce(throttled_ms, 0) AS throttled_ms, coalesce(need_mib, 0) AS peak_memory_mib,
+    CASE WHEN number = 1 THEN 0 ELSE coalesce((
+      SELECT greatest(0, date_part('epoch', a.queued_at - earlier.ended_at) * 1000) / a.concurrency FROM attempts earlier
+      WHERE earlier.run_id = a.run_id AND earlier.number = a.number - 1 AND earlier.ended_in_wait), 0) END AS saved_worker_ms
   FROM ended a,
     LATERAL (
-      SELECT CASE WHEN number = 1 THEN greatest(0, date_part('epoch', started_at - created_at) * 1000) ELSE 0 END AS queue_ms
+      -- More workers would not have shortened the time before the run's start, or behind a concurrency limit.
+      SELECT CASE WHEN number = 1 THEN greatest(0, date_part('epoch', started_at - coalesce(queued_at, created_at)) * 1000)
+        ELSE 0 END AS queue_ms
     ) queued,
     LATERAL (
       SELECT coalesce(sum(ms) FILTER (WHERE kind = 'tool'), 0) AS tool_ms,

@@ -126,7 +126,7 @@ export class Recorder {
 function firstAttemptCompletion(
   worker: WorkerRecord,
   end: Extract<AttemptEnd, { outcome: 'completed' }>,
-  { warnings, stepCount, journalBytes }: Applied,
+  { warnings, stepCount, childCount, journalBytes }: Applied,
   [startedAtMs, endedAtMs]: [number, number],
 ): Completion {
   const endedAt = new Date(Math.round(endedAtMs));
@@ -139,6 +139,7 @@ function firstAttemptCompletion(
     startedAt: new Date(Math.round(startedAtMs)).toISOString(),
     endedAt: endedAt.toISOString(),
     endReason: 'finished' as const,
+    endedInWait: false,
     charged: false,
     peakMemoryMib: end.peakMemoryMib ?? null,
     ownMemoryMib: end.ownMemoryMib ?? null,
@@ -153,6 +154,7 @@ function firstAttemptCompletion(
     output: end.output ?? null,
     warnings,
     stepCount,
+    childCount,
     journalBytes,
     endedAt,
     attempts: [attempt],

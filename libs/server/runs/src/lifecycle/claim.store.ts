@@ -73,10 +73,10 @@ const CLAIM_CANDIDATES = `
   ), claimed AS (
     UPDATE runs r SET status = 'running', attempt = r.attempt + 1, worker_id = @workerId, artifact_id = (SELECT artifact_id FROM worker)
     WHERE r.id = ANY(ARRAY(SELECT id FROM chosen))
-    RETURNING r.id, r.attempt, ${ATTEMPT_JSON} AS json
+    RETURNING r.id, r.attempt, r.waiting_since, ${ATTEMPT_JSON} AS json
   ), opened AS (
-    INSERT INTO attempts (run_id, number, worker_id, ordinal)
-    SELECT id, attempt, @workerId, @received + row_number() OVER () FROM claimed
+    INSERT INTO attempts (run_id, number, worker_id, ordinal, queued_at)
+    SELECT id, attempt, @workerId, @received + row_number() OVER (), waiting_since FROM claimed
   )
   SELECT status, given::float8, (SELECT coalesce(json_agg(json ORDER BY id), '[]') FROM claimed) AS attempts,
     slots::int AS room, (SELECT count(*)::int FROM candidates) AS found`;

@@ -73,6 +73,7 @@ export interface Applied {
   isUnderLimits: boolean;
   warnings: string[];
   stepCount: number;
+  childCount: number;
   journalBytes: number;
   /** Escalation moved the run to its size after a kill. */
   wasEscalated: boolean;
@@ -116,7 +117,7 @@ const STORE_STEPS = `
 
 const END_ATTEMPTS = `
   UPDATE attempts a SET ended_at = now(), end_reason = w."endReason", peak_memory_mib = w."peakMemoryMib",
-    own_memory_mib = w."ownMemoryMib", base_memory_mib = w."baseMemoryMib",
+    ended_in_wait = w.status IS NOT DISTINCT FROM 'waiting', own_memory_mib = w."ownMemoryMib", base_memory_mib = w."baseMemoryMib",
     runs_on_worker = w."runsOnWorker", cpu_ms = w."cpuMs", throttled_ms = w."throttledMs"
   FROM accepted w WHERE w."endReason" IS NOT NULL AND a.run_id = w."runId" AND a.number = w.attempt
   RETURNING a.run_id, json_build_array(date_part('epoch', a.started_at) * 1000, date_part('epoch', a.ended_at) * 1000) AS span`;
@@ -148,7 +149,7 @@ export const APPLY_WRITES = new Statement<{ writes: string; workerIds: string[] 
   RETURNING r.id AS "runId", r.workflow, r.memory_mib IS NOT NULL AS "statesMemory",
     w."workerId" = ANY(ARRAY(SELECT id FROM workers WHERE id = ANY(@workerIds::text[]) AND passing_over_since IS NOT NULL))
       AS "workerIsPassingOver",
-    r.step_count AS "stepCount", r.journal_bytes::float8 AS "journalBytes",
+    r.step_count AS "stepCount", r.child_count AS "childCount", r.journal_bytes::float8 AS "journalBytes",
     r.parent_step IS NOT NULL AS "isChild", r.child_count > 0 AS "isParent", r.limit_stage IS NOT NULL AS "isUnderLimits",
     coalesce(r.warnings, '{}') AS warnings, r.escalated AND r.incident_id IS NOT NULL AS "wasEscalated",
     w."endReason" IS NOT NULL AND EXISTS (SELECT FROM growths WHERE worker_id = w."workerId" OFFSET 0) AS "workerHasGrown",

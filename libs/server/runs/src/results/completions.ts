@@ -4,7 +4,16 @@ import type { RunRow } from './results.store';
 /** All that a run gains between its submission and completing at its first attempt. */
 export type Completion = Pick<
   RunRow,
-  'status' | 'waitingFor' | 'wakeAt' | 'output' | 'warnings' | 'stepCount' | 'journalBytes' | 'endedAt' | 'attempts'
+  | 'status'
+  | 'waitingFor'
+  | 'wakeAt'
+  | 'output'
+  | 'warnings'
+  | 'stepCount'
+  | 'childCount'
+  | 'journalBytes'
+  | 'endedAt'
+  | 'attempts'
 >;
 
 /** Hands a committed result to a submitter that waits in the same process, which then need not read it back. */

@@ -115,6 +115,7 @@ export class Results {
       waitingFor: row.waitingFor,
       wakeAt: row.wakeAt?.toISOString() ?? null,
       parentId: row.parentId,
+      childCount: row.childCount,
       retryOf: row.retryOf,
       experimentOn: row.experimentOn,
       schedule: row.schedule,

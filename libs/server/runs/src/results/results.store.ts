@@ -11,6 +11,7 @@ export interface SummaryRow {
   waitingFor: WaitingFor | null;
   wakeAt: Date | null;
   parentId: string | null;
+  childCount: number;
   retryOf: string | null;
   experimentOn: string | null;
   schedule: string | null;
@@ -41,7 +42,7 @@ const SUMMARY_COLUMNS = `
   coalesce(r.warnings, '{}') AS warnings, r.journal_bytes::float8 AS "journalBytes",
   r.schedule, coalesce(r.tags, '{}') AS tags, r.concurrency_key AS "concurrencyKey",
   r.created_at AS "createdAt", r.ended_at AS "endedAt",
-  r.parent_id AS "parentId", CASE WHEN r.status = 'waiting' THEN r.wake_at END AS "wakeAt",
+  r.parent_id AS "parentId", r.child_count AS "childCount", CASE WHEN r.status = 'waiting' THEN r.wake_at END AS "wakeAt",
   CASE r.status WHEN 'waiting' THEN r.waiting_for::text WHEN 'held' THEN 'resolution' WHEN 'limited' THEN 'concurrency_limit'
   WHEN 'queued' THEN (
     SELECT CASE WHEN count(*) = 0 THEN
@@ -69,7 +70,7 @@ export const LOAD_RUNS = new Statement<{ ids: readonly string[] }, RunRow>(
        'number', a.number, 'workerId', a.worker_id, 'artifactId', w.artifact_id,
        'size', coalesce(grown.size, w.size), 'grownFrom', CASE WHEN grown.size IS NOT NULL THEN w.size END,
        'startedAt', to_char(a.started_at, ${RFC_3339}), 'endedAt', to_char(a.ended_at, ${RFC_3339}), 'endReason', a.end_reason,
-       'charged', a.charged, 'peakMemoryMib', a.peak_memory_mib, 'runsOnWorker', a.runs_on_worker,
+       'endedInWait', a.ended_in_wait, 'charged', a.charged, 'peakMemoryMib', a.peak_memory_mib, 'runsOnWorker', a.runs_on_worker,
        'ownMemoryMib', a.own_memory_mib, 'cpuMs', a.cpu_ms, 'throttledMs', a.throttled_ms) ORDER BY a.number), '[]')
      FROM attempts a, LATERAL (SELECT artifact_id, size FROM workers WHERE id = a.worker_id LIMIT 1) w,
        LATERAL (SELECT (${LARGEST_GROWTH}) AS size OFFSET 0) grown

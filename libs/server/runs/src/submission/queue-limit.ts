@@ -31,7 +31,7 @@ export class QueueLimit {
     if (tally.queued + runs > limit) {
       throw new Problem(
         'RATE_LIMITED',
-        `${environment.name} is at the limit of ${countOf(limit, 'queued run')} per environment.`,
+        `${environment.name} is at the limit of ${countOf(limit, 'queued run')} per environment. Waiting runs count toward it.`,
       );
     }
     tally.queued += runs;

@@ -211,6 +211,7 @@ export class Submissions {
       waitingFor: firstWaitOf(environment, inserted),
       wakeAt,
       parentId: null,
+      childCount: 0,
       retryOf: null,
       experimentOn: null,
       schedule: null,
