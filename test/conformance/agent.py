@@ -87,7 +87,9 @@ def take(move, ctx):
         answer = await tell({"name": f"check {name}", "key": call.idempotency_key})
         return Confirmed(answer["value"]) if "value" in answer else None
 
-    @tool(name, recovery_policy=move["policy"], retry=retry, timeout=timeout, check=check if move.get("checks") else None)
+    options = {"retry": retry, "timeout": timeout, "check": check if move.get("checks") else None}
+
+    @tool(name, recovery_policy=move["policy"], **options)
     async def scripted(_, call):
         return await perform(move, call)
 

@@ -129,7 +129,8 @@ class Step:
                     return await self._inside(self._work.run, try_number)
                 return await self._try_within(self._work.timeout_ms, grace_ms, try_number)
             except Exception as error:
-                if try_number >= retry.max_attempts or self.was_aborted or self.has_timed_out or is_out_of_memory(error):
+                is_final = self.was_aborted or self.has_timed_out or is_out_of_memory(error)
+                if is_final or try_number >= retry.max_attempts:
                     raise
             delay_ms = min(_MAX_RETRY_DELAY_MS, retry.delay_ms * 2 ** min(try_number - 1, 30))
             if can_wait and delay_ms > _MAX_PAUSE_MS:
