@@ -46,7 +46,7 @@ describe('the API', () => {
     [(api) => delete body(api, 'register').properties.instance, 'body.instance: is gone'],
     [(api) => body(api, 'register').properties.workflows.maxItems--, 'maxItems is down to'],
     [(api) => (body(api, 'register').properties.protocol.const = 99), 'protocol: no longer takes 1'],
-    [(api) => ends(api).pop(), 'end{outcome=released}: is gone'],
+    [(api) => ends(api).shift(), 'end{outcome=completed}: is gone'],
     [(api) => (run(api).required = []), 'no longer always has id'],
     [(api) => (run(api).properties.id = { type: ['string', 'null'] }), '200.id: now may be null'],
     [(api) => run(api).properties.status.examples.shift(), 'no longer gives "queued"'],

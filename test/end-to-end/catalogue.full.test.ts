@@ -45,7 +45,7 @@ describe('usage', () => {
     expect(workers.memoryGibHours).toBeCloseTo((2 * pricedMs + lifeMs.micro / 4) / 3_600_000, 5);
     const query = { from: hourly[1].hour, to: hourly[2].hour };
     expect((await agent.call('getUsage', { query })).workers).toMatchObject({ workerHours: 1, costMicros: 3_600_000 });
-    expect((await agent.cli('usage')).stdout).toMatch(/production .* 9\.0\d\n/);
+    expect((await agent.cli('usage')).stdout).toMatch(/production .* 9\.0\d +0\.00\n/);
 
     // Once its exit is long past, a worker's cursor is dropped, and it is not counted again.
     const cursors = () => site.sql("SELECT done FROM usage_cursors WHERE worker_id = 'wrk_old'");
