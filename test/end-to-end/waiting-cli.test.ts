@@ -93,7 +93,7 @@ describe.concurrent('usage', () => {
       await agent.submit([], { startAt: new Date(Date.now() + 300).toISOString() }),
     ];
     await site.sql(`UPDATE runs SET created_at = created_at - interval '1 hour' WHERE id = ANY($1)`, [runIds]);
-    for (const _ of runIds) await complete(worker);
+    for (let left = runIds.length; left > 0; left--) await complete(worker);
     const { activity } = await agent.call('getUsage');
     expect(activity).toMatchObject({ runs: 3, savedWorkerHours: 0 });
     expect(activity.maxQueueMs).toBeLessThan(HOUR_MS);

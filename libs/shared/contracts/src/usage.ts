@@ -44,13 +44,9 @@ export const Activity = z
     attempts: z.int(),
     killedAttempts: z.int().meta({ description: 'Those that ended because their worker ran out of memory.' }),
     peakMemoryMib: z.int().nullable(),
-    meanQueueMs: z
-      .int()
-      .nullable()
-      .meta({
-        description:
-          'Until the first attempt, from submission, `startAt` or getting a place under a concurrency limit.',
-      }),
+    meanQueueMs: z.int().nullable().meta({
+      description: 'Until the first attempt, from submission, `startAt` or getting a place under a concurrency limit.',
+    }),
     maxQueueMs: z.int().nullable(),
     runMs: z.int().meta({ description: 'The time on workers, of all attempts together.' }),
     toolMs: z.int().meta({ description: 'The part of `runMs` in tool calls.' }),
