@@ -11,6 +11,7 @@ import { Books } from './books.js';
 import { isCollectionDue, NOTABLE_BYTES } from './collection-policy.js';
 import { Floors } from './floors.js';
 import { type LargeCallListener, listenToLargeCalls } from './large-calls.js';
+import { RecentSites } from './recent-sites.js';
 import { placeOf, topSites } from './sites.js';
 import { captureStack, type Stack } from './stacks.js';
 import { Thrift } from './thrift.js';
@@ -28,6 +29,8 @@ export class MemoryMeter implements LargeCallListener {
   private readonly baseMib = workingSetMib();
   private readonly floors: Floors;
   private readonly thrift = new Thrift();
+  private readonly sites = new RecentSites();
+  private readonly leakSites = new RecentSites();
   private readonly runs = new Map<Execution, RunMemory>();
   private readonly accounts = new WeakMap<Execution | Step, Account>();
   private readonly parents = new Map<string, Account>();
@@ -348,6 +351,8 @@ export class MemoryMeter implements LargeCallListener {
     const startedAt = performance.now();
     this.books.collect(this.runs.values());
     this.collection = { endedAt: performance.now(), tookMs: performance.now() - startedAt };
+    this.sites.forget();
+    this.leakSites.forget();
     this.floors.add(this.endedRuns, this.ledger.remains);
     this.running = this.running.current;
   }
@@ -358,10 +363,10 @@ export class MemoryMeter implements LargeCallListener {
     const isUrgent = runs.some(({ execution }) => execution.attempt.recordStarts);
     const inProcess = (account: Account): number => account.total - account.children;
     // Finding sites reads source maps, which is not worth it for a worker that holds little.
-    const sitesOf = (accounts: Iterable<Account>): shared.Statement['sites'] =>
-      sum(accounts, (account) => inProcess(account) - (account.run ? 0 : account.fresh)) >= NOTABLE_BYTES
-        ? topSites(books.allocationsOf(accounts))
-        : [];
+    const sitesOf = (accounts: Iterable<Account>, recent: RecentSites): shared.Statement['sites'] => {
+      const bytes = sum(accounts, (account) => inProcess(account) - (account.run ? 0 : account.fresh));
+      return bytes >= NOTABLE_BYTES ? recent.of(bytes, () => topSites(books.allocationsOf(accounts))) : [];
+    };
     this.isKnownIdle = runs.length === 0;
     this.post({
       statement: {
@@ -380,8 +385,8 @@ export class MemoryMeter implements LargeCallListener {
             step: most?.step && { index: most.step.index, name: most.step.name, bytes: inProcess(most) },
           };
         }),
-        sites: sitesOf(ledger.accounts),
-        leakSites: floors.isNotable ? sitesOf([ledger.remains]) : [],
+        sites: sitesOf(ledger.accounts, this.sites),
+        leakSites: floors.isNotable ? sitesOf([ledger.remains], this.leakSites) : [],
         floors: floors.list,
         areFloorsNotable: floors.isNotable,
         isUrgent,
