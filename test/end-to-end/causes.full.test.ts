@@ -37,7 +37,8 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
     expect(incident.summary).toMatch(
       /^run_\w+ held \d+ MiB of buffers, allocated in `allocateBuffers`, worker\.js:\d+\.$/,
     );
-    expect(incident.autopsy.runs).toMatchObject([{ runId: hog.id, stepName: 'hold' }]);
+    // The autopsy is that of whichever death was measured last before its kill, so it may list the neighbours too.
+    expect(incident.autopsy.runs[0]).toMatchObject({ runId: hog.id, stepName: 'hold' });
     expect(incident.deaths.map(({ runsOnWorker }) => runsOnWorker).slice(1)).toEqual([1, 1, 1]);
     expect(hog.error.message).toContain(incident.summary);
     expect(hog.attempts.map(({ charged }) => charged)).toEqual([false, true, true, true]);
