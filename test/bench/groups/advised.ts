@@ -88,7 +88,10 @@ async function playPeriod(agent, seed, count) {
       runs.filter(({ attempts }) => attempts.some(({ endReason }) => endReason === 'oom')).length,
     ),
     waitMs:
-      runs.reduce((sum, run) => sum + Date.parse(run.attempts[0].startedAt) - Date.parse(run.createdAt), 0) / count,
+      runs.reduce(
+        (sum, run) => sum + Date.parse(run.attempts[0]?.startedAt ?? run.endedAt) - Date.parse(run.createdAt),
+        0,
+      ) / count,
   };
 }
 
