@@ -8,6 +8,7 @@ import { UnreliableProxy } from '../support/unreliable-proxy';
 import { times, until } from '../support/wait';
 import { violationsOfFence, violationsOfQuota, violationsOfRun } from './check';
 import { faultsFor, LEASE_MS } from './faults';
+import { WAITING_AGENT, WaitingLoad } from './waiting-load';
 
 const SETTINGS = { minReplicas: 2, maxReplicas: 3, concurrency: 15, drainGraceMs: 500 };
 const QUOTA = { cpuMillis: 2000, memoryMib: 2048 };
@@ -16,6 +17,8 @@ const CLIENTS = 30;
 /** One run in this many holds enough to make a worker of the smallest size grow. It fits, so a growth that a fault stops costs no kill. */
 const HEAVY_EVERY = 25;
 const HEAVY_STEP = { name: 'heavy', does: 'allocate', amount: 215, catches: true };
+const UNFINISHED = `
+  SELECT FROM runs WHERE ended_at IS NULL UNION ALL SELECT FROM schedules WHERE next_at < now() + interval '1 hour'`;
 
 /** Drives runs through two api processes and a controller while faults strike, heals, and checks what came of each. */
 export async function runChaos({ seed, runs, faults, report = () => undefined }) {
@@ -35,7 +38,7 @@ export async function runChaos({ seed, runs, faults, report = () => undefined })
     site = await Installation.start({ roles: ['api', 'api', 'controller'], postgres, redis, workerApiUrl, env });
     const agent = await Agent.create(site, world, { ...SETTINGS, quota: QUOTA });
     await agent.call('setEscalation', { body: { maxSize: 'small-2x' } });
-    await agent.deploy();
+    await agent.deploy(WAITING_AGENT);
     return await new Storm({ site, agent, world, postgres, redis, proxies, seed, runs, faults, report }).play();
   } finally {
     for (const closable of [world, ...proxies]) closable.close();
@@ -50,6 +53,7 @@ class Storm {
   faultCount = 0;
   lateCopies = 0;
   isOver = false;
+  waiting = new WaitingLoad(this);
 
   constructor(fields) {
     Object.assign(this, fields);
@@ -60,12 +64,13 @@ class Storm {
     const background = [this.resolveHeldCalls(), this.sendLateCopies()];
     await Promise.all([
       this.submitRuns(),
+      this.waiting.play(),
       this.strike(toWorkers, new Random(this.seed + 1)),
       this.strike(toServers, new Random(this.seed + 2)),
     ]);
 
     this.report('Healing');
-    const unfinished = async () => (await this.site.sql('SELECT FROM runs WHERE ended_at IS NULL')).length;
+    const unfinished = async () => (await this.site.sql(UNFINISHED)).length;
     // The wait starts afresh while runs keep ending. What is left once they stop is reported as stuck.
     for (let left = Infinity; left > 0;) left = await until(unfinished, (now) => now < left).catch(() => 0);
     this.isOver = true;
@@ -88,7 +93,6 @@ class Storm {
     }
   }
 
-  /** As a careful client does: the same key again, through either process, until one answers. */
   async submitRuns() {
     const random = new Random(this.seed + 3);
     const scripts = times(this.runs, (number) =>
@@ -100,32 +104,43 @@ class Storm {
         catches: true,
       })).concat(number % HEAVY_EVERY === 0 ? [HEAVY_STEP] : []),
     );
+    await this.spreadOverFaults(this.runs, CLIENTS, async (number) => {
+      const body = { workflow: 'script', input: { world: this.world.url, moves: scripts[number] } };
+      this.accepted.push((await this.insist(`${this.agent.path}/runs`, body, `run-${number}`)).id);
+    });
+  }
+
+  async spreadOverFaults(count, clients, act) {
     let next = 0;
     const client = async () => {
-      for (let number; (number = next++) < this.runs;) {
-        // The runs are spread over the faults.
-        await until(() => number <= ((this.faultCount + 1) * this.runs) / this.faults);
+      for (let number; (number = next++) < count;) {
+        await until(() => number <= ((this.faultCount + 1) * count) / this.faults);
         await pause(Math.random() * 1000);
-        const body = JSON.stringify({ workflow: 'script', input: { world: this.world.url, moves: scripts[number] } });
-        const headers = {
-          authorization: `Bearer ${this.site.token}`,
-          'content-type': 'application/json',
-          'idempotency-key': `run-${number}`,
-        };
-        let tries = number;
-        const post = () =>
-          fetch(`${this.site.apis[tries++ % 2].url}${this.agent.path}/runs`, {
-            method: 'POST',
-            headers,
-            body,
-            signal: AbortSignal.timeout(2000),
-          })
-            .then((response) => response.json())
-            .catch(() => ({}));
-        this.accepted.push((await until(post, ({ id }) => id)).id);
+        await act(number);
       }
     };
-    await Promise.all(times(CLIENTS, client));
+    await Promise.all(times(clients, client));
+  }
+
+  /** As a careful client does: the same key again, through either process, until one accepts it or says that the run has ended. */
+  insist(path, body, key) {
+    return until(
+      () => this.request('POST', path, body, { 'idempotency-key': key }),
+      ({ createdAt, code }) => createdAt || code === 'INVALID_STATE',
+    );
+  }
+
+  /** Goes to either api process. If there is no answer, it says why. */
+  request(method, path, body, headers) {
+    const url = `${this.site.apis[Math.round(Math.random())].url}${path}`;
+    return fetch(url, {
+      method,
+      headers: { authorization: `Bearer ${this.site.token}`, 'content-type': 'application/json', ...headers },
+      body: JSON.stringify(body),
+      signal: AbortSignal.timeout(2000),
+    })
+      .then((response) => response.json())
+      .catch((error) => ({ url, error }));
   }
 
   /** Plays the person who asks the outside world what became of a held call. */
@@ -177,7 +192,7 @@ class Storm {
     for (const id of this.accepted) runs.push(await agent.get(id).catch(({ problem }) => ({ id, problem })));
     violations.push(...runs.flatMap((run) => violationsOfRun(run, effects.get(run.id))));
 
-    const stored = (await this.site.sql('SELECT FROM runs')).length;
+    const stored = (await this.site.sql(`SELECT FROM runs WHERE workflow = 'script'`)).length;
     if (stored !== this.runs) violations.push(`${stored} runs exist for ${this.runs} keys`);
     const target = { projectId: agent.projectId, environment: agent.environment };
     const workers = [
@@ -196,6 +211,10 @@ class Storm {
       ),
     );
 
+    const waiting = await this.waiting.judge();
+    violations.push(...waiting.violations);
+    runs.push(...waiting.runs);
+
     const completed = runs.filter(({ status }) => status === 'completed').length;
     if (completed < 0.99 * runs.length) violations.push(`only ${completed} of ${runs.length} runs completed`);
     const moved = runs.filter(({ attempts }) => attempts?.length > 1).length;
@@ -206,6 +225,7 @@ class Storm {
       moved,
       growths: growths.length,
       effects: this.world.effects.length,
+      ...waiting.figures,
       faults: this.faultCount,
       struck: this.struck,
       lateCopies: this.lateCopies,

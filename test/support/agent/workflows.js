@@ -6,7 +6,7 @@ import { behaviours } from './behaviours.js';
 import { prefix } from './version.js';
 
 // Loading `fetch` would cost each worker a third of its CPU time, and the tests start hundreds.
-function tell(world, path, body, signal) {
+export function tell(world, path, body, signal) {
   return new Promise((resolve, reject) => {
     request(`${world}${path}`, { method: 'POST', agent: false, signal }, (response) => resolve(json(response)))
       .on('error', reject)
