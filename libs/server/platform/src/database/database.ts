@@ -2,6 +2,7 @@ import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import { PrismaPg } from '@prisma/adapter-pg';
 import { type Prisma, PrismaClient } from '../generated/client';
 import { DatabaseAddress } from './connection';
+import { preparedNameOf } from './statement';
 
 /** What stores query through: an open transaction, or the database itself for a single statement. */
 export type Queries = Prisma.TransactionClient;
@@ -23,7 +24,13 @@ export class Database implements OnApplicationShutdown {
     // A server that freezes in mid-transaction must not keep a project's lock for ever.
     const timeout = address.config.connectionString ? "SET idle_in_transaction_session_timeout = '15s'" : '';
     const pool = address.pool(12, timeout);
-    this.client = new PrismaClient({ adapter: new PrismaPg(pool, { disposeExternalPool: true }) });
+    const adapter = new PrismaPg(pool, {
+      disposeExternalPool: true,
+      // The embedded database is one session, in which names from different connections would collide.
+      statementNameGenerator: address.config.connectionString ? ({ sql }) => preparedNameOf(sql) : undefined,
+    });
+    // With any other format, Prisma takes a stack trace for every query, in case it fails.
+    this.client = new PrismaClient({ adapter, errorFormat: 'minimal' });
   }
 
   get queries(): Queries {
