@@ -98,7 +98,8 @@ async function holdReservations() {
   await session.connect();
   onTestFinished(() => session.end());
   await session.query(`
-    CREATE FUNCTION wait_for_test() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(16); RETURN NULL; END';
+    CREATE FUNCTION wait_for_test() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
+    AS 'BEGIN PERFORM pg_advisory_xact_lock(16); RETURN NULL; END';
     CREATE CONSTRAINT TRIGGER wait_for_test AFTER INSERT ON growths DEFERRABLE INITIALLY DEFERRED
     FOR EACH ROW EXECUTE FUNCTION wait_for_test();
     SELECT pg_advisory_lock(16)`);

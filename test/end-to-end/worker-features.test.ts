@@ -15,7 +15,6 @@ test('register lists the features', async () => {
     'describe',
     'memory',
     'waits',
-    'emit',
   ]);
 });
 

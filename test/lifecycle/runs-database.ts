@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { Database, DatabaseAddress, HotPath, migrate, Wakeups } from '@berthage/platform';
 import { afterAll, beforeAll } from 'vitest';
 import { Admission } from '../../libs/server/runs/src/admission/admission.service';
@@ -61,10 +60,8 @@ class RunsDatabase {
     return this.database.queries;
   }
 
-  /** A history repeats the statements that have parameters thousands of times, so those are prepared. */
   async sql(text, values) {
-    const name = values && createHash('sha1').update(text).digest('hex');
-    return (await this.pool.query({ name, text, values })).rows;
+    return (await this.pool.query(text, values)).rows;
   }
 
   clear() {

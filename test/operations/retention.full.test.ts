@@ -45,8 +45,7 @@ beforeAll(async () => {
   const installed = { 'berthage.yaml': 'command: node worker.js\ninstall: touch installed\n' };
   made = { unused: await history.upload({ unused: '' }), ofHeldRun: await deploy('held') };
 
-  made.held = await history.submit([{ name: 'call', policy: 'hold', gate: 'never', emits: ['a chunk'] }]);
-  await until(() => count('output_pieces'));
+  made.held = await history.submit([{ name: 'call', policy: 'hold', gate: 'never' }]);
   await history.signal((await world.reached('call'))[0]);
   await history.becomes(made.held, 'held');
   made.target = await deploy('target');
@@ -89,10 +88,8 @@ test('an unfinished run keeps its incident and its exited worker, which go when 
   expect((await history.get(made.held)).attempts).toEqual(attempts);
   expect(await count('incidents')).toBe(1);
   expect(await count('audit_entries', "action = 'submit_run' AND target = $1", made.held)).toBe(1);
-  expect(await count('output_pieces')).toBe(1);
 
   await history.call('cancelRun', { runId: made.held });
-  await loses('output_pieces');
   await loses('workers', exited, history.projectId);
   await loses('incidents');
   await loses('artifacts', 'id = $1', made.ofHeldRun.artifactId);
@@ -110,7 +107,13 @@ test('removing deployments takes the project’s lock, and an experiment that wa
     until(() =>
       count('pg_stat_activity', "wait_event_type = 'Lock' AND datname = current_database() AND query ~ $1", statement),
     );
-  const unlock = await lock(`SELECT FROM deployments WHERE id = '${old.id}' FOR KEY SHARE`);
+  // Retention would give way to an ordinary lock, so its removal of this deployment is made to wait with no timeout.
+  await site.sql(`
+    CREATE FUNCTION wait_for_test() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
+    AS 'BEGIN PERFORM pg_advisory_xact_lock(16); RETURN OLD; END';
+    CREATE TRIGGER wait_for_test BEFORE DELETE ON deployments FOR EACH ROW WHEN (OLD.id = '${old.id}')
+    EXECUTE FUNCTION wait_for_test()`);
+  const unlock = await lock('SELECT pg_advisory_xact_lock(16)');
   // It is no longer one of the last ten.
   await site.sql('UPDATE deployments SET number = number + 10 WHERE id = $1', [newest.id]);
   await waits('DELETE FROM deployments');

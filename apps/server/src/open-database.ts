@@ -16,7 +16,7 @@ export const MIGRATIONS = fileURLToPath(new URL('../prisma/migrations', import.m
 
 /** Connects to PostgreSQL, or starts the embedded database, and migrates it. */
 export async function openDatabase(
-  { databaseUrl, server }: Settings,
+  { databaseUrl, databaseDeadlines, server }: Settings,
   options: MigrateOptions,
 ): Promise<EmbeddedDatabase> {
   const database =
@@ -24,8 +24,9 @@ export async function openDatabase(
       ? await startEmbeddedDatabase(join(server.dataDir, 'database'), EMBEDDED_THREAD)
       : { address: new DatabaseAddress({ connectionString: databaseUrl }), stop: () => Promise.resolve() };
   try {
-    await migrate(database.address, MIGRATIONS, options);
-    return database;
+    const address = new DatabaseAddress(database.address.config, databaseDeadlines);
+    await migrate(address, MIGRATIONS, options);
+    return { ...database, address };
   } catch (error) {
     await database.stop();
     if (error instanceof StartupError || databaseUrl === undefined) throw error;

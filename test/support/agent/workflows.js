@@ -14,8 +14,7 @@ export function tell(world, path, body, signal) {
   });
 }
 
-async function perform(world, { name, gate, does, amount, saw, emits = [] }, call) {
-  for (const value of emits) call.emit(value);
+async function perform(world, { name, gate, does, amount, saw }, call) {
   const { runId, idempotencyKey: key, tryNumber } = call;
   const effect = { name, gate, runId, key, tryNumber, workerId: process.env.BERTHAGE_WORKER_ID, saw };
   const { number } = await tell(world, '/effect', effect, call.signal);

@@ -1,7 +1,8 @@
-import { execFileSync, spawn } from 'node:child_process';
+import { execFile, execFileSync, spawn } from 'node:child_process';
 import { chownSync, existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { homedir, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { Redis } from 'ioredis';
 import pg from 'pg';
 import { endProcess, freePort, until } from '../wait';
@@ -99,8 +100,17 @@ export async function redisCommand(url, ...command) {
   return client.call(...command).finally(() => client.disconnect());
 }
 
-/** Tests crash only the server, never the machine, so they can do without fsync. The benchmark cannot. */
-export async function startPostgres({ fsync = false, parentFolder = tmpdir() } = {}) {
+/** A standby is a copy of its primary's files, which a container does not share. */
+export async function canStartStandby() {
+  const binaries = await locate('postgres');
+  return binaries !== undefined && existsSync(join(binaries.folder, 'pg_basebackup'));
+}
+
+/**
+ * Tests crash only the server, never the machine, so they can do without fsync. The benchmark cannot. With the URL
+ * `standbyOf`, the new server is a streaming standby of that one.
+ */
+export async function startPostgres({ fsync = false, parentFolder = tmpdir(), standbyOf } = {}) {
   const [binaries, port] = [await locate('postgres'), await freePort()];
   const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
   const answers = () => sql(url, 'SELECT 1');
@@ -121,10 +131,10 @@ export async function startPostgres({ fsync = false, parentFolder = tmpdir() } =
   const user = process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY, cwd: folder } : {};
   if (user.uid) chownSync(folder, NOBODY, NOBODY);
   const initdb = ['-D', folder, '-U', 'postgres', '--auth=trust', '--encoding=UTF8', '--no-locale', '--no-sync'];
-  execFileSync(join(binaries.folder, 'initdb'), initdb, {
+  const copy = ['-D', folder, '-d', standbyOf, '--write-recovery-conf', '--checkpoint=fast', '--no-sync'];
+  await promisify(execFile)(join(binaries.folder, standbyOf ? 'pg_basebackup' : 'initdb'), standbyOf ? copy : initdb, {
     ...user,
     env: { ...process.env, ...binaries.env },
-    stdio: 'pipe',
   });
   const args = ['-D', folder, '-p', String(port), '-h', '127.0.0.1', '-k', '', ...settings];
   return running(url, asProcess(binaries, 'postgres', args, { ...user, stopSignal: 'SIGQUIT' }), answers, folder);

@@ -2,14 +2,14 @@ import { type DatabaseAddress, type NoParameters, Statement } from '@berthage/pl
 
 const CONTROLLER_LOCK = 48_200_001;
 
-export type LockSession = ReturnType<DatabaseAddress['pool']>;
+export type LockSession = ReturnType<DatabaseAddress['servingPool']>;
 
 /**
  * One connection, which the database closes after `leaseMs` of silence. On connecting it ends any earlier session of the
  * same name, since the database may not have noticed that that one broke. SET takes no parameters, hence the plain text.
  */
 export function openLockSession(address: DatabaseAddress, name: string, leaseMs: number): LockSession {
-  return address.pool(
+  return address.servingPool(
     1,
     `SET application_name = '${name}'; SET idle_session_timeout = ${leaseMs};
      SELECT pg_terminate_backend(pid, ${leaseMs}) FROM pg_stat_activity

@@ -9,6 +9,7 @@ const RENEW_EVERY_MS = 1000;
 /**
  * Lets one controller act. Two at once would each take the other's new workers for lost.
  * The lock belongs to a database session, so it is free at once when its holder dies, and after a lease of silence.
+ * Its holder learns of that only by asking, so it calls `hold` before each sweep and each transaction of a job.
  */
 @Injectable()
 export class ControllerLock implements OnApplicationShutdown {
@@ -29,7 +30,7 @@ export class ControllerLock implements OnApplicationShutdown {
     if (isEmbedded) return;
     // With the process runtime the name belongs to the data folder, so a restarted controller replaces its own session.
     const name = `berthage controller ${settings.runtime === 'process' ? runtime.id : newId('req')}`;
-    this.session = openLockSession(new DatabaseAddress({ ...address.config, query_timeout: leaseMs }), name, leaseMs);
+    this.session = openLockSession(address, name, leaseMs);
   }
 
   /** Takes or confirms the lock. A controller that has lost it to another ends here, since even a clean stop would act. */

@@ -36,8 +36,13 @@ export class Exits {
 
   /** The runtime keeps the evidence until the verdict and the last lines are stored, so a failure here can be tried again. */
   collect(workerId: string): void {
+    this.inBackground(workerId, () => this.collectNow(workerId));
+  }
+
+  /** For a loop that serves all workers, and must not wait for one whose row is locked. It asks again in its next pass. */
+  inBackground(workerId: string, recordExit: () => Promise<void>): void {
     if (this.collecting.has(workerId)) return;
-    const done = this.collectNow(workerId)
+    const done = recordExit()
       .catch((error: unknown) => this.log.failure('Recording an exit failed', error, { workerId }))
       .finally(() => this.collecting.delete(workerId));
     this.collecting.set(workerId, done);

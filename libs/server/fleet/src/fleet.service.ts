@@ -80,6 +80,8 @@ export class Fleet implements BeforeApplicationShutdown {
     });
     if (this.reconciler.isWindingDown) return;
     this.isActive = true;
+    // After a failover, another controller may have taken the lock before this one has noticed that it lost it.
+    this.database.jobs.beforeEachTransaction = () => this.lock.hold();
     this.runtime.watchExits((workerId) => this.exits.collect(workerId));
     this.runtime.watchScratch((workerId, isFull) => this.scratch.drainIfItHelps(workerId, isFull));
     // A frozen worker cannot wait its turn in the queue.
@@ -90,10 +92,10 @@ export class Fleet implements BeforeApplicationShutdown {
           .catch((error: unknown) => this.log.failure('resize-worker failed', error, { workerId })),
       this.settings.leaseMs * FREEZE_SHARE_OF_LEASE,
     );
-    this.jobs.handle('resize-worker', (id) => this.resizer.run(id));
-    this.jobs.handle('reconcile-environment', (id) => this.reconciler.run(id));
-    this.jobs.handle('recover-worker', (id) => this.recovery.run(id));
-    this.jobs.handle('finish-fix', (id) => this.fixes.finish(id));
+    this.jobs.handle('resize-worker', (id, _origin, slot) => this.resizer.run(id, slot));
+    this.jobs.handle('reconcile-environment', (id, _origin, slot) => this.reconciler.run(id, slot));
+    this.jobs.handle('recover-worker', (id, _origin, slot) => this.recovery.run(id, slot));
+    this.jobs.handle('finish-fix', (id, _origin, slot) => this.fixes.finish(id, slot));
     this.jobs.startConsuming();
     await this.pulse.start();
 

@@ -130,11 +130,12 @@ export class Installer {
       }
 
       const { sdkCanGrow } = await inspectInstalled(createReadStream(resultFile), settings);
-      await this.database.transaction(async (tx) => {
+      const store = async (tx: Queries): Promise<void> => {
         await insertInstall(tx, { id, artifactId, platform: runtime.platform }, resultFile);
         // The install may have brought another copy of the SDK.
         await recordSdkCanGrow(tx, artifactId, sdkCanGrow);
-      });
+      };
+      await this.database.uploads.transaction(store, { owner: projectId });
     } finally {
       await rm(folder, { recursive: true, force: true });
     }

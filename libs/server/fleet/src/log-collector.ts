@@ -7,11 +7,20 @@ import fastq from 'fastq';
 import { shortLine, storableLines } from './log-text';
 import { RUNTIME } from './runtime.token';
 
+const READS_AT_ONCE = 8;
+/** A read that its runtime has not answered by then goes on without its place among those. */
+const SLOW_READ_MS = 250;
+
 /** Moves workers' output into the database with secrets masked, where each environment keeps its newest lines. */
 @Injectable()
 export class LogCollector {
   /** One writer, so that line ids are committed in order and a reader who follows them misses none. */
-  private readonly writer = fastq.promise((workerId: string) => this.collectNow(workerId), 1);
+  private readonly writer = fastq.promise((store: () => Promise<void>) => store(), 1);
+  /** Bounds the lines that are held in memory while they wait for the writer. */
+  private readonly readers = fastq.promise((workerId: string) => this.collectUnlessSlow(workerId), READS_AT_ONCE);
+  private readonly underWay = new Map<string, Promise<boolean>>();
+  /** The workers whose last read was slow. All those of a node that does not answer are here, and take no place. */
+  private readonly slowWorkerIds = new Set<string>();
   private readonly linesSinceTrim = new Map<string, number>();
 
   constructor(
@@ -23,12 +32,21 @@ export class LogCollector {
   ) {}
 
   async collectAll(): Promise<void> {
-    await Promise.all(this.runtime.list().map((id) => this.collect(id)));
+    const workerIds = new Set(this.runtime.list());
+    for (const id of this.slowWorkerIds) if (!workerIds.has(id)) this.slowWorkerIds.delete(id);
+    await Promise.all([...workerIds].filter((id) => !this.underWay.has(id)).map((id) => this.readers.push(id)));
   }
 
   /** False if the database was away, so that lines are still waiting. */
-  collect(workerId: string): Promise<boolean> {
-    return this.writer.push(workerId);
+  collect(workerId: string, onRead?: () => void): Promise<boolean> {
+    // Two reads at once would each take the same lines.
+    const done = (this.underWay.get(workerId) ?? Promise.resolve())
+      .then(() => this.collectNow(workerId, onRead))
+      .finally(() => {
+        if (this.underWay.get(workerId) === done) this.underWay.delete(workerId);
+      });
+    this.underWay.set(workerId, done);
+    return done;
   }
 
   /** Masks and shortens the lines that are kept with a worker's exit. */
@@ -40,11 +58,29 @@ export class LogCollector {
     return lines.map((line) => shortLine(line, mask));
   }
 
-  private async collectNow(workerId: string): Promise<boolean> {
+  /** Resolves once the lines are stored, or as soon as the runtime turns out to be slow in giving them. */
+  private collectUnlessSlow(workerId: string): Promise<void> {
+    return new Promise((resolve) => {
+      if (this.slowWorkerIds.delete(workerId)) resolve();
+      const timer = setTimeout(() => {
+        this.slowWorkerIds.add(workerId);
+        resolve();
+      }, SLOW_READ_MS);
+      void this.collect(workerId, () => clearTimeout(timer)).then(() => {
+        clearTimeout(timer);
+        resolve();
+      });
+    });
+  }
+
+  private async collectNow(workerId: string, onRead?: () => void): Promise<boolean> {
     try {
       await this.runtime.collectLogs(
         workerId,
-        (lines) => this.store(workerId, lines),
+        (lines) => {
+          onRead?.();
+          return this.writer.push(() => this.store(workerId, lines));
+        },
         () => lastLogTime(this.database.queries, workerId),
       );
       return true;

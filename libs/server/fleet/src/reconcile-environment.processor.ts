@@ -17,6 +17,7 @@ import {
   type Queries,
   type Rows,
   Settings,
+  type Slot,
   Wakeups,
 } from '@berthage/platform';
 import { lockProject } from '@berthage/projects';
@@ -69,11 +70,16 @@ export class ReconcileEnvironment {
     private readonly log: Log,
   ) {}
 
-  async run(environmentId: string): Promise<void> {
-    const found = await findEnvironment(this.database.queries, environmentId);
-    if (found && found.hosting !== 'managed') return this.hosted.reconcile(found, { mayCall: !this.isWindingDown });
+  async run(environmentId: string, slot: Slot): Promise<void> {
+    const found = await findEnvironment(this.database.jobs.queries, environmentId);
+    if (found && found.hosting !== 'managed')
+      return this.hosted.reconcile(found, { mayCall: !this.isWindingDown, slot });
     for (let pass = 0; found !== null && pass < MAX_PASSES; pass++) {
-      const actions = await this.database.transaction((tx) => this.planAndWrite(tx, found.projectId, environmentId));
+      const owner = found.projectId;
+      const actions = await this.database.jobs.transaction((tx) => this.planAndWrite(tx, owner, environmentId), {
+        owner,
+        slot,
+      });
       for (const action of actions) {
         this.log.debug(`${action.kind}: ${action.reason}`, {
           environmentId,

@@ -49,7 +49,7 @@ export class Sweeper {
 
     const { leaseMs } = this.settings;
     for (const id of await findSilentWorkers(this.hotPath, leaseMs))
-      await this.exits.giveUp(id, `it was silent for its lease of ${formatDuration(leaseMs)}`);
+      this.giveUp(id, `it was silent for its lease of ${formatDuration(leaseMs)}`);
     await this.endings.endOverdueRuns();
     for (const id of await findIncidentsWithDueFix(this.database.queries)) this.jobs.enqueue('finish-fix', id);
     // Submitting a run to an environment of a fixed size asks for no job, even if the worker has been parked.
@@ -88,8 +88,12 @@ export class Sweeper {
     const settledBefore = Math.max(this.startedAt, Date.now() - LAUNCH_NOTED_WITHIN_MS);
     for (const { id, createdAt } of rows) {
       if (known.has(id) || this.launcher.isLaunching(id) || createdAt.getTime() > settledBefore) continue;
-      await this.exits.giveUp(id, 'its process was not found');
+      this.giveUp(id, 'its process was not found');
     }
+  }
+
+  private giveUp(workerId: string, evidence: string): void {
+    this.exits.inBackground(workerId, () => this.exits.giveUp(workerId, evidence));
   }
 
   private reconcile(environmentIds: readonly string[]): void {

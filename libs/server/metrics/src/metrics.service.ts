@@ -6,6 +6,7 @@ import {
   Database,
   JobPulse,
   Log,
+  Loops,
   Problem,
   problemCounts,
   sendProblem,
@@ -40,6 +41,7 @@ export class Metrics implements OnModuleInit {
     private readonly host: HttpAdapterHost,
     private readonly database: Database,
     private readonly pulse: JobPulse,
+    private readonly loops: Loops,
     private readonly settings: Settings,
     private readonly log: Log,
   ) {}
@@ -79,6 +81,11 @@ export class Metrics implements OnModuleInit {
         'berthage_process_database_up',
         'Whether this process can read its database.',
         Number(installation.length > 0),
+      ),
+      metric(
+        'berthage_process_stalled_loops',
+        'Background loops that have stopped making passes.',
+        this.loops.stalled.size,
       ),
       metric(
         'berthage_process_problems_total',

@@ -1,5 +1,6 @@
 import { GITHUB_ACTIONS } from '@berthage/contracts';
 import { z } from 'zod';
+import { DEFAULT_DEADLINES } from './database/connection';
 import { parseRange } from './outbound/address-rule';
 import {
   choice,
@@ -106,6 +107,10 @@ function token(name: string): string | undefined {
 /** Everything that an operator can set. docs/server.md says what each one means. */
 export class Settings {
   readonly databaseUrl = optionalUrl('DATABASE_URL', /^postgres(ql)?:\/\//);
+  readonly databaseDeadlines = {
+    silenceMs: timerMs('BERTHAGE_DATABASE_SILENCE_MS', DEFAULT_DEADLINES.silenceMs, 200),
+    timeoutMs: timerMs('BERTHAGE_DATABASE_TIMEOUT_MS', DEFAULT_DEADLINES.timeoutMs, 1000),
+  };
   readonly redisUrl = redisUrl('REDIS_URL');
   readonly redisPrefix = text('BERTHAGE_REDIS_PREFIX', 'berthage');
   readonly adminToken = token('BERTHAGE_ADMIN_TOKEN');
@@ -125,8 +130,6 @@ export class Settings {
   readonly maxRequestsPerSecond = whole('BERTHAGE_MAX_REQUESTS_PER_SECOND', 100);
   readonly maxRunRequestsPerSecond = whole('BERTHAGE_MAX_RUN_REQUESTS_PER_SECOND', 5000);
   readonly maxEventStreams = whole('BERTHAGE_MAX_EVENT_STREAMS', 200);
-  readonly maxProjectEventStreams = whole('BERTHAGE_MAX_PROJECT_EVENT_STREAMS', 10_000);
-  readonly slowFollowerMs = timerMs('BERTHAGE_SLOW_FOLLOWER_MS', 30_000);
 
   readonly runtime = choice('BERTHAGE_RUNTIME', ['process', 'docker', 'kubernetes']);
   readonly workerImage = text('BERTHAGE_WORKER_IMAGE', 'node:24-bookworm');
@@ -156,6 +159,7 @@ export class Settings {
 
   readonly leaseMs = timerMs('BERTHAGE_LEASE_MS', 15_000, 1000);
   readonly sweepEveryMs = timerMs('BERTHAGE_SWEEP_EVERY_MS', 3000, 100);
+  readonly loopStallMs = timerMs('BERTHAGE_LOOP_STALL_MS', 30_000, 1000);
   readonly readyTimeoutMs = whole('BERTHAGE_READY_TIMEOUT_MS', 60_000);
   readonly scaleDownAfterMs = whole('BERTHAGE_SCALE_DOWN_AFTER_MS', 60_000);
   readonly shrinkAfterMs = timerMs('BERTHAGE_SHRINK_AFTER_MS', 20_000, 1000);
@@ -175,8 +179,6 @@ export class Settings {
   readonly maxPayloadDepth = whole('BERTHAGE_MAX_PAYLOAD_DEPTH', 200);
   readonly maxJournalBytes = whole('BERTHAGE_MAX_JOURNAL_BYTES', 512 * MIB);
   readonly maxJournalSteps = whole('BERTHAGE_MAX_JOURNAL_STEPS', 50_000);
-  /** A place in a run's live output is stored as a 32-bit number. */
-  readonly maxLiveOutputBytes = Math.min(whole('BERTHAGE_MAX_LIVE_OUTPUT_BYTES', 16 * MIB), 1024 * MIB);
   readonly maxChildRuns = whole('BERTHAGE_MAX_CHILD_RUNS', 25_000);
   readonly maxChildDepth = whole('BERTHAGE_MAX_CHILD_DEPTH', 10);
   readonly maxArtifactBytes = whole('BERTHAGE_MAX_ARTIFACT_BYTES', 256 * MIB);

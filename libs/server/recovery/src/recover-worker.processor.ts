@@ -1,6 +1,6 @@
 import { findSize, nextSizeUp } from '@berthage/catalogue';
 import { fitsWithin, loadProjectState, type ProjectState, reservationFor, roomToReserve } from '@berthage/deployments';
-import { afterCommit, Database, Jobs, Log, newId, type Queries, Wakeups } from '@berthage/platform';
+import { afterCommit, Database, Jobs, Log, newId, type Queries, type Slot, Wakeups } from '@berthage/platform';
 import { lockProject, type ProjectRecord } from '@berthage/projects';
 import {
   applySettlements,
@@ -45,12 +45,12 @@ export class RecoverWorker {
     private readonly log: Log,
   ) {}
 
-  async run(workerId: string): Promise<void> {
-    const found = await findWorker(this.database.queries, { id: workerId });
+  async run(workerId: string, slot: Slot): Promise<void> {
+    const found = await findWorker(this.database.jobs.queries, { id: workerId });
     if (!found?.exit || found.runsAtExit !== null) return;
-    await waitForLastReport(this.database.queries, found as DeadWorker);
+    await waitForLastReport(this.database.jobs.queries, found as DeadWorker);
 
-    await this.database.transaction(async (tx) => {
+    const recover = async (tx: Queries): Promise<void> => {
       const project = await lockProject(tx, found.projectId);
       const worker = (await lockWorker(tx, workerId)) as DeadWorker | undefined;
       if (project === undefined || worker?.runsAtExit !== null) return;
@@ -59,7 +59,8 @@ export class RecoverWorker {
       else await this.failRunsIfCodeCannotStart(tx, project, worker, await this.recordStartupKill(tx, project, worker));
       await markRecovered(tx, workerId, runs.length);
       this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', worker.environmentId);
-    });
+    };
+    await this.database.jobs.transaction(recover, { owner: found.projectId, slot });
   }
 
   /** A worker that runs out of memory before its first run gets an incident, which its replacements share. */
@@ -161,7 +162,7 @@ export class RecoverWorker {
     afterCommit(tx, () => {
       this.log.debug('Recovered the runs of a worker', { workerId: worker.id, verdict, runs: runs.length, incidentId });
       this.wakeups.wake(`queue:${worker.environmentId}`);
-      for (const { id, status } of settlements) this.wakeups.wake(status === 'failed' ? `run:${id}` : `progress:${id}`);
+      for (const { id, status } of settlements) if (status === 'failed') this.wakeups.wake(`run:${id}`);
     });
   }
 }

@@ -1,5 +1,5 @@
 import { findRollbackTarget } from '@berthage/deployments';
-import { type Database, type Queries, Statement } from '@berthage/platform';
+import { type Database, isLockBusy, type Queries, Statement } from '@berthage/platform';
 import { lockProject } from '@berthage/projects';
 import { type Pass, untilNoneLeft } from './batches';
 
@@ -49,14 +49,30 @@ const REMOVE_OLD_DEPLOYMENTS = new Statement<{ environmentId: string; until: Dat
      ORDER BY number LIMIT ${PAGE}))`,
 );
 
+const LOCK_WAIT_MS = 500;
+
+/** Removes rows under a project's lock. A project that stays locked is left for the next pass, so that it holds up no other. */
+async function unlessLocked(
+  database: Database,
+  projectId: string,
+  remove: (tx: Queries) => Promise<number>,
+): Promise<number> {
+  try {
+    const options = { owner: 'retention', lockWaitMs: LOCK_WAIT_MS };
+    return await database.transaction((tx) => lockProject(tx, projectId).then(() => remove(tx)), options);
+  } catch (error) {
+    if (isLockBusy(error)) return 0;
+    throw error;
+  }
+}
+
 /** The project's lock keeps a rollback, a promotion or an experiment from choosing one meanwhile. */
 export async function* removeOldDeployments(database: Database, until: Date): Pass {
   for (let after: string | undefined = ''; after !== undefined;) {
     const environments: EnvironmentRow[] = await FIND_OLD_DEPLOYMENTS.rows(database.queries, { after, until });
     for (const { id: environmentId, projectId } of environments.filter(({ hasOld }) => hasOld)) {
       yield* untilNoneLeft(() =>
-        database.transaction(async (tx) => {
-          await lockProject(tx, projectId);
+        unlessLocked(database, projectId, async (tx) => {
           const needed = await neededDeployments(tx, environmentId);
           return REMOVE_OLD_DEPLOYMENTS.execute(tx, { environmentId, until, needed });
         }),
@@ -100,8 +116,7 @@ export async function* removeUnusedArtifacts(database: Database, until: Date): P
       take: PAGE,
     });
     for (const { id, projectId } of artifacts) {
-      yield await database.transaction(async (tx) => {
-        await lockProject(tx, projectId);
+      yield await unlessLocked(database, projectId, async (tx) => {
         return (await tx.artifact.deleteMany({ where: { id, ...unused } })).count;
       });
     }

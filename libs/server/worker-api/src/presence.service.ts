@@ -24,7 +24,7 @@ import { Injectable } from '@nestjs/common';
 /** The optional parts of the protocol. An SDK uses one only if it is listed. */
 const FEATURES = ['warn', 'drain'];
 /** A 0.1.0 server would refuse the requests that use these, so they are listed only once none is left. */
-const FEATURES_AFTER_FIRST_RELEASE = ['describe', 'memory', 'waits', 'emit'];
+const FEATURES_AFTER_FIRST_RELEASE = ['describe', 'memory', 'waits'];
 
 /** How a worker says that it is there, and learns what is wanted of it. */
 @Injectable()
@@ -42,7 +42,7 @@ export class Presence {
   startListening(): void {
     const { leaseMs } = this.settings;
     this.loops.every(pulseIntervalMs(leaseMs), 'Recording the api pulse', () =>
-      recordApiPulse(this.database.queries, leaseMs),
+      recordApiPulse(this.database.heartbeats.queries, leaseMs),
     );
   }
 
@@ -66,17 +66,19 @@ export class Presence {
       ...memoryLimitOf(worker),
       maxPayloadBytes,
       maxPayloadDepth,
-      maxLiveOutputBytes: this.settings.maxLiveOutputBytes,
       features: isUpgrading ? FEATURES : [...FEATURES, ...FEATURES_AFTER_FIRST_RELEASE],
     };
   }
 
   async describe(worker: WorkerRecord, description: Description): Promise<void> {
     await recordDescription(this.database.queries, worker.id, description);
-    await this.database.transaction(async (tx) => {
-      await saveWorkflowOptions(tx, worker, description);
-      await this.limiter.applyLimitsOfCode(tx, worker.environmentId);
-    });
+    await this.database.transaction(
+      async (tx) => {
+        await saveWorkflowOptions(tx, worker, description);
+        await this.limiter.applyLimitsOfCode(tx, worker.environmentId);
+      },
+      { owner: worker.projectId },
+    );
   }
 
   /** Call when a worker asks for runs. Registering proves less, since the worker may never get the answer. */
@@ -95,14 +97,15 @@ export class Presence {
     { memoryMib, peakMemoryMib, known }: Heartbeat,
     waitLimit: WaitLimit,
   ): Promise<Directives> {
+    const db = this.database.heartbeats.queries;
     const crowds = (sized: WorkerRecord): boolean => memoryMib > (memoryLimitOf(sized).crowdedAboveMib ?? Infinity);
     // The cached row may be from before a growth.
-    const isCrowded = crowds(worker) && crowds((await findWorker(this.database.queries, { id: worker.id })) ?? worker);
-    const renewed = await renewLease(this.database.queries, worker.id, memoryMib, isCrowded);
+    const isCrowded = crowds(worker) && crowds((await findWorker(db, { id: worker.id })) ?? worker);
+    const renewed = await renewLease(db, worker.id, memoryMib, isCrowded);
     if (renewed === undefined) throw workerIsGone();
     if (isCrowded) this.jobs.enqueue('reconcile-environment', worker.environmentId);
     if (renewed.hasRoomAgain) this.wakeups.wake(`queue:${worker.environmentId}`);
-    await recordSample(this.database.queries, worker.id, memoryMib, peakMemoryMib);
+    await recordSample(db, worker.id, memoryMib, peakMemoryMib);
 
     const changed = await this.wakeups.waitFor(`worker:${worker.id}`, waitLimit, async () => {
       const directives = await this.directivesFor(worker);
@@ -114,7 +117,7 @@ export class Presence {
   }
 
   private async directivesFor({ id, hosting, placement }: WorkerRecord): Promise<Directives> {
-    const db = this.database.queries;
+    const db = this.database.heartbeats.queries;
     const row = await findDirectives(db, id);
     if (row === undefined) throw workerIsGone();
     return {

@@ -17,7 +17,7 @@ export class WorkerGuard implements CanActivate {
     max: 100_000,
     ttl: WORKER_TTL_MS,
     ignoreFetchAbort: true,
-    fetchMethod: (tokenHash) => findWorker(this.database.queries, { tokenHash }),
+    fetchMethod: (tokenHash) => findWorker(this.database.heartbeats.queries, { tokenHash }),
   });
 
   constructor(

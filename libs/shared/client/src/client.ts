@@ -53,7 +53,7 @@ export class Client {
   constructor(
     readonly url: string,
     /** Without one, a browser sends its session's cookie. */
-    readonly token?: string,
+    private readonly token?: string,
   ) {}
 
   async call<Name extends OperationName>(name: Name, request: Request<Name>): Promise<ResponseOf<Name>> {

@@ -4,7 +4,6 @@ export interface Part {
   type: string;
   id?: string;
   delta?: string;
-  text?: string;
   error?: unknown;
   timestamp?: Date;
   toolCallId?: string;

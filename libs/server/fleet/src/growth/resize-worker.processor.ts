@@ -1,6 +1,6 @@
 import { formatMemory, type Resources, type Size } from '@berthage/contracts';
 import { loadProjectState, releaseReservation, reserve } from '@berthage/deployments';
-import { afterCommit, Database, Jobs, Log, type Queries, Settings, Wakeups } from '@berthage/platform';
+import { afterCommit, Database, Jobs, Log, type Queries, Settings, type Slot, Wakeups } from '@berthage/platform';
 import { lockProject } from '@berthage/projects';
 import type { Runtime } from '@berthage/runtimes';
 import {
@@ -48,10 +48,11 @@ export class ResizeWorker {
   ) {}
 
   /** Runs for one worker take turns, because a limit is changed outside any transaction. */
-  run(workerId: string): Promise<void> {
+  run(workerId: string, slot?: Slot): Promise<void> {
+    if (this.running.has(workerId)) slot?.leave();
     const turn = (this.running.get(workerId) ?? Promise.resolve())
       .catch(() => undefined)
-      .then(() => this.resize(workerId))
+      .then(() => this.resize(workerId, slot))
       .finally(() => {
         this.grantedMib.delete(workerId);
         if (this.running.get(workerId) === turn) this.running.delete(workerId);
@@ -69,14 +70,19 @@ export class ResizeWorker {
     await Promise.allSettled(this.running.values());
   }
 
-  private async resize(workerId: string): Promise<void> {
-    const found = await findWorker(this.database.queries, { id: workerId });
+  private async resize(workerId: string, slot: Slot | undefined): Promise<void> {
+    const found = await findWorker(this.database.jobs.queries, { id: workerId });
     if (found?.exitedAt !== null) return;
-    const resize = await this.database.transaction((tx) => this.planAndWrite(tx, found));
+    const resize = await this.database.jobs.transaction((tx) => this.planAndWrite(tx, found), {
+      owner: found.projectId,
+      slot,
+    });
     if (resize === undefined) return;
 
+    // An engine that does not answer must not hold up the jobs that do not need it.
+    slot?.leave();
     const result = await this.runtime.resize(workerId, resize.size, resize.projectLimit);
-    await this.database.transaction(async (tx) => {
+    await this.database.jobs.transaction(async (tx) => {
       const worker = await lockWorker(tx, workerId);
       if (worker?.exitedAt !== null) return;
       if (resize.kind === 'shrink') return result.isApplied ? this.giveBack(tx, worker, resize.size) : undefined;

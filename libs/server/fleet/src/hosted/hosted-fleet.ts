@@ -1,5 +1,15 @@
 import { Access, hashToken, newToken } from '@berthage/access';
-import { afterCommit, Database, Jobs, newId, type Queries, type Rows, Settings, Wakeups } from '@berthage/platform';
+import {
+  afterCommit,
+  Database,
+  Jobs,
+  newId,
+  type Queries,
+  type Rows,
+  Settings,
+  type Slot,
+  Wakeups,
+} from '@berthage/platform';
 import { lockProject, type ProjectRecord } from '@berthage/projects';
 import { countQueuedWithoutWaits, Endings, loadDemand } from '@berthage/runs';
 import {
@@ -33,8 +43,11 @@ export class HostedFleet {
     private readonly settings: Settings,
   ) {}
 
-  async reconcile(environment: Rows.Environment, { mayCall }: { mayCall: boolean }): Promise<void> {
-    const endings = await this.database.transaction((tx) => this.planAndWrite(tx, environment, mayCall));
+  async reconcile(environment: Rows.Environment, { mayCall, slot }: { mayCall: boolean; slot: Slot }): Promise<void> {
+    const endings = await this.database.jobs.transaction((tx) => this.planAndWrite(tx, environment, mayCall), {
+      owner: environment.projectId,
+      slot,
+    });
     for (const { kind, workerId, reason } of endings) {
       if (kind === 'drain') continue;
       await this.exits.recordWithoutProcess(workerId, kind === 'stop' ? 'planned' : 'lost', reason);
@@ -48,7 +61,8 @@ export class HostedFleet {
     for (const { credentialId, isEnvironmentDeleted: isDeleted, workerIds, ...scope } of groups) {
       if (!isDeleted && (await this.access.stillHolds(credentialId, 'work', scope))) continue;
       const reason = isDeleted ? 'its environment was deleted' : 'the credential that it joined with no longer stands';
-      for (const id of workerIds) await this.exits.recordWithoutProcess(id, 'planned', reason);
+      for (const id of workerIds)
+        this.exits.inBackground(id, () => this.exits.recordWithoutProcess(id, 'planned', reason));
     }
   }
 

@@ -1,5 +1,5 @@
 import { Problem } from '../problem';
-import { isOutage } from './outage';
+import { isLockBusy, isOutage } from './outage';
 
 const MAX_BATCH_ITEMS = 256;
 const MAX_BATCH_BYTES = 4 * 1024 * 1024;
@@ -16,6 +16,17 @@ interface Waiting<Item, Result> {
   reject: (error: unknown) => void;
 }
 
+interface BatcherOptions<Item> {
+  /** With this many items waiting, a second statement starts. */
+  secondFrom?: number;
+  /**
+   * For a statement that can meet a lock, and then fails. The items of that batch go on in a batcher for each owner, where
+   * `execute` is told the owner and may wait. So only the owner of the locked row is held up.
+   */
+  ownerOf?: (item: Item) => string;
+  onIdle?: () => void;
+}
+
 /**
  * Keeps one statement in flight, and lets what arrives meanwhile form the next. There is no timer, so a lone caller
  * waits for nobody, and under load many callers share a commit.
@@ -24,11 +35,12 @@ export class Batcher<Item, Result> {
   private readonly waiting: Waiting<Item, Result>[] = [];
   private waitingBytes = 0;
   private inFlight = 0;
+  private readonly ownBatchers = new Map<string, Batcher<Item, Result>>();
 
-  /** `execute` answers with one result for each item, in order. With `secondFrom` items waiting, a second statement starts. */
+  /** `execute` answers with one result for each item, in order. */
   constructor(
-    private readonly execute: (items: Item[]) => Promise<Result[]>,
-    private readonly secondFrom = Infinity,
+    private readonly execute: (items: Item[], owner?: string) => Promise<Result[]>,
+    private readonly options: BatcherOptions<Item> = {},
   ) {}
 
   add(item: Item, bytes = 0): Promise<Result> {
@@ -38,6 +50,8 @@ export class Batcher<Item, Result> {
         new Problem('UNAVAILABLE', 'The server is past its capacity. Nothing was changed; try again.'),
       );
     }
+    const owner = this.ownBatchers.size > 0 ? this.options.ownerOf?.(item) : undefined;
+    if (owner !== undefined && this.ownBatchers.has(owner)) return this.addApart(owner, item, bytes);
     return new Promise((resolve, reject) => {
       this.waiting.push({ item, bytes, since, resolve, reject });
       this.waitingBytes += bytes;
@@ -48,8 +62,20 @@ export class Batcher<Item, Result> {
     });
   }
 
+  /** The item's bytes still count here, so that all the batchers together have one bound. */
+  private addApart(owner: string, item: Item, bytes: number): Promise<Result> {
+    const own =
+      this.ownBatchers.get(owner) ??
+      new Batcher<Item, Result>((items) => this.execute(items, owner), {
+        onIdle: () => this.ownBatchers.delete(owner),
+      });
+    this.ownBatchers.set(owner, own);
+    this.waitingBytes += bytes;
+    return own.add(item, bytes).finally(() => (this.waitingBytes -= bytes));
+  }
+
   private get mayBeInFlight(): number {
-    return this.waiting.length >= this.secondFrom ? 2 : 1;
+    return this.waiting.length >= (this.options.secondFrom ?? Infinity) ? 2 : 1;
   }
 
   private isPastCapacity(now: number): boolean {
@@ -60,7 +86,7 @@ export class Batcher<Item, Result> {
 
   private async drain(): Promise<void> {
     while (this.waiting.length > 0 && this.inFlight <= this.mayBeInFlight) await this.settle(this.takeBatch());
-    this.inFlight--;
+    if (--this.inFlight === 0) this.options.onIdle?.();
   }
 
   private takeBatch(): Waiting<Item, Result>[] {
@@ -80,6 +106,12 @@ export class Batcher<Item, Result> {
       const results = await this.execute(batch.map(({ item }) => item));
       batch.forEach(({ resolve }, at) => resolve(results[at] as Result));
     } catch (error) {
+      const { ownerOf } = this.options;
+      if (ownerOf && isLockBusy(error)) {
+        for (const { item, bytes, resolve, reject } of batch)
+          this.addApart(ownerOf(item), item, bytes).then(resolve, reject);
+        return;
+      }
       if (batch.length === 1 || isOutage(error)) {
         for (const { reject } of batch) reject(error);
         return;

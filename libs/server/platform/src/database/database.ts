@@ -1,54 +1,35 @@
 import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import { PrismaPg } from '@prisma/adapter-pg';
-import { type Prisma, PrismaClient } from '../generated/client';
+import { PrismaClient } from '../generated/client';
 import { DatabaseAddress } from './connection';
-import { preparedNameOf } from './statement';
+import { PoolShare, type ShareLimits } from './pool-share';
 
-/** What stores query through: an open transaction, or the database itself for a single statement. */
-export type Queries = Prisma.TransactionClient;
+export { afterCommit, type Queries, type Slot } from './pool-share';
 
-const pendingEffects = new WeakMap<Queries, (() => void)[]>();
+const SHARES = {
+  general: { connections: 10, connectionsPerOwner: 4 },
+  /** A project's jobs would take turns at its lock anyway. */
+  jobs: { connections: 4, connectionsPerOwner: 1 },
+  heartbeats: { connections: 4, connectionsPerOwner: 2 },
+  uploads: { connections: 2, connectionsPerOwner: 1, isSlow: true },
+} satisfies Record<string, ShareLimits>;
 
-/** Runs `effect` once the transaction has committed, or at once outside of one. */
-export function afterCommit(tx: Queries, effect: () => void): void {
-  const effects = pendingEffects.get(tx);
-  if (effects) effects.push(effect);
-  else effect();
-}
-
+/** One pool, divided so that no kind of work can starve another. Whatever has no share of its own uses the general one. */
 @Injectable()
-export class Database implements OnApplicationShutdown {
-  private readonly client: PrismaClient;
+export class Database extends PoolShare implements OnApplicationShutdown {
+  readonly jobs: PoolShare;
+  /** For all that decides whether a worker counts as alive. */
+  readonly heartbeats: PoolShare;
+  /** For storing an artifact, which holds its connection for seconds. */
+  readonly uploads: PoolShare;
 
   constructor(address: DatabaseAddress) {
-    // A server that freezes in mid-transaction must not keep a project's lock for ever.
-    const timeout = address.config.connectionString ? "SET idle_in_transaction_session_timeout = '15s'" : '';
-    const pool = address.pool(12, timeout);
-    const adapter = new PrismaPg(pool, {
-      disposeExternalPool: true,
-      // The embedded database is one session, in which names from different connections would collide.
-      statementNameGenerator: address.config.connectionString ? ({ sql }) => preparedNameOf(sql) : undefined,
-    });
-    // With any other format, Prisma takes a stack trace for every query, in case it fails.
-    this.client = new PrismaClient({ adapter, errorFormat: 'minimal' });
-  }
-
-  get queries(): Queries {
-    return this.client;
-  }
-
-  /** `work` must await only its own queries: the embedded database serves nobody else while a transaction is open. */
-  async transaction<Result>(work: (tx: Queries) => Promise<Result>): Promise<Result> {
-    const effects: (() => void)[] = [];
-    const result = await this.client.$transaction(
-      (tx) => {
-        pendingEffects.set(tx, effects);
-        return work(tx);
-      },
-      { maxWait: 10_000, timeout: 120_000 },
-    );
-    for (const effect of effects) effect();
-    return result;
+    const pool = address.servingPool(Object.values(SHARES).reduce((sum, share) => sum + share.connections, 0));
+    const client = new PrismaClient({ adapter: new PrismaPg(pool, { disposeExternalPool: true }) });
+    super(client, address, SHARES.general);
+    this.jobs = new PoolShare(client, address, SHARES.jobs);
+    this.heartbeats = new PoolShare(client, address, SHARES.heartbeats);
+    this.uploads = new PoolShare(client, address, SHARES.uploads);
   }
 
   async onApplicationShutdown(): Promise<void> {

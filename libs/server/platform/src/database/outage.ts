@@ -1,7 +1,8 @@
 import { Problem } from '../problem';
 
-// Connection failures, shutdown, too few resources and lost races: SQLSTATE classes, Prisma's codes and Node's.
-const PASSING_CODE = /^(08|53|57P0|40001|40P01|P10(01|02|08|17)|P20(24|28|34|37)|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN)/;
+// Connection failures, a standby, shutdown, too few resources, timeouts and lost races: SQLSTATEs, Prisma's codes and Node's.
+const PASSING_CODE =
+  /^(08|25006|25P03|53|55P03|57|40001|40P01|P10(01|02|08|17)|P20(24|28|34|37)|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN)/;
 const PASSING_MESSAGE =
   /Connection terminated|connection error|timeout exceeded when trying to connect|Query read timeout|terminating connection|database system is|Can't reach database|closed the connection|connect ENOENT|ECONNREFUSED|ECONNRESET|EPIPE|deadlock detected/;
 
@@ -10,6 +11,28 @@ const PASSING_KIND =
   /^(ConnectionClosed|DatabaseNotReachable|SocketTimeout|TooManyConnections|TransactionWriteConflict)$/;
 
 const DISK_FULL = '53100';
+/** A lock timeout, a deadlock, and a cancel, as which PostgreSQL reports a lock timeout that fires between two waits. */
+const LOCK_BUSY = ['55P03', '40P01', '57014'];
+
+/** An error that counts as an outage. */
+export function timedOut(message: string): Error {
+  return Object.assign(new Error(message), { code: 'ETIMEDOUT' });
+}
+
+/** Whether the work was rolled back because another transaction held a lock. */
+export function isLockBusy(error: unknown): boolean {
+  return hasSqlState(error, LOCK_BUSY);
+}
+
+export function isUniqueViolation(error: unknown): boolean {
+  return hasSqlState(error, ['23505']);
+}
+
+function hasSqlState(error: unknown, states: readonly unknown[]): boolean {
+  if (typeof error !== 'object' || error === null) return false;
+  const { code, originalCode } = error as { code?: unknown; originalCode?: unknown };
+  return states.includes(originalCode ?? code) || hasSqlState(causeOf(error), states);
+}
 
 /** Whose disk is full, if that is what the error says. */
 export function fullDiskOf(error: unknown): 'database' | 'server' | undefined {

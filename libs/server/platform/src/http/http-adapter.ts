@@ -7,7 +7,6 @@ import { logRequests } from '../logging/log-requests';
 import { Problem } from '../problem';
 import type { Settings } from '../settings';
 import type { Tracing } from '../tracing/tracing';
-import { servePreflights } from './cross-origin';
 import { sendProblem } from './problem.filter';
 
 /** A process that does not serve the API still answers health checks. */
@@ -42,6 +41,5 @@ export function createHttpAdapter(
       else done();
     });
   }
-  servePreflights(fastify);
   return adapter;
 }

@@ -11,10 +11,9 @@ import {
 import type { DatabaseAddress } from '../database/connection';
 import type { Settings } from '../settings';
 import type { JobData } from './job-options';
-import { connectRedis } from './redis';
+import { connectRedis, REDIS_SILENCE_MS } from './redis';
 
 const QUEUE = 'jobs';
-/** Half of the database's connections, which leaves the rest to requests. */
 export const JOBS_AT_ONCE = 6;
 // An active job holds up the others of its id until its lock lapses, even if its delivery was lost. So the lock is short.
 const WORKER_OPTIONS = {
@@ -25,6 +24,8 @@ const WORKER_OPTIONS = {
   runRetryDelay: 500,
 };
 
+/** BullMQ waits for a job on a copy of the worker's connection, for up to this long at a time. */
+const MAX_BLOCK_MS = 10_000;
 const POSTGRES_POLL_SECONDS = 0.1;
 
 type Processor = (job: Job<JobData>) => Promise<void>;
@@ -51,7 +52,7 @@ function onRedis(url: string, prefix: string): JobQueue {
       producer.status === 'ready' ? queue.add(name, data, options) : Promise.reject(new Error('Redis is away')),
     activeJobs: () => queue.getActive(),
     consume(processor) {
-      const connection = connectRedis(url);
+      const connection = connectRedis(url, { socketTimeout: MAX_BLOCK_MS + REDIS_SILENCE_MS });
       const worker = new Worker(QUEUE, processor, {
         ...WORKER_OPTIONS,
         connection,
@@ -90,7 +91,7 @@ class PollingWorker extends Worker<
 }
 
 function onPostgres(database: DatabaseAddress): JobQueue {
-  const connection = { ...database.config, max: 2, migrate: true };
+  const connection = { ...database.poolConfig(2, { isServing: true }), migrate: true };
   const queue = new Queue(QUEUE, { connection }, createPostgresBackend).on('error', () => undefined);
   let stopConsuming = (): Promise<void> => Promise.resolve();
   return {

@@ -1,14 +1,14 @@
 import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
 import type { Job, JobsOptions } from 'bullmq';
-import fastq from 'fastq';
 import { LRUCache } from 'lru-cache';
 import { DatabaseAddress } from '../database/connection';
-import { afterCommit, type Queries } from '../database/database';
+import { afterCommit, type Queries, type Slot } from '../database/database';
 import { Log } from '../logging/log';
 import { Settings } from '../settings';
 import { Tracing } from '../tracing/tracing';
 import { delayedJob, immediateJob, type JobData, type JobName, keyOf, retryJob } from './job-options';
 import { JOBS_AT_ONCE, type JobQueue, openJobQueue } from './job-queue';
+import { JobSlots } from './job-slots';
 
 /** A frozen Redis refuses nothing, so a queue that has not answered by then counts as away. */
 const ADD_TIMEOUT_MS = 1000;
@@ -19,8 +19,11 @@ export interface JobOrigin {
   traceparent?: string | undefined;
 }
 
-/** It throws to be retried. It may run twice, even at the same time, so it locks what it changes. */
-type Handler = (id: string, origin: JobOrigin) => Promise<void>;
+/**
+ * It throws to be retried. It may run twice, even at the same time, so it locks what it changes. It gives `slot` to its
+ * transaction, so that it waits for a lock only after it has made room for other jobs.
+ */
+type Handler = (id: string, origin: JobOrigin, slot: Slot) => Promise<void>;
 
 /**
  * A job carries an id and means "look at this now". BullMQ delivers, delays and retries it, and nobody waits for BullMQ.
@@ -35,7 +38,7 @@ export class Jobs implements BeforeApplicationShutdown {
   private readonly queue: JobQueue;
   private readonly handlers = new Map<string, Handler>();
   /** Jobs from the queue and jobs without it share one limit, since they share the database's connections. */
-  private readonly slots = fastq.promise((work: () => Promise<void>) => work(), JOBS_AT_ONCE);
+  private readonly slots = new JobSlots(JOBS_AT_ONCE);
   private readonly runningWithoutQueue = new Set<string>();
   private readonly delayedUntil = new LRUCache<string, number>({ max: 10_000 });
   private closing = false;
@@ -117,26 +120,27 @@ export class Jobs implements BeforeApplicationShutdown {
     this.lastDeliveryAt = Date.now();
     // A delayed job is sent on as an immediate one, so that it does not run beside another job of its id.
     if (kind === 'delayed') return this.add(name, { id }, immediateJob(name, id));
-    try {
-      await this.run(name, id, { isFromQueue: true, askedAt: timestamp, traceparent });
-    } catch (error) {
+    await this.run(name, id, { isFromQueue: true, askedAt: timestamp, traceparent }, () => {
       if (kind !== 'retry') void this.add(name, { id, kind: 'retry', traceparent }, retryJob(name, id));
-      throw error;
-    }
+    });
   }
 
-  private async run(name: string, id: string, origin: JobOrigin): Promise<void> {
+  /** It resolves early if the job leaves its slot. `onFailure` hears of a failure after that too. */
+  private async run(name: string, id: string, origin: JobOrigin, onFailure?: () => void): Promise<void> {
     const handler = this.handlers.get(name);
     if (handler === undefined) return;
-    const work = (): Promise<void> => handler(id, origin);
-    try {
-      await this.slots.push(async () => {
-        if (!this.closing) await (name === 'pulse' ? work() : this.tracing.job(name, id, origin.traceparent, work));
-      });
-    } catch (error) {
-      this.log.failure(`${name} failed`, error, { id });
-      throw error;
-    }
+    const job = async (slot: Slot): Promise<void> => {
+      if (this.closing) return;
+      const work = (): Promise<void> => handler(id, origin, slot);
+      try {
+        await (name === 'pulse' ? work() : this.tracing.job(name, id, origin.traceparent, work));
+      } catch (error) {
+        this.log.failure(`${name} failed`, error, { id });
+        onFailure?.();
+        throw error;
+      }
+    };
+    await this.slots.run(keyOf(name, id), job, () => this.enqueue(name as JobName, id));
   }
 
   /** Never rejects. */

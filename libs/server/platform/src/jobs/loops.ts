@@ -1,30 +1,88 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { Injectable, type OnModuleDestroy } from '@nestjs/common';
 import { Log } from '../logging/log';
+import { Settings } from '../settings';
 
-/** Periodic work that lasts as long as the server. A pass that fails is logged, and the next one runs. */
+/** However seldom a loop runs, it tries again this soon after a failure, so that its recovery shows at once. */
+const RETRY_MS = 1000;
+/** Work that runs on demand, and has not been asked for this long after a failure, was done by another server. */
+const FORGET_FAILURE_MS = 5 * RETRY_MS;
+const CHECKS_PER_STALL = 10;
+
+/** It exists from the start of a pass until one succeeds. */
+interface UnfinishedWork {
+  since: number;
+  /** Undefined while a pass is running. */
+  failedAt: number | undefined;
+}
+
+/**
+ * Periodic work that lasts as long as the server. A pass that fails is logged, and the next one runs. A loop whose passes
+ * hang or keep failing has stalled, which the log, readiness and the metrics report.
+ */
 @Injectable()
 export class Loops implements OnModuleDestroy {
+  /** The names of the loops that have stalled. */
+  readonly stalled = new Set<string>();
   private readonly running: { stop: AbortController; ended: Promise<void> }[] = [];
+  private readonly unfinished = new Map<string, UnfinishedWork>();
+  private readonly checking: NodeJS.Timeout;
   private hasEnded = false;
 
-  constructor(private readonly log: Log) {}
+  constructor(
+    private readonly log: Log,
+    private readonly settings: Settings,
+  ) {
+    this.checking = setInterval(() => this.findStalled(), settings.loopStallMs / CHECKS_PER_STALL).unref();
+  }
 
   every(intervalMs: number, name: string, pass: () => Promise<unknown>): void {
     if (this.hasEnded) return;
     const stop = new AbortController();
     const loop = async (): Promise<void> => {
       while (!stop.signal.aborted) {
-        await pass().catch((error: unknown) => this.log.failure(`${name} failed`, error));
-        await pause(intervalMs, undefined, { signal: stop.signal }).catch(() => undefined);
+        const restMs = (await this.runPass(name, pass)) ? intervalMs : Math.min(intervalMs, RETRY_MS);
+        await pause(restMs, undefined, { signal: stop.signal }).catch(() => undefined);
       }
     };
     this.running.push({ stop, ended: loop() });
   }
 
+  /** Also for a loop that keeps its own time. Says whether the pass succeeded, and never rejects. */
+  async runPass(name: string, pass: () => Promise<unknown>): Promise<boolean> {
+    const since = this.unfinished.get(name)?.since ?? performance.now();
+    this.unfinished.set(name, { since, failedAt: undefined });
+    try {
+      await pass();
+      this.markFinished(name);
+      return true;
+    } catch (error) {
+      this.log.failure(`${name} failed`, error);
+      this.unfinished.set(name, { since, failedAt: performance.now() });
+      return false;
+    }
+  }
+
   async onModuleDestroy(): Promise<void> {
     this.hasEnded = true;
+    clearInterval(this.checking);
     for (const { stop } of this.running) stop.abort();
     await Promise.all(this.running.map(({ ended }) => ended));
+  }
+
+  private findStalled(): void {
+    const now = performance.now();
+    for (const [name, { since, failedAt = now }] of this.unfinished) {
+      if (now - failedAt > FORGET_FAILURE_MS) this.markFinished(name);
+      else if (now - since > this.settings.loopStallMs && !this.stalled.has(name)) {
+        this.stalled.add(name);
+        this.log.warn('A background loop has stalled', { loop: name });
+      }
+    }
+  }
+
+  private markFinished(name: string): void {
+    this.unfinished.delete(name);
+    if (this.stalled.delete(name)) this.log.info('A background loop is making passes again', { loop: name });
   }
 }

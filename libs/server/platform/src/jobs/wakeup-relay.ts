@@ -1,7 +1,7 @@
 import type { Redis } from 'ioredis';
 import { newId } from '../ids';
 import type { Log } from '../logging/log';
-import { connectRedis } from './redis';
+import { connectRedis, REDIS_SILENCE_MS } from './redis';
 
 // A process that connects says HELLO, and those that hear it answer HERE. Before either, wake-ups may have gone unsent.
 const HELLO = '?';
@@ -20,6 +20,8 @@ export class WakeupRelay {
   private readonly subscriber: Redis;
   private readonly sender = newId('req');
   private readonly unsent = new Set<string>();
+  /** A subscriber sends nothing by itself, and so would never learn that its connection has gone silent. */
+  private readonly pinging = setInterval(() => this.ping(), REDIS_SILENCE_MS).unref();
   private hasHeardOthers = false;
   private closing = false;
 
@@ -55,8 +57,13 @@ export class WakeupRelay {
 
   close(): void {
     this.closing = true;
+    clearInterval(this.pinging);
     this.publisher.disconnect();
     this.subscriber.disconnect();
+  }
+
+  private ping(): void {
+    if (this.subscriber.status === 'ready') this.subscriber.ping().catch(() => undefined);
   }
 
   private receive(text: string): void {

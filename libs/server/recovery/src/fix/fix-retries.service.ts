@@ -1,6 +1,6 @@
 import { type DeploymentError, type FixReport, formatMemory, type Size } from '@berthage/contracts';
 import { findDeployment, loadProjectState, type ProjectState } from '@berthage/deployments';
-import { Database, Problem, type Queries } from '@berthage/platform';
+import { Database, Problem, type Queries, type Slot } from '@berthage/platform';
 import { lockProject } from '@berthage/projects';
 import { callsToRepeat, Retries } from '@berthage/runs';
 import { Injectable } from '@nestjs/common';
@@ -57,10 +57,10 @@ export class FixRetries {
   }
 
   /** The job `finish-fix`. Run twice, the second finds it done. */
-  async finish(incidentId: string): Promise<void> {
-    const incident = await findIncident(this.database.queries, incidentId);
+  async finish(incidentId: string, slot: Slot): Promise<void> {
+    const incident = await findIncident(this.database.jobs.queries, incidentId);
     if (incident === null) return;
-    await this.database.transaction(async (tx) => {
+    const retryRuns = async (tx: Queries): Promise<void> => {
       const project = await lockProject(tx, incident.projectId);
       const fix = await findFix(tx, incidentId);
       if (project === undefined || !fix?.isWaiting) return;
@@ -72,7 +72,8 @@ export class FixRetries {
       const error = await rolloutFailure(tx, fix);
       if (error === undefined) await this.start(tx, state, fix);
       else await saveFix(tx, { ...fix, isWaiting: false, error: `No run was retried. ${error}` });
-    });
+    };
+    await this.database.jobs.transaction(retryRuns, { owner: incident.projectId, slot });
   }
 }
 

@@ -1,5 +1,5 @@
 import { type ProjectState, ProjectStates } from '@berthage/deployments';
-import { Database, Problem, type Queries, type Rows } from '@berthage/platform';
+import { Database, isLockBusy, Problem, type Queries, type Rows } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Retries } from '../control/retries.service';
 import { findRunHandle, lockRun } from '../runs.store';
@@ -12,6 +12,7 @@ import {
   findLatestRetry,
   findRetryWithDueChildren,
   leaveDueChildren,
+  putOffDueChildren,
   takeDueChildren,
 } from './inherited-children.store';
 
@@ -36,11 +37,16 @@ export class InheritedChildren {
     const state = handle?.endedAt === null ? await this.states.find(handle.projectId) : undefined;
     if (state === undefined) return leaveDueChildren(db, runId);
 
-    await this.database.transaction(async (tx) => {
+    const continueDue = async (tx: Queries): Promise<void> => {
       const parent = await lockRun(tx, runId);
       if (parent.endedAt !== null) return;
       for (const due of await takeDueChildren(tx, runId)) await this.continueOne(tx, state, parent, due);
       await this.outcomes.decide(tx, [runId]);
+    };
+    // One pass serves all tenants, so it does not wait for a run that is locked.
+    await this.database.transaction(continueDue, { owner: runId, lockWaitMs: 0 }).catch((error: unknown) => {
+      if (!isLockBusy(error)) throw error;
+      return putOffDueChildren(db, runId);
     });
   }
 

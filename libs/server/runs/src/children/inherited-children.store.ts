@@ -65,6 +65,12 @@ export function takeDueChildren(tx: Queries, runId: string): Promise<DueChild[]>
   return TAKE_DUE_CHILDREN.rows(tx, { runId });
 }
 
+/** Lets other retries go first. */
+export async function putOffDueChildren(db: Queries, runId: string): Promise<void> {
+  const data = { dueAt: new Date(Date.now() + LOOK_AGAIN_MS) };
+  await db.inheritedChild.updateMany({ where: { runId, dueAt: { not: null } }, data });
+}
+
 /** For a retry that has ended. Its own retry inherits them in turn. */
 export async function leaveDueChildren(tx: Queries, runId: string): Promise<void> {
   await tx.inheritedChild.updateMany({ where: { runId, dueAt: { not: null } }, data: { dueAt: null } });

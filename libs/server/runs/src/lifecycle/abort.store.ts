@@ -28,7 +28,19 @@ function failedWith(error: RunError): Ending {
 const UNFINISHED_RUNS = 'SELECT id FROM runs WHERE ended_at IS NULL';
 
 /** Each statement ends one batch. A caller that must end all the runs that match repeats it. */
-const LOCK_A_BATCH = 'LIMIT 5000 FOR NO KEY UPDATE';
+const A_BATCH = 'LIMIT 5000';
+
+/** For the statements that serve all tenants. A run that is locked is left for the next pass. */
+const LOCK_A_FREE_BATCH = `${A_BATCH} FOR NO KEY UPDATE SKIP LOCKED`;
+
+/**
+ * Locks the runs in `found` in the order of their ids, as recovery and workers' writes do. A run may have changed while this
+ * waited for it, so a statement repeats its condition here.
+ */
+const LOCKED_IN_ORDER = `
+  SELECT id FROM (
+    SELECT run.* FROM (SELECT id FROM found ORDER BY id) f, LATERAL (SELECT * FROM runs WHERE id = f.id LIMIT 1 FOR NO KEY UPDATE) run
+  ) locked WHERE ended_at IS NULL`;
 
 /** Makes the move `abort` for the runs in `chosen`. */
 const ABORT_CHOSEN = `
@@ -38,7 +50,7 @@ const ABORT_CHOSEN = `
 
 const ABORT_RUN = new Statement<Ending & { id: string }, AbortedRun>(
   'abort-run',
-  `WITH chosen AS (${UNFINISHED_RUNS} AND id = @id ${LOCK_A_BATCH}) ${ABORT_CHOSEN}`,
+  `WITH chosen AS (${UNFINISHED_RUNS} AND id = @id FOR NO KEY UPDATE) ${ABORT_CHOSEN}`,
 );
 
 /** Fails the run with `error`, or else cancels it. */
@@ -48,7 +60,9 @@ export function abortRun(db: Queries, id: string, error: RunError | null): Promi
 
 const ABORT_ENVIRONMENT_RUNS = new Statement<Ending & { environmentId: string }, AbortedRun>(
   'abort-environment-runs',
-  `WITH chosen AS (${UNFINISHED_RUNS} AND environment_id = @environmentId ${LOCK_A_BATCH}) ${ABORT_CHOSEN}`,
+  `
+  WITH found AS (${UNFINISHED_RUNS} AND environment_id = @environmentId ${A_BATCH}), chosen AS (${LOCKED_IN_ORDER})
+  ${ABORT_CHOSEN}`,
 );
 
 export function cancelEnvironmentRuns(db: Queries, environmentId: string): Promise<AbortedRun[]> {
@@ -74,7 +88,7 @@ export function cancelChildrenOfEndedRuns(db: Queries): Promise<AbortedRun[]> {
 
 const ABORT_OVERDUE_RUNS = new Statement<Ending, AbortedRun>(
   'abort-overdue-runs',
-  `WITH chosen AS (${UNFINISHED_RUNS} AND deadline_at < now() AND status <> 'held' ${LOCK_A_BATCH}) ${ABORT_CHOSEN}`,
+  `WITH chosen AS (${UNFINISHED_RUNS} AND deadline_at < now() AND status <> 'held' ${LOCK_A_FREE_BATCH}) ${ABORT_CHOSEN}`,
 );
 
 export function failOverdueRuns(hotPath: HotPath, error: RunError): Promise<AbortedRun[]> {
@@ -85,7 +99,7 @@ const ABORT_LONG_HELD_RUNS = new Statement<Ending & { holdMs: number }, AbortedR
   'abort-long-held-runs',
   `
   WITH chosen AS (
-    ${UNFINISHED_RUNS} AND status = 'held' AND waiting_since < now() - @holdMs::float8 * interval '1 ms' ${LOCK_A_BATCH})
+    ${UNFINISHED_RUNS} AND status = 'held' AND waiting_since < now() - @holdMs::float8 * interval '1 ms' ${LOCK_A_FREE_BATCH})
   ${ABORT_CHOSEN}`,
 );
 
@@ -93,16 +107,17 @@ export function failLongHeldRuns(hotPath: HotPath, holdMs: number, error: RunErr
   return hotPath.run(ABORT_LONG_HELD_RUNS, { holdMs, ...failedWith(error) });
 }
 
+const IS_QUEUED_IN_LANE = `
+  environment_id = @environmentId AND status = 'queued' AND waiting_since <= @queuedBefore
+  AND run_lane(artifact_id, size, max_sharing) = @lane AND (experiment_on IS NOT NULL OR NOT @onlyExperiments)`;
+
 const ABORT_RUNS_IN_LANE = new Statement<
   Ending & { environmentId: string; lane: string; onlyExperiments: boolean; queuedBefore: Date },
   AbortedRun
 >(
   'abort-runs-in-lane',
   `
-  WITH chosen AS (
-    ${UNFINISHED_RUNS} AND environment_id = @environmentId AND status = 'queued' AND waiting_since <= @queuedBefore
-      AND run_lane(artifact_id, size, max_sharing) = @lane AND (experiment_on IS NOT NULL OR NOT @onlyExperiments)
-    ${LOCK_A_BATCH})
+  WITH found AS (${UNFINISHED_RUNS} AND ${IS_QUEUED_IN_LANE} ${A_BATCH}), chosen AS (${LOCKED_IN_ORDER} AND ${IS_QUEUED_IN_LANE})
   ${ABORT_CHOSEN}`,
 );
 
@@ -115,10 +130,12 @@ export function failRunsQueuedFor(
   return ABORT_RUNS_IN_LANE.rows(db, { ...queue, lane: laneOf(placement), queuedBefore, ...failedWith(error) });
 }
 
+const IS_ON_ARTIFACT = 'environment_id = @environmentId AND artifact_id = @artifactId';
+
 const ABORT_RUNS_ON_ARTIFACT = new Statement<Ending & { environmentId: string; artifactId: string }, AbortedRun>(
   'abort-runs-on-artifact',
   `
-  WITH chosen AS (${UNFINISHED_RUNS} AND environment_id = @environmentId AND artifact_id = @artifactId ${LOCK_A_BATCH})
+  WITH found AS (${UNFINISHED_RUNS} AND ${IS_ON_ARTIFACT} ${A_BATCH}), chosen AS (${LOCKED_IN_ORDER} AND ${IS_ON_ARTIFACT})
   ${ABORT_CHOSEN}`,
 );
 
@@ -131,6 +148,12 @@ export function failRunsOnArtifact(
   return ABORT_RUNS_ON_ARTIFACT.rows(db, { environmentId, artifactId, ...failedWith(error) });
 }
 
+/** A held run needs no worker, so it keeps its chance to be resolved. */
+const IS_PAST_OLD_CODE = `
+  ${IS_ON_ARTIFACT} AND experiment_on IS NULL AND status NOT IN ('waiting', 'held') AND deadline_at < ${NO_DEADLINE}
+  AND (SELECT left_at FROM code) < now() - @graceMs::float8 * interval '1 ms'
+  AND coalesce(old_code_since, created_at) < now() - @graceMs::float8 * interval '1 ms'`;
+
 const ABORT_RUNS_PAST_OLD_CODE = new Statement<
   Ending & { environmentId: string; artifactId: string; graceMs: number },
   AbortedRun
@@ -139,12 +162,7 @@ const ABORT_RUNS_PAST_OLD_CODE = new Statement<
   `
   WITH code AS (
     SELECT ${CODE_LEFT_AT} AS left_at FROM (SELECT @environmentId::text AS environment_id, @artifactId::text AS artifact_id) r
-  ), chosen AS (
-    ${UNFINISHED_RUNS} AND environment_id = @environmentId AND artifact_id = @artifactId AND experiment_on IS NULL
-      AND (SELECT left_at FROM code) < now() - @graceMs::float8 * interval '1 ms'
-      AND status <> 'waiting' AND coalesce(old_code_since, created_at) < now() - @graceMs::float8 * interval '1 ms'
-      AND deadline_at < ${NO_DEADLINE}
-    ${LOCK_A_BATCH})
+  ), found AS (${UNFINISHED_RUNS} AND ${IS_PAST_OLD_CODE} ${A_BATCH}), chosen AS (${LOCKED_IN_ORDER} AND ${IS_PAST_OLD_CODE})
   ${ABORT_CHOSEN}`,
 );
 

@@ -83,7 +83,10 @@ export interface Applied {
   workerHasGrown: boolean;
 }
 
-/** Locks the runs, in the order of their ids, and keeps the writes whose plan still fits its run and its worker. */
+/**
+ * Locks the runs, in the order of their ids, and keeps the writes whose plan still fits its run and its worker. The subquery
+ * is left open, for a statement to say whether it waits for a locked run.
+ */
 const ACCEPTED = `
   SELECT w.* FROM (
     SELECT * FROM json_to_recordset(@writes::json) AS ("runId" text, attempt int, "workerId" text, version text,
@@ -96,7 +99,7 @@ const ACCEPTED = `
     SELECT FROM runs r WHERE id = w."runId" AND ${FENCE}
       AND CASE WHEN w.version IS NOT NULL THEN r.xmin::text = w.version
         ELSE r.status = 'running' AND NOT r.suspect AND r.solo_tools = '{}' AND r.max_sharing IS NOT DISTINCT FROM w."maxSharing" END
-    FOR NO KEY UPDATE) r`;
+    FOR NO KEY UPDATE`;
 
 /** A step that has its result is never written over, so a repeated write changes nothing. Nor does a late one from an earlier try. */
 const STORE_STEPS = `
@@ -126,10 +129,8 @@ const END_ATTEMPTS = `
  * Makes the moves `finish`, `release` and `wait`, and stores steps. It takes at most one write for each run and decides nothing:
  * `planWrite` has. A write that is missing from the result was not applied, and has to be planned again.
  */
-export const APPLY_WRITES = new Statement<{ writes: string; workerIds: string[] }, Applied>(
-  'apply-writes',
-  `
-  WITH accepted AS (${ACCEPTED}), stored AS (${STORE_STEPS}), ended AS (${END_ATTEMPTS})
+const APPLY_ACCEPTED = `
+  stored AS (${STORE_STEPS}), ended AS (${END_ATTEMPTS})
   UPDATE runs r SET status = coalesce(w.status, r.status),
     step_count = greatest(r.step_count, added.step_count),
     journal_bytes = r.journal_bytes + coalesce(added.bytes, 0),
@@ -153,7 +154,17 @@ export const APPLY_WRITES = new Statement<{ writes: string; workerIds: string[] 
     r.parent_step IS NOT NULL AS "isChild", r.child_count > 0 AS "isParent", r.limit_stage IS NOT NULL AS "isUnderLimits",
     coalesce(r.warnings, '{}') AS warnings, r.escalated AND r.incident_id IS NOT NULL AS "wasEscalated",
     w."endReason" IS NOT NULL AND EXISTS (SELECT FROM growths WHERE worker_id = w."workerId" OFFSET 0) AS "workerHasGrown",
-    CASE WHEN w."endReason" IS NOT NULL THEN (SELECT span FROM ended WHERE run_id = r.id) END AS span`,
+    CASE WHEN w."endReason" IS NOT NULL THEN (SELECT span FROM ended WHERE run_id = r.id) END AS span`;
+
+/** For the batch that all tenants share. It leaves out a run that is locked, so it never waits for one. */
+export const APPLY_WRITES = new Statement<{ writes: string; workerIds: string[] }, Applied>(
+  'apply-writes',
+  `WITH accepted AS (${ACCEPTED} SKIP LOCKED) r), ${APPLY_ACCEPTED}`,
+);
+
+export const APPLY_WRITES_WHEN_FREE = new Statement<{ writes: string; workerIds: string[] }, Applied>(
+  'apply-writes-when-free',
+  `WITH accepted AS (${ACCEPTED}) r), ${APPLY_ACCEPTED}`,
 );
 
 export function applyLockedWrites(tx: Queries, workerId: string, writes: readonly PlannedWrite[]): Promise<Applied[]> {

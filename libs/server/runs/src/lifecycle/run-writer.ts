@@ -7,6 +7,7 @@ import { assumeHealthyRun, planWrite, type RunBeforeWrite, type WritePlan } from
 import {
   type Applied,
   APPLY_WRITES,
+  APPLY_WRITES_WHEN_FREE,
   applyLockedWrites,
   type PlannedWrite,
   READ_RUNS_BEFORE_WRITE,
@@ -19,6 +20,8 @@ import {
 const SECOND_STATEMENT_FROM_WRITES = 16;
 /** A plan is made again only if its run changed in the moment between reading and writing, so a few tries are plenty. */
 const MAX_PLANS = 10;
+/** A write that the batch has left out this often probably has a locked run, and waits for that by itself. */
+const MAX_PLANS_IN_BATCH = 2;
 
 type RunAtVersion = RunBeforeWrite & { version?: string };
 
@@ -34,10 +37,9 @@ export interface CommittedWrite {
  */
 @Injectable()
 export class RunWriter {
-  private readonly writes = new Batcher<PlannedWrite, Applied | undefined>(
-    (writes) => this.apply(writes),
-    SECOND_STATEMENT_FROM_WRITES,
-  );
+  private readonly writes = new Batcher<PlannedWrite, Applied | undefined>((writes) => this.apply(writes), {
+    secondFrom: SECOND_STATEMENT_FROM_WRITES,
+  });
   private readonly reads = new Batcher<RunToRead, Omit<RunAtVersion, 'workerSharing'> | undefined>(async (runs) => {
     const numbered = JSON.stringify(runs.map((run, at) => ({ ...run, at })));
     const rows = await this.hotPath.run(READ_RUNS_BEFORE_WRITE, { runs: numbered });
@@ -49,7 +51,7 @@ export class RunWriter {
 
   /** Undefined if the write is stale. `bytes` is the size of its payloads, which bounds a batch. */
   async commit(
-    worker: Pick<WorkerRecord, 'id' | 'placement'>,
+    worker: Pick<WorkerRecord, 'id' | 'environmentId' | 'placement'>,
     write: AttemptWrite,
     bytes: number,
   ): Promise<CommittedWrite | undefined> {
@@ -62,7 +64,10 @@ export class RunWriter {
       const run = plans === 0 && assumed ? assumed : await this.read(writer, write, workerSharing);
       if (run === undefined) return undefined;
       const plan = planWrite(run, write);
-      const applied = await this.writes.add(toPlannedWrite(writer, run, plan, write), bytes);
+      const planned = toPlannedWrite(writer, run, plan, write);
+      const applied = await (plans < MAX_PLANS_IN_BATCH
+        ? this.writes.add(planned, bytes)
+        : this.applyAlone(planned, worker.environmentId));
       if (applied) return { plan, applied };
     }
     throw new Problem('UNAVAILABLE', `${runId} kept changing while this write was being made. Try again.`);
@@ -75,6 +80,11 @@ export class RunWriter {
   ): Promise<RunAtVersion | undefined> {
     const run = await this.reads.add({ ...writer, stepIndexes: stepsNamedBy(write) });
     return run && { ...run, workerSharing };
+  }
+
+  private async applyAlone(write: PlannedWrite, owner: string): Promise<Applied | undefined> {
+    const parameters = { writes: JSON.stringify([write]), workerIds: [write.workerId] };
+    return (await this.hotPath.run(APPLY_WRITES_WHEN_FREE, parameters, owner))[0];
   }
 
   /** A late copy of a request can share a batch with a newer one. Writes to one run go in separate statements, in order. */

@@ -43,7 +43,7 @@ export class Limiter implements BeforeApplicationShutdown {
   }
 
   private async admit(target: LimitedWorkflow): Promise<void> {
-    const admitted = await this.database.transaction((tx) => admitRuns(tx, target));
+    const admitted = await this.database.transaction((tx) => admitRuns(tx, target), { owner: target.environmentId });
     if (admitted > 0) this.outcomes.announceQueued(target.environmentId);
     // More notes may have come during this pass.
     this.alarms.limits.ringIn(0);

@@ -105,7 +105,7 @@ export class Results {
     });
   }
 
-  toSummary(row: SummaryRow): RunSummary {
+  private toSummary(row: SummaryRow): RunSummary {
     return {
       id: row.id,
       projectId: row.projectId,

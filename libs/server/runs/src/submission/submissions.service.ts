@@ -63,14 +63,12 @@ export class Submissions {
     fetchMethod: (_id, _stale, { context }) => findWorkflowOptions(this.database.queries, ...context),
   });
   private readonly recentlyScaled = new LRUCache<string, true>({ max: 10_000, ttl: SCALE_CHECK_EVERY_MS });
-  private readonly inserts = new Batcher<NewRunRow, InsertedRun | undefined>(async (runs) => {
-    const inserted = new Map(
-      (await this.hotPath.run(SUBMIT_RUNS, { runs: JSON.stringify(runs) })).map((row) => [row.id, row]),
-    );
-    for (const environmentId of new Set(runs.map((run) => run.environmentId)))
-      this.wakeups.wake(`queue:${environmentId}`);
-    return runs.map(({ id }) => inserted.get(id));
-  });
+  private readonly inserts = new Batcher<NewRunRow, InsertedRun | undefined>(
+    (runs, owner) => this.insertBatch(runs, owner),
+    {
+      ownerOf: ({ environmentId }) => environmentId,
+    },
+  );
 
   constructor(
     private readonly database: Database,
@@ -127,6 +125,18 @@ export class Submissions {
       if (accepted && isBusy) return this.results.toRun(accepted);
       throw error;
     }
+  }
+
+  /** A repeat of an idempotency key waits for any transaction that is changing the first run, so a batch can meet a lock. */
+  private async insertBatch(runs: NewRunRow[], owner: string | undefined): Promise<(InsertedRun | undefined)[]> {
+    const parameters = { runs: JSON.stringify(runs) };
+    const rows = await (owner === undefined
+      ? this.hotPath.tryOnce(SUBMIT_RUNS, parameters)
+      : this.hotPath.run(SUBMIT_RUNS, parameters, owner));
+    const inserted = new Map(rows.map((row) => [row.id, row]));
+    for (const environmentId of new Set(runs.map((run) => run.environmentId)))
+      this.wakeups.wake(`queue:${environmentId}`);
+    return runs.map(({ id }) => inserted.get(id));
   }
 
   private async admit(caller: Caller, request: Request): Promise<Destination> {

@@ -1,5 +1,5 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { Log } from '@berthage/platform';
+import { Loops } from '@berthage/platform';
 import { Injectable, type OnModuleDestroy } from '@nestjs/common';
 
 /** What is further off than this is left to the waker's next look at the database. */
@@ -15,7 +15,8 @@ export class Alarm {
   private timer: NodeJS.Timeout | undefined;
   private passing = Promise.resolve();
 
-  constructor(private readonly onFailure: (error: unknown) => void) {}
+  /** `supervise` runs a pass, and never rejects. */
+  constructor(private readonly supervise: (pass: () => Promise<void>) => Promise<unknown>) {}
 
   ringIn(ms: number | null): void {
     if (ms === null || ms > LOOK_AHEAD_MS || this.pass === undefined) return;
@@ -36,11 +37,7 @@ export class Alarm {
 
   private async runPass(): Promise<void> {
     this.ringsAt = Infinity;
-    try {
-      await pause(await this.pass?.());
-    } catch (error) {
-      this.onFailure(error);
-    }
+    await this.supervise(async () => pause(await this.pass?.()));
   }
 }
 
@@ -56,7 +53,7 @@ export class Alarms implements OnModuleDestroy {
   readonly inheritedChildren = this.alarmFor('Continuing the children of retried runs');
   readonly limits = this.alarmFor('Looking for places under concurrency limits');
 
-  constructor(private readonly log: Log) {}
+  constructor(private readonly loops: Loops) {}
 
   /** An alarm only has the waker look. Whether a run is due is up to the database's clock. */
   afterInsert({ wakeAt, isLimited }: { wakeAt: Date | null; isLimited: boolean }): void {
@@ -75,6 +72,6 @@ export class Alarms implements OnModuleDestroy {
   }
 
   private alarmFor(name: string): Alarm {
-    return new Alarm((error) => this.log.failure(`${name} failed`, error));
+    return new Alarm((pass) => this.loops.runPass(name, pass));
   }
 }

@@ -35,38 +35,41 @@ export class WaitWriter {
     const childCount = writes.flatMap(wantedWaits).filter(({ kind }) => kind === 'child').length;
     const destination = childCount === 0 ? undefined : await this.children.destinationFor(worker, childCount);
 
-    return this.database.transaction(async (tx) => {
-      const writers = writes.map(({ token }) => ({ ...parseAttemptToken(token), workerId: worker.id }));
-      const held = (await lockRunsOfWriters(tx, writers)).flatMap((run) => {
-        const write = byToken.get(attemptToken({ runId: run.id, attempt: run.attempt }));
-        return write ? { run, write } : [];
-      });
+    return this.database.transaction(
+      async (tx) => {
+        const writers = writes.map(({ token }) => ({ ...parseAttemptToken(token), workerId: worker.id }));
+        const held = (await lockRunsOfWriters(tx, writers)).flatMap((run) => {
+          const write = byToken.get(attemptToken({ runId: run.id, attempt: run.attempt }));
+          return write ? { run, write } : [];
+        });
 
-      const calls = held.flatMap(({ run, write }) =>
-        run.status === 'running' ? wantedWaits(write).map((step) => ({ run, step })) : [],
-      );
-      const childCalls = calls.filter(({ step }) => step.kind === 'child');
-      await storeWaits(tx, [
-        ...calls.filter(({ step }) => step.kind !== 'child').map(({ run, step }) => timedWait(run, step)),
-        ...(destination ? await this.children.start(tx, destination, childCalls) : []),
-      ]);
+        const calls = held.flatMap(({ run, write }) =>
+          run.status === 'running' ? wantedWaits(write).map((step) => ({ run, step })) : [],
+        );
+        const childCalls = calls.filter(({ step }) => step.kind === 'child');
+        await storeWaits(tx, [
+          ...calls.filter(({ step }) => step.kind !== 'child').map(({ run, step }) => timedWait(run, step)),
+          ...(destination ? await this.children.start(tx, destination, childCalls) : []),
+        ]);
 
-      const rest = held.map(({ write }) => ({ ...write, steps: write.steps.filter((step) => !beginsWait(step)) }));
-      const committed = await commitLocked(tx, worker, rest);
-      await pauseRuns(
-        tx,
-        held.flatMap(({ run, write: { token, end } }) =>
-          end?.outcome === 'waiting' && committed.get(token)?.plan.status === 'waiting'
-            ? { id: run.id, replayMs: end.replayMs }
-            : [],
-        ),
-      );
-      await this.outcomes.decide(
-        tx,
-        held.map(({ run }) => run.id),
-      );
-      return committed;
-    });
+        const rest = held.map(({ write }) => ({ ...write, steps: write.steps.filter((step) => !beginsWait(step)) }));
+        const committed = await commitLocked(tx, worker, rest);
+        await pauseRuns(
+          tx,
+          held.flatMap(({ run, write: { token, end } }) =>
+            end?.outcome === 'waiting' && committed.get(token)?.plan.status === 'waiting'
+              ? { id: run.id, replayMs: end.replayMs }
+              : [],
+          ),
+        );
+        await this.outcomes.decide(
+          tx,
+          held.map(({ run }) => run.id),
+        );
+        return committed;
+      },
+      { owner: worker.environmentId },
+    );
   }
 }
 

@@ -1,3 +1,0 @@
-project: default/chat
-command: node worker.js
-install: npm install --omit=dev
