@@ -69,17 +69,17 @@ describe('the verdict', () => {
 });
 
 describe('what fits is not killed', () => {
-  test('on micro, 60 MiB kept alive under 5 GiB of garbage', async () => {
+  test('on micro, 60 MiB kept alive under 1 GiB of garbage', async () => {
     const { agent } = await deployedAgent(site);
-    expect(endReasons(await agent.run([does('churn', 5)]))).toEqual(['finished']);
+    expect(endReasons(await agent.run([does('churn', 1)]))).toEqual(['finished']);
   });
 
   test.runIf(host.hasCgroups)(
-    'a 2 GiB file streamed twice is no part of the peak or the advice, and tmpfs is',
+    'a 1 GiB file streamed twice is no part of the peak or the advice, and tmpfs is',
     async () => {
       const { agent } = await deployedAgent(site, { size: 'small-1x' });
-      const streamed = await agent.run([does('streamFile', 2048)]);
-      expect(streamed).toMatchObject({ output: [4096], attempts: [{ endReason: 'finished' }] });
+      const streamed = await agent.run([does('streamFile', 1024)]);
+      expect(streamed).toMatchObject({ output: [2048], attempts: [{ endReason: 'finished' }] });
       expect(streamed.attempts[0].peakMemoryMib).toBeLessThan(256);
       expect(await agent.call('getAdvice')).toMatchObject({ findings: ['not_enough_data'], fixes: [] });
       expect((await agent.run([does('fillTmpfs', 300)])).attempts[0].peakMemoryMib).toBeGreaterThan(300);

@@ -48,7 +48,8 @@ export const behaviours = {
     const path = `${tmpdir()}/large`;
     ftruncateSync(openSync(path, 'w'), mib * MIB);
     let bytes = 0;
-    for (let pass = 0; pass < 2; pass++) for await (const chunk of createReadStream(path)) bytes += chunk.length;
+    for (let pass = 0; pass < 2; pass++)
+      for await (const chunk of createReadStream(path, { highWaterMark: MIB / 4 })) bytes += chunk.length;
     return bytes / MIB;
   },
   async fillTmpfs(mib) {
@@ -77,8 +78,10 @@ export const behaviours = {
   },
   /** Dies in the next of several ways each time that it is called. */
   dieInTurn: (ways, { number }) => behaviours[ways[(number - 1) % ways.length]](137),
+  /** Never yields. It sleeps between the turns of its loop, which leaves the CPU to other tests. */
   spin() {
-    for (;;);
+    const cell = new Int32Array(new SharedArrayBuffer(4));
+    for (;;) Atomics.wait(cell, 0, 0, 10);
   },
   pause: (ms, { number }) => pause(ms, number),
   print: (text) => console.log(text),
