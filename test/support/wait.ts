@@ -5,8 +5,9 @@ import { inspect } from 'node:util';
 
 const GIVE_UP_MS = Number(process.env.BERTHAGE_TEST_GIVE_UP_MS ?? 180_000);
 const SLOWEST_LOOK_MS = 500;
-const LOOK_IN_MEMORY_EVERY_MS = 10;
 const LOOK_EVERY_MS = Number(process.env.BERTHAGE_TEST_LOOK_EVERY_MS ?? 100);
+/** A look that asks no server is cheaper, and is repeated this many times as often. */
+const IN_MEMORY_FACTOR = 10;
 
 /** Looks until `holds` is true of what it sees, and returns that. */
 export async function until(look, holds = Boolean) {
@@ -17,9 +18,9 @@ export async function until(look, holds = Boolean) {
     if (holds(seen)) return seen;
     if (Date.now() - start > GIVE_UP_MS)
       throw new Error(`Gave up waiting for ${look} to satisfy ${holds}. Last seen: ${inspect(seen, { depth: 5 })}`);
-    // A look that asks a server costs CPU that the awaited work needs, so a long wait asks less often.
-    const askAgainMs = Math.max(LOOK_EVERY_MS, Math.min(SLOWEST_LOOK_MS, (Date.now() - start) / 4));
-    await pause(looking === seen ? LOOK_IN_MEMORY_EVERY_MS : askAgainMs);
+    // Each look costs CPU that the awaited work needs, so a long wait looks less often.
+    const askAgainMs = Math.max(LOOK_EVERY_MS, Math.min(SLOWEST_LOOK_MS, (Date.now() - start) / 2));
+    await pause(looking === seen ? askAgainMs / IN_MEMORY_FACTOR : askAgainMs);
   }
 }
 
