@@ -13,8 +13,7 @@ export default defineConfig(({ mode }) => {
       testTimeout: 400_000,
       hookTimeout: 400_000,
       // Tests spend much of their time waiting for workers and timers, so it takes several at once to keep two cores busy.
-      // The slow tests wait most.
-      maxWorkers: mode === 'full' ? 4 : 3,
+      maxWorkers: 4,
       maxConcurrency: 3,
       // Importing the server's libraries afresh would cost each file seconds.
       isolate: false,
