@@ -21,7 +21,7 @@ const mayImport = {
   ),
   server: ['contracts', ...modules],
   studio: ['contracts', 'client'],
-  cli: ['contracts', 'client', 'capacity', 'server'],
+  cli: ['contracts', 'client', 'capacity', 'sdk-typescript', 'server'],
 };
 
 // oxlint runs the rules that need types, in a tenth of the time. One that is missing from its list stays on here.

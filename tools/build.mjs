@@ -55,7 +55,7 @@ await build({
   output: { dir: 'dist', chunkFileNames: '[name]-[hash].js', sourcemap: true, keepNames: true, comments: false },
 });
 
-const sdkEntries = ['index', 'ai', 'serverless', 'testing'];
+const sdkEntries = ['index', 'ai', 'client', 'serverless', 'testing'];
 await build({
   ...common,
   input: {

@@ -49,6 +49,8 @@ function send({ method, path }, { token, cookie }, { body, query = {}, ...params
 
 function refusalFor(who, { path }, rule) {
   if (NOBODY.includes(who) || rule.may.includes('managedWorker')) return 'UNAUTHENTICATED';
+  if (who.endsWith('RunToken'))
+    return who !== 'readRunToken' && rule.may.some((one) => one.endsWith('RunToken')) ? 'NOT_FOUND' : 'FORBIDDEN';
   const outsiders =
     /\{(projectId|deploymentId|runId|incidentId)\}/.test(path) || rule.namesProjectInBody
       ? OF_ANOTHER_PROJECT
@@ -115,11 +117,15 @@ test.each(Object.entries(rules))(
       const request = (await rule.ask?.(tenant, caller)) ?? {};
       const answer = await send(route, caller, request);
       const code = refusalFor(who, route, rule);
-      const isNoted = rule.isSize && code !== 'NOT_FOUND' && code !== 'UNAUTHENTICATED';
+      const isNoted = rule.isSize && !who.endsWith('RunToken') && code !== 'NOT_FOUND' && code !== 'UNAUTHENTICATED';
       expect([who, answer.body.code, await auditedAs(answer)]).toEqual([
         who,
         code,
         isNoted ? [`${action} refused`] : [],
+      ]);
+      expect([who, 'access-control-allow-origin' in answer.headers]).toEqual([
+        who,
+        who.endsWith('RunToken') && code !== 'UNAUTHENTICATED',
       ]);
       if (code !== 'NOT_FOUND') continue;
 

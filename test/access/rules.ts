@@ -25,6 +25,8 @@ const READERS = inProduction(VIEWERS, 'read');
 const RUN_READERS = inProduction(VIEWERS, 'read', 'run');
 const ROLLOUT_READERS = inProduction(VIEWERS, 'read', 'deploy');
 const RUNNERS = inProduction(DEVELOPERS, 'run');
+/** This token is of the run that the routes are asked about. The two other run tokens are of another run. */
+const WITH_RUN_TOKEN = [...RUN_READERS, 'readRunToken'];
 const DEPLOYERS = inProduction(DEVELOPERS, 'deploy');
 
 const slug = () => `x-${unique()}`;
@@ -61,6 +63,7 @@ export const rules = {
   workerJournal: asWorker,
   workerRecord: asWorker,
   workerOutcomes: asWorker,
+  workerEmit: asWorker,
   workerWarn: asWorker,
   workerDescribe: asWorker,
   workerReportMemory: asWorker,
@@ -250,21 +253,20 @@ export const rules = {
   getBacklog: { may: INSPECTORS },
   listMemoryNeeds: { may: READERS },
   resetMemoryNeeds: { may: DEPLOYERS },
-  getRun: { may: RUN_READERS },
-  followRun: { may: RUN_READERS },
-  listSteps: { may: RUN_READERS },
-  getStep: { may: RUN_READERS },
+  getRun: { may: WITH_RUN_TOKEN },
+  followRun: { may: WITH_RUN_TOKEN },
+  listSteps: { may: WITH_RUN_TOKEN },
+  getStep: { may: WITH_RUN_TOKEN },
+  createRunToken: { may: RUN_READERS },
   cancelRun: {
     may: RUNNERS,
     fresh: async ({ agent }) => ({ runId: await agent.submit([{ name: 'wait', gate: 'never' }]) }),
   },
   retryRun: { may: RUNNERS, ask: () => ({ body: { fromStart: true } }) },
   signalRun: {
-    may: RUNNERS,
-    ask: () => ({ body: { name: 'approval' } }),
-    fresh: async ({ agent }) => ({
-      runId: await agent.submit([], { startAt: new Date(Date.now() + 86_400_000).toISOString() }),
-    }),
+    may: [...RUNNERS, 'signalRunToken'],
+    ask: (t, caller) => ({ body: { name: 'approval' }, runId: caller.ownRunId }),
+    fresh: (t) => ({ runId: t.waitingRunId }),
   },
   resolveStep: {
     may: RUNNERS,

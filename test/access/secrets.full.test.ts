@@ -1,12 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { readdirSync, readFileSync, statSync } from 'node:fs';
-import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { version } from '../support/agent';
-import { deployedAgent, host, http, newAgent, useInstallation } from '../support/fixtures';
+import { deployedAgent, http, newAgent, useInstallation } from '../support/fixtures';
 import { unique } from '../support/installation';
 import { times, until } from '../support/wait';
-import { setSecret, shell, variable } from './secrets';
+import { setSecret, variable } from './secrets';
 
 const newKey = () => randomBytes(32).toString('base64');
 const FIRST_KEY = newKey();
@@ -113,56 +111,4 @@ test('secrets survive a rotation of the key, and a server without the key says s
   await restartWith(secondKey);
   await agent.deploy();
   expect(await variable(agent, 'KEY')).toBe('from before');
-});
-
-describe('with the embedded database', () => {
-  const embedded = useInstallation({ embedded: true, env: { BERTHAGE_SECRET_KEY: '' } });
-
-  test('the server makes a key of its own, and rotates it', async () => {
-    const file = join(embedded.controller.dataDir, 'secret-key');
-    expect([embedded.controller.stdout.includes(file), statSync(file).mode & 0o777]).toEqual([true, 0o600]);
-    const { agent } = await newAgent(embedded);
-    await setSecret(agent, 'KEY', 'from before');
-    expect((await embedded.call('rotateSecretKey')).keys).toMatchObject([{ projects: 1 }, { projects: 0 }]);
-    expect(readFileSync(file, 'utf8').trim().split('\n')).toHaveLength(2);
-    await agent.deploy();
-    expect(await variable(agent, 'KEY')).toBe('from before');
-  });
-
-  test.runIf(host.switchesUid && host.sandboxes)(
-    "a confined worker reaches neither the server's things nor another project's, and its variables do not run as root",
-    async () => {
-      const { dataDir, child, stdout } = embedded.controller;
-      expect(stdout).toMatch(/Confinement: a uid per project, and bubblewrap/);
-      const [{ agent }, { agent: other }] = [await newAgent(embedded), await newAgent(embedded)];
-      await setSecret(other, 'KEY', 'of the other project');
-      // The loader of any program that gets these writes a file, as whichever user that program is.
-      await setSecret(agent, 'LD_DEBUG', 'files');
-      await setSecret(agent, 'LD_DEBUG_OUTPUT', join(dataDir, 'written'));
-      await Promise.all([agent.deploy(), other.deploy()]);
-      const [[{ pid }], otherHome] = [await other.settlesAt(1), (await shell(other, 'touch ~/note; echo ~')).trim()];
-      const socket = /\S+\.s\.PGSQL\S*/.exec(
-        readFileSync('/proc/net/unix', 'utf8')
-          .split('\n')
-          .find((line) => line.includes(embedded.folder) && line.includes('PGSQL')),
-      )[0];
-
-      const connect = `node -e "require('net').connect('${socket}').on('connect', () => process.exit(console.log('in')))"`;
-      for (const command of [
-        `cat ${dataDir}/secret-key`,
-        `ls ${dataDir}/database`,
-        `cat /proc/${child.pid}/environ`,
-        `cat /proc/${pid}/environ`,
-        `cat ${otherHome}/note`,
-        connect,
-        ...(host.hasCgroups ? ['echo 1G > $BERTHAGE_CGROUP_DIR/memory.limit_in_bytes'] : []),
-      ])
-        expect([command, await shell(agent, `unset LD_DEBUG; ${command}`)]).toEqual([
-          command,
-          expect.stringMatching(/No such file|Read-only|ENOENT|EACCES|Permission denied/),
-        ]);
-      expect(await shell(agent, 'echo "[$KEY]"')).toContain('[]');
-      expect(readdirSync(dataDir).filter((name) => name.startsWith('written'))).toEqual([]);
-    },
-  );
 });

@@ -30,6 +30,8 @@ export class Tenant {
     await agent.signal({ workerId: (await agent.settlesAt(1))[0].id });
     await Promise.all(this.heldRuns.map((runId) => agent.becomes(runId, 'held')));
 
+    this.waitingRunId = await agent.submit([], { startAt: new Date(Date.now() + 86_400_000).toISOString() });
+
     this.ids = {
       org: 'acme',
       projectId: agent.projectId,
@@ -47,6 +49,9 @@ export class Tenant {
     const member = (role, projectId) => quickMember(site, 'acme', role, projectId);
     const token = (scopes, fields, projectId = agent.projectId) =>
       site.call('createServiceToken', { projectId, body: { name: unique(), scopes, ...fields } });
+    const runToken = async (runId, scopes) => ({
+      token: (await site.call('createRunToken', { runId, body: { scopes } })).token,
+    });
     const [variables] = (await agent.run([{ name: 'env', does: 'environment' }])).output;
 
     const callers = (this.callers = {
@@ -64,6 +69,9 @@ export class Tenant {
       stagingToken: await token(ALL_SCOPES, { environment: 'staging' }),
       siblingToken: await token(ALL_SCOPES, {}, sibling),
       strangerToken: await token(ALL_SCOPES, {}, foreign),
+      readRunToken: await runToken(this.ids.runId, ['read']),
+      signalRunToken: { ...(await runToken(this.waitingRunId, ['signal'])), ownRunId: this.waitingRunId },
+      otherRunToken: await runToken(this.waitingRunId, ['read', 'signal']),
       managedWorker: { token: variables.BERTHAGE_WORKER_TOKEN },
       revoked: await site.call('createKey', { body: { name: 'revoked' } }),
       expired: await site.call('createKey', { body: { name: 'expired', expiresAt: '2999-01-01T00:00:00Z' } }),

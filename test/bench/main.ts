@@ -7,6 +7,7 @@ import { measureCauses } from './groups/causes';
 import { measureFairness, measureHogHunt } from './groups/neighbours';
 import { measureOverload, measureSoak } from './groups/endurance';
 import { measureGrowth } from './groups/growth';
+import { measureLiveOutput } from './groups/live';
 import { measureMeasuringCost, measureOwnMemory, measureSites } from './groups/memory';
 import { measureMigration } from './groups/migration';
 import { measurePeakReading } from './groups/peaks';
@@ -25,6 +26,7 @@ const GROUPS = {
   scale: measureScale,
   migration: measureMigration,
   fairness: measureFairness,
+  live: measureLiveOutput,
   hog: measureHogHunt,
   admission: measureAdmission,
   causes: measureCauses,

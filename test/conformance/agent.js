@@ -12,7 +12,8 @@ async function tell(body, signal) {
   ).json();
 }
 
-async function perform({ name, does, command }, { idempotencyKey: key, tryNumber, signal }) {
+async function perform({ name, does, command, emits = [] }, { idempotencyKey: key, tryNumber, signal, emit }) {
+  for (const value of emits) emit(value);
   if (command) spawn('sh', ['-c', command], { stdio: 'ignore' });
   if (does === 'forget') void Promise.reject(new Error('audit down'));
   if (does === 'ignore') await new Promise((resolve) => setTimeout(resolve, 600_000));

@@ -43,6 +43,8 @@ async def audit():
 
 async def perform(move, call):
     does = move.get("does")
+    for value in move.get("emits", []):
+        call.emit(value)
     if "command" in move:
         subprocess.Popen(["sh", "-c", move["command"]], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     if does == "forget":

@@ -17,6 +17,7 @@ const REQUESTS = {
   journal: protocol.JournalRequest,
   record: protocol.RecordRequest,
   outcomes: protocol.JournalRequest,
+  emit: protocol.EmitRequest,
   warn: protocol.WarnRequest,
   describe: protocol.Description,
   memory: protocol.MemoryReport,
@@ -222,6 +223,7 @@ export class ScriptedServer {
           limitMib: this.limitMib,
           maxPayloadBytes: 64 * 1024,
           maxPayloadDepth: 20,
+          maxLiveOutputBytes: 10_000,
         };
         const { hosting, features } = this;
         const { concurrency } = this.directives;
@@ -242,6 +244,8 @@ export class ScriptedServer {
         const page = this.pages.at(at);
         return { unsettled: [], carried: [], ...page, more: page !== this.pages.at(-1) };
       }
+      case 'emit':
+        return { pauseMs: 1 };
       case 'memory':
         return { limitMib: this.limitMib, crowdedAboveMib: null };
       case 'outcomes': {

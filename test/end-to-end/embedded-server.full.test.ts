@@ -1,17 +1,71 @@
-import { existsSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { listProcesses } from '../../libs/runtimes/src/process/process-table';
+import { setSecret, shell, variable } from '../access/secrets';
 import { echoes } from '../support/advice';
 import { cgroupOf } from '../support/cgroups';
 import { cleanEnv, runCli } from '../support/cli';
-import { deployedAgent, endReasons, host, isAlive, useInstallation } from '../support/fixtures';
-import { playStory } from '../support/story';
+import { deployedAgent, endReasons, host, isAlive, newAgent, useInstallation } from '../support/fixtures';
+import { ON_MICRO, playStory } from '../support/story';
 import { until } from '../support/wait';
 
-const site = useInstallation({ embedded: true });
+const site = useInstallation({ embedded: true, env: { BERTHAGE_SECRET_KEY: '' } });
 
-test('the main story plays on the embedded database', () => playStory(site, 'incident-agent'));
+test('the main story plays on the embedded database', async () => {
+  await site.call('updateSize', { name: 'micro', body: { default: true } });
+  await playStory(site, 'incident-agent', ON_MICRO);
+});
+
+describe('secrets', () => {
+  test('the server makes a key of its own, and rotates it', async () => {
+    const file = join(site.controller.dataDir, 'secret-key');
+    expect([site.controller.stdout.includes(file), statSync(file).mode & 0o777]).toEqual([true, 0o600]);
+    const { agent } = await newAgent(site);
+    await setSecret(agent, 'KEY', 'from before');
+    expect((await site.call('rotateSecretKey')).keys).toMatchObject([{ projects: 1 }, { projects: 0 }]);
+    expect(readFileSync(file, 'utf8').trim().split('\n')).toHaveLength(2);
+    await agent.deploy();
+    expect(await variable(agent, 'KEY')).toBe('from before');
+  });
+
+  test.runIf(host.switchesUid && host.sandboxes)(
+    "a confined worker reaches neither the server's things nor another project's, and its variables do not run as root",
+    async () => {
+      const { dataDir, child, stdout } = site.controller;
+      expect(stdout).toMatch(/Confinement: a uid per project, and bubblewrap/);
+      const [{ agent }, { agent: other }] = [await newAgent(site), await newAgent(site)];
+      await setSecret(other, 'KEY', 'of the other project');
+      // The loader of any program that gets these writes a file, as whichever user that program is.
+      await setSecret(agent, 'LD_DEBUG', 'files');
+      await setSecret(agent, 'LD_DEBUG_OUTPUT', join(dataDir, 'written'));
+      await Promise.all([agent.deploy(), other.deploy()]);
+      const [[{ pid }], otherHome] = [await other.settlesAt(1), (await shell(other, 'touch ~/note; echo ~')).trim()];
+      const socket = /\S+\.s\.PGSQL\S*/.exec(
+        readFileSync('/proc/net/unix', 'utf8')
+          .split('\n')
+          .find((line) => line.includes(site.folder) && line.includes('PGSQL')),
+      )[0];
+
+      const connect = `node -e "require('net').connect('${socket}').on('connect', () => process.exit(console.log('in')))"`;
+      for (const command of [
+        `cat ${dataDir}/secret-key`,
+        `ls ${dataDir}/database`,
+        `cat /proc/${child.pid}/environ`,
+        `cat /proc/${pid}/environ`,
+        `cat ${otherHome}/note`,
+        connect,
+        ...(host.hasCgroups ? ['echo 1G > $BERTHAGE_CGROUP_DIR/memory.limit_in_bytes'] : []),
+      ])
+        expect([command, await shell(agent, `unset LD_DEBUG; ${command}`)]).toEqual([
+          command,
+          expect.stringMatching(/No such file|Read-only|ENOENT|EACCES|Permission denied/),
+        ]);
+      expect(await shell(agent, 'echo "[$KEY]"')).toContain('[]');
+      expect(readdirSync(dataDir).filter((name) => name.startsWith('written'))).toEqual([]);
+    },
+  );
+});
 
 test('usage, samples and advice work the same', async () => {
   const { agent } = await deployedAgent(site);

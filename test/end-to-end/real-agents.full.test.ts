@@ -1,27 +1,14 @@
-import { cpSync, existsSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { charges, endReasons, host, newAgent, useSharedInstallation } from '../support/fixtures';
 import { loopbackServer } from '../support/loopback-server';
 import { scriptedModel, triageScript } from '../support/scripted-model';
+import { vendor } from '../support/vendor';
 import { times, until } from '../support/wait';
 
 const site = useSharedInstallation();
-
-/** Copies packages, and all that they depend on, from this repository's own. */
-function vendor(folder, names) {
-  for (const name of names.filter(
-    (one) => existsSync(`node_modules/${one}`) && !existsSync(join(folder, 'node_modules', one)),
-  )) {
-    const filter = (path) => !/\.(map|ts|mts|cts|mdx?)$/.test(path);
-    cpSync(`node_modules/${name}`, join(folder, 'node_modules', name), { recursive: true, filter });
-    vendor(
-      folder,
-      Object.keys(JSON.parse(readFileSync(`node_modules/${name}/package.json`, 'utf8')).dependencies ?? {}),
-    );
-  }
-}
 
 test('an AI SDK agent that is killed during create_incident repeats no model call, and opens one incident', async () => {
   const model = await scriptedModel(triageScript);

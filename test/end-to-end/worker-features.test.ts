@@ -15,6 +15,7 @@ test('register lists the features', async () => {
     'describe',
     'memory',
     'waits',
+    'emit',
   ]);
 });
 

@@ -11,6 +11,7 @@ import { replayHistory, transcriptOf } from './replay';
 import { useRunsDatabase } from './runs-database';
 
 const STATUSES = [...RunStatus.options, 'limited'];
+const MOST_CALLS_IN_A_SHORT_HISTORY = 400;
 const LIFECYCLE = 'libs/server/runs/src/lifecycle';
 
 const db = useRunsDatabase();
@@ -40,7 +41,19 @@ function moveTo(status) {
   );
 }
 
-/** A few histories that between them make every move of the simulation. test:full plays many more. */
+/** The moves that a history makes, each with the store that owns it. */
+function movesIn(transcript) {
+  const [statusOf, moves] = [new Map(), []];
+  for (const { kind, runs } of transcript) {
+    for (const { id, status } of runs) {
+      moves.push(`${kind === 'resolve' ? 'hold' : kind}.store.ts ${statusOf.get(id)} ${status}`);
+      statusOf.set(id, status);
+    }
+  }
+  return moves;
+}
+
+/** A few short histories that between them make every move of the simulation. test:full plays many more, of any length. */
 function seedsForEveryMove() {
   const unmade = new Set(
     listedMoves
@@ -50,14 +63,9 @@ function seedsForEveryMove() {
   unmade.delete('hold.store.ts queued held');
   const seeds = [];
   for (let seed = 1; unmade.size > 0 && seed < 2000; seed++) {
-    const [statusOf, unmadeBefore] = [new Map(), unmade.size];
-    for (const { kind, runs } of transcriptOf(seed)) {
-      for (const { id, status } of runs) {
-        unmade.delete(`${kind === 'resolve' ? 'hold' : kind}.store.ts ${statusOf.get(id)} ${status}`);
-        statusOf.set(id, status);
-      }
-    }
-    if (unmade.size < unmadeBefore) seeds.push(seed);
+    const transcript = transcriptOf(seed);
+    if (transcript.length > MOST_CALLS_IN_A_SHORT_HISTORY) continue;
+    if (movesIn(transcript).filter((move) => unmade.delete(move)).length > 0) seeds.push(seed);
   }
   return seeds;
 }

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { Database, DatabaseAddress, HotPath, migrate, Wakeups } from '@berthage/platform';
 import { afterAll, beforeAll } from 'vitest';
 import { Admission } from '../../libs/server/runs/src/admission/admission.service';
@@ -60,8 +61,10 @@ class RunsDatabase {
     return this.database.queries;
   }
 
+  /** A history repeats the statements that have parameters thousands of times, so those are prepared. */
   async sql(text, values) {
-    return (await this.pool.query(text, values)).rows;
+    const name = values && createHash('sha1').update(text).digest('hex');
+    return (await this.pool.query({ name, text, values })).rows;
   }
 
   clear() {

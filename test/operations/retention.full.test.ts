@@ -45,7 +45,8 @@ beforeAll(async () => {
   const installed = { 'berthage.yaml': 'command: node worker.js\ninstall: touch installed\n' };
   made = { unused: await history.upload({ unused: '' }), ofHeldRun: await deploy('held') };
 
-  made.held = await history.submit([{ name: 'call', policy: 'hold', gate: 'never' }]);
+  made.held = await history.submit([{ name: 'call', policy: 'hold', gate: 'never', emits: ['a chunk'] }]);
+  await until(() => count('output_pieces'));
   await history.signal((await world.reached('call'))[0]);
   await history.becomes(made.held, 'held');
   made.target = await deploy('target');
@@ -88,8 +89,10 @@ test('an unfinished run keeps its incident and its exited worker, which go when 
   expect((await history.get(made.held)).attempts).toEqual(attempts);
   expect(await count('incidents')).toBe(1);
   expect(await count('audit_entries', "action = 'submit_run' AND target = $1", made.held)).toBe(1);
+  expect(await count('output_pieces')).toBe(1);
 
   await history.call('cancelRun', { runId: made.held });
+  await loses('output_pieces');
   await loses('workers', exited, history.projectId);
   await loses('incidents');
   await loses('artifacts', 'id = $1', made.ofHeldRun.artifactId);

@@ -5,9 +5,9 @@ const site = useSharedInstallation();
 
 /** What keeps each table from growing for ever. A new table has to be given its place here. */
 const BOUNDS = {
-  retention: `runs attempts steps signals inherited_children incidents incident_deaths incident_fixes incident_runs workers worker_logs worker_samples memory_reports audit_entries
+  retention: `runs attempts steps output_pieces signals inherited_children incidents incident_deaths incident_fixes incident_runs workers worker_logs worker_samples memory_reports audit_entries
     deployments artifacts artifact_chunks installs install_chunks usage_rollups peak_rollups worker_rollups webhook_deliveries leaks growths`,
-  expiry: `idempotency_keys credentials invitations user_links device_logins throttles workflow_placements secrets
+  expiry: `idempotency_keys credentials run_tokens invitations user_links device_logins throttles workflow_placements secrets
     workflow_needs workflow_options`,
   removedWhenDone: 'outbox limit_checks child_ends parent_ends reservations usage_cursors event_counts',
   madeAndRemovedByPeople: `users identities organizations roles trusts sizes plans projects project_keys environments

@@ -6,6 +6,7 @@ import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSy
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { endProcess, until } from '../support/wait';
+import { checkClients } from './client';
 
 const folder = mkdtempSync(join(tmpdir(), 'berthage-package-'));
 const installed = join(folder, 'node_modules/berthage');
@@ -91,6 +92,7 @@ async function playStory(url) {
   assert.equal(triage(1).error.code, 'WORKER_OOM_KILLED');
   cli(['worker-size', 'set', 'medium-1x', '--yes', '--watch']);
   assert.equal(triage(0).output.matches, 96);
+  checkClients(folder, url, run, join(run(bin, ['sdk-path', 'python']).trim(), 'src'));
   run(bin, ['project', 'delete', 'incident-agent', '--yes']);
 }
 

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { converge, newWorld, playHistory } from './history';
+import { importBundled } from '../support/bundled';
 import { Random } from '../support/random';
 import { submit } from './run-store';
 import { newStep } from './world';
@@ -8,9 +9,9 @@ const { SIMULATION_SEED, SIMULATION_HISTORIES = '2000' } = process.env;
 const TRACE_LINES = 300;
 
 /** A history that fails is played again with its trace on, which would slow the others down. */
-function play(seed: number) {
+function play(seed: number, playOnce = playHistory) {
   try {
-    return playHistory(seed);
+    return playOnce(seed);
   } catch (cause) {
     const trace: string[] = [];
     expect(() => playHistory(seed, { trace }), `Seed ${seed} failed only once`).toThrow();
@@ -25,10 +26,11 @@ describe('the planner and recovery together', () => {
     expect(play(Number(SIMULATION_SEED)).counts['heal']).toBe(1);
   });
 
-  it.skipIf(SIMULATION_SEED)('keep their bounds through random histories, and converge once healed', () => {
+  it.skipIf(SIMULATION_SEED)('keep their bounds through random histories, and converge once healed', async () => {
+    const bundled = await importBundled('test/simulation/history.ts');
     const reached = new Set<string>();
     for (let seed = 1; seed <= Number(SIMULATION_HISTORIES); seed++) {
-      for (const kind of Object.keys(play(seed).counts)) reached.add(kind);
+      for (const kind of Object.keys(play(seed, bundled.playHistory).counts)) reached.add(kind);
     }
     // Histories that never came this far would prove little.
     const hardParts = [

@@ -22,6 +22,7 @@ export const finished = (index, result, fields) =>
 /** A worker with no process, through which a test speaks the worker protocol. Only its heartbeats go by themselves. */
 export class ScriptedWorker {
   received = 0;
+  sequence = 0;
 
   static async register(site, token, description) {
     const worker = Object.assign(new ScriptedWorker(), { client: site.clientFor(token) });
@@ -56,6 +57,12 @@ export class ScriptedWorker {
   /** Resolves with the server's notices. */
   async write(token, steps, end) {
     return (await this.client.call('workerRecord', { body: { writes: [{ token, steps, end }] } })).notices;
+  }
+
+  /** Each entry is a step's index and JSON text, or the index alone for a reset. */
+  emit(token, ...entries) {
+    const write = { token, sequence: ++this.sequence, entries: entries.map(([index, value]) => ({ index, value })) };
+    return this.client.call('workerEmit', { body: { writes: [write] } });
   }
 
   /** Takes a run, and completes it with one step for each of `results`. At a notice it hands the run back, as an SDK does. */

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { setTimeout as pause } from 'node:timers/promises';
 import { serve, workflow } from '@berthage/sdk';
 import { report } from './report.js';
 
@@ -19,4 +20,15 @@ const resumes = workflow('resumes', async ({ journalMib }, ctx) => {
   return { readMib: bytes / 2 ** 20, peakMib: process.resourceUsage().maxRSS / 1024 };
 });
 
-await serve({ workflows: [steps, reports, resumes] });
+/** Emits its number and the time, at a steady rate. */
+const streams = workflow('streams', ({ count, everyMs }, ctx) =>
+  ctx.step('stream', async ({ emit }) => {
+    const start = performance.now() + Math.random() * everyMs;
+    for (let number = 0; number < count; number++) {
+      await pause(Math.max(0, Math.round(start + number * everyMs - performance.now())));
+      emit([number, performance.timeOrigin + performance.now()]);
+    }
+  }),
+);
+
+await serve({ workflows: [steps, streams, reports, resumes] });

@@ -6,7 +6,8 @@ import { workflow } from '../../../libs/sdk/typescript/src/index';
 import { RunHeldError, TestRun } from '../../../libs/sdk/typescript/src/testing';
 import oldJournals from '../../compatibility/ai-journals-0.1.0.json';
 import { scriptedModel, triageScript } from '../../support/scripted-model';
-import { call, text } from './mock-model';
+import { until } from '../../support/wait';
+import { call, mockModel, text } from './mock-model';
 import { oldAgent } from './old-journals';
 import { sideBySide, VERSIONS } from './side-by-side';
 
@@ -130,3 +131,26 @@ test.each(oldJournals)(
     expect([await run.finish(), requests]).toEqual([output, []]);
   },
 );
+
+test('tokens are emitted as they come, and taken back when the model is asked again', async () => {
+  const overloaded = { type: 'error', error: { type: 'overloaded_error' } };
+  const shown = () => run.liveOutput.map(({ value = 'reset' }) => value);
+  const isShown = () => until(() => shown().includes('Hel'));
+  const model = mockModel(6, ({ tries }) =>
+    tries === 1 ? [text('Oh'), overloaded] : [{ type: 'reasoning', deltas: ['hm'] }, text('Hel', isShown, 'lo')],
+  );
+  const chat = workflow('chat', async (prompt, ctx) => {
+    await streamText({ model: durableModel(ctx, model), prompt }).text;
+    await generateText({
+      model: durableModel(
+        ctx,
+        mockModel(6, () => [text('All ', 'at once')]),
+      ),
+      prompt,
+    });
+    await streamText({ model: durableModel(ctx, model, { emit: false }), prompt }).text;
+  });
+  const run = new TestRun(chat, 'Hi');
+  await run.finish();
+  expect(shown()).toEqual(['Oh', 'reset', { reasoning: 'hm' }, 'Hel', 'lo', 'All at once']);
+});

@@ -14,7 +14,8 @@ export function tell(world, path, body, signal) {
   });
 }
 
-async function perform(world, { name, gate, does, amount, saw }, call) {
+async function perform(world, { name, gate, does, amount, saw, emits = [] }, call) {
+  for (const value of emits) call.emit(value);
   const { runId, idempotencyKey: key, tryNumber } = call;
   const effect = { name, gate, runId, key, tryNumber, workerId: process.env.BERTHAGE_WORKER_ID, saw };
   const { number } = await tell(world, '/effect', effect, call.signal);

@@ -12,6 +12,7 @@ import { type Command, Option } from 'commander';
 import { durationMs, jsonArgument, jsonList, memoryMib, startTime, wholeNumber } from '../arguments';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
+import { withLiveOutput } from '../live-output';
 import { plain } from '../terminal/text';
 import { errorView, heldView, payloadText, runTable, runView, warningsView } from '../views/run';
 import { waitForRun } from '../waiting';
@@ -151,7 +152,10 @@ async function batch(context: Context, workflow: string, options: StartOptions &
 async function finish(context: Context, started: Answer<Run>, wait: boolean): Promise<void> {
   const runId = started.body.id;
   if (!wait) return context.print(started, () => runId);
-  const answer = await context.withProgress((progress) => waitForRun(context.client, runId, progress));
+  const { client } = context;
+  const answer = await context.withProgress((progress) =>
+    withLiveOutput(client, runId, progress, () => waitForRun(client, runId, progress)),
+  );
   const { status, warnings } = answer.body;
   context.print(answer, () => (status === 'completed' ? payloadText(answer.text, 'output') : ''));
   if (warnings.length > 0) context.console.error(warningsView(answer.body));

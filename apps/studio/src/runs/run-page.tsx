@@ -8,6 +8,7 @@ import { Facts, Page, Section } from '../ui/page';
 import { Lines, Payload } from '../ui/payload';
 import { Badge, durationBetween, ShortId, When } from '../ui/text';
 import { Children } from './children';
+import { LiveOutput } from './live-output';
 import { RunActions } from './run-actions';
 import { OpenSignals } from './signals';
 import { Timeline } from './timeline';
@@ -86,6 +87,7 @@ function Details({ run, text }: { run: Run; text: string }): ReactNode {
         />
       </div>
       {waitingFor === 'signal' && <OpenSignals run={run} />}
+      <LiveOutput runId={run.id} />
       {run.childCount > 0 && <Children run={run} />}
       <Timeline run={run} />
       <div className="halves">

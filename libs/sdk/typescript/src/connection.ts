@@ -21,6 +21,7 @@ const PATHS = {
   workerJournal: 'journal',
   workerRecord: 'record',
   workerOutcomes: 'outcomes',
+  workerEmit: 'emit',
   workerWarn: 'warn',
 } as const;
 
@@ -34,6 +35,7 @@ interface Exchanges {
   workerJournal: [protocol.JournalRequest, protocol.JournalPage];
   workerRecord: [{ writes: protocol.AttemptWrite[] }, protocol.Recorded];
   workerOutcomes: [protocol.JournalRequest, protocol.WaitOutcomes];
+  workerEmit: [{ writes: protocol.OutputWrite[] }, protocol.Emitted];
   workerWarn: [{ token: string; warnings: string[] }, protocol.Empty];
 }
 
@@ -109,6 +111,11 @@ export class Connection {
   /** A refusal is ignored, as it is for a warning. */
   async describe({ features }: protocol.Registered, description: protocol.Description): Promise<void> {
     if (features?.includes('describe')) await this.send('workerDescribe', description).catch(() => undefined);
+  }
+
+  /** A refusal is ignored here too: a run goes on without its live output. */
+  emit(writes: protocol.OutputWrite[], signal?: AbortSignal): Promise<protocol.Emitted | undefined> {
+    return this.send('workerEmit', { writes }, undefined, signal).catch(() => undefined);
   }
 
   /** Tried once, since the next report says more. Resolves with nothing if it was lost or refused. */

@@ -11,6 +11,8 @@ export interface Call {
   readonly runId: string;
   /** Counts the tries that the step's own `retry` setting makes, from 1. A new worker goes on from the last long delay. */
   readonly tryNumber: number;
+  /** Sends a JSON value to whoever follows the run, and returns at once. If the step runs again, followers are told to drop what it sent. */
+  readonly emit: (value: unknown) => void;
 }
 
 export interface StepOptions {

@@ -5,6 +5,7 @@ import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
 import { guardProcess } from './faults/process-guard.js';
 import { Outbox } from './outbox.js';
+import { OutputSender } from './output-sender.js';
 import { descriptionOf, registrationOf } from './registration.js';
 
 /** The usual cause is a wrong address, and the platform bills for the wait. */
@@ -14,6 +15,7 @@ export class ServerUnreachable extends Error {}
 
 /** A worker for one attempt. The process is not its own, so it starts no thread, and on a fault only drops the attempt. */
 export class Invocation implements Host {
+  readonly outputSender = new OutputSender((writes) => this.connection.emit(writes, this.ended.signal));
   private readonly outbox: Outbox;
   onEnded: () => void = () => undefined;
   onFatal: (error: unknown) => void = () => undefined;

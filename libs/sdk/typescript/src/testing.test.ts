@@ -170,3 +170,20 @@ test.each([
 ])('misuse is named: %s (%#)', async (message, misuse) => {
   await expect(new TestRun(workflow('odd', (_, ctx) => misuse(ctx))).finish()).rejects.toThrow(message);
 });
+
+test('live output shows a reset after a kill, and nothing from a step that is over', async () => {
+  let late;
+  const talk = workflow('talk', async (_, ctx) => {
+    await ctx.step('talk', ({ emit }) => {
+      late = emit;
+      emit(new Date(0));
+    });
+    await ctx.step('after', () => late('late'));
+    await ctx.step('odd', ({ emit }) => emit(1n));
+  });
+  const run = new TestRun(talk, null);
+  await run.killAt('talk');
+  await expect(run.finish()).rejects.toThrow('A chunk of odd cannot be stored as JSON');
+  const chunk = { type: 'chunk', stepId: '0', value: '1970-01-01T00:00:00.000Z' };
+  expect(run.liveOutput).toEqual([chunk, { type: 'reset', stepId: '0' }, chunk]);
+});

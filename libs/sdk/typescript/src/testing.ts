@@ -29,6 +29,8 @@ export interface RecordedStep {
   result: unknown;
 }
 
+export type OutputEvent = { type: 'chunk'; stepId: string; value: unknown } | { type: 'reset'; stepId: string };
+
 export class RunFailedError extends Error {
   override readonly name = 'RunFailedError';
 
@@ -101,6 +103,15 @@ export class TestRun<Input, Output> {
       input: decodeValue(input),
       result: decodeValue(result),
     }));
+  }
+
+  /** The chunks and resets that a follower would have had, oldest first. */
+  get liveOutput(): OutputEvent[] {
+    return this.journal.output.map(({ index, value }) =>
+      value === undefined
+        ? { type: 'reset', stepId: String(index) }
+        : { type: 'chunk', stepId: String(index), value: decode(value) },
+    );
   }
 
   /** What the run's `warnings` would say, such as that a result held a type which cannot be stored. */

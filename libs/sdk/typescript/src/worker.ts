@@ -17,6 +17,7 @@ import { dieIfAChildWasKilled, workingSetMib } from './monitor/cgroup.js';
 import { Monitor } from './monitor/monitor.js';
 import { type Usage, UsageMeter } from './monitor/usage-meter.js';
 import { Outbox } from './outbox.js';
+import { OutputSender } from './output-sender.js';
 import { descriptionOf } from './registration.js';
 
 /** The server answers a claim within 20 s. */
@@ -27,6 +28,7 @@ const RUNS_FOR_ONE_OUTBOX = 24;
 
 /** Claims runs while it has room for them, until it is drained. */
 export class Worker implements Host, Guarded {
+  readonly outputSender = new OutputSender((writes) => this.connection.emit(writes));
   private readonly outboxes: readonly [Outbox, Outbox];
   private begun = 0;
   private readonly monitor: Monitor;

@@ -1,5 +1,14 @@
-import { endpoints, type Operation, operations } from '@berthage/contracts';
-import { admit, bearerToken, operationOf, Problem, readInput, Settings } from '@berthage/platform';
+import { endpoints, type Operation, type OperationName, operations } from '@berthage/contracts';
+import {
+  admit,
+  allowAnyOrigin,
+  bearerToken,
+  Database,
+  operationOf,
+  Problem,
+  readInput,
+  Settings,
+} from '@berthage/platform';
 import { type CanActivate, type ExecutionContext, Injectable } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { Access } from './access.service';
@@ -8,12 +17,15 @@ import type { Caller, Visitor } from './caller';
 import type { Principal } from './principal';
 import { RateLimits } from './rate-limits';
 import { suspended } from './refusals';
+import { isRunToken, refuseBeyondRunToken, runTokenInQuery } from './run-tokens/run-token-rules';
+import { findRunToken } from './run-tokens/run-tokens.store';
 import { hashToken, isMiscopied } from './tokens';
 
 /** Authenticates, limits and validates every request but those of workers, which have a guard of their own. */
 @Injectable()
 export class AccessGuard implements CanActivate {
   constructor(
+    private readonly database: Database,
     private readonly access: Access,
     private readonly rateLimits: RateLimits,
     private readonly settings: Settings,
@@ -21,7 +33,7 @@ export class AccessGuard implements CanActivate {
 
   async canActivate(context: ExecutionContext): Promise<boolean> {
     const operation = operationOf(context);
-    const { access, query: querySchema }: Operation = operations[operation];
+    const { access, runTokenScope, query: querySchema }: Operation = operations[operation];
     if (access === 'worker' || !endpoints[operation].includes(' /v1/')) return true;
 
     const [request, reply] = context.getArgs<[FastifyRequest, FastifyReply]>();
@@ -35,12 +47,17 @@ export class AccessGuard implements CanActivate {
       return true;
     }
 
-    const { principal, token, tokenHash } = await this.identify(request, origin);
-    this.rateLimits.admit(principal.credentialId, operation, reply);
+    const { principal, token, tokenHash, runToken } = await this.identify(request, reply, operation, origin);
+    this.rateLimits.admit(runToken?.id ?? principal.credentialId, operation, reply, runToken !== undefined);
+    if (runToken) refuseBeyondRunToken(runToken, operation, request);
+    // The preflight lets a page of any origin send this request, which it may make only with a run token.
+    else if (runTokenScope) refuseCrossSite(request, origin, false);
     if (access === 'signed_in' && principal.token?.isSuspended) throw suspended();
     if (access === 'account') requireOwnAccount(principal);
 
     const input = await readInput(operation, request, reply, this.settings);
+    // Keys are kept by credential, and a token's holder must not use up those of its maker.
+    if (runToken && input.idempotency) input.idempotency.key = `${runToken.id}\n${input.idempotency.key}`;
     const query = input.query as unknown as { dryRun?: boolean; environment?: string };
     // A token of one environment lists that environment's things unless it asks for others.
     if (querySchema?.shape.environment) query.environment ??= principal.token?.environment ?? undefined;
@@ -52,6 +69,7 @@ export class AccessGuard implements CanActivate {
       principal,
       token,
       tokenHash,
+      runToken,
       environment: (input.params as { environment?: string }).environment ?? query.environment,
       body: input.body,
       isDryRun: query.dryRun === true,
@@ -63,23 +81,29 @@ export class AccessGuard implements CanActivate {
 
   private async identify(
     request: FastifyRequest,
+    reply: FastifyReply,
+    operation: OperationName,
     origin: string,
-  ): Promise<Pick<Caller, 'principal' | 'token' | 'tokenHash'>> {
-    const isCookie = request.headers.authorization === undefined;
-    const token = isCookie ? readCookie(request, origin, 'session') : bearerToken(request);
+  ): Promise<Pick<Caller, 'principal' | 'token' | 'tokenHash' | 'runToken'>> {
+    const inQuery = runTokenInQuery(request, operation);
+    const isCookie = request.headers.authorization === undefined && inQuery === undefined;
+    const token = isCookie ? readCookie(request, origin, 'session') : (inQuery ?? bearerToken(request));
     if (token === undefined)
       throw new Problem('UNAUTHENTICATED', 'Sign in, or send a key in the header "Authorization: Bearer KEY".');
 
-    const tokenHash = hashToken(token);
+    const mayBeRunToken = !isCookie && isRunToken(token);
+    if (mayBeRunToken) allowAnyOrigin(reply);
+    const runToken = mayBeRunToken ? await findRunToken(this.database.queries, hashToken(token)) : undefined;
+    const tokenHash = runToken?.makerTokenHash ?? hashToken(token);
     const principal = await this.access.authenticate(tokenHash);
-    if (principal === undefined || (principal.kind === 'session') !== isCookie) {
+    if (principal === undefined || (!runToken && (principal.kind === 'session') !== isCookie)) {
       const cause = isMiscopied(token)
         ? 'That key is incomplete or mistyped: its checksum does not match.'
         : 'That key has expired, was revoked, or is of another server.';
       throw new Problem('UNAUTHENTICATED', isCookie ? 'The session has ended. Sign in again.' : cause);
     }
     if (isCookie) refuseCrossSite(request, origin, true);
-    return { principal, token, tokenHash };
+    return { principal, token, tokenHash, runToken };
   }
 }
 

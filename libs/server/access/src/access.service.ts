@@ -1,5 +1,5 @@
 import { type Operation, operations, type Permission } from '@berthage/contracts';
-import { Database, Log, oncePerKey, Problem, type Queries } from '@berthage/platform';
+import { afterCommit, Database, Log, oncePerKey, Problem, type Queries, Wakeups } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
 import { actorOf, appendAuditEntry, type Audited } from './audit/audit.store';
@@ -8,10 +8,14 @@ import { decideAccess, type Scope } from './decide-access';
 import type { Principal } from './principal';
 import { findPrincipal, findTokenHash, recordCredentialUse } from './principal.store';
 import { refusalFor, refusesResize } from './refusals';
+import { refuseIfExpired } from './run-tokens/run-token-rules';
 import { lockUser } from './users.store';
 
 /** How long a credential or role that was taken away may still be honoured. */
-const PRINCIPAL_TTL_MS = 500;
+export const PRINCIPAL_TTL_MS = 500;
+
+/** The operations that need only these permissions are frequent, and take nobody's rights away. */
+const LEAVE_RIGHTS_ALONE = new Set<Operation['access']>(['read_runs', 'run', 'upload', 'deploy', 'work']);
 
 /** A scope, with what to call it if the caller may not know that it exists. */
 export interface NamedScope extends Scope {
@@ -42,6 +46,7 @@ export class Access {
 
   constructor(
     private readonly database: Database,
+    private readonly wakeups: Wakeups,
     private readonly log: Log,
   ) {}
 
@@ -65,6 +70,7 @@ export class Access {
 
   /** Demands the permission that the caller's operation declares, or a further one. Call it again after a wait. */
   async require(caller: Caller, scope: NamedScope, permission?: Permission): Promise<void> {
+    if (caller.runToken) refuseIfExpired(caller.runToken);
     const cached = await this.authenticate(caller.tokenHash);
     if (cached && refusalOf(cached, caller, scope, permission) === undefined) return;
     const refusal = refusalOf(await this.refreshed(caller), caller, scope, permission);
@@ -95,6 +101,8 @@ export class Access {
           const { user } = caller.principal;
           if (user && operations[caller.operation].access === 'account') await lockUser(tx, user.id);
           const principal = await this.confirm(tx, caller, scope);
+          if (!LEAVE_RIGHTS_ALONE.has(operations[caller.operation].access))
+            afterCommit(tx, () => this.wakeups.wake(`rights:${scope.orgId ?? user?.id ?? ''}`));
 
           const audited = async (): Promise<Result> => {
             const { result, audit } = await work(tx);

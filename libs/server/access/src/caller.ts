@@ -1,6 +1,7 @@
 import type { OperationName } from '@berthage/contracts';
 import type { IdempotencyKey, Input } from '@berthage/platform';
 import type { Person, Principal } from './principal';
+import type { RunToken } from './run-tokens/run-tokens.store';
 
 /** What is known of a request before it is known who makes it. */
 export interface Visitor {
@@ -16,6 +17,8 @@ export interface Caller<Who extends Principal = Principal> extends Visitor {
   principal: Who;
   token: string;
   tokenHash: string;
+  /** If the request came with one, `principal` and `tokenHash` are those of the credential that made it. */
+  runToken?: RunToken | undefined;
   /** The environment that the path or the query names. */
   environment: string | undefined;
   body: unknown;

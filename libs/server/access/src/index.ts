@@ -24,5 +24,6 @@ export * from './orgs/orgs.service';
 export { lockOrg, markOrgDeleted } from './orgs/orgs.store';
 export * from './principal';
 export * from './project-access.store';
+export { issueRunToken } from './run-tokens/run-tokens.store';
 export { issueLink } from './sign-in/links.store';
 export * from './tokens';

@@ -31,6 +31,7 @@ const FIND_PRINCIPAL = new Statement<{ tokenHash: string }, PrincipalRow>(
      WHERE r.user_id = c.user_id AND r.org_id = coalesce(c.org_id, r.org_id)) AS grants
   FROM credentials c
   WHERE c.token_hash = @tokenHash AND c.revoked_at IS NULL AND (c.expires_at IS NULL OR c.expires_at > now())`,
+  { staysPrepared: true },
 );
 
 /** A locked row is skipped, so that a request never waits just to record when its credential was used. */

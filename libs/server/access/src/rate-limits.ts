@@ -17,10 +17,12 @@ export class RateLimits {
   ) {}
 
   /** `who` is a credential, or the address of someone who has none. The headers are those of the IETF's RateLimit draft. */
-  admit(who: string, operation: OperationName, reply: FastifyReply): void {
-    const [policy, limit] = ABOUT_ONE_RUN.has(operation)
-      ? ['runs', this.settings.maxRunRequestsPerSecond]
-      : ['management', this.settings.maxRequestsPerSecond];
+  admit(who: string, operation: OperationName, reply: FastifyReply, isRunToken = false): void {
+    // A run token is in the hands of one person, who has no use for the rate of a backend.
+    const [policy, limit] =
+      ABOUT_ONE_RUN.has(operation) && !isRunToken
+        ? ['runs', this.settings.maxRunRequestsPerSecond]
+        : ['management', this.settings.maxRequestsPerSecond];
     const remaining = this.counters.take(`${policy}:${who}`, limit);
     reply.header('ratelimit-policy', `"${policy}";q=${limit};w=1`);
     reply.header('ratelimit', `"${policy}";r=${Math.max(0, remaining)};t=1`);

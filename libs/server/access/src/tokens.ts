@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 
-/** A personal key, a service token, a managed worker's token, a browser's session, a link, a device's code. */
-type TokenKind = 'pk' | 'st' | 'wk' | 'ses' | 'lnk' | 'dev';
+/** A personal key, a service token, a managed worker's token, a browser's session, a link, a device's code, a run token. */
+type TokenKind = 'pk' | 'st' | 'wk' | 'ses' | 'lnk' | 'dev' | 'rt';
 
 const CHECKSUM_LENGTH = 8;
 

@@ -51,14 +51,18 @@ const ENVIRONMENT_STATES = `
     LATERAL (SELECT coalesce(max(number), 0) AS number FROM deployments WHERE environment_id = e.id) last
   WHERE e.project_id = p.id AND e.deleted_at IS NULL`;
 
-/** Reads many projects and the catalogue in one statement, so that all of it is as of one moment. */
+/**
+ * Reads many projects and the catalogue in one statement, so that all of it is as of one moment. The subquery hides the number
+ * of ids from PostgreSQL, which would otherwise plan the statement afresh for each short list.
+ */
 const PROJECT_STATES = new Statement<{ ids: readonly string[] }, ProjectStatesRow>(
   'project-states',
   `SELECT ${CATALOGUE_JSON} AS catalogue, coalesce(json_agg(state), '[]') AS projects FROM (
     SELECT p.id, p."orgId", p.org || '/' || p.slug AS name, p.quota, p."deletedAt" IS NOT NULL AS "isDeleted",
       (SELECT size_name FROM project_size_settings WHERE project_id = p.id) AS "defaultSizeName",
       (SELECT coalesce(json_agg(e ORDER BY id), '[]') FROM (${ENVIRONMENT_STATES}) e) AS environments
-    FROM (${PROJECT_RECORDS} WHERE p.id = ANY(@ids::text[])) p) state`,
+    FROM (${PROJECT_RECORDS} WHERE p.id = ANY((SELECT @ids::text[])::text[])) p) state`,
+  { staysPrepared: true },
 );
 
 function statesById(rows: readonly ProjectStatesRow[]): Map<string, OwnedProjectState> {

@@ -15,6 +15,7 @@ export * from './event-counts.store';
 export * from './folder-lock';
 export { Prisma } from './generated/client';
 export type * as Rows from './generated/client';
+export { allowAnyOrigin } from './http/cross-origin';
 export * from './http/drain';
 export * from './http/http-adapter';
 export * from './http/openapi';

@@ -130,6 +130,8 @@ export class Settings {
   readonly maxRequestsPerSecond = whole('BERTHAGE_MAX_REQUESTS_PER_SECOND', 100);
   readonly maxRunRequestsPerSecond = whole('BERTHAGE_MAX_RUN_REQUESTS_PER_SECOND', 5000);
   readonly maxEventStreams = whole('BERTHAGE_MAX_EVENT_STREAMS', 200);
+  readonly maxProjectEventStreams = whole('BERTHAGE_MAX_PROJECT_EVENT_STREAMS', 10_000);
+  readonly slowFollowerMs = timerMs('BERTHAGE_SLOW_FOLLOWER_MS', 30_000);
 
   readonly runtime = choice('BERTHAGE_RUNTIME', ['process', 'docker', 'kubernetes']);
   readonly workerImage = text('BERTHAGE_WORKER_IMAGE', 'node:24-bookworm');
@@ -179,6 +181,8 @@ export class Settings {
   readonly maxPayloadDepth = whole('BERTHAGE_MAX_PAYLOAD_DEPTH', 200);
   readonly maxJournalBytes = whole('BERTHAGE_MAX_JOURNAL_BYTES', 512 * MIB);
   readonly maxJournalSteps = whole('BERTHAGE_MAX_JOURNAL_STEPS', 50_000);
+  /** A place in a run's live output is stored as a 32-bit number. */
+  readonly maxLiveOutputBytes = Math.min(whole('BERTHAGE_MAX_LIVE_OUTPUT_BYTES', 16 * MIB), 1024 * MIB);
   readonly maxChildRuns = whole('BERTHAGE_MAX_CHILD_RUNS', 25_000);
   readonly maxChildDepth = whole('BERTHAGE_MAX_CHILD_DEPTH', 10);
   readonly maxArtifactBytes = whole('BERTHAGE_MAX_ARTIFACT_BYTES', 256 * MIB);

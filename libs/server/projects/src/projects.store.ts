@@ -26,11 +26,13 @@ export const PROJECT_RECORDS = `
 const FIND_PROJECT = new Statement<{ id: string }, ProjectRecord>(
   'find-project',
   `${PROJECT_RECORDS} WHERE p.id = @id`,
+  { staysPrepared: true },
 );
 
 const LOCK_PROJECT = new Statement<{ id: string }>(
   'lock-project',
   'SELECT FROM projects WHERE id = @id FOR NO KEY UPDATE',
+  { staysPrepared: true },
 );
 
 export async function listProjects(

@@ -162,7 +162,7 @@ export class RecoverWorker {
     afterCommit(tx, () => {
       this.log.debug('Recovered the runs of a worker', { workerId: worker.id, verdict, runs: runs.length, incidentId });
       this.wakeups.wake(`queue:${worker.environmentId}`);
-      for (const { id, status } of settlements) if (status === 'failed') this.wakeups.wake(`run:${id}`);
+      for (const { id, status } of settlements) this.wakeups.wake(status === 'failed' ? `run:${id}` : `progress:${id}`);
     });
   }
 }

@@ -35,6 +35,7 @@ export async function* removeExpired(db: Queries): Pass {
     db.credential.deleteMany({ where: { OR: [{ expiresAt: longAgo }, { revokedAt: longAgo }] }, limit }),
   );
   yield* untilNoneLeft((limit) => db.invitation.deleteMany({ where: expired, limit }));
+  yield* untilNoneLeft((limit) => db.runToken.deleteMany({ where: expired, limit }));
   yield* untilNoneLeft((limit) => db.userLink.deleteMany({ where: expired, limit }));
   yield* untilNoneLeft((limit) => db.deviceLogin.deleteMany({ where: expired, limit }));
   yield* untilNoneLeft((limit) => db.workflowPlacement.deleteMany({ where: expired, limit }));

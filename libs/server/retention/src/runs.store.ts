@@ -8,6 +8,8 @@ const WORKERS_PER_BATCH = 1000;
 
 /** A run weighs one, and one more for each step and each 8 KiB of its journal. A batch ends early at the maximum. */
 const WEIGHT = '1 + step_count + journal_bytes / 8192';
+/** Live output may have a row for every few words, so it weighs one for each 256 bytes. */
+const OUTPUT_WEIGHT = '(SELECT coalesce(max(end_offset), 0) / 256 FROM output_pieces WHERE run_id = runs.id)';
 const MAX_BATCH_WEIGHT = 20_000;
 
 /**
@@ -19,6 +21,8 @@ const DELETE_DOOMED_RUNS = `
     DELETE FROM steps WHERE run_id = ANY(ARRAY(SELECT id FROM doomed))
   ), signals_gone AS (
     DELETE FROM signals WHERE run_id = ANY(ARRAY(SELECT id FROM doomed))
+  ), output_gone AS (
+    DELETE FROM output_pieces WHERE run_id = ANY(ARRAY(SELECT id FROM doomed))
   ), child_ends_gone AS (
     DELETE FROM child_ends WHERE parent_id = ANY(ARRAY(SELECT id FROM doomed))
   ), inherited_children_gone AS (
@@ -35,7 +39,7 @@ const DELETE_DOOMED_RUNS = `
 const REMOVE_OLD_RUNS = new Statement<IdRange & { until: Date }, Stretch>(
   'remove-old-runs',
   `WITH listed AS (
-     SELECT id, ${WEIGHT} AS weight FROM runs WHERE id > @after AND id < @before ORDER BY id LIMIT ${RUNS_PER_BATCH}
+     SELECT id, ${WEIGHT} + ${OUTPUT_WEIGHT} AS weight FROM runs WHERE id > @after AND id < @before ORDER BY id LIMIT ${RUNS_PER_BATCH}
    ), seen AS (
      SELECT id FROM (SELECT id, sum(weight) OVER (ORDER BY id) - weight AS weight_before FROM listed) weighed
      WHERE weight_before < ${MAX_BATCH_WEIGHT}
@@ -70,7 +74,7 @@ export function removeOldRuns(db: Queries, until: Date): Pass {
 const REMOVE_RUNS_OF_ENVIRONMENT = new Statement<{ projectId: string; environmentId: string; after: string }, Stretch>(
   'remove-runs-of-environment',
   `WITH listed AS (
-     SELECT id, ${WEIGHT} AS weight FROM runs
+     SELECT id, ${WEIGHT} + ${OUTPUT_WEIGHT} AS weight FROM runs
      WHERE project_id = @projectId AND id > @after AND environment_id = @environmentId
      ORDER BY id LIMIT ${RUNS_PER_BATCH}
    ), doomed AS (

@@ -37,26 +37,29 @@ const LOAD_DEMAND = new Statement<{ environmentId: string; cap: number }, Demand
       WHERE r.environment_id = @environmentId AND r.status = 'queued' AND run_lane(r.artifact_id, r.size, r.max_sharing) = lane.key
       ORDER BY r.waiting_since LIMIT @cap::int) head) total
   WHERE lane.key <> ''`,
+  { staysPrepared: true },
 );
 
 export function loadDemand(db: Queries, environmentId: string, cap: number): Promise<Demand[]> {
   return LOAD_DEMAND.rows(db, { environmentId, cap });
 }
 
+/** The subquery hides the number of ids from PostgreSQL, which would otherwise plan the statement afresh for each short list. */
 const LOAD_WORKER_LOADS = new Statement<{ workerIds: readonly string[] }, WorkerLoad>(
   'load-worker-loads',
   `
   SELECT w.id AS "workerId", held.*,
     (SELECT coalesce(ended_at, started_at) FROM attempts WHERE worker_id = w.id ORDER BY ordinal DESC LIMIT 1) AS "lastBusyAt"
-  FROM unnest(@workerIds::text[]) AS w(id), LATERAL (
+  FROM unnest((SELECT @workerIds::text[])) AS w(id), LATERAL (
     SELECT count(*)::int AS runs, min(r.ended_at) AS "holdsEndedRunSince",
       coalesce(sum((SELECT count(*) FROM steps s WHERE s.run_id = r.id AND s.position IS NULL AND r.ended_at IS NULL
                       AND s.status = 'running' AND s.policy IN ('unknown_outcome', 'hold'))), 0)::int AS "unsafeCalls"
     FROM runs r WHERE r.worker_id = w.id) held`,
+  { staysPrepared: true },
 );
 
-export function loadWorkerLoads(db: Queries, workerIds: readonly string[]): Promise<WorkerLoad[]> {
-  return LOAD_WORKER_LOADS.rows(db, { workerIds });
+export async function loadWorkerLoads(db: Queries, workerIds: readonly string[]): Promise<WorkerLoad[]> {
+  return workerIds.length === 0 ? [] : LOAD_WORKER_LOADS.rows(db, { workerIds });
 }
 
 const ENVIRONMENTS_WITH_QUEUED_RUNS = new Statement<{ fromMs: number; toMs: number | null }, { id: string }>(

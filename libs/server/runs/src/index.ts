@@ -17,6 +17,7 @@ export * from './execution/worker-history.store';
 export { failRunsQueuedFor } from './lifecycle/abort.store';
 export { ALONE_AFTER_DEATHS } from './lifecycle/claim.store';
 export * from './lifecycle/recover.store';
+export * from './live/live-output.service';
 export { payloadField } from './payload';
 export { skipEscalation } from './placement.store';
 export * from './recovery-policy';

@@ -1,4 +1,3 @@
-import { Readable } from 'node:stream';
 import type { Call } from '@berthage/access';
 import {
   type Backlog,
@@ -14,7 +13,6 @@ import { Checked, waitLimitOf, Route, Settings } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import { checkPayload, payloadField } from './payload';
 import { Results } from './results/results.service';
-import { RunEvents } from './results/run-events.service';
 import { Steps } from './results/steps.service';
 import { Experiments } from './submission/experiments.service';
 import { RunBatches } from './submission/run-batches.service';
@@ -28,7 +26,6 @@ export class RunsController {
     private readonly experiments: Experiments,
     private readonly results: Results,
     private readonly steps: Steps,
-    private readonly events: RunEvents,
     private readonly settings: Settings,
   ) {}
 
@@ -75,13 +72,6 @@ export class RunsController {
   @Route('getRun')
   get(@Checked() { caller, params, query, reply }: Call<'getRun'>): Promise<Run> {
     return this.results.get(caller, params.runId, waitLimitOf(reply, (query.wait ?? 0) * 1000));
-  }
-
-  @Route('followRun')
-  async follow(@Checked() { caller, params, reply }: Call<'followRun'>): Promise<Readable> {
-    const events = await this.events.open(caller, params.runId, () => reply.raw.destroyed);
-    reply.type('text/event-stream').header('cache-control', 'no-cache');
-    return Readable.from(events, { objectMode: false });
   }
 
   @Route('listSteps')

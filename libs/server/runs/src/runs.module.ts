@@ -16,9 +16,13 @@ import { Recorder } from './execution/recorder.service';
 import { Warnings } from './execution/warnings.service';
 import { RunWriter } from './lifecycle/run-writer';
 import { Limiter } from './limits/limiter.service';
+import { EventReader } from './live/event-reader';
+import { LiveOutput } from './live/live-output.service';
+import { LiveController } from './live/live.controller';
+import { RunEvents } from './live/run-events.service';
+import { RunTokens } from './live/run-tokens.service';
 import { Completions } from './results/completions';
 import { Results } from './results/results.service';
-import { RunEvents } from './results/run-events.service';
 import { Steps } from './results/steps.service';
 import { RunsController } from './runs.controller';
 import { Experiments } from './submission/experiments.service';
@@ -32,11 +36,23 @@ import { Signals } from './waits/signals.service';
 import { WaitWriter } from './waits/wait-writer';
 import { Waker } from './waits/waker';
 
-const shared = [Claims, Endings, Limiter, Outcomes, QueueLimit, Recorder, Results, Retries, RunBatches, Warnings];
+const shared = [
+  Claims,
+  Endings,
+  Limiter,
+  LiveOutput,
+  Outcomes,
+  QueueLimit,
+  Recorder,
+  Results,
+  Retries,
+  RunBatches,
+  Warnings,
+];
 
 @Module({
   imports: [WorkersModule],
-  controllers: [RunsController, ControlController, NeedsController],
+  controllers: [RunsController, ControlController, LiveController, NeedsController],
   providers: [
     ...shared,
     Admission,
@@ -44,6 +60,7 @@ const shared = [Claims, Endings, Limiter, Outcomes, QueueLimit, Recorder, Result
     Children,
     Completions,
     Deletions,
+    EventReader,
     Experiments,
     InheritedChildren,
     LaterStarts,
@@ -51,6 +68,7 @@ const shared = [Claims, Endings, Limiter, Outcomes, QueueLimit, Recorder, Result
     Needs,
     RunControl,
     RunEvents,
+    RunTokens,
     RunWriter,
     Signals,
     Steps,

@@ -24,7 +24,7 @@ import { Injectable } from '@nestjs/common';
 /** The optional parts of the protocol. An SDK uses one only if it is listed. */
 const FEATURES = ['warn', 'drain'];
 /** A 0.1.0 server would refuse the requests that use these, so they are listed only once none is left. */
-const FEATURES_AFTER_FIRST_RELEASE = ['describe', 'memory', 'waits'];
+const FEATURES_AFTER_FIRST_RELEASE = ['describe', 'memory', 'waits', 'emit'];
 
 /** How a worker says that it is there, and learns what is wanted of it. */
 @Injectable()
@@ -66,6 +66,7 @@ export class Presence {
       ...memoryLimitOf(worker),
       maxPayloadBytes,
       maxPayloadDepth,
+      maxLiveOutputBytes: this.settings.maxLiveOutputBytes,
       features: isUpgrading ? FEATURES : [...FEATURES, ...FEATURES_AFTER_FIRST_RELEASE],
     };
   }

@@ -1,6 +1,7 @@
 import type {
   Claim,
   Directives,
+  Emitted,
   Empty,
   JournalPage,
   MemoryLimit,
@@ -9,7 +10,7 @@ import type {
   WaitOutcomes,
 } from '@berthage/contracts';
 import { Checked, Database, waitLimitOf, Problem, Route, Settings } from '@berthage/platform';
-import { Claims, Outcomes, parseAttemptToken, readJournalPage, Recorder, Warnings } from '@berthage/runs';
+import { Claims, LiveOutput, Outcomes, parseAttemptToken, readJournalPage, Recorder, Warnings } from '@berthage/runs';
 import { Controller, UseGuards } from '@nestjs/common';
 import { Membership } from './membership.service';
 import { MemoryReports } from './memory-reports.service';
@@ -30,6 +31,7 @@ export class WorkerController {
     private readonly claims: Claims,
     private readonly recorder: Recorder,
     private readonly outcomes: Outcomes,
+    private readonly liveOutput: LiveOutput,
     private readonly warnings: Warnings,
     private readonly memoryReports: MemoryReports,
     private readonly settings: Settings,
@@ -74,6 +76,11 @@ export class WorkerController {
   async awaitOutcomes(@Checked() { worker, body, reply }: WorkerCall<'workerOutcomes'>): Promise<WaitOutcomes> {
     const waitLimit = waitLimitOf(reply, OUTCOMES_WAIT_MS);
     return { outcomes: await this.outcomes.awaitNext(worker.id, body.token, body.after, waitLimit) };
+  }
+
+  @Route('workerEmit')
+  emit(@Checked() { worker, body }: WorkerCall<'workerEmit'>): Promise<Emitted> {
+    return this.liveOutput.emit(worker, body.writes);
   }
 
   @Route('workerWarn')

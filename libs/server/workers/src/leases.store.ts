@@ -12,6 +12,7 @@ const RECORD_API_PULSE = new Statement<{ outageMs: number }>(
     first_release_at = ${LAST_PULSE_OF_FIRST_RELEASE},
     since = CASE WHEN u.until < clock_timestamp() - @outageMs::float8 * interval '1 ms'
       THEN clock_timestamp() ELSE u.since END`,
+  { staysPrepared: true },
 );
 
 const FIND_PULSE_OF_FIRST_RELEASE = new Statement<{ leaseMs: number }>(
@@ -30,6 +31,7 @@ const FIND_SILENT_WORKERS = new Statement<{ leaseMs: number }, { id: string }>(
 const API_UP_SINCE = new Statement<{ outageMs: number }, { since: Date }>(
   'api-up-since',
   `SELECT since FROM api_uptime WHERE until > now() - @outageMs::float8 * interval '1 ms'`,
+  { staysPrepared: true },
 );
 
 /** How often an api process proves that it can write. */

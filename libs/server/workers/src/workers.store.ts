@@ -54,6 +54,7 @@ const FIND_WORKER_DIRECTIVES = new Statement<{ id: string }, { drain: boolean; c
   `SELECT w.status = 'draining' AS drain, e.concurrency
   FROM workers w JOIN environments e ON e.id = w.environment_id
   WHERE w.id = @id AND w.exited_at IS NULL`,
+  { staysPrepared: true },
 );
 
 export async function findWorker(

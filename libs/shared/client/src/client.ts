@@ -53,7 +53,7 @@ export class Client {
   constructor(
     readonly url: string,
     /** Without one, a browser sends its session's cookie. */
-    private readonly token?: string,
+    readonly token?: string,
   ) {}
 
   async call<Name extends OperationName>(name: Name, request: Request<Name>): Promise<ResponseOf<Name>> {

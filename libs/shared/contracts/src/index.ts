@@ -22,6 +22,7 @@ export * from './growth';
 export * from './health';
 export * from './incident-fix';
 export * from './left-behind';
+export * from './live-output';
 export * from './manifest';
 export * from './memory-needs';
 export * from './memory-report';

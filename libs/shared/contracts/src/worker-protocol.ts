@@ -47,6 +47,7 @@ export const Registered = z.object({
   limitMib: z.int().nullable().optional().meta({ description: 'The memory of the worker’s size.' }),
   maxPayloadBytes: z.int(),
   maxPayloadDepth: z.int(),
+  maxLiveOutputBytes: z.int().optional().meta({ description: 'The most live output that is kept of one run.' }),
   features: z
     .array(z.string())
     .optional()
@@ -138,6 +139,7 @@ export const JournalPage = z.object({
       policy: RecoveryPolicy.nullable(),
       status: z.enum(['interrupted', 'awaiting_check', 'held', 'waiting']),
       tries: z.int().optional(),
+      hasEmitted: z.boolean().optional().meta({ description: 'It needs a reset before it runs again.' }),
       dueInMs: z
         .number()
         .nullable()

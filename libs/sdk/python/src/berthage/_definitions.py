@@ -33,6 +33,8 @@ class Call:
     """Counts the tries that the step's own `retry` setting makes, from 1. A new worker goes on from a long delay."""
     cancelled: threading.Event = field(default_factory=threading.Event)
     """Set at the step's timeout, and when the run ends without this step. An async function is cancelled too."""
+    emit: Callable[[object], None] = field(default=lambda value: None, repr=False, compare=False)
+    """Sends a JSON value to whoever follows the run. It returns at once, so an async function does not await it."""
 
 
 @dataclass(frozen=True)

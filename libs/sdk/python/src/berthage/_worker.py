@@ -14,6 +14,7 @@ from ._execution.execution import Execution
 from ._monitor import Monitor
 from ._outbox import Outbox
 from ._output import exit_now, flush_output, log
+from ._output_sender import OutputSender
 from ._threads import call_on, in_thread, spawn
 from ._usage import UsageMeter, own_usage
 from ._values import Json, Limits
@@ -35,6 +36,7 @@ class Worker:
             registered["maxPayloadBytes"], registered["maxPayloadDepth"], registered.get("cancelGraceMs", 5000)
         )
         self.outbox = Outbox(self._record, self.on_fatal)
+        self.output_sender = OutputSender(registered, lambda writes: connection.send("emit", writes))
         self.can_wait = "waits" in registered.get("features", [])
         self.leaves_at_once = False
         self._connection = connection

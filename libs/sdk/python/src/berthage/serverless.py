@@ -21,6 +21,7 @@ from ._execution.execution import Execution
 from ._monitor import Monitor
 from ._outbox import Outbox
 from ._output import flush_output
+from ._output_sender import OutputSender
 from ._threads import call_on, in_thread, spawn
 from ._usage import own_usage
 from ._values import Json, Limits, modules_at_start, remember_modules
@@ -122,6 +123,7 @@ class _Invocation:
     def __init__(self, connection: Connection, registered: Json) -> None:
         self.limits = Limits(registered["maxPayloadBytes"], registered["maxPayloadDepth"])
         self.outbox = Outbox(lambda writes: connection.send("record", writes), self.on_fatal)
+        self.output_sender = OutputSender(registered, lambda writes: connection.send("emit", writes))
         self.can_wait = "waits" in registered.get("features", [])
         self.leaves_at_once = False
         self._connection = connection

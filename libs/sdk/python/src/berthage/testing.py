@@ -14,11 +14,12 @@ from ._definitions import Tool, Workflow
 from ._durations import duration_ms
 from ._execution.execution import Execution
 from ._outbox import Outbox
+from ._output_sender import OutputSender
 from ._simulated_waits import Clock, SimulatedWaits
 from ._threads import arguments_for, is_async
 from ._values import Json, Limits, check_name, decode, encode, encode_result, remember_modules
 
-__all__ = ["KillMoment", "RecordedStep", "RunFailedError", "RunHeldError", "RunWaitingError", "TestRun"]
+__all__ = ["KillMoment", "OutputEvent", "RecordedStep", "RunFailedError", "RunHeldError", "RunWaitingError", "TestRun"]
 
 KillMoment = Literal["before_effect", "after_effect", "after_result"]
 """The step's start is recorded and its function has not run; it has run and its result is lost; that is recorded."""
@@ -53,6 +54,13 @@ class RecordedStep:
     result: Any
 
 
+@dataclass(frozen=True)
+class OutputEvent:
+    type: Literal["chunk", "reset"]
+    step_id: str
+    value: Any = None
+
+
 class TestRun:
     """One run. `kill_at` and `finish` each start a new worker, which replays what the earlier ones recorded.
 
@@ -73,6 +81,8 @@ class TestRun:
         self.run_id = _RUN_ID
         # The child runs that it has started, oldest first.
         self.children: list[TestRun] = []
+        # The chunks and resets that a follower would have had, oldest first.
+        self.live_output: list[OutputEvent] = []
         self._name = workflow.name
         self._stubs = stubs or {}
         self._workflows = {one.name: one for one in (workflow, *workflows)}
@@ -231,7 +241,7 @@ class TestRun:
         self._is_waiting = False
         remember_modules()
         contain_runs_on(asyncio.get_running_loop())
-        worker = _TestWorker(self._journal, self._waits, self._start_child, self._warnings, kill)
+        worker = _TestWorker(self._journal, self._waits, self._start_child, self._warnings, self.live_output, kill)
         attempt = {
             "token": f"{self.run_id}.1",
             "runId": self.run_id,
@@ -303,9 +313,11 @@ class _TestWorker:
         waits: SimulatedWaits,
         start_child: Callable[[Json], None],
         warnings: dict[str, None],
+        live_output: list[OutputEvent],
         kill: _Kill | None,
     ) -> None:
         self.outbox = Outbox(self._record, self.on_fatal)
+        self.output_sender = OutputSender({"features": ["emit"]}, self._emit)
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.end: Json | None = None
         self.was_killed = False
@@ -314,6 +326,7 @@ class _TestWorker:
         self._waits = waits
         self._start_child = start_child
         self._warnings = warnings
+        self._live_output = live_output
         self._kill = kill
 
     def exit_unless_shared(self, execution: Execution, code: int, is_stuck: bool) -> None:
@@ -377,6 +390,14 @@ class _TestWorker:
         if outcome in ("completed", "failed"):
             self.end = write["end"]
         return {"notices": []}
+
+    async def _emit(self, request: Json) -> Json:
+        (write,) = request["writes"]
+        for entry in [] if self.was_killed else write["entries"]:
+            self._journal[entry["index"]]["hasEmitted"] = True
+            kind: Literal["chunk", "reset"] = "chunk" if "value" in entry else "reset"
+            self._live_output.append(OutputEvent(kind, str(entry["index"]), decode(entry.get("value"))))
+        return {"pauseMs": 0}
 
     def _kill_moment_of(self, step: Json) -> KillMoment | None:
         kill = self._kill

@@ -35,13 +35,15 @@ export async function durableStream(
     onHeartbeat();
   });
 
-  const ask = async (abortSignal: AbortSignal): Promise<Answer> => {
+  const ask = async (abortSignal: AbortSignal, show: (part: Part) => void): Promise<Answer> => {
     const { stream, response } = await doStream({ ...options, abortSignal });
     wasOpen = true;
     timer.onOpen();
-    const parts = await readParts(stream, abortSignal, (part) =>
-      needsHeartbeat ? beat() : timer.onPart(part),
-    ).finally(() => timer.stop());
+    const parts = await readParts(stream, abortSignal, (part) => {
+      show(part);
+      if (needsHeartbeat) beat();
+      else timer.onPart(part);
+    }).finally(() => timer.stop());
     const answer = { parts: withResponseMetadata(parts), headers: storableHeaders(response?.headers) };
     const failed = parts.find(({ type }) => type === 'error');
     if (failed) throw new ErrorInStream(failed.error, answer, response?.headers);

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import type { Context } from '../definitions.js';
+import type { Call, Context } from '../definitions.js';
 import { ownership } from '../execution/ownership.js';
 import { RetryLater } from '../execution/step.js';
 import { KeepingDates } from '../execution/tagged-json.js';
@@ -31,7 +31,8 @@ export type Outcome<Answer> = Circumstances & { answer?: Answer; error?: unknown
 
 export interface Request<Answer> {
   options: CallOptions;
-  ask: (abortSignal: AbortSignal) => Promise<Answer>;
+  /** `show` is for each part of the answer, as soon as it is there. */
+  ask: (abortSignal: AbortSignal, show: (part: Part) => void) => Promise<Answer>;
   /** A timeout that the adapter keeps for the AI SDK. */
   timeout?: AbortSignal;
   wasOpen?: () => boolean;
@@ -44,6 +45,7 @@ export class ModelStep {
     private readonly signals: RunSignals,
     private readonly name: string,
     private readonly maxRetries: number | undefined,
+    private readonly emits: boolean,
   ) {}
 
   async run<Answer extends object>({ options, ask, timeout, wasOpen }: Request<Answer>): Promise<Outcome<Answer>> {
@@ -52,7 +54,7 @@ export class ModelStep {
     const maxRetries = this.maxRetries ?? settings.maxRetries ?? DEFAULT_MAX_RETRIES;
     try {
       this.signals.throwIfRecordedAborted(given);
-      const recorded: unknown = await this.ctx.step(this.name, async ({ signal, tryNumber }) => {
+      const recorded: unknown = await this.ctx.step(this.name, async ({ signal, tryNumber, emit }) => {
         const abortSignal = anySignal(signal, given, timeout);
         const endWatch = watchAbort(timeout && given ? anySignal(given, timeout) : given);
         const seed = randomBytes(12).toString('base64url');
@@ -62,14 +64,12 @@ export class ModelStep {
           earlierTries: tryNumber - 1,
           leaveFor: given ? undefined : step?.waitForNextTry.bind(step),
         };
+        const askAfresh = (): Promise<Answer> => {
+          step?.resetOutput();
+          return ask(abortSignal, (part) => this.emits && emitTokens(part, emit));
+        };
         try {
-          const answer = await retrying(
-            () => ask(abortSignal),
-            maxRetries,
-            abortSignal,
-            isVersion6(options),
-            longWaits,
-          );
+          const answer = await retrying(askAfresh, maxRetries, abortSignal, isVersion6(options), longWaits);
           return new KeepingDates({ ...answer, seed, abort: endWatch() });
         } catch (error) {
           const abort = endWatch();
@@ -99,6 +99,17 @@ export class ModelStep {
     for (const { type, toolCallId } of parts)
       if (type === 'tool-call' && toolCallId !== undefined && abortSignal)
         this.signals.noteLoopSignal(toolCallId, abortSignal);
+  }
+}
+
+/** The answer's text goes out as strings, and the model's reasoning as `{ reasoning }`. */
+function emitTokens({ type, delta, text = delta }: Part, emit: Call['emit']): void {
+  if (!text) return;
+  try {
+    if (type === 'text' || type === 'text-delta') emit(text);
+    else if (type === 'reasoning' || type === 'reasoning-delta') emit({ reasoning: text });
+  } catch {
+    // A part that is too large to emit is too large to record as well, which is the error that the workflow gets.
   }
 }
 

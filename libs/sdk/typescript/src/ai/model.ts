@@ -19,6 +19,8 @@ export interface DurableModelOptions {
   name?: string;
   /** For errors that are worth another try. The default is the call's own `maxRetries` on `ai` 7, and 2 on `ai` 6. */
   maxRetries?: number;
+  /** False keeps the model's tokens out of the run's live output. */
+  emit?: boolean;
 }
 
 interface GenerateResult {
@@ -31,14 +33,14 @@ interface GenerateResult {
 export function durableModel<Wrapped extends Model>(
   ctx: Context,
   model: Wrapped,
-  { name = 'model', maxRetries }: DurableModelOptions = {},
+  { name = 'model', maxRetries, emit = true }: DurableModelOptions = {},
 ): Wrapped {
   if (typeof (model as Partial<Model> | undefined)?.doGenerate !== 'function')
     throw new TypeError(
       "durableModel needs a provider's model, such as openai('gpt-5') or gateway('…'), not its name.",
     );
   followCallSettings();
-  const step = new ModelStep(ctx, joinRun(ctx), name, maxRetries);
+  const step = new ModelStep(ctx, joinRun(ctx), name, maxRetries, emit);
   const generate = (options: CallOptions): PromiseLike<GenerateResult> =>
     model.doGenerate(options as never) as PromiseLike<GenerateResult>;
   const stream = (options: CallOptions): PromiseLike<StreamResult> =>
@@ -66,9 +68,10 @@ async function durableGenerate(
   options: CallOptions,
   doGenerate: (options: CallOptions) => PromiseLike<GenerateResult>,
 ): Promise<GenerateResult> {
-  const ask = async (abortSignal: AbortSignal): Promise<GenerateResult> => {
+  const ask = async (abortSignal: AbortSignal, show: (part: Part) => void): Promise<GenerateResult> => {
     // The request holds the whole conversation, which would make the journal grow with its square.
     const { request, response = {}, ...result } = await doGenerate({ ...options, abortSignal });
+    result.content?.forEach(show);
     const defaults = responseDefaults();
     const { id = defaults.id, timestamp = defaults.timestamp, headers, body, ...others } = response;
     return { ...result, response: { ...others, id, timestamp, headers: storableHeaders(headers) } };

@@ -4,6 +4,7 @@ export interface Part {
   type: string;
   id?: string;
   delta?: string;
+  text?: string;
   error?: unknown;
   timestamp?: Date;
   toolCallId?: string;

@@ -5,10 +5,12 @@ import type { Workflow } from '../definitions.js';
 import type { EndProcess } from '../faults/exits.js';
 import type { MemoryMeter } from '../memory/memory-meter.js';
 import type { Outbox } from '../outbox.js';
+import type { OutputSender } from '../output-sender.js';
 import { createContext } from './context.js';
 import { Deliveries } from './deliveries.js';
 import { summarize } from './error-record.js';
 import { InvalidInput, parseInput } from './input.js';
+import { LiveOutput } from './live-output.js';
 import { LiveSteps } from './live-steps.js';
 import { ownership, runAs } from './ownership.js';
 import { type Carried, matchRecorded, Replay, ReplayMismatch, type Unsettled } from './replay.js';
@@ -21,6 +23,7 @@ import { Warnings } from './warnings.js';
 /** What an attempt needs of the worker that it runs on. */
 export interface Host {
   limits: Limits;
+  outputSender: OutputSender;
   memory?: MemoryMeter | undefined;
   /** A run leaves even for a wait so short that staying would cost less. */
   leavesAtOnce?: boolean;
@@ -56,6 +59,7 @@ export class Execution {
     },
   });
   private readonly warnings: Warnings;
+  private liveOutput: LiveOutput | undefined;
   private replay: Replay | undefined;
   private unsettled = new Map<number, Unsettled>();
   private carried = new Map<string, Carried>();
@@ -98,6 +102,11 @@ export class Execution {
 
   get memory(): MemoryMeter | undefined {
     return this.host.memory;
+  }
+
+  /** Made on first use, since most runs emit nothing. */
+  get output(): LiveOutput {
+    return (this.liveOutput ??= new LiveOutput(this.attempt.token, this.host.limits, this.host.outputSender));
   }
 
   get canWait(): boolean {
@@ -210,6 +219,7 @@ export class Execution {
     try {
       if (recorded) matchRecorded(step, recorded);
       if (recorded?.tries) step.header.tries = recorded.tries;
+      if (recorded?.hasEmitted) step.hasEmitted = true;
       if (recorded?.status === 'waiting') return this.waits.add(step, recorded.dueInMs, false, this.onEndOf(step));
       if (step.wait) return this.beginWait(step, step.wait);
       this.live.start(step, recorded, this.carried.get(step.header.key));
@@ -301,5 +311,6 @@ export class Execution {
     this.queue.clear();
     this.waits.close();
     this.live.close();
+    this.liveOutput?.close();
   }
 }

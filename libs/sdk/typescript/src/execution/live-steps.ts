@@ -101,7 +101,7 @@ export class LiveSteps {
     const startedAt = Date.now();
     let outcome: Report;
     try {
-      outcome = this.outcomeOf(step, await step.run());
+      outcome = this.outcomeOf(step, await step.run(start.committed));
     } catch (error) {
       if (error instanceof RetryLater) {
         this.setup.outbox.withdraw(start.entry);

@@ -7,6 +7,7 @@ import { ChildProcesses } from '../faults/child-processes.js';
 import type { Execution } from './execution.js';
 import { ownership, runAs } from './ownership.js';
 import { StepTimeout, stepTimeoutMs, watchTimeout } from './step-timeout.js';
+import { encode } from './values.js';
 import { WaitPromise } from './wait-promise.js';
 
 const DEFAULT_RETRY_DELAY_MS = 1000;
@@ -51,6 +52,11 @@ export class Step {
   isSettled = false;
   /** An unsafe call was cut off by its timeout, and its code has stopped. */
   hasTimedOut = false;
+  /** Followers have chunks of it, which a reset takes back before it runs again. */
+  hasEmitted = false;
+  /** The try that is running, and the commit of the step's start. */
+  private emitting: { tryNumber: number; start: Promise<unknown> } | undefined;
+  private mustFlush = false;
 
   constructor(
     private readonly execution: Execution,
@@ -109,20 +115,36 @@ export class Step {
     return this.processes.markDuring(call);
   }
 
-  async run(): Promise<unknown> {
+  /** Settles only when the server has what the step emitted, so that its chunks precede its end. */
+  async run(start: Promise<unknown>): Promise<unknown> {
     const { maxAttempts = 1, delayMs = DEFAULT_RETRY_DELAY_MS } = this.work.retry ?? {};
     const timeoutMs = stepTimeoutMs(this.header.name, this.work.timeout);
-    for (let tryNumber = (this.header.tries ?? 0) + 1; ; tryNumber++) {
-      const call = this.callFor(tryNumber);
-      try {
-        return await (timeoutMs === undefined ? this.inside(this.work.run, call) : this.tryWithin(timeoutMs, call));
-      } catch (error) {
-        if (!(tryNumber < maxAttempts) || this.wasAborted || this.hasTimedOut) throw error;
-        const pauseMs = Math.min(MAX_RETRY_DELAY_MS, delayMs * 2 ** (tryNumber - 1));
-        if (pauseMs > MAX_PAUSE_MS) this.waitForNextTry(pauseMs, tryNumber);
-        await pause(pauseMs, undefined, { signal: call.signal });
+    try {
+      for (let tryNumber = (this.header.tries ?? 0) + 1; ; tryNumber++) {
+        const call = this.callFor(tryNumber);
+        this.emitting = { tryNumber, start };
+        this.resetOutput();
+        try {
+          return await (timeoutMs === undefined ? this.inside(this.work.run, call) : this.tryWithin(timeoutMs, call));
+        } catch (error) {
+          this.emitting = undefined;
+          if (!(tryNumber < maxAttempts) || this.wasAborted || this.hasTimedOut) throw error;
+          const pauseMs = Math.min(MAX_RETRY_DELAY_MS, delayMs * 2 ** (tryNumber - 1));
+          if (pauseMs > MAX_PAUSE_MS) this.waitForNextTry(pauseMs, tryNumber);
+          await pause(pauseMs, undefined, { signal: call.signal });
+        }
       }
+    } finally {
+      this.emitting = undefined;
+      if (this.mustFlush) await this.execution.output.flush();
     }
+  }
+
+  /** Tells followers to drop what the step has emitted so far. */
+  resetOutput(): void {
+    if (!this.hasEmitted || !this.emitting || this.wasAborted) return;
+    this.hasEmitted = false;
+    if (this.execution.output.add({ index: this.header.index }, this.emitting.start)) this.mustFlush = true;
   }
 
   /** Throws what turns the delay into a wait. On a server without waits it returns, and the caller has to pause. */
@@ -190,6 +212,15 @@ export class Step {
     }
   }
 
+  /** A timer or a stream that outlives its try may still call this, and is not heard. */
+  private emit(tryNumber: number, value: unknown): void {
+    const { emitting, execution, header } = this;
+    if (emitting?.tryNumber !== tryNumber || this.wasAborted) return;
+    const json = encode(`A chunk of ${header.name}`, value, execution.limits) ?? 'null';
+    if (execution.output.add({ index: header.index, value: json }, emitting.start))
+      this.hasEmitted = this.mustFlush = true;
+  }
+
   private callFor(tryNumber: number): Call {
     // Made on first use, since most steps never ask for it.
     const signal = (): AbortSignal => (this.abortion ??= new AbortController()).signal;
@@ -197,6 +228,7 @@ export class Step {
       idempotencyKey: this.header.key,
       runId: this.execution.attempt.runId,
       tryNumber,
+      emit: (value) => this.emit(tryNumber, value),
       get signal() {
         return signal();
       },

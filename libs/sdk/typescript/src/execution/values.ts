@@ -2,7 +2,10 @@ import { formatBytes, nestingDepth, type Registered } from '@berthage/contracts'
 import { describe } from './error-record.js';
 import { reviveTagged, TAG, Tagger } from './tagged-json.js';
 
-export type Limits = Pick<Registered, 'maxPayloadBytes' | 'maxPayloadDepth' | 'features' | 'cancelGraceMs'>;
+export type Limits = Pick<
+  Registered,
+  'maxPayloadBytes' | 'maxPayloadDepth' | 'features' | 'cancelGraceMs' | 'maxLiveOutputBytes'
+>;
 
 export interface Encoded {
   /** Undefined for undefined. */

@@ -1,7 +1,8 @@
-import type { AttemptEnd, JournalPage, StepRecord } from '@berthage/contracts';
+import type { AttemptEnd, JournalPage, OutputEntry, StepRecord } from '@berthage/contracts';
 
 export type StoredStep = Omit<StepRecord, 'status'> & {
   status: StepRecord['status'] | 'interrupted' | 'awaiting_check';
+  hasEmitted?: boolean;
 };
 
 export type RunEnd =
@@ -12,6 +13,7 @@ export type RunEnd =
 export class TestJournal {
   end: RunEnd | undefined;
   readonly warnings = new Set<string>();
+  readonly output: OutputEntry[] = [];
   private readonly byIndex = new Map<number, StoredStep>();
 
   get steps(): StoredStep[] {
@@ -28,6 +30,12 @@ export class TestJournal {
 
   write(step: StepRecord): void {
     this.byIndex.set(step.index, { ...this.byIndex.get(step.index), ...step });
+  }
+
+  emit(entry: OutputEntry): void {
+    this.output.push(entry);
+    const step = this.byIndex.get(entry.index);
+    if (step) step.hasEmitted = true;
   }
 
   settle(step: StoredStep, status: 'completed' | 'failed' | 'unknown_outcome', result?: string): void {

@@ -4,10 +4,11 @@ import type { Workflow } from '../definitions.js';
 import { Execution, type Host } from '../execution/execution.js';
 import type { Limits } from '../execution/values.js';
 import { Outbox } from '../outbox.js';
+import { OutputSender } from '../output-sender.js';
 import type { SimulatedWaits } from './simulated-waits.js';
 import type { TestJournal } from './test-journal.js';
 
-export const LIMITS: Limits = { maxPayloadBytes: 4 * 1024 * 1024, maxPayloadDepth: 200, features: ['waits'] };
+export const LIMITS: Limits = { maxPayloadBytes: 4 * 1024 * 1024, maxPayloadDepth: 200, features: ['waits', 'emit'] };
 const TOKEN = 'run_test.1';
 const POLL_MS = 2;
 
@@ -21,6 +22,10 @@ export interface Kill {
 export class TestWorker implements Host {
   readonly limits = LIMITS;
   readonly leavesAtOnce = true;
+  readonly outputSender = new OutputSender((writes) => {
+    if (!this.wasKilled) for (const entry of writes.flatMap(({ entries }) => entries)) this.journal.emit(entry);
+    return Promise.resolve({ pauseMs: 0 });
+  });
   /** The attempt ended because the run has nothing open but waits. */
   leftToWait = false;
   private execution: Execution | undefined;

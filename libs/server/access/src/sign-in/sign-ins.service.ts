@@ -1,5 +1,5 @@
 import type { BodyOf, User } from '@berthage/contracts';
-import { Database, Problem, type Queries, type Rows, Settings } from '@berthage/platform';
+import { afterCommit, Database, Problem, type Queries, type Rows, Settings, Wakeups } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { appendAuditEntry, asUser } from '../audit/audit.store';
 import type { Visitor } from '../caller';
@@ -36,6 +36,7 @@ export interface NewSignIn {
 export class SignIns {
   constructor(
     private readonly database: Database,
+    private readonly wakeups: Wakeups,
     private readonly settings: Settings,
   ) {}
 
@@ -85,6 +86,7 @@ export class SignIns {
       // Credentials are revoked last. The deletions wait for any sign-in that is using one of those rows, so the
       // credential which that sign-in makes is revoked too.
       await revokeCredentialsOfUser(tx, userId);
+      afterCommit(tx, () => this.wakeups.wake(`rights:${userId}`));
       await forgiveTries(tx, ['email', email ?? '']);
       await forgiveTries(tx, [visitor.address, email ?? '']);
       return this.completeSignIn(tx, visitor, user, keyName);

@@ -3,6 +3,7 @@ import { PrismaPg } from '@prisma/adapter-pg';
 import { PrismaClient } from '../generated/client';
 import { DatabaseAddress } from './connection';
 import { PoolShare, type ShareLimits } from './pool-share';
+import { preparedNameOf } from './statement';
 
 export { afterCommit, type Queries, type Slot } from './pool-share';
 
@@ -25,7 +26,13 @@ export class Database extends PoolShare implements OnApplicationShutdown {
 
   constructor(address: DatabaseAddress) {
     const pool = address.servingPool(Object.values(SHARES).reduce((sum, share) => sum + share.connections, 0));
-    const client = new PrismaClient({ adapter: new PrismaPg(pool, { disposeExternalPool: true }) });
+    const adapter = new PrismaPg(pool, {
+      disposeExternalPool: true,
+      // The embedded database is one session, in which names from different connections would collide.
+      statementNameGenerator: address.config.connectionString ? ({ sql }) => preparedNameOf(sql) : undefined,
+    });
+    // With any other format, Prisma takes a stack trace for every query, in case it fails.
+    const client = new PrismaClient({ adapter, errorFormat: 'minimal' });
     super(client, address, SHARES.general);
     this.jobs = new PoolShare(client, address, SHARES.jobs);
     this.heartbeats = new PoolShare(client, address, SHARES.heartbeats);

@@ -13,9 +13,21 @@ export function numberParameters(sql: string): { text: string; parameterNames: s
   return { text, parameterNames };
 }
 
+/** The names of the statements that stay prepared, by their text, which is all that Prisma passes on to its driver. */
+const preparedNames = new Map<string, string>();
+
+/** The empty name is PostgreSQL's for a statement that is parsed and planned each time. */
+export function preparedNameOf(text: string): string {
+  return preparedNames.get(text) ?? '';
+}
+
 /**
  * Plain SQL with a name and named parameters (`@runId`). `npm run check` prepares every statement in a real database and
  * compares what PostgreSQL says of its parameters and columns with the two types, so `sql` must be a constant.
+ *
+ * Parsing and planning a lookup take several times as long as running it. With `staysPrepared`, each connection keeps the plan.
+ * That suits a frequent statement that finds its rows by a key, and that names its columns: one that ends in `table.*` would
+ * fail once a migration has added a column.
  */
 export class Statement<Parameters extends object = NoParameters, Row extends object = never> {
   readonly text: string;
@@ -24,11 +36,13 @@ export class Statement<Parameters extends object = NoParameters, Row extends obj
   constructor(
     readonly name: string,
     sql: string,
+    { staysPrepared = false } = {},
   ) {
     const { text, parameterNames } = numberParameters(sql);
     // The name shows in pg_stat_activity and in the slow-query log, where it leads back to the code.
     this.text = `/* ${name} */ ${text}`;
     this.parameterNames = parameterNames as (keyof Parameters)[];
+    if (staysPrepared) preparedNames.set(this.text, name);
   }
 
   values(parameters: Parameters): unknown[] {

@@ -7,6 +7,7 @@ import { logRequests } from '../logging/log-requests';
 import { Problem } from '../problem';
 import type { Settings } from '../settings';
 import type { Tracing } from '../tracing/tracing';
+import { servePreflights } from './cross-origin';
 import { sendProblem } from './problem.filter';
 
 /** A process that does not serve the API still answers health checks. */
@@ -41,5 +42,6 @@ export function createHttpAdapter(
       else done();
     });
   }
+  servePreflights(fastify);
   return adapter;
 }

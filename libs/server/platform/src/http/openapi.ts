@@ -56,6 +56,7 @@ export function openApiDocument(version: string): object {
       })),
       ...(method === 'POST' && access !== 'worker' && access !== 'public' ? [header('Idempotency-Key')] : []),
       ...(query?.shape.dryRun ? [header('If-Match')] : []),
+      ...(response === 'event_stream' ? [header('Last-Event-ID')] : []),
     ];
     const contentOf = (answer: Operation['response']): object | undefined =>
       answer === 'event_stream' ? { 'text/event-stream': {} } : answer && json(answer, 'answer');

@@ -74,7 +74,7 @@ export async function readInput<Name extends OperationName>(
 
 function maxBodyBytes(name: OperationName, { maxPayloadBytes }: Settings): number {
   // A step can bring an input and a result, each doubled by escaping, on top of a full batch of smaller ones.
-  if (name === 'workerRecord') return 4 * maxPayloadBytes + 8 * KIB * KIB;
+  if (name === 'workerRecord' || name === 'workerEmit') return 4 * maxPayloadBytes + 8 * KIB * KIB;
   return CARRY_PAYLOADS.has(name) ? maxPayloadBytes + 64 * KIB : KIB * KIB;
 }
 

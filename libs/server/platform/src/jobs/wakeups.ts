@@ -2,13 +2,15 @@ import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
 import { Log } from '../logging/log';
 import { Settings } from '../settings';
+import { type Subscriber, Subscriptions } from './subscriptions';
 import { WakeupRelay } from './wakeup-relay';
 
 /**
  * `run`: it has ended. `queue`: an environment has runs to claim. `worker`: its directives have changed. `outcomes`: a wait
- * of a run on a worker has ended.
+ * of a run on a worker has ended. `progress`: a run or one of its steps has changed. `output`: a run has new live output.
+ * `rights`: a user, or someone in an organization, may have lost rights.
  */
-export type Topic = `${'run' | 'queue' | 'worker' | 'outcomes'}:${string}`;
+export type Topic = `${'run' | 'queue' | 'worker' | 'outcomes' | 'progress' | 'output' | 'rights'}:${string}`;
 
 // A wake-up can be lost, so a waiter also looks again by itself.
 const LOOK_AGAIN_MS = 3000;
@@ -30,20 +32,37 @@ export interface Watch {
 export class Wakeups implements BeforeApplicationShutdown {
   private readonly listeners = new Map<string, Set<() => void>>();
   private readonly watches = new LRUCache<string, Watch>({ max: 20_000, dispose: (watch) => (watch.wasWoken = true) });
+  private readonly subscriptions = new Subscriptions((word) => this.relay?.send(word));
+  private readonly gapListeners: (() => void)[] = [];
   private readonly relay: WakeupRelay | undefined;
   private closing = false;
 
   constructor({ redisUrl, redisPrefix }: Settings, log: Log) {
     if (redisUrl === undefined) return;
     this.relay = new WakeupRelay(redisUrl, `${redisPrefix}:wakeups`, log, {
-      onTopic: (topic) => this.wakeHere(topic),
+      onTopic: (word) => this.subscriptions.hear(word) || this.wakeHere(word),
       onGap: () => this.wakeAllHere(),
     });
   }
 
   wake(topic: Topic): void {
     this.wakeHere(topic);
-    this.relay?.send(topic);
+    if (this.subscriptions.mustRelay(topic)) this.relay?.send(topic);
+  }
+
+  /** Calls `subscriber` at each wake-up of the topics, until the function that this gives is called. Use `onGap` with it. */
+  subscribe(topics: readonly Topic[], subscriber: Subscriber): () => void {
+    for (const topic of topics) this.subscriptions.add(topic, subscriber);
+    return () => topics.forEach((topic) => this.subscriptions.remove(topic, subscriber));
+  }
+
+  /** Calls `listener` whenever subscribers may have missed wake-ups, and when the server begins to close. */
+  onGap(listener: () => void): void {
+    this.gapListeners.push(listener);
+  }
+
+  get isRedisAway(): boolean {
+    return this.relay?.isAway ?? false;
   }
 
   watch(topic: Topic): Watch {
@@ -107,12 +126,20 @@ export class Wakeups implements BeforeApplicationShutdown {
   }
 
   private wakeHere(topic: string): void {
+    this.wakeWaiters(topic);
+    this.subscriptions.notify(topic);
+  }
+
+  private wakeWaiters(topic: string): void {
     this.watches.delete(topic);
     for (const listener of this.listeners.get(topic) ?? []) listener();
   }
 
   private wakeAllHere(): void {
     this.watches.clear();
-    for (const topic of this.listeners.keys()) this.wakeHere(topic);
+    for (const topic of this.listeners.keys()) this.wakeWaiters(topic);
+    // A gap is also what a process that has just started looks like, and that one has to learn what is wanted here.
+    this.subscriptions.renew();
+    for (const listener of this.gapListeners) listener();
   }
 }

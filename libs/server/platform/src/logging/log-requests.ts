@@ -5,7 +5,7 @@ import type { Log } from './log';
 
 /** Reads, and what every run makes. A line for each would cost a fifth of the throughput. */
 function isRoutine(route: string): boolean {
-  return /^(GET|HEAD) | \/v1\/worker\//.test(route) || route === endpoints.submitRun;
+  return /^(GET|HEAD|OPTIONS) | \/v1\/worker\//.test(route) || route === endpoints.submitRun;
 }
 
 /** A line for each change, and at `debug` for each request. It names the route and never the URL, whose query may be secret. */

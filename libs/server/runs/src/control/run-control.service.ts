@@ -57,6 +57,7 @@ export class RunControl {
 
       await resolveHeldStep(tx, runId, index, outcome, outcome === 'failed' ? failureOf(step.name, result) : result);
       afterCommit(tx, () => this.wakeups.wake(`queue:${environmentId}`));
+      afterCommit(tx, () => this.wakeups.wake(`progress:${runId}`));
       this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
       return { result: null, audit: { target: runId, after: { stepId, outcome } } };
     });

@@ -66,6 +66,7 @@ export class Claims {
       return look();
     };
     const claim = await this.wakeups.waitFor(`queue:${environmentId}`, waitLimit, () => look().catch(lookAfterTwin));
+    for (const { runId } of claim?.attempts ?? []) this.wakeups.wake(`progress:${runId}`);
     return claim ?? { received, attempts: [], drain: false };
   }
 

@@ -26,7 +26,8 @@ const UNSETTLED_STEPS = new Statement<{ runId: string }, Required<JournalPage['u
   `
   SELECT index, kind, name, input_hash AS "inputHash", key, policy,
     CASE status WHEN 'running' THEN 'interrupted' WHEN 'decided' THEN 'waiting' ELSE status::text END AS status, tries,
-    CASE status WHEN 'decided' THEN 0 WHEN 'waiting' THEN date_part('epoch', due_at - now()) * 1000 END AS "dueInMs"
+    CASE status WHEN 'decided' THEN 0 WHEN 'waiting' THEN date_part('epoch', due_at - now()) * 1000 END AS "dueInMs",
+    kind IN ('step', 'tool') AND index = ANY(ARRAY(SELECT DISTINCT unnest(step_indexes) FROM output_pieces WHERE run_id = @runId)) AS "hasEmitted"
   FROM steps WHERE run_id = @runId AND position IS NULL`,
 );
 

@@ -75,6 +75,7 @@ export class Recorder {
     const { plan, applied } = committed;
     const { runId } = applied;
     const db = this.database.queries;
+    this.wakeups.wake(`progress:${runId}`);
 
     if (end) {
       if (plan.endReason === 'finished') this.alarms.afterEnd(applied);

@@ -1,5 +1,5 @@
 import type { WarnRequest } from '@berthage/contracts';
-import { Database } from '@berthage/platform';
+import { Database, Wakeups } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
 import type { WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
@@ -12,6 +12,7 @@ export class Warnings {
   constructor(
     private readonly database: Database,
     private readonly secrets: Secrets,
+    private readonly wakeups: Wakeups,
   ) {}
 
   /** A warning may quote any error of the tenant's code, so it is masked and made storable as a line of a log is. */
@@ -19,6 +20,8 @@ export class Warnings {
     const db = this.database.queries;
     const mask = await this.secrets.maskFor(db, environmentId);
     const texts = warnings.map((warning) => mask(warning).toWellFormed().replaceAll('\0', '␀'));
-    await addWarnings(db, { ...parseAttemptToken(token), workerId }, texts);
+    const attempt = parseAttemptToken(token);
+    await addWarnings(db, { ...attempt, workerId }, texts);
+    this.wakeups.wake(`progress:${attempt.runId}`);
   }
 }

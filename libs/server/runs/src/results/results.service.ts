@@ -105,7 +105,7 @@ export class Results {
     });
   }
 
-  private toSummary(row: SummaryRow): RunSummary {
+  toSummary(row: SummaryRow): RunSummary {
     return {
       id: row.id,
       projectId: row.projectId,

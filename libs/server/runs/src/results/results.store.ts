@@ -36,7 +36,7 @@ const A_WORKER_LACKS_MEMORY = `EXISTS (
   SELECT FROM workers w WHERE w.environment_id = r.environment_id AND w.exited_at IS NULL AND w.status = 'ready' AND w.role = 'main'
     AND (w.passing_over_since IS NOT NULL OR w.crowded_since IS NOT NULL AND 'memory' = ANY(w.features)))`;
 
-const SUMMARY_COLUMNS = `
+export const SUMMARY_COLUMNS = `
   r.id, r.project_id AS "projectId", (SELECT name FROM environments WHERE id = r.environment_id) AS environment, r.workflow,
   ${SHOWN_STATUS} AS status, r.retry_of AS "retryOf", r.experiment_on AS "experimentOn", r.error, r.step_count AS "stepCount",
   coalesce(r.warnings, '{}') AS warnings, r.journal_bytes::float8 AS "journalBytes",

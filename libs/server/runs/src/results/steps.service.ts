@@ -4,7 +4,7 @@ import { Database, Problem, toPage } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { isWait } from '../waits/is-wait';
 import { Results } from './results.service';
-import { findStep, type Indexes, listSteps, type StepWithoutPayloads } from './steps.store';
+import { findStep, listSteps, type StepFacts } from './steps.store';
 
 @Injectable()
 export class Steps {
@@ -17,10 +17,10 @@ export class Steps {
     const { endedAt } = await this.results.open(caller, runId);
     const from = query.cursor === undefined ? 0 : Math.min(Number(query.cursor) + 1, 2 ** 31 - 1);
     return toPage(
-      await this.read(runId, { gte: from }, query.limit + 1, endedAt !== null),
+      await listSteps(this.database.queries, runId, from, query.limit + 1),
       query,
-      ({ id }) => id,
-      (step) => step,
+      ({ index }) => String(index),
+      (row) => toStepSummary(row, endedAt !== null),
     );
   }
 
@@ -36,12 +36,6 @@ export class Steps {
       error: raw(row.status === 'failed' ? row.result : null),
     };
   }
-
-  /** For callers that have already been let into the run's project. */
-  async read(runId: string, index: Indexes, take: number | undefined, runHasEnded: boolean): Promise<StepSummary[]> {
-    const rows = await listSteps(this.database.queries, runId, index, take);
-    return rows.map((row) => toStepSummary(row, runHasEnded));
-  }
 }
 
 export function stepIndexOf(stepId: string): number {
@@ -49,7 +43,7 @@ export function stepIndexOf(stepId: string): number {
   return Number(stepId);
 }
 
-function toStepSummary(row: StepWithoutPayloads, runHasEnded: boolean): StepSummary {
+export function toStepSummary(row: StepFacts, runHasEnded: boolean): StepSummary {
   const { kind, name, attempt, interruptions } = row;
   // That a wait's outcome has yet to reach the journal, and who then put it there, is of no interest to a user.
   const status = row.status === 'decided' ? 'waiting' : row.status;

@@ -44,6 +44,7 @@ export class Outcomes {
       for (const { wakeInMs } of scheduled) this.alarms.deadlines.ringIn(wakeInMs);
       if (scheduled.some(({ isLimited }) => isLimited)) this.alarms.limits.ringIn(0);
       for (const { run, plan } of planned) {
+        this.wakeups.wake(`progress:${run.id}`);
         if (run.status === 'running' && plan.outcomes.length > 0) this.wakeups.wake(`outcomes:${run.id}`);
         // A claim passes over a queued run while it is locked.
         if (plan.isReady || run.status === 'queued') this.announceQueued(run.environmentId);

@@ -1,12 +1,12 @@
 import { Access, type Caller } from '@berthage/access';
 import { countOf, formatBytes, type NewSignal, type Signal } from '@berthage/contracts';
 import { Database, Problem, type Queries, Settings } from '@berthage/platform';
-import { findProject, scopeOf } from '@berthage/projects';
 import { refuseDuringUpgrade } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { stepIndexOf } from '../results/steps.service';
 import { findStep } from '../results/steps.store';
-import { findRunHandle, lockRunStatus } from '../runs.store';
+import { scopeOfRun } from '../run-scope';
+import { lockRunStatus } from '../runs.store';
 import { Outcomes } from './outcomes.service';
 import { keyWithoutScope } from './plan-outcomes';
 import { insertSignal, loadMailbox } from './signals.store';
@@ -25,12 +25,7 @@ export class Signals {
 
   /** It takes the run's lock and not the project's, so a signal waits for no deploy and for no other run's signal. */
   async send(caller: Caller, runId: string, { name, stepId }: NewSignal, value: string | null): Promise<Signal> {
-    const db = this.database.queries;
-    const run = await findRunHandle(db, runId);
-    const project = run && (await findProject(db, run.projectId));
-    if (!run || project?.deletedAt !== null) throw Problem.notFound(`The run ${runId}`);
-    const scope = { ...scopeOf(project, `The run ${runId}`), environmentId: run.environmentId };
-
+    const scope = await scopeOfRun(this.database.queries, runId);
     return this.access.change(caller, scope, async (tx) => {
       const { status, endedAt, hasWaits } = await lockRunStatus(tx, runId);
       if (endedAt !== null)
@@ -47,7 +42,8 @@ export class Signals {
         throw new Problem('INVALID_STATE', `The wait for ${name} at step ${stepId} of ${runId} has ended.`);
       if (takenBy === null) this.checkUnread(runId, unread, unreadBytes);
       const signal = { runId, name, stepId: takenBy?.toString() ?? null, createdAt: createdAt.toISOString() };
-      return { result: signal, audit: { target: runId, after: { name, stepId: signal.stepId } } };
+      const after = { name, stepId: signal.stepId, ...(caller.runToken && { runTokenId: caller.runToken.id }) };
+      return { result: signal, audit: { target: runId, after } };
     });
   }
 

@@ -1,12 +1,15 @@
 import { z } from 'zod';
 import { Flag, type Page, pageOf, PageQuery, Slug } from '../common';
 import type { OperationName } from '../endpoints';
+import type { RunTokenScope } from '../live-output';
 import type { Permission } from '../permissions';
 
 export interface Operation {
   summary: string;
   /** `signed_in` takes any credential, and `account` only a person's session or unrestricted key. */
   access: Permission | 'public' | 'signed_in' | 'account' | 'worker';
+  /** A run token with this scope may call it for its own run, also from a page of another origin. */
+  runTokenScope?: RunTokenScope;
   query?: z.ZodObject;
   /** `archive` is a gzipped tar, sent as the body. */
   body?: z.ZodType | 'archive';

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { Id, NumberedPageQuery, pageOf, PageQuery, Slug, Timestamp } from '../common';
 import { WorkflowNeeds } from '../memory-needs';
 import { FixReport, FixRequest } from '../incident-fix';
+import { FollowQuery, IssuedRunToken, NewRunToken } from '../live-output';
 import * as runs from '../runs';
 import { DryRun, type Operations } from './operation';
 
@@ -39,15 +40,35 @@ export const runOperations = {
     query: z.strictObject({ workflow: runs.CodeName.optional() }),
     response: WorkflowNeeds,
   },
-  getRun: { summary: 'Get a run, or wait for its end', access: 'read_runs', query: runs.WaitQuery, response: runs.Run },
-  followRun: { summary: 'Follow a run and its steps until it ends', access: 'read_runs', response: 'event_stream' },
+  getRun: {
+    summary: 'Get a run, or wait for its end',
+    access: 'read_runs',
+    runTokenScope: 'read',
+    query: runs.WaitQuery,
+    response: runs.Run,
+  },
+  followRun: {
+    summary: 'Follow a run, its steps and its live output until it ends',
+    access: 'read_runs',
+    runTokenScope: 'read',
+    query: FollowQuery,
+    response: 'event_stream',
+  },
+  createRunToken: {
+    summary: 'Make a short-lived token for this run alone, which a browser may hold',
+    access: 'read_runs',
+    body: NewRunToken,
+    response: IssuedRunToken,
+    status: 201,
+  },
   listSteps: {
     summary: 'List a run’s steps',
     access: 'read_runs',
+    runTokenScope: 'read',
     query: NumberedPageQuery,
     response: pageOf(runs.StepSummary),
   },
-  getStep: { summary: 'Get a step with its payloads', access: 'read_runs', response: runs.Step },
+  getStep: { summary: 'Get a step with its payloads', access: 'read_runs', runTokenScope: 'read', response: runs.Step },
   cancelRun: { summary: 'Cancel a run', access: 'run', response: runs.Run },
   retryRun: {
     summary: 'Start a linked run from the recorded steps',
@@ -59,6 +80,7 @@ export const runOperations = {
   signalRun: {
     summary: 'Send a run a signal',
     access: 'run',
+    runTokenScope: 'signal',
     body: runs.NewSignal,
     response: runs.Signal,
     status: 202,

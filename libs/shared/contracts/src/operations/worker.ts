@@ -1,3 +1,4 @@
+import { EmitRequest, Emitted } from '../live-output';
 import { MemoryLimit, MemoryReport } from '../memory-report';
 import * as protocol from '../worker-protocol';
 import type { Operations } from './operation';
@@ -47,6 +48,7 @@ export const workerOperations = {
     body: protocol.JournalRequest,
     response: protocol.WaitOutcomes,
   },
+  workerEmit: { summary: 'Commit the live output of steps', access: 'worker', body: EmitRequest, response: Emitted },
   workerWarn: {
     summary: 'Add warnings to a run',
     access: 'worker',

@@ -11,12 +11,14 @@ from .._definitions import Workflow
 from .._error_records import stack_of, summarize
 from .._errors import is_out_of_memory
 from .._outbox import Entry, Outbox
+from .._output_sender import OutputSender
 from .._ownership import Owner, running_now
 from .._threads import arguments_for, in_thread, is_async, spawn
 from .._values import Json, Limits, decode, encode
 from .context import AttemptContext, ThreadContext
 from .deliveries import Deliveries
 from .faults import Faults
+from .live_output import LiveOutput
 from .live_steps import LiveSteps, Setup
 from .replay import Replay, ReplayMismatchError, match_recorded
 from .run_warnings import RunWarnings
@@ -35,6 +37,7 @@ class Host(Protocol):
 
     limits: Limits
     outbox: Outbox
+    output_sender: OutputSender
     can_wait: bool
     leaves_at_once: bool
     """Whether a run leaves even for a wait so short that staying would cost less."""
@@ -72,6 +75,7 @@ class Execution:
                 can_wait=host.can_wait,
                 limits=host.limits,
                 outbox=host.outbox,
+                output=LiveOutput(attempt["token"], host.limits, host.output_sender),
                 deliveries=self._deliveries,
                 on_notice=self.notify,
                 on_warning=self._warnings.add,
@@ -211,6 +215,8 @@ class Execution:
             return True
         if recorded.get("tries"):
             step.header["tries"] = recorded["tries"]
+        if recorded.get("hasEmitted"):
+            step.has_emitted = True
         if was_waiting:
             self._waits.add(step, recorded.get("dueInMs"), is_new=False)
         elif step.wait is not None:

@@ -8,6 +8,7 @@ from .._errors import is_out_of_memory
 from .._outbox import Entry, Outbox
 from .._values import Json, Limits, encode_result
 from .deliveries import Deliveries
+from .live_output import LiveOutput
 from .step import RetryLaterError, Step
 
 
@@ -19,6 +20,7 @@ class Setup:
     can_wait: bool
     limits: Limits
     outbox: Outbox
+    output: LiveOutput
     deliveries: Deliveries
     on_notice: Callable[[str], None]
     on_warning: Callable[[str], None]
@@ -71,6 +73,7 @@ class LiveSteps:
     def close(self) -> None:
         """After the attempt's end, nothing more is written."""
         self._is_closed = True
+        self._setup.output.close()
         self.abort()
 
     async def _see_through(self, step: Step, recorded: Json | None, known: Json | None) -> None:
@@ -109,9 +112,9 @@ class LiveSteps:
             if step.was_aborted:
                 return None
 
-        started_at = time.monotonic()
+        started_at, grace_ms = time.monotonic(), self._setup.limits.cancel_grace_ms
         try:
-            outcome = self._outcome_of(step, await step.run(self._setup.can_wait, self._setup.limits.cancel_grace_ms))
+            outcome = self._outcome_of(step, await step.run(self._setup.can_wait, grace_ms, self._setup.output, committed))
         except RetryLaterError as later:
             self._setup.outbox.withdraw(start)
             return self._setup.on_retry_later(step, {"waitMs": later.delay_ms}) if step in self._open else None

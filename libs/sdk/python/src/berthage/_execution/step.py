@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import functools
 import inspect
 import math
 import threading
@@ -15,8 +16,9 @@ from .._errors import EscapedError, HardExit, is_out_of_memory
 from .._output import log
 from .._ownership import Owner, running_now
 from .._threads import arguments_for, in_thread, is_async, spawn
-from .._values import Encoded, Json, decode
+from .._values import Encoded, Json, decode, encode
 from .faults import Faults
+from .live_output import LiveOutput
 from .user_code import await_user_code, call_user_code
 
 if TYPE_CHECKING:
@@ -75,6 +77,11 @@ class Step:
         self.is_settled = False
         # An unsafe call was cut off by its timeout, and its code has stopped.
         self.has_timed_out = False
+        # Followers have chunks of it, which a reset takes back before it runs again.
+        self.has_emitted = False
+        # The try that is running: its number, where it emits to, and the commit of the step's start.
+        self._emitting: tuple[int, LiveOutput, asyncio.Future[Any]] | None = None
+        self._must_flush = False
         self._run = run
         # The step sees what the workflow had set when it made the call, however much later it starts.
         self._context = copy_context()
@@ -120,10 +127,26 @@ class Step:
         if self._cancellable:
             self._cancellable.cancel()
 
-    async def run(self, can_wait: bool, grace_ms: int) -> Any:
+    async def run(self, can_wait: bool, grace_ms: int, output: LiveOutput, start: "asyncio.Future[Any]") -> Any:
+        """Returns or raises only when the server has what the step emitted, so that its chunks precede its end."""
+        try:
+            value = await self._run_tries(can_wait, grace_ms, output, start)
+        except Exception as error:
+            if self._must_flush and not is_out_of_memory(error):
+                await output.flush()
+            raise
+        if self._must_flush:
+            await output.flush()
+        return value
+
+    async def _run_tries(self, can_wait: bool, grace_ms: int, output: LiveOutput, start: "asyncio.Future[Any]") -> Any:
         retry = self._work.retry or Retry(max_attempts=1)
         try_number = self.header.get("tries", 0) + 1
         while True:
+            if self.has_emitted:
+                self.has_emitted = False
+                self._must_flush |= output.add(self.header["index"], None, start)
+            self._emitting = (try_number, output, start)
             try:
                 if self._work.timeout_ms is None:
                     return await self._inside(self._work.run, try_number)
@@ -132,6 +155,8 @@ class Step:
                 is_final = self.was_aborted or self.has_timed_out or is_out_of_memory(error)
                 if is_final or try_number >= retry.max_attempts:
                     raise
+            finally:
+                self._emitting = None
             delay_ms = min(_MAX_RETRY_DELAY_MS, retry.delay_ms * 2 ** min(try_number - 1, 30))
             if can_wait and delay_ms > _MAX_PAUSE_MS:
                 self.header["tries"] = try_number
@@ -187,6 +212,15 @@ class Step:
         self.has_timed_out = self.is_unsafe
         raise StepTimeoutError(f"The {kind} {name} timed out after {timeout_ms:.0f} ms.")
 
+    def _emit(self, try_number: int, value: object) -> None:
+        """A thread or a task that outlives its try may still call this, and is not heard."""
+        emitting = self._emitting
+        if emitting is None or emitting[0] != try_number or self.was_aborted:
+            return
+        _, output, start = emitting
+        if output.add(self.header["index"], encode(f"A chunk of {self.header['name']}", value, output.limits), start):
+            self.has_emitted = self._must_flush = True
+
     def _crash(self) -> None:
         """Only the end of the process stops code that has ignored its timeout."""
         with contextlib.suppress(HardExit):
@@ -195,7 +229,7 @@ class Step:
     async def _inside(self, function: Callable[..., Any], try_number: int) -> Any:
         if self.was_aborted:
             raise StepAbortedError
-        call = Call(self.header["key"], self.run_id, try_number, self._cancelled)
+        call = Call(self.header["key"], self.run_id, try_number, self._cancelled, functools.partial(self._emit, try_number))
         # A tool gets what was journaled, not the caller's object, which may change before the tool starts.
         offered = (call,) if self.input is None else (decode(self.input, self._is_input_tagged), call)
         arguments = arguments_for(function, *offered)

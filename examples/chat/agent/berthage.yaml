@@ -1,0 +1,3 @@
+project: default/chat
+command: node worker.js
+install: npm install --omit=dev

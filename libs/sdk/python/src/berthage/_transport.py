@@ -1,0 +1,152 @@
+"""The client's requests, each of which is repeated after a failure that may pass."""
+
+import contextlib
+import http.client
+import json
+import random
+import re
+import time
+import urllib.error
+import urllib.request
+import uuid
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from ._values import Json, to_json
+
+# The server speaks at least every 20 s on a wait or a stream, so a connection that is silent for longer is dead.
+_SILENCE_S = 40
+# How long failures may last. A server that has never answered is more likely a wrong address than an outage.
+_RETRY_FIRST_CONTACT_S = 5
+_RETRY_REQUEST_S = 30
+_RETRY_WAIT_S = 600
+_MAX_RETRY_DELAY_S = 2
+
+
+class BerthageError(Exception):
+    """The server refused a request. If no server answered, `code` is "UNREACHABLE" and `status` is 0."""
+
+    def __init__(self, code: str, message: str, status: int = 0) -> None:
+        super().__init__(code, message, status)
+        self.code, self.message, self.status = code, message, status
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class PassingError(Exception):
+    """A failure after which the request may be made again."""
+
+    def __init__(self, error: BerthageError, retry_after_s: float = 0) -> None:
+        super().__init__(error)
+        self.error, self.retry_after_s = error, retry_after_s
+
+
+class Transport:
+    def __init__(self, url: object, token: object) -> None:
+        if not isinstance(url, str) or not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", url.strip(), re.IGNORECASE):
+            raise ValueError("The url must be the server's address, such as https://berthage.example.com.")
+        if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token.strip()):
+            raise ValueError("The token must be a service token, a personal key or a run token.")
+        self.has_been_answered = False
+        self._url = url.strip().rstrip("/")
+        self._authorization = f"Bearer {token.strip()}"
+
+    def get(self, path: str, query: Mapping[str, object] | None = None, *, retries: "Retries | None" = None) -> Json:
+        return self._json(self.request(path, query), retries or Retries(self))
+
+    def post(self, path: str, body: Json, idempotency_key: str | None = None) -> Json:
+        request = self.request(path)
+        request.data = to_json(body)
+        request.add_header("content-type", "application/json")
+        request.add_header("idempotency-key", str(uuid.uuid4()) if idempotency_key is None else idempotency_key)
+        return self._json(request, Retries(self))
+
+    def request(self, path: str, query: Mapping[str, object] | None = None) -> urllib.request.Request:
+        search = urlencode(fields(**(query or {})))
+        request = urllib.request.Request(f"{self._url}/v1{path}{search and '?'}{search}")
+        # Some firewalls in front of a server refuse the name that urllib would send.
+        request.add_header("user-agent", "berthage-python")
+        # A redirect must not take the token to another host.
+        request.add_unredirected_header("authorization", self._authorization)
+        return request
+
+    @contextlib.contextmanager
+    def open(self, request: urllib.request.Request, content_type: str) -> Iterator[http.client.HTTPResponse]:
+        """One try. A failure while the answer is read counts as one of the request."""
+        try:
+            try:
+                response = urllib.request.urlopen(request, timeout=_SILENCE_S)
+            except urllib.error.HTTPError as refusal:
+                response = refusal
+            with response:
+                is_expected = response.status == 204 or response.headers.get_content_type() == content_type
+                if response.status >= 300 or not is_expected:
+                    raise self._refusal(response)
+                self.has_been_answered = True
+                yield response
+        except (OSError, http.client.HTTPException) as error:
+            raise self.unreachable(getattr(error, "reason", error)) from error
+
+    def unreachable(self, reason: object) -> PassingError:
+        return PassingError(BerthageError("UNREACHABLE", f"Cannot reach {self._url} ({reason})."))
+
+    def _json(self, request: urllib.request.Request, retries: "Retries") -> Json:
+        while True:
+            try:
+                with self.open(request, "application/json") as response:
+                    return dict(json.loads(response.read()))
+            except PassingError as failure:
+                retries.wait_or_raise(failure)
+
+    def _refusal(self, response: Any) -> Exception:
+        status, retry_after = response.status, response.headers.get("retry-after", "")
+        if response.headers.get_content_type() == "application/problem+json":
+            self.has_been_answered = True
+            problem = json.loads(response.read())
+            error, may_pass = BerthageError(problem["code"], problem["detail"], status), status in (429, 503)
+        else:
+            message = f"{self._url} answered with status {status}, and not as a Berthage server does."
+            error, may_pass = BerthageError("UNREACHABLE", message), status == 429 or status >= 500
+        return PassingError(error, int(retry_after) if retry_after.isdecimal() else 0) if may_pass else error
+
+
+class Retries:
+    """Those of one request. Its time counts from its first failure, and one that waits for a run gets longer."""
+
+    def __init__(self, transport: Transport, *, is_wait: bool = False, deadline: float = float("inf")) -> None:
+        self._transport = transport
+        self._deadline = deadline
+        self._retry_for_s = _RETRY_WAIT_S if is_wait else _RETRY_REQUEST_S
+        self._failures = 0
+        self._since = 0.0
+
+    def wait_or_raise(self, failure: PassingError) -> None:
+        if self._failures == 0:
+            self._since = time.monotonic()
+        back_off_s = min(_MAX_RETRY_DELAY_S, 0.05 * 2 ** min(self._failures, 10)) * (0.5 + random.random())
+        delay_s = failure.retry_after_s + back_off_s
+        self._failures += 1
+        retry_for_s = self._retry_for_s if self._transport.has_been_answered else _RETRY_FIRST_CONTACT_S
+        if time.monotonic() + delay_s > min(self._deadline, self._since + retry_for_s):
+            raise failure.error from failure.__cause__
+        time.sleep(delay_s)
+
+
+def fields(**given: object) -> Json:
+    """Leaves out what is None, and writes times as the API takes them."""
+    for name, value in given.items():
+        if isinstance(value, datetime) and value.utcoffset() is None:
+            raise ValueError(f"{name} needs a time zone, as in datetime.now(timezone.utc).")
+    return {
+        name: value.isoformat() if isinstance(value, datetime) else value
+        for name, value in given.items()
+        if value is not None
+    }
+
+
+def segment(text: str) -> str:
+    """Text that goes into a path. Dots are escaped twice, or ".." could be taken for a step up."""
+    return quote(text, safe="").replace(".", "%252E") or "%20"
