@@ -8,6 +8,7 @@ import { measureFairness, measureHogHunt } from './groups/neighbours';
 import { measureOverload, measureSoak } from './groups/endurance';
 import { measureGrowth } from './groups/growth';
 import { measureLiveOutput } from './groups/live';
+import { measureHostileTenant } from './groups/hostile';
 import { measureMeasuringCost, measureOwnMemory, measureSites } from './groups/memory';
 import { measureMigration } from './groups/migration';
 import { measurePeakReading } from './groups/peaks';
@@ -27,6 +28,7 @@ const GROUPS = {
   migration: measureMigration,
   fairness: measureFairness,
   live: measureLiveOutput,
+  hostile: measureHostileTenant,
   hog: measureHogHunt,
   admission: measureAdmission,
   causes: measureCauses,

@@ -2,7 +2,8 @@ import { gzipSync } from 'node:zlib';
 import { operations } from '@berthage/contracts';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Agent } from '../support/agent';
-import { archive, expectArchiveRefused, MANIFEST, tar } from '../support/archives';
+import { archive, BRACKETS_MANIFEST, MANIFEST, tar } from '../support/archives';
+import { expectArchiveRefused } from '../support/expect-archive-refused';
 import { http, useSharedInstallation } from '../support/fixtures';
 import { newOrg, quickMember } from '../support/members';
 
@@ -26,7 +27,24 @@ describe('a request', () => {
     ['with NUL in a name', 'post', '/runs', '{"workflow":"a\\u0000"}', 400, /workflow: must not contain NUL/],
     ['for an unknown workflow', 'post', '/runs', '{"workflow":"nope"}', 422, /It has script, echo/],
     ['nested too deep', 'post', '/runs', nested(201), 400, /input: is nested deeper than the limit of 200/],
-    ['nested absurdly deep', 'post', '/runs', nested(500_000), 400, /limit of 200/],
+    // The parser would say that this is not JSON, so the message shows that it never got to see it.
+    [
+      'that only opens',
+      'post',
+      '/runs',
+      `{"input":${'['.repeat(2e6)}`,
+      400,
+      /^input: is nested deeper than the limit of 200/,
+    ],
+    ['with too many values', 'patch', '', `[${'0,'.repeat(250_000)}0]`, 413, /limit of 250,000 values/],
+    [
+      'with a long list of wrong items',
+      'post',
+      '/run-batches',
+      `{"runs":[${'{},'.repeat(900)}{}]}`,
+      400,
+      /^runs.0.workflow: is required$/,
+    ],
     [
       'with an input just too large',
       'post',
@@ -121,6 +139,8 @@ describe('an archive', () => {
     ['that is cut short', archive(MANIFEST).subarray(0, 60), 400, /not a whole gzip file/],
     ['whose last file is cut short', gzipSync(tar(MANIFEST, { path: 'a', size: 9000 })), 400, /not a whole tar file/],
     ['that is empty', Buffer.alloc(0), 400, /archive: /],
+    ['with a manifest of brackets', archive(BRACKETS_MANIFEST), 400, /limit of 600 YAML tokens/],
+    ['with a name that is too long', archive(MANIFEST, { path: `a/${'€'.repeat(86)}` }), 400, /not a usable file name/],
     ['with no manifest', archive({ path: 'worker.js' }), 400, /has no berthage.yaml/],
     [
       'with a size in its manifest',

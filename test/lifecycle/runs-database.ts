@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
 import { Database, DatabaseAddress, HotPath, migrate, Wakeups } from '@berthage/platform';
 import { afterAll, beforeAll } from 'vitest';
+import { RequestShare } from '../../libs/server/platform/src/http/shares/request-share';
+import { TenantShares } from '../../libs/server/platform/src/http/shares/tenant-shares';
 import { Admission } from '../../libs/server/runs/src/admission/admission.service';
 import { Claims } from '../../libs/server/runs/src/execution/claims.service';
 import { RunWriter } from '../../libs/server/runs/src/lifecycle/run-writer';
@@ -111,7 +113,8 @@ class RunsDatabase {
     const wakeups = new Wakeups({});
     const admission = new Admission(this.database, this.hotPath, wakeups, { enqueue: () => undefined });
     const claims = new Claims(this.hotPath, wakeups, admission);
-    return claims.claim(record, { slots: 1000, received }, { timeoutMs: 0, abandoned: () => false });
+    const share = new RequestShare(new TenantShares({ transferMemoryMib: 150, heavyWorkPercent: 100 }));
+    return claims.claim(record, { slots: 1000, received }, { timeoutMs: 0, abandoned: () => false }, share);
   }
 }
 

@@ -1,7 +1,5 @@
 import { gzipSync } from 'node:zlib';
-import { Header } from 'tar';
-import { expect } from 'vitest';
-import { http } from './fixtures';
+import { Header, Pax } from 'tar';
 
 export const MANIFEST = { path: 'berthage.yaml', text: 'command: node worker.js' };
 
@@ -9,19 +7,24 @@ export const MANIFEST = { path: 'berthage.yaml', text: 'command: node worker.js'
 export const tar = (...entries) =>
   Buffer.concat([
     ...entries.flatMap(({ text = '', ...fields }) => {
-      const header = new Header({ type: 'File', size: text.length, mode: 0o644, ...fields });
+      const isLong = Buffer.byteLength(fields.path) > 99;
+      const longPath = isLong ? new Pax({ path: fields.path }).encode() : Buffer.alloc(0);
+      const header = new Header({
+        type: 'File',
+        size: text.length,
+        mode: 0o644,
+        ...fields,
+        ...(isLong && { path: 'long' }),
+      });
       header.encode();
-      return [header.block, Buffer.from(text), Buffer.alloc((512 - (text.length % 512)) % 512)];
+      return [longPath, header.block, Buffer.from(text), Buffer.alloc((512 - (text.length % 512)) % 512)];
     }),
     Buffer.alloc(1024),
   ]);
 export const archive = (...entries) => gzipSync(tar(...entries));
 
-export async function expectArchiveRefused(agent, bytes, status, detail) {
-  const { site, projectId } = agent;
-  const stored = () => site.sql('SELECT id FROM artifacts WHERE project_id = $1', [projectId]);
-  const before = await stored();
-  const { body } = await http(site).post(`/v1/projects/${projectId}/artifacts`).type('application/gzip').send(bytes);
-  expect(body).toMatchObject({ status, detail: expect.stringMatching(detail) });
-  expect(await stored()).toEqual(before);
-}
+/** Empty files, all 505 folders deep. */
+export const deepArchive = (files) =>
+  archive(MANIFEST, ...Array.from({ length: files }, (_, at) => ({ path: `${'a/'.repeat(505)}${at}` })));
+
+export const BRACKETS_MANIFEST = { ...MANIFEST, text: '['.repeat(60_000) };

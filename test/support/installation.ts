@@ -63,6 +63,7 @@ export class Installation {
       // One key serves all the tests of a file, and they poll.
       BERTHAGE_MAX_REQUESTS_PER_SECOND: '1000000',
       BERTHAGE_MAX_RUN_REQUESTS_PER_SECOND: '1000000',
+      BERTHAGE_HEAVY_WORK_PERCENT: '100',
     };
     if (!embedded) {
       const name = `test_${unique()}`;

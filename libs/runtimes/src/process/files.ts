@@ -1,6 +1,8 @@
+import { execFile } from 'node:child_process';
 import { constants, createWriteStream, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
+import { promisify } from 'node:util';
 
 export const MIB = 1024 * 1024;
 
@@ -30,6 +32,15 @@ export function loadJson(path: string): unknown {
   } catch {
     return undefined;
   }
+}
+
+/** Tenant code may have taken away its own right to look into a folder, which matters to a server that is not root. */
+const REMOVE_TREE = `command -p rm -rf -- "$1" 2>/dev/null && exit
+  command -p chmod -R u+rwx "$1" 2>/dev/null; command -p rm -rf -- "$1"`;
+
+/** Node's `rm` names each file by its whole path, and so fails on a tree that is deeper than the system lets a path be long. */
+export async function removeTenantFolder(path: string): Promise<void> {
+  await promisify(execFile)('/bin/sh', ['-c', REMOVE_TREE, 'remove', path]);
 }
 
 /** Tenant code could have left a link to one of the server's files there, or a pipe that never ends. */

@@ -1,7 +1,8 @@
-import { appendFileSync, mkdtempSync, rmSync } from 'node:fs';
+import { appendFileSync, mkdtempSync, rmSync, statSync, truncateSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { OUTPUT_DROPPED } from '../log-text';
 import { LogFiles } from './log-files';
 
 /** Gives a function that writes as a worker would, and returns what one pass collects a second later. */
@@ -50,4 +51,21 @@ test('a line longer than a pass comes in marked parts that split no character', 
   const line = `${'€'.repeat(100_000)}Error`;
   const parts = [...(await write(`${line}\n`)), ...(await write(''))];
   expect([parts.length, parts.join('').replace('……', '') === line]).toEqual([2, true]);
+});
+
+test('a flood is cut down while its lines cannot be stored, and the log goes on from there', async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'berthage-test-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const [files, path, texts] = [new LogFiles(folder), join(folder, 'stdout'), []];
+  const store = async (lines) => void texts.push(...lines.map(({ text }) => text));
+  appendFileSync(path, 'before\n');
+  await files.collect(async (lines) => {
+    truncateSync(path, 65 * 2 ** 20);
+    files.limitSize();
+    expect(statSync(path).size).toBe(0);
+    appendFileSync(path, 'written afterwards\n');
+    await store(lines);
+  }, false);
+  for (let pass = 0; pass < 2; pass++) await files.collect(store, false);
+  expect(texts).toEqual(['before', OUTPUT_DROPPED, 'written afterwards']);
 });

@@ -11,6 +11,8 @@ const MAX_BYTES_PER_PASS = 256 * 1024;
 const MAX_LINES_PER_PASS = 1000;
 const MAX_BEHIND_BYTES = 4 * MIB;
 const MAX_FILE_BYTES = 16 * MIB;
+/** A file this large is emptied even if it has not been read. */
+const MAX_UNREAD_FILE_BYTES = 64 * MIB;
 const TAIL_BYTES = 64 * 1024;
 const PREVIEW_AFTER_MS = 1000;
 const MAX_PREVIEW_BYTES = 8000;
@@ -30,6 +32,8 @@ interface OpenLine {
 export class LogFiles {
   private offsets: Record<Stream, number>;
   private readonly openLines = new Map<Stream, OpenLine>();
+  /** How often each file was emptied unread since a line last said so. */
+  private readonly drops: Record<Stream, number> = { stdout: 0, stderr: 0 };
 
   constructor(private readonly folder: string) {
     this.offsets = (loadJson(join(folder, 'offsets.json')) as Record<Stream, number> | undefined) ?? {
@@ -44,7 +48,7 @@ export class LogFiles {
 
   /** A worker that writes faster than this collects loses its older lines, and a line says so. */
   async collect(sink: LogSink, workerHasEnded: boolean): Promise<void> {
-    const offsets = { ...this.offsets };
+    const [offsets, drops] = [{ ...this.offsets }, { ...this.drops }];
     const lines = STREAMS.flatMap((stream) => {
       const size = this.sizeOf(stream);
       const from = offsets[stream] > size ? 0 : offsets[stream];
@@ -54,21 +58,28 @@ export class LogFiles {
       const isCut = !workerHasEnded && bytes.length > 0 && !endsLine(bytes.at(-1));
       offsets[stream] = start + bytes.length;
       const all = bytes.length > 0 ? this.linesAt(stream, start, bytes, isCut) : this.preview(stream, start, unread);
-      const dropped = start > from || all.length > MAX_LINES_PER_PASS ? [OUTPUT_DROPPED] : [];
+      const dropped = start > from || drops[stream] > 0 || all.length > MAX_LINES_PER_PASS ? [OUTPUT_DROPPED] : [];
       return [...dropped, ...all.slice(-MAX_LINES_PER_PASS)].map((text) => ({ stream, text }));
     });
     if (lines.length > 0) await sink(lines);
     else if (STREAMS.every((stream) => offsets[stream] <= this.offsets[stream])) return;
 
     for (const stream of STREAMS) {
-      const size = this.sizeOf(stream);
-      // The worker appends, so it carries on at the start of the emptied file. A file is emptied once it has been read, or is far too large.
-      if (size > MAX_FILE_BYTES && (offsets[stream] === size || size > 4 * MAX_FILE_BYTES)) {
-        truncateSync(join(this.folder, stream));
-        offsets[stream] = 0;
-      }
+      // If the file was emptied while the lines were being stored, then it has to be read from its start.
+      if ((this.drops[stream] -= drops[stream]) > 0) continue;
+      this.offsets[stream] = offsets[stream];
+      if (offsets[stream] > MAX_FILE_BYTES && offsets[stream] === this.sizeOf(stream)) this.empty(stream);
     }
-    saveJson(join(this.folder, 'offsets.json'), (this.offsets = offsets));
+    saveJson(join(this.folder, 'offsets.json'), this.offsets);
+  }
+
+  /** Call often. It does not depend on `collect`, which stands still for as long as the database does. */
+  limitSize(): void {
+    for (const stream of STREAMS) {
+      if (this.sizeOf(stream) <= MAX_UNREAD_FILE_BYTES) continue;
+      this.drops[stream]++;
+      this.empty(stream);
+    }
   }
 
   tails(): OutputTails {
@@ -79,6 +90,12 @@ export class LogFiles {
     const writtenAt = (stream: Stream): number =>
       statSync(join(this.folder, stream), { throwIfNoEntry: false })?.mtimeMs ?? 0;
     return { stdout: tail('stdout'), stderr: tail('stderr'), isStdoutLater: writtenAt('stdout') > writtenAt('stderr') };
+  }
+
+  /** The worker appends, so it carries on at the start of the emptied file. */
+  private empty(stream: Stream): void {
+    truncateSync(join(this.folder, stream));
+    this.offsets[stream] = 0;
   }
 
   /** The byte before `start` tells whether these bytes begin a line, go on with one, or finish a CRLF. */

@@ -24,7 +24,7 @@ import { foldersOf, locateOwnCgroup } from './cgroups/locate';
 import { Pool, removeFormerPool } from './cgroups/pool';
 import { workingSetIn } from './cgroups/worker-cgroup';
 import { Confinement } from './confinement';
-import { copyTenantFile, loadJson, MIB, readIfThere, saveJson } from './files';
+import { copyTenantFile, loadJson, MIB, readIfThere, removeTenantFolder, saveJson } from './files';
 import { FREEZE_AT_SHARE } from './growth/limit-watch';
 import { MemoryGuard } from './growth/memory-guard';
 import { disguised, inShell, launchSupervisor } from './launch';
@@ -308,7 +308,7 @@ export class ProcessRuntime implements Runtime {
     await this.guardAt(workerId, null);
     worker.enclosure.remove();
     if (worker.facts.cgroup) removeFormerPool(worker.facts.cgroup, this.pool);
-    await rm(this.folder.workerFolder(workerId), { recursive: true, force: true });
+    await removeTenantFolder(this.folder.workerFolder(workerId));
     this.workers.delete(workerId);
     this.scratch.forget(workerId);
     await this.folder.prune(

@@ -84,6 +84,7 @@ export class WorkerProcess {
   /** Enforces the limit and the grace. Once nothing of the worker is left, sets `exit` and answers true. */
   poll(): boolean {
     const hasEnded = !this.supervisorIsAlive();
+    if (!hasEnded) this.logs.limitSize();
     const { workingSetBytes, breached } = this.enclosure.check();
     this.workingSetBytes = workingSetBytes;
     this.peakBytes = Math.max(this.peakBytes, workingSetBytes);

@@ -6,30 +6,50 @@ import {
   Database,
   operationOf,
   Problem,
+  RateCounters,
   readInput,
   Settings,
+  shareOf,
 } from '@berthage/platform';
 import { type CanActivate, type ExecutionContext, Injectable } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { Access } from './access.service';
 import { readCookie, refuseCrossSite } from './browser';
 import type { Caller, Visitor } from './caller';
-import type { Principal } from './principal';
+import { type Principal, tenantOf } from './principal';
+import { filterWorkingTokens } from './principal.store';
 import { RateLimits } from './rate-limits';
 import { suspended } from './refusals';
 import { isRunToken, refuseBeyondRunToken, runTokenInQuery } from './run-tokens/run-token-rules';
-import { findRunToken } from './run-tokens/run-tokens.store';
+import { filterRunTokens, findRunToken, type RunToken } from './run-tokens/run-tokens.store';
+import { TokenScreen } from './token-screen';
 import { hashToken, isMiscopied } from './tokens';
 
 /** Authenticates, limits and validates every request but those of workers, which have a guard of their own. */
 @Injectable()
 export class AccessGuard implements CanActivate {
+  private readonly tokens: TokenScreen<Principal>;
+  private readonly runTokens: TokenScreen<RunToken>;
+
   constructor(
-    private readonly database: Database,
-    private readonly access: Access,
+    access: Access,
+    database: Database,
+    counters: RateCounters,
     private readonly rateLimits: RateLimits,
     private readonly settings: Settings,
-  ) {}
+  ) {
+    const db = database.queries;
+    this.tokens = new TokenScreen(counters, settings, {
+      find: (tokenHash) => access.authenticate(tokenHash),
+      filter: (tokenHashes) => filterWorkingTokens(db, tokenHashes),
+      ownerOf: tenantOf,
+    });
+    this.runTokens = new TokenScreen<RunToken>(counters, settings, {
+      find: (tokenHash) => findRunToken(db, tokenHash),
+      filter: (tokenHashes) => filterRunTokens(db, tokenHashes),
+      ownerOf: ({ runId }) => runId,
+    });
+  }
 
   async canActivate(context: ExecutionContext): Promise<boolean> {
     const operation = operationOf(context);
@@ -49,6 +69,8 @@ export class AccessGuard implements CanActivate {
 
     const { principal, token, tokenHash, runToken } = await this.identify(request, reply, operation, origin);
     this.rateLimits.admit(runToken?.id ?? principal.credentialId, operation, reply, runToken !== undefined);
+    // Whoever holds a run token is outside the project, and must not use up its share.
+    this.takeShare(request, operation, tenantOf(principal) + (runToken ? ' run tokens' : ''));
     if (runToken) refuseBeyondRunToken(runToken, operation, request);
     // The preflight lets a page of any origin send this request, which it may make only with a run token.
     else if (runTokenScope) refuseCrossSite(request, origin, false);
@@ -74,9 +96,17 @@ export class AccessGuard implements CanActivate {
       body: input.body,
       isDryRun: query.dryRun === true,
       idempotency: query.dryRun ? undefined : input.idempotency,
+      share: input.share,
     };
     admit(request, Object.assign(input, { caller }));
     return true;
+  }
+
+  /** Event streams have limits of their own, so they are counted apart from their tenant's other requests. */
+  private takeShare(request: FastifyRequest, operation: OperationName, tenant: string): void {
+    const { response }: Operation = operations[operation];
+    if (response === 'event_stream') shareOf(request).belongsTo(`${tenant} streams`, { maxOpen: Infinity });
+    else shareOf(request).belongsTo(tenant, { maxOpen: this.settings.maxOpenRequests });
   }
 
   private async identify(
@@ -93,9 +123,9 @@ export class AccessGuard implements CanActivate {
 
     const mayBeRunToken = !isCookie && isRunToken(token);
     if (mayBeRunToken) allowAnyOrigin(reply);
-    const runToken = mayBeRunToken ? await findRunToken(this.database.queries, hashToken(token)) : undefined;
+    const runToken = mayBeRunToken ? await this.runTokens.find(hashToken(token), request) : undefined;
     const tokenHash = runToken?.makerTokenHash ?? hashToken(token);
-    const principal = await this.access.authenticate(tokenHash);
+    const principal = await this.tokens.find(tokenHash, request);
     if (principal === undefined || (!runToken && (principal.kind === 'session') !== isCookie)) {
       const cause = isMiscopied(token)
         ? 'That key is incomplete or mistyped: its checksum does not match.'

@@ -1,5 +1,5 @@
 import type { OperationName } from '@berthage/contracts';
-import type { IdempotencyKey, Input } from '@berthage/platform';
+import type { IdempotencyKey, Input, RequestShare } from '@berthage/platform';
 import type { Person, Principal } from './principal';
 import type { RunToken } from './run-tokens/run-tokens.store';
 
@@ -24,6 +24,7 @@ export interface Caller<Who extends Principal = Principal> extends Visitor {
   body: unknown;
   isDryRun: boolean;
   idempotency: IdempotencyKey | undefined;
+  share: RequestShare;
 }
 
 export type Call<Name extends OperationName> = Input<Name> & { caller: Caller };

@@ -26,4 +26,5 @@ export * from './principal';
 export * from './project-access.store';
 export { issueRunToken } from './run-tokens/run-tokens.store';
 export { issueLink } from './sign-in/links.store';
+export * from './token-screen';
 export * from './tokens';

@@ -52,6 +52,16 @@ export async function findPrincipal(
   return principal && { principal, isLastUseStale: row.isLastUseStale };
 }
 
+const FILTER_WORKING_TOKENS = new Statement<{ tokenHashes: string[] }, { tokenHash: string }>(
+  'filter-working-tokens',
+  `SELECT token_hash AS "tokenHash" FROM credentials
+  WHERE token_hash = ANY(@tokenHashes::text[]) AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())`,
+);
+
+export async function filterWorkingTokens(db: Queries, tokenHashes: string[]): Promise<string[]> {
+  return (await FILTER_WORKING_TOKENS.rows(db, { tokenHashes })).map(({ tokenHash }) => tokenHash);
+}
+
 export async function recordCredentialUse(db: Queries, id: string): Promise<void> {
   await RECORD_CREDENTIAL_USE.execute(db, { id });
 }

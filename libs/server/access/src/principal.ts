@@ -42,6 +42,11 @@ export function nameOf({ email, name }: User): string {
   return email ?? name;
 }
 
+/** Whose share of the server a request uses. A project's service tokens and workers have one together, and a person has their own. */
+export function tenantOf(principal: Principal): string {
+  return principal.user === null ? principal.token.projectId : principal.user.id;
+}
+
 /** The id that a record names as its maker: the user's, or the service token's. */
 export function actorIdOf(principal: Principal): string {
   return principal.user?.id ?? principal.credentialId;

@@ -22,7 +22,7 @@ export class Estimates {
     }
     const { sizes } = await loadCatalogue(db);
     try {
-      return estimateNodes(request, mixOf(workers, sizes));
+      return await caller.share.paced(() => estimateNodes(request, mixOf(workers, sizes)));
     } catch (error) {
       throw error instanceof InputError ? new Problem('SIZE_UNKNOWN', error.message) : error;
     }

@@ -23,6 +23,8 @@ export { problemCounts, sendProblem } from './http/problem.filter';
 export { readBody } from './http/read-body';
 export * from './http/read-input';
 export * from './http/route';
+export type { RequestShare } from './http/shares/request-share';
+export { shareOf, SMALL_ANSWER_BYTES } from './http/shares/share-requests';
 export * from './idempotency.store';
 export * from './ids';
 export * from './jobs/job-pulse';

@@ -29,14 +29,14 @@ export class RateCounters implements OnApplicationShutdown {
   }
 
   /** How many more requests the key may make in this second, after this one. Negative if this one is too many. */
-  take(key: string, limit: number): number {
+  take(key: string, limit: number, { isShared = true } = {}): number {
     const second = Math.floor(Date.now() / 1000);
     if (second !== this.second) [this.second, this.counts] = [second, new Map<string, Count>()];
     const count = this.counts.get(key) ?? { total: 0, unshared: 0 };
     if (count.total >= limit) return -1;
     this.counts.set(key, count);
-    count.unshared++;
-    if (this.redis?.status === 'ready') this.timer ??= setTimeout(() => this.share(), SHARE_EVERY_MS);
+    if (isShared) count.unshared++;
+    if (isShared && this.redis?.status === 'ready') this.timer ??= setTimeout(() => this.share(), SHARE_EVERY_MS);
     return limit - ++count.total;
   }
 

@@ -129,6 +129,11 @@ export class Settings {
   readonly sessionMs = whole('BERTHAGE_SESSION_MS', 14 * 86_400_000);
   readonly maxRequestsPerSecond = whole('BERTHAGE_MAX_REQUESTS_PER_SECOND', 100);
   readonly maxRunRequestsPerSecond = whole('BERTHAGE_MAX_RUN_REQUESTS_PER_SECOND', 5000);
+  readonly maxWorkerRequestsPerSecond = whole('BERTHAGE_MAX_WORKER_REQUESTS_PER_SECOND', 2000);
+  readonly maxOpenRequests = whole('BERTHAGE_MAX_OPEN_REQUESTS', 5000);
+  readonly transferMemoryMib = whole('BERTHAGE_TRANSFER_MEMORY_MIB', 150, 3);
+  readonly heavyWorkPercent = whole('BERTHAGE_HEAVY_WORK_PERCENT', 20);
+  readonly slowClientMs = whole('BERTHAGE_SLOW_CLIENT_MS', 30_000, 1000);
   readonly maxEventStreams = whole('BERTHAGE_MAX_EVENT_STREAMS', 200);
   readonly maxProjectEventStreams = whole('BERTHAGE_MAX_PROJECT_EVENT_STREAMS', 10_000);
   readonly slowFollowerMs = timerMs('BERTHAGE_SLOW_FOLLOWER_MS', 30_000);
@@ -188,6 +193,8 @@ export class Settings {
   readonly maxArtifactBytes = whole('BERTHAGE_MAX_ARTIFACT_BYTES', 256 * MIB);
   readonly maxUnpackedBytes = whole('BERTHAGE_MAX_UNPACKED_BYTES', 1024 * MIB);
   readonly maxArtifactFiles = whole('BERTHAGE_MAX_ARTIFACT_FILES', 100_000);
+  readonly maxStoredArtifactBytes = whole('BERTHAGE_MAX_STORED_ARTIFACT_BYTES', 256 * 1024 * MIB);
+  readonly maxStoredRunBytes = whole('BERTHAGE_MAX_STORED_RUN_BYTES', 1024 * 1024 * MIB);
   readonly maxEnvironments = whole('BERTHAGE_MAX_ENVIRONMENTS', 100, 3);
   readonly maxReplicas = whole('BERTHAGE_MAX_REPLICAS', 100);
   readonly maxConcurrency = whole('BERTHAGE_MAX_CONCURRENCY', 1000);

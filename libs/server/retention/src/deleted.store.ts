@@ -26,7 +26,7 @@ export async function* removeDeleted(db: Queries, until: Date): Pass {
     yield* untilNoneLeft((limit) => db.workerLog.deleteMany({ where, limit }));
     yield* untilNoneLeft((limit) => db.incident.deleteMany({ where, limit }));
     yield* untilNoneLeft((limit) => REMOVE_WORKERS_OF_ENVIRONMENT.execute(db, { ...where, limit }));
-    yield (await db.environment.deleteMany({ where: { id: environment.id } })).count;
+    yield* untilNoneLeft(() => db.environment.deleteMany({ where: { id: environment.id } }));
   }
   for (const { id } of await db.project.findMany({
     where: { ...longDeleted, environments: { none: {} } },
@@ -34,7 +34,7 @@ export async function* removeDeleted(db: Queries, until: Date): Pass {
   })) {
     yield* untilNoneLeft(() => db.artifact.deleteMany({ where: { projectId: id }, limit: 1 }));
     yield* untilNoneLeft((limit) => db.webhookDelivery.deleteMany({ where: { webhook: { projectId: id } }, limit }));
-    yield (await db.project.deleteMany({ where: { id } })).count;
+    yield* untilNoneLeft(() => db.project.deleteMany({ where: { id } }));
   }
   yield* untilNoneLeft((limit) =>
     db.organization.deleteMany({ where: { deletedAt: { not: null }, projects: { none: {} } }, limit }),

@@ -116,9 +116,13 @@ export async function* removeUnusedArtifacts(database: Database, until: Date): P
       take: PAGE,
     });
     for (const { id, projectId } of artifacts) {
-      yield await unlessLocked(database, projectId, async (tx) => {
-        return (await tx.artifact.deleteMany({ where: { id, ...unused } })).count;
-      });
+      yield* untilNoneLeft(() =>
+        unlessLocked(
+          database,
+          projectId,
+          async (tx) => (await tx.artifact.deleteMany({ where: { id, ...unused } })).count,
+        ),
+      );
     }
     after = artifacts.at(-1)?.id;
   }

@@ -90,6 +90,7 @@ export class Retention {
     if (underWay === undefined) return;
     try {
       const batch = await underWay.pass.next();
+      if (batch.value instanceof Error) return this.log.failure(`Retention of ${name} passed over some`, batch.value);
       if (!batch.done) return void (underWay.removed += batch.value);
       if (underWay.removed > 0) this.log.debug(`Retention removed ${name}`, { rows: underWay.removed });
     } catch (error) {

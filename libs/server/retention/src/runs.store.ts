@@ -7,7 +7,7 @@ const INCIDENTS_PER_BATCH = 100;
 const WORKERS_PER_BATCH = 1000;
 
 /** A run weighs one, and one more for each step and each 8 KiB of its journal. A batch ends early at the maximum. */
-const WEIGHT = '1 + step_count + journal_bytes / 8192';
+const WEIGHT = '1 + step_count::bigint + journal_bytes / 8192';
 /** Live output may have a row for every few words, so it weighs one for each 256 bytes. */
 const OUTPUT_WEIGHT = '(SELECT coalesce(max(end_offset), 0) / 256 FROM output_pieces WHERE run_id = runs.id)';
 const MAX_BATCH_WEIGHT = 20_000;
@@ -71,11 +71,11 @@ export function removeOldRuns(db: Queries, until: Date): Pass {
   return oldestFirst('run', { until }, (range) => REMOVE_OLD_RUNS.one(db, { ...range, until }));
 }
 
-const REMOVE_RUNS_OF_ENVIRONMENT = new Statement<{ projectId: string; environmentId: string; after: string }, Stretch>(
+const REMOVE_RUNS_OF_ENVIRONMENT = new Statement<IdRange & { projectId: string; environmentId: string }, Stretch>(
   'remove-runs-of-environment',
   `WITH listed AS (
      SELECT id, ${WEIGHT} + ${OUTPUT_WEIGHT} AS weight FROM runs
-     WHERE project_id = @projectId AND id > @after AND environment_id = @environmentId
+     WHERE project_id = @projectId AND id > @after AND id < @before AND environment_id = @environmentId
      ORDER BY id LIMIT ${RUNS_PER_BATCH}
    ), doomed AS (
      SELECT id FROM (SELECT id, sum(weight) OVER (ORDER BY id) - weight AS weight_before FROM listed) weighed
@@ -85,8 +85,8 @@ const REMOVE_RUNS_OF_ENVIRONMENT = new Statement<{ projectId: string; environmen
 );
 
 export function removeRunsOf(db: Queries, { id, projectId }: { id: string; projectId: string }): Pass {
-  return oldestFirst('run', { until: new Date() }, ({ after }) =>
-    REMOVE_RUNS_OF_ENVIRONMENT.one(db, { projectId, environmentId: id, after }),
+  return oldestFirst('run', { until: new Date() }, (range) =>
+    REMOVE_RUNS_OF_ENVIRONMENT.one(db, { projectId, environmentId: id, ...range }),
   );
 }
 

@@ -1,4 +1,4 @@
-import { formatBytes, nestingDepth, rawMembers } from '@berthage/contracts';
+import { formatBytes, measureJson, rawMembers } from '@berthage/contracts';
 import { Problem } from '@berthage/platform';
 
 export interface PayloadLimits {
@@ -6,12 +6,12 @@ export interface PayloadLimits {
   maxPayloadDepth: number;
 }
 
-/** `json` is known to be valid. */
+/** This builds nothing, so it can come before `json` is known to be valid. */
 export function checkPayload(field: string, json: string, { maxPayloadBytes, maxPayloadDepth }: PayloadLimits): string {
   if (Buffer.byteLength(json) > maxPayloadBytes) {
     throw new Problem('PAYLOAD_TOO_LARGE', `${field} is larger than the limit of ${formatBytes(maxPayloadBytes)}.`);
   }
-  if (json.length > 2 * maxPayloadDepth && nestingDepth(json) > maxPayloadDepth) {
+  if (json.length > 2 * maxPayloadDepth && measureJson(json, maxPayloadDepth).depth > maxPayloadDepth) {
     throw Problem.invalid({ field, message: `is nested deeper than the limit of ${maxPayloadDepth}` });
   }
   return json;
@@ -26,11 +26,12 @@ export function payloadField(bodyText: string, field: string, limits: PayloadLim
 /** JSON text from a worker. It is spliced into answers unparsed, so it has to be proved valid here. */
 export function checkWorkerPayload(field: string, json: string | undefined, limits: PayloadLimits): number {
   if (json === undefined) return 0;
+  checkPayload(field, json, limits);
   try {
     if (!json.isWellFormed()) throw new SyntaxError();
     JSON.parse(json);
   } catch {
     throw Problem.invalid({ field, message: 'is not JSON text' });
   }
-  return checkPayload(field, json, limits).length;
+  return json.length;
 }

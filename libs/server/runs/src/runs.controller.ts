@@ -9,7 +9,7 @@ import {
   type Step,
   type StepSummary,
 } from '@berthage/contracts';
-import { Checked, waitLimitOf, Route, Settings } from '@berthage/platform';
+import { Checked, waitLimitOf, Route, Settings, type WaitLimit } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import { checkPayload, payloadField } from './payload';
 import { Results } from './results/results.service';
@@ -30,10 +30,13 @@ export class RunsController {
   ) {}
 
   @Route('submitRun')
-  async submit(@Checked() { caller, params, query, body, bodyText, reply }: Call<'submitRun'>): Promise<Run> {
-    const { projectId, environment } = params;
-    const request = { projectId, environment, body, input: payloadField(bodyText, 'input', this.settings) };
-    const run = await this.submissions.submit(caller, request, waitLimitOf(reply, (query.wait ?? 0) * 1000));
+  async submit(@Checked() call: Call<'submitRun'>): Promise<Run> {
+    const { caller, query, reply, share } = call;
+    const waitLimit = waitLimitOf(reply, (query.wait ?? 0) * 1000);
+    const run =
+      share.heldBytes > 0 && waitLimit.timeoutMs > 0
+        ? await this.results.get(caller, await this.startAndDropBody(call), waitLimit)
+        : await this.start(call, waitLimit);
     if (query.wait !== undefined && run.endedAt !== null) reply.status(200);
     return run;
   }
@@ -82,5 +85,20 @@ export class RunsController {
   @Route('getStep')
   getStep(@Checked() { caller, params }: Call<'getStep'>): Promise<Step> {
     return this.steps.get(caller, params.runId, params.stepId);
+  }
+
+  private start({ caller, params, body, bodyText }: Call<'submitRun'>, waitLimit: WaitLimit): Promise<Run> {
+    const { projectId, environment } = params;
+    const request = { projectId, environment, body, input: payloadField(bodyText, 'input', this.settings) };
+    return this.submissions.submit(caller, request, waitLimit);
+  }
+
+  /** A wait can last ten minutes, and a large input must not keep its tenant's memory for that long. Returns the run's id. */
+  private async startAndDropBody(call: Call<'submitRun'>): Promise<string> {
+    const { id } = await this.start(call, waitLimitOf(call.reply, 0));
+    call.bodyText = '';
+    call.body.input = undefined;
+    call.share.release();
+    return id;
   }
 }

@@ -29,6 +29,7 @@ import { Experiments } from './submission/experiments.service';
 import { LaterStarts } from './submission/later-starts';
 import { QueueLimit } from './submission/queue-limit';
 import { RunBatches } from './submission/run-batches.service';
+import { StorageLimit } from './submission/storage-limit';
 import { Submissions } from './submission/submissions.service';
 import { Alarms } from './waits/alarms';
 import { Outcomes } from './waits/outcomes.service';
@@ -72,6 +73,7 @@ const shared = [
     RunWriter,
     Signals,
     Steps,
+    StorageLimit,
     Submissions,
     WaitWriter,
     Waker,

@@ -1,5 +1,5 @@
 import { GROW_ON_REPORT_SHARE, type MemoryLimit, type MemoryReport } from '@berthage/contracts';
-import { Database, Jobs, Settings } from '@berthage/platform';
+import { Database, Jobs, type RequestShare, Settings } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
 import { Leaks } from '@berthage/recovery';
 import {
@@ -24,11 +24,12 @@ export class MemoryReports {
     private readonly settings: Settings,
   ) {}
 
-  async receive(cached: WorkerRecord, report: MemoryReport): Promise<MemoryLimit> {
+  async receive(cached: WorkerRecord, report: MemoryReport, share: RequestShare): Promise<MemoryLimit> {
     const db = this.database.queries;
     // The cached row may be from before a growth.
     const worker = (await findWorker(db, { id: cached.id })) ?? cached;
-    const masked = maskReport(report, await this.secrets.maskFor(db, worker.environmentId));
+    const mask = await this.secrets.maskFor(db, worker.environmentId);
+    const masked = await share.paced(() => maskReport(report, mask));
     const isLatest = await saveMemoryReport(db, worker.id, masked);
     if (worker.exitedAt !== null) throw workerIsGone();
     this.askToGrow(worker, report);

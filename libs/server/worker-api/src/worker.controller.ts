@@ -9,7 +9,7 @@ import type {
   Registered,
   WaitOutcomes,
 } from '@berthage/contracts';
-import { Checked, Database, waitLimitOf, Problem, Route, Settings } from '@berthage/platform';
+import { Checked, Database, waitLimitOf, Problem, type RequestShare, Route, Settings } from '@berthage/platform';
 import { Claims, LiveOutput, Outcomes, parseAttemptToken, readJournalPage, Recorder, Warnings } from '@berthage/runs';
 import { Controller, UseGuards } from '@nestjs/common';
 import { Membership } from './membership.service';
@@ -54,10 +54,11 @@ export class WorkerController {
   }
 
   @Route('workerClaim')
-  async claim(@Checked() { worker, body, reply }: WorkerCall<'workerClaim'>): Promise<Claim> {
+  async claim(@Checked() { worker, body, reply, share }: WorkerCall<'workerClaim'>): Promise<Claim> {
     if (worker.status === 'starting') await this.presence.makeReady(worker);
     // A serverless call was made for a run that was waiting. If that has gone, nobody should pay for waiting.
-    return this.claims.claim(worker, body, waitLimitOf(reply, worker.hosting === 'serverless' ? 0 : CLAIM_WAIT_MS));
+    const waitLimit = waitLimitOf(reply, worker.hosting === 'serverless' ? 0 : CLAIM_WAIT_MS);
+    return this.claims.claim(worker, body, waitLimit, share);
   }
 
   @Route('workerJournal')
@@ -68,8 +69,8 @@ export class WorkerController {
   }
 
   @Route('workerRecord')
-  async record(@Checked() { worker, body }: WorkerCall<'workerRecord'>): Promise<Recorded> {
-    return { notices: await this.recorder.record(worker, body.writes) };
+  async record(@Checked() { worker, body, share }: WorkerCall<'workerRecord'>): Promise<Recorded> {
+    return { notices: await parsingPayloads(share, () => this.recorder.record(worker, body.writes)) };
   }
 
   @Route('workerOutcomes')
@@ -79,8 +80,8 @@ export class WorkerController {
   }
 
   @Route('workerEmit')
-  emit(@Checked() { worker, body }: WorkerCall<'workerEmit'>): Promise<Emitted> {
-    return this.liveOutput.emit(worker, body.writes);
+  emit(@Checked() { worker, body, share }: WorkerCall<'workerEmit'>): Promise<Emitted> {
+    return parsingPayloads(share, () => this.liveOutput.emit(worker, body.writes));
   }
 
   @Route('workerWarn')
@@ -90,8 +91,8 @@ export class WorkerController {
   }
 
   @Route('workerReportMemory')
-  reportMemory(@Checked() { worker, body }: WorkerCall<'workerReportMemory'>): Promise<MemoryLimit> {
-    return this.memoryReports.receive(worker, body);
+  reportMemory(@Checked() { worker, body, share }: WorkerCall<'workerReportMemory'>): Promise<MemoryLimit> {
+    return this.memoryReports.receive(worker, body, share);
   }
 
   @Route('workerDrain')
@@ -105,4 +106,9 @@ export class WorkerController {
     await this.membership.leave(worker, body);
     return {};
   }
+}
+
+/** A write's payloads are all parsed before it first awaits anything. If its body was large, its tenant is charged for that time. */
+function parsingPayloads<Result>(share: RequestShare, write: () => Result): Result {
+  return share.heldBytes > 0 ? share.timed(write) : write();
 }

@@ -64,6 +64,11 @@ export async function findWorker(
   return ((await db.worker.findUnique({ where })) as WorkerRecord | null) ?? undefined;
 }
 
+export async function filterWorkerTokens(db: Queries, tokenHashes: string[]): Promise<string[]> {
+  const workers = await db.worker.findMany({ where: { tokenHash: { in: tokenHashes } }, select: { tokenHash: true } });
+  return workers.map(({ tokenHash }) => tokenHash);
+}
+
 export function countLiveWorkers(db: Queries, environmentId: string): Promise<number> {
   return db.worker.count({ where: { environmentId, exitedAt: null } });
 }

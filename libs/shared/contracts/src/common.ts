@@ -11,7 +11,7 @@ export const Slug = z
 export const Id = z.string().regex(/^[a-z]{3}_[0-9a-z]{1,40}$/, 'is not an id');
 export const Timestamp = z.iso
   .datetime({ offset: true })
-  .refine((time) => time > '0002' && time < '9999', 'must be between the years 2 and 9998');
+  .refine((time) => time > '0002' && !(Date.parse(time) >= Date.UTC(9999, 0)), 'must be between the years 2 and 9998');
 
 /** Free text that PostgreSQL can store as it is. */
 export function text(maxLength: number): z.ZodString {

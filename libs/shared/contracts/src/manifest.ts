@@ -1,8 +1,11 @@
-import { parseDocument } from 'yaml';
+import { Lexer, parseDocument } from 'yaml';
 import { z } from 'zod';
 import { text } from './common';
 import { describeFieldErrors, fieldErrors } from './field-errors';
 import { decodeTextFile } from './text-file';
+
+/** A manifest with every key and 100 install secrets has about 350. */
+const MAX_TOKENS = 600;
 
 // A shell would take a pasted non-breaking space for part of a word.
 const Command = z
@@ -48,11 +51,21 @@ function asTyped(source: string): string {
     .replace(/^[\w \u00a0]*:[ \u00a0]*/gm, (key) => key.replaceAll('\u00a0', ' '));
 }
 
+/** Building a document costs far more than splitting it into tokens, above all when it is wrong. */
+function hasTooManyTokens(yaml: string): boolean {
+  let count = 0;
+  for (const token of new Lexer().lex(yaml)) if (!/^[\s#]/.test(token) && ++count > MAX_TOKENS) return true;
+  return false;
+}
+
 export function parseManifest(bytes: Uint8Array): ManifestResult {
   const source = decodeTextFile(bytes);
   if (source === undefined) return { error: 'is not UTF-8 or UTF-16 text' };
+  const yaml = asTyped(source);
+  if (hasTooManyTokens(yaml))
+    return { error: `has more than the limit of ${MAX_TOKENS} YAML tokens. It needs only a few "key: value" lines` };
   // The failsafe schema keeps `project: 2024` and `command: true` as text.
-  const document = parseDocument(asTyped(source), { schema: 'failsafe', logLevel: 'error' });
+  const document = parseDocument(yaml, { schema: 'failsafe', logLevel: 'error' });
   const [syntaxError] = document.errors;
   if (syntaxError) return { error: `is not valid YAML: ${syntaxError.message.replace(/:\n[^]*/, '')}` };
 

@@ -31,14 +31,11 @@ function splice(value: unknown, mark: string): string {
   return pieces.reduce((whole, piece, at) => whole + (texts[at - 1] ?? '') + piece);
 }
 
-/** Visits the punctuation of valid JSON text, and each string as a whole. */
-function scan(json: string, visit: (char: string, start: number, end: number) => void): void {
-  const next = /["{}[\],:]/g;
-  for (let match = next.exec(json); match !== null; match = next.exec(json)) {
-    if (match[0] === '"') next.lastIndex = endOfString(json, match.index);
-    visit(match[0], match.index, next.lastIndex);
-  }
-}
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const COLON = 0x3a;
+const opens = (char: number): boolean => char === 0x5b || char === 0x7b;
+const closes = (char: number): boolean => char === 0x5d || char === 0x7d;
 
 function endOfString(json: string, start: number): number {
   for (let quote = json.indexOf('"', start + 1); quote !== -1; quote = json.indexOf('"', quote + 1)) {
@@ -49,36 +46,55 @@ function endOfString(json: string, start: number): number {
   return json.length;
 }
 
+export interface JsonShape {
+  depth: number;
+  /** How many values it holds, with an empty array or object counted twice. */
+  values: number;
+  /** The key of the top-level member that the measuring ended in, if that is a plain word. */
+  lastKey: string | undefined;
+}
+
+/** Takes any text, valid or not, and builds nothing. It stops as soon as the text is nested deeper than `maxDepth`. */
+export function measureJson(json: string, maxDepth = Infinity): JsonShape {
+  let [depth, deepest, values, stringAt, keyAt] = [0, 0, 1, -1, -1];
+  for (let at = 0; at < json.length && deepest <= maxDepth; at++) {
+    const char = json.charCodeAt(at);
+    if (char === QUOTE) at = endOfString(json, (stringAt = at)) - 1;
+    else if (char === COMMA) values++;
+    else if (char === COLON && depth === 1) keyAt = stringAt;
+    else if (closes(char)) depth--;
+    else if (opens(char)) {
+      values++;
+      deepest = Math.max(deepest, ++depth);
+    }
+  }
+  const lastKey = keyAt < 0 ? undefined : /^"(\w+)"/.exec(json.slice(keyAt, keyAt + 100))?.[1];
+  return { depth: deepest, values, lastKey };
+}
+
 export function nestingDepth(json: string): number {
-  let depth = 0;
-  let deepest = 0;
-  scan(json, (char) => {
-    if (char === '{' || char === '[') deepest = Math.max(deepest, ++depth);
-    else if (char === '}' || char === ']') depth--;
-  });
-  return deepest;
+  return measureJson(json).depth;
 }
 
 /** The text of each member of a valid JSON object or array, with its key (or index). */
 export function rawMembers(json: string): Map<string | number, string> {
   const members = new Map<string | number, string>();
-  let depth = 0;
-  let valueStart = 0;
-  let lastString = '';
+  let [depth, valueStart, stringStart] = [0, 0, 0];
   let key: string | undefined;
-  scan(json, (char, start, end) => {
-    if (char === '{' || char === '[') {
-      if (depth++ === 0) valueStart = end;
-      return;
-    }
-    if (depth === 1 && char === '"') lastString = json.slice(start, end);
-    else if (depth === 1 && char === ':') [key, valueStart] = [JSON.parse(lastString) as string, end];
-    else if (depth === 1) {
-      const text = json.slice(valueStart, start).trim();
+  for (let at = 0; at < json.length; at++) {
+    const char = json.charCodeAt(at);
+    if (char === QUOTE) at = endOfString(json, (stringStart = at)) - 1;
+    else if (opens(char)) {
+      if (depth++ === 0) valueStart = at + 1;
+    } else if (depth === 1 && char === COLON) {
+      key = JSON.parse(json.slice(stringStart, at)) as string;
+      valueStart = at + 1;
+    } else if (depth === 1 && (char === COMMA || closes(char))) {
+      const text = json.slice(valueStart, at).trim();
       if (text !== '') members.set(key ?? members.size, text);
-      valueStart = end;
+      valueStart = at + 1;
     }
-    if (char === '}' || char === ']') depth--;
-  });
+    if (closes(char)) depth--;
+  }
   return members;
 }

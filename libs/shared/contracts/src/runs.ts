@@ -112,12 +112,12 @@ export const ConcurrencyKey = text(200).meta({
   description: 'Runs with equal keys share a workflow’s `perKey` limit.',
 });
 
-const StartAt = Timestamp.refine(
-  (time) => !(Date.parse(time) > Date.now() + MAX_WAIT_MS),
-  'must be within 366 days',
-).meta({
-  description: 'The run waits until then. A time in the past starts it at once.',
-});
+const StartAt = Timestamp.refine((time) => !(Date.parse(time) > Date.now() + MAX_WAIT_MS), 'must be within 366 days')
+  // PostgreSQL refuses an offset of 16 hours or more, which RFC 3339 allows.
+  .overwrite((time) => (Number.isNaN(Date.parse(time)) ? time : new Date(time).toISOString()))
+  .meta({
+    description: 'The run waits until then. A time in the past starts it at once.',
+  });
 
 export const NewRun = z.strictObject({
   workflow: CodeName,

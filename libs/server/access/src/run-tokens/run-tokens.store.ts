@@ -24,6 +24,11 @@ export function findRunToken(db: Queries, tokenHash: string): Promise<RunToken |
   return FIND_RUN_TOKEN.first(db, { tokenHash });
 }
 
+export async function filterRunTokens(db: Queries, tokenHashes: string[]): Promise<string[]> {
+  const where = { tokenHash: { in: tokenHashes }, expiresAt: { gt: new Date() } };
+  return (await db.runToken.findMany({ where, select: { tokenHash: true } })).map(({ tokenHash }) => tokenHash);
+}
+
 export async function issueRunToken(
   tx: Queries,
   credentialId: string,

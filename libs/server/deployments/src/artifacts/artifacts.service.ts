@@ -6,17 +6,21 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Access, type Caller } from '@berthage/access';
 import { type Artifact, formatBytes, ImageRequest } from '@berthage/contracts';
-import { Problem, readBody, type Rows, Settings } from '@berthage/platform';
+import { Database, Problem, readBody, type RequestShare, type Rows, Settings } from '@berthage/platform';
 import { Projects, scopeOf } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
-import { type NewArtifact, saveArtifact } from './artifacts.store';
+import { type NewArtifact, saveArtifact, sumStoredArtifacts } from './artifacts.store';
 import { inspectArchive } from './inspect-archive';
 
 const MAX_IMAGE_REQUEST_BYTES = 4096;
+/** The memory that an upload is taken to need while it arrives, and then while it is inspected and stored. */
+const RECEIVING_BYTES = 1024 * 1024;
+const STORING_BYTES = 12 * 1024 * 1024;
 
 @Injectable()
 export class Artifacts {
   constructor(
+    private readonly database: Database,
     private readonly access: Access,
     private readonly projects: Projects,
     private readonly settings: Settings,
@@ -25,8 +29,10 @@ export class Artifacts {
   /** The same bytes give the same artifact. They go to a file first, so that no transaction waits on the network. */
   async upload(caller: Caller, projectId: string, request: IncomingMessage): Promise<Artifact> {
     const scope = scopeOf(await this.projects.open(caller, projectId));
+    const { share } = caller;
+    await this.checkRoom(projectId);
     if (request.headers['content-type']?.includes('json')) {
-      const image = await this.imageIn(request);
+      const image = await this.imageIn(request, share);
       const digest = `sha256:${createHash('sha256').update(image).digest('hex')}`;
       return this.store(caller, scope, {
         projectId,
@@ -38,15 +44,27 @@ export class Artifacts {
         fileCount: 0,
       });
     }
+    await share.reserveUpTo(RECEIVING_BYTES);
     const folder = await mkdtemp(join(tmpdir(), 'berthage-upload-'));
     try {
       const file = join(folder, 'bundle.tgz');
       const received = await this.receive(request, file);
-      const contents = await inspectArchive(createReadStream(file), this.settings);
+      await share.reserveUpTo(STORING_BYTES);
+      const contents = await inspectArchive(createReadStream(file), this.settings, (work) => share.paced(work));
       return await this.store(caller, scope, { projectId, ...received, ...contents }, file);
     } finally {
       await rm(folder, { recursive: true, force: true });
     }
+  }
+
+  private async checkRoom(projectId: string): Promise<void> {
+    const limit = this.settings.maxStoredArtifactBytes;
+    const bytes = await sumStoredArtifacts(this.database.queries, projectId);
+    if (bytes < limit) return;
+    throw new Problem(
+      'LIMIT_REACHED',
+      `This project's artifacts hold ${formatBytes(bytes)}, and the limit is ${formatBytes(limit)}. Uploads are taken again once retention has removed unused ones, or an operator has raised BERTHAGE_MAX_STORED_ARTIFACT_BYTES.`,
+    );
   }
 
   /** Not under the project's lock: storing a large artifact takes seconds, and would hold up its rollouts and recovery. */
@@ -64,13 +82,13 @@ export class Artifacts {
     });
   }
 
-  private async imageIn(request: IncomingMessage): Promise<string> {
+  private async imageIn(request: IncomingMessage, share: RequestShare): Promise<string> {
     if (this.settings.runtime === 'process')
       throw new Problem(
         'UNSUPPORTED_MEDIA_TYPE',
         'The process runtime runs no images. Send a gzipped tar, as application/gzip.',
       );
-    const text = await readBody(request, MAX_IMAGE_REQUEST_BYTES);
+    const text = await readBody(request, MAX_IMAGE_REQUEST_BYTES, share);
     try {
       return ImageRequest.parse(JSON.parse(text)).image;
     } catch {

@@ -1,5 +1,5 @@
 import { createReadStream } from 'node:fs';
-import { newId, type Prisma, type Queries, type Rows } from '@berthage/platform';
+import { newId, type Prisma, type Queries, type Rows, Statement } from '@berthage/platform';
 
 const CHUNK_BYTES = 1024 * 1024;
 
@@ -15,6 +15,16 @@ export async function saveArtifact(tx: Queries, fields: NewArtifact, file?: stri
   if (count === 1 && file !== undefined)
     for await (const chunk of chunksOf(file)) await tx.artifactChunk.createMany({ data: { artifactId: id, ...chunk } });
   return tx.artifact.findUniqueOrThrow({ where: { projectId_digest: { projectId, digest } } });
+}
+
+/** Each counts as at least one chunk, which also bounds their number. */
+const SUM_STORED_ARTIFACTS = new Statement<{ projectId: string }, { bytes: number }>(
+  'sum-stored-artifacts',
+  `SELECT coalesce(sum(greatest(packed_bytes, ${CHUNK_BYTES})), 0)::float8 AS bytes FROM artifacts WHERE project_id = @projectId`,
+);
+
+export async function sumStoredArtifacts(db: Queries, projectId: string): Promise<number> {
+  return (await SUM_STORED_ARTIFACTS.one(db, { projectId })).bytes;
 }
 
 export async function isArtifactOf(db: Queries, projectId: string, id: string): Promise<boolean> {

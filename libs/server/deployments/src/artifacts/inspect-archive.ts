@@ -8,6 +8,10 @@ import { sdkCanGrow } from './sdk-can-grow';
 const MAX_MANIFEST_BYTES = 64 * 1024;
 /** Room for an entry's header, a long name and padding. */
 const OVERHEAD_BYTES_PER_ENTRY = 4096;
+const MAX_PATH_BYTES = 1024;
+const MAX_NAME_BYTES = 255;
+/** The paths are kept in memory. This allows 400 bytes for each of 100,000 files, and those in a node_modules have about 100. */
+const MAX_BYTES_OF_ALL_PATHS = 40 * 1024 * 1024;
 /** The tar parser would unpack a second layer of gzip or zstd by itself, beyond the count kept here. */
 const COMPRESSED_AGAIN = /^(1f8b|28b52ffd)/;
 
@@ -25,15 +29,24 @@ export interface ArchiveContents {
   sdkCanGrow: boolean;
 }
 
+/** Runs a piece of the work that keeps the event loop, perhaps after a rest. */
+export type Pace = <Result>(work: () => Result) => Result | Promise<Result>;
+
+const AT_ONCE: Pace = (work) => work();
+
 function malformed(message: string): Problem {
   return Problem.invalid({ field: 'archive', message });
 }
 
 /** Refuses an upload unless it is safe to unpack and has a manifest. */
-export async function inspectArchive(packed: Readable, limits: ArchiveLimits): Promise<ArchiveContents> {
+export async function inspectArchive(
+  packed: Readable,
+  limits: ArchiveLimits,
+  pace = AT_ONCE,
+): Promise<ArchiveContents> {
   const tree = new Tree(limits, { allowsLinks: false });
   let manifest: Buffer[] | undefined;
-  await readEntries(packed, tree, (path, entry) => {
+  await readEntries(packed, tree, pace, (path, entry) => {
     if (path !== MANIFEST_FILE || entry.type === 'Directory') return;
     if (entry.size > MAX_MANIFEST_BYTES)
       throw malformed(`${MANIFEST_FILE} is larger than ${formatBytes(MAX_MANIFEST_BYTES)}`);
@@ -42,11 +55,19 @@ export async function inspectArchive(packed: Readable, limits: ArchiveLimits): P
   });
 
   if (manifest === undefined) throw malformed(`has no ${MANIFEST_FILE} at its top`);
-  const parsed = parseManifest(Buffer.concat(manifest));
+  const manifestBytes = Buffer.concat(manifest);
+  const parsed = await pace(() => parseManifest(manifestBytes));
   if (parsed.error !== undefined) throw Problem.invalid({ field: MANIFEST_FILE, message: parsed.error });
   const { command, install, installSecrets } = parsed.manifest;
   const { unpackedBytes, fileCount, paths } = tree;
-  return { command, install, installSecrets, unpackedBytes, fileCount, sdkCanGrow: sdkCanGrow(paths) };
+  return {
+    command,
+    install,
+    installSecrets,
+    unpackedBytes,
+    fileCount,
+    sdkCanGrow: await pace(() => sdkCanGrow(paths)),
+  };
 }
 
 /** Tenant code packs what an install leaves, so it gets the same scrutiny. Package managers need links, though. */
@@ -55,7 +76,7 @@ export async function inspectInstalled(
   limits: ArchiveLimits,
 ): Promise<Pick<ArchiveContents, 'sdkCanGrow'>> {
   const tree = new Tree(limits, { allowsLinks: true });
-  await readEntries(packed, tree, () => undefined);
+  await readEntries(packed, tree, AT_ONCE, () => undefined);
   return { sdkCanGrow: sdkCanGrow(tree.paths) };
 }
 
@@ -63,6 +84,7 @@ export async function inspectInstalled(
 async function readEntries(
   packed: Readable,
   tree: Tree,
+  pace: Pace,
   visit: (path: string, entry: ReadEntry) => void,
 ): Promise<void> {
   let refusal: Problem | undefined;
@@ -85,7 +107,7 @@ async function readEntries(
     for await (const chunk of gunzip as AsyncIterable<Buffer>) {
       if (tarBytes === 0 && COMPRESSED_AGAIN.test(chunk.toString('hex', 0, 4))) throw malformed('is compressed twice');
       tarBytes += chunk.length;
-      parser.write(chunk);
+      await pace(() => parser.write(chunk));
       if (refusal) throw refusal;
       if (tarBytes > tree.unpackedBytes + (tree.entryCount + 256) * OVERHEAD_BYTES_PER_ENTRY)
         throw malformed('holds data that belongs to no file');
@@ -105,6 +127,7 @@ class Tree {
   unpackedBytes = 0;
   fileCount = 0;
   entryCount = 0;
+  private pathBytes = 0;
   private readonly kinds = new Map<string, 'file' | 'folder'>();
   private readonly plainFiles = new Set<string>();
 
@@ -120,6 +143,8 @@ class Tree {
   /** Returns the entry's path in its plain form. */
   add({ path, type, size, linkpath = '' }: ReadEntry): string {
     const shown = JSON.stringify(path.slice(0, 200));
+    const pathBytes = Buffer.byteLength(path);
+    if (pathBytes > MAX_PATH_BYTES || path.includes('\0')) throw malformed(`${shown} is not a usable file name`);
     const isPlainFile = type === 'File' || type === 'OldFile';
     // A link counts as a file, so nothing can lie beneath it. A hard one may name only a file of the archive.
     const isLink = type === 'SymbolicLink' || (type === 'Link' && this.plainFiles.has(linkpath));
@@ -130,27 +155,16 @@ class Tree {
         `${shown} is ${type.endsWith('Link') ? 'a link' : `of type ${type}`}; only files and folders are allowed`,
       );
     }
-    const parts = path.split('/').filter((part) => part !== '' && part !== '.');
-    if (/^([/\\]|[a-z]:)/i.test(path) || path.split(/[/\\]/).includes('..'))
-      throw malformed(`${shown} leads out of the archive`);
-    if (
-      path.includes('\0') ||
-      Buffer.byteLength(path) > 1024 ||
-      parts.some((part) => Buffer.byteLength(part) > 255) ||
-      (isFile && parts.length === 0)
-    ) {
+    if (/^([/\\]|[a-z]:)|(^|[/\\])\.\.([/\\]|$)/i.test(path)) throw malformed(`${shown} leads out of the archive`);
+    // Without the parts that are empty or ".".
+    const plain = `/${path}`.replace(/\/\.?(?=\/|$)/g, '').slice(1);
+    // A UTF-16 unit is at most three bytes, so a shorter name cannot be too long.
+    const longNames = plain.match(/(?<![^/])[^/]{86,}/g) ?? [];
+    if (longNames.some((name) => Buffer.byteLength(name) > MAX_NAME_BYTES) || (isFile && plain === ''))
       throw malformed(`${shown} is not a usable file name`);
-    }
+    this.addWithFolders(plain, isFile ? 'file' : 'folder');
 
-    parts.forEach((_, at) => {
-      const prefix = parts.slice(0, at + 1).join('/');
-      const kind = isFile && at === parts.length - 1 ? 'file' : 'folder';
-      const earlier = this.kinds.get(prefix);
-      if (earlier === 'file' || (earlier === 'folder' && kind === 'file'))
-        throw malformed(`holds ${JSON.stringify(prefix)} twice`);
-      this.kinds.set(prefix, kind);
-    });
-
+    this.pathBytes += pathBytes;
     this.entryCount++;
     this.fileCount += isFile ? 1 : 0;
     this.unpackedBytes += size;
@@ -170,6 +184,23 @@ class Tree {
         `The archive unpacks to more than the limit of ${formatBytes(maxUnpackedBytes)}.`,
       );
     }
-    return parts.join('/');
+    if (this.pathBytes > MAX_BYTES_OF_ALL_PATHS) {
+      throw new Problem(
+        'PAYLOAD_TOO_LARGE',
+        `The archive's paths add up to more than the limit of ${formatBytes(MAX_BYTES_OF_ALL_PATHS)}.`,
+      );
+    }
+    return plain;
+  }
+
+  /** Goes up only as far as the first folder that is known, so that each folder costs one step however many files it has. */
+  private addWithFolders(path: string, ownKind: 'file' | 'folder'): void {
+    for (let end = path.length, kind = ownKind; end > 0; end = path.lastIndexOf('/', end - 1), kind = 'folder') {
+      const prefix = path.slice(0, end);
+      const earlier = this.kinds.get(prefix);
+      if (earlier === 'folder' && kind === 'folder') return;
+      if (earlier !== undefined) throw malformed(`holds ${JSON.stringify(prefix)} twice`);
+      this.kinds.set(prefix, kind);
+    }
   }
 }

@@ -5,6 +5,8 @@ const MAX_BATCH_ITEMS = 256;
 const MAX_BATCH_BYTES = 4 * 1024 * 1024;
 /** With a full batch waiting this long, the database is not keeping up, and a quick refusal is kinder than a place in line. */
 const MAX_WAIT_MS = 1000;
+/** A larger item would make its batch slow for all the others. */
+const MAX_SMALL_ITEM_BYTES = 64 * 1024;
 const MAX_WAITING_ITEMS = 20_000;
 const MAX_WAITING_BYTES = 256 * 1024 * 1024;
 
@@ -35,6 +37,7 @@ export class Batcher<Item, Result> {
   private readonly waiting: Waiting<Item, Result>[] = [];
   private waitingBytes = 0;
   private inFlight = 0;
+  private largeItems: Batcher<Item, Result> | undefined;
   private readonly ownBatchers = new Map<string, Batcher<Item, Result>>();
 
   /** `execute` answers with one result for each item, in order. */
@@ -43,7 +46,14 @@ export class Batcher<Item, Result> {
     private readonly options: BatcherOptions<Item> = {},
   ) {}
 
+  /** Large items are batched apart from the small ones. */
   add(item: Item, bytes = 0): Promise<Result> {
+    if (bytes <= MAX_SMALL_ITEM_BYTES) return this.enqueue(item, bytes);
+    this.largeItems ??= new Batcher(this.execute, { ownerOf: this.options.ownerOf });
+    return this.largeItems.enqueue(item, bytes);
+  }
+
+  private enqueue(item: Item, bytes: number): Promise<Result> {
     const since = Date.now();
     if (this.isPastCapacity(since)) {
       return Promise.reject(
@@ -71,7 +81,7 @@ export class Batcher<Item, Result> {
       });
     this.ownBatchers.set(owner, own);
     this.waitingBytes += bytes;
-    return own.add(item, bytes).finally(() => (this.waitingBytes -= bytes));
+    return own.enqueue(item, bytes).finally(() => (this.waitingBytes -= bytes));
   }
 
   private get mayBeInFlight(): number {

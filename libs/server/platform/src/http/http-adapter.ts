@@ -9,13 +9,11 @@ import type { Settings } from '../settings';
 import type { Tracing } from '../tracing/tracing';
 import { servePreflights } from './cross-origin';
 import { sendProblem } from './problem.filter';
+import { shareRequests } from './shares/share-requests';
 
 /** A process that does not serve the API still answers health checks. */
-export function createHttpAdapter(
-  { server, trustedProxies, logLevel }: Settings,
-  log: Log,
-  tracing: Tracing,
-): FastifyAdapter {
+export function createHttpAdapter(settings: Settings, log: Log, tracing: Tracing): FastifyAdapter {
+  const { server, trustedProxies, logLevel } = settings;
   const adapter = new FastifyAdapter({
     genReqId: () => newId('req'),
     skipMiddie: true,
@@ -30,6 +28,7 @@ export function createHttpAdapter(
   fastify.removeAllContentTypeParsers();
   fastify.addContentTypeParser('*', (_request, _payload, done) => done(null));
   fastify.setReplySerializer(stringifyJson);
+  shareRequests(fastify, settings);
   tracing.traceRequests(fastify);
   logRequests(fastify, log, logLevel);
   if (server.role === 'controller') {

@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
 import {
   type BodyOf,
+  countOf,
   fieldErrors,
+  measureJson,
   type Operation,
   type OperationName,
   operations,
@@ -13,19 +15,18 @@ import { z } from 'zod';
 import type { IdempotencyKey } from '../idempotency.store';
 import { Problem } from '../problem';
 import type { Settings } from '../settings';
-import { readBody } from './read-body';
+import { readBody, SMALL_BODY_BYTES } from './read-body';
+import { maxBodyBytes, maxBodyValues, presumedAnswerBytes } from './request-limits';
+import type { RequestShare } from './shares/request-share';
+import { shareOf } from './shares/share-requests';
 
-const KIB = 1024;
 const NOTHING = z.strictObject({});
 const DEPLOYS = new Set<OperationName>(['deploy', 'promote', 'rollBack']);
-const CARRY_PAYLOADS = new Set<OperationName>([
-  'submitRun',
-  'submitRunBatch',
-  'setSchedule',
-  'startExperiment',
-  'resolveStep',
-  'signalRun',
-]);
+/** In a longer body, checking ends at the first wrong field. A list of 20,000 empty objects would otherwise cost 180,000 errors. */
+const MAX_FULLY_CHECKED_LENGTH = 2048;
+/** How deep a request's own fields may lie around a payload. */
+const ENVELOPE_DEPTH = 8;
+const MEMORY_PER_VALUE_BYTES = 32;
 
 /** A request that has been checked against its operation. */
 export interface Input<Name extends OperationName> {
@@ -37,6 +38,7 @@ export interface Input<Name extends OperationName> {
   idempotency: IdempotencyKey | undefined;
   request: FastifyRequest;
   reply: FastifyReply;
+  share: RequestShare;
 }
 
 export async function readInput<Name extends OperationName>(
@@ -55,12 +57,20 @@ export async function readInput<Name extends OperationName>(
   }
   const query = check(operation.query ?? NOTHING, { ...(request.query as object) }, name);
 
+  const share = shareOf(request);
   let body: unknown;
   let bodyText = '';
   if (operation.body !== 'archive' && request.method !== 'GET' && request.method !== 'HEAD') {
-    bodyText = await readBody(request.raw, maxBodyBytes(name, settings));
-    body = check(operation.body ?? NOTHING, parseJson(bodyText, request), name);
+    const schema = operation.body ?? NOTHING;
+    const text = (bodyText = await readBody(request.raw, maxBodyBytes(name, settings), share));
+    const parse = (): unknown => {
+      checkShape(name, text, settings, share);
+      return check(schema, parseJson(text, request), name, text.length > MAX_FULLY_CHECKED_LENGTH);
+    };
+    body = text.length > SMALL_BODY_BYTES ? share.timed(parse) : parse();
   }
+  const answerBytes = presumedAnswerBytes(name, query as object, settings);
+  if (answerBytes !== undefined) await share.reserveUpTo(answerBytes);
   return {
     params,
     query,
@@ -69,13 +79,26 @@ export async function readInput<Name extends OperationName>(
     idempotency: idempotencyOf(request, bodyText),
     request,
     reply,
+    share,
   } as Input<Name>;
 }
 
-function maxBodyBytes(name: OperationName, { maxPayloadBytes }: Settings): number {
-  // A step can bring an input and a result, each doubled by escaping, on top of a full batch of smaller ones.
-  if (name === 'workerRecord' || name === 'workerEmit') return 4 * maxPayloadBytes + 8 * KIB * KIB;
-  return CARRY_PAYLOADS.has(name) ? maxPayloadBytes + 64 * KIB : KIB * KIB;
+/** Parsing costs far more than counting, so what would be refused for its shape is refused first. */
+function checkShape(name: OperationName, text: string, { maxPayloadDepth }: Settings, share: RequestShare): void {
+  const maxDepth = maxPayloadDepth + ENVELOPE_DEPTH;
+  if (text.length <= maxDepth) return;
+  const { depth, values, lastKey } = measureJson(text, maxDepth);
+  if (depth > maxDepth)
+    throw Problem.invalid({
+      field: lastKey ?? 'body',
+      message: `is nested deeper than the limit of ${maxPayloadDepth}`,
+    });
+  if (values > maxBodyValues(name))
+    throw new Problem(
+      'PAYLOAD_TOO_LARGE',
+      `The request body holds more than the limit of ${countOf(maxBodyValues(name), 'value')}.`,
+    );
+  if (text.length > SMALL_BODY_BYTES) share.hold(values * MEMORY_PER_VALUE_BYTES);
 }
 
 function parseJson(text: string, request: FastifyRequest): unknown {
@@ -92,8 +115,10 @@ function parseJson(text: string, request: FastifyRequest): unknown {
   }
 }
 
-function check(schema: z.ZodType, value: unknown, name: OperationName): unknown {
-  const result = schema.safeParse(value);
+function check(schema: z.ZodType, value: unknown, name: OperationName, abortEarly = false): unknown {
+  // Zod has this option for its own `validate`, so a test checks that it still works here.
+  const context: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly };
+  const result = schema.safeParse(value, abortEarly ? context : undefined);
   if (!result.success) throw Problem.invalid(...fieldErrors(result.error, { isDeploy: DEPLOYS.has(name) }));
   return result.data;
 }

@@ -20,6 +20,7 @@ import { placeRun } from '../submission/place-run';
 import { isWait } from '../waits/is-wait';
 import { inheritSignals } from '../waits/signals.store';
 import { planRetry, type RecordedStep, type RetryPlan } from './plan-retry';
+import { StorageLimit } from '../submission/storage-limit';
 import { carryCalls, copySteps, findRetryFromSteps, findRunError, recordedSteps, resultBytesOf } from './retries.store';
 
 /** Carried results reach the worker in one piece, not in pages. */
@@ -30,12 +31,15 @@ export class Retries {
   constructor(
     private readonly projects: Projects,
     private readonly results: Results,
+    private readonly storageLimit: StorageLimit,
     private readonly wakeups: Wakeups,
     private readonly jobs: Jobs,
   ) {}
 
   async retry(caller: Caller, runId: string, options: RetryOptions): Promise<Run> {
-    const id = await this.projects.change(caller, await this.results.open(caller, runId), async (tx, project) => {
+    const run = await this.results.open(caller, runId);
+    this.storageLimit.admit(run.environmentId);
+    const id = await this.projects.change(caller, run, async (tx, project) => {
       const retryId = await this.startRetry(
         tx,
         await loadProjectState(tx, project),
@@ -45,7 +49,7 @@ export class Retries {
       );
       return { result: retryId, audit: { target: runId, after: { runId: retryId, ...options } } };
     });
-    return this.results.load(id);
+    return this.results.load(caller, id);
   }
 
   /** Returns the new run's id. A refusal comes before any write, so the transaction can go on to other runs. */

@@ -36,7 +36,7 @@ export class RunControl {
       this.endings.announce(tx, await abortRun(tx, runId, null));
       return { result: null, audit: { target: runId, before: { status } } };
     });
-    return this.results.load(runId);
+    return this.results.load(caller, runId);
   }
 
   async resolve(
@@ -61,7 +61,7 @@ export class RunControl {
       this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
       return { result: null, audit: { target: runId, after: { stepId, outcome } } };
     });
-    return this.results.load(runId);
+    return this.results.load(caller, runId);
   }
 
   async retire(caller: Caller, deploymentId: string): Promise<ResponseOf<'retireDeployment'>> {

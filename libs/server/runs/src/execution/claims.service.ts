@@ -1,5 +1,5 @@
 import type { Claim, ClaimRequest } from '@berthage/contracts';
-import { HotPath, isUniqueViolation, type WaitLimit, Wakeups } from '@berthage/platform';
+import { HotPath, isUniqueViolation, type RequestShare, type WaitLimit, Wakeups } from '@berthage/platform';
 import { ANYWHERE, laneOf, workerIsGone, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
@@ -9,6 +9,7 @@ import {
   CLAIM_CUSTOMER_HOSTED,
   type ClaimOutcome,
   type ClaimParameters,
+  MAX_INPUT_BYTES_PER_CLAIM,
   UNRECEIVED_ATTEMPTS,
 } from '../lifecycle/claim.store';
 import { EmptyQueueCache } from './empty-queue-cache';
@@ -30,7 +31,12 @@ export class Claims {
   }
 
   /** `received` counts the attempts that reached the worker. If more were given, a reply was lost, and they are given again. */
-  async claim(worker: WorkerRecord, { slots, received }: ClaimRequest, waitLimit: WaitLimit): Promise<Claim> {
+  async claim(
+    worker: WorkerRecord,
+    { slots, received }: ClaimRequest,
+    waitLimit: WaitLimit,
+    share: RequestShare,
+  ): Promise<Claim> {
     const placement = worker.placement ?? ANYWHERE;
     const begunLane = laneOf({ ...placement, artifactId: worker.artifactId });
     const freshLane = laneOf(placement) === begunLane ? null : laneOf(placement);
@@ -57,8 +63,11 @@ export class Claims {
       if (row.attempts.length > 0)
         return { received: received + row.attempts.length, attempts: row.attempts, drain: false };
       if (row.given === received) return row.status === 'ready' ? undefined : { received, attempts: [], drain: true };
+      await share.reserveUpTo(2 * MAX_INPUT_BYTES_PER_CLAIM);
       const again = await this.hotPath.run(UNRECEIVED_ATTEMPTS, { workerId, received, given: row.given });
-      return { received: row.given, attempts: again.map(({ attempt }) => attempt), drain: false };
+      const last = again.at(-1);
+      const attempts = again.map(({ attempt }) => attempt);
+      return { received: last?.isFull ? last.ordinal : row.given, attempts, drain: false };
     };
     // Two copies of one request race for the same ordinals. The loser's next look finds the winner's attempts.
     const lookAfterTwin = (error: unknown): Promise<Claim | undefined> => {

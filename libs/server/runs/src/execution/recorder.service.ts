@@ -1,5 +1,5 @@
 import { type AttemptEnd, type AttemptWrite, countOf, formatBytes, type Notice } from '@berthage/contracts';
-import { Database, isUniqueViolation, Jobs, Problem, Settings, Wakeups } from '@berthage/platform';
+import { Database, isUniqueViolation, Jobs, Problem, Settings, SMALL_ANSWER_BYTES, Wakeups } from '@berthage/platform';
 import type { WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { Learner } from '../admission/learner.service';
@@ -14,6 +14,14 @@ import { runError } from '../run-error';
 import { Alarms } from '../waits/alarms';
 import { involvesWaits, WaitWriter } from '../waits/wait-writer';
 import { parseAttemptToken } from './attempt-token';
+
+/**
+ * An SDK may have numbered many steps by the time that it hears that its journal is full, and a refusal would end its worker
+ * with every run on it. So only a number that no workflow reaches is refused.
+ */
+const REFUSED_STEP_NUMBER = 1_000_000;
+/** What a step adds to a statement besides its payloads. */
+const STEP_BYTES = 256;
 
 /** Commits what workers report, and tells them which attempts to hand over or drop. */
 @Injectable()
@@ -57,12 +65,24 @@ export class Recorder {
     if (steps.length > 1 && new Set(steps.map(({ index }) => index)).size < steps.length) {
       throw Problem.invalid({ field: 'steps', message: 'names a step twice' });
     }
+    this.checkNumbers(steps);
     const check = (field: string, json: string | undefined): number => checkWorkerPayload(field, json, this.settings);
     const outputBytes = end?.outcome === 'completed' ? check('output', end.output) : 0;
     return steps.reduce(
-      (bytes, { input, result }) => bytes + check('input', input) + check('result', result),
+      (bytes, { input, result }) => bytes + STEP_BYTES + check('input', input) + check('result', result),
       outputBytes,
     );
+  }
+
+  private checkNumbers(steps: AttemptWrite['steps']): void {
+    const { maxJournalSteps } = this.settings;
+    const refusedFrom = Math.min(Math.max(REFUSED_STEP_NUMBER, 2 * maxJournalSteps), 2 ** 30);
+    const step = steps.find(({ index, position = 0 }) => Math.max(index, position) >= refusedFrom);
+    if (step === undefined) return;
+    throw Problem.invalid({
+      field: step.index >= refusedFrom ? 'index' : 'position',
+      message: `is far past the limit of ${countOf(maxJournalSteps, 'step')} in a run`,
+    });
   }
 
   /** What follows the commit. All of it is safe to lose or to repeat. */
@@ -80,8 +100,8 @@ export class Recorder {
     if (end) {
       if (plan.endReason === 'finished') this.alarms.afterEnd(applied);
       if (applied.isUnderLimits) this.alarms.limits.ringIn(0);
-      // A loop of waits may make no write but those that end its attempts.
-      if (plan.status === 'waiting') await this.failIfTooLarge(applied);
+      // A loop of waits or releases may make no write but those that end its attempts.
+      if (plan.endReason === 'planned' && plan.status !== undefined) await this.failIfTooLarge(applied);
       const { attempt } = parseAttemptToken(token);
       if (end.ownMemoryMib === undefined) {
         if (plan.status === 'completed' && applied.wasEscalated) await rememberSize(db, runId);
@@ -90,7 +110,9 @@ export class Recorder {
       }
       // Only the database knows which size a worker that has grown had meanwhile.
       const span = applied.workerHasGrown ? null : applied.span;
-      if (end.outcome === 'completed' && plan.status === 'completed' && span && attempt === 1)
+      // A large output is read back, when the one who waits for it has room.
+      const isSmall = (plan.output?.length ?? 0) <= SMALL_ANSWER_BYTES;
+      if (end.outcome === 'completed' && plan.status === 'completed' && span && attempt === 1 && isSmall)
         this.completions.offer(runId, () => firstAttemptCompletion(worker, end, applied, span));
       this.wakeups.wake(plan.status === 'queued' ? `queue:${worker.environmentId}` : `run:${runId}`);
       // The memory that the run held is free now, so its worker's waiting claim has to look again.

@@ -2,7 +2,7 @@ import type { ClaimedAttempt } from '@berthage/contracts';
 import { type Rows, Statement } from '@berthage/platform';
 import { ASSUMED_BASE_MIB, JUST_KILLED_MS } from '../admission/weigh-workflow';
 
-const MAX_INPUT_BYTES_PER_CLAIM = 4 * 1024 * 1024;
+export const MAX_INPUT_BYTES_PER_CLAIM = 4 * 1024 * 1024;
 
 /** A customer-hosted run that was in this many deaths with no step finished between them is next tried alone. */
 export const ALONE_AFTER_DEATHS = 2;
@@ -154,14 +154,22 @@ export const CLAIM_CUSTOMER_HOSTED = new Statement<ClaimParameters, ClaimRow>(
   FROM worker, room`,
 );
 
-/** The attempts of an answer that never reached the worker, as far as they are still its own. */
+/**
+ * The attempts of an answer that never reached the worker, as far as they are still its own. A worker can ask for all that
+ * it was ever given, so these too end with the one that fills an answer, which says `isFull`.
+ */
 export const UNRECEIVED_ATTEMPTS = new Statement<
   { workerId: string; received: number; given: number },
-  { attempt: ClaimedAttempt }
+  { attempt: ClaimedAttempt; ordinal: number; isFull: boolean }
 >(
   'unreceived-attempts',
   `
-  SELECT ${ATTEMPT_JSON} AS attempt FROM attempts a JOIN runs r ON r.id = a.run_id
-  WHERE a.worker_id = @workerId AND a.ordinal > @received AND a.ordinal <= @given
-    AND r.attempt = a.number AND r.worker_id = @workerId`,
+  WITH sized AS (
+    SELECT r.id, a.ordinal, coalesce(octet_length(r.input), 0) AS bytes,
+      sum(coalesce(octet_length(r.input), 0)) OVER (ORDER BY a.ordinal) AS bytes_so_far
+    FROM runs r, LATERAL (SELECT ordinal FROM attempts WHERE run_id = r.id AND number = r.attempt LIMIT 1) a
+    WHERE r.worker_id = @workerId AND a.ordinal > @received AND a.ordinal <= @given)
+  SELECT (SELECT ${ATTEMPT_JSON} FROM runs r WHERE r.id = sized.id) AS attempt, ordinal::float8,
+    bytes_so_far >= ${MAX_INPUT_BYTES_PER_CLAIM} AS "isFull"
+  FROM sized WHERE bytes_so_far - bytes < ${MAX_INPUT_BYTES_PER_CLAIM} ORDER BY sized.ordinal`,
 );

@@ -19,6 +19,8 @@ export interface RunBeforeWrite {
   mustKeepItsCode: boolean;
   /** The steps that have no result yet and are not waits, and those that the write names. */
   steps: JournaledStep[];
+  /** It has failed with `JOURNAL_TOO_LARGE`. */
+  isJournalFull?: boolean;
   workerIsReady: boolean;
   workerSharing: number | null;
 }
@@ -45,8 +47,15 @@ type Write = Pick<AttemptWrite, 'steps' | 'end'>;
 /** Decides what a worker's write does to its run, and what the worker is told in return. */
 export function planWrite(run: RunBeforeWrite, { steps: reported, end }: Write): WritePlan {
   const declined = reported.filter((step) => mustDecline(run, step)).map(({ index }) => index);
-  const steps = declined.length === 0 ? reported : reported.filter(({ index }) => !declined.includes(index));
+  const steps = stepsToStore(run, reported, declined);
   return { steps, declined, ...(end ? planEnd(run, steps, end) : planGoingOn(run, steps, declined)) };
+}
+
+/** A full journal takes no new step. It still takes the results of open ones, since a retry needs to know what they did. */
+function stepsToStore(run: RunBeforeWrite, reported: StepRecord[], declined: number[]): StepRecord[] {
+  if (declined.length === 0 && !run.isJournalFull) return reported;
+  const [stored, left] = [new Set(run.steps.map(({ index }) => index)), new Set(declined)];
+  return reported.filter(({ index }) => !left.has(index) && (!run.isJournalFull || stored.has(index)));
 }
 
 /**

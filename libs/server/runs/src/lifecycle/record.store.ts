@@ -18,7 +18,7 @@ export interface RunToRead extends Writer {
   stepIndexes: number[];
 }
 
-type RunAsRead = Omit<RunBeforeWrite, 'workerSharing'> & { at: number; version: string };
+type RunAsRead = Required<Omit<RunBeforeWrite, 'workerSharing'>> & { at: number; version: string };
 
 /** PostgreSQL gives a row a new `xmin` whenever it changes, and every change to a run's journal also changes the run. */
 export const READ_RUNS_BEFORE_WRITE = new Statement<{ runs: string }, RunAsRead>(
@@ -35,6 +35,7 @@ export const READ_RUNS_BEFORE_WRITE = new Statement<{ runs: string }, RunAsRead>
   LATERAL (
     SELECT xmin::text AS version, status, attempt, suspect, coalesce(solo_tools, '{}') AS "soloTools",
       max_sharing AS "maxSharing", own_sharing AS "ownSharing",
+      error_code IS NOT DISTINCT FROM 'JOURNAL_TOO_LARGE' AS "isJournalFull",
       step_count > 0 OR experiment_on IS NOT NULL OR retry_of IS NOT NULL OR parent_id IS NOT NULL AS "mustKeepItsCode"
     FROM runs r WHERE id = w."runId" AND ${FENCE} LIMIT 1) r`,
 );
@@ -101,11 +102,16 @@ const ACCEPTED = `
         ELSE r.status = 'running' AND NOT r.suspect AND r.solo_tools = '{}' AND r.max_sharing IS NOT DISTINCT FROM w."maxSharing" END
     FOR NO KEY UPDATE`;
 
+/** What a write of the step `old` adds to its journal by way of input. The subquery sees the step as it was before the statement. */
+export const NEW_INPUT_BYTES = `CASE WHEN old.input IS NULL THEN 0 ELSE octet_length(old.input)
+  - coalesce((SELECT octet_length(input) FROM steps WHERE run_id = old.run_id AND index = old.index), 0) END`;
+
 /** A step that has its result is never written over, so a repeated write changes nothing. Nor does a late one from an earlier try. */
 const STORE_STEPS = `
   INSERT INTO steps AS old (run_id, index, attempt, kind, name, input_hash, key, policy, has_check, called_after, input,
     status, position, result, settled_by, started_at, ended_at, tries)
-  SELECT w."runId", index, w.attempt, kind, name, "inputHash", key, policy, "hasCheck", "calledAfter", input, s.status, position, result,
+  SELECT w."runId", index, w.attempt, kind, name, "inputHash", key, policy, "hasCheck", "calledAfter", input, s.status, position,
+    CASE WHEN position IS NOT NULL THEN result END,
     CASE WHEN position IS NULL THEN NULL WHEN s.status = 'unknown_outcome' THEN 'policy' WHEN "byCheck" THEN 'check' ELSE 'worker' END::settled_by,
     now() - coalesce("durationMs", 0) * interval '1 ms', CASE WHEN position IS NOT NULL THEN now() END, coalesce(tries, 0)
   FROM accepted w, json_to_recordset(w.steps) AS s(index int, kind step_kind, name text, "inputHash" text, key text,
@@ -115,8 +121,7 @@ const STORE_STEPS = `
     result = excluded.result, settled_by = excluded.settled_by, ended_at = excluded.ended_at, policy = excluded.policy,
     has_check = excluded.has_check, input = coalesce(old.input, excluded.input)
   WHERE old.position IS NULL AND (excluded.position IS NOT NULL OR excluded.tries >= old.tries)
-  RETURNING run_id, index,
-    CASE WHEN position IS NOT NULL THEN coalesce(octet_length(input), 0) + coalesce(octet_length(result), 0) END AS settled_bytes`;
+  RETURNING run_id, index, position IS NOT NULL AS is_settled, ${NEW_INPUT_BYTES} + coalesce(octet_length(result), 0) AS bytes`;
 
 const END_ATTEMPTS = `
   UPDATE attempts a SET ended_at = now(), end_reason = w."endReason", peak_memory_mib = w."peakMemoryMib",
@@ -134,7 +139,7 @@ const APPLY_ACCEPTED = `
   UPDATE runs r SET status = coalesce(w.status, r.status),
     step_count = greatest(r.step_count, added.step_count),
     journal_bytes = r.journal_bytes + coalesce(added.bytes, 0),
-    pressure_kills = CASE WHEN added.bytes IS NULL THEN r.pressure_kills ELSE 0 END,
+    pressure_kills = CASE WHEN added.has_settled THEN 0 ELSE r.pressure_kills END,
     suspect = coalesce(w.suspect, r.suspect),
     max_sharing = CASE WHEN w.suspect IS NULL THEN r.max_sharing ELSE w."maxSharing" END,
     worker_id = CASE WHEN w."endReason" IS NULL THEN r.worker_id END,
@@ -145,7 +150,8 @@ const APPLY_ACCEPTED = `
     error = coalesce(w.error, r.error),
     error_code = coalesce(w."errorCode", r.error_code)
   FROM accepted w,
-    LATERAL (SELECT max(index) + 1 AS step_count, sum(settled_bytes) AS bytes FROM stored WHERE run_id = w."runId") added
+    LATERAL (
+      SELECT max(index) + 1 AS step_count, sum(bytes) AS bytes, bool_or(is_settled) AS has_settled FROM stored WHERE run_id = w."runId") added
   WHERE r.id = w."runId"
   RETURNING r.id AS "runId", r.workflow, r.memory_mib IS NOT NULL AS "statesMemory",
     w."workerId" = ANY(ARRAY(SELECT id FROM workers WHERE id = ANY(@workerIds::text[]) AND passing_over_since IS NOT NULL))

@@ -18,6 +18,7 @@ import {
   Problem,
   type Queries,
   Settings,
+  SMALL_ANSWER_BYTES,
   toPage,
   Wakeups,
 } from '@berthage/platform';
@@ -26,16 +27,22 @@ import { Injectable } from '@nestjs/common';
 import { MAX_WARNINGS } from '../execution/warnings.store';
 import { findRunHandle, type RunHandle } from '../runs.store';
 import { loadBacklog } from './backlog.store';
-import { LOAD_RUNS, listSummaries, loadSummaries, type RunRow, type SummaryRow } from './results.store';
+import {
+  LOAD_RUNS,
+  listSummaries,
+  loadSummaries,
+  type RunRow,
+  type SizedRunRow,
+  type SummaryRow,
+} from './results.store';
 
 const WARN_AT_SHARE = 0.8;
-/** A run's payloads are of unknown size until they are read, so each counts as this much toward a batch. */
-const ASSUMED_BYTES = 64 * 1024;
 
 @Injectable()
 export class Results {
-  private readonly loads = new Batcher<string, RunRow | undefined>(async (ids) => {
-    const rows = new Map((await this.hotPath.run(LOAD_RUNS, { ids })).map((row) => [row.id, row]));
+  private readonly loads = new Batcher<string, SizedRunRow | undefined>(async (ids) => {
+    const found = await this.hotPath.run(LOAD_RUNS, { ids, maxBytes: SMALL_ANSWER_BYTES });
+    const rows = new Map(found.map((row) => [row.id, row]));
     return ids.map((id) => rows.get(id));
   });
 
@@ -52,10 +59,12 @@ export class Results {
   }
 
   async get(caller: Caller, id: string, waitLimit: WaitLimit): Promise<Run> {
-    const row = await this.projects.openOwnerOf(caller, `The run ${id}`, await this.loads.add(id, ASSUMED_BYTES));
-    if (row.endedAt !== null || waitLimit.timeoutMs === 0) return this.toRun(row);
+    const open = (row: SizedRunRow | undefined): Promise<SizedRunRow> =>
+      this.projects.openOwnerOf(caller, `The run ${id}`, row);
+    const row = await open(await this.peek(id));
+    if (row.endedAt !== null || waitLimit.timeoutMs === 0) return this.complete(caller, row);
     // Again, since the caller may have lost their rights while they waited.
-    return this.projects.openOwnerOf(caller, `The run ${id}`, await this.waitForEnd(this.toRun(row), waitLimit));
+    return this.complete(caller, await open(await this.peekAtEnd(id, waitLimit)));
   }
 
   async list(caller: Caller, projectId: string, filter: RunFilter): Promise<Page<RunSummary>> {
@@ -81,20 +90,18 @@ export class Results {
   }
 
   /** For callers that have already been let into the run's project. */
-  async load(id: string): Promise<Run> {
-    const row = await this.loads.add(id, ASSUMED_BYTES);
-    if (row === undefined) throw Problem.notFound(`The run ${id}`);
-    return this.toRun(row);
+  async load(caller: Caller, id: string): Promise<Run> {
+    return this.complete(caller, await this.peek(id));
   }
 
-  async ifEnded(id: string): Promise<Run | undefined> {
-    const run = await this.load(id);
-    return run.endedAt === null ? undefined : run;
+  async ifEnded(caller: Caller, id: string): Promise<Run | undefined> {
+    const row = await this.peek(id);
+    return row.endedAt === null ? undefined : this.complete(caller, row);
   }
 
-  async waitForEnd(run: Run, waitLimit: WaitLimit): Promise<Run> {
+  async waitForEnd(caller: Caller, run: Run, waitLimit: WaitLimit): Promise<Run> {
     if (run.endedAt !== null || waitLimit.timeoutMs === 0) return run;
-    return (await this.wakeups.waitFor(`run:${run.id}`, waitLimit, () => this.ifEnded(run.id))) ?? this.load(run.id);
+    return this.complete(caller, await this.peekAtEnd(run.id, waitLimit));
   }
 
   toRun(row: RunRow): Run {
@@ -103,6 +110,33 @@ export class Results {
       output: new RawJson(row.output ?? 'null'),
       attempts: row.attempts,
     });
+  }
+
+  /** A large run comes without its payloads, so it holds up no batch, and whoever waits for its end holds no memory. */
+  private async peek(id: string): Promise<SizedRunRow> {
+    const row = await this.loads.add(id, SMALL_ANSWER_BYTES);
+    if (row === undefined) throw Problem.notFound(`The run ${id}`);
+    return row;
+  }
+
+  private async peekAtEnd(id: string, waitLimit: WaitLimit): Promise<SizedRunRow> {
+    const ifEnded = async (): Promise<SizedRunRow | undefined> => {
+      const row = await this.peek(id);
+      return row.endedAt === null ? undefined : row;
+    };
+    return (await this.wakeups.waitFor(`run:${id}`, waitLimit, ifEnded)) ?? this.peek(id);
+  }
+
+  /** Reads what `peek` left out, once the caller's tenant has room for it. */
+  private async complete({ share, operation }: Caller, row: SizedRunRow): Promise<Run> {
+    if (row.bytes <= SMALL_ANSWER_BYTES) return this.toRun(row);
+    await share.reserve(row.bytes).catch((refusal: Problem) => {
+      // A 429 promises that nothing was done, and by now a change has been committed.
+      throw operation === 'getRun' ? refusal : new Problem('UNAVAILABLE', refusal.message);
+    });
+    const [whole] = await this.hotPath.run(LOAD_RUNS, { ids: [row.id], maxBytes: Number.MAX_SAFE_INTEGER });
+    if (whole === undefined) throw Problem.notFound(`The run ${row.id}`);
+    return this.toRun(whole);
   }
 
   toSummary(row: SummaryRow): RunSummary {

@@ -62,10 +62,20 @@ const LARGEST_GROWTH = `
     AND (g.ended_at IS NULL OR g.ended_at > a.started_at) AND g.created_at <= coalesce(a.ended_at, 'infinity')
   ORDER BY (g.size->>'memoryMib')::int DESC LIMIT 1`;
 
-export const LOAD_RUNS = new Statement<{ ids: readonly string[] }, RunRow>(
+const MAX_SHOWN_ATTEMPTS = 10_000;
+const ATTEMPT_BYTES = 500;
+
+export interface SizedRunRow extends RunRow {
+  /** Of its payloads and attempts. */
+  bytes: number;
+}
+
+/** A run that has more than `maxBytes` comes without its payloads and attempts. Their size is read without fetching them. */
+export const LOAD_RUNS = new Statement<{ ids: readonly string[]; maxBytes: number }, SizedRunRow>(
   'load-runs',
   `
-  SELECT ${SUMMARY_COLUMNS}, r.input, r.output,
+  SELECT ${SUMMARY_COLUMNS}, sized.bytes,
+    CASE WHEN sized.bytes <= @maxBytes::float8 THEN r.input END AS input, CASE WHEN sized.bytes <= @maxBytes THEN r.output END AS output,
     (SELECT coalesce(json_agg(json_build_object(
        'number', a.number, 'workerId', a.worker_id, 'artifactId', w.artifact_id,
        'size', coalesce(grown.size, w.size), 'grownFrom', CASE WHEN grown.size IS NOT NULL THEN w.size END,
@@ -74,8 +84,11 @@ export const LOAD_RUNS = new Statement<{ ids: readonly string[] }, RunRow>(
        'ownMemoryMib', a.own_memory_mib, 'cpuMs', a.cpu_ms, 'throttledMs', a.throttled_ms) ORDER BY a.number), '[]')
      FROM attempts a, LATERAL (SELECT artifact_id, size FROM workers WHERE id = a.worker_id LIMIT 1) w,
        LATERAL (SELECT (${LARGEST_GROWTH}) AS size OFFSET 0) grown
-     WHERE a.run_id = r.id) AS attempts
-  FROM runs r WHERE r.id = ANY(@ids::text[])`,
+     WHERE a.run_id = r.id AND a.number > r.attempt - ${MAX_SHOWN_ATTEMPTS} AND sized.bytes <= @maxBytes) AS attempts
+  FROM runs r, LATERAL (
+    SELECT coalesce(octet_length(r.input), 0)::float8 + coalesce(octet_length(r.output), 0)
+      + least(r.attempt, ${MAX_SHOWN_ATTEMPTS}) * ${ATTEMPT_BYTES} AS bytes) sized
+  WHERE r.id = ANY(@ids::text[])`,
 );
 
 const LOAD_RUN_SUMMARIES = new Statement<{ ids: readonly string[] }, SummaryRow>(

@@ -3,6 +3,7 @@ import { Database, Problem, Settings } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
 import { countQueued } from '../runs.store';
+import { StorageLimit } from './storage-limit';
 
 const RECOUNT_EVERY_MS = 30_000;
 const RECOUNT_AT_LIMIT_MS = 250;
@@ -19,10 +20,12 @@ export class QueueLimit {
 
   constructor(
     private readonly database: Database,
+    private readonly storageLimit: StorageLimit,
     private readonly settings: Settings,
   ) {}
 
   async admit(environment: { id: string; name: string }, runs: number): Promise<void> {
+    this.storageLimit.admit(environment.id);
     const limit = this.settings.maxQueuedRuns;
     let tally = await this.tallies.forceFetch(environment.id);
     if (tally.queued + runs > limit && Date.now() - tally.countedAt > RECOUNT_AT_LIMIT_MS) {

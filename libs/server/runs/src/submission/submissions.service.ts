@@ -38,7 +38,13 @@ import { findRunByKey } from '../runs.store';
 const PROJECT_TTL_MS = 500;
 const OPTIONS_TTL_MS = 60_000;
 const SCALE_CHECK_EVERY_MS = 200;
-const REFUSALS_OF_NEW_RUNS: ProblemCode[] = ['NOT_DEPLOYED', 'WORKFLOW_UNKNOWN', 'SIZE_TOO_LARGE', 'RATE_LIMITED'];
+const REFUSALS_OF_NEW_RUNS: ProblemCode[] = [
+  'NOT_DEPLOYED',
+  'WORKFLOW_UNKNOWN',
+  'SIZE_TOO_LARGE',
+  'RATE_LIMITED',
+  'LIMIT_REACHED',
+];
 
 type Request = ParamsOf<'submitRun'> & { body: Omit<BodyOf<'submitRun'>, 'input'>; input: string | null };
 
@@ -103,7 +109,9 @@ export class Submissions {
     const look = async (): Promise<Run | undefined> => {
       if (accepted) {
         const completion = this.completions.of(id);
-        return completion ? this.results.toRun(Object.assign({}, accepted, completion)) : this.results.ifEnded(id);
+        return completion
+          ? this.results.toRun(Object.assign({}, accepted, completion))
+          : this.results.ifEnded(caller, id);
       }
       accepted = await this.insert(id, caller, request, destination);
       if (accepted === undefined) {
@@ -115,7 +123,7 @@ export class Submissions {
     };
     try {
       const found = await this.completions.during(id, () => this.wakeups.waitFor(`run:${id}`, waitLimit, look));
-      const run = found ? await this.results.waitForEnd(found, waitLimit) : await this.results.load(id);
+      const run = found ? await this.results.waitForEnd(caller, found, waitLimit) : await this.results.load(caller, id);
       // Again, since the caller may have lost their rights while they waited.
       if (waitLimit.timeoutMs > 0) await this.access.require(caller, destination.scope);
       return run;
@@ -239,11 +247,12 @@ export class Submissions {
     };
   }
 
-  private async earlierRun({ principal, idempotency }: Caller): Promise<Run | undefined> {
+  private async earlierRun(caller: Caller): Promise<Run | undefined> {
+    const { principal, idempotency } = caller;
     const earlier = idempotency && (await findRunByKey(this.database.queries, principal.credentialId, idempotency.key));
     if (!earlier) return undefined;
     if (earlier.fingerprint !== idempotency.fingerprint) throw keyReused();
-    return this.results.load(earlier.id);
+    return this.results.load(caller, earlier.id);
   }
 }
 

@@ -1,6 +1,6 @@
 import { MAX_WAIT_MS, type StepRecord } from '@berthage/contracts';
 import { type Queries, type Rows, Statement } from '@berthage/platform';
-import type { Writer } from '../lifecycle/record.store';
+import { NEW_INPUT_BYTES, type Writer } from '../lifecycle/record.store';
 
 export type WritingRun = Pick<
   Rows.Run,
@@ -62,9 +62,12 @@ const STORE_WAITS = new Statement<{ waits: string }>(
     ON CONFLICT (run_id, index) DO UPDATE SET attempt = excluded.attempt, status = 'waiting', tries = excluded.tries,
       due_at = excluded.due_at, input = coalesce(old.input, excluded.input)
     WHERE old.position IS NULL AND excluded.tries > old.tries
-    RETURNING run_id, index, kind)
-  UPDATE runs r SET has_waits = true, step_count = greatest(r.step_count, added.step_count), child_count = r.child_count + added.children
-  FROM (SELECT run_id, max(index) + 1 AS step_count, count(*) FILTER (WHERE kind = 'child') AS children FROM stored GROUP BY run_id) added
+    RETURNING run_id, index, kind, ${NEW_INPUT_BYTES} AS bytes)
+  UPDATE runs r SET has_waits = true, step_count = greatest(r.step_count, added.step_count), child_count = r.child_count + added.children,
+    journal_bytes = r.journal_bytes + added.bytes
+  FROM (
+    SELECT run_id, max(index) + 1 AS step_count, count(*) FILTER (WHERE kind = 'child') AS children, sum(bytes) AS bytes
+    FROM stored GROUP BY run_id) added
   WHERE r.id = added.run_id`,
 );
 

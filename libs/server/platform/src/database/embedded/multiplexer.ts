@@ -78,6 +78,8 @@ async function* requestsFrom(socket: Socket): AsyncGenerator<Buffer> {
     for (;;) {
       const typeBytes: number = welcomed ? 1 : 0;
       needed = rest.length < typeBytes + 4 ? typeBytes + 4 : typeBytes + rest.readInt32BE(typeBytes);
+      // A length counts its own four bytes. With less, this loop would never get past the message.
+      if (needed < typeBytes + 4) return;
       if (rest.length < needed) break;
       const next = rest.subarray(0, needed);
       rest = rest.subarray(needed);
