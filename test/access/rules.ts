@@ -48,6 +48,8 @@ async function endpoint(t) {
   await t.call('setEndpoint', { environment, body: nowhere });
   return { environment };
 }
+const noRuns = { query: { environment: 'production', tag: 'none' } };
+const bulkAction = async (t) => ({ bulkActionId: (t.bulkActionId ??= (await t.call('cancelRuns', noRuns)).id) });
 const asWorker = { may: ['managedWorker'], answers: 400, changes: false };
 
 /**
@@ -250,6 +252,10 @@ export const rules = {
   pauseSchedule: { may: RUNNERS, ask: () => ({ ...schedule, body: { paused: true } }) },
   deleteSchedule: { may: RUNNERS, fresh: (t) => t.call('setSchedule', schedule).then(({ name }) => ({ name })) },
   listRuns: { may: READERS, ask: () => ({ query: { environment: 'production' } }) },
+  retryRuns: { may: RUNNERS, ask: () => noRuns },
+  cancelRuns: { may: RUNNERS, ask: () => noRuns },
+  getBulkAction: { may: RUN_READERS, ask: bulkAction },
+  stopBulkAction: { may: RUNNERS, ask: bulkAction },
   getBacklog: { may: INSPECTORS },
   listMemoryNeeds: { may: READERS },
   resetMemoryNeeds: { may: DEPLOYERS },
@@ -258,6 +264,7 @@ export const rules = {
   listSteps: { may: WITH_RUN_TOKEN },
   getStep: { may: WITH_RUN_TOKEN },
   createRunToken: { may: RUN_READERS },
+  listRunLogs: { may: READERS },
   cancelRun: {
     may: RUNNERS,
     fresh: async ({ agent }) => ({ runId: await agent.submit([{ name: 'wait', gate: 'never' }]) }),

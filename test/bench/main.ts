@@ -16,6 +16,7 @@ import { measureRequests } from './groups/requests';
 import { measureRestart } from './groups/restart';
 import { measureRuns } from './groups/runs';
 import { measureScale } from './groups/scale';
+import { measureTags } from './groups/tags';
 import { measureWorkers } from './groups/workers';
 
 const GROUPS = {
@@ -25,6 +26,7 @@ const GROUPS = {
   requests: measureRequests,
   workers: measureWorkers,
   scale: measureScale,
+  tags: measureTags,
   migration: measureMigration,
   fairness: measureFairness,
   live: measureLiveOutput,

@@ -181,6 +181,9 @@ export function runtimeContract(place) {
     const linesOf = async () =>
       (await agent.call('listEnvironmentLogs', { query: { workerId: busy[0] } })).items.map(({ text }) => text);
     expect(await until(linesOf, ({ length }) => length > 1)).toEqual(['hello', 'while away']);
+    expect((await agent.call('listRunLogs', { runId: kept })).items).toMatchObject([
+      { stepId: '0', text: 'while away' },
+    ]);
     await until(async () => (await place.remainsOf(orphan.id)) === '');
   });
 }

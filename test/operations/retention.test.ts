@@ -6,7 +6,8 @@ const site = useSharedInstallation();
 /** What keeps each table from growing for ever. A new table has to be given its place here. */
 const BOUNDS = {
   retention: `runs attempts steps output_pieces signals inherited_children incidents incident_deaths incident_fixes incident_runs workers worker_logs worker_samples memory_reports audit_entries
-    deployments artifacts artifact_chunks installs install_chunks usage_rollups peak_rollups worker_rollups webhook_deliveries leaks growths`,
+    deployments artifacts artifact_chunks installs install_chunks usage_rollups peak_rollups worker_rollups webhook_deliveries leaks growths
+    run_tags bulk_actions`,
   expiry: `idempotency_keys credentials run_tokens invitations user_links device_logins throttles workflow_placements secrets
     workflow_needs workflow_options`,
   removedWhenDone: 'outbox limit_checks child_ends parent_ends reservations usage_cursors event_counts',

@@ -12,6 +12,7 @@ import { addDoctorCommand } from './commands/doctor';
 import { addEnvironmentCommands } from './commands/env';
 import { addIncidentCommands } from './commands/incidents';
 import { addInitCommand } from './commands/init';
+import { addLogsCommand } from './commands/logs';
 import { addMemberCommands } from './commands/members';
 import { addProjectCommands } from './commands/project';
 import { addRunCommands } from './commands/runs';
@@ -48,6 +49,7 @@ export function buildProgram(version: string, io: Io = process): Program {
   addScheduleCommands(program);
   addIncidentCommands(program);
   addEnvironmentCommands(program);
+  addLogsCommand(program);
   addWebhookCommands(program);
   addSecretCommands(program);
   addAuthCommands(program, version);

@@ -19,7 +19,7 @@ import {
 import { Keyring } from '@berthage/projects';
 import { Retention } from '@berthage/retention';
 import { Scheduler } from '@berthage/schedules';
-import { Waker } from '@berthage/runs';
+import { BulkProcessor, Waker } from '@berthage/runs';
 import { Dispatcher } from '@berthage/webhooks';
 import { Presence } from '@berthage/worker-api';
 import { NestFactory } from '@nestjs/core';
@@ -90,6 +90,7 @@ export async function startServer(options: ServerOptions, signal?: AbortSignal):
     await fleet?.start(url);
     if (role !== 'api') {
       app.get(Scheduler).start();
+      app.get(BulkProcessor).start();
       app.get(Dispatcher).start();
       app.get(Retention).start();
     }

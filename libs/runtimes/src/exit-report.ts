@@ -1,5 +1,6 @@
 import { constants } from 'node:os';
 import { formatMemory } from '@berthage/contracts';
+import { withoutMarks } from './log-marks';
 import type { ExitReport, Interruption } from './runtime';
 
 const LAST_LOG_LINES = 20;
@@ -26,7 +27,7 @@ export function reportExit(
   memory: { ceilingMib: number; peakMib: number },
 ): ExitReport {
   const { exitCode, kernelKill, watchdogKill } = ending;
-  const output = tails.stderr.length > 0 ? tails.stderr : tails.stdout;
+  const output = (tails.stderr.length > 0 ? tails.stderr : tails.stdout).map(withoutMarks);
   // Shells and container engines report death by signal N as 128 + N. A program can exit with that code too, so the
   // signal is reported only if something else speaks for it.
   const implied = Object.entries(constants.signals).find(([, number]) => exitCode === 128 + number)?.[0];

@@ -3,6 +3,7 @@ import type { KubernetesEngine } from './kubernetes/kubernetes-engine';
 export * from './containers/container-runtime';
 export type { Engine, Warn } from './containers/engine';
 export * from './docker/docker-engine';
+export { type AttributedText, logKeyOf, readMarks } from './log-marks';
 export { CUT } from './log-text';
 export * from './process/process-runtime';
 export * from './runtime';

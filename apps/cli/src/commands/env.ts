@@ -1,24 +1,14 @@
-import { setTimeout as pause } from 'node:timers/promises';
-import {
-  type Environment,
-  formatSize,
-  type Hosting,
-  type LogLine,
-  type Worker,
-  type WorkerStatus,
-} from '@berthage/contracts';
+import { type Environment, formatSize, type Hosting, type Worker, type WorkerStatus } from '@berthage/contracts';
 import { type Command, Option } from 'commander';
-import { durationMs, type ScaleOptions, wholeNumber, withScaleOptions } from '../arguments';
+import { durationMs, type ScaleOptions, withScaleOptions } from '../arguments';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
-import { ago, paint, plain, status, table } from '../terminal/text';
+import { ago, plain, status, table } from '../terminal/text';
 import { deploymentView } from '../views/deployment';
 import { quotaView } from '../views/sizes';
 import { waitForRollout } from '../waiting';
 import { addEndpointCommands } from './endpoint';
 import { sizeWithGrowth } from '../views/growth';
-
-const FOLLOW_POLL_MS = 500;
 
 interface Options extends ScaleOptions {
   env?: string;
@@ -102,14 +92,6 @@ export function addEnvironmentCommands(program: Command): void {
         context.print(await context.client.send('getQuota', { projectId: await context.projectId() }), quotaView),
       ),
     );
-  program
-    .command('logs')
-    .description("print what an environment's workers wrote")
-    .option('--env <name>', 'the environment', 'preview')
-    .option('--worker <id>', 'only this worker')
-    .option('--tail <n>', 'how many lines to start with, up to 1000', wholeNumber, 100)
-    .option('-f, --follow', 'go on printing; with --json, one object for each line')
-    .action(act(logs));
 }
 
 function settingsOf({
@@ -197,33 +179,4 @@ async function workers(context: Context, target: Target, options: Options & { st
   context.print(answer, ({ items }) => (items.length === 0 ? 'No workers.' : table(headings, items.map(row))));
   if (answer.body.nextCursor !== null && !context.isJson)
     context.console.error('There are more: these are the newest 200.');
-}
-
-async function logs(
-  context: Context,
-  options: { env: string; worker?: string; tail: number; follow?: boolean },
-): Promise<void> {
-  const target = { projectId: await context.projectId(), environment: options.env };
-  const workerId = options.worker;
-  const render = (line: LogLine): string =>
-    context.isJson
-      ? JSON.stringify(line)
-      : `${paint('dim', `${line.at} ${line.workerId.slice(-6)}`)} ${plain(line.text)}`;
-
-  let answer = await context.client.send('listEnvironmentLogs', {
-    ...target,
-    query: { workerId, tail: true, limit: options.tail },
-  });
-  if (!options.follow) return context.print(answer, ({ items }) => items.map(render).join('\n'));
-  // Following has no end of its own, so it ends when its reader leaves.
-  context.invocation.io.stdout.once('error', () => process.exit());
-  for (;;) {
-    const { items, nextCursor, followCursor } = answer.body;
-    for (const line of items) context.console.log(render(line));
-    if (nextCursor === null) await pause(FOLLOW_POLL_MS);
-    answer = await context.client.send('listEnvironmentLogs', {
-      ...target,
-      query: { workerId, cursor: followCursor, limit: 1000 },
-    });
-  }
 }

@@ -1,12 +1,11 @@
 import type { Answer } from '@berthage/client';
 import {
   countOf,
+  type PageQuery,
   type RequestBodyOf,
   type Resolution,
   type RetryOptions,
   type Run,
-  runErrorCodes,
-  type RunFilter,
 } from '@berthage/contracts';
 import { type Command, Option } from 'commander';
 import { durationMs, jsonArgument, jsonList, memoryMib, startTime, wholeNumber } from '../arguments';
@@ -16,6 +15,8 @@ import { withLiveOutput } from '../live-output';
 import { plain } from '../terminal/text';
 import { errorView, heldView, payloadText, runTable, runView, warningsView } from '../views/run';
 import { waitForRun } from '../waiting';
+import { type FilterOptions, selectionOf, withRunFilters } from './run-filters';
+import { actInBulk, addBulkCommands, type BulkOptions, refuseBulkOptions, withBulkOptions } from './runs-in-bulk';
 
 export function withRetryOptions(command: Command): Command {
   return command
@@ -61,27 +62,8 @@ export function addRunCommands(program: Command): void {
     .action(act(run));
 
   const group = program.command('runs').description('list, inspect, signal, cancel, retry and resolve runs');
-  group
-    .command('list')
+  withRunFilters(group.command('list'))
     .description('list runs, newest first')
-    .option('--env <name>', 'only this environment')
-    .addOption(
-      new Option('--status <status>').choices([
-        'queued',
-        'running',
-        'waiting',
-        'held',
-        'completed',
-        'failed',
-        'cancelled',
-      ]),
-    )
-    .addOption(
-      new Option('--waiting-for <what>', 'only runs that wait for this').choices(['signal', 'children', 'time']),
-    )
-    .option('--parent <id>', 'only the children of this run')
-    .option('--workflow <name>', 'only runs of this workflow')
-    .addOption(new Option('--error-code <code>').choices(runErrorCodes))
     .option('--limit <n>', 'how many, up to 1000', wholeNumber, 20)
     .option('--cursor <cursor>', 'go on from the nextCursor of a --json listing')
     .action(act(list));
@@ -96,22 +78,13 @@ export function addRunCommands(program: Command): void {
     .option('--value <json>', 'JSON, @FILE, or - for standard input')
     .option('--step <id>', 'answer only this wait, and fail if it has ended')
     .action(act(signal));
-  group
-    .command('cancel <id>')
-    .description('cancel a run')
-    .action(
-      act(async (context, runId: string) =>
-        context.print(await context.client.send('cancelRun', { runId }), () => `${runId} is cancelled.`),
-      ),
-    );
-  withRetryOptions(group.command('retry <id>'))
-    .description('start a linked run from the finished steps')
-    .option('--no-wait', 'print its id at once')
-    .action(
-      act(async (context, runId: string, { wait, ...body }: RetryOptions & { wait: boolean }) =>
-        finish(context, await context.client.send('retryRun', { runId, body }), wait),
-      ),
-    );
+  withBulkOptions(group.command('cancel [id]'))
+    .description('cancel a run, or all that match the filters')
+    .action(act(cancel));
+  withBulkOptions(withRetryOptions(group.command('retry [id]')))
+    .description('start a linked run from the finished steps, for a run or all that match the filters')
+    .action(act(retry));
+  addBulkCommands(group);
   group
     .command('resolve <id> [step]')
     .description('say what became of a held call')
@@ -170,15 +143,25 @@ async function finish(context: Context, started: Answer<Run>, wait: boolean): Pr
   else context.console.error(`${runId} was ${status}.`);
 }
 
-async function list(
-  context: Context,
-  { env, parent, ...filter }: Partial<RunFilter> & { env?: string; parent?: string },
-): Promise<void> {
+async function list(context: Context, options: FilterOptions & PageQuery): Promise<void> {
   const answer = await context.client.send('listRuns', {
     projectId: await context.projectId(),
-    query: { ...filter, environment: env, parentId: parent },
+    query: { ...selectionOf(options), limit: options.limit, cursor: options.cursor },
   });
   context.print(answer, ({ items }) => runTable(items));
+}
+
+async function cancel(context: Context, runId: string | undefined, options: BulkOptions): Promise<void> {
+  if (runId === undefined) return actInBulk(context, 'cancel', options);
+  refuseBulkOptions(runId, options);
+  context.print(await context.client.send('cancelRun', { runId }), () => `${runId} is cancelled.`);
+}
+
+async function retry(context: Context, runId: string | undefined, options: BulkOptions & RetryOptions): Promise<void> {
+  const body = { artifact: options.artifact, fromStart: options.fromStart, repeatUnknown: options.repeatUnknown };
+  if (runId === undefined) return actInBulk(context, 'retry', options, body);
+  refuseBulkOptions(runId, options);
+  await finish(context, await context.client.send('retryRun', { runId, body }), options.wait);
 }
 
 async function show(context: Context, runId: string): Promise<void> {

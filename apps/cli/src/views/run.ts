@@ -90,6 +90,7 @@ export function runView(run: Run, answerText: string, steps: readonly StepSummar
       Tags: plain(run.tags.join(', ')),
       'Concurrency key': run.concurrencyKey && plain(run.concurrencyKey),
       'Retry of': run.retryOf,
+      'Retried by': run.retriedBy,
       'Experiment on': run.experimentOn,
       Input: shortened('input'),
       Output: run.status === 'completed' && shortened('output'),

@@ -12,7 +12,7 @@ import { Lines } from '../ui/payload';
 import { Table } from '../ui/table';
 import { Badge, ShortId, SizeText, When } from '../ui/text';
 import { DeploymentActions } from './deployment-actions';
-import { Logs } from './logs';
+import { DeploymentLogs } from './deployment-logs';
 
 const FOLLOW_MS = 1000;
 
@@ -71,7 +71,7 @@ function Details({ deployment }: { deployment: Deployment }): ReactNode {
       </div>
       <Workers deployment={deployment} />
       <Section title="Logs">
-        <Logs deploymentId={id} />
+        <DeploymentLogs deploymentId={id} />
       </Section>
     </>
   );

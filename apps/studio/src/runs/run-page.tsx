@@ -2,6 +2,7 @@ import { formatWaitingFor, rawMembers, type Run } from '@berthage/contracts';
 import { type ReactNode, useMemo } from 'react';
 import { Link } from 'wouter';
 import { useWithText } from '../api/hooks';
+import { RunLink } from '../incidents/run-link';
 import { Loaded } from '../ui/loaded';
 import { Notice } from '../ui/notice';
 import { Facts, Page, Section } from '../ui/page';
@@ -10,7 +11,9 @@ import { Badge, durationBetween, ShortId, When } from '../ui/text';
 import { Children } from './children';
 import { LiveOutput } from './live-output';
 import { RunActions } from './run-actions';
+import { RunLogs } from './run-logs';
 import { OpenSignals } from './signals';
+import { TagLinks } from './tag-links';
 import { Timeline } from './timeline';
 
 export function RunPage({ runId }: { runId: string }): ReactNode {
@@ -71,13 +74,14 @@ function Details({ run, text }: { run: Run; text: string }): ReactNode {
             ),
             Steps: run.stepCount.toLocaleString('en-US'),
             Schedule: run.schedule && <Link href={`/schedules?environment=${environment}`}>{run.schedule}</Link>,
-            Tags: run.tags.length > 0 && run.tags.join(', '),
+            Tags: run.tags.length > 0 && <TagLinks tags={run.tags} />,
             'Concurrency key': run.concurrencyKey,
             'Retry of': retryOf && (
               <Link href={`/runs/${retryOf}`}>
                 <ShortId of={retryOf} />
               </Link>
             ),
+            'Retried by': run.retriedBy && <RunLink id={run.retriedBy} />,
             'Experiment on': experimentOn && (
               <Link href={`/deployments/${experimentOn}`}>
                 <ShortId of={experimentOn} />
@@ -100,6 +104,7 @@ function Details({ run, text }: { run: Run; text: string }): ReactNode {
           </Section>
         )}
       </div>
+      <RunLogs run={run} />
     </>
   );
 }

@@ -1,4 +1,4 @@
-import { formatWaitingFor, type RunFilter, runErrorCodes } from '@berthage/contracts';
+import { formatWaitingFor, runErrorCodes, type RunSelection } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link, useLocation } from 'wouter';
 import { client } from '../api/client';
@@ -10,11 +10,19 @@ import { Page } from '../ui/page';
 import { typedJson } from '../ui/payload';
 import { PagedTable } from '../ui/table';
 import { Badge, durationBetween, ShortId, When } from '../ui/text';
+import { BulkButtons } from './bulk-buttons';
 import { STATUS_CHOICES } from './statuses';
+import { TagLinks } from './tag-links';
 
 const WAITS = (['signal', 'children', 'time'] as const).map(
   (kind) => [kind, `Waiting for ${formatWaitingFor(kind)}`] as const,
 );
+
+const RETRIED = [
+  ['', 'Retried or not'],
+  ['true', 'Retried'],
+  ['false', 'Not retried'],
+] as const;
 
 export function RunsPage(): ReactNode {
   const { projectId, can } = useProject();
@@ -24,22 +32,34 @@ export function RunsPage(): ReactNode {
     waitingFor: useFilter('waitingFor')[0],
     workflow: useFilter('workflow')[0],
     errorCode: useFilter('errorCode')[0],
-  } as Partial<RunFilter>;
+    tag: useFilter('tag')[0],
+    retried: useFilter('retried')[0],
+  } as RunSelection;
+  const isFiltered = Object.values(query).some(Boolean);
+  const actions = can('run') && (
+    <>
+      {isFiltered && <BulkButtons projectId={projectId} filter={query} />}
+      <StartRun />
+    </>
+  );
   return (
-    <Page title="Runs" actions={can('run') && <StartRun />}>
+    <Page title="Runs" actions={actions}>
       <div className="row filters">
         <SelectFilter name="environment" label="Environment" choices={useEnvironmentChoices()} />
         <SelectFilter name="status" label="Status" choices={STATUS_CHOICES} />
         <SelectFilter name="waitingFor" label="Waiting for" choices={[['', 'Waiting or not'], ...WAITS]} />
         <SelectFilter name="errorCode" label="Error" choices={[['', 'Any error'], ...runErrorCodes]} />
+        <SelectFilter name="retried" label="Retried" choices={RETRIED} />
         <TextFilter name="workflow" label="Workflow" />
+        <TextFilter name="tag" label="Tag" />
       </div>
       <PagedTable
         label="Runs"
         list="listRuns"
         request={{ projectId, query }}
+        isPagedInAddress
         keyOf={({ id }) => id}
-        empty={Object.values(query).some(Boolean) ? 'No run matches these filters.' : 'Nothing has run yet.'}
+        empty={isFiltered ? 'No run matches these filters.' : 'Nothing has run yet.'}
         columns={[
           {
             title: 'Run',
@@ -52,11 +72,13 @@ export function RunsPage(): ReactNode {
           { title: 'Workflow', cell: ({ workflow }) => <span className="clipped short">{workflow}</span> },
           { title: 'Environment', kind: 'extra', cell: ({ environment }) => environment },
           { title: 'Status', cell: ({ status }) => <Badge of={status} /> },
+          { title: 'Tags', kind: 'extra', cell: ({ tags }) => <TagLinks tags={tags} /> },
           {
             title: 'Detail',
             kind: 'wide extra',
-            cell: ({ error, waitingFor }) => (
+            cell: ({ error, waitingFor, retriedBy }) => (
               <span className="muted clipped">
+                {retriedBy && 'Retried. '}
                 {error?.message ?? (waitingFor && `waiting for ${formatWaitingFor(waitingFor)}`)}
               </span>
             ),

@@ -1,17 +1,15 @@
-import type { ReactNode } from 'react';
-import { useSearchParams } from 'wouter';
+import { type ReactNode, useEffect, useRef } from 'react';
+import { changeAddress, CURSOR, useAddressParameter } from './address';
 import { type Choice, Options } from './form';
 
 /** Filters live in the address, so that a view can be shared and comes back with the Back button. */
 export function useFilter(name: string): [string | undefined, (value: string) => void] {
-  const [params, setParams] = useSearchParams();
+  const current = useAddressParameter(name);
   const set = (value: string): void => {
-    const next = new URLSearchParams(params);
-    if (value === '') next.delete(name);
-    else next.set(name, value);
-    setParams(next, { replace: true });
+    // Other filters start again at the first page.
+    if (value !== (current ?? '')) changeAddress({ [name]: value, [CURSOR]: '' });
   };
-  return [params.get(name) ?? undefined, set];
+  return [current, set];
 }
 
 export function SelectFilter({
@@ -37,15 +35,22 @@ export function SelectFilter({
 /** It matches whole values, so it applies on Enter or on leaving, not at each key. */
 export function TextFilter({ name, label }: { name: string; label: string }): ReactNode {
   const [value, set] = useFilter(name);
+  const input = useRef<HTMLInputElement>(null);
+  // A link or the Back button changes the filter too.
+  useEffect(() => {
+    if (input.current) input.current.value = value ?? '';
+  }, [value]);
+  // Leaving the field must not trim a value that came from a link.
+  const apply = (typed: string): void => set(typed === value ? value : typed.trim());
   return (
     <input
+      ref={input}
       type="search"
       aria-label={label}
       placeholder={label}
-      defaultValue={value}
       onChange={({ target }) => target.value === '' && set('')}
-      onBlur={({ target }) => set(target.value.trim())}
-      onKeyDown={({ key, currentTarget }) => key === 'Enter' && set(currentTarget.value.trim())}
+      onBlur={({ target }) => apply(target.value)}
+      onKeyDown={({ key, currentTarget }) => key === 'Enter' && apply(currentTarget.value)}
     />
   );
 }

@@ -2,6 +2,7 @@ import type { ItemOf, Request } from '@berthage/client';
 import type { OperationName, Page } from '@berthage/contracts';
 import { type ReactNode, useState } from 'react';
 import { useApi } from '../api/hooks';
+import { useCursorsInAddress } from './address';
 import { Empty, Loaded } from './loaded';
 
 const PAGE_SIZE = 50;
@@ -58,15 +59,28 @@ export function Table<Item>({
   );
 }
 
+interface PagedTableProps<Name extends OperationName> extends TableProps<ItemOf<Name>> {
+  list: Name;
+  request: Request<Name>;
+  /** For a page that has only this list. */
+  isPagedInAddress?: boolean;
+}
+
+function useCursorsInState(filters: string): [string[], (cursors: string[]) => void] {
+  const [place, setPlace] = useState({ filters, cursors: [] as string[] });
+  return [place.filters === filters ? place.cursors : [], (cursors) => setPlace({ filters, cursors })];
+}
+
 /** One of the API's lists, a page at a time. Other filters start again at the first page. */
 export function PagedTable<Name extends OperationName>({
   list,
   request,
+  isPagedInAddress,
   ...table
-}: TableProps<ItemOf<Name>> & { list: Name; request: Request<Name> }): ReactNode {
-  const filters = JSON.stringify(request);
-  const [place, setPlace] = useState({ filters, cursors: [] as string[] });
-  const cursors = place.filters === filters ? place.cursors : [];
+}: PagedTableProps<Name>): ReactNode {
+  const inAddress = useCursorsInAddress();
+  const inState = useCursorsInState(JSON.stringify(request));
+  const [cursors, setCursors] = isPagedInAddress ? inAddress : inState;
   const query: unknown = { ...request.query, limit: PAGE_SIZE, cursor: cursors.at(-1) };
   return (
     <Loaded query={useApi(list, { ...request, query } as Request<Name>)}>
@@ -76,8 +90,8 @@ export function PagedTable<Name extends OperationName>({
           <>
             <Table items={items} {...table} />
             <Pager
-              onBack={cursors.length > 0 && (() => setPlace({ filters, cursors: cursors.slice(0, -1) }))}
-              onNext={nextCursor !== null && (() => setPlace({ filters, cursors: [...cursors, nextCursor] }))}
+              onBack={cursors.length > 0 && (() => setCursors(cursors.slice(0, -1)))}
+              onNext={nextCursor !== null && (() => setCursors([...cursors, nextCursor]))}
             />
           </>
         );

@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import { type Address, Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
 import { guardedWorkers, guardProcess } from './faults/process-guard.js';
+import { markOutput } from './logs/mark-output.js';
 import { byName, registrationOf } from './registration.js';
 import { Worker } from './worker.js';
 
@@ -26,6 +27,7 @@ export async function serve(options: ServeOptions): Promise<void> {
   const drain = (): void => worker.drainUnasked();
   process.on('SIGTERM', drain);
   guardProcess();
+  markOutput();
   guardedWorkers.add(worker);
   try {
     await worker.work();

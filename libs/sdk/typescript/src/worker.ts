@@ -12,6 +12,7 @@ import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
 import { type EndProcess, exitProcess } from './faults/exits.js';
 import type { Guarded } from './faults/process-guard.js';
+import { finishLinesOf } from './logs/mark-output.js';
 import type { MemoryMeter } from './memory/memory-meter.js';
 import { dieIfAChildWasKilled, workingSetMib } from './monitor/cgroup.js';
 import { Monitor } from './monitor/monitor.js';
@@ -169,6 +170,7 @@ export class Worker implements Host, Guarded {
 
   onEnded(execution: Execution): void {
     this.executions.delete(execution);
+    finishLinesOf(execution.attempt.runId);
     this.meter.end(execution);
     this.memory?.end(execution);
     if (this.executions.size === 0) this.monitor.setBusy(false);

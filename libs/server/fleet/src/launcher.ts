@@ -1,7 +1,7 @@
 import type { Resources, Size } from '@berthage/contracts';
 import { Database, isOutage, Log, Problem, Settings } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
-import { type Runtime, StartRefused } from '@berthage/runtimes';
+import { logKeyOf, type Runtime, StartRefused } from '@berthage/runtimes';
 import { markLaunched, recordProcess } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { setMaxListeners } from 'node:events';
@@ -90,6 +90,7 @@ export class Launcher {
       BERTHAGE_URL: this.settings.workerApiUrl ?? this.apiUrl,
       BERTHAGE_WORKER_TOKEN: token,
       BERTHAGE_WORKER_ID: workerId,
+      BERTHAGE_LOG_KEY: logKeyOf(workerId),
       BERTHAGE_MEMORY_MIB: String(size.memoryMib),
     };
     const secrets = await this.retryDuringOutage(() => this.secrets.variablesFor(db, environmentId));

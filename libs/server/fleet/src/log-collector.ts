@@ -1,9 +1,11 @@
 import { Database, isOutage, Log, Settings } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
-import type { LogSink, Runtime } from '@berthage/runtimes';
+import { findRunsAttemptedBy } from '@berthage/runs';
+import { logKeyOf, type LogSink, type Runtime } from '@berthage/runtimes';
 import { appendLogs, findWorker, lastLogTime, trimLogs, type WorkerRecord } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import fastq from 'fastq';
+import { attributeLine } from './attribute-line';
 import { shortLine, storableLines } from './log-text';
 import { RUNTIME } from './runtime.token';
 
@@ -55,7 +57,9 @@ export class LogCollector {
     const worker = lines.length === 0 ? undefined : await findWorker(db, { id: workerId });
     if (worker === undefined) return [];
     const mask = await this.secrets.maskFor(db, worker.environmentId);
-    return lines.map((line) => shortLine(line, mask));
+    return lines
+      .flatMap((line) => attributeLine(line, logKeyOf(workerId), mask))
+      .map(({ text }) => shortLine(text, mask));
   }
 
   /** Resolves once the lines are stored, or as soon as the runtime turns out to be slow in giving them. */
@@ -95,7 +99,18 @@ export class LogCollector {
     const worker = await findWorker(db, { id: workerId });
     if (worker === undefined) return;
     const mask = await this.secrets.maskFor(db, worker.environmentId);
-    const rows = lines.flatMap((line) => storableLines(line.text, mask).map((text) => ({ ...line, text })));
+    const attributed = lines.flatMap((line) =>
+      attributeLine(line.text, logKeyOf(workerId), mask).map((part) => ({ ...line, ...part })),
+    );
+    // A worker can write any mark, so one counts only if it names a run that this worker was given.
+    const ownRuns = await findRunsAttemptedBy(
+      db,
+      workerId,
+      attributed.flatMap(({ runId }) => runId ?? []),
+    );
+    const rows = attributed
+      .map((line) => (line.runId !== null && ownRuns.has(line.runId) ? line : { ...line, runId: null, stepId: null }))
+      .flatMap((line) => storableLines(line.text, mask).map((text) => ({ ...line, text })));
     await appendLogs(db, worker, rows);
     await this.trimIfDue(worker, rows.length);
   }

@@ -2,7 +2,8 @@ import { randomFillSync } from 'node:crypto';
 
 export type IdPrefix =
   | ('usr' | 'org' | 'rol' | 'inv' | 'crd' | 'rtk' | 'tru' | 'aud' | 'req')
-  | ('prj' | 'env' | 'key' | 'sec' | 'art' | 'ins' | 'dep' | 'wrk' | 'grw' | 'run' | 'sch' | 'inc' | 'whk' | 'msg');
+  | ('prj' | 'env' | 'key' | 'sec' | 'art' | 'ins' | 'dep' | 'wrk' | 'grw')
+  | ('run' | 'blk' | 'sch' | 'inc' | 'whk' | 'msg');
 
 const TICK_LENGTH = 11;
 

@@ -61,6 +61,10 @@ export function removeOldSamples(db: Queries, until: Date): Pass {
   return untilNoneLeft((limit) => db.workerSample.deleteMany({ where: { at: { lt: until } }, limit }));
 }
 
+export function removeOldBulkActions(db: Queries, until: Date): Pass {
+  return untilNoneLeft((limit) => db.bulkAction.deleteMany({ where: { endedAt: { lt: until } }, limit }));
+}
+
 export function removeOldGrowths(db: Queries, until: Date): Pass {
   return untilNoneLeft((limit) => db.growth.deleteMany({ where: { endedAt: { lt: until } }, limit }));
 }

@@ -7,6 +7,7 @@ import {
   foldAllEventCounts,
   reclaimRoom,
   removeExpired,
+  removeOldBulkActions,
   removeOldDeliveries,
   removeOldGrowths,
   removeOldLogs,
@@ -53,6 +54,7 @@ export class Retention {
     });
     this.rules = [
       rule('runs', keep.runs, (until) => removeOldRuns(db, until)),
+      rule('bulk actions', keep.runs, (until) => removeOldBulkActions(db, until), HOUR_MS),
       rule('incidents', keep.runs, (until) => removeOldIncidents(db, until)),
       rule('workers', keep.runs, (until) => removeOldWorkers(db, until)),
       rule('audit entries of runs', keep.runAudit, (until) => runAudit.remove(db, until)),

@@ -4,6 +4,7 @@ export type { Kill, KilledRun } from './admission/observe-kill';
 export * from './admission/workflow-needs';
 export * from './admission/workflow-options.store';
 export { NEED_HEADROOM } from './admission/weigh-workflow';
+export * from './bulk/bulk.processor';
 export { topmostFailedAncestors } from './children/children.store';
 export * from './control/retries.service';
 export * from './demand.store';

@@ -1,6 +1,7 @@
 import type { Call } from '@berthage/access';
 import {
   type Backlog,
+  type LogPage,
   type Page,
   rawMembers,
   type ResponseOf,
@@ -13,6 +14,7 @@ import { Checked, waitLimitOf, Route, Settings, type WaitLimit } from '@berthage
 import { Controller } from '@nestjs/common';
 import { checkPayload, payloadField } from './payload';
 import { Results } from './results/results.service';
+import { RunLogs } from './results/run-logs.service';
 import { Steps } from './results/steps.service';
 import { Experiments } from './submission/experiments.service';
 import { RunBatches } from './submission/run-batches.service';
@@ -25,6 +27,7 @@ export class RunsController {
     private readonly batches: RunBatches,
     private readonly experiments: Experiments,
     private readonly results: Results,
+    private readonly logs: RunLogs,
     private readonly steps: Steps,
     private readonly settings: Settings,
   ) {}
@@ -80,6 +83,11 @@ export class RunsController {
   @Route('listSteps')
   listSteps(@Checked() { caller, params, query }: Call<'listSteps'>): Promise<Page<StepSummary>> {
     return this.steps.list(caller, params.runId, query);
+  }
+
+  @Route('listRunLogs')
+  listLogs(@Checked() { caller, params, query }: Call<'listRunLogs'>): Promise<LogPage> {
+    return this.logs.read(caller, params.runId, query);
   }
 
   @Route('getStep')

@@ -4,6 +4,9 @@ import { Admission } from './admission/admission.service';
 import { Learner } from './admission/learner.service';
 import { NeedsController } from './admission/needs.controller';
 import { Needs } from './admission/needs.service';
+import { BulkActionsController } from './bulk/bulk-actions.controller';
+import { BulkActions } from './bulk/bulk-actions.service';
+import { BulkProcessor } from './bulk/bulk.processor';
 import { Children } from './children/children.service';
 import { InheritedChildren } from './children/inherited-children.service';
 import { ControlController } from './control/control.controller';
@@ -23,6 +26,7 @@ import { RunEvents } from './live/run-events.service';
 import { RunTokens } from './live/run-tokens.service';
 import { Completions } from './results/completions';
 import { Results } from './results/results.service';
+import { RunLogs } from './results/run-logs.service';
 import { Steps } from './results/steps.service';
 import { RunsController } from './runs.controller';
 import { Experiments } from './submission/experiments.service';
@@ -53,11 +57,13 @@ const shared = [
 
 @Module({
   imports: [WorkersModule],
-  controllers: [RunsController, ControlController, LiveController, NeedsController],
+  controllers: [RunsController, ControlController, BulkActionsController, LiveController, NeedsController],
   providers: [
     ...shared,
     Admission,
     Alarms,
+    BulkActions,
+    BulkProcessor,
     Children,
     Completions,
     Deletions,
@@ -69,6 +75,7 @@ const shared = [
     Needs,
     RunControl,
     RunEvents,
+    RunLogs,
     RunTokens,
     RunWriter,
     Signals,

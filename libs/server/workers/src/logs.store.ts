@@ -2,7 +2,7 @@ import type { LogLine, LogPage, QueryOf } from '@berthage/contracts';
 import { type Queries, Statement } from '@berthage/platform';
 import type { WorkerRecord } from './workers.store';
 
-/** The arrays have one element for each line. A line whose time is the empty string gets the present time. */
+/** The arrays have one element for each line. The empty string stands for no run, no step, and the present time. */
 const APPEND_LOGS = new Statement<{
   workerId: string;
   environmentId: string;
@@ -10,11 +10,15 @@ const APPEND_LOGS = new Statement<{
   times: string[];
   streams: string[];
   texts: string[];
+  runIds: string[];
+  stepIds: string[];
 }>(
   'append-logs',
-  `INSERT INTO worker_logs (environment_id, deployment_id, worker_id, at, stream, text)
-  SELECT @environmentId, @deploymentId, @workerId, coalesce(nullif(at, '')::timestamptz, now()), stream, text
-  FROM unnest(@times::text[], @streams::text[], @texts::text[]) AS line (at, stream, text)`,
+  `INSERT INTO worker_logs (environment_id, deployment_id, worker_id, at, stream, text, run_id, step_id)
+  SELECT @environmentId, @deploymentId, @workerId, coalesce(nullif(at, '')::timestamptz, now()), stream, text,
+    nullif(run_id, ''), nullif(step_id, '')
+  FROM unnest(@times::text[], @streams::text[], @texts::text[], @runIds::text[], @stepIds::text[])
+    AS line (at, stream, text, run_id, step_id)`,
 );
 
 /** Logs are indexed by environment and not by worker, which is why the worker's environment is looked up. */
@@ -34,12 +38,14 @@ const TRIM_LOGS = new Statement<{ environmentId: string; keep: number }>(
 export async function appendLogs(
   db: Queries,
   { id, environmentId, deploymentId }: Pick<WorkerRecord, 'id' | 'environmentId' | 'deploymentId'>,
-  lines: readonly (Pick<LogLine, 'stream' | 'text'> & { at?: Date })[],
+  lines: readonly (Pick<LogLine, 'stream' | 'text'> & Partial<Pick<LogLine, 'runId' | 'stepId'>> & { at?: Date })[],
 ): Promise<void> {
   const streams = lines.map(({ stream }) => stream);
   const texts = lines.map(({ text }) => text);
   const times = lines.map(({ at }) => at?.toISOString() ?? '');
-  await APPEND_LOGS.execute(db, { workerId: id, environmentId, deploymentId, times, streams, texts });
+  const runIds = lines.map(({ runId }) => runId ?? '');
+  const stepIds = lines.map(({ stepId }) => stepId ?? '');
+  await APPEND_LOGS.execute(db, { workerId: id, environmentId, deploymentId, times, streams, texts, runIds, stepIds });
 }
 
 export async function lastLogTime(db: Queries, workerId: string): Promise<Date | undefined> {
@@ -54,7 +60,7 @@ export async function trimLogs(db: Queries, environmentId: string, keep: number)
 /** Oldest first. With `tail`, the page is the last one. */
 export async function readLogs(
   db: Queries,
-  scope: { environmentId: string; deploymentId?: string },
+  scope: { environmentId: string; deploymentId?: string } | { runId: string },
   { limit, cursor = '0', tail, workerId }: QueryOf<'listEnvironmentLogs'>,
 ): Promise<LogPage> {
   const found = await db.workerLog.findMany({
@@ -70,6 +76,8 @@ export async function readLogs(
       at: row.at.toISOString(),
       stream: row.stream as LogLine['stream'],
       text: row.text,
+      runId: row.runId,
+      stepId: row.stepId,
     })),
     nextCursor: found.length > limit ? followCursor : null,
     followCursor,

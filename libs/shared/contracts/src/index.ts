@@ -3,6 +3,8 @@ export * from './advice';
 export * from './audited-change';
 export * from './autopsy';
 export * from './autopsy-view';
+export * from './bulk-actions';
+export * from './bulk-words';
 export * from './capacity';
 export * from './check';
 export * from './common';

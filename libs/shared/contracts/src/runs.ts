@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { Autopsy, MemoryCause } from './autopsy';
-import { Fix, Id, PageQuery, Payload, Slug, text, Timestamp } from './common';
+import { Fix, Flag, Id, PageQuery, Payload, Slug, text, Timestamp } from './common';
 import { MAX_WAIT_MS } from './duration';
 import { runErrorCodes } from './error-codes';
 import { Size } from './sizes';
@@ -80,6 +80,7 @@ export const RunSummary = z
     parentId: Id.nullable(),
     childCount: z.int().meta({ description: 'How many child runs it has started.' }),
     retryOf: Id.nullable(),
+    retriedBy: Id.nullable().meta({ description: 'Its retry, or the latest if it has several.' }),
     experimentOn: Id.nullable(),
     schedule: z.string().nullable().meta({ description: 'The name of the schedule that started it.' }),
     tags: z.array(z.string()),
@@ -103,8 +104,10 @@ const TimeoutMs = z
   .min(1)
   .max(366 * 86_400_000);
 
+const Tag = text(200);
+
 export const Tags = z
-  .array(text(200))
+  .array(Tag)
   .max(10, 'may be at most 10')
   .overwrite((tags) => [...new Set(tags)]);
 
@@ -139,16 +142,22 @@ export const NewExperiment = z.strictObject({
 
 export const WaitQuery = z.strictObject({ wait: z.coerce.number().min(0).max(600).optional() });
 
-export const RunFilter = PageQuery.extend({
+/** The filters of the list of runs, which also say what to retry or cancel in bulk. */
+export const RunSelection = z.strictObject({
   environment: Slug.optional(),
   status: RunStatus.optional(),
   waitingFor: AwaitedKind.optional().meta({ description: 'Only runs in the status `waiting` match.' }),
   parentId: Id.optional(),
   workflow: CodeName.optional(),
   errorCode: z.enum(runErrorCodes).optional(),
+  tag: Tag.optional(),
+  retried: Flag.optional().meta({ description: 'Whether the run has a retry.' }),
   from: Timestamp.optional(),
   to: Timestamp.optional(),
 });
+export type RunSelection = z.infer<typeof RunSelection>;
+
+export const RunFilter = PageQuery.extend(RunSelection.shape);
 export type RunFilter = z.infer<typeof RunFilter>;
 
 export const RetryOptions = z.strictObject({

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Id, Timestamp } from './common';
+import { Flag, Id, NumberedPageQuery, Timestamp } from './common';
 import { Size } from './sizes';
 
 export const Verdict = z.enum(['oom', 'host_pressure', 'planned', 'oom_suspected', 'crashed', 'lost']);
@@ -50,9 +50,13 @@ export const LogLine = z
     at: Timestamp,
     stream: z.enum(['stdout', 'stderr', 'install']),
     text: z.string(),
+    runId: Id.nullable().meta({ description: 'The run whose code wrote it, where that is known.' }),
+    stepId: z.string().nullable().meta({ description: 'Null for a workflow’s own code.' }),
   })
   .meta({ id: 'LogLine' });
 export type LogLine = z.infer<typeof LogLine>;
+
+export const LogQuery = NumberedPageQuery.extend({ workerId: Id.optional(), tail: Flag.default(false) });
 
 export const LogPage = z.object({
   items: z.array(LogLine),

@@ -11,6 +11,7 @@ from ._containment.processes import MARK_VARIABLE
 from ._containment.signals import draining_on_signals
 from ._definitions import Workflow, by_name
 from ._description import IS_MEASURING, describe, registration_of, start_gauge
+from ._mark_output import mark_output
 from ._memory.native import share_one_arena
 from ._output import write_lines_at_once
 from ._values import remember_modules
@@ -46,6 +47,7 @@ async def serve_async(
     if getattr(multiprocessing.current_process(), "_inheriting", False):
         return
     write_lines_at_once()
+    mark_output()
     remember_modules()
     # A customer's own host may have many cores for native threads, which would contend for one arena.
     if IS_MEASURING and "BERTHAGE_WORKER_TOKEN" in os.environ:

@@ -11,6 +11,7 @@ from ._containment.processes import wait_for_reapers
 from ._definitions import Workflow
 from ._errors import is_out_of_memory
 from ._execution.execution import Execution
+from ._mark_output import finish_lines_of
 from ._monitor import Monitor
 from ._outbox import Outbox
 from ._output import exit_now, flush_output, log
@@ -124,6 +125,7 @@ class Worker:
 
     def on_ended(self, execution: Execution) -> None:
         self._executions.remove(execution)
+        finish_lines_of(execution.attempt["runId"])
         self._meter.end(execution)
         if self._gauge and execution.account:
             self._gauge.close_run(execution.account)

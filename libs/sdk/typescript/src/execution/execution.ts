@@ -69,7 +69,7 @@ export class Execution {
   /** Once set, no step starts. */
   private isLeaving = false;
   private outcome: AttemptEnd | undefined;
-  private hasEnded = false;
+  hasEnded = false;
 
   constructor(
     readonly attempt: ClaimedAttempt,

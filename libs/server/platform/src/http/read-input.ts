@@ -22,6 +22,8 @@ import { shareOf } from './shares/share-requests';
 
 const NOTHING = z.strictObject({});
 const DEPLOYS = new Set<OperationName>(['deploy', 'promote', 'rollBack']);
+/** Their query says which runs they act on, so it is part of what an idempotency key stands for. */
+const SELECT_BY_QUERY = new Set<OperationName>(['retryRuns', 'cancelRuns']);
 /** In a longer body, checking ends at the first wrong field. A list of 20,000 empty objects would otherwise cost 180,000 errors. */
 const MAX_FULLY_CHECKED_LENGTH = 2048;
 /** How deep a request's own fields may lie around a payload. */
@@ -76,7 +78,7 @@ export async function readInput<Name extends OperationName>(
     query,
     body,
     bodyText,
-    idempotency: idempotencyOf(request, bodyText),
+    idempotency: idempotencyOf(request, SELECT_BY_QUERY.has(name) ? JSON.stringify(query) + bodyText : bodyText),
     request,
     reply,
     share,

@@ -31,16 +31,22 @@ export async function forgetParentEnds(db: Queries): Promise<void> {
   await FORGET_PARENT_ENDS.execute(db, {});
 }
 
-/** A parent that was cancelled is passed through, since the failure of one further up may have cancelled it. */
+/**
+ * SQL for `line`, which has each of the runs as `first` with itself and its ancestors, for as long as those failed or were
+ * cancelled. A parent that was cancelled is passed through, since the failure of one further up may have cancelled it.
+ */
+export const ANCESTOR_LINES = `
+  line AS (
+    SELECT id AS first, status AS first_status, 0 AS height, id, status, parent_id, parent_step FROM runs WHERE id = ANY(@runIds::text[])
+    UNION ALL
+    SELECT line.first, line.first_status, line.height + 1, parent.* FROM line, LATERAL (
+      SELECT id, status, parent_id, parent_step FROM runs WHERE id = line.parent_id LIMIT 1) parent
+    WHERE line.parent_step IS NOT NULL AND parent.status IN ('failed', 'cancelled'))`;
+
 const TOPMOST_FAILED_ANCESTORS = new Statement<{ runIds: readonly string[] }, { id: string }>(
   'topmost-failed-ancestors',
   `
-  WITH RECURSIVE line AS (
-    SELECT id AS first, 0 AS height, id, status, parent_id, parent_step FROM runs WHERE id = ANY(@runIds::text[])
-    UNION ALL
-    SELECT line.first, line.height + 1, parent.* FROM line, LATERAL (
-      SELECT id, status, parent_id, parent_step FROM runs WHERE id = line.parent_id LIMIT 1) parent
-    WHERE line.parent_step IS NOT NULL AND parent.status IN ('failed', 'cancelled'))
+  WITH RECURSIVE ${ANCESTOR_LINES}
   SELECT DISTINCT id FROM (
     SELECT DISTINCT ON (first) id FROM line WHERE height = 0 OR status = 'failed' ORDER BY first, height DESC) topmost
   ORDER BY id`,

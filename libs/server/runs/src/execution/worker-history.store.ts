@@ -57,3 +57,17 @@ export async function countAttemptsGiven(db: Queries, workerId: string): Promise
 export async function loadWorkAtExit(db: Queries, workerId: string): Promise<WorkAtExit> {
   return (await LOAD_WORK_AT_EXIT.first(db, { workerId })) as WorkAtExit;
 }
+
+const FIND_RUNS_ATTEMPTED_BY = new Statement<{ workerId: string; runIds: string[] }, { id: string }>(
+  'find-runs-attempted-by',
+  `
+  SELECT id FROM unnest(@runIds::text[]) AS id
+  WHERE @workerId::text = ANY(ARRAY(SELECT worker_id FROM attempts WHERE run_id = id))`,
+);
+
+/** Those of the runs that the worker has been given. */
+export async function findRunsAttemptedBy(db: Queries, workerId: string, runIds: string[]): Promise<Set<string>> {
+  if (runIds.length === 0) return new Set();
+  const rows = await FIND_RUNS_ATTEMPTED_BY.rows(db, { workerId, runIds: [...new Set(runIds)] });
+  return new Set(rows.map(({ id }) => id));
+}

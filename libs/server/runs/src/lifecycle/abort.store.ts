@@ -58,6 +58,15 @@ export function abortRun(db: Queries, id: string, error: RunError | null): Promi
   return ABORT_RUN.rows(db, { id, ...(error ? failedWith(error) : CANCELLED) });
 }
 
+const ABORT_RUNS = new Statement<Ending & { ids: readonly string[] }, AbortedRun>(
+  'abort-runs',
+  `WITH found AS (SELECT unnest(@ids::text[]) AS id), chosen AS (${LOCKED_IN_ORDER}) ${ABORT_CHOSEN}`,
+);
+
+export function cancelRuns(db: Queries, ids: readonly string[]): Promise<AbortedRun[]> {
+  return ABORT_RUNS.rows(db, { ids, ...CANCELLED });
+}
+
 const ABORT_ENVIRONMENT_RUNS = new Statement<Ending & { environmentId: string }, AbortedRun>(
   'abort-environment-runs',
   `

@@ -151,6 +151,7 @@ export class Results {
       parentId: row.parentId,
       childCount: row.childCount,
       retryOf: row.retryOf,
+      retriedBy: row.retriedBy,
       experimentOn: row.experimentOn,
       schedule: row.schedule,
       tags: row.tags,

@@ -1,6 +1,7 @@
-import type { Attempt, AwaitedKind, RunFilter, RunStatus, WaitingFor } from '@berthage/contracts';
+import type { Attempt, RunFilter, RunStatus, WaitingFor } from '@berthage/contracts';
 import { type Queries, Statement } from '@berthage/platform';
 import { SHOWN_STATUS } from '../run-status';
+import { filterParameters, type FilterWithTag, MATCHES_FILTER, TAGGED_RUNS } from './run-filter';
 
 export interface SummaryRow {
   id: string;
@@ -13,6 +14,7 @@ export interface SummaryRow {
   parentId: string | null;
   childCount: number;
   retryOf: string | null;
+  retriedBy: string | null;
   experimentOn: string | null;
   schedule: string | null;
   tags: string[];
@@ -36,12 +38,16 @@ const A_WORKER_LACKS_MEMORY = `EXISTS (
   SELECT FROM workers w WHERE w.environment_id = r.environment_id AND w.exited_at IS NULL AND w.status = 'ready' AND w.role = 'main'
     AND (w.passing_over_since IS NOT NULL OR w.crowded_since IS NOT NULL AND 'memory' = ANY(w.features)))`;
 
+/** Without `OFFSET 0`, the planner may look for the largest id by reading all runs backwards. */
+const LATEST_RETRY = 'SELECT max(id) FROM (SELECT id FROM runs WHERE retry_of = r.id OFFSET 0) retries';
+
 export const SUMMARY_COLUMNS = `
   r.id, r.project_id AS "projectId", (SELECT name FROM environments WHERE id = r.environment_id) AS environment, r.workflow,
   ${SHOWN_STATUS} AS status, r.retry_of AS "retryOf", r.experiment_on AS "experimentOn", r.error, r.step_count AS "stepCount",
   coalesce(r.warnings, '{}') AS warnings, r.journal_bytes::float8 AS "journalBytes",
   r.schedule, coalesce(r.tags, '{}') AS tags, r.concurrency_key AS "concurrencyKey",
   r.created_at AS "createdAt", r.ended_at AS "endedAt",
+  CASE WHEN r.status IN ('failed', 'cancelled') THEN (${LATEST_RETRY}) END AS "retriedBy",
   r.parent_id AS "parentId", r.child_count AS "childCount", CASE WHEN r.status = 'waiting' THEN r.wake_at END AS "wakeAt",
   CASE r.status WHEN 'waiting' THEN r.waiting_for::text WHEN 'held' THEN 'resolution' WHEN 'limited' THEN 'concurrency_limit'
   WHEN 'queued' THEN (
@@ -100,40 +106,17 @@ export function loadSummaries(db: Queries, ids: readonly string[]): Promise<Summ
   return LOAD_RUN_SUMMARIES.rows(db, { ids });
 }
 
-interface SummaryFilter {
-  projectId: string;
-  environmentId: string | null;
-  cursor: string | null;
-  status: RunStatus | null;
-  waitingFor: AwaitedKind | null;
-  parentId: string | null;
-  workflow: string | null;
-  errorCode: string | null;
-  from: Date | null;
-  to: Date | null;
-  limit: number;
-}
-
-/**
- * PostgreSQL plans this for each call's values, so a filter that is null drops out. The conditions on `ended_at` and on
- * 'failed' follow from the others, and are there so that it can use the partial indexes.
- */
-const LIST_RUN_SUMMARIES = new Statement<SummaryFilter, SummaryRow>(
+/** Only one of the two halves is run. */
+const LIST_RUN_SUMMARIES = new Statement<FilterWithTag & { cursor: string | null; limit: number }, SummaryRow>(
   'list-run-summaries',
   `
-  SELECT ${SUMMARY_COLUMNS} FROM runs r
-  WHERE r.project_id = @projectId
-    AND (@environmentId::text IS NULL OR r.environment_id = @environmentId)
-    AND (@cursor::text IS NULL OR r.id < @cursor)
-    AND (@status::run_status IS NULL OR (r.status = @status OR @status = 'queued' AND r.status = 'limited')
-      AND (@status NOT IN ('queued', 'running') OR r.ended_at IS NULL))
-    AND (@waitingFor::awaited IS NULL OR r.status = 'waiting' AND r.waiting_for = @waitingFor)
-    AND (@parentId::text IS NULL OR r.parent_id = @parentId)
-    AND (@workflow::text IS NULL OR r.workflow = @workflow)
-    AND (@errorCode::text IS NULL OR r.status = 'failed' AND r.error_code = @errorCode)
-    AND (@from::timestamptz IS NULL OR r.created_at >= @from)
-    AND (@to::timestamptz IS NULL OR r.created_at < @to)
-  ORDER BY r.id DESC LIMIT @limit::int`,
+  SELECT ${SUMMARY_COLUMNS} FROM (
+    (SELECT r.* FROM runs r WHERE @tag::text IS NULL AND (@cursor::text IS NULL OR r.id < @cursor) AND ${MATCHES_FILTER}
+     ORDER BY r.id DESC LIMIT @limit::int)
+    UNION ALL
+    (SELECT r.* FROM ${TAGGED_RUNS} WHERE (@cursor IS NULL OR t.run_id < @cursor) AND ${MATCHES_FILTER}
+     ORDER BY t.run_id DESC LIMIT @limit)
+  ) r ORDER BY r.id DESC`,
 );
 
 /** Reads one more than the filter's limit, which tells whether there is another page. */
@@ -141,19 +124,11 @@ export function listSummaries(
   db: Queries,
   projectId: string,
   environmentId: string | undefined,
-  { cursor, status, waitingFor, parentId, workflow, errorCode, from, to, limit }: RunFilter,
+  filter: RunFilter,
 ): Promise<SummaryRow[]> {
   return LIST_RUN_SUMMARIES.rows(db, {
-    projectId,
-    environmentId: environmentId ?? null,
-    cursor: cursor ?? null,
-    status: status ?? null,
-    waitingFor: waitingFor ?? null,
-    parentId: parentId ?? null,
-    workflow: workflow ?? null,
-    errorCode: errorCode ?? null,
-    from: from ? new Date(from) : null,
-    to: to ? new Date(to) : null,
-    limit: limit + 1,
+    ...filterParameters(projectId, environmentId ?? null, filter),
+    cursor: filter.cursor ?? null,
+    limit: filter.limit + 1,
   });
 }

@@ -231,6 +231,7 @@ export class Submissions {
       parentId: null,
       childCount: 0,
       retryOf: null,
+      retriedBy: null,
       experimentOn: null,
       schedule: null,
       tags: tags ?? [],

@@ -1,12 +1,11 @@
 import { z } from 'zod';
-import { Flag, Id, NumberedPageQuery, pageOf, PageQuery, Slug } from '../common';
+import { Id, pageOf, PageQuery, Slug } from '../common';
 import { Artifact, Deployment, DeploymentStatus, DeployRequest, PromoteRequest, RollbackRequest } from '../deployments';
 import * as runs from '../runs';
 import * as sizes from '../sizes';
-import { LogPage, Worker, WorkerStatus } from '../workers';
+import { LogPage, LogQuery, Worker, WorkerStatus } from '../workers';
 import { DryRun, type Operations } from './operation';
 
-const LogQuery = NumberedPageQuery.extend({ workerId: Id.optional(), tail: Flag.default(false) });
 const rollout = {
   access: 'deploy',
   query: DryRun,

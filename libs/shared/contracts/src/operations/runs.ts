@@ -1,10 +1,19 @@
 import { z } from 'zod';
+import { BulkAction, BulkPreview } from '../bulk-actions';
 import { Id, NumberedPageQuery, pageOf, PageQuery, Slug, Timestamp } from '../common';
 import { WorkflowNeeds } from '../memory-needs';
 import { FixReport, FixRequest } from '../incident-fix';
 import { FollowQuery, IssuedRunToken, NewRunToken } from '../live-output';
 import * as runs from '../runs';
+import { LogPage, LogQuery } from '../workers';
 import { DryRun, type Operations } from './operation';
+
+const inBulk = {
+  access: 'run',
+  query: runs.RunSelection.extend(DryRun.shape),
+  response: z.union([BulkAction, BulkPreview]),
+  status: 202,
+} as const;
 
 export const runOperations = {
   submitRun: {
@@ -28,6 +37,10 @@ export const runOperations = {
     query: runs.RunFilter,
     response: pageOf(runs.RunSummary),
   },
+  retryRuns: { summary: 'Retry the runs that match, in the background', ...inBulk, body: runs.RetryOptions },
+  cancelRuns: { summary: 'Cancel the runs that match, in the background', ...inBulk },
+  getBulkAction: { summary: 'See how far a bulk retry or cancel is', access: 'read_runs', response: BulkAction },
+  stopBulkAction: { summary: 'Stop a bulk retry or cancel', access: 'run', response: BulkAction },
   getBacklog: { summary: 'Count each environment’s unfinished runs', access: 'inspect', response: runs.Backlog },
   listMemoryNeeds: {
     summary: 'List the memory that each workflow’s runs are taken by',
@@ -69,6 +82,7 @@ export const runOperations = {
     response: pageOf(runs.StepSummary),
   },
   getStep: { summary: 'Get a step with its payloads', access: 'read_runs', runTokenScope: 'read', response: runs.Step },
+  listRunLogs: { summary: 'Read what a run’s code has logged', access: 'read', query: LogQuery, response: LogPage },
   cancelRun: { summary: 'Cancel a run', access: 'run', response: runs.Run },
   retryRun: {
     summary: 'Start a linked run from the recorded steps',

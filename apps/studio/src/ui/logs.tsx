@@ -1,15 +1,22 @@
+import type { LogLine, LogPage } from '@berthage/contracts';
+import type { UseQueryResult } from '@tanstack/react-query';
 import { type ReactNode, useLayoutEffect, useRef } from 'react';
-import { useApi } from '../api/hooks';
-import { Empty, Loaded } from '../ui/loaded';
+import { Empty, Loaded } from './loaded';
 
-const SHOWN_LINES = 500;
+export const NEWEST_LINES = { tail: true, limit: 500 };
 const AT_THE_END_PX = 24;
 // eslint-disable-next-line no-control-regex -- a terminal's colour codes begin with ESC
 const COLOUR_CODE = /\x1b\[[\d;]*m/g;
 
+interface LogsProps {
+  query: UseQueryResult<LogPage>;
+  empty: string;
+  /** What to show of the run or the step that wrote a line. */
+  authorOf: (line: LogLine) => ReactNode;
+}
+
 /** The newest lines. It keeps to the end, unless the reader has scrolled away from there. */
-export function Logs({ deploymentId }: { deploymentId: string }): ReactNode {
-  const query = useApi('listDeploymentLogs', { deploymentId, query: { tail: true, limit: SHOWN_LINES } });
+export function Logs({ query, empty, authorOf }: LogsProps): ReactNode {
   const box = useRef<HTMLPreElement>(null);
   const follows = useRef(true);
   useLayoutEffect(() => {
@@ -19,7 +26,7 @@ export function Logs({ deploymentId }: { deploymentId: string }): ReactNode {
     <Loaded query={query}>
       {({ items }) =>
         items.length === 0 ? (
-          <Empty>Its workers have printed nothing.</Empty>
+          <Empty>{empty}</Empty>
         ) : (
           <pre
             ref={box}
@@ -31,12 +38,13 @@ export function Logs({ deploymentId }: { deploymentId: string }): ReactNode {
               (follows.current = scrollHeight - scrollTop - clientHeight < AT_THE_END_PX)
             }
           >
-            {items.map(({ at, workerId, stream, text }, line) => (
-              <div key={line} className={stream}>
+            {items.map((line, place) => (
+              <div key={place} className={line.stream}>
                 <span className="muted">
-                  {new Date(at).toTimeString().slice(0, 8)} {workerId.slice(-6)}{' '}
+                  {new Date(line.at).toTimeString().slice(0, 8)} {line.workerId.slice(-6)} {authorOf(line)}
+                  {authorOf(line) && ' '}
                 </span>
-                {text.replace(COLOUR_CODE, '')}
+                {line.text.replace(COLOUR_CODE, '')}
               </div>
             ))}
           </pre>

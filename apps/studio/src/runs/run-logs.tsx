@@ -1,0 +1,18 @@
+import type { Run } from '@berthage/contracts';
+import type { ReactNode } from 'react';
+import { useApi } from '../api/hooks';
+import { Logs, NEWEST_LINES } from '../ui/logs';
+import { Section } from '../ui/page';
+
+/** It goes on asking after the run's end, since the last lines are stored a little later. */
+export function RunLogs({ run }: { run: Run }): ReactNode {
+  return (
+    <Section title="Logs">
+      <Logs
+        query={useApi('listRunLogs', { runId: run.id, query: NEWEST_LINES })}
+        empty="No lines are stored for this run."
+        authorOf={({ stepId }) => stepId && `step ${stepId}`}
+      />
+    </Section>
+  );
+}
