@@ -122,3 +122,20 @@ test('shows a leak on a worker that is never idle, and leaves out what its open 
   expect(floors.at(-1).memoryMib - baseMib).toSatisfy((mib) => mib >= 25 && mib <= 55);
   expect(leakSites[0].function).toBe('allocateObjects');
 });
+
+test('an interrupt in the middle of a regular expression leaves its matches as they are', async () => {
+  write(
+    'matching.mjs',
+    `import { serve, workflow } from '@berthage/sdk';
+    const text = ('x'.repeat(50_000) + ' ').repeat(20);
+    function countWrongResults() {
+      let wrong = 0;
+      for (const until = Date.now() + 600; Date.now() < until; )
+        if (text.replace(/(?:x|y){1,60000}/g, (word) => word.length) !== '50000 '.repeat(20)) wrong++;
+      return wrong;
+    }
+    await serve({ workflows: [workflow('match', (_, ctx) => ctx.step('match', countWrongResults))] });`,
+  );
+  const server = await start('matching.mjs');
+  expect((await server.run(null, { workflow: 'match' })).output).toBe(0);
+});

@@ -46,7 +46,8 @@ export function placeOf(stack: Stack): Place | undefined {
 
 /** The innermost function of the agent's own. A package's function is named only if none of those led to it. */
 function findPlace(stack: Stack): Place | undefined {
-  const isInPackage = ({ url }: { url: string | URL }): boolean => /[\\/]node_modules[\\/]/.test(String(url));
+  const isInPackage = ({ url }: { url: string | URL }): boolean =>
+    String(url).replaceAll('\\', '/').includes('/node_modules/');
   // A bundle's map tells which of its parts came from packages.
   const own = stack
     .filter((frame) => !isInPackage(frame))
@@ -66,7 +67,7 @@ function fileOf(url: URL): string {
     return relative(AGENT_FOLDER, fileURLToPath(url));
   } catch {
     // A bundler may name its sources in a scheme of its own, as in webpack://agent/./src/logs.js.
-    return url.pathname.replace(/^\/+/, '');
+    return url.pathname.split('/').filter(Boolean).join('/');
   }
 }
 

@@ -6,6 +6,7 @@ import type { Frame, Position } from './stacks.js';
 /** Reading a map takes several times its size, at a moment when memory is short. */
 const MAX_FILE_BYTES = 4 * 2 ** 20;
 const MAX_MINIFIED_NAME = 3;
+const LINK_PREFIX = '//# sourceMappingURL=';
 
 interface Mapped {
   map: SourceMap;
@@ -33,17 +34,26 @@ export function originOf(frame: Frame): { name: string; url: URL; line: number }
 /** Node has the map if a loader or `--enable-source-maps` asked for that. Otherwise the file may name one. */
 function loadMap(name: string, url: URL): Mapped | undefined {
   try {
-    const known = findSourceMap(name);
+    // Node's lookup runs a regular expression, which an interrupt should not, so it is made only where it can succeed.
+    const known = process.sourceMapsEnabled && findSourceMap(name);
     if (known) return { map: known, base: url };
     const code = readSmallFile(url);
-    const [, link] = /^\/\/# sourceMappingURL=(\S+)/.exec(code.slice(code.lastIndexOf('//# sourceMappingURL='))) ?? [];
-    if (link === undefined) return undefined;
+    const linkAt = code.lastIndexOf(LINK_PREFIX);
+    const link =
+      linkAt === -1
+        ? undefined
+        : code
+            .slice(linkAt + LINK_PREFIX.length)
+            .split('\n', 1)[0]
+            ?.trim();
+    if (!link) return undefined;
     const isInline = link.startsWith('data:');
     const base = isInline ? url : new URL(link, url);
     const json = isInline ? Buffer.from(link.slice(link.indexOf(',')), 'base64').toString() : readSmallFile(base);
     const payload = { ...(JSON.parse(json) as SourceMapPayload), sourcesContent: [] };
     const { sourceRoot = '' } = payload as Partial<SourceMapPayload>;
-    return { map: new SourceMap(payload), base: new URL(sourceRoot.replace(/[^/]$/, '$&/'), base) };
+    const folder = sourceRoot === '' || sourceRoot.endsWith('/') ? sourceRoot : `${sourceRoot}/`;
+    return { map: new SourceMap(payload), base: new URL(folder, base) };
   } catch {
     // With a map that is missing or broken, the place in the built file is still of use.
     return undefined;

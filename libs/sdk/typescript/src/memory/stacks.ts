@@ -24,7 +24,8 @@ export interface Allocation {
 }
 
 export function isAgentsCode(url: string): boolean {
-  return /^(file:|\/|[a-z]:\\)/i.test(url) && !url.startsWith(SDK_FOLDER);
+  const isFile = url.startsWith('file:') || url.startsWith('/') || url.startsWith(':\\', 1);
+  return isFile && !url.startsWith(SDK_FOLDER);
 }
 
 /** The callers of the running code, with the async functions that await it. */

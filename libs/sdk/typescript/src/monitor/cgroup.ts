@@ -26,19 +26,24 @@ const readLimit = reader(memoryFolder, 'memory.limit_in_bytes', 'memory.max');
 const readProcessStat = reader('/proc/self', 'stat');
 const readProcessStatus = reader('/proc/self', 'status');
 
+/** The number after the name that begins a line. An interrupt calls this, so it uses no regular expression. */
+function figureIn(text: string, name: string): number {
+  const at = `\n${text}`.indexOf(`\n${name}`);
+  return at === -1 ? 0 : parseInt(text.slice(at + name.length), 10);
+}
+
 /** Children and tmpfs count, and page cache does not. With no cgroup, this process's resident size stands in. */
 export function workingSetMib(): number {
   if (readStat === undefined) return Math.ceil(process.memoryUsage.rss() / MIB);
-  let bytes = 0;
-  for (const [, amount] of readStat().matchAll(/^(?:rss|anon|shmem) (\d+)/gm)) bytes += Number(amount);
-  return Math.ceil(bytes / MIB);
+  const stat = readStat();
+  return Math.ceil((figureIn(stat, 'rss ') + figureIn(stat, 'anon ') + figureIn(stat, 'shmem ')) / MIB);
 }
 
 export const hasCgroup = readStat !== undefined;
 
 /** Undefined without a cgroup. */
 export function tmpfsBytes(): number | undefined {
-  return readStat && Number(/^shmem (\d+)/m.exec(readStat())?.[1] ?? 0);
+  return readStat && figureIn(readStat(), 'shmem ');
 }
 
 /** This is the first to show that the worker has been grown. */
@@ -76,7 +81,7 @@ export function residentBytes(): number {
 }
 
 export function residentBytesIn(status: string): number {
-  return Number(/^RssAnon:\s+(\d+)/m.exec(status)?.[1] ?? 0) * 1024;
+  return figureIn(status, 'RssAnon:') * 1024;
 }
 
 export interface CpuTimes {

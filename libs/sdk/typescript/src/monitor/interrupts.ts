@@ -7,6 +7,9 @@ const EXPRESSION = `globalThis[Symbol.for(${JSON.stringify(ON_INTERRUPT)})]?.()`
 /**
  * Has the main thread do its accounts, even in a loop that never yields: V8 serves the inspector between any two steps of
  * JavaScript. This opens no port, and leaves the debugger off, so a `debugger` statement stays without effect.
+ *
+ * The code that an interrupt runs must use no regular expression. V8 also serves it in the middle of a global one, and
+ * keeps the matches of both in one buffer, so the run would get wrong matches.
  */
 export class Interrupts {
   private last = { at: -Infinity, answered: 0 };
