@@ -29,6 +29,11 @@ test.each([
 
 test.each([
   ['a rollout', { ...withWorker({}), rollingOut: NEW }, FAST_POLL_MS],
+  [
+    'a rollout whose worker is starting',
+    fleet(1, 1, { rollingOut: NEW, workers: [worker('a', NEW, { status: 'starting', launchedAt: NOW })] }),
+    SLOW_POLL_MS,
+  ],
   ['a drain with no grace', withWorker({ status: 'draining', runs: 1 }), FAST_POLL_MS],
   ['a launch', withWorker({ status: 'starting', launchedAt: null }), FAST_POLL_MS],
   ['a worker that is short of memory', withWorker({ crowdedSince: NOW }), FAST_POLL_MS],

@@ -21,14 +21,19 @@ export function nextReconcileAt(state: FleetState, host: Pick<HostState, 'parked
   const backlog = (rollingOut ?? active) ? state.backlog : [];
   const minReplicas = active ? settings.minReplicas : 0;
   const canScale = settings.minReplicas < settings.maxReplicas;
+  // A worker asks for a job when it becomes ready or exits, so a rollout need not poll for either.
+  const awaitsItsWorker = mains.some(
+    ({ status, deploymentId }) => status === 'starting' && deploymentId === rollingOut?.id,
+  );
 
   const pollsFast =
-    rollingOut !== null ||
+    (rollingOut !== null && !awaitsItsWorker) ||
     host.heldBackSince !== null ||
     workers.some((worker) => needsPolling(state, worker)) ||
     backlog.some(({ waitingSince }) => now - waitingSince < NEW_BACKLOG_MS) ||
     (canScale && mains.some(({ lastBusyAt }) => lastBusyAt !== null && now - lastBusyAt < BURST_MS));
   const pollsSlowly =
+    rollingOut !== null ||
     backlog.length > 0 ||
     mains.length + host.parked.length !== minReplicas ||
     mains.some(({ deploymentId, hasStaleHeapLimit }) => deploymentId !== active?.id || hasStaleHeapLimit);
