@@ -11,7 +11,7 @@ import { replayHistory, transcriptOf } from './replay';
 import { useRunsDatabase } from './runs-database';
 
 const STATUSES = [...RunStatus.options, 'limited'];
-const MOST_CALLS_IN_A_SHORT_HISTORY = 400;
+const MOST_CALLS_IN_A_SHORT_HISTORY = 500;
 const LIFECYCLE = 'libs/server/runs/src/lifecycle';
 
 const db = useRunsDatabase();
