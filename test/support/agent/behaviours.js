@@ -35,8 +35,9 @@ export const behaviours = {
     await fillTo(1.1 * limit);
     return { waitedMs, headroomMib: ((1 - share) * limit) / MIB, heldMib: held.length };
   },
+  /** With few, large values. V8 would go through millions of small ones again and again before it gave up. */
   fillHeap() {
-    for (;;) kept.push(Array.from({ length: 10_000 }, (_, at) => ({ at })));
+    for (;;) kept.push(new Array(4096).fill(0.5));
   },
   churn(gib) {
     const alive = Array.from({ length: 60 * 16 }, () => new Array(8192).fill(0.5));
