@@ -6,18 +6,18 @@ const APPLICATION = `
 import type { Workflow } from '@berthage/sdk';
 import { Berthage } from '@berthage/sdk/client';
 
-type Triage = Workflow<{ service: string }, { matches: number }>;
+type Triage = Workflow<{ logsMib: number }, { matches: number }>;
 
 export async function triage(url: string, token: string): Promise<number> {
   const berthage = new Berthage({ url, token, project: 'incident-agent' });
-  const run = await berthage.start<Triage>('triage', { service: 'checkout' });
+  const run = await berthage.start<Triage>('triage', { logsMib: 320 });
   for await (const event of run.follow()) if (event.type === 'run' && event.run.error) throw new Error(event.run.error.message);
   return (await run.result()).matches;
 }
 
 export async function mistakes(berthage: Berthage): Promise<string> {
   // @ts-expect-error The input has the wrong type.
-  await berthage.start<Triage>('triage', { service: 7 });
+  await berthage.start<Triage>('triage', { logsMib: '320' });
   // @ts-expect-error The input is missing.
   await berthage.start<Triage>('triage');
   // @ts-expect-error The output is no string.
@@ -35,10 +35,10 @@ export function checkClients(folder, url, run, pythonPath) {
   const options = ['--strict', '--module', 'nodenext', '--target', 'es2022'];
   run(resolve('node_modules/typescript-native/bin/tsc'), [...options, 'application.ts']);
   const main = `import { triage } from './application.js'; console.log(await triage(...process.argv.slice(1)))`;
-  assert.equal(run(process.execPath, ['--input-type=module', '-e', main, url, token]), '96\n');
+  assert.equal(run(process.execPath, ['--input-type=module', '-e', main, url, token]), '20\n');
 
   const python = `import sys; sys.path.insert(0, sys.argv.pop()); from berthage.client import Berthage
 berthage = Berthage(*sys.argv[1:], project="incident-agent")
 print(berthage.run(next(berthage.list(status="completed"))["id"]).result()["matches"])`;
-  assert.equal(run('python3', ['-B', '-c', python, url, token, pythonPath]), '96\n');
+  assert.equal(run('python3', ['-B', '-c', python, url, token, pythonPath]), '20\n');
 }

@@ -62,8 +62,9 @@ function checkSdks() {
 }
 
 /** Runs `use` once a server with the demo has printed `line`. */
-async function withDemo(line, use) {
-  const server = spawn(bin, ['server', '--demo', '--port', '0'], { cwd: folder, env });
+async function withDemo(nodeFlags, line, use) {
+  const args = [...nodeFlags, bin, 'server', '--demo', '--port', '0'];
+  const server = spawn(process.execPath, args, { cwd: folder, env });
   let output = '';
   for (const stream of [server.stdout, server.stderr]) stream.on('data', (text) => (output += text));
   try {
@@ -88,10 +89,12 @@ async function playStory(url) {
 
   const cli = (args, code) =>
     run(bin, [...args, '--env', 'production', '--project', 'incident-agent', '--json'], { code });
-  const triage = (code) => JSON.parse(cli(['run', 'triage', '--input', '{"service": "checkout"}'], code));
+  const triage = (code) => JSON.parse(cli(['run', 'triage', '--input', '{"logsMib": 320}'], code));
+  // Filling memory is most of the story's cost, and test/end-to-end/story.test.ts plays it at its full size.
+  cli(['worker-size', 'set', 'micro', '--yes', '--watch']);
   assert.equal(triage(1).error.code, 'WORKER_OOM_KILLED');
-  cli(['worker-size', 'set', 'medium-1x', '--yes', '--watch']);
-  assert.equal(triage(0).output.matches, 96);
+  cli(['worker-size', 'set', 'small-1x', '--yes', '--watch']);
+  assert.equal(triage(0).output.matches, 20);
   checkClients(folder, url, run, join(run(bin, ['sdk-path', 'python']).trim(), 'src'));
   run(bin, ['project', 'delete', 'incident-agent', '--yes']);
 }
@@ -99,8 +102,9 @@ async function playStory(url) {
 try {
   install();
   checkSdks();
-  await withDemo('The example agent is deployed', playStory);
-  await withDemo('The example project was deleted', () =>
+  // Optimizing the embedded database's WebAssembly would take half of the first server's CPU. The second has Node's defaults.
+  await withDemo(['--liftoff-only', '--wasm-lazy-compilation'], 'The example agent is deployed', playStory);
+  await withDemo([], 'The example project was deleted', () =>
     assert.deepEqual(JSON.parse(run(bin, ['project', 'list', '--json'])).items, []),
   );
   console.log('The installed package played the story: killed, resized, completed.');
