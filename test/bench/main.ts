@@ -6,9 +6,9 @@ import { measureAgainstBefore } from './groups/before';
 import { measureCauses } from './groups/causes';
 import { measureFairness, measureHogHunt } from './groups/neighbours';
 import { measureOverload, measureSoak } from './groups/endurance';
-import { measureGrowth } from './groups/growth';
 import { measureLiveOutput } from './groups/live';
 import { measureHostileTenant } from './groups/hostile';
+import { measureGrowth, measureSpike } from './groups/growth';
 import { measureMeasuringCost, measureOwnMemory, measureSites } from './groups/memory';
 import { measureMigration } from './groups/migration';
 import { measurePeakReading } from './groups/peaks';
@@ -35,6 +35,7 @@ const GROUPS = {
   admission: measureAdmission,
   causes: measureCauses,
   growth: measureGrowth,
+  spike: measureSpike,
   'own-memory': measureOwnMemory,
   sites: measureSites,
   measuring: measureMeasuringCost,

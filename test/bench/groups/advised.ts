@@ -7,7 +7,8 @@ import { row } from '../figures';
 /** Under 0.1% can only be shown on more than 1,000 runs. */
 const MEASURED_RUNS = Number(process.env.BERTHAGE_BENCH_RUNS ?? 1100);
 const FIRST_RUNS = 110;
-const RUNS_A_SECOND = 4;
+/** Touching a run's pages takes a third of a second of CPU, and two cores must have time left for the rest. */
+const RUNS_A_SECOND = 2;
 
 // The load follows 158 traces of coding agents (eunomia-bpf/agentcgroup, commit 5af9e7b8). They hold 208 MiB on average,
 // and their memory rises by up to 1,630 MiB a second. These are the quantiles of their peaks, of which 5% pass 512 MiB.
@@ -18,8 +19,8 @@ const PEAK_QUANTILES = [
   [0.95, 650],
   [1, 1980],
 ];
-// A trace lasts minutes and a run here lasts 2 s, so the waits before a worker shrinks or is stopped are cut short too.
-const COMPRESSED_TIME = { BERTHAGE_SHRINK_AFTER_MS: '1000', BERTHAGE_SCALE_DOWN_AFTER_MS: '1000' };
+// A trace lasts minutes and a run here lasts 4 s, so the waits before a worker shrinks or is stopped are cut short too.
+const COMPRESSED_TIME = { BERTHAGE_SHRINK_AFTER_MS: '2000', BERTHAGE_SCALE_DOWN_AFTER_MS: '4000' };
 
 /** A run holds its usual memory, spikes once, and returns the MiB-seconds that it held. Its garbage does not count. */
 const WORKER = `
@@ -53,13 +54,13 @@ function traceOf(random) {
   const at = PEAK_QUANTILES.findIndex(([upTo]) => upTo > share);
   const [[from, low], [to, high]] = PEAK_QUANTILES.slice(at - 1);
   const peakMib = Math.round(low * (high / low) ** ((share - from) / (to - from)));
-  const beforeMs = random.between(100, 1500);
+  const beforeMs = random.between(100, 3400);
   return {
     usualMib: Math.min(peakMib, random.between(170, 235)),
     peakMib,
     beforeMs,
     spikeMs: 100,
-    afterMs: 1600 - beforeMs,
+    afterMs: 3500 - beforeMs,
   };
 }
 

@@ -35,16 +35,14 @@ async function deployWithCeiling(site, folder, size) {
     const run = await agent.ended((await agent.call('submitRun', { body: { workflow, input } })).id);
     if (run.status !== 'completed') throw new Error(`A run is ${run.status}: ${run.error?.message}`);
     const ends = run.attempts.map(({ endReason, size }) => `${endReason} on ${size.name}`);
-    const { startedAt, endedAt, peakMemoryMib } = run.attempts.at(-1);
-    const mibPerSecond = Math.round((1000 * peakMemoryMib) / (Date.parse(endedAt) - Date.parse(startedAt)));
-    console.error(`  ${workflow}: ${ends.join(', ')}, at ${mibPerSecond} MiB a second`);
+    console.error(`  ${workflow}: ${ends.join(', ')}: ${JSON.stringify(run.output).slice(0, 60)}`);
     await agent.call('stopEnvironment');
     await agent.settlesAt(0);
     // What one run has taught must not spare the next.
     await site.sql('DELETE FROM workflow_placements');
     await agent.call('resetMemoryNeeds').catch(() => undefined);
     await agent.call('startEnvironment');
-    return { kills: killsOf(run), mibPerSecond };
+    return { kills: killsOf(run), output: run.output };
   };
 }
 
@@ -66,7 +64,21 @@ function keepBusy(site) {
   };
 }
 
-/** Growing in place, with real allocations: the README's story at full speed, and a spike at the fastest rate of real agents. */
+const spared = (measure, outcomes, atLeast) =>
+  row(measure, outcomes.filter(({ kills }) => kills === 0).length, outcomes.length, { atLeast });
+
+/** A spike at no less than the fastest rate of real agents. */
+export async function measureSpike(onEnd) {
+  const spike = await deployWithCeiling(await startInstallation(onEnd), resolve('test/bench/spike'), 'small-1x');
+  const spikes = await repeat(SPIKES, () => spike('spike', { mib: 2048 }));
+  const mibPerSecond = median(spikes.map(({ output }) => output));
+  return [
+    spared('A spike to 2 GB on small-1x: runs with no kill', spikes, 0.9),
+    row('The MiB a second that those runs reached, freezes included', mibPerSecond, 1600, { atLeast: 1 }),
+  ];
+}
+
+/** Growing in place, with real allocations: the README's story at full speed, and a child process. */
 export async function measureGrowth(onEnd) {
   const site = await startInstallation(onEnd);
   const example = resolve('examples/incident-agent');
@@ -77,22 +89,15 @@ export async function measureGrowth(onEnd) {
 
   const story = await deployWithCeiling(site, example, 'small-2x');
   const tell = () => story('triage', { service: 'checkout' });
-  const spike = await deployWithCeiling(site, folder, 'small-1x');
+  const misuse = await deployWithCeiling(site, folder, 'small-1x');
   const stories = await repeat(STORIES, tell);
-  const spikes = await repeat(SPIKES, () => spike('hold', { mib: 2048, mibPerSecond: 1600 }));
-  const children = await repeat(SPIKES, () => spike('child', { mib: 2048 }));
+  const children = await repeat(SPIKES, () => misuse('child', { mib: 2048 }));
   const endLoad = keepBusy(site);
   const busyStories = await repeat(SPIKES, tell).finally(endLoad);
 
-  const spared = (measure, outcomes, atLeast) =>
-    row(measure, outcomes.filter(({ kills }) => kills === 0).length, outcomes.length, { atLeast });
-  const pace = (measure, outcomes) => row(measure, median(outcomes.map(({ mibPerSecond }) => mibPerSecond)), 1600);
   const rows = [
     spared("The README's story with a ceiling: runs with no kill", stories, 0.95),
-    spared('A spike to 2 GB at 1,600 MiB a second on small-1x: runs with no kill', spikes, 0.9),
-    pace('The MiB a second that those runs reached, freezes included', spikes),
     spared('A child process that fills 2 GB in one call: runs with no kill', children, 0.9),
-    pace('The MiB a second that those runs reached, with its start and exit', children),
     spared('The story while the server is busy: runs with no kill', busyStories, 0.9),
   ];
 

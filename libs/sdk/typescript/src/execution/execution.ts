@@ -3,6 +3,7 @@ import type { AttemptEnd, ClaimedAttempt, JournalPage, Notice, WaitOutcome } fro
 import { Refusal } from '../connection.js';
 import type { Workflow } from '../definitions.js';
 import type { EndProcess } from '../faults/exits.js';
+import type { Account } from '../memory/account.js';
 import type { MemoryMeter } from '../memory/memory-meter.js';
 import type { Outbox } from '../outbox.js';
 import type { OutputSender } from '../output-sender.js';
@@ -70,6 +71,8 @@ export class Execution {
   private isLeaving = false;
   private outcome: AttemptEnd | undefined;
   hasEnded = false;
+  /** Set by the meter of memory, like a step's. */
+  account: Account | undefined;
 
   constructor(
     readonly attempt: ClaimedAttempt,

@@ -4,6 +4,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import type { StepRecord } from '@berthage/contracts';
 import type { Call, StepOptions } from '../definitions.js';
 import { ChildProcesses } from '../faults/child-processes.js';
+import type { Account } from '../memory/account.js';
 import type { Execution } from './execution.js';
 import { ownership, runAs } from './ownership.js';
 import { StepTimeout, stepTimeoutMs, watchTimeout } from './step-timeout.js';
@@ -57,6 +58,8 @@ export class Step {
   /** The try that is running, and the commit of the step's start. */
   private emitting: { tryNumber: number; start: Promise<unknown> } | undefined;
   private mustFlush = false;
+  /** Set by the meter of memory. In a WeakMap, each step would outlive two collections, and so double their cost. */
+  account: Account | undefined;
 
   constructor(
     private readonly execution: Execution,

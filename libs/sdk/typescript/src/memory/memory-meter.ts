@@ -11,15 +11,14 @@ import { Books } from './books.js';
 import { isCollectionDue, NOTABLE_BYTES } from './collection-policy.js';
 import { Floors } from './floors.js';
 import { type LargeCallListener, listenToLargeCalls } from './large-calls.js';
-import { RecentSites } from './recent-sites.js';
-import { placeOf, topSites } from './sites.js';
 import { captureStack, type Stack } from './stacks.js';
+import { type GiantCall, StatementWriter } from './statement.js';
 import { Thrift } from './thrift.js';
 
 const { MIB } = shared;
 const TICK_MS = 500;
 /** Reading V8's counters takes a microsecond, so one owner's short callbacks are read together. */
-const READ_AFTER_MS = { close: 0.05, thrifty: 1 };
+const READ_AFTER_MS = { close: 0.05, thrifty: 4 };
 const REVIEW_EVERY_BYTES = 2 * MIB;
 
 /** On the main thread: follows whose code is running, and charges it with what V8 allocates meanwhile. */
@@ -29,10 +28,8 @@ export class MemoryMeter implements LargeCallListener {
   private readonly baseMib = workingSetMib();
   private readonly floors: Floors;
   private readonly thrift = new Thrift();
-  private readonly sites = new RecentSites();
-  private readonly leakSites = new RecentSites();
-  private readonly runs = new Map<Execution, RunMemory>();
-  private readonly accounts = new WeakMap<Execution | Step, Account>();
+  private readonly statements: StatementWriter;
+  private readonly runs = new Set<RunMemory>();
   private readonly parents = new Map<string, Account>();
   private readonly timer = ownership.exit(() => setInterval(() => this.guarded(() => this.tick()), TICK_MS).unref());
   private readonly hook = createHook({
@@ -57,7 +54,7 @@ export class MemoryMeter implements LargeCallListener {
   private isKnownIdle = false;
   /** An interrupt can come in the middle of this class's own code. */
   private isAtWork = false;
-  private giantCall: { kind: Kind; stack: Stack } | undefined;
+  private giantCall: GiantCall | undefined;
 
   constructor(
     private readonly cells: Int32Array,
@@ -65,6 +62,7 @@ export class MemoryMeter implements LargeCallListener {
     private readonly runningCode: RunningCode,
   ) {
     this.floors = new Floors(this.baseMib, Math.max(12, Math.min(this.limit / MIB / 32, 32)));
+    this.statements = new StatementWriter(this.books, this.floors, this.baseMib);
     port.on('message', (bytes: shared.ChildBytes) => this.guarded(() => this.bookChildren(bytes))).unref();
     process.on('worker', this.onThread);
     Reflect.defineProperty(globalThis, Symbol.for(shared.ON_INTERRUPT), {
@@ -88,8 +86,8 @@ export class MemoryMeter implements LargeCallListener {
     this.guarded(() => {
       for (const execution of executions) {
         const run = new RunMemory(execution, this.ledger.remains);
-        this.runs.set(execution, run);
-        this.accounts.set(execution, this.ledger.open(run.account));
+        this.runs.add(run);
+        execution.account = this.ledger.open(run.account);
         if (execution.attempt.recordStarts) this.watchClosely(true);
       }
       this.isKnownIdle = false;
@@ -99,17 +97,17 @@ export class MemoryMeter implements LargeCallListener {
 
   /** The most that the run has held. A buffer that was never written to counts for V8, and not for the worker's peak. */
   peakMibOf(execution: Execution, workerPeakMib = Infinity): number | undefined {
-    const run = this.runs.get(execution);
+    const run = openRunOf(execution);
     if (run) this.guarded(() => this.notePeak(run));
     const mostMib = hasCgroup || this.parents.size === 0 ? workerPeakMib : Infinity;
     return run && Math.min(Math.ceil(run.peak / MIB), mostMib);
   }
 
   end(execution: Execution): void {
-    const run = this.runs.get(execution);
+    const run = openRunOf(execution);
     if (run === undefined) return;
     this.guarded(() => {
-      this.runs.delete(execution);
+      this.runs.delete(run);
       this.endedRuns++;
       const isNotable = run.total >= NOTABLE_BYTES;
       for (const account of [...run.accounts].reverse()) this.ledger.close(account);
@@ -120,12 +118,12 @@ export class MemoryMeter implements LargeCallListener {
   }
 
   beginStep(execution: Execution, step: Step): void {
-    const run = this.runs.get(execution);
-    if (run) this.guarded(() => this.accounts.set(step, this.ledger.open(new Account(run.account, run, step.header))));
+    const run = openRunOf(execution);
+    if (run) this.guarded(() => (step.account = this.ledger.open(new Account(run.account, run, step.header))));
   }
 
   endStep(step: Step): void {
-    const account = this.accounts.get(step);
+    const { account } = step;
     this.guarded(() => {
       if (account?.run === undefined || account.hasEnded) return;
       if (this.parents.size > 0 || account.total >= MIB) this.notePeak(account.run);
@@ -135,8 +133,8 @@ export class MemoryMeter implements LargeCallListener {
 
   /** Call before the step starts a process. */
   expectChild(step: Step, mark: string, isBlocking: boolean): void {
-    const account = this.accounts.get(step);
-    if (account?.run === undefined || !this.runs.has(account.run.execution)) return;
+    const { account } = step;
+    if (account?.run === undefined || !this.runs.has(account.run)) return;
     this.parents.set(mark, account);
     const { index, name } = step.header;
     this.post({ parentage: { mark, token: account.run.execution.attempt.token, step: { index, name }, isBlocking } });
@@ -186,6 +184,7 @@ export class MemoryMeter implements LargeCallListener {
       const stack = callers.length > 0 ? callers : this.running.lastRequest;
       this.books.bufferSamples.add(buffer, this.running, { stack, bytes });
       this.read(stack);
+      Atomics.add(this.cells, shared.SAMPLED_KIB, bytes / 1024);
       if (this.giantCall === undefined) this.reviewIfDue();
     });
   }
@@ -213,8 +212,7 @@ export class MemoryMeter implements LargeCallListener {
   }
 
   private accountOf(owner: Owner | undefined): Account {
-    const account = owner && ((owner.step && this.accounts.get(owner.step)) ?? this.accounts.get(owner.execution));
-    return account?.current ?? this.ledger.remains;
+    return (owner?.step?.account ?? owner?.execution.account)?.current ?? this.ledger.remains;
   }
 
   /** With no account, the thread goes back to its event loop. */
@@ -242,7 +240,7 @@ export class MemoryMeter implements LargeCallListener {
     // Without the hook, nothing says when other code begins to run.
     if (account || !this.isClose) this.unread = this.running;
     const execution = account?.run?.execution;
-    if (execution && this.runs.has(execution))
+    if (execution && openRunOf(execution))
       this.runningCode.set(execution.attempt.token, execution.openSteps, account.step);
     else this.runningCode.clear();
   }
@@ -272,7 +270,7 @@ export class MemoryMeter implements LargeCallListener {
   private bookChildren(byMark: shared.ChildBytes): void {
     for (const account of this.ledger.accounts) account.children = 0;
     for (const [mark, bytes] of byMark) (this.parents.get(mark)?.current ?? this.ledger.remains).children += bytes;
-    for (const run of this.runs.values()) run.notePeak(run.survival ?? 0);
+    for (const run of this.runs) run.notePeak(run.survival ?? 0);
   }
 
   private lookAtProcess(): void {
@@ -283,10 +281,10 @@ export class MemoryMeter implements LargeCallListener {
 
   private tick(): void {
     if (this.runs.size === 0 && this.isKnownIdle && this.ledger.fresh + this.ledger.ended < NOTABLE_BYTES)
-      return this.watchClosely(true);
+      return this.watchClosely(!this.thrift.isCalledFor(this.endedRuns, this.isClose));
     this.read();
     this.lookAtProcess();
-    const isNeeded = [...this.runs.values()].some(
+    const isNeeded = [...this.runs].some(
       (run) => run.execution.attempt.recordStarts || run.total - run.fresh >= NOTABLE_BYTES,
     );
     this.watchClosely(!this.thrift.isCalledFor(this.endedRuns, this.isClose) || isNeeded || this.floors.isRising);
@@ -317,7 +315,7 @@ export class MemoryMeter implements LargeCallListener {
     const stride = Math.max(REVIEW_EVERY_BYTES * (this.isClose ? 1 : 4), this.ledger.held / 50);
     this.nextReviewAt = this.books.allocated + stride;
     if (this.ledger.fresh > Math.min(48 * MIB, this.limit / 6)) this.watchClosely(true);
-    for (const run of this.runs.values()) run.notePeak(run.survival ?? 0);
+    for (const run of this.runs) run.notePeak(run.survival ?? 0);
     const isFloorDue = this.floors.isDue(this.endedRuns) && this.rest >= (this.isClose ? 15 : 500);
     if (isFloorDue || this.isCollectionDue()) {
       // A collection takes time, in which a kill may come from elsewhere.
@@ -325,6 +323,8 @@ export class MemoryMeter implements LargeCallListener {
       this.read();
       this.books.collectYoung();
       if (isFloorDue || this.isCollectionDue()) this.collect();
+      // All that was in doubt has died young, as it does under a steady load, so there is no use in asking again soon.
+      else if (!this.isClose) this.collection.endedAt = performance.now();
     } else if (!isToBeStated) return;
     this.state();
   }
@@ -349,50 +349,16 @@ export class MemoryMeter implements LargeCallListener {
 
   private collect(): void {
     const startedAt = performance.now();
-    this.books.collect(this.runs.values());
+    this.books.collect(this.runs);
     this.collection = { endedAt: performance.now(), tookMs: performance.now() - startedAt };
-    this.sites.forget();
-    this.leakSites.forget();
+    this.statements.forgetSites();
     this.floors.add(this.endedRuns, this.ledger.remains);
     this.running = this.running.current;
   }
 
   private state(): void {
-    const { books, ledger, floors, giantCall } = this;
-    const runs = [...this.runs.values()];
-    const isUrgent = runs.some(({ execution }) => execution.attempt.recordStarts);
-    const inProcess = (account: Account): number => account.total - account.children;
-    // Finding sites reads source maps, which is not worth it for a worker that holds little.
-    const sitesOf = (accounts: Iterable<Account>, recent: RecentSites): shared.Statement['sites'] => {
-      const bytes = sum(accounts, (account) => inProcess(account) - (account.run ? 0 : account.fresh));
-      return bytes >= NOTABLE_BYTES ? recent.of(bytes, () => topSites(books.allocationsOf(accounts))) : [];
-    };
-    this.isKnownIdle = runs.length === 0;
-    this.post({
-      statement: {
-        baseMib: this.baseMib,
-        resident: residentBytes() + books.otherMemory.notResident,
-        heap: books.counters.used_heap_size,
-        heapLimit: books.counters.heap_size_limit,
-        buffers: books.counters.external_memory,
-        runs: runs.map(({ execution, accounts }) => {
-          const steps = [...accounts].filter(({ step, hasEnded }) => step && !hasEnded);
-          const most = steps.reduce((a, b) => (a && a.total >= b.total ? a : b), steps[0]);
-          return {
-            token: execution.attempt.token,
-            bytes: sum(accounts, inProcess),
-            openSteps: execution.openSteps,
-            step: most?.step && { index: most.step.index, name: most.step.name, bytes: inProcess(most) },
-          };
-        }),
-        sites: sitesOf(ledger.accounts, this.sites),
-        leakSites: floors.isNotable ? sitesOf([ledger.remains], this.leakSites) : [],
-        floors: floors.list,
-        areFloorsNotable: floors.isNotable,
-        isUrgent,
-        giantCall: giantCall && { kind: giantCall.kind, place: placeOf(giantCall.stack) },
-      },
-    });
+    this.isKnownIdle = this.runs.size === 0;
+    this.post({ statement: this.statements.write([...this.runs], this.giantCall) });
   }
 
   private post(message: shared.ToReporter): void {
@@ -408,6 +374,10 @@ export class MemoryMeter implements LargeCallListener {
       this.isAtWork = false;
     }
   }
+}
+
+function openRunOf({ account }: Execution): RunMemory | undefined {
+  return account?.hasEnded ? undefined : account?.run;
 }
 
 function ownBytes(): number {

@@ -3,6 +3,8 @@ import { NOTABLE_BYTES } from './collection-policy.js';
 /** From about these rates on, following every callback would cost more than a hundredth of a core. */
 const MAX_RUNS_PER_SECOND = 30;
 const MAX_CALLBACKS_PER_SECOND = 20_000;
+/** Runs come in bursts, and each burst would pay for close measuring until its rate had been noticed. */
+const NEXT_BURST_WITHIN_MS = 10_000;
 const CALM_AFTER_MS = 2000;
 /** Callbacks are not counted while they are not followed, so after this long they are followed again to see. */
 const RECOUNT_AFTER_MS = 20_000;
@@ -13,7 +15,8 @@ export class Thrift {
   callbacks = 0;
   private last = { at: performance.now(), endedRuns: 0, loop: performance.eventLoopUtilization() };
   private highest = 0;
-  private roseAt = 0;
+  private roseAt = -Infinity;
+  private burstAt = -Infinity;
   private countedAt = 0;
 
   isRise(bytes: number): boolean {
@@ -30,8 +33,9 @@ export class Thrift {
     this.callbacks = 0;
     if (isClose) this.countedAt = now;
     const seconds = (now - last.at) / 1000;
+    if ((endedRuns - last.endedRuns) / seconds > MAX_RUNS_PER_SECOND) this.burstAt = now;
     if (now - this.roseAt < CALM_AFTER_MS) return false;
-    if ((endedRuns - last.endedRuns) / seconds > MAX_RUNS_PER_SECOND) return true;
+    if (now - this.burstAt < NEXT_BURST_WITHIN_MS) return true;
     if (isClose) return callbacks / seconds > MAX_CALLBACKS_PER_SECOND;
     const { utilization } = performance.eventLoopUtilization(this.last.loop, last.loop);
     return utilization > IDLE_UTILIZATION && now - this.countedAt < RECOUNT_AFTER_MS;

@@ -7,7 +7,7 @@ import { compose, type Observation, toMib } from './compose-report.js';
 import { Interrupts } from './interrupts.js';
 import { commandOf, type Descendant, ProcessTable } from './process-table.js';
 import { type Running, RunningCode } from './running-code.js';
-import { type ChildBytes, LIMIT_MIB, MIB, type Parentage, type Statement, type ToReporter } from './shared.js';
+import { type ChildBytes, LIMIT_MIB, MIB, type Parentage, SAMPLED_KIB, type Statement, type ToReporter } from './shared.js';
 
 const REPORT_ABOVE_SHARE = 0.4;
 /** V8's limit includes the young generation, so the heap gives out well before it. */
@@ -127,6 +127,9 @@ export class Reporter {
   }
 
   private interruptIfDue(now: number, mib: number, isStuck: boolean): void {
+    // An interrupt takes longer than the filling of a buffer, so none is spent on a rise that is already explained.
+    const sampledMib = Atomics.exchange(this.cells, SAMPLED_KIB, 0) / 1024;
+    this.interrupted.mib += Math.max(0, Math.min(sampledMib, mib - this.interrupted.mib));
     const rise = mib - this.interrupted.mib;
     if (rise >= INTERRUPT_EVERY_MIB) this.hurryUntil = now + HURRY_MS;
     const isDue =
@@ -134,8 +137,8 @@ export class Reporter {
       (isStuck && now - this.interrupted.at >= INTERRUPT_EVERY_MS) ||
       // Code that allocates in short bursts is rarely caught at it, so no chance is passed up.
       (this.running !== undefined && rise > 0 && this.isHurried);
-    if (!isDue || !this.interrupts.send()) return;
-    this.interrupted = { at: now, mib };
+    if (isDue && this.interrupts.send()) this.interrupted = { at: now, mib };
+    else if (sampledMib === 0) return;
     const limitMib = cgroupLimitMib();
     if (limitMib !== undefined) Atomics.store(this.cells, LIMIT_MIB, limitMib);
   }

@@ -12,7 +12,9 @@ export const IS_BUSY = 2;
 export const LIMIT_MIB = 3;
 /** Counts the interrupts that the main thread has answered. */
 export const INTERRUPTS = 4;
-export const CELL_COUNT = 5;
+/** Grows by the size of each buffer whose run and site the main thread has noted by itself. */
+export const SAMPLED_KIB = 5;
+export const CELL_COUNT = 6;
 
 /** The key, for `Symbol.for`, of the global function that an interrupt calls. */
 export const ON_INTERRUPT = 'berthage.onInterrupt';
