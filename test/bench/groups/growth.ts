@@ -70,7 +70,7 @@ const spared = (measure, outcomes, atLeast) =>
 /** A spike at no less than the fastest rate of real agents. */
 export async function measureSpike(onEnd) {
   const spike = await deployWithCeiling(await startInstallation(onEnd), resolve('test/bench/spike'), 'small-1x');
-  const spikes = await repeat(SPIKES, () => spike('spike', { mib: 2048 }));
+  const spikes = await repeat(SPIKES, () => spike('spike', { mib: 2048, mibPerSecond: 1650 }));
   const mibPerSecond = median(spikes.map(({ output }) => output));
   return [
     spared('A spike to 2 GB on small-1x: runs with no kill', spikes, 0.9),
@@ -78,7 +78,7 @@ export async function measureSpike(onEnd) {
   ];
 }
 
-/** Growing in place, with real allocations: the README's story at full speed, and a child process. */
+/** Growing in place, with real allocations: the README's story at full speed, buffers, and a child process. */
 export async function measureGrowth(onEnd) {
   const site = await startInstallation(onEnd);
   const example = resolve('examples/incident-agent');
@@ -91,12 +91,14 @@ export async function measureGrowth(onEnd) {
   const tell = () => story('triage', { service: 'checkout' });
   const misuse = await deployWithCeiling(site, folder, 'small-1x');
   const stories = await repeat(STORIES, tell);
+  const buffers = await repeat(SPIKES, () => misuse('hold', { mib: 2048 }));
   const children = await repeat(SPIKES, () => misuse('child', { mib: 2048 }));
   const endLoad = keepBusy(site);
   const busyStories = await repeat(SPIKES, tell).finally(endLoad);
 
   const rows = [
     spared("The README's story with a ceiling: runs with no kill", stories, 0.95),
+    spared('2 GB of buffers, filled as fast as Node can: runs with no kill', buffers, 0.9),
     spared('A child process that fills 2 GB in one call: runs with no kill', children, 0.9),
     spared('The story while the server is busy: runs with no kill', busyStories, 0.9),
   ];

@@ -1,1 +1,1 @@
-command: node worker.js
+command: python3 worker.py

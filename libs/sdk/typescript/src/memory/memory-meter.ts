@@ -20,6 +20,9 @@ const TICK_MS = 500;
 /** Reading V8's counters takes a microsecond, so one owner's short callbacks are read together. */
 const READ_AFTER_MS = { close: 0.05, thrifty: 4 };
 const REVIEW_EVERY_BYTES = 2 * MIB;
+/** Each statement wakes the monitor thread, which reports no more often than this anyway. */
+const STATEMENTS_PER_LIMIT = 40;
+const MAX_UNSTATED_BYTES = 16 * MIB;
 
 /** On the main thread: follows whose code is running, and charges it with what V8 allocates meanwhile. */
 export class MemoryMeter implements LargeCallListener {
@@ -47,6 +50,7 @@ export class MemoryMeter implements LargeCallListener {
   private enteredAt = 0;
   private readAt = 0;
   private nextReviewAt = 0;
+  private nextStatementAt = 0;
   private collection = { endedAt: 0, tookMs: 0 };
   private endedRuns = 0;
   private isClose = false;
@@ -306,7 +310,8 @@ export class MemoryMeter implements LargeCallListener {
   }
 
   private reviewIfDue(): void {
-    if (this.books.allocated >= this.nextReviewAt) this.review(this.isClose);
+    const { allocated } = this.books;
+    if (allocated >= this.nextReviewAt) this.review(this.isClose && allocated >= this.nextStatementAt);
   }
 
   /** Collects garbage if that is due, and tells the monitor thread how things stand. */
@@ -358,6 +363,7 @@ export class MemoryMeter implements LargeCallListener {
 
   private state(): void {
     this.isKnownIdle = this.runs.size === 0;
+    this.nextStatementAt = this.books.allocated + Math.min(this.limit / STATEMENTS_PER_LIMIT, MAX_UNSTATED_BYTES);
     this.post({ statement: this.statements.write([...this.runs], this.giantCall) });
   }
 
