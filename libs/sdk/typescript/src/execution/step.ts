@@ -48,7 +48,8 @@ export class Step {
   reject!: (error: unknown) => void;
   private abortion: AbortController | undefined;
   private processes: ChildProcesses | undefined;
-  private isRunning = false;
+  /** Its function has been called, and has not ended. */
+  isRunning = false;
   /** Its outcome is known, so there is nothing left to abort. */
   isSettled = false;
   /** An unsafe call was cut off by its timeout, and its code has stopped. */
@@ -107,14 +108,14 @@ export class Step {
   /** Takes note of a process that the step is about to start. After an abort, that gets a moment to clean up. */
   adopt(child: ChildProcess): void {
     (this.processes ??= new ChildProcesses()).add(child);
-    this.execution.memory?.expectChild(this, this.processes.id, false);
+    this.execution.memory?.expectChild(this.execution, this, this.processes.id, false);
     if (this.wasAborted) this.processes.killSoon();
   }
 
   /** Makes a blocking call, such as `execSync`, and takes note of the processes that it leaves. */
   adoptStartedBy(call: () => unknown): unknown {
     this.processes ??= new ChildProcesses();
-    this.execution.memory?.expectChild(this, this.processes.id, true);
+    this.execution.memory?.expectChild(this.execution, this, this.processes.id, true);
     return this.processes.markDuring(call);
   }
 
@@ -206,7 +207,6 @@ export class Step {
   private async inside(work: (call: Call) => unknown, call: Call): Promise<unknown> {
     this.isRunning = true;
     const { execution } = this;
-    execution.memory?.beginStep(execution, this);
     try {
       return await runAs({ execution, step: this }, () => work(call));
     } finally {

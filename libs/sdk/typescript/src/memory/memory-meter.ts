@@ -6,11 +6,12 @@ import type { Step } from '../execution/step.js';
 import { hasCgroup, residentBytes, tmpfsBytes, workingSetMib } from '../monitor/cgroup.js';
 import type { RunningCode } from '../monitor/running-code.js';
 import * as shared from '../monitor/shared.js';
-import { Account, type Kind, RunMemory, sum } from './account.js';
+import { type Account, type Kind, type RunMemory, sum } from './account.js';
 import { Books } from './books.js';
 import { isCollectionDue, NOTABLE_BYTES } from './collection-policy.js';
 import { Floors } from './floors.js';
 import { type LargeCallListener, listenToLargeCalls } from './large-calls.js';
+import { OpenAccounts, openRunOf } from './open-accounts.js';
 import { captureStack, type Stack } from './stacks.js';
 import { type GiantCall, StatementWriter } from './statement.js';
 import { Thrift } from './thrift.js';
@@ -19,6 +20,7 @@ const { MIB } = shared;
 const TICK_MS = 500;
 /** Reading V8's counters takes a microsecond, so one owner's short callbacks are read together. */
 const READ_AFTER_MS = { close: 0.05, thrifty: 4 };
+const LONG_STRETCH_MS = 1;
 const REVIEW_EVERY_BYTES = 2 * MIB;
 /** Each statement wakes the monitor thread, which reports no more often than this anyway. */
 const STATEMENTS_PER_LIMIT = 40;
@@ -32,7 +34,7 @@ export class MemoryMeter implements LargeCallListener {
   private readonly floors: Floors;
   private readonly thrift = new Thrift();
   private readonly statements: StatementWriter;
-  private readonly runs = new Set<RunMemory>();
+  private readonly accounts = new OpenAccounts(this.ledger, this);
   private readonly parents = new Map<string, Account>();
   private readonly timer = ownership.exit(() => setInterval(() => this.guarded(() => this.tick()), TICK_MS).unref());
   private readonly hook = createHook({
@@ -45,6 +47,8 @@ export class MemoryMeter implements LargeCallListener {
   /** The accounts of the callbacks that are running, outermost first. */
   private readonly entered: Account[] = [];
   private running = this.ledger.remains;
+  /** Whose code is running, as far as that is known without the hook. */
+  private owner: Owner | undefined;
   /** The account whose code has run since the last reading. */
   private unread = this.ledger.remains;
   private enteredAt = 0;
@@ -52,7 +56,6 @@ export class MemoryMeter implements LargeCallListener {
   private nextReviewAt = 0;
   private nextStatementAt = 0;
   private collection = { endedAt: 0, tookMs: 0 };
-  private endedRuns = 0;
   private isClose = false;
   /** The monitor thread knows that no run is open. */
   private isKnownIdle = false;
@@ -88,70 +91,61 @@ export class MemoryMeter implements LargeCallListener {
 
   begin(executions: readonly Execution[]): void {
     this.guarded(() => {
-      for (const execution of executions) {
-        const run = new RunMemory(execution, this.ledger.remains);
-        this.runs.add(run);
-        execution.account = this.ledger.open(run.account);
-        if (execution.attempt.recordStarts) this.watchClosely(true);
-      }
       this.isKnownIdle = false;
-      if (this.isClose) this.state();
+      if (executions.some(({ attempt }) => attempt.recordStarts)) this.watchClosely(true);
+      if (!this.isClose) return;
+      for (const execution of executions) this.accounts.of({ execution });
+      this.state();
     });
   }
 
   /** The most that the run has held. A buffer that was never written to counts for V8, and not for the worker's peak. */
-  peakMibOf(execution: Execution, workerPeakMib = Infinity): number | undefined {
+  peakMibOf(execution: Execution, workerPeakMib = Infinity): number {
     const run = openRunOf(execution);
-    if (run) this.guarded(() => this.notePeak(run));
+    if (run === undefined) return 0;
+    this.guarded(() => this.notePeak(run));
     const mostMib = hasCgroup || this.parents.size === 0 ? workerPeakMib : Infinity;
-    return run && Math.min(Math.ceil(run.peak / MIB), mostMib);
+    return Math.min(Math.ceil(run.peak / MIB), mostMib);
   }
 
   end(execution: Execution): void {
     const run = openRunOf(execution);
-    if (run === undefined) return;
-    this.guarded(() => {
-      this.runs.delete(run);
-      this.endedRuns++;
-      const isNotable = run.total >= NOTABLE_BYTES;
-      for (const account of [...run.accounts].reverse()) this.ledger.close(account);
-      for (const [mark, account] of this.parents) if (account.run === run) this.parents.delete(mark);
-      // By the next turn nothing of the SDK's refers to the run any more.
-      if (isNotable) setImmediate(() => this.guarded(() => this.review()));
-    });
-  }
-
-  beginStep(execution: Execution, step: Step): void {
-    const run = openRunOf(execution);
-    if (run) this.guarded(() => (step.account = this.ledger.open(new Account(run.account, run, step.header))));
+    const isNotable = run && run.total >= NOTABLE_BYTES;
+    this.guarded(() => this.accounts.end(execution));
+    for (const [mark, account] of this.parents) if (account.run === run) this.parents.delete(mark);
+    // By the next turn nothing of the SDK's refers to the run any more.
+    if (isNotable) setImmediate(() => this.guarded(() => this.review()));
   }
 
   endStep(step: Step): void {
     const { account } = step;
+    if (account?.run === undefined || account.hasEnded) return;
+    const { run } = account;
     this.guarded(() => {
-      if (account?.run === undefined || account.hasEnded) return;
-      if (this.parents.size > 0 || account.total >= MIB) this.notePeak(account.run);
+      if (this.parents.size > 0 || account.total >= MIB) this.notePeak(run);
       this.ledger.close(account);
     });
   }
 
   /** Call before the step starts a process. */
-  expectChild(step: Step, mark: string, isBlocking: boolean): void {
-    const { account } = step;
-    if (account?.run === undefined || !this.runs.has(account.run)) return;
+  expectChild(execution: Execution, step: Step, mark: string, isBlocking: boolean): void {
+    const account = this.accounts.of({ execution, step });
+    if (openRunOf(execution) === undefined) return;
     this.parents.set(mark, account);
     const { index, name } = step.header;
-    this.post({ parentage: { mark, token: account.run.execution.attempt.token, step: { index, name }, isBlocking } });
+    this.post({ parentage: { mark, token: execution.attempt.token, step: { index, name }, isBlocking } });
   }
 
   enter(owner: Owner | undefined): void {
-    const account = this.accountOf(owner);
+    if (!this.isClose) return this.switchThriftily(owner);
+    const account = this.accounts.of(owner);
     this.entered.push(account);
     this.thrift.callbacks++;
     this.switchTo(account);
   }
 
   leave(): void {
+    if (!this.isClose) return this.switchThriftily(undefined);
     this.entered.pop();
     this.switchTo(this.entered.at(-1));
   }
@@ -206,7 +200,7 @@ export class MemoryMeter implements LargeCallListener {
   };
 
   private readonly onThread = (thread: Worker): void => {
-    const account = this.accountOf(ownership.getStore());
+    const account = this.accounts.of(ownership.getStore());
     account.threads++;
     thread.once('exit', () => account.current.threads--);
   };
@@ -215,8 +209,20 @@ export class MemoryMeter implements LargeCallListener {
     return Atomics.load(this.cells, shared.LIMIT_MIB) * MIB || Infinity;
   }
 
-  private accountOf(owner: Owner | undefined): Account {
-    return (owner?.step?.account ?? owner?.execution.account)?.current ?? this.ledger.remains;
+  /** Without the hook, only a long stretch of one owner's code is charged to it, so a light run needs no account. */
+  private switchThriftily(next: Owner | undefined): void {
+    const [now, { owner }] = [performance.now(), this];
+    if (now - this.readAt >= READ_AFTER_MS.thrifty) {
+      this.guarded(() => {
+        this.books.read(now - this.enteredAt >= LONG_STRETCH_MS ? this.accounts.of(owner) : this.ledger.remains);
+        this.readAt = now;
+        this.reviewIfDue();
+      });
+    }
+    this.owner = next;
+    this.enteredAt = now;
+    if (next) this.runningCode.set(next.execution.attempt.token, next.execution.openSteps, next.step?.header);
+    else this.runningCode.clear();
   }
 
   /** With no account, the thread goes back to its event loop. */
@@ -224,10 +230,10 @@ export class MemoryMeter implements LargeCallListener {
     if (this.isAtWork) return;
     this.isAtWork = true;
     const now = performance.now();
-    const isLate = now - this.readAt >= (this.isClose ? READ_AFTER_MS.close : READ_AFTER_MS.thrifty);
+    const isLate = now - this.readAt >= READ_AFTER_MS.close;
     this.running.busyMs += now - this.enteredAt;
     this.enteredAt = now;
-    if (isLate || (account && account !== this.unread && this.isClose)) {
+    if (isLate || (account && account !== this.unread)) {
       // What a socket has read is allocated just before the callback that gets it.
       const wasIdle = account !== undefined && this.entered.length === 1 && isLate;
       this.books.read(this.unread.current, wasIdle ? account : this.unread.current);
@@ -251,7 +257,7 @@ export class MemoryMeter implements LargeCallListener {
 
   /** For code that is running, and whose start the hook may not have seen. */
   private findRunning(): void {
-    const account = this.accountOf(ownership.getStore());
+    const account = this.accounts.of(ownership.getStore());
     if (account === this.running) return;
     this.watchClosely(true);
     this.enteredAt = performance.now();
@@ -274,7 +280,7 @@ export class MemoryMeter implements LargeCallListener {
   private bookChildren(byMark: shared.ChildBytes): void {
     for (const account of this.ledger.accounts) account.children = 0;
     for (const [mark, bytes] of byMark) (this.parents.get(mark)?.current ?? this.ledger.remains).children += bytes;
-    for (const run of this.runs) run.notePeak(run.survival ?? 0);
+    for (const run of this.accounts.runs) run.notePeak(run.survival ?? 0);
   }
 
   private lookAtProcess(): void {
@@ -284,14 +290,14 @@ export class MemoryMeter implements LargeCallListener {
   }
 
   private tick(): void {
-    if (this.runs.size === 0 && this.isKnownIdle && this.ledger.fresh + this.ledger.ended < NOTABLE_BYTES)
-      return this.watchClosely(!this.thrift.isCalledFor(this.endedRuns, this.isClose));
+    if (isIdle(this.cells) && this.isKnownIdle && this.ledger.fresh + this.ledger.ended < NOTABLE_BYTES)
+      return this.watchClosely(!this.thrift.isCalledFor(this.accounts.endedRuns, this.isClose));
     this.read();
     this.lookAtProcess();
-    const isNeeded = [...this.runs].some(
+    const isNeeded = [...this.accounts.runs].some(
       (run) => run.execution.attempt.recordStarts || run.total - run.fresh >= NOTABLE_BYTES,
     );
-    this.watchClosely(!this.thrift.isCalledFor(this.endedRuns, this.isClose) || isNeeded || this.floors.isRising);
+    this.watchClosely(!this.thrift.isCalledFor(this.accounts.endedRuns, this.isClose) || isNeeded || this.floors.isRising);
     this.review();
   }
 
@@ -299,6 +305,7 @@ export class MemoryMeter implements LargeCallListener {
     if (isClose === this.isClose) return;
     this.isClose = isClose;
     this.entered.length = 0;
+    this.owner = undefined;
     if (isClose) {
       this.hook.enable();
       this.books.heapSamples.start();
@@ -320,8 +327,8 @@ export class MemoryMeter implements LargeCallListener {
     const stride = Math.max(REVIEW_EVERY_BYTES * (this.isClose ? 1 : 4), this.ledger.held / 50);
     this.nextReviewAt = this.books.allocated + stride;
     if (this.ledger.fresh > Math.min(48 * MIB, this.limit / 6)) this.watchClosely(true);
-    for (const run of this.runs) run.notePeak(run.survival ?? 0);
-    const isFloorDue = this.floors.isDue(this.endedRuns) && this.rest >= (this.isClose ? 15 : 500);
+    for (const run of this.accounts.runs) run.notePeak(run.survival ?? 0);
+    const isFloorDue = this.floors.isDue(this.accounts.endedRuns) && this.rest >= (this.isClose ? 15 : 500);
     if (isFloorDue || this.isCollectionDue()) {
       // A collection takes time, in which a kill may come from elsewhere.
       this.state();
@@ -354,17 +361,17 @@ export class MemoryMeter implements LargeCallListener {
 
   private collect(): void {
     const startedAt = performance.now();
-    this.books.collect(this.runs);
+    this.books.collect(this.accounts.runs);
     this.collection = { endedAt: performance.now(), tookMs: performance.now() - startedAt };
     this.statements.forgetSites();
-    this.floors.add(this.endedRuns, this.ledger.remains);
+    this.floors.add(this.accounts.endedRuns, this.ledger.remains);
     this.running = this.running.current;
   }
 
   private state(): void {
-    this.isKnownIdle = this.runs.size === 0;
+    this.isKnownIdle = isIdle(this.cells);
     this.nextStatementAt = this.books.allocated + Math.min(this.limit / STATEMENTS_PER_LIMIT, MAX_UNSTATED_BYTES);
-    this.post({ statement: this.statements.write([...this.runs], this.giantCall) });
+    this.post({ statement: this.statements.write([...this.accounts.runs], this.giantCall) });
   }
 
   private post(message: shared.ToReporter): void {
@@ -382,9 +389,7 @@ export class MemoryMeter implements LargeCallListener {
   }
 }
 
-function openRunOf({ account }: Execution): RunMemory | undefined {
-  return account?.hasEnded ? undefined : account?.run;
-}
+const isIdle = (cells: Int32Array): boolean => Atomics.load(cells, shared.IS_BUSY) === 0;
 
 function ownBytes(): number {
   return residentBytes() + (tmpfsBytes() ?? 0);
