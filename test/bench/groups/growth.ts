@@ -70,11 +70,12 @@ const spared = (measure, outcomes, atLeast) =>
 /** A spike at no less than the fastest rate of real agents. */
 export async function measureSpike(onEnd) {
   const spike = await deployWithCeiling(await startInstallation(onEnd), resolve('test/bench/spike'), 'small-1x');
-  const spikes = await repeat(SPIKES, () => spike('spike', { mib: 2048, mibPerSecond: 1650 }));
-  const mibPerSecond = median(spikes.map(({ output }) => output));
+  const spikes = await repeat(SPIKES, () => spike('spike', { mib: 2048 }));
+  const rate = (name) => median(spikes.map(({ output }) => output[name]));
   return [
     spared('A spike to 2 GB on small-1x: runs with no kill', spikes, 0.9),
-    row('The MiB a second that those runs reached, freezes included', mibPerSecond, 1600, { atLeast: 1 }),
+    row('The MiB a second at which they allocated', rate('running'), 1600, { atLeast: 1 }),
+    row('The same with the time in which they were paused', rate('whole'), 1600),
   ];
 }
 
