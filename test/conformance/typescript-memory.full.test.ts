@@ -139,3 +139,17 @@ test('an interrupt in the middle of a regular expression leaves its matches as t
   const server = await start('matching.mjs');
   expect((await server.run(null, { workflow: 'match' })).output).toBe(0);
 });
+
+test.each(['buffers', 'objects'])('measures a run that holds %s, in a burst of light runs', async (kind) => {
+  const server = await start('memory.mjs');
+  const light = () => server.run({}, { workflow: 'light' });
+  // Such a worker has stopped following each callback once a light run is charged with nothing, again and again.
+  for (let uncharged = 0; uncharged < 200;) uncharged = (await light()).ownMemoryMib === 0 ? uncharged + 1 : 0;
+  const [heavy, ...others] = await Promise.all([
+    server.run({ kind, mib: 120 }, { workflow: 'hold' }),
+    light(),
+    light(),
+  ]);
+  expect(heavy.ownMemoryMib).toSatisfy((mib) => mib >= 90 && mib <= 150);
+  expect(Math.max(...others.map(({ ownMemoryMib }) => ownMemoryMib))).toBeLessThan(20);
+});

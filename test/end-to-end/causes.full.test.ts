@@ -156,6 +156,18 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
     expect((await agent.deploy(memoryAgentFiles('py', edit))).status).toBe('active');
   });
 
+  test('unknown: a worker that measures nothing is offered a larger size', async () => {
+    const edit = (code) => `process.env.BERTHAGE_MEASURE_MEMORY = 'false';\n${code}`;
+    const { agent, submit } = await memoryAgent(site, 'js', { edit });
+    const load = async () => agent.ended(await submit('hold', { mib: 260 }));
+    const hog = await load();
+
+    const [incident] = await incidentsOf(agent);
+    expect(incident).toMatchObject({ cause: 'unknown', culpritRunId: hog.id });
+    expect(await agreedFix(agent, incident.id)).toContain(LARGER);
+    await cure(agent, incident.id, load);
+  });
+
   test('an absurd request is quoted, and no size is advised', async () => {
     const edit = withWorkflow('transpose', '    raise MemoryError("Unable to allocate 182. TiB for an array")');
     const { agent, submit } = await memoryAgent(site, 'py', { edit });

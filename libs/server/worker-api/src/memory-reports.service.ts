@@ -2,14 +2,7 @@ import { GROW_ON_REPORT_SHARE, type MemoryLimit, type MemoryReport } from '@bert
 import { Database, Jobs, type RequestShare, Settings } from '@berthage/platform';
 import { Secrets } from '@berthage/projects';
 import { Leaks } from '@berthage/recovery';
-import {
-  findWorker,
-  hasGrowFeature,
-  memoryLimitOf,
-  saveMemoryReport,
-  workerIsGone,
-  type WorkerRecord,
-} from '@berthage/workers';
+import { hasGrowFeature, memoryLimitOf, saveMemoryReport, workerIsGone, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { maskReport } from './mask-report';
 
@@ -26,11 +19,10 @@ export class MemoryReports {
 
   async receive(cached: WorkerRecord, report: MemoryReport, share: RequestShare): Promise<MemoryLimit> {
     const db = this.database.queries;
-    // The cached row may be from before a growth.
-    const worker = (await findWorker(db, { id: cached.id })) ?? cached;
-    const mask = await this.secrets.maskFor(db, worker.environmentId);
+    const mask = await this.secrets.maskFor(db, cached.environmentId);
     const masked = await share.paced(() => maskReport(report, mask));
-    const isLatest = await saveMemoryReport(db, worker.id, masked);
+    const { isLatest, ...present } = await saveMemoryReport(db, cached.id, masked);
+    const worker = { ...cached, ...present };
     if (worker.exitedAt !== null) throw workerIsGone();
     this.askToGrow(worker, report);
     if (isLatest) await this.leaks.review(worker, masked);

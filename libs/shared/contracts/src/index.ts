@@ -20,6 +20,7 @@ export * from './error-codes';
 export * from './field-errors';
 export * from './fix-offered';
 export * from './format';
+export * from './grow-on-report';
 export * from './growth';
 export * from './health';
 export * from './incident-fix';

@@ -297,7 +297,9 @@ export class MemoryMeter implements LargeCallListener {
     const isNeeded = [...this.accounts.runs].some(
       (run) => run.execution.attempt.recordStarts || run.total - run.fresh >= NOTABLE_BYTES,
     );
-    this.watchClosely(!this.thrift.isCalledFor(this.accounts.endedRuns, this.isClose) || isNeeded || this.floors.isRising);
+    this.watchClosely(
+      !this.thrift.isCalledFor(this.accounts.endedRuns, this.isClose) || isNeeded || this.floors.isRising,
+    );
     this.review();
   }
 

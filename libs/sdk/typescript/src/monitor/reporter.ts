@@ -1,5 +1,5 @@
 import { type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
-import type { MemoryReport } from '@berthage/contracts';
+import { GROW_ON_REPORT_SHARE, type MemoryReport } from '@berthage/contracts';
 import type { Connection } from '../connection.js';
 import { addTo, sum } from '../memory/account.js';
 import { cgroupLimitMib, hasCgroup, residentBytes, tmpfsBytes, wasAChildKilled } from './cgroup.js';
@@ -7,13 +7,21 @@ import { compose, type Observation, toMib } from './compose-report.js';
 import { Interrupts } from './interrupts.js';
 import { commandOf, type Descendant, ProcessTable } from './process-table.js';
 import { type Running, RunningCode } from './running-code.js';
-import { type ChildBytes, LIMIT_MIB, MIB, type Parentage, SAMPLED_KIB, type Statement, type ToReporter } from './shared.js';
+import {
+  type ChildBytes,
+  LIMIT_MIB,
+  MIB,
+  type Parentage,
+  SAMPLED_KIB,
+  type Statement,
+  type ToReporter,
+} from './shared.js';
 
 const REPORT_ABOVE_SHARE = 0.4;
 /** V8's limit includes the young generation, so the heap gives out well before it. */
 const REPORT_ABOVE_HEAP_SHARE = 0.25;
 const REPORT_EVERY_MS = 1000;
-const REPORTS_PER_LIMIT = 32;
+const NOTCHES = 32;
 const INTERRUPT_EVERY_MIB = 6;
 /** Memory that an ended run has left can be filled again with no rise, so a long callback is looked into by the clock too. */
 const INTERRUPT_EVERY_MS = 40;
@@ -79,9 +87,9 @@ export class Reporter {
       mib > REPORT_ABOVE_SHARE * this.startLimitMib ||
       statement.heap > REPORT_ABOVE_HEAP_SHARE * statement.heapLimit;
     const limitMib = Math.min(Atomics.load(this.cells, LIMIT_MIB) || Infinity, statement.heapLimit / MIB);
-    const hasMoved = (from = 0): boolean => Math.abs(mib - from) >= limitMib / REPORTS_PER_LIMIT;
     const last = this.timeline.at(-1);
-    const isMoment = last === undefined || now - last.at >= TIMELINE.everyMs || hasMoved(last.mib);
+    const isMoment =
+      last === undefined || now - last.at >= TIMELINE.everyMs || Math.abs(mib - last.mib) >= limitMib / NOTCHES;
     if (!isMoment && !isWanted) return;
 
     const children = this.descendants.map(({ bytes, mark }) => ({ bytes, parentage: this.parentages.get(mark) }));
@@ -99,11 +107,14 @@ export class Reporter {
     }
 
     const [top] = parts.runs;
-    const gist = top && top.memoryMib >= limitMib / REPORTS_PER_LIMIT ? `${top.token} ${parts.sites[0]?.function}` : '';
+    const gist = top && top.memoryMib >= limitMib / NOTCHES ? `${top.token} ${parts.sites[0]?.function}` : '';
     const floors = statement.areFloorsNotable ? JSON.stringify(statement.floors.at(-1)) : '';
     const { reported } = this;
     const isDue = isWanted
-      ? !reported.wasWanted || hasMoved(reported.mib) || gist !== reported.gist || now - reported.at >= REPORT_EVERY_MS
+      ? !reported.wasWanted ||
+        isNews(reported.mib, mib, limitMib) ||
+        gist !== reported.gist ||
+        now - reported.at >= REPORT_EVERY_MS
       : // The last report says that memory has fallen, or the server would go on taking the one before for the truth.
         reported.wasWanted;
     if (this.isSending || !(isDue || floors !== reported.floors)) return;
@@ -201,4 +212,11 @@ export class Reporter {
     if (answer?.limitMib) Atomics.store(this.cells, LIMIT_MIB, cgroupLimitMib() ?? answer.limitMib);
     if (answer) this.wake();
   }
+}
+
+/** Each report costs the server time, so they come often only near the limit, where the next may be the last. */
+function isNews(reportedMib: number, mib: number, limitMib: number): boolean {
+  const nearMib = GROW_ON_REPORT_SHARE * limitMib;
+  if (reportedMib < nearMib && mib >= nearMib) return true;
+  return Math.abs(mib - reportedMib) >= ((mib >= nearMib ? 1 : 4) * limitMib) / NOTCHES;
 }

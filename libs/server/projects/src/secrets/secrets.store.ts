@@ -1,4 +1,4 @@
-import { newId, type Prisma, type Queries, type Rows } from '@berthage/platform';
+import { newId, type Prisma, type Queries, type Rows, Statement } from '@berthage/platform';
 
 /** The project as a whole, or one of its environments. */
 export interface SecretScope {
@@ -41,14 +41,17 @@ export function findSecretsFor(db: Queries, environmentId: string): Promise<Rows
   return db.secret.findMany({ where: { ...applyingTo(environmentId), replacedAt: null }, orderBy: PROJECT_WIDE_FIRST });
 }
 
+const FIND_SECRET_IDS_TO_MASK = new Statement<{ environmentId: string }, { id: string }>(
+  'find-secret-ids-to-mask',
+  `SELECT s.id FROM environments e JOIN secrets s ON s.project_id = e.project_id
+  WHERE e.id = @environmentId AND (s.environment_id IS NULL OR s.environment_id = e.id)
+  ORDER BY s.id`,
+  { staysPrepared: true },
+);
+
 /** Every value that a worker of the environment may hold, replaced ones included. */
 export async function findSecretIdsToMask(db: Queries, environmentId: string): Promise<string[]> {
-  const rows = await db.secret.findMany({
-    where: applyingTo(environmentId),
-    select: { id: true },
-    orderBy: { id: 'asc' },
-  });
-  return rows.map(({ id }) => id);
+  return (await FIND_SECRET_IDS_TO_MASK.rows(db, { environmentId })).map(({ id }) => id);
 }
 
 export function findSecretsById(db: Queries, ids: string[]): Promise<Rows.Secret[]> {

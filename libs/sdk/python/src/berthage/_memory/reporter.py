@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _REPORT_ABOVE_SHARE = 0.4
 _ASSUMED_LIMIT_MIB = 1024
+# A notch is a 32nd of the limit. At three quarters of it, a container asks to grow.
+_NEAR_LIMIT_NOTCHES = 24
 _FASTEST_BYTES_PER_S = 3000 * MIB
 _TIMELINE_S = 30
 _HUGE_PAGE = 2 * MIB
@@ -71,7 +73,7 @@ class Reporter:
             # A slow answer must not leave the server with a report from long before the kill.
             is_due = is_high and unanswered < 4 and change >= 4 * self._notch
         elif is_high:
-            is_due = change >= self._notch or change <= -2 * self._notch or now - self._told_at >= 1
+            is_due = self._is_news(change) or now - self._told_at >= 1
         else:
             # Or the last report would go on blaming a run for memory that it has given back.
             is_due = self._was_high
@@ -127,6 +129,13 @@ class Reporter:
     @property
     def _notch(self) -> int:
         return (self._board.figures[at.LIMIT_MIB] or _ASSUMED_LIMIT_MIB) * MIB // 32
+
+    def _is_news(self, change: int) -> bool:
+        """Each report costs the server time, so they come often only near the limit, where the next may be the last."""
+        near = _NEAR_LIMIT_NOTCHES * self._notch
+        if self._total < near:
+            return abs(change) >= 4 * self._notch
+        return self._told_total < near or change >= self._notch or change <= -2 * self._notch
 
     def _measure(self) -> None:
         figures = self._board.figures
