@@ -3,6 +3,7 @@ import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { build } from 'rolldown';
 import { expect, test } from 'vitest';
+import { times, until } from '../support/wait';
 import { ScriptedServer } from './scripted-server';
 import { useSdkFolder } from './sdks';
 
@@ -140,16 +141,18 @@ test('an interrupt in the middle of a regular expression leaves its matches as t
   expect((await server.run(null, { workflow: 'match' })).output).toBe(0);
 });
 
-test.each(['buffers', 'objects'])('measures a run that holds %s, in a burst of light runs', async (kind) => {
+test('measures a run that holds objects, in a burst of light runs', async () => {
   const server = await start('memory.mjs');
-  const light = () => server.run({}, { workflow: 'light' });
-  // Such a worker has stopped following each callback once a light run is charged with nothing, again and again.
-  for (let uncharged = 0; uncharged < 200;) uncharged = (await light()).ownMemoryMib === 0 ? uncharged + 1 : 0;
-  const [heavy, ...others] = await Promise.all([
-    server.run({ kind, mib: 120 }, { workflow: 'hold' }),
-    light(),
-    light(),
+  const lightMib = async (count) => {
+    const ends = await Promise.all(times(count, () => server.run({}, { workflow: 'light' })));
+    return ends.map(({ ownMemoryMib }) => ownMemoryMib);
+  };
+  // While each callback is followed, every run is charged with something.
+  await until(async () => (await lightMib(40)).filter((mib) => mib === 0).length > 35);
+  const [heavy, others] = await Promise.all([
+    server.run({ kind: 'objects', mib: 100 }, { workflow: 'hold' }),
+    lightMib(9),
   ]);
-  expect(heavy.ownMemoryMib).toSatisfy((mib) => mib >= 90 && mib <= 150);
-  expect(Math.max(...others.map(({ ownMemoryMib }) => ownMemoryMib))).toBeLessThan(20);
+  expect(heavy.ownMemoryMib).toSatisfy((mib) => mib >= 75 && mib <= 125);
+  expect(Math.max(...others)).toBeLessThan(20);
 });

@@ -164,7 +164,9 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
 
     const [incident] = await incidentsOf(agent);
     expect(incident).toMatchObject({ cause: 'unknown', culpritRunId: hog.id });
-    expect(await agreedFix(agent, incident.id)).toContain(LARGER);
+    expect(commandsOf(incident)).toEqual([LARGER]);
+    // Such a worker cannot take runs by memory, so the advice lowers the concurrency as well.
+    expect(commandsOf(await agent.call('getAdvice'))).toEqual(['env update production --concurrency 1', LARGER]);
     await cure(agent, incident.id, load);
   });
 
