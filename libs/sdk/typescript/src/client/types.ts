@@ -15,6 +15,7 @@ export interface RunSummary {
   wakeAt: string | null;
   parentId: string | null;
   retryOf: string | null;
+  retriedBy: string | null;
   tags: string[];
   concurrencyKey: string | null;
   error: { code: string; message: string; stepId: string | null } | null;
