@@ -6,14 +6,14 @@ const STALLED_AFTER_MS = 1000;
 
 /** Stops a worker that harms its neighbours where the kernel would not, by stalling the pool. */
 export class NeighbourGuard {
-  private flowedAt = Date.now();
+  private stalledSince: number | undefined;
 
   constructor(private readonly pool: Pool | undefined) {}
 
   check(live: readonly [id: string, worker: WorkerProcess][]): void {
-    if (!this.pool?.isStalling()) this.flowedAt = Date.now();
-    if (Date.now() - this.flowedAt < STALLED_AFTER_MS) return;
-    this.flowedAt = Date.now();
+    this.stalledSince = live.length > 0 && this.pool?.isStalling() ? (this.stalledSince ?? Date.now()) : undefined;
+    if (this.stalledSince === undefined || Date.now() - this.stalledSince < STALLED_AFTER_MS) return;
+    this.stalledSince = undefined;
     const [largest] = live.toSorted(([, a], [, b]) => b.workingSetBytes - a.workingSetBytes);
     largest?.[1].interrupt({ verdict: 'host_pressure', evidence: 'it was the largest worker in a pool that was full' });
   }

@@ -73,7 +73,8 @@ export class ProcessRuntime implements Runtime {
   private readonly workers = new Map<string, WorkerProcess>();
   /** They run as workers that only `install` knows of. The next server takes one that is left for an orphan. */
   private readonly installs = new Set<string>();
-  private readonly poller = setInterval(() => this.pollAll(), POLL_MS).unref();
+  /** It runs only while there are workers, so that a server whose runs all wait can sleep. */
+  private poller: NodeJS.Timeout | undefined;
   private memoryGuard: MemoryGuard | undefined;
   private onExit: (workerId: string) => void = () => undefined;
 
@@ -104,7 +105,7 @@ export class ProcessRuntime implements Runtime {
 
     for (const id of this.folder.workerIds()) {
       const facts = loadJson(join(this.folder.workerFolder(id), 'facts.json')) as WorkerFacts | undefined;
-      this.workers.set(id, new WorkerProcess(this.folder.workerFolder(id), facts ?? NEVER_LAUNCHED));
+      this.watch(id, new WorkerProcess(this.folder.workerFolder(id), facts ?? NEVER_LAUNCHED));
     }
   }
 
@@ -218,7 +219,7 @@ export class ProcessRuntime implements Runtime {
       saveJson(join(home, 'facts.json'), facts);
       supervisor.once('exit', () => this.poll(id));
     } finally {
-      this.workers.set(id, new WorkerProcess(home, facts));
+      this.watch(id, new WorkerProcess(home, facts));
     }
     await this.guardAt(id, size.memoryMib);
     return { enforcement: this.pool?.enforcement ?? 'watchdog', pid: await this.mainPidOf(id) };
@@ -310,6 +311,7 @@ export class ProcessRuntime implements Runtime {
     if (worker.facts.cgroup) removeFormerPool(worker.facts.cgroup, this.pool);
     await removeTenantFolder(this.folder.workerFolder(workerId));
     this.workers.delete(workerId);
+    if (this.workers.size === 0) this.stopPolling();
     this.scratch.forget(workerId);
     await this.folder.prune(
       worker.facts.projectId,
@@ -318,7 +320,7 @@ export class ProcessRuntime implements Runtime {
   }
 
   async close({ removeWorkers }: { removeWorkers: boolean }): Promise<void> {
-    clearInterval(this.poller);
+    this.stopPolling();
     this.scratch.close();
     this.onExit = () => undefined;
     if (removeWorkers) await Promise.all(this.list().map((id) => this.remove(id)));
@@ -359,6 +361,16 @@ export class ProcessRuntime implements Runtime {
     const ids = this.live().map(([id]) => id);
     const bytes = await measureFolders(ids.map((id) => this.folder.scratchFolder(id)));
     return new Map(ids.map((id) => [id, (bytes.get(this.folder.scratchFolder(id)) ?? 0) / MIB]));
+  }
+
+  private watch(workerId: string, worker: WorkerProcess): void {
+    this.workers.set(workerId, worker);
+    this.poller ??= setInterval(() => this.pollAll(), POLL_MS).unref();
+  }
+
+  private stopPolling(): void {
+    clearInterval(this.poller);
+    this.poller = undefined;
   }
 
   private pollAll(): void {

@@ -43,6 +43,24 @@ export async function offMinimumEnvironments(db: Queries): Promise<string[]> {
   return (await OFF_MINIMUM_ENVIRONMENTS.rows(db, {})).map(({ id }) => id);
 }
 
+export interface Watched {
+  hasLiveWorkers: boolean;
+  hasParkedWorkers: boolean;
+  hasOverdueRuns: boolean;
+  hasHeldRuns: boolean;
+  hasWaitingFixes: boolean;
+}
+
+/** Says which of the deadline checks have anything to look at. It reads one entry of each of five indexes. */
+export const FIND_WATCHED = new Statement<NoParameters, Watched>(
+  'find-watched',
+  `SELECT EXISTS (SELECT FROM workers WHERE exited_at IS NULL) AS "hasLiveWorkers",
+     EXISTS (SELECT FROM workers WHERE parked_at IS NOT NULL) AS "hasParkedWorkers",
+     ((SELECT deadline_at FROM runs WHERE ended_at IS NULL ORDER BY deadline_at LIMIT 1) < now()) IS TRUE AS "hasOverdueRuns",
+     (SELECT true FROM runs WHERE status = 'held' ORDER BY waiting_since LIMIT 1) IS TRUE AS "hasHeldRuns",
+     EXISTS (SELECT FROM incident_fixes WHERE is_waiting) AS "hasWaitingFixes"`,
+);
+
 const PARKED_ENVIRONMENTS_WITH_RUNS = new Statement<NoParameters, { id: string }>(
   'parked-environments-with-runs',
   `SELECT parked.environment_id AS id

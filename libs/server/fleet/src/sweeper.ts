@@ -9,7 +9,7 @@ import { ControllerLock } from './controller-lock';
 import { Exits } from './exits.service';
 import { Launcher } from './launcher';
 import { RUNTIME } from './runtime.token';
-import { offMinimumEnvironments, parkedEnvironmentsWithRuns, unsettledEnvironments } from './sweep.store';
+import { FIND_WATCHED, offMinimumEnvironments, parkedEnvironmentsWithRuns, unsettledEnvironments } from './sweep.store';
 
 /** A row is committed a moment before its launch is noted, and must not be taken for a leftover in between. */
 const LAUNCH_NOTED_WITHIN_MS = 2000;
@@ -47,13 +47,15 @@ export class Sweeper {
   async checkDeadlines(): Promise<void> {
     for (const id of this.runtime.list()) if (this.runtime.exitOf(id)) this.exits.collect(id);
 
+    const [watched] = await this.hotPath.run(FIND_WATCHED, {});
     const { leaseMs } = this.settings;
-    for (const id of await findSilentWorkers(this.hotPath, leaseMs))
+    for (const id of watched?.hasLiveWorkers ? await findSilentWorkers(this.hotPath, leaseMs) : [])
       this.giveUp(id, `it was silent for its lease of ${formatDuration(leaseMs)}`);
-    await this.endings.endOverdueRuns();
-    for (const id of await findIncidentsWithDueFix(this.database.queries)) this.jobs.enqueue('finish-fix', id);
+    if (watched?.hasOverdueRuns || watched?.hasHeldRuns) await this.endings.endOverdueRuns();
+    for (const id of watched?.hasWaitingFixes ? await findIncidentsWithDueFix(this.database.queries) : [])
+      this.jobs.enqueue('finish-fix', id);
     // Submitting a run to an environment of a fixed size asks for no job, even if the worker has been parked.
-    this.reconcile(await parkedEnvironmentsWithRuns(this.hotPath));
+    if (watched?.hasParkedWorkers) this.reconcile(await parkedEnvironmentsWithRuns(this.hotPath));
     // Without the queue there are no delayed jobs, no retries and no word from the api role. What was asked for
     // meanwhile is missing from the queue when it returns.
     if (this.jobs.isQueueAway) await this.enqueueWorkInProgress(NEWLY_QUEUED_MS);

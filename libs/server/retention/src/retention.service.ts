@@ -24,13 +24,19 @@ const KEEP_DELETED_MS = 24 * HOUR_MS;
 /** With a backlog, retention keeps one connection busy for two thirds of the time. */
 const WORK_MS = 1000;
 const REST_MS = 500;
+/**
+ * A pass reads again the old rows that have to stay, such as runs that wait for months. A rule rests this many times as long
+ * as it spent on batches that removed nothing, so that such rows cost next to no CPU however many they are.
+ */
+const RESTS_PER_FRUITLESS_WORK = 1000;
 
 interface Rule {
   name: string;
   begin: () => Pass;
   everyMs: number;
+  maxRestMs: number;
   dueAt: number;
-  underWay?: { pass: Pass; removed: number };
+  underWay?: { pass: Pass; removed: number; fruitlessMs: number };
 }
 
 /** Removes what has been kept long enough. The rules take turns, a batch each, so that one's backlog holds up no other. */
@@ -50,6 +56,7 @@ export class Retention {
       name,
       begin: () => remove(ago(keepMs)),
       everyMs: Math.min(everyMs, keepMs / 10),
+      maxRestMs: Math.min(HOUR_MS, keepMs / 10),
       dueAt: 0,
     });
     this.rules = [
@@ -80,7 +87,8 @@ export class Retention {
     this.loops.every(REST_MS, 'Retention', async () => {
       const stopAt = Date.now() + WORK_MS;
       for (const rule of this.rules) {
-        if (rule.underWay === undefined && Date.now() >= rule.dueAt) rule.underWay = { pass: rule.begin(), removed: 0 };
+        if (rule.underWay === undefined && Date.now() >= rule.dueAt)
+          rule.underWay = { pass: rule.begin(), removed: 0, fruitlessMs: 0 };
       }
       while (Date.now() < stopAt && this.rules.some(({ underWay }) => underWay))
         for (const rule of this.rules) await this.takeTurn(rule);
@@ -88,18 +96,20 @@ export class Retention {
   }
 
   private async takeTurn(rule: Rule): Promise<void> {
-    const { name, underWay, everyMs } = rule;
+    const { name, underWay, everyMs, maxRestMs } = rule;
     if (underWay === undefined) return;
     try {
+      const startedAt = performance.now();
       const batch = await underWay.pass.next();
       if (batch.value instanceof Error) return this.log.failure(`Retention of ${name} passed over some`, batch.value);
+      if (batch.value === 0) underWay.fruitlessMs += performance.now() - startedAt;
       if (!batch.done) return void (underWay.removed += batch.value);
       if (underWay.removed > 0) this.log.debug(`Retention removed ${name}`, { rows: underWay.removed });
     } catch (error) {
       this.log.failure(`Retention of ${name} failed`, error);
     }
     rule.underWay = undefined;
-    rule.dueAt = Date.now() + everyMs;
+    rule.dueAt = Date.now() + Math.min(maxRestMs, Math.max(everyMs, RESTS_PER_FRUITLESS_WORK * underWay.fruitlessMs));
   }
 }
 

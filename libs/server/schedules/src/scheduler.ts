@@ -1,6 +1,6 @@
 import type { Tick } from '@berthage/contracts';
 import { type EnvironmentState, loadProjectState, type ProjectState } from '@berthage/deployments';
-import { Database, Log, Loops, Problem, type Queries, type Rows } from '@berthage/platform';
+import { Database, HotPath, Log, Loops, Problem, type Queries, type Rows } from '@berthage/platform';
 import { findProject } from '@berthage/projects';
 import { findUnfinishedRunOfSchedule, QueueLimit, RunBatches } from '@berthage/runs';
 import { Injectable } from '@nestjs/common';
@@ -22,6 +22,7 @@ const skipped = (reason: string, runId: string | null = null): Outcome => ({ out
 export class Scheduler {
   constructor(
     private readonly database: Database,
+    private readonly hotPath: HotPath,
     private readonly batches: RunBatches,
     private readonly queueLimit: QueueLimit,
     private readonly loops: Loops,
@@ -30,7 +31,7 @@ export class Scheduler {
 
   start(): void {
     this.loops.every(LOOK_EVERY_MS, 'Running schedules', async () => {
-      for (const due of await dueSchedules(this.database.queries, TICKS_PER_LOOK))
+      for (const due of await dueSchedules(this.hotPath, TICKS_PER_LOOK))
         await this.tick(due).catch((error: unknown) =>
           this.log.failure('A tick failed', error, { scheduleId: due.id }),
         );

@@ -1,5 +1,5 @@
 import type { Tick } from '@berthage/contracts';
-import { newId, type Queries, type Rows, Statement } from '@berthage/platform';
+import { type HotPath, newId, type Queries, type Rows, Statement } from '@berthage/platform';
 
 export function listSchedules(db: Queries, environmentId: string): Promise<Omit<Rows.Schedule, 'input'>[]> {
   return db.schedule.findMany({ where: { environmentId }, omit: { input: true } });
@@ -53,12 +53,13 @@ const DUE_SCHEDULES = new Statement<{ limit: number }, DueSchedule>(
   'due-schedules',
   `
   SELECT s.id, e.project_id AS "projectId", e.id AS "environmentId", e.name AS environment
-  FROM schedules s JOIN environments e ON e.id = s.environment_id WHERE s.next_at <= now()
+  FROM schedules s, LATERAL (SELECT id, project_id, name FROM environments WHERE id = s.environment_id LIMIT 1) e
+  WHERE s.next_at <= now()
   ORDER BY row_number() OVER (PARTITION BY e.project_id ORDER BY s.next_at), s.next_at LIMIT @limit::int`,
 );
 
-export function dueSchedules(db: Queries, limit: number): Promise<DueSchedule[]> {
-  return DUE_SCHEDULES.rows(db, { limit });
+export function dueSchedules(hotPath: HotPath, limit: number): Promise<DueSchedule[]> {
+  return hotPath.run(DUE_SCHEDULES, { limit });
 }
 
 const LOCK_DUE_SCHEDULE = new Statement<{ id: string }, { now: Date }>(

@@ -69,6 +69,12 @@ const MOVE_CURSORS = `
     open_ordinals = excluded.open_ordinals,
     done = excluded.done`;
 
+/** Planning the roll-up takes milliseconds, which an installation with no workers is spared. */
+const FIND_UNCOUNTED_WORKER = new Statement<{ lagMs: number }>(
+  'find-uncounted-worker',
+  `SELECT FROM (${UNCOUNTED_WORKERS}) worker LIMIT 1`,
+);
+
 /** Adds to the rollups and moves the cursors in one statement, so that nothing is counted twice or never. */
 const ROLL_UP_USAGE = new Statement<{ lagMs: number }, { completedRuns: number }>(
   'roll-up-usage',
@@ -98,8 +104,11 @@ const MOVE_WATERMARK = new Statement(
 export async function rollUp(tx: Queries): Promise<void> {
   const isOurTurn = (await TRY_LOCK_WATERMARK.execute(tx, {})) > 0;
   if (!isOurTurn) return;
-  const { completedRuns } = await ROLL_UP_USAGE.one(tx, { lagMs: EXIT_COMMITTED_WITHIN_MS });
-  // Completed runs are counted here, so that the hot path needs no trigger for them.
-  await countEvents(tx, 'run_ended', 'completed', completedRuns);
+  const lag = { lagMs: EXIT_COMMITTED_WITHIN_MS };
+  if ((await FIND_UNCOUNTED_WORKER.execute(tx, lag)) > 0) {
+    const { completedRuns } = await ROLL_UP_USAGE.one(tx, lag);
+    // Completed runs are counted here, so that the hot path needs no trigger for them.
+    await countEvents(tx, 'run_ended', 'completed', completedRuns);
+  }
   await MOVE_WATERMARK.execute(tx, {});
 }

@@ -8,6 +8,7 @@ const RETRY_MS = 1000;
 /** Work that runs on demand, and has not been asked for this long after a failure, was done by another server. */
 const FORGET_FAILURE_MS = 5 * RETRY_MS;
 const CHECKS_PER_STALL = 10;
+const BEAT_MS = 250;
 
 /** It exists from the start of a pass until one succeeds. */
 interface UnfinishedWork {
@@ -42,7 +43,7 @@ export class Loops implements OnModuleDestroy {
     const loop = async (): Promise<void> => {
       while (!stop.signal.aborted) {
         const restMs = (await this.runPass(name, pass)) ? intervalMs : Math.min(intervalMs, RETRY_MS);
-        await pause(restMs, undefined, { signal: stop.signal }).catch(() => undefined);
+        await pause(onTheBeat(restMs), undefined, { signal: stop.signal }).catch(() => undefined);
       }
     };
     this.running.push({ stop, ended: loop() });
@@ -85,4 +86,11 @@ export class Loops implements OnModuleDestroy {
     this.unfinished.delete(name);
     if (this.stalled.delete(name)) this.log.info('A background loop is making passes again', { loop: name });
   }
+}
+
+/** Moves the end of a rest to the nearest beat. Waking up is most of what an idle server's loops cost, so they wake together. */
+function onTheBeat(restMs: number): number {
+  if (restMs < BEAT_MS) return restMs;
+  const now = performance.now();
+  return BEAT_MS * Math.round((now + restMs) / BEAT_MS) - now;
 }

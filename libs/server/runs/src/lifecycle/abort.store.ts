@@ -104,11 +104,12 @@ export function failOverdueRuns(hotPath: HotPath, error: RunError): Promise<Abor
   return hotPath.run(ABORT_OVERDUE_RUNS, failedWith(error));
 }
 
+/** It does not ask for `ended_at`, or the planner might read the index of all unfinished runs, the waiting ones included. */
 const ABORT_LONG_HELD_RUNS = new Statement<Ending & { holdMs: number }, AbortedRun>(
   'abort-long-held-runs',
   `
   WITH chosen AS (
-    ${UNFINISHED_RUNS} AND status = 'held' AND waiting_since < now() - @holdMs::float8 * interval '1 ms' ${LOCK_A_FREE_BATCH})
+    SELECT id FROM runs WHERE status = 'held' AND waiting_since < now() - @holdMs::float8 * interval '1 ms' ${LOCK_A_FREE_BATCH})
   ${ABORT_CHOSEN}`,
 );
 
