@@ -26,9 +26,9 @@ const FORGET_PARENT_ENDS = new Statement(
     FOR UPDATE SKIP LOCKED))`,
 );
 
-/** The note of a parent's end stays until none of its children is left to cancel. */
-export async function forgetParentEnds(db: Queries): Promise<void> {
-  await FORGET_PARENT_ENDS.execute(db, {});
+/** The note of a parent's end stays until none of its children is left to cancel. Says how many it removed. */
+export function forgetParentEnds(db: Queries): Promise<number> {
+  return FORGET_PARENT_ENDS.execute(db, {});
 }
 
 /**

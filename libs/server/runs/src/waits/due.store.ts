@@ -1,6 +1,6 @@
 import { type NoParameters, type Queries, Statement } from '@berthage/platform';
 
-export const RUNS_PER_PASS = 200;
+export const RUNS_PER_PASS = 100;
 
 const HAS_DEADLINE = 'wake_at IS NOT NULL AND ended_at IS NULL';
 

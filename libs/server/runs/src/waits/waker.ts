@@ -13,6 +13,7 @@ const REST_MS = 5;
 /** A pass costs nearly the same for one child as for a hundred, so the faster they end, the longer it rests. */
 const REST_MS_PER_CHILD = 4;
 const MAX_REST_MS = 60;
+const MAX_BACK_OFF_MS = 100;
 
 /** Ends the waits that no request ends: those whose time has come, and those for children. It runs in every server. */
 @Injectable()
@@ -32,17 +33,27 @@ export class Waker {
   ) {}
 
   start(): void {
-    const thenLook = (pass: () => Promise<number>) => async (): Promise<number> => {
-      const restMs = await pass();
-      await this.setAlarms();
-      return restMs;
-    };
-    this.alarms.deadlines.pass = thenLook(() => this.wakeDueRuns());
-    this.alarms.childEnds.pass = thenLook(() => this.tellParents());
-    this.alarms.parentEnds.pass = thenLook(() => this.cancelChildren());
-    this.alarms.inheritedChildren.pass = thenLook(() => this.inheritedChildren.continueSome().then(() => REST_MS));
-    this.alarms.limits.pass = () => this.limiter.admitWhereNoted().then(() => 0);
+    const { deadlines, childEnds, parentEnds, inheritedChildren, limits } = this.alarms;
+    deadlines.pass = this.thenLook(() => this.wakeDueRuns());
+    childEnds.pass = this.thenLook(() => this.tellParents());
+    parentEnds.pass = this.thenLook(() => this.cancelChildren());
+    inheritedChildren.pass = this.thenLook(() => this.inheritedChildren.continueSome().then(() => REST_MS));
+    limits.pass = () => this.limiter.admitWhereNoted().then(() => 0);
     this.loops.every(LOOK_AHEAD_MS / 2, 'Looking for waits that end', () => this.setAlarms());
+  }
+
+  /**
+   * `pass` resolves with how long to rest, or with nothing if it found no run to act on. That happens while another server
+   * has the runs locked, and if that one is frozen it goes on for seconds. So each such pass in a row rests twice as long.
+   */
+  private thenLook(pass: () => Promise<number | undefined>): () => Promise<number> {
+    let backOffMs = 0;
+    return async () => {
+      const restMs = await pass();
+      backOffMs = restMs === undefined ? Math.min(MAX_BACK_OFF_MS, 2 * backOffMs || 1) : 0;
+      await this.setAlarms();
+      return restMs ?? backOffMs;
+    };
   }
 
   private async setAlarms(): Promise<void> {
@@ -55,27 +66,32 @@ export class Waker {
     this.alarms.afterEnd({ isChild: next.hasChildEnds, isParent: next.hasParentEnds });
   }
 
-  private async wakeDueRuns(): Promise<number> {
-    await this.database.transaction(async (tx) => {
+  private wakeDueRuns(): Promise<number | undefined> {
+    return this.database.transaction(async (tx) => {
       const runIds = await lockDueRuns(tx, this.isBehind);
+      if (runIds.length === 0) return undefined;
       this.isBehind ||= runIds.length === RUNS_PER_PASS;
       await this.outcomes.decide(tx, runIds);
+      // A burst is still queued faster than workers take it, and other tenants' requests get their turn.
+      return runIds.length > RUNS_PER_PASS / 2 ? MAX_REST_MS : REST_MS;
     });
-    return REST_MS;
   }
 
-  private async tellParents(): Promise<number> {
-    const ended = await this.database.transaction(async (tx) =>
-      this.outcomes.decide(tx, await lockParentsWithNews(tx)),
-    );
-    return Math.min(MAX_REST_MS, REST_MS + Math.max(0, ended - 1) * REST_MS_PER_CHILD);
+  private tellParents(): Promise<number | undefined> {
+    return this.database.transaction(async (tx) => {
+      const parentIds = await lockParentsWithNews(tx);
+      if (parentIds.length === 0) return undefined;
+      const ended = await this.outcomes.decide(tx, parentIds);
+      return Math.min(MAX_REST_MS, REST_MS + Math.max(0, ended - 1) * REST_MS_PER_CHILD);
+    });
   }
 
   /** A child that has children leaves a note in its turn, so each pass goes one generation further. */
-  private async cancelChildren(): Promise<number> {
+  private async cancelChildren(): Promise<number | undefined> {
     const db = this.database.queries;
-    this.endings.announce(db, await cancelChildrenOfEndedRuns(db));
-    await forgetParentEnds(db);
-    return REST_MS;
+    const cancelled = await cancelChildrenOfEndedRuns(db);
+    this.endings.announce(db, cancelled);
+    const forgotten = await forgetParentEnds(db);
+    return cancelled.length + forgotten > 0 ? REST_MS : undefined;
   }
 }
