@@ -85,6 +85,14 @@ describe.each(useSdks())('$name, with waits', (sdk) => {
     expect(waiting()).toEqual([]);
   });
 
+  test('replays a journal that came with the claim, and does not ask for it', async () => {
+    const journal = { settled: [recorded(0, approval, completed(1, 'yes'))], unsettled: [], carried: [], more: false };
+    expect(await server.run([approval, after], { hasJournal: true, journal })).toMatchObject({
+      output: ['yes', 'after done'],
+    });
+    expect(server.sent('journal')).toEqual([]);
+  });
+
   test('sees the start of a detached child through, even if the workflow does not await it', async () => {
     server.offer([{ ...extract, options: { detached: true }, detached: true }]);
     await waitsBegin(1);

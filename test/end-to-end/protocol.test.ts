@@ -15,6 +15,7 @@ test('a write with an old attempt token is refused, and changes nothing', async 
   await worker.write(old, [finished(0, '"first"')], { outcome: 'released' });
   const [current] = (await worker.claim(1)).attempts;
   expect(current).toMatchObject({ runId, number: 2, hasJournal: true });
+  expect(current.journal).toMatchObject({ settled: [{ result: '"first"' }], more: false });
 
   expect(await worker.write(old, [finished(1, '"late"')], { outcome: 'completed', output: '"late"' })).toEqual(
     stale(old),

@@ -36,6 +36,7 @@ async function begun(fields) {
     async resume() {
       const attempt = await worker.take();
       const { settled, unsettled } = await ask('workerJournal', attempt.token);
+      if (attempt.journal) expect(attempt.journal.settled).toEqual(settled);
       const results = settled.map(({ index, result }) => [index, JSON.parse(result)]);
       return { ...attempt, results, unsettled };
     },

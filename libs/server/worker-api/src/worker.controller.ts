@@ -9,8 +9,8 @@ import type {
   Registered,
   WaitOutcomes,
 } from '@berthage/contracts';
-import { Checked, Database, waitLimitOf, Problem, type RequestShare, Route, Settings } from '@berthage/platform';
-import { Claims, LiveOutput, Outcomes, parseAttemptToken, readJournalPage, Recorder, Warnings } from '@berthage/runs';
+import { Checked, HotPath, waitLimitOf, Problem, type RequestShare, Route, Settings } from '@berthage/platform';
+import { Claims, LiveOutput, Outcomes, parseAttemptToken, readJournalPages, Recorder, Warnings } from '@berthage/runs';
 import { Controller, UseGuards } from '@nestjs/common';
 import { Membership } from './membership.service';
 import { MemoryReports } from './memory-reports.service';
@@ -25,7 +25,7 @@ const HEARTBEATS_PER_LEASE = 4;
 @UseGuards(WorkerGuard)
 export class WorkerController {
   constructor(
-    private readonly database: Database,
+    private readonly hotPath: HotPath,
     private readonly presence: Presence,
     private readonly membership: Membership,
     private readonly claims: Claims,
@@ -63,7 +63,7 @@ export class WorkerController {
 
   @Route('workerJournal')
   async journal(@Checked() { worker, body }: WorkerCall<'workerJournal'>): Promise<JournalPage> {
-    const page = await readJournalPage(this.database.queries, worker.id, parseAttemptToken(body.token), body.after);
+    const [page] = (await readJournalPages(this.hotPath, worker.id, [parseAttemptToken(body.token)], body)).values();
     if (page === undefined) throw new Problem('STALE_ATTEMPT', `This worker does not hold the attempt ${body.token}.`);
     return page;
   }

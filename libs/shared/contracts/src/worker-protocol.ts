@@ -86,29 +86,6 @@ export const Heartbeat = z.strictObject({
 });
 export type Heartbeat = z.infer<typeof Heartbeat>;
 
-export const ClaimRequest = z.strictObject({ slots: Count.min(1), received: z.int().min(0) });
-export type ClaimRequest = z.infer<typeof ClaimRequest>;
-
-export const ClaimedAttempt = z.object({
-  token: AttemptToken,
-  runId: Id,
-  number: z.int(),
-  workflow: z.string(),
-  input: JsonText.nullable(),
-  keyScope: z.string(),
-  hasJournal: z.boolean(),
-  recordStarts: z.boolean(),
-  maxOpenSteps: z
-    .int()
-    .nullable()
-    .optional()
-    .meta({ description: 'Set if the run is to have fewer steps open at once than its workflow allows.' }),
-});
-export type ClaimedAttempt = z.infer<typeof ClaimedAttempt>;
-
-export const Claim = z.object({ received: z.int(), attempts: z.array(ClaimedAttempt), drain: z.boolean() });
-export type Claim = z.infer<typeof Claim>;
-
 export const JournalRequest = z.strictObject({ token: AttemptToken, after: Count });
 export type JournalRequest = z.infer<typeof JournalRequest>;
 
@@ -149,6 +126,30 @@ export const JournalPage = z.object({
   ),
 });
 export type JournalPage = z.infer<typeof JournalPage>;
+
+export const ClaimRequest = z.strictObject({ slots: Count.min(1), received: z.int().min(0) });
+export type ClaimRequest = z.infer<typeof ClaimRequest>;
+
+export const ClaimedAttempt = z.object({
+  token: AttemptToken,
+  runId: Id,
+  number: z.int(),
+  workflow: z.string(),
+  input: JsonText.nullable(),
+  keyScope: z.string(),
+  hasJournal: z.boolean(),
+  journal: JournalPage.optional().meta({ description: 'The first page, if the journal is short.' }),
+  recordStarts: z.boolean(),
+  maxOpenSteps: z
+    .int()
+    .nullable()
+    .optional()
+    .meta({ description: 'Set if the run is to have fewer steps open at once than its workflow allows.' }),
+});
+export type ClaimedAttempt = z.infer<typeof ClaimedAttempt>;
+
+export const Claim = z.object({ received: z.int(), attempts: z.array(ClaimedAttempt), drain: z.boolean() });
+export type Claim = z.infer<typeof Claim>;
 
 const ChildOptions = z.strictObject({
   memoryMib: Count.min(1).optional(),

@@ -250,7 +250,10 @@ export class Execution {
 
   private async replayJournal(): Promise<void> {
     const startedAt = performance.now();
-    this.replay = new Replay((after) => this.host.readJournal(this.attempt.token, after), this.deliveries);
+    const { token, journal } = this.attempt;
+    const readPage = (after: number): Promise<JournalPage> =>
+      after === 0 && journal ? Promise.resolve(journal) : this.host.readJournal(token, after);
+    this.replay = new Replay(readPage, this.deliveries);
     try {
       const rest = await this.replay.run();
       if (rest === undefined) return;

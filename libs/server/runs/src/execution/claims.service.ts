@@ -1,4 +1,4 @@
-import type { Claim, ClaimRequest } from '@berthage/contracts';
+import type { Claim, ClaimedAttempt, ClaimRequest } from '@berthage/contracts';
 import { HotPath, isUniqueViolation, type RequestShare, type WaitLimit, Wakeups } from '@berthage/platform';
 import { ANYWHERE, laneOf, workerIsGone, type WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
@@ -13,6 +13,7 @@ import {
   UNRECEIVED_ATTEMPTS,
 } from '../lifecycle/claim.store';
 import { EmptyQueueCache } from './empty-queue-cache';
+import { readJournalPages } from './journal.store';
 
 /** A worker whose claim had to be weighed has its claims weighed for this long, without trying the quick way first. */
 const KEEP_WEIGHING_MS = 2000;
@@ -75,8 +76,19 @@ export class Claims {
       return look();
     };
     const claim = await this.wakeups.waitFor(`queue:${environmentId}`, waitLimit, () => look().catch(lookAfterTwin));
-    for (const { runId } of claim?.attempts ?? []) this.wakeups.wake(`progress:${runId}`);
-    return claim ?? { received, attempts: [], drain: false };
+    if (claim === undefined) return { received, attempts: [], drain: false };
+    for (const { runId } of claim.attempts) this.wakeups.wake(`progress:${runId}`);
+    await this.addShortJournals(workerId, claim.attempts);
+    return claim;
+  }
+
+  /** In a statement of its own, since the claim's could miss an outcome that was committed while it was locking the runs. */
+  private async addShortJournals(workerId: string, attempts: readonly ClaimedAttempt[]): Promise<void> {
+    const resumed = attempts.filter(({ hasJournal }) => hasJournal);
+    if (resumed.length === 0) return;
+    const ids = resumed.map(({ runId, number }) => ({ runId, attempt: number }));
+    const pages = await readJournalPages(this.hotPath, workerId, ids, { onlyShort: true });
+    for (const attempt of resumed) attempt.journal = pages.get(attempt.runId);
   }
 
   /** Where all runs are light, this is one statement. */

@@ -117,7 +117,7 @@ class Execution:
         self._queue.limit_to(workflow.max_open_steps)
         self._queue.limit_to(self.attempt.get("maxOpenSteps"))
         if self.attempt["hasJournal"]:
-            self._replay = Replay(lambda after: self._host.read_journal(self.attempt["token"], after), self._deliveries)
+            self._replay = Replay(self._read_page, self._deliveries)
             self._awaited.add(spawn(self._replay_journal(self._replay)))
         own_code = contextvars.copy_context()
         own_code.run(running_now.set, self._workflow_code)
@@ -250,6 +250,10 @@ class Execution:
         # The replay starts the workflow's tasks again, so each wait would leave another set of them behind.
         self._awaited.update(self._faults.live_tasks_of(self._workflow_code))
         self.notify("HAND_OVER")
+
+    async def _read_page(self, after: int) -> Json:
+        first: Json | None = self.attempt.pop("journal", None)
+        return first or await self._host.read_journal(self.attempt["token"], after)
 
     async def _replay_journal(self, replay: Replay) -> None:
         started_at = time.monotonic()
