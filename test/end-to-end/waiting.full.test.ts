@@ -1,10 +1,20 @@
+import pg from 'pg';
 import { expect, test } from 'vitest';
 import { version } from '../support/agent';
 import { makeCertificate } from '../support/certificate';
+import { BIN } from '../support/cli';
+import { onTestFinished } from '../support/current-test';
+import { customerAgent, dev } from '../support/customer-hosted';
+import { agentWithStartControl, fixEnded } from '../support/fix';
 import { deployedAgent, newAgent, useInstallation } from '../support/fixtures';
+import { loopbackServer } from '../support/loopback-server';
+import { does } from '../support/moves';
 import { withRunOnOldCode } from '../support/old-code';
+import { runProgram } from '../support/own-workers';
+import { scriptedWorkers } from '../support/scripted-worker';
+import { ServerProcess } from '../support/server-process';
 import { serverlessAgent } from '../support/serverless';
-import { until } from '../support/wait';
+import { freePort, times, until } from '../support/wait';
 
 const site = useInstallation(() => ({
   env: {
@@ -106,6 +116,56 @@ test.concurrent(
   },
 );
 
+test.concurrent(
+  'a customer’s run leaves one worker to wait, and wakes on the code that "dev" has by then',
+  async () => {
+    const { agent, world, folder, start } = await customerAgent(site);
+    const first = start();
+    const runId = await agent.submit([
+      { name: 'before' },
+      APPROVAL,
+      { sleep: 1, name: 'nap' },
+      { child: [{ name: 'inner' }] },
+    ]);
+    await agent.becomes(runId, 'waiting');
+    first.child.kill('SIGTERM');
+    expect(await first.exited).toBe(0);
+    await agent.call('signalRun', { runId, body: { name: 'approval', value: 'yes' } });
+    expect(await agent.get(runId)).toMatchObject({ status: 'queued', waitingFor: 'worker' });
+
+    dev(site, folder, `--project ${agent.project} --env own`);
+    expect((await agent.ended(runId)).output).toEqual([1, 'yes', null, [2]]);
+    expect(world.effects.map(({ name }) => name)).toEqual(['before', 'inner']);
+  },
+);
+
+test.concurrent('the fix of a kill deep in a family retries the topmost failed run, once', async () => {
+  const { agent, world } = await deployedAgent(site);
+  const heavy = { child: [{ name: 'prepare' }, does('allocate', 300)] };
+  const top = await agent.run([{ name: 'plan' }, { child: [{ child: [{ name: 'light' }] }, heavy] }]);
+  const family = await site.client.all('listRuns', { projectId: agent.projectId });
+  const { incidentId } = family.find(({ error }) => error?.code === 'WORKER_OOM_KILLED').error;
+
+  for (let asked = 0; asked < 2; asked++) await agent.call('fixIncident', { incidentId, body: {} });
+  const { status, fix } = await fixEnded(agent, incidentId);
+  expect([status, fix.status, fix.retries.length]).toEqual(['closed', 'completed', 1]);
+  const retry = await agent.get(fix.retries[0].id);
+  expect(retry).toMatchObject({ retryOf: top.id, output: [1, [[2], [3, 300]]] });
+  expect(['plan', 'light', 'prepare'].map((name) => world.of(name).length)).toEqual([1, 1, 1]);
+  // One retry for each of the three runs that failed.
+  expect(await site.client.all('listRuns', { projectId: agent.projectId })).toHaveLength(family.length + 3);
+});
+
+test.concurrent('the CLI’s progress says what a rollout waits for', async () => {
+  const { agent, starts } = await agentWithStartControl(site);
+  starts.hold();
+  const command = [process.execPath, BIN, 'deploy', 'status', await agent.beginResize('small-1x'), '--watch'];
+  const program = runProgram(site, command, { env: { BERTHAGE_URL: site.url, BERTHAGE_TOKEN: site.token } });
+  await until(() => /Waiting for the new worker wrk_\w+ to become ready/.test(program.output));
+  starts.release();
+  expect(await program.exited).toBe(0);
+});
+
 test('a project with thousands of due runs takes turns with another, and deleting cancels any number that wait', async () => {
   const [busy, quiet, deleted] = (await Promise.all([newAgent(site), newAgent(site), newAgent(site)])).map(
     ({ agent }) => agent,
@@ -127,4 +187,64 @@ test('a project with thousands of due runs takes turns with another, and deletin
   await insertWaitingRuns(deleted, 10_001, '2100-01-01');
   await deleted.call('deleteEnvironment', { query: { force: true } });
   await until(async () => (await waitingIn(deleted)) === 0);
+});
+
+test('two servers that find the same ticks at the same moment start one run for each', async () => {
+  // A controller that stands by also makes ticks. The process runtime has no such thing, so this one is told that it has Docker.
+  const info = { Name: 'none', MemTotal: 2 ** 32, MemoryLimit: true };
+  const docker = await loopbackServer((_, response) => response.end(JSON.stringify(info)));
+  const { env, dataDir } = site.controller;
+  const standby = new ServerProcess({
+    role: 'controller',
+    port: await freePort(),
+    dataDir: `${dataDir}-standby`,
+    env: { ...env, BERTHAGE_RUNTIME: 'docker', DOCKER_HOST: docker.replace('http', 'tcp') },
+  });
+  site.servers.push(standby);
+  const started = standby.start();
+  const { agent } = await scriptedWorkers(site, 0);
+  const names = times(10, (at) => `job-${at}`);
+  const body = { cron: '0 0 1 1 *', workflow: 'echo', overlap: 'allow' };
+  for (const name of names) await agent.call('setSchedule', { name, body });
+  await started;
+
+  const session = new pg.Client(site.databaseUrl);
+  await session.connect();
+  onTestFinished(() => session.end());
+  await session.query(`BEGIN; LOCK schedules; UPDATE schedules SET next_at = now() - interval '1 day'`);
+  const looking = `SELECT FROM pg_stat_activity
+    WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '/* due-schedules %'`;
+  await until(async () => (await site.sql(looking)).length === 2);
+  await session.query('COMMIT');
+  await until(async () => (await site.sql('SELECT FROM schedules WHERE last_tick IS NULL')).length === 0);
+  await standby.stop();
+
+  const runs = await site.client.all('listRuns', { projectId: agent.projectId });
+  expect(runs.map(({ schedule }) => schedule).sort()).toEqual(names);
+});
+
+test('while a 0.1.0 server is up, later starts and signals get 503 and no worker is offered waits', async () => {
+  const { agent } = await scriptedWorkers(site, 0);
+  const runId = await agent.submit([]);
+  const later = { workflow: 'echo', startAt: new Date(Date.now() + 60_000).toISOString() };
+  const requests = [
+    ['submitRun', { body: later }],
+    ['submitRunBatch', { body: { runs: [{ workflow: 'echo' }, later] } }],
+    ['signalRun', { runId, body: { name: 'go' } }],
+  ];
+  const features = async () => {
+    const { token } = await site.call('workerJoin', { body: { projectId: agent.projectId, environment: 'own' } });
+    const body = { protocol: 1, sdk: 'any', workflows: ['echo'] };
+    return (await site.clientFor(token).call('workerRegister', { body })).features;
+  };
+
+  await site.sql(`UPDATE api_uptime SET first_release_at = now() + interval '1 hour'`);
+  for (const refusal of await Promise.all(requests.map((request) => agent.refusal(...request))))
+    expect(refusal).toMatchObject({ status: 503, detail: expect.stringContaining('0.1.0') });
+  expect(await features()).not.toContain('waits');
+  expect(await site.client.all('listRuns', { projectId: agent.projectId })).toHaveLength(1);
+
+  await site.sql('UPDATE api_uptime SET first_release_at = NULL');
+  for (const request of requests) await agent.call(...request);
+  expect(await features()).toContain('waits');
 });

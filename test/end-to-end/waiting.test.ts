@@ -5,8 +5,27 @@ import { times } from '../support/wait';
 
 const site = useSharedInstallation();
 
+const WITH_A_SCHEMA = `import { serve, workflow } from '@berthage/sdk';
+  import { workflows } from './workflows.js';
+  const validate = ({ name }) =>
+    typeof name === 'string' ? { value: name.trim() } : { issues: [{ message: 'must be text', path: ['name'] }] };
+  const input = { '~standard': { version: 1, vendor: 'test', validate } };
+  const greet = workflow('greet', { input }, (name, ctx) => ctx.step('greet', () => name));
+  await serve({ workflows: [...workflows, greet] });`;
+
 describe.concurrent('on one worker with one place', () => {
-  const shared = useSharedAgent(site, { concurrency: 1, maxReplicas: 1 });
+  const shared = useSharedAgent(site, { concurrency: 1, maxReplicas: 1, files: { 'worker.js': WITH_A_SCHEMA } });
+
+  test('input that fails the schema fails the run before any step, and can be found by its code', async () => {
+    const { agent } = await shared();
+    const greet = (name) => agent.run([], { workflow: 'greet', input: { name } });
+    const run = await greet(7);
+    expect(run).toMatchObject({ status: 'failed', stepCount: 0, attempts: [{ charged: false }] });
+    expect(run.error).toMatchObject({ code: 'INVALID_INPUT', message: expect.stringContaining('name: must be text') });
+    const { items } = await agent.call('listRuns', { query: { errorCode: 'INVALID_INPUT' } });
+    expect(items).toMatchObject([{ id: run.id }]);
+    expect((await greet(' Ada ')).output).toBe('Ada');
+  });
 
   test('runs that wait for an approval leave the place to others, and go on with the signal', async () => {
     const { agent, world } = await shared();

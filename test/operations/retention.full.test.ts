@@ -187,3 +187,24 @@ test('the tables stay level under steady load, and usage and metrics still count
   // Its runs are all gone, and the worker goes on from the right ordinal.
   expect((await submit()).attempts).toMatchObject([{ workerId, endReason: 'finished' }]);
 });
+
+test('a waiting run keeps its code, its journal, its unread signals and its children', async () => {
+  const { artifactId } = (await busy.call('listDeployments')).items[0];
+  const runId = await busy.submit([{ child: [] }, { waitFor: 'first' }, { waitFor: 'second' }, { child: [] }]);
+  await busy.call('signalRun', { runId, body: { name: 'second', value: 'early' } });
+  await busy.journalShows(runId, 'completed', 'waiting');
+  const bystander = await busy.run([]);
+  const unneeded = await busy.deploy({ unneeded: '' });
+  await busy.deploy({ target: '' });
+  const newest = await busy.deploy({ newest: '' });
+  await site.sql('UPDATE deployments SET number = number + 10 WHERE id = $1', [newest.id]);
+
+  // These two are younger than all that the run needs.
+  await loses('runs', 'id = $1', bystander.id);
+  await loses('artifacts', 'id = $1', unneeded.artifactId);
+  expect(await busy.get((await busy.steps(runId))[0].childRunId)).toMatchObject({ status: 'completed' });
+  await busy.call('signalRun', { runId, body: { name: 'first', value: 'late' } });
+  const { output, attempts } = await busy.ended(runId);
+  expect([output, attempts.at(-1).artifactId]).toEqual([[[], 'late', 'early', []], artifactId]);
+  for (const table of ['runs', 'signals']) await loses(table);
+});

@@ -58,5 +58,13 @@ describe.skipIf(!chromiumPath)('Studio', () => {
 
     await page.goto(`${home}/memory`);
     await shows(page, 'Saved by waiting');
+
+    const artifactId = await agent.upload({ 'berthage.yaml': 'command: sleep 600' });
+    const { id } = await agent.call('deploy', { body: { artifactId } });
+    await until(async () => (await agent.workers('starting')).length);
+    for (const path of [home, `${home}/deployments/${id}`]) {
+      await page.goto(path);
+      await shows(page, 'to become ready');
+    }
   });
 });
