@@ -166,14 +166,14 @@ test.concurrent('the CLI’s progress says what a rollout waits for', async () =
   expect(await program.exited).toBe(0);
 });
 
-test('a project with thousands of due runs takes turns with another, and deleting cancels any number that wait', async () => {
+test('a project with hundreds of due runs takes turns with another, and deleting cancels any number that wait', async () => {
   const [busy, quiet, deleted] = (await Promise.all([newAgent(site), newAgent(site), newAgent(site)])).map(
     ({ agent }) => agent,
   );
   const waitingIn = async ({ projectId }) =>
     (await site.sql("SELECT count(*)::int FROM runs WHERE project_id = $1 AND status = 'waiting'", [projectId]))[0]
       .count;
-  await insertWaitingRuns(busy, 3000, '2100-01-01');
+  await insertWaitingRuns(busy, 600, '2100-01-01');
   await insertWaitingRuns(quiet, 1, '2100-01-01');
   const due = "now() - CASE WHEN project_id = $1 THEN interval '1 s' ELSE '0' END";
   await site.sql(`UPDATE runs SET wake_at = ${due}, resume_at = ${due} WHERE status = 'waiting'`, [busy.projectId]);
@@ -182,7 +182,7 @@ test('a project with thousands of due runs takes turns with another, and deletin
     'SELECT count(*)::int AS sooner FROM runs WHERE project_id = $1 AND waiting_since < (SELECT waiting_since FROM runs WHERE project_id = $2)',
     [busy.projectId, quiet.projectId],
   );
-  expect(sooner).toBeLessThanOrEqual(400);
+  expect(sooner).toBeLessThanOrEqual(100);
 
   await insertWaitingRuns(deleted, 10_001, '2100-01-01');
   await deleted.call('deleteEnvironment', { query: { force: true } });

@@ -1,6 +1,8 @@
 import { type NoParameters, type Queries, Statement } from '@berthage/platform';
 
-export const RUNS_PER_PASS = 100;
+const RUNS_PER_PASS = 200;
+/** Runs that are queued together go through every statement together, and other tenants' writes wait behind those. */
+export const RUNS_PER_TURN = 32;
 
 const HAS_DEADLINE = 'wake_at IS NOT NULL AND ended_at IS NULL';
 
@@ -26,7 +28,7 @@ const LOCK_DUE_RUNS = new Statement<NoParameters, { id: string }>(
   'lock-due-runs',
   `
   SELECT id FROM runs WHERE ${HAS_DEADLINE} AND wake_at <= now()
-  ORDER BY wake_at LIMIT ${RUNS_PER_PASS} FOR NO KEY UPDATE SKIP LOCKED`,
+  ORDER BY wake_at LIMIT ${RUNS_PER_TURN} FOR NO KEY UPDATE SKIP LOCKED`,
 );
 
 /** Hops from one project to the next in the index, and gives each that has due runs an equal share of the pass. */
@@ -44,7 +46,7 @@ const LOCK_DUE_RUNS_IN_TURNS = new Statement<NoParameters, { id: string }>(
   SELECT due.id FROM behind, LATERAL (
     SELECT id FROM runs
     WHERE ${HAS_DEADLINE} AND (project_id, wake_at) <= (behind.project_id, now()) AND project_id >= behind.project_id
-    ORDER BY project_id, wake_at LIMIT (SELECT ${RUNS_PER_PASS} / greatest(1, count(*)) FROM behind)
+    ORDER BY project_id, wake_at LIMIT (SELECT least(${RUNS_PER_TURN}, ${RUNS_PER_PASS} / greatest(1, count(*))) FROM behind)
     FOR NO KEY UPDATE SKIP LOCKED) due`,
 );
 

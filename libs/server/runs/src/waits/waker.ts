@@ -6,7 +6,7 @@ import { Endings } from '../endings.service';
 import { cancelChildrenOfEndedRuns } from '../lifecycle/abort.store';
 import { Limiter } from '../limits/limiter.service';
 import { Alarms, LOOK_AHEAD_MS } from './alarms';
-import { FIND_NEXT_WORK, lockDueRuns, lockParentsWithNews, RUNS_PER_PASS } from './due.store';
+import { FIND_NEXT_WORK, lockDueRuns, lockParentsWithNews, RUNS_PER_TURN } from './due.store';
 import { Outcomes } from './outcomes.service';
 
 const REST_MS = 5;
@@ -14,6 +14,8 @@ const REST_MS = 5;
 const REST_MS_PER_CHILD = 4;
 const MAX_REST_MS = 60;
 const MAX_BACK_OFF_MS = 100;
+/** In a burst it rests this many times as long as a pass took. The busier the machine, the more it leaves to other tenants. */
+const RESTS_PER_PASS_IN_A_BURST = 2;
 
 /** Ends the waits that no request ends: those whose time has come, and those for children. It runs in every server. */
 @Injectable()
@@ -66,15 +68,16 @@ export class Waker {
     this.alarms.afterEnd({ isChild: next.hasChildEnds, isParent: next.hasParentEnds });
   }
 
-  private wakeDueRuns(): Promise<number | undefined> {
-    return this.database.transaction(async (tx) => {
+  private async wakeDueRuns(): Promise<number | undefined> {
+    const startedAt = performance.now();
+    const due = await this.database.transaction(async (tx) => {
       const runIds = await lockDueRuns(tx, this.isBehind);
-      if (runIds.length === 0) return undefined;
-      this.isBehind ||= runIds.length === RUNS_PER_PASS;
       await this.outcomes.decide(tx, runIds);
-      // A burst is still queued faster than workers take it, and other tenants' requests get their turn.
-      return runIds.length > RUNS_PER_PASS / 2 ? MAX_REST_MS : REST_MS;
+      return runIds.length;
     });
+    if (due < RUNS_PER_TURN) return due === 0 ? undefined : REST_MS;
+    this.isBehind = true;
+    return Math.min(MAX_BACK_OFF_MS, RESTS_PER_PASS_IN_A_BURST * (performance.now() - startedAt));
   }
 
   private tellParents(): Promise<number | undefined> {
