@@ -47,7 +47,7 @@ class RunsDatabase {
     this.database = new Database(address);
     this.hotPath = new HotPath(address, { isEmbedded: false });
     this.writer = new RunWriter(this.hotPath);
-    this.outcomes = new Outcomes(this.database, new Alarms(), new Wakeups({}), { enqueue: () => undefined });
+    this.outcomes = new Outcomes(this.database, new Alarms(), new Wakeups({}), { announce: () => undefined });
     this.waitWriter = new WaitWriter(this.database, undefined, this.outcomes);
   }
 

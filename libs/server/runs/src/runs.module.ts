@@ -29,6 +29,7 @@ import { Results } from './results/results.service';
 import { RunLogs } from './results/run-logs.service';
 import { Steps } from './results/steps.service';
 import { RunsController } from './runs.controller';
+import { Arrivals } from './submission/arrivals';
 import { Experiments } from './submission/experiments.service';
 import { LaterStarts } from './submission/later-starts';
 import { QueueLimit } from './submission/queue-limit';
@@ -62,6 +63,7 @@ const shared = [
     ...shared,
     Admission,
     Alarms,
+    Arrivals,
     BulkActions,
     BulkProcessor,
     Children,

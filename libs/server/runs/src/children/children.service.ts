@@ -4,11 +4,11 @@ import { afterCommit, Database, newId, Problem, type Queries, type Rows, Setting
 import type { WorkerRecord } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { findWorkflowOptions } from '../admission/workflow-options.store';
-import { insertRuns, type NewRunRow } from '../lifecycle/submit.store';
+import type { NewRunRow } from '../lifecycle/submit.store';
+import { Arrivals } from '../submission/arrivals';
 import { placeRun } from '../submission/place-run';
 import { QueueLimit } from '../submission/queue-limit';
 import { Alarms } from '../waits/alarms';
-import { Outcomes } from '../waits/outcomes.service';
 import type { NewWait, WritingRun } from '../waits/waits.store';
 import { childRunError } from './child-run-error';
 import { type CallId, findRecordedCalls } from './children.store';
@@ -33,7 +33,7 @@ export class Children {
     private readonly database: Database,
     private readonly states: ProjectStates,
     private readonly queueLimit: QueueLimit,
-    private readonly outcomes: Outcomes,
+    private readonly arrivals: Arrivals,
     private readonly alarms: Alarms,
     private readonly settings: Settings,
   ) {}
@@ -85,14 +85,7 @@ export class Children {
       return { ...wait, childId, waitMs: 0, outcome: 'completed', result: JSON.stringify(childId) };
     });
 
-    const [first] = rows;
-    if (first) {
-      const inserted = await insertRuns(tx, rows);
-      afterCommit(tx, () => {
-        for (const run of inserted) this.alarms.afterInsert(run);
-        this.outcomes.announceQueued(first.environmentId);
-      });
-    }
+    await this.arrivals.insert(tx, rows);
     return waits;
   }
 

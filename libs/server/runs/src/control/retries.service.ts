@@ -1,7 +1,7 @@
 import type { Caller } from '@berthage/access';
 import type { RetryOptions, Run, RunError, Size } from '@berthage/contracts';
 import { loadProjectState, type ProjectState } from '@berthage/deployments';
-import { afterCommit, Jobs, newId, Problem, type Queries, type Rows, Wakeups } from '@berthage/platform';
+import { newId, Problem, type Queries, type Rows } from '@berthage/platform';
 import { Projects } from '@berthage/projects';
 import { findFeaturesOfCode } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
@@ -9,11 +9,11 @@ import { findWorkflowOptions } from '../admission/workflow-options.store';
 import { inheritChildren, type Parentage } from '../children/inherited-children.store';
 import { inheritHold } from '../lifecycle/hold.store';
 import { DEFAULT_TIMEOUT_MS } from '../lifecycle/run-clocks';
-import { insertRuns } from '../lifecycle/submit.store';
 import { isUnsafe } from '../recovery-policy';
 import { Results } from '../results/results.service';
 import { findStep } from '../results/steps.store';
 import { lockRun } from '../runs.store';
+import { Arrivals } from '../submission/arrivals';
 import { checkExperimentFits } from '../submission/check-experiment';
 import { checkEnvironmentRuns } from '../submission/check-workflow';
 import { placeRun } from '../submission/place-run';
@@ -32,8 +32,7 @@ export class Retries {
     private readonly projects: Projects,
     private readonly results: Results,
     private readonly storageLimit: StorageLimit,
-    private readonly wakeups: Wakeups,
-    private readonly jobs: Jobs,
+    private readonly arrivals: Arrivals,
   ) {}
 
   async retry(caller: Caller, runId: string, options: RetryOptions): Promise<Run> {
@@ -85,7 +84,7 @@ export class Retries {
     if (code !== null && plan?.keep.some(isWait)) await checkCodeHasWaits(tx, run, code);
 
     const [id, timeoutMs] = [newId('run'), Number(run.timeoutMs)];
-    await insertRuns(tx, [
+    await this.arrivals.insert(tx, [
       {
         id,
         environmentId,
@@ -112,8 +111,6 @@ export class Retries {
       await inheritChildren(tx, runId, id, options.repeatUnknown);
     }
     await inheritSignals(tx, runId, id);
-    afterCommit(tx, () => this.wakeups.wake(`queue:${environmentId}`));
-    this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
     return id;
   }
 }

@@ -17,6 +17,8 @@ import { readJournalPages } from './journal.store';
 
 /** A worker whose claim had to be weighed has its claims weighed for this long, without trying the quick way first. */
 const KEEP_WEIGHING_MS = 2000;
+/** This keeps them to about 2 MiB of an answer. The worker asks for the others. */
+const MAX_JOURNALS_PER_CLAIM = 100;
 
 @Injectable()
 export class Claims {
@@ -84,7 +86,7 @@ export class Claims {
 
   /** In a statement of its own, since the claim's could miss an outcome that was committed while it was locking the runs. */
   private async addShortJournals(workerId: string, attempts: readonly ClaimedAttempt[]): Promise<void> {
-    const resumed = attempts.filter(({ hasJournal }) => hasJournal);
+    const resumed = attempts.filter(({ hasJournal }) => hasJournal).slice(0, MAX_JOURNALS_PER_CLAIM);
     if (resumed.length === 0) return;
     const ids = resumed.map(({ runId, number }) => ({ runId, attempt: number }));
     const pages = await readJournalPages(this.hotPath, workerId, ids, { onlyShort: true });

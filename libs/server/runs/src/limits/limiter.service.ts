@@ -1,8 +1,8 @@
 import { afterCommit, Database, HotPath, Log, type Queries } from '@berthage/platform';
 import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
 import { admitRuns, type LimitedWorkflow, lineUpAgain } from '../lifecycle/limit.store';
+import { Arrivals } from '../submission/arrivals';
 import { Alarms } from '../waits/alarms';
-import { Outcomes } from '../waits/outcomes.service';
 import { copyLimitsFromCode, workflowsToCheck } from './limits.store';
 
 /** Gives the places under a workflow's concurrency limits to its `limited` runs. */
@@ -14,7 +14,7 @@ export class Limiter implements BeforeApplicationShutdown {
     private readonly database: Database,
     private readonly hotPath: HotPath,
     private readonly alarms: Alarms,
-    private readonly outcomes: Outcomes,
+    private readonly arrivals: Arrivals,
     private readonly log: Log,
   ) {}
 
@@ -44,7 +44,7 @@ export class Limiter implements BeforeApplicationShutdown {
 
   private async admit(target: LimitedWorkflow): Promise<void> {
     const admitted = await this.database.transaction((tx) => admitRuns(tx, target), { owner: target.environmentId });
-    if (admitted > 0) this.outcomes.announceQueued(target.environmentId);
+    if (admitted > 0) this.arrivals.announce(target.environmentId);
     // More notes may have come during this pass.
     this.alarms.limits.ringIn(0);
   }

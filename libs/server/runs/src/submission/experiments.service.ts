@@ -1,15 +1,16 @@
 import type { Caller } from '@berthage/access';
 import type { BodyOf, ResponseOf, Size } from '@berthage/contracts';
 import { environmentIn, findDeployment, loadProjectState } from '@berthage/deployments';
-import { afterCommit, Jobs, newId, Problem, Wakeups } from '@berthage/platform';
+import { newId, Problem } from '@berthage/platform';
 import { Projects } from '@berthage/projects';
 import { Workers } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
+import type { NewRunRow } from '../lifecycle/submit.store';
 import { Results } from '../results/results.service';
+import { Arrivals } from './arrivals';
 import { checkExperimentFits } from './check-experiment';
 import { checkWorkflow } from './check-workflow';
 import { QueueLimit } from './queue-limit';
-import { insertRuns, type NewRunRow } from '../lifecycle/submit.store';
 
 type Request = Omit<BodyOf<'startExperiment'>, 'inputs'> & { inputs: string[] };
 
@@ -21,8 +22,7 @@ export class Experiments {
     private readonly workers: Workers,
     private readonly queueLimit: QueueLimit,
     private readonly results: Results,
-    private readonly wakeups: Wakeups,
-    private readonly jobs: Jobs,
+    private readonly arrivals: Arrivals,
   ) {}
 
   async start(
@@ -67,9 +67,7 @@ export class Experiments {
         escalated: false,
         rememberedWithinMib: null,
       }));
-      await insertRuns(tx, rows);
-      this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environmentId);
-      afterCommit(tx, () => this.wakeups.wake(`queue:${environmentId}`));
+      await this.arrivals.insert(tx, rows);
       const runs = await this.results.summaries(
         tx,
         rows.map(({ id }) => id),

@@ -1,13 +1,13 @@
 import type { Caller } from '@berthage/access';
 import type { BodyOf, ParamsOf, ResponseOf } from '@berthage/contracts';
 import { environmentIn, type EnvironmentState, loadProjectState, type ProjectState } from '@berthage/deployments';
-import { afterCommit, Database, Jobs, newId, Problem, type Queries, Wakeups } from '@berthage/platform';
+import { Database, newId, Problem, type Queries } from '@berthage/platform';
 import { getEnvironment, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { findWorkflowOptions } from '../admission/workflow-options.store';
-import { insertRuns, type NewRunRow } from '../lifecycle/submit.store';
+import type { NewRunRow } from '../lifecycle/submit.store';
 import { Results } from '../results/results.service';
-import { Alarms } from '../waits/alarms';
+import { Arrivals } from './arrivals';
 import { checkEnvironmentRuns } from './check-workflow';
 import { LaterStarts } from './later-starts';
 import { placeRun } from './place-run';
@@ -23,10 +23,8 @@ export class RunBatches {
     private readonly projects: Projects,
     private readonly queueLimit: QueueLimit,
     private readonly laterStarts: LaterStarts,
-    private readonly alarms: Alarms,
+    private readonly arrivals: Arrivals,
     private readonly results: Results,
-    private readonly wakeups: Wakeups,
-    private readonly jobs: Jobs,
   ) {}
 
   async submit(
@@ -74,10 +72,7 @@ export class RunBatches {
         throw new Problem(error.code, `No run was started, because of runs.${at}: ${error.message}`, error.extras);
       }
     });
-    const inserted = await insertRuns(tx, rows);
-    afterCommit(tx, () => inserted.forEach((run) => this.alarms.afterInsert(run)));
-    this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', environment.id);
-    afterCommit(tx, () => this.wakeups.wake(`queue:${environment.id}`));
+    await this.arrivals.insert(tx, rows);
     return rows.map(({ id }) => id);
   }
 }

@@ -12,7 +12,6 @@ import {
   Database,
   HotPath,
   isOutage,
-  Jobs,
   keyReused,
   newId,
   type WaitLimit,
@@ -28,6 +27,7 @@ import { Completions } from '../results/completions';
 import { Results } from '../results/results.service';
 import type { RunRow } from '../results/results.store';
 import { Alarms } from '../waits/alarms';
+import { Arrivals } from './arrivals';
 import { checkEnvironmentRuns } from './check-workflow';
 import { LaterStarts } from './later-starts';
 import { type InitialPlacement, placeRun } from './place-run';
@@ -37,7 +37,6 @@ import { findRunByKey } from '../runs.store';
 
 const PROJECT_TTL_MS = 500;
 const OPTIONS_TTL_MS = 60_000;
-const SCALE_CHECK_EVERY_MS = 200;
 const REFUSALS_OF_NEW_RUNS: ProblemCode[] = [
   'NOT_DEPLOYED',
   'WORKFLOW_UNKNOWN',
@@ -68,7 +67,6 @@ export class Submissions {
     ignoreFetchAbort: true,
     fetchMethod: (_id, _stale, { context }) => findWorkflowOptions(this.database.queries, ...context),
   });
-  private readonly recentlyScaled = new LRUCache<string, true>({ max: 10_000, ttl: SCALE_CHECK_EVERY_MS });
   private readonly inserts = new Batcher<NewRunRow, InsertedRun | undefined>(
     (runs, owner) => this.insertBatch(runs, owner),
     {
@@ -87,7 +85,7 @@ export class Submissions {
     private readonly results: Results,
     private readonly completions: Completions,
     private readonly wakeups: Wakeups,
-    private readonly jobs: Jobs,
+    private readonly arrivals: Arrivals,
   ) {}
 
   /** Answers once the run is committed or, within the wait limit, once it has ended. */
@@ -216,10 +214,7 @@ export class Submissions {
     const { hosting } = environment;
     const mayNeedWorker =
       hosting === 'managed' ? inserted.needsSideWorker || minReplicas < maxReplicas : hosting === 'serverless';
-    if (mayNeedWorker && wakeAt === null && !inserted.isLimited && !this.recentlyScaled.has(environment.id)) {
-      this.recentlyScaled.set(environment.id, true);
-      this.jobs.enqueue('reconcile-environment', environment.id);
-    }
+    if (mayNeedWorker && wakeAt === null && !inserted.isLimited) this.arrivals.checkScale(environment.id);
     return {
       id,
       projectId: request.projectId,

@@ -1,27 +1,22 @@
 import type { WaitOutcome } from '@berthage/contracts';
-import { afterCommit, Database, Jobs, Problem, type Queries, type WaitLimit, Wakeups } from '@berthage/platform';
+import { afterCommit, Database, Problem, type Queries, type WaitLimit, Wakeups } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
-import { LRUCache } from 'lru-cache';
 import { parseAttemptToken } from '../execution/attempt-token';
 import { holdsAttempt } from '../execution/journal.store';
 import { scheduleRuns } from '../lifecycle/wake.store';
+import { Arrivals } from '../submission/arrivals';
 import { Alarms } from './alarms';
 import { loadWaits, readOutcomes, storeOutcomes } from './outcomes.store';
 import { planOutcomes } from './plan-outcomes';
 
-const SCALE_CHECK_EVERY_MS = 200;
-
 /** Decides how waits end, whether or not their run is on a worker, and hands the outcomes to the worker if it is. */
 @Injectable()
 export class Outcomes {
-  /** By environment: whether more runs have been queued since its last reconcile was asked for. */
-  private readonly recentlyScaled = new LRUCache<string, boolean>({ max: 10_000 });
-
   constructor(
     private readonly database: Database,
     private readonly alarms: Alarms,
     private readonly wakeups: Wakeups,
-    private readonly jobs: Jobs,
+    private readonly arrivals: Arrivals,
   ) {}
 
   /**
@@ -47,16 +42,10 @@ export class Outcomes {
         this.wakeups.wake(`progress:${run.id}`);
         if (run.status === 'running' && plan.outcomes.length > 0) this.wakeups.wake(`outcomes:${run.id}`);
         // A claim passes over a queued run while it is locked.
-        if (plan.isReady || run.status === 'queued') this.announceQueued(run.environmentId);
+        if (plan.isReady || run.status === 'queued') this.arrivals.announce(run.environmentId);
       }
     });
     return outcomes.length;
-  }
-
-  /** Call after the commit. The environment may have scaled to zero, or have no worker on these runs' code. */
-  announceQueued(environmentId: string): void {
-    this.wakeups.wake(`queue:${environmentId}`);
-    this.checkScale(environmentId);
   }
 
   async awaitNext(workerId: string, token: string, after: number, waitLimit: WaitLimit): Promise<WaitOutcome[]> {
@@ -69,18 +58,5 @@ export class Outcomes {
       return outcomes.length > 0 ? outcomes : undefined;
     });
     return found ?? [];
-  }
-
-  /** The first of a burst asks for a reconcile at once, and all the others share one a moment later. */
-  private checkScale(environmentId: string): void {
-    const isInBurst = this.recentlyScaled.has(environmentId);
-    this.recentlyScaled.set(environmentId, isInBurst);
-    if (isInBurst) return;
-    this.jobs.enqueue('reconcile-environment', environmentId);
-    setTimeout(() => {
-      const hadMore = this.recentlyScaled.get(environmentId);
-      this.recentlyScaled.delete(environmentId);
-      if (hadMore) this.checkScale(environmentId);
-    }, SCALE_CHECK_EVERY_MS).unref();
   }
 }
