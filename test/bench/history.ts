@@ -19,6 +19,18 @@ async function copyRows(site, table, where, count, replaced) {
     FROM generate_series(0, ${count - 1}) n, (SELECT * FROM ${table} WHERE ${where} OFFSET 0) t ORDER BY n`);
 }
 
+/** Adds copies of a run as it is now, with its steps and attempts. `replaced` has, by table, SQL for the columns of the nth. */
+export async function copyRun(site, runId, count, replaced = {}) {
+  const id = idOf('run', 'n');
+  await copyRows(site, 'runs', `id = '${runId}'`, count, { id, ...replaced.runs });
+  await Promise.all([
+    copyRows(site, 'steps', `run_id = '${runId}'`, count, { run_id: id, ...replaced.steps }),
+    copyRows(site, 'attempts', `run_id = '${runId}'`, count, { run_id: id, ordinal: '-n' }),
+  ]);
+  await site.sql('VACUUM ANALYZE');
+  await site.sql('CHECKPOINT');
+}
+
 /**
  * Fills an installation with copies of what a real project and a real run left behind. Each project has three
  * environments, one of them deployed and scaled to zero. A tenth of the runs are the real project's own, and one in a

@@ -1,4 +1,5 @@
 import { Agent, request } from 'node:http';
+import { setTimeout as pause } from 'node:timers/promises';
 import { times } from '../support/wait';
 import { quantile } from './figures';
 
@@ -23,22 +24,24 @@ export function exchange(method, url, headers, body) {
 export async function send(method, url, headers, body) {
   const { status, text } = await exchange(method, url, headers, body);
   if (status >= 300) throw new Error(`${url}: ${status} ${text}`);
-  return JSON.parse(text);
+  return text === '' ? undefined : JSON.parse(text);
 }
 
-/** Keeps `inFlight` calls of `act` going for a time. */
-export async function applyLoad(act, inFlight, durationMs) {
+/** Keeps `inFlight` calls of `act` going for some milliseconds, or until a promise has settled. */
+export async function applyLoad(act, inFlight, duration) {
+  let isOver = false;
+  const end = (typeof duration === 'number' ? pause(duration) : duration).finally(() => (isOver = true));
   const latencies = [];
   const start = performance.now();
   let next = 0;
   const client = async () => {
-    while (performance.now() - start < durationMs) {
+    while (!isOver) {
       const sent = performance.now();
       await act(next++);
       latencies.push(performance.now() - sent);
     }
   };
-  await Promise.all(times(inFlight, client));
+  await Promise.all([end, ...times(inFlight, client)]);
   return {
     perSecond: (1000 * latencies.length) / (performance.now() - start),
     p50: quantile(latencies, 0.5),
@@ -50,10 +53,10 @@ export async function applyLoad(act, inFlight, durationMs) {
 export const inputOf = (number) => ({ number, padding: PADDING });
 
 /** Loads a contender with runs of three steps, and checks each result. */
-export function applyRuns(contender, inFlight, durationMs) {
+export function applyRuns(contender, inFlight, duration) {
   const act = async (number) => {
     const result = await contender.run('steps', inputOf(number));
     if (result !== number + 3) throw new Error(`${contender.name} answered ${result} for ${number}`);
   };
-  return applyLoad(act, inFlight, durationMs);
+  return applyLoad(act, inFlight, duration);
 }

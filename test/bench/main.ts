@@ -17,6 +17,13 @@ import { measureRestart } from './groups/restart';
 import { measureRuns } from './groups/runs';
 import { measureScale } from './groups/scale';
 import { measureTags } from './groups/tags';
+import {
+  measureChildren,
+  measureQuietKey,
+  measureTimerBurst,
+  measureWaitingRuns,
+  measureWakeUps,
+} from './groups/waiting';
 import { measureWorkers } from './groups/workers';
 
 const GROUPS = {
@@ -39,6 +46,11 @@ const GROUPS = {
   'own-memory': measureOwnMemory,
   sites: measureSites,
   measuring: measureMeasuringCost,
+  waiting: measureWaitingRuns,
+  'wake-ups': measureWakeUps,
+  timers: measureTimerBurst,
+  children: measureChildren,
+  keys: measureQuietKey,
   overload: measureOverload,
   advised: measureAdvisedSetup,
   peaks: measurePeakReading,

@@ -1,5 +1,7 @@
 import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { endProcess, freePort, until } from '../support/wait';
@@ -51,5 +53,17 @@ export async function startRestate(onEnd, { processes = 1 } = {}) {
     send('POST', `http://127.0.0.1:${admin}/deployments`, {}, { uri: `http://127.0.0.1:${service}` }),
   );
   await succeeds(() => restate.run('steps', { number: 0 }));
-  return { ...restate, tuned: contender('Restate, tuned', 'tuned') };
+
+  /** Starts a run that waits for an awakeable. Gives a function that resolves that, and then gives the run's output. */
+  const beginWait = async () => {
+    const listener = createServer().listen(0, '127.0.0.1');
+    await once(listener, 'listening');
+    const output = restate.run('signalled', { url: `http://127.0.0.1:${listener.address().port}` });
+    const [request, response] = await once(listener, 'request');
+    response.setHeader('connection', 'close').end();
+    listener.close();
+    const url = `http://127.0.0.1:${ingress}/restate/awakeables/${request.url.split('/')[1]}/resolve`;
+    return () => send('POST', url, {}, true).then(() => output);
+  };
+  return { ...restate, beginWait, tuned: contender('Restate, tuned', 'tuned') };
 }

@@ -1,10 +1,8 @@
-import { setTimeout as pause } from 'node:timers/promises';
-import { cpuSeconds, deployAgent, startInstallation } from '../berthage';
+import { deployAgent, startInstallation } from '../berthage';
 import { inTurns, row, timed } from '../figures';
 import { fillHistory } from '../history';
+import { idleShares } from '../idle';
 import { applyLoad, applyRuns, send } from '../load';
-
-const IDLE_SECONDS = 30;
 
 /** Two installations side by side, one with ten times the other's projects and past runs. */
 export async function measureScale(onEnd) {
@@ -18,7 +16,7 @@ export async function measureScale(onEnd) {
     await fillHistory(site, berthage, { projects, runs });
     sites.push({ ...berthage, site });
   }
-  const idleShare = await idleShareOfACore(sites[0].site);
+  const idle = await idleShares(sites[0].site);
 
   const rows = [];
   for (const [name, path] of Object.entries(LISTS)) {
@@ -38,7 +36,7 @@ export async function measureScale(onEnd) {
     row('Milliseconds for a size change, against a tenth of the data', largeChange.ms, smallChange.ms, {
       atMost: 1.25,
     }),
-    row('Percent of a core for a server with 10,000 idle environments', 100 * idleShare, 5, { atMost: 1 }),
+    row('Percent of a core for a server with 10,000 idle environments', idle.server, 5, { atMost: 1 }),
   ];
 }
 
@@ -66,10 +64,4 @@ async function changeSize({ agent }) {
   await agent.rollout(deploymentId);
   await agent.settlesAt(1);
   return { ms };
-}
-
-async function idleShareOfACore({ controller }) {
-  const before = cpuSeconds(controller.child.pid);
-  await pause(IDLE_SECONDS * 1000);
-  return (cpuSeconds(controller.child.pid) - before) / IDLE_SECONDS;
 }

@@ -1,6 +1,6 @@
 import cluster from 'node:cluster';
 import { createServer } from 'node:http2';
-import { createEndpointHandler, service } from '@restatedev/restate-sdk';
+import { createEndpointHandler, RestatePromise, service } from '@restatedev/restate-sdk';
 import { report } from '../agent/report.js';
 
 // Restate's SDK uses this, and Node 20 lacks it.
@@ -18,6 +18,27 @@ async function steps(ctx, { number }) {
 
 const reports = (ctx, { url }) => ctx.run('report', () => report(url));
 
+const tellTime = (ctx) => ctx.run('woke', () => Date.now());
+
+async function signalled(ctx, { url }) {
+  const { id, promise } = ctx.awakeable();
+  await ctx.run('report', () => report(`${url}/${id}`));
+  await promise;
+  return tellTime(ctx);
+}
+
+async function sleeps(ctx, { until }) {
+  await ctx.sleep(Math.max(0, until - Date.now()));
+  return tellTime(ctx);
+}
+
+const child = (ctx, number) => ctx.run('add', () => number + 1);
+
+async function parent(ctx, { children }) {
+  const calls = Array.from({ length: children }, (_, number) => ctx.serviceClient({ name: 'bench' }).child(number));
+  return (await RestatePromise.all(calls)).reduce((sum, result) => sum + result, 0);
+}
+
 const [port, processes] = process.argv.slice(2).map(Number);
 if (processes > 1 && cluster.isPrimary) {
   // The processes share the port, so one is always ready when the other is killed.
@@ -25,7 +46,7 @@ if (processes > 1 && cluster.isPrimary) {
   cluster.on('exit', () => setTimeout(() => cluster.fork(), 1000));
 } else {
   const services = [
-    service({ name: 'bench', handlers: { steps, reports } }),
+    service({ name: 'bench', handlers: { steps, reports, signalled, sleeps, child, parent } }),
     service({ name: 'tuned', handlers: { reports }, options: { retryPolicy: { initialInterval: 50 } } }),
   ];
   createServer(createEndpointHandler({ services })).listen(port, '127.0.0.1');

@@ -1,0 +1,1 @@
+command: node worker.js
