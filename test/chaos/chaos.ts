@@ -72,7 +72,10 @@ class Storm {
     this.report('Healing');
     const unfinished = async () => (await this.site.sql(UNFINISHED)).length;
     // The wait starts afresh while runs keep ending. What is left once they stop is reported as stuck.
-    for (let left = Infinity; left > 0;) left = await until(unfinished, (now) => now < left).catch(() => 0);
+    for (let left = Infinity; left > 0;) {
+      left = await until(unfinished, (now) => now < left).catch(() => 0);
+      this.report(`${left} left`);
+    }
     this.isOver = true;
     await Promise.all(background);
     return this.judge();

@@ -35,7 +35,7 @@ export class WaitingLoad {
     const plans = times(Math.ceil(storm.runs / SCRIPTS_PER_PATIENT_RUN), () => ({
       sleepMs: random.between(0, 1500),
       signalAfterMs: times(random.between(1, 3), () => random.between(0, 1000)),
-      children: times(random.between(2, 5), () => ({ key: random.pick(KEYS), ms: random.between(50, 200) })),
+      children: times(random.between(2, 5), () => ({ key: random.pick(KEYS), ms: random.between(20, 100) })),
     }));
     await storm.spreadOverFaults(plans.length, CLIENTS, async (number) => {
       const { signalAfterMs, ...plan } = plans[number];
