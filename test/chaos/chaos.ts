@@ -3,11 +3,14 @@ import { Agent } from '../support/agent';
 import { Installation } from '../support/installation';
 import { OutsideWorld } from '../support/outside-world';
 import { Random } from '../support/random';
-import { startPostgres, startRedis } from '../support/services/services';
+import { startRedis } from '../support/services/services';
+import { TcpProxy } from '../support/tcp-proxy';
 import { UnreliableProxy } from '../support/unreliable-proxy';
 import { times, until } from '../support/wait';
 import { violationsOfFence, violationsOfQuota, violationsOfRun } from './check';
+import { delayOf, MAX_DELAY_MS } from './check-delay';
 import { faultsFor, LEASE_MS } from './faults';
+import { MovableDatabase, networkFaultsFor } from './network-faults';
 import { WAITING_AGENT, WaitingLoad } from './waiting-load';
 
 const SETTINGS = { minReplicas: 2, maxReplicas: 3, concurrency: 15, drainGraceMs: 500 };
@@ -20,9 +23,13 @@ const HEAVY_STEP = { name: 'heavy', does: 'allocate', amount: 215, catches: true
 const UNFINISHED = `
   SELECT FROM runs WHERE ended_at IS NULL UNION ALL SELECT FROM schedules WHERE next_at < now() + interval '1 hour'`;
 
-/** Drives runs through two api processes and a controller while faults strike, heals, and checks what came of each. */
-export async function runChaos({ seed, runs, faults, report = () => undefined }) {
-  const [postgres, redis, world] = [await startPostgres(), await startRedis(), await OutsideWorld.start()];
+/**
+ * Drives runs through two api processes and a controller while faults strike, heals, and checks what came of each. The short
+ * form shares its machine with other tests, so it leaves out the slow network faults and the limit on a run's delay.
+ */
+export async function runChaos({ seed, runs, faults, isShort = false, report = () => undefined }) {
+  const [postgres, redis, world] = [await MovableDatabase.start(), await startRedis(), await OutsideWorld.start()];
+  const redisAddress = await TcpProxy.start(redis.url);
   const proxies = [];
   const workerApiUrl = async (urls) => {
     for (const url of urls) proxies.push(await UnreliableProxy.start(url));
@@ -32,16 +39,20 @@ export async function runChaos({ seed, runs, faults, report = () => undefined })
   try {
     const env = {
       BERTHAGE_LEASE_MS: String(LEASE_MS),
+      // The same share of the lease as by default.
+      BERTHAGE_DATABASE_SILENCE_MS: String(LEASE_MS / 5),
       BERTHAGE_PLACE_WAIT_MS: '1000',
       BERTHAGE_SHRINK_AFTER_MS: '1000',
     };
-    site = await Installation.start({ roles: ['api', 'api', 'controller'], postgres, redis, workerApiUrl, env });
+    const services = isShort ? { postgres: postgres.primary, redis } : { postgres, redis: redisAddress };
+    site = await Installation.start({ roles: ['api', 'api', 'controller'], ...services, workerApiUrl, env });
     const agent = await Agent.create(site, world, { ...SETTINGS, quota: QUOTA });
     await agent.call('setEscalation', { body: { maxSize: 'small-2x' } });
     await agent.deploy(WAITING_AGENT);
-    return await new Storm({ site, agent, world, postgres, redis, proxies, seed, runs, faults, report }).play();
+    const parts = { site, agent, world, postgres, redis, redisAddress, proxies };
+    return await new Storm({ ...parts, seed, runs, faults, isShort, report }).play();
   } finally {
-    for (const closable of [world, ...proxies]) closable.close();
+    for (const closable of [world, redisAddress, ...proxies]) closable.close();
     await Promise.resolve(site?.dispose()).finally(() => Promise.all([postgres.dispose(), redis.dispose()]));
   }
 }
@@ -50,6 +61,7 @@ class Storm {
   accepted = [];
   violations = [];
   struck = {};
+  outages = [];
   faultCount = 0;
   lateCopies = 0;
   isOver = false;
@@ -61,12 +73,13 @@ class Storm {
 
   async play() {
     const { toWorkers, toServers } = faultsFor({ ...this, random: new Random(this.seed) });
+    if (!this.isShort) Object.assign(toServers, networkFaultsFor({ ...this, random: new Random(this.seed + 5) }));
     const background = [this.resolveHeldCalls(), this.sendLateCopies()];
     await Promise.all([
       this.submitRuns(),
       this.waiting.play(),
       this.strike(toWorkers, new Random(this.seed + 1)),
-      this.strike(toServers, new Random(this.seed + 2)),
+      this.strike(toServers, new Random(this.seed + 2), this.outages),
     ]);
 
     this.report('Healing');
@@ -82,13 +95,15 @@ class Storm {
   }
 
   /** Goes through each kind of fault in a shuffled order, again and again, for as long as runs are coming in. */
-  async strike(faults, random) {
+  async strike(faults, random, spans = []) {
     const names = Object.keys(faults);
     const isDone = () =>
       this.faultCount >= this.faults && this.accepted.length >= this.runs && names.every((name) => this.struck[name]);
     while (!isDone()) {
       for (const [, name] of names.map((one) => [random.fraction(), one]).sort()) {
+        const from = Date.now();
         if (isDone() || (await faults[name]()) === false) continue;
+        spans.push({ from, to: Date.now() });
         this.struck[name] = (this.struck[name] ?? 0) + 1;
         this.report(`Fault ${++this.faultCount}: ${name} (${this.accepted.length} runs accepted)`);
         await pause(random.between(500, 2000));
@@ -195,6 +210,10 @@ class Storm {
     for (const id of this.accepted) runs.push(await agent.get(id).catch(({ problem }) => ({ id, problem })));
     violations.push(...runs.flatMap((run) => violationsOfRun(run, effects.get(run.id))));
 
+    const delays = runs.flatMap((run) => (run.endedAt ? { id: run.id, ms: delayOf(run, this.outages) } : []));
+    for (const { id, ms } of this.isShort ? [] : delays)
+      if (ms > MAX_DELAY_MS) violations.push(`late: ${id} ended ${ms} ms after its last fault`);
+
     const stored = (await this.site.sql(`SELECT FROM runs WHERE workflow = 'script'`)).length;
     if (stored !== this.runs) violations.push(`${stored} runs exist for ${this.runs} keys`);
     const target = { projectId: agent.projectId, environment: agent.environment };
@@ -226,6 +245,7 @@ class Storm {
       runs: runs.length,
       completed,
       moved,
+      longestDelayMs: delays.reduce((longest, { ms }) => Math.max(longest, ms), 0),
       growths: growths.length,
       effects: this.world.effects.length,
       ...waiting.figures,

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { violationsOfFence, violationsOfQuota, violationsOfRun } from './check';
+import { delayOf } from './check-delay';
 import { violationsOfLimits, violationsOfPatientRun, violationsOfTick } from './check-waiting';
 
 const kinds = (violations) => violations.map((violation) => violation.split(':')[0]);
@@ -73,4 +74,16 @@ test('the checker sees a tick that went wrong, and a limit that was exceeded', (
   expect(judge(span('a', 0, 5), span('a', 5, 9), span('b', 0, 9))).toEqual([]);
   expect(judge(span('a', 0, 5), span('a', 4, 9))).toEqual(['key a’s limit exceeded']);
   expect(judge(span('a', 0, 5), span('b', 1, 5), span('c', 4, 9))).toEqual(['total limit exceeded']);
+});
+
+test("a run's delay counts from its last lost attempt, and leaves out the outages of servers", () => {
+  const at = (seconds) => new Date(seconds * 1000).toISOString();
+  const finished = { endReason: 'finished', endedAt: at(100) };
+  const run = { createdAt: at(0), endedAt: at(100), attempts: [finished] };
+  const cutOff = { ...run, attempts: [{ endReason: 'lost', endedAt: at(30) }, finished] };
+  const outages = [
+    { from: 25_000, to: 35_000 },
+    { from: 200_000, to: 210_000 },
+  ];
+  expect([delayOf(run, []), delayOf(cutOff, []), delayOf(cutOff, outages)]).toEqual([100_000, 70_000, 65_000]);
 });
