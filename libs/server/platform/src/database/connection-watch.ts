@@ -10,7 +10,7 @@ const PROBE_TIMEOUT_MS = 5000;
 
 export interface WatchedConnection {
   /** `pg` clears `readyForQuery` when it sends a statement, and sets it when the whole answer has come. */
-  client: pg.Client & { readyForQuery?: boolean };
+  client: pg.ClientBase & { readyForQuery: boolean; connection: { stream: Socket } };
   pool: object;
   /** How many silences pass before the database is asked about it. */
   silencesBeforeAsking: number;
@@ -125,22 +125,18 @@ export class ConnectionWatch {
   /** `pg` then fails the connection's statement with this error, and its pool opens another. */
   private drop(connection: WatchedConnection): void {
     const silentMs = (this.connections.get(connection)?.silentChecks ?? 0) * this.checkEveryMs;
-    socketOf(connection).destroy(
+    connection.client.connection.stream.destroy(
       new Error(`Connection terminated, since the database had not answered for ${formatDuration(silentMs)}`),
     );
   }
 }
 
-function socketOf({ client }: WatchedConnection): Socket {
-  return client.connection.stream as Socket;
-}
-
-function bytesOf(connection: WatchedConnection): number {
-  const { bytesRead, bytesWritten } = socketOf(connection);
+function bytesOf({ client }: WatchedConnection): number {
+  const { bytesRead, bytesWritten } = client.connection.stream;
   return bytesRead + bytesWritten;
 }
 
 /** One that has said goodbye waits for the database to close it. */
-function awaitsDatabase(connection: WatchedConnection): boolean {
-  return !connection.client.readyForQuery || socketOf(connection).writableEnded;
+function awaitsDatabase({ client }: WatchedConnection): boolean {
+  return !client.readyForQuery || client.connection.stream.writableEnded;
 }

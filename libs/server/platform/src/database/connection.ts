@@ -67,7 +67,7 @@ export class DatabaseAddress {
     const limits = isServing
       ? { silencesBeforeAsking: 1, maxSilenceMs: timeoutMs + silenceMs }
       : { silencesBeforeAsking: SILENCES_OF_A_COMMAND, maxSilenceMs: Infinity };
-    const setUp = async (client: pg.Client): Promise<void> => {
+    const setUp = async (client: WatchedConnection['client']): Promise<void> => {
       // A lost connection fails its query too; without listeners it would also end the process.
       client.on('error', () => undefined);
       const watched: WatchedConnection = { client, pool, ...limits };
@@ -79,7 +79,7 @@ export class DatabaseAddress {
         throw Object.assign(new Error('The database is a standby, which takes no writes'), { code: '25006' });
       if (sessionSql !== undefined) await client.query(sessionSql);
     };
-    const onConnect = (client: pg.ClientBase): unknown => setUp(client as pg.Client);
+    const onConnect = (client: pg.ClientBase): unknown => setUp(client as WatchedConnection['client']);
     const pool = { ...this.config, max, connectionTimeoutMillis: CONNECT_TIMEOUT_MS, keepAlive: true, onConnect };
     return pool;
   }
