@@ -210,10 +210,6 @@ class Storm {
     for (const id of this.accepted) runs.push(await agent.get(id).catch(({ problem }) => ({ id, problem })));
     violations.push(...runs.flatMap((run) => violationsOfRun(run, effects.get(run.id))));
 
-    const delays = runs.flatMap((run) => (run.endedAt ? { id: run.id, ms: delayOf(run, this.outages) } : []));
-    for (const { id, ms } of this.isShort ? [] : delays)
-      if (ms > MAX_DELAY_MS) violations.push(`late: ${id} ended ${ms} ms after its last fault`);
-
     const stored = (await this.site.sql(`SELECT FROM runs WHERE workflow = 'script'`)).length;
     if (stored !== this.runs) violations.push(`${stored} runs exist for ${this.runs} keys`);
     const target = { projectId: agent.projectId, environment: agent.environment };
@@ -232,6 +228,12 @@ class Storm {
         JSON.parse(JSON.stringify(growths)),
       ),
     );
+
+    const delays = runs.flatMap((run) => (run.endedAt ? { run, ms: delayOf(run, this.outages) } : []));
+    for (const { run, ms } of delays.filter(({ ms }) => ms > MAX_DELAY_MS && !this.isShort)) {
+      const { role } = workers.find(({ id }) => id === run.attempts.at(-1)?.workerId) ?? {};
+      violations.push(`late: ${run.id} ended ${ms} ms after its last fault, on a ${role} worker`);
+    }
 
     const waiting = await this.waiting.judge();
     violations.push(...waiting.violations);
