@@ -1,5 +1,5 @@
 import { Database, DatabaseAddress, isOutage, Jobs, Wakeups } from '@berthage/platform';
-import { describe, expect, test } from 'vitest';
+import { describe, expect } from 'vitest';
 import { NoTracing } from '../../libs/server/platform/src/tracing/tracing';
 import { unique } from '../support/installation';
 import { sql } from '../support/services/services';
