@@ -16,7 +16,7 @@ describe('following through another api process', () => {
     ownRedis: true,
     env: {
       BERTHAGE_MAX_LIVE_OUTPUT_BYTES: String(12 * MIB),
-      BERTHAGE_SLOW_FOLLOWER_MS: '1000',
+      BERTHAGE_SLOW_CLIENT_MS: '1000',
       BERTHAGE_MAX_EVENT_STREAMS: '50',
       BERTHAGE_MAX_PROJECT_EVENT_STREAMS: '50',
     },

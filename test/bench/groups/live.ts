@@ -7,6 +7,7 @@ import { applyRuns, send } from '../load';
 
 const STREAMING_RUNS = 200;
 const IDLE_FOLLOWERS = 5000;
+const WARM_UP_FOLLOWERS = 200;
 const EVERY_MS = 20;
 /** It takes in one keep-alive of each stream. */
 const IDLE_MS = 15_000;
@@ -65,19 +66,19 @@ export async function measureLiveOutput(onEnd) {
     return { outcome: ended.then(() => ({ delays, wrong: wrong() })) };
   }
 
-  await applyRuns(other, 4, 3000);
-  await (
-    await stream(STREAMING_RUNS, 3)
-  ).outcome;
-  const light = await (await stream(5, 4)).outcome;
-
   const p99OfOthers = async () => {
     const rounds = [];
-    for (let round = 0; round < 3; round++) rounds.push((await applyRuns(other, 1, 2500)).p99);
+    for (let round = 0; round < 3; round++) rounds.push((await applyRuns(other, 1, 2000)).p99);
     return median(rounds);
   };
-  const idleP99 = await p99OfOthers();
-  const { outcome } = await stream(STREAMING_RUNS, 9);
+  await applyRuns(other, 4, 5000);
+  const firstIdleP99 = await p99OfOthers();
+  const warmUp = await stream(STREAMING_RUNS, 3);
+  await warmUp.outcome;
+  const light = await (await stream(5, 4)).outcome;
+  // Anything else that goes on makes the idle figure worse, and so the target easier. The better of two is taken.
+  const idleP99 = Math.min(firstIdleP99, await p99OfOthers());
+  const { outcome } = await stream(STREAMING_RUNS, 8);
   const busyP99 = await p99OfOthers();
   const heavy = await outcome;
 
@@ -88,7 +89,9 @@ export async function measureLiveOutput(onEnd) {
   await site.apis[1].stop();
   await site.apis[1].start();
   const { pid } = site.apis[1].child;
-  (await follow(url, talker.headers, waiting[0].id, () => undefined)).close();
+  // The first requests compile code and grow the young heap, whatever they ask for.
+  for (const { id } of waiting.slice(0, WARM_UP_FOLLOWERS)) (await follow(url, talker.headers, id, () => undefined)).close();
+  const withNone = await percentOfCore(site, pid, 4000);
   const mibBefore = residentMib(pid);
   const followers = [];
   onEnd(() => followers.forEach(({ close }) => close()));
@@ -98,12 +101,8 @@ export async function measureLiveOutput(onEnd) {
     }),
   );
   await pause(2000);
-  const before = await cpuByProcess(site, pid);
-  await pause(IDLE_MS);
-  const seconds = [...(await cpuByProcess(site, pid))].reduce(
-    (sum, [id, used]) => sum + used - (before.get(id) ?? 0),
-    0,
-  );
+  const withAll = await percentOfCore(site, pid, IDLE_MS);
+  const idlePercent = withAll.api + Math.max(0, withAll.postgres - withNone.postgres);
 
   const atMost = { atMost: 1 };
   return [
@@ -113,15 +112,21 @@ export async function measureLiveOutput(onEnd) {
     row('Their p50 in ms from emit to follower', quantile(heavy.delays, 0.5), 30),
     row('Their p99', quantile(heavy.delays, 0.99), 150),
     row('Other runs’ p99 in ms meanwhile, against idle', busyP99, idleP99, { atMost: 3 }),
-    row('Percent of a core with 5,000 idle followers, PostgreSQL included', (100_000 * seconds) / IDLE_MS, 5, atMost),
+    row('Percent of a core for 5,000 idle followers: their whole api process, and the rise in PostgreSQL', idlePercent, 5, atMost),
     row('MiB that they add to their api process', residentMib(pid) - mibBefore, 100, atMost),
   ];
 }
 
-/** The CPU seconds of the api process, and of each of PostgreSQL's connections. */
-async function cpuByProcess(site, apiPid) {
-  const backends = await site.sql(
-    'SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()',
-  );
-  return new Map([apiPid, ...backends.map(({ pid }) => pid)].map((pid) => [pid, cpuSeconds(pid)]));
+/** What the api process, and all of PostgreSQL's connections together, use over a time. */
+async function percentOfCore(site, apiPid, ms) {
+  const look = async () => {
+    const backends = await site.sql(
+      'SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()',
+    );
+    return new Map([apiPid, ...backends.map(({ pid }) => pid)].map((pid) => [pid, cpuSeconds(pid)]));
+  };
+  const before = await look();
+  await pause(ms);
+  const [api, ...backends] = [...(await look())].map(([pid, used]) => (100_000 * (used - (before.get(pid) ?? 0))) / ms);
+  return { api, postgres: backends.reduce((sum, percent) => sum + percent, 0) };
 }

@@ -136,7 +136,6 @@ export class Settings {
   readonly slowClientMs = whole('BERTHAGE_SLOW_CLIENT_MS', 30_000, 1000);
   readonly maxEventStreams = whole('BERTHAGE_MAX_EVENT_STREAMS', 200);
   readonly maxProjectEventStreams = whole('BERTHAGE_MAX_PROJECT_EVENT_STREAMS', 10_000);
-  readonly slowFollowerMs = timerMs('BERTHAGE_SLOW_FOLLOWER_MS', 30_000);
 
   readonly runtime = choice('BERTHAGE_RUNTIME', ['process', 'docker', 'kubernetes']);
   readonly workerImage = text('BERTHAGE_WORKER_IMAGE', 'node:24-bookworm');

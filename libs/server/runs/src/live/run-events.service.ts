@@ -1,9 +1,9 @@
 import type { ServerResponse } from 'node:http';
 import { Access, type Caller } from '@berthage/access';
 import { countOf } from '@berthage/contracts';
-import { Database, Log, Loops, Problem, Settings, type Topic, Wakeups } from '@berthage/platform';
+import { HotPath, Log, Loops, Problem, Settings, type Topic, Wakeups } from '@berthage/platform';
 import { Injectable, type OnModuleInit } from '@nestjs/common';
-import { scopeOfRun } from '../run-scope';
+import { scopeOfRun } from '../run-scope.store';
 import type { EventCursor } from './event-cursor';
 import { EventReader } from './event-reader';
 import { Follower } from './follower';
@@ -12,7 +12,7 @@ const PASS_EVERY_MS = 250;
 /** A wake-up is lost if its process dies just after the commit, and a 0.1.0 server sends none for a step. */
 const FIND_MISSED_EVERY_MS = 5000;
 const KEEP_ALIVE_MS = 15_000;
-/** Each holds a page and a full socket. Past this number, those that have stalled for a second are not given their full time. */
+/** Each holds a page and a full socket. Past this number, they are not given the time that `SlowClients` gives any client. */
 const MAX_STALLED_PER_PROJECT = 50;
 const STALLED_AFTER_MS = 1000;
 
@@ -22,7 +22,7 @@ interface Holder {
   expiresAt: number;
 }
 
-/** Keeps this process's event streams: admits them, passes wake-ups to them, and drops those that are not read. */
+/** Keeps this process's event streams: admits them, passes wake-ups to them, and limits those that are not read. */
 @Injectable()
 export class RunEvents implements OnModuleInit {
   private readonly followers = new Map<Follower, Holder>();
@@ -31,7 +31,7 @@ export class RunEvents implements OnModuleInit {
   private findMissedAt = 0;
 
   constructor(
-    private readonly database: Database,
+    private readonly hotPath: HotPath,
     private readonly access: Access,
     private readonly reader: EventReader,
     private readonly wakeups: Wakeups,
@@ -50,7 +50,7 @@ export class RunEvents implements OnModuleInit {
 
   /** Throws if the stream is refused. Otherwise it calls `accept`, and from then on writes to that response by itself. */
   async follow(caller: Caller, runId: string, cursor: EventCursor, accept: () => ServerResponse): Promise<void> {
-    const scope = await scopeOfRun(this.database.queries, runId);
+    const scope = await scopeOfRun(this.hotPath, runId);
     const checkRights = (): Promise<void> => this.access.require(caller, scope);
     await checkRights();
     const { principal, runToken } = caller;
@@ -104,10 +104,10 @@ export class RunEvents implements OnModuleInit {
     const stalledByProject = new Map<string, number>();
     this.followers.forEach(({ projectId, expiresAt }, follower) => {
       const stalledMs = now - (follower.stalledSince ?? now);
-      if (stalledMs >= Math.min(STALLED_AFTER_MS, this.settings.slowFollowerMs)) {
+      if (stalledMs >= STALLED_AFTER_MS) {
         const stalled = (stalledByProject.get(projectId) ?? 0) + 1;
         stalledByProject.set(projectId, stalled);
-        if (stalledMs >= this.settings.slowFollowerMs || stalled > MAX_STALLED_PER_PROJECT) follower.drop();
+        if (stalled > MAX_STALLED_PER_PROJECT) follower.drop();
       } else if (now >= expiresAt) follower.end();
       else if (now - follower.lastWriteAt >= KEEP_ALIVE_MS) follower.keepAlive();
     });

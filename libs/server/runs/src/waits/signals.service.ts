@@ -1,11 +1,11 @@
 import { Access, type Caller } from '@berthage/access';
 import { countOf, formatBytes, type NewSignal, type Signal } from '@berthage/contracts';
-import { Database, Problem, type Queries, Settings } from '@berthage/platform';
+import { HotPath, Problem, type Queries, Settings } from '@berthage/platform';
 import { refuseDuringUpgrade } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { stepIndexOf } from '../results/steps.service';
 import { findStep } from '../results/steps.store';
-import { scopeOfRun } from '../run-scope';
+import { scopeOfRun } from '../run-scope.store';
 import { lockRunStatus } from '../runs.store';
 import { Outcomes } from './outcomes.service';
 import { keyWithoutScope } from './plan-outcomes';
@@ -17,7 +17,7 @@ const MAX_UNREAD_PAYLOADS = 16;
 @Injectable()
 export class Signals {
   constructor(
-    private readonly database: Database,
+    private readonly hotPath: HotPath,
     private readonly access: Access,
     private readonly outcomes: Outcomes,
     private readonly settings: Settings,
@@ -25,7 +25,7 @@ export class Signals {
 
   /** It takes the run's lock and not the project's, so a signal waits for no deploy and for no other run's signal. */
   async send(caller: Caller, runId: string, { name, stepId }: NewSignal, value: string | null): Promise<Signal> {
-    const scope = await scopeOfRun(this.database.queries, runId);
+    const scope = await scopeOfRun(this.hotPath, runId);
     return this.access.change(caller, scope, async (tx) => {
       const { status, endedAt, hasWaits } = await lockRunStatus(tx, runId);
       if (endedAt !== null)

@@ -1,3 +1,4 @@
+import type { ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { Readable } from 'node:stream';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
@@ -30,11 +31,7 @@ export function shareRequests(fastify: FastifyInstance, settings: Settings): voi
     afterEarlierRequests(reply, () => {
       const share = new RequestShare(shares);
       requestShares.set(request, share);
-      slowClients.watch(share, request.raw);
-      reply.raw.once('close', () => {
-        slowClients.forget(share);
-        share.close();
-      });
+      watchUntilClosed(slowClients, share, reply.raw);
       done();
     }),
   );
@@ -53,6 +50,15 @@ export function shareRequests(fastify: FastifyInstance, settings: Settings): voi
     }
     reply.header('content-length', bytes.length);
     done(null, Readable.from(slicesOf(bytes), { objectMode: false }));
+  });
+}
+
+/** The listener is made here so that it keeps no Fastify request alive for as long as an event stream lasts. */
+function watchUntilClosed(slowClients: SlowClients, share: RequestShare, response: ServerResponse): void {
+  slowClients.watch(share, response.req);
+  response.on('close', () => {
+    slowClients.forget(share);
+    share.close();
   });
 }
 
