@@ -37,7 +37,7 @@ test('the TypeScript client starts, follows, signals, cancels and lists runs, an
   await later.cancel();
   await expect(later.result()).rejects.toMatchObject({ name: 'RunFailedError', code: 'CANCELLED' });
   const listed = [];
-  for await (const { id } of byToken.list({ workflow: 'script' })) listed.push(id);
+  for await (const { id } of byToken.list({ tag: 'customer:3 & co' })) listed.push(id);
   expect(listed).toEqual([run.id]);
   await expect(new Berthage({ ...backend, project: 'default/none' }).start('echo')).rejects.toThrow('default/none');
   expect(() => new Berthage({ url: 'localhost:4820', token: 'x' })).toThrow("the server's address");
@@ -65,7 +65,7 @@ for act in (page.cancel, lambda: later.wait(timeout=0), lambda: (later.cancel(),
         act()
     except (BerthageError, RunFailedError, TimeoutError) as error:
         seen.append(getattr(error, "code", "timed out"))
-print(json.dumps([*seen, [one["id"] for one in berthage.list(workflow="script")][0] == run.id]))
+print(json.dumps([*seen, [one["id"] for one in berthage.list(tag="python")] == [run.id]]))
 `;
 
 /** Loses the first answer to each POST, and cuts each event stream after its first chunk. */

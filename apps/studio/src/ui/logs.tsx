@@ -1,10 +1,10 @@
 import type { LogLine, LogPage } from '@berthage/contracts';
 import type { UseQueryResult } from '@tanstack/react-query';
-import { type ReactNode, useLayoutEffect, useRef } from 'react';
+import type { ReactNode } from 'react';
+import { GrowingLines } from './growing-lines';
 import { Empty, Loaded } from './loaded';
 
 export const NEWEST_LINES = { tail: true, limit: 500 };
-const AT_THE_END_PX = 24;
 // eslint-disable-next-line no-control-regex -- a terminal's colour codes begin with ESC
 const COLOUR_CODE = /\x1b\[[\d;]*m/g;
 
@@ -15,29 +15,15 @@ interface LogsProps {
   authorOf: (line: LogLine) => ReactNode;
 }
 
-/** The newest lines. It keeps to the end, unless the reader has scrolled away from there. */
+/** The newest lines. */
 export function Logs({ query, empty, authorOf }: LogsProps): ReactNode {
-  const box = useRef<HTMLPreElement>(null);
-  const follows = useRef(true);
-  useLayoutEffect(() => {
-    if (follows.current) box.current?.scrollTo(0, box.current.scrollHeight);
-  }, [query.data]);
   return (
     <Loaded query={query}>
       {({ items }) =>
         items.length === 0 ? (
           <Empty>{empty}</Empty>
         ) : (
-          <pre
-            ref={box}
-            className="lines"
-            role="group"
-            aria-label="Log lines"
-            tabIndex={0}
-            onScroll={({ currentTarget: { scrollHeight, scrollTop, clientHeight } }) =>
-              (follows.current = scrollHeight - scrollTop - clientHeight < AT_THE_END_PX)
-            }
-          >
+          <GrowingLines label="Log lines">
             {items.map((line, place) => (
               <div key={place} className={line.stream}>
                 <span className="muted">
@@ -47,7 +33,7 @@ export function Logs({ query, empty, authorOf }: LogsProps): ReactNode {
                 {line.text.replace(COLOUR_CODE, '')}
               </div>
             ))}
-          </pre>
+          </GrowingLines>
         )
       }
     </Loaded>
