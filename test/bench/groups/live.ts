@@ -90,7 +90,8 @@ export async function measureLiveOutput(onEnd) {
   await site.apis[1].start();
   const { pid } = site.apis[1].child;
   // The first requests compile code and grow the young heap, whatever they ask for.
-  for (const { id } of waiting.slice(0, WARM_UP_FOLLOWERS)) (await follow(url, talker.headers, id, () => undefined)).close();
+  for (const { id } of waiting.slice(0, WARM_UP_FOLLOWERS))
+    (await follow(url, talker.headers, id, () => undefined)).close();
   const withNone = await percentOfCore(site, pid, 4000);
   const mibBefore = residentMib(pid);
   const followers = [];
@@ -112,7 +113,12 @@ export async function measureLiveOutput(onEnd) {
     row('Their p50 in ms from emit to follower', quantile(heavy.delays, 0.5), 30),
     row('Their p99', quantile(heavy.delays, 0.99), 150),
     row('Other runs’ p99 in ms meanwhile, against idle', busyP99, idleP99, { atMost: 3 }),
-    row('Percent of a core for 5,000 idle followers: their whole api process, and the rise in PostgreSQL', idlePercent, 5, atMost),
+    row(
+      'Percent of a core for 5,000 idle followers: their whole api process, and the rise in PostgreSQL',
+      idlePercent,
+      5,
+      atMost,
+    ),
     row('MiB that they add to their api process', residentMib(pid) - mibBefore, 100, atMost),
   ];
 }

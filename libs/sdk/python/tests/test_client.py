@@ -20,7 +20,7 @@ class Client(unittest.TestCase):
                 status, content_type, body = unsent.pop(0)
                 self.wfile.write(f"HTTP/1.0 {status} \r\ncontent-type: {content_type}\r\n\r\n{body}".encode())
 
-            do_GET = do_POST = answer  # noqa: N815
+            do_GET = do_POST = answer
 
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

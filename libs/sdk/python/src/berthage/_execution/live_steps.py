@@ -112,9 +112,10 @@ class LiveSteps:
             if step.was_aborted:
                 return None
 
-        started_at, grace_ms = time.monotonic(), self._setup.limits.cancel_grace_ms
+        started_at, setup = time.monotonic(), self._setup
         try:
-            outcome = self._outcome_of(step, await step.run(self._setup.can_wait, grace_ms, self._setup.output, committed))
+            value = await step.run(setup.can_wait, setup.limits.cancel_grace_ms, setup.output, committed)
+            outcome = self._outcome_of(step, value)
         except RetryLaterError as later:
             self._setup.outbox.withdraw(start)
             return self._setup.on_retry_later(step, {"waitMs": later.delay_ms}) if step in self._open else None

@@ -229,7 +229,8 @@ class Step:
     async def _inside(self, function: Callable[..., Any], try_number: int) -> Any:
         if self.was_aborted:
             raise StepAbortedError
-        call = Call(self.header["key"], self.run_id, try_number, self._cancelled, functools.partial(self._emit, try_number))
+        emit = functools.partial(self._emit, try_number)
+        call = Call(self.header["key"], self.run_id, try_number, self._cancelled, emit)
         # A tool gets what was journaled, not the caller's object, which may change before the tool starts.
         offered = (call,) if self.input is None else (decode(self.input, self._is_input_tagged), call)
         arguments = arguments_for(function, *offered)
