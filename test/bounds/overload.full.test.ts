@@ -91,6 +91,16 @@ test('a worker that asks again for all that it was given gets it an answer at a 
   expect(claims.flatMap(({ attempts }) => attempts.map(({ runId }) => runId)).sort()).toEqual(runIds);
 });
 
+test('a page of runs with long errors ends early, and the next page has the rest', async () => {
+  const { agent } = await scriptedWorkers(site, 0);
+  await agent.call('submitRunBatch', { body: { runs: times(5, () => ({ workflow: 'echo' })) } });
+  // Four of these stand for the several hundred that it would take of the longest that a worker can send.
+  await site.sql("UPDATE runs SET warnings = ARRAY[repeat('x', 4500000)] WHERE project_id = $1", [agent.projectId]);
+  const first = await agent.call('listRuns');
+  const second = await agent.call('listRuns', { query: { cursor: first.nextCursor } });
+  expect([first.items.length, second.items.length, second.nextCursor]).toEqual([4, 1, null]);
+});
+
 test('50 readers that read nothing take bounded memory, are dropped, and keep no other tenant from a large run', async () => {
   const { run, readers } = await largeRun();
   const before = residentMib();

@@ -77,8 +77,9 @@ async function send({ name, params, query, body, isRefused }, token, freshToken 
   const url = `${site.url}${path.replace(/:(\w+)/g, (_, param) => encodeURIComponent(params[param] ?? 'none'))}?${new URLSearchParams(query)}`;
   const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json' };
   const text = JSON.stringify(body)?.replaceAll(FRESH_TOKEN, freshToken);
-  const answering = fetch(url, { method, headers, body: text, redirect: 'manual', signal: hangUp.signal });
-  if (LONG_POLL.test(url) && !isRefused) return (answering.catch(() => undefined), 0);
+  const signal = LONG_POLL.test(url) && !isRefused ? hangUp.signal : undefined;
+  const answering = fetch(url, { method, headers, body: text, redirect: 'manual', signal });
+  if (signal) return (answering.catch(() => undefined), 0);
 
   const answer = await answering;
   const [{ status }, answered] = [answer, await answer.text()];

@@ -10,6 +10,7 @@ import { times, until } from '../support/wait';
 import { violationsOfFence, violationsOfQuota, violationsOfRun } from './check';
 import { delayOf, MAX_DELAY_MS } from './check-delay';
 import { faultsFor, LEASE_MS } from './faults';
+import { startHostileNeighbour } from './hostile-neighbour';
 import { MovableDatabase, networkFaultsFor } from './network-faults';
 import { WAITING_AGENT, WaitingLoad } from './waiting-load';
 
@@ -43,6 +44,7 @@ export async function runChaos({ seed, runs, faults, isShort = false, report = (
       BERTHAGE_DATABASE_SILENCE_MS: String(LEASE_MS / 5),
       BERTHAGE_PLACE_WAIT_MS: '1000',
       BERTHAGE_SHRINK_AFTER_MS: '1000',
+      BERTHAGE_HEAVY_WORK_PERCENT: '10',
     };
     const services = isShort ? { postgres: postgres.primary, redis } : { postgres, redis: redisAddress };
     site = await Installation.start({ roles: ['api', 'api', 'controller'], ...services, workerApiUrl, env });
@@ -72,6 +74,7 @@ class Storm {
   }
 
   async play() {
+    const stopHostileNeighbour = this.isShort ? undefined : await startHostileNeighbour(this.site);
     const { toWorkers, toServers } = faultsFor({ ...this, random: new Random(this.seed) });
     if (!this.isShort) Object.assign(toServers, networkFaultsFor({ ...this, random: new Random(this.seed + 5) }));
     const background = [this.resolveHeldCalls(), this.sendLateCopies()];
@@ -81,6 +84,8 @@ class Storm {
       this.strike(toWorkers, new Random(this.seed + 1)),
       this.strike(toServers, new Random(this.seed + 2), this.outages),
     ]);
+    if (stopHostileNeighbour)
+      this.report(`The hostile tenant's answers: ${JSON.stringify(await stopHostileNeighbour())}`);
 
     this.report('Healing');
     const unfinished = async () => (await this.site.sql(UNFINISHED)).length;

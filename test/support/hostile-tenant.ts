@@ -13,38 +13,53 @@ const stepAt = (index, fields) => ({
   ...{ hasCheck: false, calledAfter: 0, status: 'running', ...fields },
 });
 
-/** An organization with a project whose workers it hosts itself. The result is all that a `HostileTenant` needs. */
-export async function createHostileProject(site) {
+/** An organization with two projects whose workers it hosts itself. The result is all that `startHostileTenant` needs. */
+export async function createHostileTenant(site) {
   const { slug: org } = await site.call('createOrg', { body: { slug: `o-${randomBytes(6).toString('hex')}` } });
-  const { id: projectId } = await site.call('createProject', { org, body: { slug: 'hostile' } });
-  await site.call('createEnvironment', { projectId, body: { name: ENVIRONMENT, hosting: 'customer' } });
-  const scopes = ['read', 'run', 'deploy', 'worker'];
-  const { token } = await site.call('createServiceToken', { projectId, body: { name: 'hostile', scopes } });
-  return { url: site.url, projectId, token };
+  const create = async (slug) => {
+    const { id: projectId } = await site.call('createProject', { org, body: { slug } });
+    await site.call('createEnvironment', { projectId, body: { name: ENVIRONMENT, hosting: 'customer' } });
+    const scopes = ['read', 'run', 'deploy', 'worker'];
+    const { token } = await site.call('createServiceToken', { projectId, body: { name: 'hostile', scopes } });
+    return { url: site.url, projectId, token };
+  };
+  return [await create('reading'), await create('sending')];
 }
 
 /**
- * One tenant who does all that it can to a test's server, over and over, and ignores every `Retry-After`. `tally` counts how
- * each act was answered. `restMs` is a rest after each, for a test that needs its CPU for something else.
+ * One organization does all that it can to a test's server, over and over, and ignores every `Retry-After`. It uses two projects,
+ * since in one the unread answers would keep all else waiting. `restMs` is a rest after each act, for a test that needs its
+ * CPU for something else. Resolves with a function that stops it, and counts how each act was answered.
  */
-export class HostileTenant {
+export async function startHostileTenant(projects, { restMs = 0, slowReaders = 50, eventStreams = 200 } = {}) {
+  const [reading, sending] = projects.map((project) => new HostileProject(project, restMs));
+  await reading.startLeavingUnread(slowReaders, eventStreams);
+  sending.startSending();
+  return async () => Object.assign(...(await Promise.all([reading.stop(), sending.stop()])));
+}
+
+class HostileProject {
   tally = {};
   isStopped = false;
   connections = new Connections({ keepAlive: true });
   readers = new Set();
   loops = [];
 
-  constructor({ url, projectId, token }, { restMs = 0, slowReaders = 50, eventStreams = 200 } = {}) {
-    Object.assign(this, { url, projectId, token, restMs, slowReaders, eventStreams });
+  constructor({ url, projectId, token }, restMs) {
+    Object.assign(this, { url, projectId, token, restMs });
     this.runsPath = `/v1/projects/${projectId}/environments/${ENVIRONMENT}/runs`;
   }
 
-  async start() {
+  async startLeavingUnread(slowReaders, eventStreams) {
     const worker = await this.join();
     const large = await this.take(worker, textOf(4e6));
     await this.record(worker, large.token, [], { outcome: 'completed', output: `"${textOf(4e6)}"` });
     const idle = await this.send('POST', this.runsPath, { workflow: 'any', startAt: new Date(Date.now() + 864e5) });
+    this.repeat('unread answers', slowReaders, () => this.leaveUnread(`/v1/runs/${large.runId}`));
+    this.repeat('idle event streams', eventStreams, () => this.leaveUnread(`/v1/runs/${idle.body.id}/events`));
+  }
 
+  startSending() {
     const upload = (bytes) => () => this.status('POST', `/v1/projects/${this.projectId}/artifacts`, bytes);
     const brackets = Buffer.from(`{"workflow":"any","input":${'['.repeat(2e6)}`);
     const input = `"${textOf(2.9e6)}"`;
@@ -60,12 +75,10 @@ export class HostileTenant {
     };
     const flood = (route, body) => asWorker(({ token }) => this.status('POST', `/v1/worker/${route}`, body, token));
 
-    this.repeat('unread answers', this.slowReaders, () => this.leaveUnread(`/v1/runs/${large.runId}`));
-    this.repeat('idle event streams', this.eventStreams, () => this.leaveUnread(`/v1/runs/${idle.body.id}/events`));
     this.repeat('deep archives', 1, upload(deepArchive(5000)));
     this.repeat('manifests of brackets', 1, upload(archive(BRACKETS_MANIFEST)));
     this.repeat('inputs of brackets', 1, () => this.status('POST', this.runsPath, brackets));
-    this.repeat('huge indexes', 1, flood('record', { writes: [{ token: large.token, steps: hugeSteps }] }));
+    this.repeat('huge indexes', 1, flood('record', { writes: [{ token: 'run_any.1', steps: hugeSteps }] }));
     this.repeat(
       'large open calls',
       1,
@@ -74,7 +87,6 @@ export class HostileTenant {
     this.repeat('heartbeats', 4, flood('heartbeat', { memoryMib: 1, known: { ...IDLE, concurrency: 0 } }));
     this.repeat('unknown tokens', 4, () => this.status('GET', '/v1/me', undefined, textOf(32)));
     this.repeat('unknown worker tokens', 4, () => this.status('POST', '/v1/worker/drain', {}, textOf(32)));
-    return this;
   }
 
   async stop() {
@@ -101,9 +113,11 @@ export class HostileTenant {
   async leaveUnread(path) {
     const reader = unreadGet(this.url + path, this.token);
     this.readers.add(reader);
-    await reader.closed;
+    // During a fault the answer may be a short refusal, which holds nothing, so a paced reader tries again after a while.
+    await Promise.race([reader.closed, ...(this.restMs > 0 ? [pause(this.restMs)] : [])]);
+    reader.close();
     this.readers.delete(reader);
-    return 'dropped';
+    return reader.isDropped ? 'dropped' : 'kept';
   }
 
   /** Begins up to 20 calls with a large input each, and finishes none. */

@@ -6,9 +6,9 @@ import { parse } from 'yaml';
 import { mibOf, parseQuantity } from '@berthage/contracts';
 import { memoryLimitWrites } from '../../../libs/runtimes/src/process/cgroups/limits';
 import { cgroupOf } from '../../support/cgroups';
-import { createHostileProject } from '../../support/hostile-tenant';
+import { createHostileTenant } from '../../support/hostile-tenant';
 import { deployAgent, startInstallation } from '../berthage';
-import { inTurns, row } from '../figures';
+import { row } from '../figures';
 import { applyRuns } from '../load';
 
 /** An empty value takes a setting back to its default. Tests lift these. */
@@ -34,9 +34,9 @@ async function restartInCgroup(onEnd, server, limitMib) {
 }
 
 /** Resolves once it is at work, with a function that stops it and gives its tally. */
-async function startHostileTenant(onEnd, site) {
+async function spawnHostileTenant(onEnd, site) {
   const child = spawn(process.execPath, ['tools/run.mjs', 'test/bench/hostile-main.ts'], {
-    env: { ...process.env, HOSTILE_PROJECT: JSON.stringify(await createHostileProject(site)) },
+    env: { ...process.env, HOSTILE_PROJECTS: JSON.stringify(await createHostileTenant(site)) },
     stdio: ['pipe', 'pipe', 'inherit'],
   });
   onEnd(() => child.stdin.end());
@@ -57,11 +57,11 @@ export async function measureHostileTenant(onEnd) {
   const [api] = site.apis;
   await restartInCgroup(onEnd, api, limitMib);
   const quiet = await deployAgent(site);
-  const measure = async (roundMs) => (await inTurns([quiet], (contender) => applyRuns(contender, 1, roundMs)))[0];
 
-  const idle = await measure(4000);
-  const stop = await startHostileTenant(onEnd, site);
-  const beside = await measure(8000);
+  await applyRuns(quiet, 8, 5000);
+  const idle = await applyRuns(quiet, 1, 8000);
+  const stop = await spawnHostileTenant(onEnd, site);
+  const beside = await applyRuns(quiet, 1, 20_000);
   const tally = await stop();
   console.error(`  The hostile tenant's answers: ${JSON.stringify(tally)}`);
   if (api.child.exitCode !== null || api.child.signalCode !== null) throw new Error('The server has died.');

@@ -3,6 +3,8 @@ import { Problem, type RateCounters, type Settings } from '@berthage/platform';
 import type { FastifyRequest } from 'fastify';
 import { LRUCache } from 'lru-cache';
 
+/** Of an address's limit. */
+const LOOKED_UP_ALONE_SHARE = 0.1;
 const BATCH_EVERY_MS = 250;
 const MAX_BATCH_TOKENS = 5000;
 
@@ -14,8 +16,8 @@ interface TokenSource<Holder> {
 }
 
 /**
- * Keeps a flood of unknown tokens from costing a query each. An address may try only so many tokens a second that this
- * process has not seen. Others may share that address, so the rest are not refused unseen, but looked up together.
+ * Keeps a flood of unknown tokens from costing a query each. Of the tokens from one address that this process has not seen,
+ * only a few a second are looked up alone. Others may share that address, so the rest are not refused unseen, but looked up together.
  */
 export class TokenScreen<Holder> {
   private readonly owners = new LRUCache<string, string>({ max: 100_000 });
@@ -34,14 +36,20 @@ export class TokenScreen<Holder> {
 
   async find(tokenHash: string, request: FastifyRequest): Promise<Holder | undefined> {
     const isSeen = this.lastOwnerOf(tokenHash) !== undefined;
-    const limit = this.settings.maxRequestsPerSecond;
-    if (!isSeen && this.counters.take(`unknown:${request.ip}`, limit) < 0 && !(await this.isInNextBatch(tokenHash)))
-      throw new Problem('RATE_LIMITED', `This address has passed the limit of ${limit} unknown tokens a second.`);
+    if (!isSeen && !(await this.mayExist(tokenHash, request.ip))) return undefined;
 
     const holder = await this.source.find(tokenHash);
     if (holder === undefined) this.owners.delete(tokenHash);
     else if (!isSeen) this.owners.set(tokenHash, this.source.ownerOf(holder));
     return holder;
+  }
+
+  private async mayExist(tokenHash: string, address: string): Promise<boolean> {
+    const limit = this.settings.maxRequestsPerSecond;
+    const remaining = this.counters.take(`unknown:${address}`, limit);
+    if (remaining >= (1 - LOOKED_UP_ALONE_SHARE) * limit || (await this.isInNextBatch(tokenHash))) return true;
+    if (remaining >= 0) return false;
+    throw new Problem('RATE_LIMITED', `This address has passed the limit of ${limit} unknown tokens a second.`);
   }
 
   private async isInNextBatch(tokenHash: string): Promise<boolean> {

@@ -132,7 +132,7 @@ export class Settings {
   readonly maxWorkerRequestsPerSecond = whole('BERTHAGE_MAX_WORKER_REQUESTS_PER_SECOND', 2000);
   readonly maxOpenRequests = whole('BERTHAGE_MAX_OPEN_REQUESTS', 5000);
   readonly transferMemoryMib = whole('BERTHAGE_TRANSFER_MEMORY_MIB', 150, 3);
-  readonly heavyWorkPercent = whole('BERTHAGE_HEAVY_WORK_PERCENT', 20);
+  readonly heavyWorkPercent = whole('BERTHAGE_HEAVY_WORK_PERCENT', 10);
   readonly slowClientMs = whole('BERTHAGE_SLOW_CLIENT_MS', 30_000, 1000);
   readonly maxEventStreams = whole('BERTHAGE_MAX_EVENT_STREAMS', 200);
   readonly maxProjectEventStreams = whole('BERTHAGE_MAX_PROJECT_EVENT_STREAMS', 10_000);

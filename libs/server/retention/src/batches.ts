@@ -59,7 +59,10 @@ export function oldestFirst(
     } catch (error) {
       // If the statement fails even with no rows, then no row is to blame, and the pass ends.
       yield (await remove({ after: before, before })).removed;
-      if (untilMs - fromMs <= 1) return yield new Error(`The rows from ${after} to ${before} stay`, { cause: error });
+      if (untilMs - fromMs <= 1) {
+        yield new Error(`The rows from ${after} to ${before} stay`, { cause: error });
+        return;
+      }
       const middleMs = Math.floor((fromMs + untilMs) / 2);
       yield* walk(fromMs, middleMs, after);
       yield* walk(middleMs, untilMs, after);

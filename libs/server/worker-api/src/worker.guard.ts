@@ -19,7 +19,8 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import { LRUCache } from 'lru-cache';
 
 const WORKER_TTL_MS = 500;
-const MAX_OTHERS_PER_SECOND = 100;
+const MAX_REPORTS_PER_SECOND = 100;
+const MAX_OTHERS_PER_SECOND = 10;
 const SENT_FOR_EACH_RUN = new Set<OperationName>([
   'workerClaim',
   'workerJournal',
@@ -64,7 +65,7 @@ export class WorkerGuard implements CanActivate {
       // Heartbeats have room of their own, so that a project's other requests cannot cost its workers their leases.
       const maxOpen = this.settings.maxOpenRequests * (operation === 'workerHeartbeat' ? 2 : 1);
       shareOf(request).belongsTo(projectId, { maxOpen, isIdle: SENT_WHILE_IDLE.has(operation) });
-      const limit = SENT_FOR_EACH_RUN.has(operation) ? this.settings.maxWorkerRequestsPerSecond : MAX_OTHERS_PER_SECOND;
+      const limit = this.maxPerSecond(operation);
       if (this.counters.take(`${operation}:${tokenHash}`, limit, { isShared: false }) < 0) await refuseFlood(limit);
       return readInput(operation, request, reply, this.settings);
     };
@@ -80,6 +81,11 @@ export class WorkerGuard implements CanActivate {
     if (worker === undefined || (worker.exitedAt !== null && !isLastReport)) throw workerIsGone();
     admit(request, Object.assign(await (report ?? read(worker.projectId)), { worker }));
     return true;
+  }
+
+  private maxPerSecond(operation: OperationName): number {
+    if (SENT_FOR_EACH_RUN.has(operation)) return this.settings.maxWorkerRequestsPerSecond;
+    return operation === 'workerReportMemory' ? MAX_REPORTS_PER_SECOND : MAX_OTHERS_PER_SECOND;
   }
 }
 

@@ -100,7 +100,7 @@ async function readEntries(
   parser.on('ignoredEntry', onEntry);
   parser.on('error', (error: Error) => (refusal ??= malformed(`is not a whole tar file (${error.message})`)));
 
-  const gunzip = createGunzip({ chunkSize: 256 * 1024 });
+  const gunzip = createGunzip({ chunkSize: 64 * 1024 });
   packed.on('error', (error) => gunzip.destroy(error)).pipe(gunzip);
   let tarBytes = 0;
   try {

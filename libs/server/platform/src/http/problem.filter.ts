@@ -6,6 +6,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import { fullDiskOf, isOutage } from '../database/outage';
 import { Log } from '../logging/log';
 import { Problem } from '../problem';
+import { shareOf } from './shares/share-requests';
 
 const DISCARD_BODY_MS = 2000;
 
@@ -23,9 +24,13 @@ export class ProblemFilter implements ExceptionFilter {
       this.log.failure('A request failed', error, { requestId: request.id, route: request.routeOptions.url });
     }
     const send = (): void => sendProblem(host.switchToHttp().getResponse<FastifyReply>(), problem);
-    if (request.raw.complete) return send();
+    const status = problemStatus[problem.code];
+    // A 429 is what makes a good client slow down, so it must come at once.
+    const sendInTurn =
+      status < 500 && status !== 429 ? () => void shareOf(request).payForRefusal().then(send, send) : send;
+    if (request.raw.complete) return sendInTurn();
     // A client that is still sending when its connection closes gets a broken pipe, and never sees the answer.
-    finished(request.raw.resume(), { signal: AbortSignal.timeout(DISCARD_BODY_MS) }).then(send, send);
+    finished(request.raw.resume(), { signal: AbortSignal.timeout(DISCARD_BODY_MS) }).then(sendInTurn, sendInTurn);
   }
 }
 

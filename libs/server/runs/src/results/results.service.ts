@@ -72,12 +72,14 @@ export class Results {
     const project = await this.projects.open(caller, projectId);
     const environment =
       filter.environment === undefined ? undefined : await getEnvironment(db, project, filter.environment);
-    return toPage(
-      await listSummaries(db, projectId, environment?.id, filter),
+    const rows = await listSummaries(db, projectId, environment?.id, filter);
+    const page = toPage(
+      rows,
       filter,
       ({ id }) => id,
       (row) => this.toSummary(row),
     );
+    return { ...page, nextCursor: page.nextCursor ?? rows.find(({ fillsPage }) => fillsPage)?.id ?? null };
   }
 
   async backlog(caller: Caller, projectId: string): Promise<Backlog> {
@@ -130,9 +132,9 @@ export class Results {
   /** Reads what `peek` left out, once the caller's tenant has room for it. */
   private async complete({ share, operation }: Caller, row: SizedRunRow): Promise<Run> {
     if (row.bytes <= SMALL_ANSWER_BYTES) return this.toRun(row);
-    await share.reserve(row.bytes).catch((refusal: Problem) => {
+    await share.reserve(row.bytes).catch((refusal: unknown) => {
       // A 429 promises that nothing was done, and by now a change has been committed.
-      throw operation === 'getRun' ? refusal : new Problem('UNAVAILABLE', refusal.message);
+      throw operation === 'getRun' ? refusal : new Problem('UNAVAILABLE', (refusal as Problem).message);
     });
     const [whole] = await this.hotPath.run(LOAD_RUNS, { ids: [row.id], maxBytes: Number.MAX_SAFE_INTEGER });
     if (whole === undefined) throw Problem.notFound(`The run ${row.id}`);

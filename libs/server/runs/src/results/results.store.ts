@@ -41,10 +41,11 @@ const A_WORKER_LACKS_MEMORY = `EXISTS (
 /** Without `OFFSET 0`, the planner may look for the largest id by reading all runs backwards. */
 const LATEST_RETRY = 'SELECT max(id) FROM (SELECT id FROM runs WHERE retry_of = r.id OFFSET 0) retries';
 
+/** The warnings come as JSON, since the driver reads a long text in an array a character at a time. */
 export const SUMMARY_COLUMNS = `
   r.id, r.project_id AS "projectId", (SELECT name FROM environments WHERE id = r.environment_id) AS environment, r.workflow,
   ${SHOWN_STATUS} AS status, r.retry_of AS "retryOf", r.experiment_on AS "experimentOn", r.error, r.step_count AS "stepCount",
-  coalesce(r.warnings, '{}') AS warnings, r.journal_bytes::float8 AS "journalBytes",
+  to_json(coalesce(r.warnings, '{}')) AS warnings, r.journal_bytes::float8 AS "journalBytes",
   r.schedule, coalesce(r.tags, '{}') AS tags, r.concurrency_key AS "concurrencyKey",
   r.created_at AS "createdAt", r.ended_at AS "endedAt",
   CASE WHEN r.status IN ('failed', 'cancelled') THEN (${LATEST_RETRY}) END AS "retriedBy",
@@ -106,17 +107,26 @@ export function loadSummaries(db: Queries, ids: readonly string[]): Promise<Summ
   return LOAD_RUN_SUMMARIES.rows(db, { ids });
 }
 
+/** Errors and warnings can make a summary of 100 KB. A page ends with the run that takes those past this. */
+const MAX_PAGE_BYTES = 16 * 1024 * 1024;
+
+type ListedRow = SummaryRow & { fillsPage: boolean };
+
 /** Only one of the two halves is run. */
-const LIST_RUN_SUMMARIES = new Statement<FilterWithTag & { cursor: string | null; limit: number }, SummaryRow>(
+const LIST_RUN_SUMMARIES = new Statement<FilterWithTag & { cursor: string | null; limit: number }, ListedRow>(
   'list-run-summaries',
   `
-  SELECT ${SUMMARY_COLUMNS} FROM (
+  WITH listed AS (
     (SELECT r.* FROM runs r WHERE @tag::text IS NULL AND (@cursor::text IS NULL OR r.id < @cursor) AND ${MATCHES_FILTER}
      ORDER BY r.id DESC LIMIT @limit::int)
     UNION ALL
     (SELECT r.* FROM ${TAGGED_RUNS} WHERE (@cursor IS NULL OR t.run_id < @cursor) AND ${MATCHES_FILTER}
      ORDER BY t.run_id DESC LIMIT @limit)
-  ) r ORDER BY r.id DESC`,
+  ), sized AS (
+    SELECT *, sum(bytes) OVER (ORDER BY id DESC) AS bytes_so_far
+    FROM listed, LATERAL (SELECT coalesce(octet_length(error), 0) + coalesce(octet_length(warnings::text), 0) AS bytes) size)
+  SELECT ${SUMMARY_COLUMNS}, bytes_so_far >= ${MAX_PAGE_BYTES} AS "fillsPage"
+  FROM sized r WHERE bytes_so_far - bytes < ${MAX_PAGE_BYTES} ORDER BY r.id DESC`,
 );
 
 /** Reads one more than the filter's limit, which tells whether there is another page. */
@@ -125,7 +135,7 @@ export function listSummaries(
   projectId: string,
   environmentId: string | undefined,
   filter: RunFilter,
-): Promise<SummaryRow[]> {
+): Promise<ListedRow[]> {
   return LIST_RUN_SUMMARIES.rows(db, {
     ...filterParameters(projectId, environmentId ?? null, filter),
     cursor: filter.cursor ?? null,

@@ -4,6 +4,7 @@ import type { Account, TenantShares, Waiter } from './tenant-shares';
 
 /** About what it costs the server and the database to move a mebibyte one way. */
 const WORK_MS_PER_BYTE = 10 / (1024 * 1024);
+const WORK_MS_PER_REFUSAL = 1;
 /** Everyone who has not signed in shares one account. */
 const STRANGERS = 'strangers';
 
@@ -78,6 +79,12 @@ export class RequestShare {
         this.shares.enqueue(this.account, { bytes: 0, since: Date.now(), start, refuse });
       });
     return this.timed(work);
+  }
+
+  /** Await this before a refusal is sent. It slows down a client that sends one bad request after another. */
+  async payForRefusal(): Promise<void> {
+    this.release();
+    await this.inTurn(0, () => this.shares.charge(this.account, WORK_MS_PER_REFUSAL));
   }
 
   get isMemoryWanted(): boolean {

@@ -71,3 +71,17 @@ test('heavy work is paced only while another tenant is active, and never for tha
   expect(await statesAfter(390, first, second, reserve('b', 1))).toEqual(['started', 'waiting', 'started']);
   expect(await statesAfter(20, second)).toEqual(['started']);
 });
+
+test('beside another tenant, refusals come at once up to a burst, and then at 100 a second', async () => {
+  const { open } = serverWith(10);
+  open('b');
+  let sent = 0;
+  for (let request = 0; request < 200; request++)
+    void open('a')
+      .payForRefusal()
+      .then(() => sent++);
+  await vi.advanceTimersByTimeAsync(0);
+  expect(sent).toBe(51);
+  await vi.advanceTimersByTimeAsync(1000);
+  expect(Math.round(sent / 10)).toBe(15);
+});

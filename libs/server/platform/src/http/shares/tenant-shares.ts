@@ -40,7 +40,7 @@ export class Account {
 
 /**
  * Divides one process's memory and time among tenants. A large body or answer takes memory from its tenant's share until it
- * has left. Heavy work is followed by a rest: at 20%, a tenant that has kept the process busy for 50 ms rests until 250 ms
+ * has left. Heavy work is followed by a rest: at 10%, a tenant that has kept the process busy for 50 ms rests until 500 ms
  * have passed. What cannot start waits in its own tenant's line, so nobody else waits for it.
  */
 export class TenantShares {
