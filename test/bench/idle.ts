@@ -2,9 +2,10 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as pause } from 'node:timers/promises';
 import { redisCommand } from '../support/services/services';
 
-/** V8 collects garbage for a while after work has stopped, and the pools close their spare connections. */
-const SETTLE_SECONDS = 12;
-const IDLE_SECONDS = 20;
+/** V8 compiles and collects garbage for a while after work has stopped, and the pools close their spare connections. */
+const SETTLE_SECONDS = 40;
+/** Some of the server's loops run once a minute. */
+const IDLE_SECONDS = 60;
 
 function statOf(pid) {
   try {
