@@ -1,5 +1,5 @@
 import type { BulkAction, RetryOptions, RunSelection } from '@berthage/contracts';
-import { type NoParameters, type Queries, type Rows, Statement } from '@berthage/platform';
+import { type HotPath, type NoParameters, type Queries, type Rows, Statement } from '@berthage/platform';
 
 export interface BulkActionRecord extends Omit<Rows.BulkAction, 'filter' | 'options' | 'skipped'> {
   filter: RunSelection;
@@ -51,8 +51,8 @@ const TAKE_NEXT_BULK_ACTION = new Statement<NoParameters, { id: string }>(
   RETURNING id`,
 );
 
-export async function takeNextBulkAction(db: Queries): Promise<BulkActionRecord | null> {
-  const next = await TAKE_NEXT_BULK_ACTION.first(db, {});
+export async function takeNextBulkAction(hotPath: HotPath, db: Queries): Promise<BulkActionRecord | null> {
+  const [next] = await hotPath.run(TAKE_NEXT_BULK_ACTION, {});
   return next ? findBulkAction(db, next.id) : null;
 }
 

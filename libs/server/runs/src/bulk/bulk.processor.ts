@@ -1,7 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { RetryOptions } from '@berthage/contracts';
 import { loadProjectState, ProjectStates } from '@berthage/deployments';
-import { Database, Log, Loops, Problem, type Queries } from '@berthage/platform';
+import { Database, HotPath, Log, Loops, Problem, type Queries } from '@berthage/platform';
 import { lockProject } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { Retries } from '../control/retries.service';
@@ -39,6 +39,7 @@ const MAX_SKIPPED_LISTED = 100;
 export class BulkProcessor {
   constructor(
     private readonly database: Database,
+    private readonly hotPath: HotPath,
     private readonly states: ProjectStates,
     private readonly retries: Retries,
     private readonly endings: Endings,
@@ -50,7 +51,7 @@ export class BulkProcessor {
   start(): void {
     this.loops.every(LOOK_EVERY_MS, 'Looking for bulk actions', async () => {
       for (const stopAt = Date.now() + WORK_MS; Date.now() < stopAt; await pause(REST_MS)) {
-        const bulk = await takeNextBulkAction(this.database.queries);
+        const bulk = await takeNextBulkAction(this.hotPath, this.database.queries);
         if (bulk === null) return;
         await this.runBatch(bulk).catch((error: unknown) =>
           this.log.failure('A batch of a bulk action failed', error, { bulkActionId: bulk.id }),
