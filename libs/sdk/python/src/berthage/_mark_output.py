@@ -30,7 +30,7 @@ class _MarkedStream:
         text.encode(self._stream.encoding, self._stream.errors or "strict")
         owner = current_owner()
         with self._lock:
-            self._write(self._marker.convert(owner and _author_of(owner), text))
+            self._write(self._marker.convert(_author_of(owner) if owner else None, text))
         return len(text)
 
     def finish(self, run_id: str) -> None:
