@@ -4,6 +4,8 @@ import { MIB } from '../monitor/shared.js';
 export const NOTABLE_BYTES = 8 * MIB;
 /** Above this share of the limit, garbage is collected whatever it costs, so that only live memory can reach the limit. */
 const PRESSED_SHARE = 0.65;
+/** A collection that nothing urges waits this many times as long as the last one took. */
+export const REST = { close: 15, thrifty: 500 };
 
 export interface Situation {
   /** What a collection might free: fresh memory, and that of steps and runs which have ended. */
@@ -25,7 +27,7 @@ export function isCollectionDue({ doubtful, likelyNews, held, used, limit, rest,
   const stride = limit / (likelyNews > doubtful / 2 ? 10 : 20);
   if (used > PRESSED_SHARE * limit && doubtful >= stride) return true;
   if (doubtful < NOTABLE_BYTES) return false;
-  if (isThrifty) return rest >= 500;
+  if (isThrifty) return rest >= REST.thrifty;
   // Collections at each doubling cost, in all, about twice as much as the last one.
-  return likelyNews >= Math.max(NOTABLE_BYTES, held) || rest >= 15;
+  return likelyNews >= Math.max(NOTABLE_BYTES, held) || rest >= REST.close;
 }

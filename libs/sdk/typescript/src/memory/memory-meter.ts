@@ -6,12 +6,14 @@ import type { Step } from '../execution/step.js';
 import { hasCgroup, residentBytes, tmpfsBytes, workingSetMib } from '../monitor/cgroup.js';
 import type { RunningCode } from '../monitor/running-code.js';
 import * as shared from '../monitor/shared.js';
-import { type Account, type Kind, type RunMemory, sum } from './account.js';
+import { type Account, type Kind, type RunMemory } from './account.js';
 import { Books } from './books.js';
-import { isCollectionDue, NOTABLE_BYTES } from './collection-policy.js';
+import { NOTABLE_BYTES } from './collection-policy.js';
+import { Collector } from './collector.js';
 import { Floors } from './floors.js';
 import { type LargeCallListener, listenToLargeCalls } from './large-calls.js';
 import { OpenAccounts, openRunOf } from './open-accounts.js';
+import { withoutNodesLookup } from './source-maps.js';
 import { captureStack, type Stack } from './stacks.js';
 import { type GiantCall, StatementWriter } from './statement.js';
 import { Thrift } from './thrift.js';
@@ -34,6 +36,7 @@ export class MemoryMeter implements LargeCallListener {
   private readonly floors: Floors;
   private readonly thrift = new Thrift();
   private readonly statements: StatementWriter;
+  private readonly collector: Collector;
   private readonly accounts = new OpenAccounts(this.ledger, this);
   private readonly parents = new Map<string, Account>();
   private readonly timer = ownership.exit(() => setInterval(() => this.guarded(() => this.tick()), TICK_MS).unref());
@@ -55,7 +58,6 @@ export class MemoryMeter implements LargeCallListener {
   private readAt = 0;
   private nextReviewAt = 0;
   private nextStatementAt = 0;
-  private collection = { endedAt: 0, tookMs: 0 };
   private isClose = false;
   /** The monitor thread knows that no run is open. */
   private isKnownIdle = false;
@@ -68,8 +70,9 @@ export class MemoryMeter implements LargeCallListener {
     private readonly port: MessagePort,
     private readonly runningCode: RunningCode,
   ) {
-    this.floors = new Floors(this.baseMib, Math.max(12, Math.min(this.limit / MIB / 32, 32)));
+    this.floors = new Floors(this.baseMib, Math.max(12, Math.min(shared.limitIn(this.cells) / MIB / 32, 32)));
     this.statements = new StatementWriter(this.books, this.floors, this.baseMib);
+    this.collector = new Collector(this.books, this.accounts, this.floors, this.baseMib, cells);
     port.on('message', (bytes: shared.ChildBytes) => this.guarded(() => this.bookChildren(bytes))).unref();
     process.on('worker', this.onThread);
     Reflect.defineProperty(globalThis, Symbol.for(shared.ON_INTERRUPT), {
@@ -195,7 +198,7 @@ export class MemoryMeter implements LargeCallListener {
       if (stack.length > 0) this.findRunning();
       this.read(stack);
       this.lookAtProcess();
-      this.review();
+      withoutNodesLookup(() => this.review());
     });
   };
 
@@ -204,10 +207,6 @@ export class MemoryMeter implements LargeCallListener {
     account.threads++;
     thread.once('exit', () => account.current.threads--);
   };
-
-  private get limit(): number {
-    return Atomics.load(this.cells, shared.LIMIT_MIB) * MIB || Infinity;
-  }
 
   /** Without the hook, only a long stretch of one owner's code is charged to it, so a light run needs no account. */
   private switchThriftily(next: Owner | undefined): void {
@@ -328,51 +327,21 @@ export class MemoryMeter implements LargeCallListener {
     // A review takes the longer the more there is.
     const stride = Math.max(REVIEW_EVERY_BYTES * (this.isClose ? 1 : 4), this.ledger.held / 50);
     this.nextReviewAt = this.books.allocated + stride;
-    if (this.ledger.fresh > Math.min(48 * MIB, this.limit / 6)) this.watchClosely(true);
+    if (this.ledger.fresh > Math.min(48 * MIB, shared.limitIn(this.cells) / 6)) this.watchClosely(true);
     for (const run of this.accounts.runs) run.notePeak(run.survival ?? 0);
-    const isFloorDue = this.floors.isDue(this.accounts.endedRuns) && this.rest >= (this.isClose ? 15 : 500);
-    if (isFloorDue || this.isCollectionDue()) {
+    if (this.collector.isDue(this.isClose)) {
       // A collection takes time, in which a kill may come from elsewhere.
       this.state();
       this.read();
-      this.books.collectYoung();
-      if (isFloorDue || this.isCollectionDue()) this.collect();
-      // All that was in doubt has died young, as it does under a steady load, so there is no use in asking again soon.
-      else if (!this.isClose) this.collection.endedAt = performance.now();
+      if (this.collector.collect(this.isClose)) this.statements.forgetSites();
+      this.running = this.running.current;
     } else if (!isToBeStated) return;
     this.state();
   }
 
-  private get rest(): number {
-    return (performance.now() - this.collection.endedAt) / this.collection.tookMs;
-  }
-
-  private isCollectionDue(): boolean {
-    const { accounts, fresh, ended, held, remains } = this.ledger;
-    const survival = (account: Account): number => (account === remains ? 0 : (account.run?.survival ?? 1));
-    return isCollectionDue({
-      doubtful: fresh + ended,
-      likelyNews: ended + sum(accounts, (account) => account.fresh * survival(account)),
-      held,
-      used: Math.max(Atomics.load(this.cells, shared.LATEST_MIB) * MIB, this.baseMib * MIB + held + ended + fresh),
-      limit: this.limit,
-      rest: this.rest,
-      isThrifty: !this.isClose,
-    });
-  }
-
-  private collect(): void {
-    const startedAt = performance.now();
-    this.books.collect(this.accounts.runs);
-    this.collection = { endedAt: performance.now(), tookMs: performance.now() - startedAt };
-    this.statements.forgetSites();
-    this.floors.add(this.accounts.endedRuns, this.ledger.remains);
-    this.running = this.running.current;
-  }
-
   private state(): void {
     this.isKnownIdle = isIdle(this.cells);
-    this.nextStatementAt = this.books.allocated + Math.min(this.limit / STATEMENTS_PER_LIMIT, MAX_UNSTATED_BYTES);
+    this.nextStatementAt = this.books.allocated + Math.min(shared.limitIn(this.cells) / STATEMENTS_PER_LIMIT, MAX_UNSTATED_BYTES);
     this.post({ statement: this.statements.write([...this.accounts.runs], this.giantCall) });
   }
 

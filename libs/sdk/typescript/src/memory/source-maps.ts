@@ -15,12 +15,23 @@ interface Mapped {
 }
 
 const maps = new Map<string, Mapped | undefined>();
+const askedOfNode = new Set<string>();
+let mayAskNode = true;
+
+/** Node's own lookup runs a regular expression, which an interrupt must not. Meanwhile only maps that a file names are found. */
+export function withoutNodesLookup(work: () => void): void {
+  mayAskNode = false;
+  try {
+    work();
+  } finally {
+    mayAskNode = true;
+  }
+}
 
 /** Where a frame is in the code that its author wrote. The line counts from 1. */
 export function originOf(frame: Frame): { name: string; url: URL; line: number } {
   const url = frame.url.startsWith('file:') ? new URL(frame.url) : pathToFileURL(frame.url);
-  if (!maps.has(frame.url)) maps.set(frame.url, loadMap(frame.url, url));
-  const mapped = maps.get(frame.url);
+  const mapped = mapOf(frame.url, url);
   const entry = mapped && entryAt(mapped.map, frame.at);
   if (mapped === undefined || entry?.originalSource === undefined || !URL.canParse(entry.originalSource, url.href))
     return { name: frame.name, url, line: frame.at.line + 1 };
@@ -32,11 +43,22 @@ export function originOf(frame: Frame): { name: string; url: URL; line: number }
 }
 
 /** Node has the map if a loader or `--enable-source-maps` asked for that. Otherwise the file may name one. */
-function loadMap(name: string, url: URL): Mapped | undefined {
+function mapOf(name: string, url: URL): Mapped | undefined {
+  if (mayAskNode && !askedOfNode.has(name)) {
+    askedOfNode.add(name);
+    try {
+      const known = findSourceMap(name);
+      if (known) maps.set(name, { map: known, base: url });
+    } catch {
+      // Node parses the map only now, and it may be broken.
+    }
+  }
+  if (!maps.has(name)) maps.set(name, loadMap(url));
+  return maps.get(name);
+}
+
+function loadMap(url: URL): Mapped | undefined {
   try {
-    // Node's lookup runs a regular expression, which an interrupt should not, so it is made only where it can succeed.
-    const known = process.sourceMapsEnabled && findSourceMap(name);
-    if (known) return { map: known, base: url };
     const code = readSmallFile(url);
     const linkAt = code.lastIndexOf(LINK_PREFIX);
     const link =

@@ -16,6 +16,9 @@ export const INTERRUPTS = 4;
 export const SAMPLED_KIB = 5;
 export const CELL_COUNT = 6;
 
+/** In bytes. */
+export const limitIn = (cells: Int32Array): number => Atomics.load(cells, LIMIT_MIB) * MIB || Infinity;
+
 /** The key, for `Symbol.for`, of the global function that an interrupt calls. */
 export const ON_INTERRUPT = 'berthage.onInterrupt';
 
