@@ -1,11 +1,12 @@
 import { defineConfig } from 'vitest/config';
 
-const FULL = '**/*.full.test.ts';
+const SLOW_MODES = ['full', 'long'];
 
-// `npm run test:full` passes `--mode full`, and runs the files that `npm test` leaves out.
+// `npm run test:full` and `test:long` pass their name as the mode, and run the files that `npm test` leaves out.
 export default defineConfig(({ mode }) => {
-  const files = mode === 'full' ? '*.full.test.ts' : '*.test.ts';
-  const skipped = mode === 'full' ? [] : [FULL];
+  const isSlow = SLOW_MODES.includes(mode);
+  const files = isSlow ? `*.${mode}.test.ts` : '*.test.ts';
+  const skipped = isSlow ? [] : SLOW_MODES.map((name) => `**/*.${name}.test.ts`);
   return {
     resolve: { tsconfigPaths: true },
     test: {

@@ -53,7 +53,7 @@ function movesIn(transcript) {
   return moves;
 }
 
-/** A few short histories that between them make every move of the simulation. test:full plays many more, of any length. */
+/** A few short histories that between them make every move of the simulation. test:long plays many more, of any length. */
 function seedsForEveryMove() {
   const unmade = new Set(
     listedMoves
