@@ -341,7 +341,8 @@ export class MemoryMeter implements LargeCallListener {
 
   private state(): void {
     this.isKnownIdle = isIdle(this.cells);
-    this.nextStatementAt = this.books.allocated + Math.min(shared.limitIn(this.cells) / STATEMENTS_PER_LIMIT, MAX_UNSTATED_BYTES);
+    this.nextStatementAt =
+      this.books.allocated + Math.min(shared.limitIn(this.cells) / STATEMENTS_PER_LIMIT, MAX_UNSTATED_BYTES);
     this.post({ statement: this.statements.write([...this.accounts.runs], this.giantCall) });
   }
 
