@@ -99,15 +99,15 @@ export class Fleet implements BeforeApplicationShutdown {
     this.jobs.startConsuming();
     await this.pulse.start();
 
-    this.loops.every(500, 'Checking deadlines', () => this.sweeper.checkDeadlines());
-    this.loops.every(this.settings.sweepEveryMs, 'The sweep', () => this.sweeper.sweep());
-    this.loops.every(Math.min(3000, this.settings.shrinkAfterMs / 2), 'Checking grown workers', () =>
+    this.loops.poll(500, 'Checking deadlines', () => this.sweeper.checkDeadlines());
+    this.loops.poll(this.settings.sweepEveryMs, 'The sweep', () => this.sweeper.sweep());
+    this.loops.poll(Math.min(3000, this.settings.shrinkAfterMs / 2), 'Checking grown workers', () =>
       this.resizer.checkGrownWorkers(),
     );
-    this.loops.every(3000, 'Guarding the host', () => this.guard.check());
-    this.loops.every(3000, 'Checking the credentials of workers', () => this.hosted.endRevokedWorkers());
+    this.loops.poll(3000, 'Guarding the host', () => this.guard.check());
+    this.loops.poll(3000, 'Checking the credentials of workers', () => this.hosted.endRevokedWorkers());
     this.loops.every(this.settings.leaseMs / 4, 'Renewing the leases of open calls', () => this.invoker.renewLeases());
-    this.loops.every(250, 'Collecting logs', () => this.logs.collectAll());
+    this.loops.poll(250, 'Collecting logs', () => this.logs.collectAll());
     this.loops.every(60_000, 'Purging', async () => {
       await this.runtime
         .removeProjectsBut?.((ids) => existingProjects(db, ids))

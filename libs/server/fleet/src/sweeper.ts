@@ -1,5 +1,5 @@
 import { formatDuration } from '@berthage/contracts';
-import { Database, HotPath, Jobs, Settings } from '@berthage/platform';
+import { Database, HotPath, Jobs, Loops, Settings } from '@berthage/platform';
 import { findIncidentsWithDueFix } from '@berthage/recovery';
 import { Endings, environmentsWithQueuedRuns } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
@@ -18,12 +18,14 @@ const LAUNCH_NOTED_WITHIN_MS = 2000;
 const ABOUT_TO_BE_CLAIMED_MS = 100;
 /** A run that has waited longer than this has had its reconcile, so it can wait for the full sweep. */
 const NEWLY_QUEUED_MS = 5000;
+const IDLE_AFTER_MS = 30_000;
 
 /** Finds in the database what no job will come for: whatever a lost job or a dead controller left undone, and what has timed out. */
 @Injectable()
 export class Sweeper {
   private readonly startedAt = Date.now();
   private enqueuedLostJobsAt = 0;
+  private hadWorkersAt = Date.now();
 
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
@@ -34,6 +36,7 @@ export class Sweeper {
     private readonly exits: Exits,
     private readonly endings: Endings,
     private readonly jobs: Jobs,
+    private readonly loops: Loops,
     private readonly settings: Settings,
   ) {}
 
@@ -48,6 +51,8 @@ export class Sweeper {
     for (const id of this.runtime.list()) if (this.runtime.exitOf(id)) this.exits.collect(id);
 
     const [watched] = await this.hotPath.run(FIND_WATCHED, {});
+    if (watched?.hasLiveWorkers) this.hadWorkersAt = Date.now();
+    this.loops.isIdle = Date.now() - this.hadWorkersAt > IDLE_AFTER_MS;
     const { leaseMs } = this.settings;
     for (const id of watched?.hasLiveWorkers ? await findSilentWorkers(this.hotPath, leaseMs) : [])
       this.giveUp(id, `it was silent for its lease of ${formatDuration(leaseMs)}`);

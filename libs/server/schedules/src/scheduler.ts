@@ -30,7 +30,7 @@ export class Scheduler {
   ) {}
 
   start(): void {
-    this.loops.every(LOOK_EVERY_MS, 'Running schedules', async () => {
+    this.loops.poll(LOOK_EVERY_MS, 'Running schedules', async () => {
       for (const due of await dueSchedules(this.hotPath, TICKS_PER_LOOK))
         await this.tick(due).catch((error: unknown) =>
           this.log.failure('A tick failed', error, { scheduleId: due.id }),

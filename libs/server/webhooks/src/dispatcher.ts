@@ -33,7 +33,7 @@ export class Dispatcher implements BeforeApplicationShutdown {
 
   start(): void {
     const db = this.database.queries;
-    this.loops.every(LOOK_EVERY_MS, 'Delivering webhooks', async () => {
+    this.loops.poll(LOOK_EVERY_MS, 'Delivering webhooks', async () => {
       const work = await findWebhookWork(this.hotPath);
       if (work === undefined) return;
       let hasMore = work.hasEvents;

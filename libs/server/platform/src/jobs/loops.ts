@@ -9,6 +9,7 @@ const RETRY_MS = 1000;
 const FORGET_FAILURE_MS = 5 * RETRY_MS;
 const CHECKS_PER_STALL = 10;
 const BEAT_MS = 250;
+const SLOWER_WHILE_IDLE = 4;
 
 /** It exists from the start of a pass until one succeeds. */
 interface UnfinishedWork {
@@ -25,6 +26,8 @@ interface UnfinishedWork {
 export class Loops implements OnModuleDestroy {
   /** The names of the loops that have stalled. */
   readonly stalled = new Set<string>();
+  /** The installation has had no worker for a while. Only the controller knows that. */
+  isIdle = false;
   private readonly running: { stop: AbortController; ended: Promise<void> }[] = [];
   private readonly unfinished = new Map<string, UnfinishedWork>();
   private readonly checking: NodeJS.Timeout;
@@ -38,15 +41,12 @@ export class Loops implements OnModuleDestroy {
   }
 
   every(intervalMs: number, name: string, pass: () => Promise<unknown>): void {
-    if (this.hasEnded) return;
-    const stop = new AbortController();
-    const loop = async (): Promise<void> => {
-      while (!stop.signal.aborted) {
-        const restMs = (await this.runPass(name, pass)) ? intervalMs : Math.min(intervalMs, RETRY_MS);
-        await pause(onTheBeat(restMs), undefined, { signal: stop.signal }).catch(() => undefined);
-      }
-    };
-    this.running.push({ stop, ended: loop() });
+    this.start(() => intervalMs, name, pass);
+  }
+
+  /** For a loop that only looks whether there is work. It looks less often while the installation is idle. */
+  poll(intervalMs: number, name: string, pass: () => Promise<unknown>): void {
+    this.start(() => intervalMs * (this.isIdle ? SLOWER_WHILE_IDLE : 1), name, pass);
   }
 
   /** Also for a loop that keeps its own time. Says whether the pass succeeded, and never rejects. */
@@ -69,6 +69,18 @@ export class Loops implements OnModuleDestroy {
     clearInterval(this.checking);
     for (const { stop } of this.running) stop.abort();
     await Promise.all(this.running.map(({ ended }) => ended));
+  }
+
+  private start(intervalMs: () => number, name: string, pass: () => Promise<unknown>): void {
+    if (this.hasEnded) return;
+    const stop = new AbortController();
+    const loop = async (): Promise<void> => {
+      while (!stop.signal.aborted) {
+        const restMs = (await this.runPass(name, pass)) ? intervalMs() : Math.min(intervalMs(), RETRY_MS);
+        await pause(onTheBeat(restMs), undefined, { signal: stop.signal }).catch(() => undefined);
+      }
+    };
+    this.running.push({ stop, ended: loop() });
   }
 
   private findStalled(): void {

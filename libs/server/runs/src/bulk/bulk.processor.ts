@@ -49,7 +49,7 @@ export class BulkProcessor {
   ) {}
 
   start(): void {
-    this.loops.every(LOOK_EVERY_MS, 'Looking for bulk actions', async () => {
+    this.loops.poll(LOOK_EVERY_MS, 'Looking for bulk actions', async () => {
       for (const stopAt = Date.now() + WORK_MS; Date.now() < stopAt; await pause(REST_MS)) {
         const bulk = await takeNextBulkAction(this.hotPath, this.database.queries);
         if (bulk === null) return;

@@ -41,7 +41,7 @@ export class Waker {
     parentEnds.pass = this.thenLook(() => this.cancelChildren());
     inheritedChildren.pass = this.thenLook(() => this.inheritedChildren.continueSome().then(() => REST_MS));
     limits.pass = () => this.limiter.admitWhereNoted().then(() => 0);
-    this.loops.every(LOOK_AHEAD_MS / 2, 'Looking for waits that end', () => this.setAlarms());
+    this.loops.poll(LOOK_AHEAD_MS / 2, 'Looking for waits that end', () => this.setAlarms());
   }
 
   /**
