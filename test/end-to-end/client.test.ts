@@ -1,6 +1,8 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
+import { runInNewContext } from 'node:vm';
 import { Berthage } from '@berthage/sdk/client';
+import { rolldown } from 'rolldown';
 import { expect, onTestFinished, test } from 'vitest';
 import { useSharedAgent, useSharedInstallation } from '../support/fixtures';
 import { loopbackServer } from '../support/loopback-server';
@@ -41,6 +43,17 @@ test('the TypeScript client starts, follows, signals, cancels and lists runs, an
   expect(listed).toEqual([run.id]);
   await expect(new Berthage({ ...backend, project: 'default/none' }).start('echo')).rejects.toThrow('default/none');
   expect(() => new Berthage({ url: 'localhost:4820', token: 'x' })).toThrow("the server's address");
+});
+
+test('the client works with nothing but the globals that an edge runtime has', async () => {
+  const { agent, world } = await sharedAgent();
+  const web = { fetch, crypto, URL, URLSearchParams, AbortController, AbortSignal, TextDecoder, TextDecoderStream };
+  const { output } = await (await rolldown({ input: 'dist/sdk/client.js' })).generate({ format: 'iife', name: 'sdk' });
+  const sdk = runInNewContext(`${output[0].code}; sdk`, { ...web, setTimeout, clearTimeout });
+  const run = await new sdk.Berthage(await backendOf(agent)).start('script', { world: world.url, moves: [MOVES[0]] });
+  let text = '';
+  for await (const { type, value } of run.follow()) if (type === 'chunk') text += value;
+  expect([text, ...(await run.result())]).toEqual(['Héllo', 'said']);
 });
 
 const PYTHON_STORY = `

@@ -6,6 +6,7 @@ import { expect, test } from 'vitest';
 import { BIN, cleanEnv } from '../support/cli';
 import { onTestFinished } from '../support/current-test';
 import { dev } from '../support/customer-hosted';
+import { openStream } from '../support/event-stream';
 import { useSharedInstallation } from '../support/fixtures';
 import { hostedAgent } from '../support/own-workers';
 import { until } from '../support/wait';
@@ -20,7 +21,8 @@ const workerWith = (afterServe) => `
     exits: () => process.exit(3),
   };
   const fault = workflow('fault', (kind, ctx) => ctx.step('fault', faults[kind]));
-  await serve({ workflows: [variables, fault] })${afterServe}`;
+  const talk = workflow('talk', (_, ctx) => ctx.step('talk', ({ emit }) => (console.log('a plain line'), emit('a chunk'))));
+  await serve({ workflows: [variables, fault, talk] })${afterServe}`;
 
 async function developing(files, prepare = () => undefined) {
   const { agent, folder } = await hostedAgent(site, 'customer', { files: { 'worker.js': workerWith(''), ...files } });
@@ -96,4 +98,12 @@ test.concurrent('"dev" and "run" say what a run waits for, and how to answer it'
   await until(() => told.test(program.output) && told.test(said));
   await site.cli(`${told.exec(said)[1]} 42`);
   expect(await output).toBe('42\n');
+});
+
+test('a run emits, and what it prints is shown as it is', async () => {
+  const { agent, program } = await developing({});
+  const runId = await agent.submit([], { workflow: 'talk' });
+  await (await openStream(site, runId)).shows('chunk 0 "a chunk"');
+  await until(() => program.output.includes('a plain line'));
+  expect(program.output).toMatch(/^a plain line$/m);
 });

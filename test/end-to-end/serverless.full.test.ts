@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { makeCertificate } from '../support/certificate';
+import { openStream, told } from '../support/event-stream';
 import { charges, endReasons, useInstallation } from '../support/fixtures';
 import { loopbackServer } from '../support/loopback-server';
 import { serverlessAgent } from '../support/serverless';
@@ -15,10 +16,12 @@ test('a run survives its endpoint dying in mid-step, and waits uncharged while t
   const endpoint = await start();
   const runId = await agent.submit([
     { name: 'plan' },
-    { name: 'search', policy: 'idempotent_retry', gate: 'go' },
+    { name: 'search', policy: 'idempotent_retry', gate: 'go', emits: ['found'] },
     { name: 'page', policy: 'default' },
   ]);
   await world.reached('search');
+  const stream = await openStream(site, runId, { query: '?steps=false' });
+  await stream.shows('chunk 1 "found"');
   endpoint.child.kill('SIGKILL');
   await until(async () =>
     (await agent.call('getEndpoint')).lastFailure?.evidence.includes('the connection was refused'),
@@ -35,6 +38,8 @@ test('a run survives its endpoint dying in mid-step, and waits uncharged while t
   ]);
   expect(world.effects.map(({ name }) => name)).toEqual(['plan', 'search', 'search', 'page']);
   expect(world.of('search')[1].key).toBe(world.of('search')[0].key);
+  const output = (await stream.ended).filter(({ type }) => type !== 'run');
+  expect(output.map(told)).toEqual(['chunk 1 "found"', 'reset 1', 'chunk 1 "found"']);
   await until(async () => (await agent.call('getEndpoint')).lastFailure === null);
 });
 

@@ -13,20 +13,14 @@ from ._containment import contain_runs_on
 from ._definitions import Tool, Workflow
 from ._durations import duration_ms
 from ._execution.execution import Execution
-from ._outbox import Outbox
-from ._output_sender import OutputSender
 from ._simulated_waits import Clock, SimulatedWaits
+from ._simulated_worker import LIMITS, Kill, KillMoment, OutputEvent, SimulatedWorker
 from ._threads import arguments_for, is_async
 from ._values import Json, Limits, check_name, decode, encode, encode_result, remember_modules
 
 __all__ = ["KillMoment", "OutputEvent", "RecordedStep", "RunFailedError", "RunHeldError", "RunWaitingError", "TestRun"]
 
-KillMoment = Literal["before_effect", "after_effect", "after_result"]
-"""The step's start is recorded and its function has not run; it has run and its result is lost; that is recorded."""
-
-_LIMITS = Limits(max_payload_bytes=4 * 1024 * 1024, max_payload_depth=200)
 _RUN_ID = "run_test"
-_POLL_S = 0.002
 
 
 class RunFailedError(Exception):
@@ -52,13 +46,6 @@ class RecordedStep:
     idempotency_key: str
     input: Any
     result: Any
-
-
-@dataclass(frozen=True)
-class OutputEvent:
-    type: Literal["chunk", "reset"]
-    step_id: str
-    value: Any = None
 
 
 class TestRun:
@@ -87,7 +74,7 @@ class TestRun:
         self._stubs = stubs or {}
         self._workflows = {one.name: one for one in (workflow, *workflows)}
         self._workflow: Workflow | None = _with_stubs(workflow, self._stubs, self._workflows)
-        self._input = encode("The input of the run", input, _LIMITS)
+        self._input = encode("The input of the run", input, LIMITS)
         self._journal: dict[int, Json] = {}
         self._waits = SimulatedWaits(self._journal, Clock())
         self._root = self
@@ -130,7 +117,7 @@ class TestRun:
         check_name("signal", name)
         if self._end:
             raise ValueError(f"The run has ended, so it cannot take the signal {name}.")
-        self._waits.signals.append((name, encode(f"The value of the signal {name}", value, _LIMITS)))
+        self._waits.signals.append((name, encode(f"The value of the signal {name}", value, LIMITS)))
 
     def skip_time(self, time: str | timedelta) -> None:
         """Runs as far as the run gets in that time, which passes at once. With "0s", that is up to its next wait."""
@@ -157,7 +144,7 @@ class TestRun:
     async def kill_at_async(self, name: str, moment: KillMoment = "after_effect", *, occurrence: int = 1) -> None:
         if moment not in get_args(KillMoment):
             raise ValueError(f"The moment must be one of {', '.join(get_args(KillMoment))}, not {moment!r}.")
-        if not await self._run_to_end(_Kill(name, moment, occurrence)):
+        if not await self._run_to_end(Kill(name, moment, occurrence)):
             self._output()
             called = ", ".join(step.name for step in self.steps) or "none"
             raise AssertionError(f"The run ended before call {occurrence} of {name}. Its steps were: {called}.")
@@ -183,10 +170,10 @@ class TestRun:
         if outcome == "not_applied":
             step["status"] = "interrupted"
         elif outcome == "succeeded":
-            self._settle(step, "completed", encode_result("The result", result, _LIMITS).text)
+            self._settle(step, "completed", encode_result("The result", result, LIMITS).text)
         elif outcome == "failed":
             message = result if isinstance(result, str) else f"The call to {name} was resolved as failed."
-            self._settle(step, "failed", encode("The error", {"name": "Error", "message": message}, _LIMITS))
+            self._settle(step, "failed", encode("The error", {"name": "Error", "message": message}, LIMITS))
         else:
             raise ValueError(f"The outcome must be succeeded, not_applied or failed, not {outcome!r}.")
 
@@ -214,7 +201,7 @@ class TestRun:
         for child in self.children:
             yield from child._family()
 
-    async def _run_to_end(self, kill: "_Kill | None") -> bool:
+    async def _run_to_end(self, kill: "Kill | None") -> bool:
         """Says whether the worker was killed, as do the next two."""
         while not await self._run_ready(kill):
             # A held call waits for the test, and a timeout must not pass meanwhile.
@@ -225,7 +212,7 @@ class TestRun:
             self._waits.clock.now_ms = min(at for run in self._root._family() for at in run._waits.deadlines())
         return True
 
-    async def _run_ready(self, kill: "_Kill | None") -> bool:
+    async def _run_ready(self, kill: "Kill | None") -> bool:
         """Gives the runs their turns, until each of them has ended, is held or waits."""
         has_moved = True
         while has_moved:
@@ -237,11 +224,11 @@ class TestRun:
                         return True
         return False
 
-    async def _attempt(self, kill: "_Kill | None") -> bool:
+    async def _attempt(self, kill: "Kill | None") -> bool:
         self._is_waiting = False
         remember_modules()
         contain_runs_on(asyncio.get_running_loop())
-        worker = _TestWorker(self._journal, self._waits, self._start_child, self._warnings, self.live_output, kill)
+        worker = SimulatedWorker(self._journal, self._waits, self._start_child, self._warnings, self.live_output, kill)
         attempt = {
             "token": f"{self.run_id}.1",
             "runId": self.run_id,
@@ -273,7 +260,7 @@ class TestRun:
         child.run_id = f"{self.run_id}_{len(self.children)}"
         child._root, child._waits.clock = self._root, self._waits.clock
         if step["child"].get("detached"):
-            self._waits.end(index, "completed", encode("The id", child.run_id, _LIMITS))
+            self._waits.end(index, "completed", encode("The id", child.run_id, LIMITS))
         else:
             child._caller = (self, index)
 
@@ -290,122 +277,7 @@ class TestRun:
             else:
                 message = f"The child run {self.run_id} ({self._name}) failed: {end['message']}"
                 error = {"name": "ChildRunError", "message": message, "code": end["code"], "runId": self.run_id}
-                parent._waits.end(index, "failed", encode("The error", error, _LIMITS))
-
-
-@dataclass(frozen=True)
-class _Kill:
-    name: str
-    moment: KillMoment
-    occurrence: int
-
-
-class _TestWorker:
-    """Stands in for the worker and the server during one attempt."""
-
-    limits = _LIMITS
-    can_wait = True
-    leaves_at_once = True
-
-    def __init__(
-        self,
-        journal: dict[int, Json],
-        waits: SimulatedWaits,
-        start_child: Callable[[Json], None],
-        warnings: dict[str, None],
-        live_output: list[OutputEvent],
-        kill: _Kill | None,
-    ) -> None:
-        self.outbox = Outbox(self._record, self.on_fatal)
-        self.output_sender = OutputSender({"features": ["emit"]}, self._emit)
-        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.end: Json | None = None
-        self.was_killed = False
-        self.is_waiting = False
-        self._journal = journal
-        self._waits = waits
-        self._start_child = start_child
-        self._warnings = warnings
-        self._live_output = live_output
-        self._kill = kill
-
-    def exit_unless_shared(self, execution: Execution, code: int, is_stuck: bool) -> None:
-        """The process always is shared, with the other tests."""
-
-    def on_crashed(self, execution: Execution, code: int) -> None:
-        self.end = {"outcome": "failed", "code": "WORKER_CRASHED", "message": f"The run exited with code {code}."}
-
-    async def warn(self, token: str, warnings: list[str]) -> None:
-        self._warnings |= dict.fromkeys(warnings)
-
-    async def read_journal(self, token: str, after: int) -> Json:
-        steps = [{"result": None, **step} for step in self._journal.values()]
-        settled = sorted((step for step in steps if "position" in step), key=lambda step: step["position"])
-        unsettled = [
-            {**step, "status": "interrupted"} if step["status"] == "running" else step
-            for step in steps
-            if "position" not in step
-        ]
-        return {"settled": settled, "unsettled": unsettled, "carried": [], "more": False}
-
-    async def await_outcomes(self, token: str, after: int) -> list[Json]:
-        """The run is still at work. So no time is skipped, but a wait that is shorter than that work does end."""
-        waits, asked_at = self._waits, time.monotonic()
-        while not waits.decided[after:]:
-            await asyncio.sleep(_POLL_S)
-            deadline = min(waits.deadlines(), default=None)
-            if deadline is not None and deadline <= waits.clock.now_ms + (time.monotonic() - asked_at) * 1000:
-                waits.clock.now_ms = max(waits.clock.now_ms, deadline)
-            waits.decide()
-        return waits.decided[after:]
-
-    def usage_of(self, execution: Execution) -> Json:
-        return {}
-
-    def on_ended(self, execution: Execution) -> None:
-        if not self.ended.done():
-            self.ended.set_result(None)
-
-    def on_fatal(self, error: Exception) -> None:
-        if not self.ended.done():
-            self.ended.set_exception(error)
-
-    async def _record(self, request: Json) -> Json:
-        (write,) = request["writes"]
-        for step in write["steps"]:
-            if self.was_killed:
-                break
-            moment = self._kill_moment_of(step)
-            self.was_killed = moment is not None
-            if moment != "after_effect":
-                self._journal.setdefault(step["index"], {}).update(step)
-            if step["status"] == "waiting":
-                self._waits.begin(step)
-                if step["kind"] == "child":
-                    self._start_child(step)
-        if self.was_killed:
-            return {"notices": [{"token": write["token"], "code": "STALE_ATTEMPT", "declined": []}]}
-        outcome = write.get("end", {}).get("outcome")
-        self.is_waiting = outcome == "waiting"
-        if outcome in ("completed", "failed"):
-            self.end = write["end"]
-        return {"notices": []}
-
-    async def _emit(self, request: Json) -> Json:
-        (write,) = request["writes"]
-        for entry in [] if self.was_killed else write["entries"]:
-            self._journal[entry["index"]]["hasEmitted"] = True
-            kind: Literal["chunk", "reset"] = "chunk" if "value" in entry else "reset"
-            self._live_output.append(OutputEvent(kind, str(entry["index"]), decode(entry.get("value"))))
-        return {"pauseMs": 0}
-
-    def _kill_moment_of(self, step: Json) -> KillMoment | None:
-        kill = self._kill
-        if kill is None or step["name"] != kill.name:
-            return None
-        earlier = sum(one["name"] == kill.name and index < step["index"] for index, one in self._journal.items())
-        statuses = ("running",) if kill.moment == "before_effect" else ("completed", "failed")
-        return kill.moment if earlier + 1 == kill.occurrence and step["status"] in statuses else None
+                parent._waits.end(index, "failed", encode("The error", error, LIMITS))
 
 
 class _StubbingContext:
