@@ -12,7 +12,7 @@ function serverWith(heavyWorkPercent) {
   const shares = new TenantShares({ transferMemoryMib: 30, heavyWorkPercent });
   const open = (tenant) => {
     const share = new RequestShare(shares);
-    share.belongsTo(tenant, { maxOpen: 100 });
+    share.belongsTo(tenant, { maxOpen: 1000 });
     return share;
   };
   const reserve = (tenant, mib) => {
