@@ -42,6 +42,7 @@ test('the TypeScript client starts, follows, signals, cancels and lists runs, an
   for await (const { id } of byToken.list({ tag: 'customer:3 & co' })) listed.push(id);
   expect(listed).toEqual([run.id]);
   await expect(new Berthage({ ...backend, project: 'default/none' }).start('echo')).rejects.toThrow('default/none');
+  await expect(byToken.start('echo', 1, { idempotencyKey: 'заказ' })).rejects.toThrow('idempotencyKey must be');
   expect(() => new Berthage({ url: 'localhost:4820', token: 'x' })).toThrow("the server's address");
 });
 
@@ -137,16 +138,16 @@ test('berthage run prints live output on standard error, as text that cannot ste
   const { agent, world } = await sharedAgent();
   const retry = { maxAttempts: 2, delayMs: 1 };
   const moves = [
-    { name: 'talk', emits: ['Hel', 'lo\x1b[2J'], does: 'throwUntilTry', amount: 2, retry },
+    { name: 'talk', emits: ['Hel', 'lo\ud83d', '\ude00\x1b[2J'], does: 'throwUntilTry', amount: 2, retry },
     { name: 'count', emits: [{ done: 1 }], does: 'return', amount: 'out' },
   ];
   const input = JSON.stringify({ world: world.url, moves });
   const { stdout, stderr } = await agent.cli(['run', 'script', '--env', 'production', '--input', input]);
   expect(JSON.parse(stdout)).toEqual([2, 'out']);
   expect(stderr.split('\n').filter((line) => !line.startsWith('run_'))).toEqual([
-    'Hello\\u001b[2J',
+    'Hello😀\\u001b[2J',
     '[Step 0 starts again, and what it wrote above no longer counts.]',
-    'Hello\\u001b[2J',
+    'Hello😀\\u001b[2J',
     '{"done":1}',
     '',
   ]);

@@ -131,14 +131,15 @@ export async function jsonArgument(
 /** A JSON array, or one JSON value on each line. */
 export async function jsonList(invocation: Invocation, path: string): Promise<RawJson[]> {
   const text = await readText(invocation, path);
+  const source = path === '-' ? 'standard input' : path;
   const lines = text.split(/\r\n?|\n/);
   const filled = lines.filter((line) => line.trim() !== '');
   const isArray = text.trimStart().startsWith('[') && (filled.length === 1 || !isJson(filled[0] ?? ''));
   const values = isArray
-    ? [...rawMembers(checkJson(text, path).text).values()].map((member) => new RawJson(member))
-    : lines.flatMap((line, at) => (line.trim() === '' ? [] : checkJson(line, `Line ${at + 1} of ${path}`)));
+    ? [...rawMembers(checkJson(text, source).text).values()].map((member) => new RawJson(member))
+    : lines.flatMap((line, at) => (line.trim() === '' ? [] : checkJson(line, `Line ${at + 1} of ${source}`)));
   if (values.length === 0)
-    throw new UsageFailure(`${path} holds no inputs. Write a JSON array, or one JSON value on each line.`);
+    throw new UsageFailure(`${source} holds no inputs. Write a JSON array, or one JSON value on each line.`);
   return values;
 }
 

@@ -42,6 +42,8 @@ export async function withLiveOutput<Result>(
 /** Strings run on as text, and any other value is a line of JSON. Each step's output begins on a new line. */
 function printerTo(progress: Progress): (event: RunEvent) => void {
   let lastStepId: string | undefined;
+  /** Text that is cut by its length may end in the first half of an emoji, which waits for the second. */
+  let firstHalf = '';
   return (event) => {
     const isText = event.type === 'chunk' && typeof event.value === 'string';
     const goesOn = event.type === 'run' ? event.run.status === 'running' : isText && event.stepId === lastStepId;
@@ -49,7 +51,10 @@ function printerTo(progress: Progress): (event: RunEvent) => void {
     if (event.type === 'chunk') {
       lastStepId = event.stepId;
       const text = typeof event.value === 'string' ? event.value : `${JSON.stringify(event.value)}\n`;
-      progress.write(plain(text.replaceAll('\r\n', '\n'), { keepLines: true }));
+      const joined = (goesOn ? firstHalf : '') + text;
+      const whole = joined.replace(/[\ud800-\udbff]$/, '');
+      firstHalf = joined.slice(whole.length);
+      progress.write(plain(whole.replaceAll('\r\n', '\n'), { keepLines: true }));
     } else if (event.type === 'reset') {
       progress.write(`[Step ${event.stepId} starts again, and what it wrote above no longer counts.]\n`);
     } else if (event.type === 'truncated') {

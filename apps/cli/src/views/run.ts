@@ -28,7 +28,8 @@ export function errorView({ id, error }: RunSummary): string {
     ...(error.incidentId === null
       ? []
       : [{ command: `berthage incidents show ${error.incidentId}`, description: 'shows the evidence' }]),
-    ...(error.fixes.some(({ command }) => command.includes('runs retry'))
+    // A retry has the same input.
+    ...(error.code === 'INVALID_INPUT' || error.fixes.some(({ command }) => command.includes('runs retry'))
       ? []
       : [{ command: `berthage runs retry ${id}`, description: 'goes on from the finished steps' }]),
   ];

@@ -129,7 +129,7 @@ export class AccessGuard implements CanActivate {
     if (principal === undefined || (!runToken && (principal.kind === 'session') !== isCookie)) {
       const cause = isMiscopied(token)
         ? 'That key is incomplete or mistyped: its checksum does not match.'
-        : 'That key has expired, was revoked, or is of another server.';
+        : `That ${mayBeRunToken ? 'run token' : 'key'} has expired, was revoked, or is of another server.`;
       throw new Problem('UNAUTHENTICATED', isCookie ? 'The session has ended. Sign in again.' : cause);
     }
     if (isCookie) refuseCrossSite(request, origin, true);

@@ -58,6 +58,8 @@ class Transport:
         return self._json(self.request(path, query), retries or Retries(self))
 
     def post(self, path: str, body: Json, idempotency_key: str | None = None) -> Json:
+        if idempotency_key and not (idempotency_key.isascii() and idempotency_key.isprintable()):
+            raise ValueError("idempotency_key must be printable ASCII.")
         request = self.request(path)
         request.data = to_json(body)
         request.add_header("content-type", "application/json")

@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import math
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -16,7 +15,7 @@ from ._execution.execution import Execution
 from ._simulated_waits import Clock, SimulatedWaits
 from ._simulated_worker import LIMITS, Kill, KillMoment, OutputEvent, SimulatedWorker
 from ._threads import arguments_for, is_async
-from ._values import Json, Limits, check_name, decode, encode, encode_result, remember_modules
+from ._values import Json, check_name, decode, encode, encode_result, remember_modules
 
 __all__ = ["KillMoment", "OutputEvent", "RecordedStep", "RunFailedError", "RunHeldError", "RunWaitingError", "TestRun"]
 

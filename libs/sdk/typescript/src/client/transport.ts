@@ -82,6 +82,7 @@ export class Transport {
       if (value !== undefined) target.searchParams.set(name, value instanceof Date ? value.toISOString() : `${value}`);
     const headers = new Headers({ ...request.headers, authorization: this.authorization });
     if (body) headers.set('content-type', 'application/json');
+    if (/[^ -~]/.test(idempotencyKey ?? '')) throw new TypeError('idempotencyKey must be printable ASCII.');
     if (idempotencyKey !== undefined) headers.set('idempotency-key', idempotencyKey);
     const options = { method: body ? 'POST' : 'GET', headers, body: JSON.stringify(body) };
 

@@ -104,7 +104,11 @@ export function createContext(
       }),
     call: (tool, value) => rejectingMisuse(() => callTool(tool, value)),
     sleep: (name, time) =>
-      rejectingMisuse(() => wait('sleep', name, deadlineOf(`The time of the sleep ${name}`, time))),
+      rejectingMisuse(() => {
+        if ((time as unknown) === undefined)
+          throw new TypeError(`ctx.sleep takes a name and then a time, as in ctx.sleep('cool_off', '90s').`);
+        return wait('sleep', name, deadlineOf(`The time of the sleep ${name}`, time));
+      }),
     waitFor: (name, options) => rejectingMisuse(() => wait('signal', name, timeoutOf(name, options))),
     run: (workflow: unknown, value: unknown, options?: unknown) =>
       rejectingMisuse(() => runChild(workflow, value, options)),
