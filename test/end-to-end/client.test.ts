@@ -48,7 +48,17 @@ test('the TypeScript client starts, follows, signals, cancels and lists runs, an
 
 test('the client works with nothing but the globals that an edge runtime has', async () => {
   const { agent, world } = await sharedAgent();
-  const web = { fetch, crypto, URL, URLSearchParams, AbortController, AbortSignal, TextDecoder, TextDecoderStream };
+  const web = {
+    fetch,
+    Headers,
+    crypto,
+    URL,
+    URLSearchParams,
+    AbortController,
+    AbortSignal,
+    TextDecoder,
+    TextDecoderStream,
+  };
   const { output } = await (await rolldown({ input: 'dist/sdk/client.js' })).generate({ format: 'iife', name: 'sdk' });
   const sdk = runInNewContext(`${output[0].code}; sdk`, { ...web, setTimeout, clearTimeout });
   const run = await new sdk.Berthage(await backendOf(agent)).start('script', { world: world.url, moves: [MOVES[0]] });
