@@ -153,7 +153,7 @@ describe('with escalation', () => {
 });
 
 test('a side worker gives up its place at a step boundary when a rollout has waited for it', async () => {
-  const { agent, world } = await deployedAgent(site, { drainGraceMs: 0 });
+  const { agent, world } = await deployedAgent(site, { drainGraceMs: 300_000 });
   await agent.call('setEscalation', { body: { maxSize: 'small-2x' } });
   const runId = await agent.submit([{ name: 'long', gate: 'go' }, { name: 'next' }], { memoryMib: 1000 });
   const [{ workerId }] = await world.reached('long');
