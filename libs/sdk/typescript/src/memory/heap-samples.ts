@@ -72,14 +72,15 @@ export class HeapSamples {
       // Node's permission model forbids the inspector.
       return;
     }
-    this.latest = { firstOrdinal: 0, shares: new Map() };
-    [this.placed, this.marked, this.markers, this.latestBytes] = [[this.latest], [], [], 0];
+    this.forgetSegments();
   }
 
   stop(): void {
     this.session?.post('HeapProfiler.stopSampling');
     this.session?.disconnect();
     this.session = undefined;
+    // They name the accounts of runs that have ended, and so would keep those runs in memory.
+    this.forgetSegments();
   }
 
   note(account: Account, bytes: number): void {
@@ -134,6 +135,11 @@ export class HeapSamples {
       stacks,
     );
     return true;
+  }
+
+  private forgetSegments(): void {
+    this.latest = { firstOrdinal: 0, shares: new Map() };
+    [this.placed, this.marked, this.markers, this.latestBytes] = [[this.latest], [], [], 0];
   }
 
   /** A segment whose marker was not sampled becomes part of the one before it. */
