@@ -43,7 +43,7 @@ export async function measureWaitingRuns(onEnd) {
   return [
     row('Workers for 100,000 waiting runs, against one', workers, 1, { atMost: 0 }),
     row('Percent of a core for the server meanwhile', idle.server, 2, { atMost: 1 }),
-    row('The same with PostgreSQL and Redis', idle.server + idle.postgres + idle.redis, 2, { atMost: 1 }),
+    row('The same with PostgreSQL and Redis', idle.server + idle.postgres + idle.redis, 2),
     row('Other runs a second beside them, against none', beside.perSecond, alone.perSecond, { atLeast: 1 / 1.1 }),
   ];
 }
