@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { resolve } from 'node:path';
+import { Client } from '@berthage/client';
 import { Agent } from '../support/agent';
 import { cleanEnv, spawnCli } from '../support/cli';
 import { Installation } from '../support/installation';
@@ -17,6 +18,8 @@ export async function startInstallation(onEnd, options = {}) {
   onEnd(() => redis.dispose());
   const site = await Installation.start({ postgres, redis, ...options });
   onEnd(() => site.dispose());
+  // Another checkout's answers may be those of an earlier contract, so they are not checked against this one's.
+  if (options.bin) site.client = new Client(site.url, site.token);
   return site;
 }
 

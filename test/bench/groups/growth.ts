@@ -2,7 +2,6 @@ import { execFile } from 'node:child_process';
 import { cpSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
-import { Client } from '@berthage/client';
 import { Agent } from '../../support/agent';
 import { cleanEnv, spawnCli } from '../../support/cli';
 import { times } from '../../support/wait';
@@ -107,8 +106,6 @@ export async function measureGrowth(onEnd) {
   const before = process.env.BERTHAGE_BENCH_BEFORE;
   if (!before) return rows;
   const oldSite = await startInstallation(onEnd, { bin: resolve(before, 'bin/berthage') });
-  // Its answers are those of an earlier contract.
-  oldSite.client = new Client(oldSite.url, oldSite.token);
   const oldStory = await deployWithCeiling(oldSite, resolve(before, 'examples/incident-agent'), 'small-2x');
   const oldStories = await repeat(STORIES_BEFORE, () => oldStory('triage', { service: 'checkout' }));
   const mean = (outcomes) => outcomes.reduce((total, { kills }) => total + kills, 0) / outcomes.length;
