@@ -1,4 +1,4 @@
-# docs/install-docker.md says how to use this.
+# docs/guides/install-docker.md says how to use this.
 name: berthage
 
 services:

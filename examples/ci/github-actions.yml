@@ -1,4 +1,4 @@
-# Copy this to .github/workflows/deploy.yml. It stores no secret: docs/ci.md says how to create the two trusts.
+# Copy this to .github/workflows/deploy.yml. It stores no secret: docs/guides/ci.md says how to create the two trusts.
 # Set the repository variables BERTHAGE_URL, PREVIEW_TRUST and PRODUCTION_TRUST, and have berthage in devDependencies.
 name: Deploy
 on:

@@ -1,4 +1,4 @@
-// The agent that the conformance suite drives. docs/worker-protocol.md describes it, for other languages.
+// The agent that the conformance suite drives. docs/reference/worker-protocol.md describes it, for other languages.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { spawn } from 'node:child_process';
 import { ChildRunError, serve, tool, UnknownOutcomeError, WaitTimeoutError, workflow } from '@berthage/sdk';

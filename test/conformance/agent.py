@@ -1,4 +1,4 @@
-"""The agent that the conformance suite drives. docs/worker-protocol.md describes it, for other languages."""
+"""The agent that the conformance suite drives. docs/reference/worker-protocol.md describes it, for other languages."""
 
 import asyncio
 import json

@@ -19,8 +19,8 @@ test('the log reports a misspelt setting, with the nearest name', () => {
 });
 
 describe('/metrics', () => {
-  test('has exactly the metrics that docs/operations.md lists', async () => {
-    const page = readFileSync('docs/operations.md', 'utf8');
+  test('has exactly the metrics that docs/guides/operations.md lists', async () => {
+    const page = readFileSync('docs/guides/operations.md', 'utf8');
     const listed = [...page.matchAll(/^\| `((?:berthage|process)_\w+)/gm)].map(([, name]) => name);
     const served = new Set(Object.keys(await scrape(site.controller)).map((sample) => sample.split('{')[0]));
     expect(listed.sort()).toEqual([...served].sort());

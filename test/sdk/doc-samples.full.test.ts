@@ -8,7 +8,7 @@ import { ScriptedServer } from '../conformance/scripted-server';
 
 const pages = [
   'README.md',
-  ...readdirSync('docs')
+  ...readdirSync('docs', { recursive: true })
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`),
 ];
@@ -73,7 +73,7 @@ test('the manifests and the webhook event are valid', () => {
     new Set([undefined]),
   );
   const event = JSON.parse(
-    samples.find(({ page, language }) => page === 'docs/webhooks.md' && language === 'json').source,
+    samples.find(({ page, language }) => page === 'docs/guides/webhooks.md' && language === 'json').source,
   );
   expect(WebhookEvent.parse(event)).toEqual(event);
 });

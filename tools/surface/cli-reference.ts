@@ -1,7 +1,7 @@
 import type { Argument, Command, Option } from 'commander';
 import { commandsOf } from './cli';
 
-/** docs/cli.md: what `--help` says, on one page. */
+/** docs/reference/cli.md: what `--help` says, on one page. */
 export function cliReference(program: Command): string {
   const groups = program
     .createHelp()

@@ -26,7 +26,7 @@ fail(
   breaks,
 );
 
-const stale = [...records, { file: 'docs/cli.md', text: cliReference(buildProgram('')) }].filter(
+const stale = [...records, { file: 'docs/reference/cli.md', text: cliReference(buildProgram('')) }].filter(
   ({ file, text }) => breaks.length === 0 && read(file) !== text,
 );
 if (process.argv[2] === '--check') {
@@ -42,12 +42,14 @@ if (process.argv[2] === '--check') {
   }
 }
 
-const docs = readdirSync('docs')
+const docs = readdirSync('docs', { recursive: true, encoding: 'utf8' })
   .map((name) => (name.endsWith('.md') ? read(`docs/${name}`) : ''))
   .join('\n');
 fail('The docs lack these error codes:', [
   ...Object.entries(problemStatus).flatMap(([code, status]) =>
-    new RegExp(`^\\| ${status} .*\`${code}\``, 'm').test(read('docs/api.md')) ? [] : `${code}, under ${status}`,
+    new RegExp(`^\\| ${status} .*\`${code}\``, 'm').test(read('docs/reference/api.md'))
+      ? []
+      : `${code}, under ${status}`,
   ),
   ...runErrorCodes.filter((code) => !docs.includes(`\`${code}\``)),
 ]);

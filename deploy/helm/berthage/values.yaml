@@ -5,7 +5,7 @@ imagePullSecrets: []
 # A Secret with DATABASE_URL, REDIS_URL, BERTHAGE_SECRET_KEY and BERTHAGE_ADMIN_TOKEN. Required.
 existingSecret: ''
 
-# Any other setting of docs/server.md, such as BERTHAGE_PUBLIC_URL.
+# Any other setting of docs/reference/server.md, such as BERTHAGE_PUBLIC_URL.
 settings: {}
 
 api:

@@ -1,5 +1,5 @@
 /* eslint-disable no-control-regex -- a mark stands between two control characters */
-// An SDK marks what each run writes. The marks are described under "Logs" in docs/worker-protocol.md.
+// An SDK marks what each run writes. The marks are described under "Logs" in docs/reference/worker-protocol.md.
 import { CUT } from './log-text';
 
 const MARK = /\x1e([0-9a-z]{6})(-?)(?:(run_[0-9a-z]{1,40})(?::(\d{1,9}))?)?\x1f/g;

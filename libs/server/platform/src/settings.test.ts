@@ -23,9 +23,9 @@ beforeEach(() => {
 });
 afterEach(() => vi.unstubAllEnvs());
 
-test('docs/server.md lists exactly the settings, with their defaults', () => {
+test('docs/reference/server.md lists exactly the settings, with their defaults', () => {
   load();
-  const rows = [...readFileSync('docs/server.md', 'utf8').matchAll(/^\| `([A-Z_]+)` *\|([^|]*)\|/gm)];
+  const rows = [...readFileSync('docs/reference/server.md', 'utf8').matchAll(/^\| `([A-Z_]+)` *\|([^|]*)\|/gm)];
   const documented = rows.map(([, name, cell]) => `${name}=${defaultIn(cell.trim())}`);
   // The command line reads this one, before the server is loaded.
   const inCode = [...settingDefaults, ['BERTHAGE_DATA_DIR', '~/.local/share/berthage']];

@@ -104,7 +104,7 @@ function token(name: string): string | undefined {
   throw new StartupError(`${name} must be 16 to 200 printable ASCII characters, with no spaces.`);
 }
 
-/** Everything that an operator can set. docs/server.md says what each one means. */
+/** Everything that an operator can set. docs/reference/server.md says what each one means. */
 export class Settings {
   readonly databaseUrl = optionalUrl('DATABASE_URL', /^postgres(ql)?:\/\//);
   readonly databaseDeadlines = {

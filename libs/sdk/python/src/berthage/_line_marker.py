@@ -1,4 +1,4 @@
-"""The marks are described under "Logs" in docs/worker-protocol.md."""
+"""The marks are described under "Logs" in docs/reference/worker-protocol.md."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-// The marks are described under "Logs" in docs/worker-protocol.md.
+// The marks are described under "Logs" in docs/reference/worker-protocol.md.
 
 /** A longer line is cut, so that the server never reads a part of it that has no mark. */
 const MAX_LINE_LENGTH = 60_000;
