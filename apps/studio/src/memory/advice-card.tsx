@@ -1,16 +1,11 @@
-import { type Advice, type AdviceOption, countOf, formatCost, type Setup, type SetupReport } from '@berthage/contracts';
+import { type Advice, type AdviceOption, countOf, formatCost, type Setup } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { Link } from 'wouter';
-import { client } from '../api/client';
-import { useApi } from '../api/hooks';
 import { useProject } from '../project/context';
-import { PreviewedForm } from '../sizes/previewed-form';
-import { SetupPreview } from '../sizes/size-preview';
-import { DialogButton } from '../ui/dialog';
-import { Fixes, Notice } from '../ui/notice';
+import { Fixes } from '../ui/notice';
 import { Facts } from '../ui/page';
 import { Table } from '../ui/table';
 import { Badge, SizeText } from '../ui/text';
+import { ApplyAdvice } from './apply-advice';
 
 const OPTIONS: Record<AdviceOption['kind'], string> = {
   one_size: 'One large size',
@@ -35,7 +30,7 @@ export function AdviceCard({ advice }: { advice: Advice }): ReactNode {
     <div className="card stack">
       <div className="row apart">
         <strong>{headline}</strong>
-        {useProject().can('resize') && changes && <Apply advice={advice} />}
+        {useProject().can('resize') && changes && <ApplyAdvice advice={advice} />}
       </div>
       <span className="row">
         {findings.map((finding) => (
@@ -69,47 +64,5 @@ export function AdviceCard({ advice }: { advice: Advice }): ReactNode {
       )}
       <Fixes fixes={fixes} />
     </div>
-  );
-}
-
-function Apply({ advice: { projectId, environment } }: { advice: Advice }): ReactNode {
-  return (
-    <DialogButton label="Apply" title={`Apply the advice to ${environment}`} look="primary">
-      {(close) => (
-        <PreviewedForm
-          previewKey={['applyAdvice', projectId, environment]}
-          send={(request) => client.send('applyAdvice', { projectId, environment, ...request })}
-          submit="Apply"
-          close={close}
-          preview={(report) => <SetupPreview report={report} />}
-          outcome={(report) => <Applied report={report} close={close} />}
-        />
-      )}
-    </DialogButton>
-  );
-}
-
-function Applied({ report, close }: { report: SetupReport; close: () => void }): ReactNode {
-  const deploymentId = report.changes[0]?.deploymentId ?? '';
-  const { data } = useApi('getDeployment', { deploymentId }, { everyMs: 500, enabled: deploymentId !== '' });
-  if (deploymentId === '') return <Notice tone="good">The advice is applied.</Notice>;
-  const { status = 'rolling_out', activatedAt, error, notes = [] } = data ?? {};
-  return (
-    <>
-      {status === 'rolling_out' ? (
-        <Notice tone="plain">Rolling out. You can close this page.</Notice>
-      ) : activatedAt ? (
-        <Notice tone="good">The new workers have taken over. {notes.join(' ')}</Notice>
-      ) : (
-        <Notice tone="bad">
-          {error
-            ? `The rollout failed, so the change was taken back. ${error.message}`
-            : `The rollout was ${status} before it ended.`}
-        </Notice>
-      )}
-      <Link href={`/deployments/${deploymentId}`} onClick={close}>
-        See the rollout
-      </Link>
-    </>
   );
 }

@@ -1,12 +1,11 @@
 import { formatMemory } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
 import { useApi } from '../api/hooks';
 import { useProject } from '../project/context';
-import { FormButton } from '../ui/dialog';
 import { Loaded } from '../ui/loaded';
 import { Section } from '../ui/page';
 import { Table } from '../ui/table';
+import { ResetNeeds } from './reset-needs';
 
 const amount = (mib: number | null): ReactNode => mib !== null && formatMemory(mib);
 
@@ -36,17 +35,7 @@ export function WorkflowNeeds({ environment }: { environment: string }): ReactNo
               can('deploy') && {
                 cell: ({ workflow, measuredRuns, lastKillAt }) =>
                   (measuredRuns > 0 || lastKillAt !== null) && (
-                    <FormButton
-                      label="Reset"
-                      title={`Forget what ${workflow} has needed?`}
-                      look="quiet"
-                      send={() => client.call('resetMemoryNeeds', { projectId, environment, query: { workflow } })}
-                    >
-                      <p>
-                        Until its runs have been measured again, only what its code states limits how many a worker
-                        takes.
-                      </p>
-                    </FormButton>
+                    <ResetNeeds environment={environment} workflow={workflow} />
                   ),
               },
             ]}

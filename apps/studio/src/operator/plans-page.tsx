@@ -1,11 +1,8 @@
-import { formatResources, type Plan } from '@berthage/contracts';
+import { formatResources } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
-import { FormButton } from '../ui/dialog';
-import { Field } from '../ui/form';
 import { Page } from '../ui/page';
 import { PagedTable } from '../ui/table';
-import { ResourceFields, resourcesOf } from './resource-fields';
+import { PlanButton } from './plan-actions';
 
 export function PlansPage(): ReactNode {
   return (
@@ -28,26 +25,5 @@ export function PlansPage(): ReactNode {
         ]}
       />
     </Page>
-  );
-}
-
-function PlanButton({ plan }: { plan?: Plan }): ReactNode {
-  return (
-    <FormButton
-      label={plan ? 'Edit' : 'Add plan'}
-      title={plan ? `Edit ${plan.name}` : 'Add a plan'}
-      look={plan ? 'quiet' : 'primary'}
-      submit="Save"
-      send={(typed) =>
-        client.call('putPlan', {
-          name: plan?.name ?? typed.text('name').trim(),
-          body: { ...resourcesOf(typed, { mayBeZero: true }), maxProjects: typed.number('projects') },
-        })
-      }
-    >
-      {!plan && <Field label="Name" name="name" hint="A plan of the same name is replaced." />}
-      <ResourceFields of={plan} />
-      <Field label="Most projects" name="projects" type="number" min={0} defaultValue={plan?.maxProjects} />
-    </FormButton>
   );
 }

@@ -1,13 +1,12 @@
-import { countOf, type Member, type Role } from '@berthage/contracts';
+import { countOf } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
 import { holds } from '../api/rights';
 import { useMe } from '../shell/session';
-import { FormButton } from '../ui/dialog';
 import { Page, Section } from '../ui/page';
 import { PagedTable } from '../ui/table';
 import { When } from '../ui/text';
-import { InviteButton, LeftBehindNotice, RoleField, UserText } from './member-parts';
+import { MemberActions, WithdrawInvitation } from './member-actions';
+import { InviteButton, UserText } from './member-parts';
 
 export function MembersPage({ org }: { org: string }): ReactNode {
   const me = useMe();
@@ -31,7 +30,7 @@ export function MembersPage({ org }: { org: string }): ReactNode {
           },
           isAdmin && {
             cell: (member) =>
-              (member.role !== 'owner' || upTo === 'owner') && <Actions org={org} member={member} upTo={upTo} />,
+              (member.role !== 'owner' || upTo === 'owner') && <MemberActions org={org} member={member} upTo={upTo} />,
           },
         ]}
       />
@@ -48,56 +47,12 @@ export function MembersPage({ org }: { org: string }): ReactNode {
               { title: 'Role', cell: ({ role, projectId }) => role + (projectId === null ? '' : ' of one project') },
               { title: 'Expires', kind: 'extra', cell: ({ expiresAt }) => <When at={expiresAt} /> },
               {
-                cell: ({ id, email }) => (
-                  <FormButton
-                    label="Withdraw"
-                    title={`Withdraw the invitation of ${email}?`}
-                    look="quiet"
-                    isDangerous
-                    send={() => client.call('revokeInvitation', { org, invitationId: id })}
-                  />
-                ),
+                cell: (invitation) => <WithdrawInvitation org={org} invitation={invitation} />,
               },
             ]}
           />
         </Section>
       )}
     </Page>
-  );
-}
-
-function Actions({
-  org,
-  member: { user, role },
-  upTo,
-}: {
-  org: string;
-  member: Member;
-  upTo: 'admin' | 'owner';
-}): ReactNode {
-  const where = { org, userId: user.id };
-  return (
-    <>
-      <FormButton
-        label="Change role"
-        title={`The role of ${user.name}`}
-        look="quiet"
-        send={(typed) => client.call('setMemberRole', { ...where, body: { role: typed.text('role') as Role } })}
-      >
-        <RoleField upTo={upTo} current={role ?? 'viewer'} />
-      </FormButton>
-      <FormButton
-        label="Remove"
-        title={`Remove ${user.name} from ${org}?`}
-        look="quiet"
-        isDangerous
-        send={() => client.call('removeMember', where)}
-        after={(left) => <LeftBehindNotice {...left} />}
-      >
-        <p>
-          Their sessions and keys stop working here within a second, and invitations to them or from them are withdrawn.
-        </p>
-      </FormButton>
-    </>
   );
 }

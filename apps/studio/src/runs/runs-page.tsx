@@ -1,16 +1,13 @@
 import { formatWaitingFor, runErrorCodes, type RunSelection } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { Link, useLocation } from 'wouter';
-import { client } from '../api/client';
-import { useEnvironmentChoices, useEnvironments, useProject } from '../project/context';
-import { FormButton } from '../ui/dialog';
+import { Link } from 'wouter';
+import { useEnvironmentChoices, useProject } from '../project/context';
 import { SelectFilter, TextFilter, useFilter } from '../ui/filters';
-import { Field, Select, TextArea } from '../ui/form';
 import { Page } from '../ui/page';
-import { typedJson } from '../ui/payload';
 import { PagedTable } from '../ui/table';
 import { Badge, durationBetween, ShortId, When } from '../ui/text';
 import { BulkButtons } from './bulk-buttons';
+import { StartRun } from './start-run';
 import { STATUS_CHOICES } from './statuses';
 import { TagLinks } from './tag-links';
 
@@ -88,55 +85,5 @@ export function RunsPage(): ReactNode {
         ]}
       />
     </Page>
-  );
-}
-
-function StartRun(): ReactNode {
-  const { projectId } = useProject();
-  const [, navigate] = useLocation();
-  const ready = (useEnvironments().data ?? []).filter(
-    ({ status, hosting }) => status !== 'not_deployed' || hosting !== 'managed',
-  );
-  if (ready.length === 0) return null;
-  return (
-    <FormButton
-      label="Start a run"
-      title="Start a run"
-      look="primary"
-      send={(typed) => {
-        const startAt = typed.optional('startAt');
-        const body = {
-          workflow: typed.text('workflow'),
-          input: typedJson(typed.optional('input'), 'The input'),
-          tags: typed
-            .optional('tags')
-            ?.split(',')
-            .map((tag) => tag.trim())
-            .filter(Boolean),
-          concurrencyKey: typed.optional('concurrencyKey'),
-          startAt: startAt && new Date(startAt).toISOString(),
-        };
-        return client.call('submitRun', { projectId, environment: typed.text('environment'), body });
-      }}
-      onDone={({ id }) => navigate(`/runs/${id}`)}
-    >
-      <Select label="Environment" name="environment" choices={ready.map(({ name }) => name)} />
-      <Field label="Workflow" name="workflow" />
-      <TextArea label="Input" name="input" hint="JSON, or nothing." />
-      <Field label="Tags" name="tags" required={false} hint="Up to 10, with commas between them." />
-      <Field
-        label="Concurrency key"
-        name="concurrencyKey"
-        required={false}
-        hint="Runs with equal keys share the workflow’s limit."
-      />
-      <Field
-        label="Start at"
-        name="startAt"
-        type="datetime-local"
-        required={false}
-        hint="In your time zone. Leave it empty to start now."
-      />
-    </FormButton>
   );
 }

@@ -1,15 +1,13 @@
-import type { ScheduleSummary, Tick } from '@berthage/contracts';
+import type { Tick } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
-import { client } from '../api/client';
 import { useEnvironments, useProject } from '../project/context';
-import { DialogButton, FormButton } from '../ui/dialog';
 import { SelectFilter, useFilter } from '../ui/filters';
 import { Empty, Loaded } from '../ui/loaded';
 import { Page } from '../ui/page';
 import { PagedTable } from '../ui/table';
 import { Badge, ShortId, When } from '../ui/text';
-import { AddSchedule, EditSchedule } from './schedule-form';
+import { NewSchedule, ScheduleActions } from './schedule-actions';
 
 export function SchedulesPage(): ReactNode {
   const { can } = useProject();
@@ -25,11 +23,7 @@ export function SchedulesPage(): ReactNode {
         environment && (
           <>
             <SelectFilter name="environment" label="Environment" choices={names} otherwise={environment} />
-            {can('run') && (
-              <DialogButton label="Add schedule" title={`Add a schedule to ${environment}`} look="primary">
-                {(close) => <AddSchedule environment={environment} close={close} />}
-              </DialogButton>
-            )}
+            {can('run') && <NewSchedule environment={environment} />}
           </>
         )
       }
@@ -64,7 +58,7 @@ function Schedules({ environment }: { environment: string }): ReactNode {
         },
         { title: 'Next tick', cell: ({ nextAt }) => <When at={nextAt} otherwise="paused" /> },
         { title: 'Last tick', kind: 'wide extra', cell: ({ lastTick }) => lastTick && <LastTick tick={lastTick} /> },
-        can('run') && { cell: (schedule) => <Actions schedule={schedule} /> },
+        can('run') && { cell: (schedule) => <ScheduleActions schedule={schedule} /> },
       ]}
     />
   );
@@ -80,35 +74,6 @@ function LastTick({ tick: { at, outcome, runId, reason } }: { tick: Tick }): Rea
         </Link>
       )}
       {reason && <div className="muted">{reason}</div>}
-    </>
-  );
-}
-
-function Actions({ schedule: { name, environment, paused } }: { schedule: ScheduleSummary }): ReactNode {
-  const target = { projectId: useProject().projectId, environment, name };
-  const verb = paused ? 'Resume' : 'Pause';
-  return (
-    <>
-      <DialogButton label="Edit" title={`Edit ${name} of ${environment}`} look="quiet">
-        {(close) => <EditSchedule environment={environment} name={name} close={close} />}
-      </DialogButton>
-      <FormButton
-        label={verb}
-        title={`${verb} ${name} of ${environment}?`}
-        look="quiet"
-        send={() => client.call('pauseSchedule', { ...target, body: { paused: !paused } })}
-      >
-        <p>Ticks that fall in a pause are not made up for.</p>
-      </FormButton>
-      <FormButton
-        label="Delete"
-        title={`Delete ${name} of ${environment}?`}
-        look="quiet"
-        isDangerous
-        send={() => client.call('deleteSchedule', target)}
-      >
-        <p>The runs that it has started go on.</p>
-      </FormButton>
     </>
   );
 }

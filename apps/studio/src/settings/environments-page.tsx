@@ -1,23 +1,15 @@
-import type { Environment, Hosting } from '@berthage/contracts';
+import type { Environment } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
 import { useApi } from '../api/hooks';
 import { useEnvironments, useProject } from '../project/context';
-import { ChangeSizeButton, SizeDialog } from '../sizes/change-size';
+import { ChangeSizeButton } from '../sizes/change-size';
 import { SIZE_SOURCES } from '../sizes/size-sources';
-import { DialogButton, FormButton } from '../ui/dialog';
-import { Check, Field, Select } from '../ui/form';
 import { Loaded } from '../ui/loaded';
 import { Page, Section } from '../ui/page';
 import { Table } from '../ui/table';
 import { Badge, SizeText } from '../ui/text';
 import { EnvironmentActions } from './environment-actions';
-
-const HOSTINGS = [
-  ['managed', 'Managed: Berthage runs the workers'],
-  ['customer', 'Customer-hosted: you run the workers'],
-  ['serverless', 'Serverless: Berthage calls your endpoint'],
-] as const;
+import { ChangeDefaultSize, DeleteProject, NewEnvironment } from './project-actions';
 
 export function EnvironmentsPage(): ReactNode {
   const { projectId, can } = useProject();
@@ -70,11 +62,7 @@ export function EnvironmentsPage(): ReactNode {
           {({ default: size }) => (
             <div className="card row apart">
               {size ? <SizeText of={size} /> : 'Not set'}
-              {can('resize') && (
-                <DialogButton label="Change default" title="Change the project’s default size">
-                  {(close) => <SizeDialog current={size?.name ?? ''} close={close} />}
-                </DialogButton>
-              )}
+              {can('resize') && <ChangeDefaultSize current={size?.name ?? ''} />}
             </div>
           )}
         </Loaded>
@@ -100,45 +88,5 @@ function SizeCell({ environment: { hosting, size, sizeSource } }: { environment:
         <SizeText of={size} />, from {SIZE_SOURCES[sizeSource]}
       </small>
     </>
-  );
-}
-
-function NewEnvironment(): ReactNode {
-  const { projectId } = useProject();
-  return (
-    <FormButton
-      label="Add environment"
-      title="Add an environment"
-      send={(typed) =>
-        client.call('createEnvironment', {
-          projectId,
-          body: { name: typed.text('name').trim(), hosting: typed.text('hosting') as Hosting },
-        })
-      }
-    >
-      <Field label="Name" name="name" hint="Lowercase letters, digits and hyphens." />
-      <Select label="Hosting" name="hosting" choices={HOSTINGS} />
-    </FormButton>
-  );
-}
-
-function DeleteProject(): ReactNode {
-  const { project, projectId } = useProject();
-  return (
-    <Section title="Delete the project">
-      <div className="card row apart">
-        This removes its environments, workers, runs and tokens.
-        <FormButton
-          label="Delete project"
-          title={`Delete ${project.slug}?`}
-          isDangerous
-          send={(typed) => client.call('deleteProject', { projectId, query: { force: typed.has('force') } })}
-          onDone={() => location.assign('/')}
-        >
-          <Field label={`Type ${project.slug} to confirm`} pattern={project.slug} />
-          <Check name="force" label="Cancel unfinished runs" />
-        </FormButton>
-      </div>
-    </Section>
   );
 }

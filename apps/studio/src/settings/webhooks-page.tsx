@@ -1,16 +1,12 @@
-import { type Webhook, WEBHOOK_EVENT_TYPES, type WebhookEventType } from '@berthage/contracts';
+import type { Webhook } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
-import { useAction, useAll } from '../api/hooks';
+import { useAll } from '../api/hooks';
 import { useProject } from '../project/context';
-import { ShownOnce } from '../ui/copy';
-import { FormButton } from '../ui/dialog';
-import { Check, Field, Group } from '../ui/form';
 import { Empty, Loaded } from '../ui/loaded';
-import { ErrorNotice } from '../ui/notice';
 import { Page, Section } from '../ui/page';
 import { PagedTable } from '../ui/table';
 import { Badge, When } from '../ui/text';
+import { NewWebhook, SendAgain, WebhookActions } from './webhook-actions';
 
 export function WebhooksPage(): ReactNode {
   const { projectId } = useProject();
@@ -18,27 +14,7 @@ export function WebhooksPage(): ReactNode {
     <Page
       title="Webhooks"
       lead="Signed in the Standard Webhooks form, and tried again until they arrive."
-      actions={
-        <FormButton
-          label="Add webhook"
-          title="Add a webhook"
-          look="primary"
-          send={(typed) =>
-            client.call('createWebhook', {
-              projectId,
-              body: { url: typed.text('url'), events: typed.all('events') as WebhookEventType[] },
-            })
-          }
-          after={({ signingSecret }) => <ShownOnce what="signing secret" text={signingSecret} />}
-        >
-          <Field label="URL" name="url" type="url" />
-          <Group legend="Events">
-            {WEBHOOK_EVENT_TYPES.map((type) => (
-              <Check key={type} name="events" value={type} label={type} defaultChecked />
-            ))}
-          </Group>
-        </FormButton>
-      }
+      actions={<NewWebhook />}
     >
       <Loaded query={useAll('listWebhooks', { projectId })}>
         {(webhooks) =>
@@ -53,35 +29,11 @@ export function WebhooksPage(): ReactNode {
   );
 }
 
-function Deliveries({ webhook: { id: webhookId, projectId, url, events } }: { webhook: Webhook }): ReactNode {
+function Deliveries({ webhook }: { webhook: Webhook }): ReactNode {
+  const { id: webhookId, projectId, url, events } = webhook;
   const where = { projectId, webhookId };
-  const send = useAction((deliveryId: string | undefined) =>
-    deliveryId === undefined
-      ? client.call('testWebhook', where)
-      : client.call('retryWebhookDelivery', { ...where, deliveryId }),
-  );
   return (
-    <Section
-      title={url}
-      lead={events.join(', ')}
-      actions={
-        <>
-          <button type="button" onClick={() => send.mutate(undefined)}>
-            Send a test
-          </button>
-          <FormButton
-            label="Delete"
-            title="Delete this webhook?"
-            look="quiet"
-            isDangerous
-            send={() => client.call('deleteWebhook', where)}
-          >
-            <p>Deliveries that are pending are not sent.</p>
-          </FormButton>
-        </>
-      }
-    >
-      <ErrorNotice error={send.error} />
+    <Section title={url} lead={events.join(', ')} actions={<WebhookActions webhook={webhook} />}>
       <PagedTable
         label={`Deliveries to ${url}`}
         list="listWebhookDeliveries"
@@ -103,11 +55,7 @@ function Deliveries({ webhook: { id: webhookId, projectId, url, events } }: { we
           { title: 'Next try', kind: 'extra', cell: ({ nextAttemptAt }) => <When at={nextAttemptAt} /> },
           { title: 'Created', kind: 'extra', cell: ({ createdAt }) => <When at={createdAt} /> },
           {
-            cell: ({ id }) => (
-              <button type="button" className="quiet" onClick={() => send.mutate(id)}>
-                Send again
-              </button>
-            ),
+            cell: ({ id }) => <SendAgain webhook={webhook} deliveryId={id} />,
           },
         ]}
       />

@@ -1,0 +1,18 @@
+import type { ReactNode } from 'react';
+import { client } from '../api/client';
+import { useProject } from '../project/context';
+import { FormButton } from '../ui/dialog';
+
+export function ResetNeeds({ environment, workflow }: { environment: string; workflow: string }): ReactNode {
+  const { projectId } = useProject();
+  return (
+    <FormButton
+      label="Reset"
+      title={`Forget what ${workflow} has needed?`}
+      look="quiet"
+      send={() => client.call('resetMemoryNeeds', { projectId, environment, query: { workflow } })}
+    >
+      <p>Until its runs have been measured again, only what its code states limits how many a worker takes.</p>
+    </FormButton>
+  );
+}

@@ -1,0 +1,59 @@
+import type { Invitation, Member, Role } from '@berthage/contracts';
+import type { ReactNode } from 'react';
+import { client } from '../api/client';
+import { FormButton } from '../ui/dialog';
+import { LeftBehindNotice, RoleField } from './member-parts';
+
+export function WithdrawInvitation({
+  org,
+  invitation: { id, email },
+}: {
+  org: string;
+  invitation: Invitation;
+}): ReactNode {
+  return (
+    <FormButton
+      label="Withdraw"
+      title={`Withdraw the invitation of ${email}?`}
+      look="quiet"
+      isDangerous
+      send={() => client.call('revokeInvitation', { org, invitationId: id })}
+    />
+  );
+}
+
+export function MemberActions({
+  org,
+  member: { user, role },
+  upTo,
+}: {
+  org: string;
+  member: Member;
+  upTo: 'admin' | 'owner';
+}): ReactNode {
+  const where = { org, userId: user.id };
+  return (
+    <>
+      <FormButton
+        label="Change role"
+        title={`The role of ${user.name}`}
+        look="quiet"
+        send={(typed) => client.call('setMemberRole', { ...where, body: { role: typed.text('role') as Role } })}
+      >
+        <RoleField upTo={upTo} current={role ?? 'viewer'} />
+      </FormButton>
+      <FormButton
+        label="Remove"
+        title={`Remove ${user.name} from ${org}?`}
+        look="quiet"
+        isDangerous
+        send={() => client.call('removeMember', where)}
+        after={(left) => <LeftBehindNotice {...left} />}
+      >
+        <p>
+          Their sessions and keys stop working here within a second, and invitations to them or from them are withdrawn.
+        </p>
+      </FormButton>
+    </>
+  );
+}
