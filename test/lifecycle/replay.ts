@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { applySettlements, loadDemand, loadWorkerLoads, lockInterruptedRuns, skipEscalation } from '@berthage/runs';
+import { applySettlements, loadWork, lockInterruptedRuns, skipEscalation } from '@berthage/runs';
 import { laneOf } from '@berthage/workers';
 import { abortRun } from '../../libs/server/runs/src/lifecycle/abort.store';
 import { resolveHeldStep } from '../../libs/server/runs/src/lifecycle/hold.store';
@@ -129,14 +129,14 @@ class Replay {
   async observe({ settings, backlog, workers }) {
     if (!this.hasChanged) return;
     this.hasChanged = false;
-    const demand = await loadDemand(this.db.queries, ENVIRONMENT_ID, (settings.maxReplicas + 1) * settings.concurrency);
+    const { demand, loads } = await loadWork(this.db.queries, {
+      environmentId: ENVIRONMENT_ID,
+      cap: (settings.maxReplicas + 1) * settings.concurrency,
+      workerIds: workers.map(({ id }) => id),
+    });
     const lanes = (all) => sortedBy(all, laneOf).map((lane) => [laneOf(lane), lane.queued, Number(lane.waitingSince)]);
     assertSame(lanes(demand), lanes(backlog));
 
-    const loads = await loadWorkerLoads(
-      this.db.queries,
-      workers.map(({ id }) => id),
-    );
     const load = ({ runs, unsafeCalls, holdsEndedRunSince: since, lastBusyAt }) => [
       runs,
       unsafeCalls,

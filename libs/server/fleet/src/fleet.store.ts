@@ -9,7 +9,7 @@ import {
   sum,
 } from '@berthage/deployments';
 import type { Queries, Rows, Settings } from '@berthage/platform';
-import { loadDemand, loadWorkerLoads } from '@berthage/runs';
+import { type Demand, loadWork } from '@berthage/runs';
 import {
   apiUpSince,
   currentSizeOf,
@@ -58,10 +58,8 @@ export async function loadFleetState(
 
   const inProject = await findLiveManagedWorkers(tx, project.id);
   const live = inProject.filter((worker) => worker.environmentId === environmentId);
-  const recentExits = await loadRecentExits(tx, environmentId);
-  // The queue is read before the workers' loads, so a run that is claimed in between is counted twice and never missed.
-  const demand = await loadDemand(tx, environmentId, (maxReplicas + 1) * concurrency);
-  const workers = ((await withLoads(tx, live)) as LiveWorker[]).map((worker, at): LiveWorker => {
+  const activity = await loadActivity(tx, environmentId, live, (maxReplicas + 1) * concurrency);
+  const workers = (activity.workers as LiveWorker[]).map((worker, at): LiveWorker => {
     const record = live[at] as WorkerRecord;
     const ceiling = hasGrowFeature(record) ? ceilingAbove(project.catalogue, state, worker.size) : undefined;
     // The names are compared, because an edit of the catalogue must not replace a running worker.
@@ -77,8 +75,8 @@ export async function loadFleetState(
     rollingOut: goalOf(state?.rollingOut),
     active: goalOf(state?.active),
     workers,
-    recentExits,
-    backlog: demand.map((lane) => ({ ...lane, waitingSince: lane.waitingSince.getTime() })),
+    recentExits: activity.recentExits,
+    backlog: activity.demand,
     roomToRun: await loadRoomToRun(tx, project, inProject),
     roomToReserve: roomToReserve(project),
     apiUpSince: time(await apiUpSince(tx, limits.leaseMs)),
@@ -105,14 +103,35 @@ export function allowedToRun(project: ProjectState): Resources {
   return eachResource((resource) => Math.max(project.quota[resource], need[resource]));
 }
 
-/** Adds what each worker is busy with. The size stays nullable, since only a managed worker has one. */
-export async function withLoads(
+interface Activity {
+  /** The size stays nullable, since only a managed worker has one. */
+  workers: (Omit<LiveWorker, 'size'> & Pick<WorkerRecord, 'size'>)[];
+  recentExits: RecentExit[];
+  demand: Demand[];
+}
+
+/** What the `live` workers are busy with, how others have ended, and up to `cap` queued runs of each lane. */
+export async function loadActivity(
   tx: Queries,
+  environmentId: string,
   live: readonly WorkerRecord[],
-): Promise<(Omit<LiveWorker, 'size'> & Pick<WorkerRecord, 'size'>)[]> {
-  const ids = live.map(({ id }) => id);
-  const loads = new Map((await loadWorkerLoads(tx, ids)).map((load) => [load.workerId, load]));
-  return live.map((worker) => {
+  cap: number,
+): Promise<Activity> {
+  const exited = await findWorkersExitedSince(tx, environmentId, new Date(Date.now() - RECENT_EXITS_MS), RECENT_EXITS);
+  // Until a worker is recovered its runs still name it. Without their count, an idle death could slip past its back-off.
+  const workerIds = [...live, ...exited.filter(({ runsAtExit }) => runsAtExit === null)].map(({ id }) => id);
+  const work = await loadWork(tx, { environmentId, cap, workerIds });
+  const loads = new Map(work.loads.map((load) => [load.workerId, load]));
+
+  const recentExits = exited.map(({ id, deploymentId, placement, exitedAt, readyAt, runsAtExit, exit }) => ({
+    deploymentId,
+    placement,
+    runsAtExit: runsAtExit ?? loads.get(id)?.runs ?? null,
+    exitedAt: time(exitedAt) ?? 0,
+    wasReady: readyAt !== null,
+    exit: exit as WorkerExit,
+  }));
+  const workers = live.map((worker) => {
     const { id, deploymentId, artifactId, placement } = worker;
     const load = loads.get(id);
     return {
@@ -133,10 +152,11 @@ export async function withLoads(
       stopRequestedAt: time(worker.stopRequestedAt),
       runs: load?.runs ?? 0,
       unsafeCalls: load?.unsafeCalls ?? 0,
-      holdsEndedRunSince: time(load?.holdsEndedRunSince),
-      lastBusyAt: time(load?.lastBusyAt),
+      holdsEndedRunSince: load?.holdsEndedRunSince ?? null,
+      lastBusyAt: load?.lastBusyAt ?? null,
     };
   });
+  return { workers, recentExits, demand: work.demand };
 }
 
 export async function loadHostState(
@@ -148,23 +168,6 @@ export async function loadHostState(
     where: { environmentId, endedAt: null, heldBackSince: { not: null } },
   });
   return { parked, heldBackSince: time(heldBack?.heldBackSince) };
-}
-
-export async function loadRecentExits(tx: Queries, environmentId: string): Promise<RecentExit[]> {
-  const exited = await findWorkersExitedSince(tx, environmentId, new Date(Date.now() - RECENT_EXITS_MS), RECENT_EXITS);
-  // Until a worker is recovered its runs still name it. Without this, an idle death could slip past its back-off.
-  const unrecovered = await withLoads(
-    tx,
-    exited.filter(({ runsAtExit }) => runsAtExit === null),
-  );
-  return exited.map(({ id, deploymentId, placement, exitedAt, readyAt, runsAtExit, exit }) => ({
-    deploymentId,
-    placement,
-    runsAtExit: runsAtExit ?? unrecovered.find((worker) => worker.id === id)?.runs ?? null,
-    exitedAt: time(exitedAt) ?? 0,
-    wasReady: readyAt !== null,
-    exit: exit as WorkerExit,
-  }));
 }
 
 /** It may be a deleted one that has yet to be purged. */

@@ -1,10 +1,12 @@
 import { type Queries, Statement } from '@berthage/platform';
 import type { Placement } from '@berthage/workers';
 
+// Times are milliseconds since the epoch.
+
 /** The queued runs that need the same kind of worker. */
 export interface Demand extends Placement {
   queued: number;
-  waitingSince: Date;
+  waitingSince: number;
   escalated: boolean;
 }
 
@@ -14,15 +16,13 @@ export interface WorkerLoad {
   /** Unsafe calls that are open, leaving out those of runs that were cancelled or timed out. */
   unsafeCalls: number;
   /** When the earliest ended of the runs that it has been told to drop and still holds. */
-  holdsEndedRunSince: Date | null;
+  holdsEndedRunSince: number | null;
   /** When its latest attempt ended, or else began. Null if it has never had one. */
-  lastBusyAt: Date | null;
+  lastBusyAt: number | null;
 }
 
 /** Hops from one lane to the next in the queue's index and counts up to `cap` in each, so a long backlog costs no more. */
-const LOAD_DEMAND = new Statement<{ environmentId: string; cap: number }, Demand>(
-  'load-demand',
-  `
+const DEMAND = `
   WITH RECURSIVE lane AS (
     SELECT '' AS key, NULL::text AS artifact_id, NULL::jsonb AS size, NULL::int AS max_sharing
     UNION ALL
@@ -32,34 +32,50 @@ const LOAD_DEMAND = new Statement<{ environmentId: string; cap: number }, Demand
       ORDER BY 1 LIMIT 1) next)
   SELECT lane.artifact_id AS "artifactId", lane.size, lane.max_sharing AS "maxSharing", total.*
   FROM lane, LATERAL (
-    SELECT count(*)::int AS queued, min(waiting_since) AS "waitingSince", bool_or(escalated) AS escalated FROM (
+    SELECT count(*)::int AS queued, round(date_part('epoch', min(waiting_since)) * 1000) AS "waitingSince",
+      bool_or(escalated) AS escalated FROM (
       SELECT r.waiting_since, r.escalated FROM runs r
       WHERE r.environment_id = @environmentId AND r.status = 'queued' AND run_lane(r.artifact_id, r.size, r.max_sharing) = lane.key
       ORDER BY r.waiting_since LIMIT @cap::int) head) total
-  WHERE lane.key <> ''`,
-  { staysPrepared: true },
-);
-
-export function loadDemand(db: Queries, environmentId: string, cap: number): Promise<Demand[]> {
-  return LOAD_DEMAND.rows(db, { environmentId, cap });
-}
+  WHERE lane.key <> '' AND total.queued > 0`;
 
 /** The subquery hides the number of ids from PostgreSQL, which would otherwise plan the statement afresh for each short list. */
-const LOAD_WORKER_LOADS = new Statement<{ workerIds: readonly string[] }, WorkerLoad>(
-  'load-worker-loads',
-  `
+const WORKER_LOADS = `
   SELECT w.id AS "workerId", held.*,
-    (SELECT coalesce(ended_at, started_at) FROM attempts WHERE worker_id = w.id ORDER BY ordinal DESC LIMIT 1) AS "lastBusyAt"
+    (SELECT round(date_part('epoch', coalesce(ended_at, started_at)) * 1000) FROM attempts
+     WHERE worker_id = w.id ORDER BY ordinal DESC LIMIT 1) AS "lastBusyAt"
   FROM unnest((SELECT @workerIds::text[])) AS w(id), LATERAL (
-    SELECT count(*)::int AS runs, min(r.ended_at) AS "holdsEndedRunSince",
+    SELECT count(*)::int AS runs, round(date_part('epoch', min(r.ended_at)) * 1000) AS "holdsEndedRunSince",
       coalesce(sum((SELECT count(*) FROM steps s WHERE s.run_id = r.id AND s.position IS NULL AND r.ended_at IS NULL
                       AND s.status = 'running' AND s.policy IN ('unknown_outcome', 'hold'))), 0)::int AS "unsafeCalls"
-    FROM runs r WHERE r.worker_id = w.id) held`,
+    FROM runs r WHERE r.worker_id = w.id) held`;
+
+export interface Work {
+  demand: Demand[];
+  loads: WorkerLoad[];
+}
+
+interface WorkParameters {
+  environmentId: string;
+  /** The most queued runs that are counted in a lane. */
+  cap: number;
+  workerIds: readonly string[];
+}
+
+/**
+ * One statement sees one moment. Between two, a run could be claimed, and would then be counted both in the queue and on its
+ * worker, which starts a worker that nothing needs.
+ */
+const LOAD_WORK = new Statement<WorkParameters, Work>(
+  'load-work',
+  `SELECT (SELECT coalesce(json_agg(lane), '[]') FROM (${DEMAND}) lane) AS demand,
+    (SELECT coalesce(json_agg(load), '[]') FROM (${WORKER_LOADS}) load) AS loads`,
   { staysPrepared: true },
 );
 
-export async function loadWorkerLoads(db: Queries, workerIds: readonly string[]): Promise<WorkerLoad[]> {
-  return workerIds.length === 0 ? [] : LOAD_WORKER_LOADS.rows(db, { workerIds });
+/** An environment's queued runs, and what these workers of it hold. */
+export async function loadWork(db: Queries, parameters: WorkParameters): Promise<Work> {
+  return (await LOAD_WORK.first(db, parameters)) as Work;
 }
 
 const ENVIRONMENTS_WITH_QUEUED_RUNS = new Statement<{ fromMs: number; toMs: number | null }, { id: string }>(

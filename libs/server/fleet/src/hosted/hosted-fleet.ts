@@ -11,7 +11,7 @@ import {
   Wakeups,
 } from '@berthage/platform';
 import { lockProject, type ProjectRecord } from '@berthage/projects';
-import { countQueuedWithoutWaits, Endings, loadDemand } from '@berthage/runs';
+import { countQueuedWithoutWaits, Endings } from '@berthage/runs';
 import {
   findEndpoint,
   findLiveWorkers,
@@ -21,7 +21,7 @@ import {
 } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { Exits } from '../exits.service';
-import { loadRecentExits, withLoads } from '../fleet.store';
+import { loadActivity } from '../fleet.store';
 import { FAST_POLL_MS } from '../planner/next-reconcile';
 import { findJoinedWorkers } from './hosted.store';
 import { Invoker } from './invoker';
@@ -107,21 +107,20 @@ export class HostedFleet {
   private async load(tx: Queries, environment: Rows.Environment, endpoint: Rows.Endpoint | null): Promise<HostedState> {
     const { id: environmentId, concurrency } = environment;
     const live = await findLiveWorkers(tx, environmentId);
-    // The queue is read before the workers' loads, so a run that is claimed in between may cost a needless call, but is never missed.
-    const demand = endpoint ? await loadDemand(tx, environmentId, 2 * concurrency) : [];
+    const { workers, recentExits, demand } = await loadActivity(tx, environmentId, live, 2 * concurrency);
     const queued = demand.reduce((runs, lane) => runs + lane.queued, 0);
     return {
       now: Date.now(),
       timing: this.settings,
       settings: environment,
-      workers: await withLoads(tx, live),
+      workers,
       endpoint: endpoint && {
         timeoutMs: endpoint.timeoutMs,
         queued:
           queued > 0 && (await lacksWaits(tx, environmentId))
             ? await countQueuedWithoutWaits(tx, environmentId, queued)
             : queued,
-        recentExits: (await loadRecentExits(tx, environmentId)).filter(
+        recentExits: recentExits.filter(
           ({ exitedAt }) => exitedAt > endpoint.updatedAt.getTime(),
         ),
       },
