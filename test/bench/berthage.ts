@@ -26,9 +26,9 @@ export async function startInstallation(onEnd, options = {}) {
 /** The benchmark's agent in a project of its own, on managed workers of the default size, reached by the public API. */
 export async function deployAgent(
   site,
-  { workers = 1, slots = 64, name = 'Berthage', folder = AGENT_FOLDER, size = null } = {},
+  { workers = 1, slots = 64, name = 'Berthage', folder = AGENT_FOLDER, size = null, ...more } = {},
 ) {
-  const settings = { size, minReplicas: workers, maxReplicas: workers, concurrency: slots };
+  const settings = { size, minReplicas: workers, maxReplicas: workers, concurrency: slots, ...more };
   const agent = await Agent.create(site, undefined, settings);
   // The CLI brings its own SDK along, so it has to be the one that belongs to the server.
   const deployed = await spawnCli(['deploy', folder, '--project', agent.project, '--env', agent.environment], {
@@ -36,7 +36,7 @@ export async function deployAgent(
     env: cleanEnv(site.folder, { BERTHAGE_URL: site.url, BERTHAGE_TOKEN: site.token }),
   });
   if (deployed.code !== 0) throw new Error(deployed.stdout + deployed.stderr);
-  await agent.settlesAt(workers);
+  await agent.settlesAt(workers + Number(more.spareWorker ?? 0));
 
   const [runsUrl, headers] = [`${site.url}${agent.path}/runs`, { authorization: `Bearer ${site.token}` }];
   const run = async (workflow, input) => {

@@ -10,7 +10,9 @@ const QUIET_MS = 1000;
 
 /** Each contender has two ready processes. The one that starts a step is killed, and the clock runs until the step starts again. */
 export async function measureRestart(onEnd) {
-  const berthage = await deployAgent(await startInstallation(onEnd), { workers: 2, slots: 8 });
+  const site = await startInstallation(onEnd);
+  const berthage = await deployAgent(site, { workers: 2, slots: 8 });
+  const withSpare = await deployAgent(site, { workers: 2, slots: 8, spareWorker: true });
   const restate = await startRestate(onEnd, { processes: 2 });
   const server = createServer().listen(0, '127.0.0.1');
   onEnd(() => server.close().closeAllConnections());
@@ -22,7 +24,7 @@ export async function measureRestart(onEnd) {
   };
 
   const killOnce = async ({ name, run, agent }) => {
-    const workers = await agent?.settlesAt(2);
+    const workers = await agent?.settlesAt(agent === withSpare.agent ? 3 : 2);
     await pause(QUIET_MS);
     const result = run('reports', { url: `http://127.0.0.1:${server.address().port}` });
     const first = await nextStart();
@@ -34,11 +36,13 @@ export async function measureRestart(onEnd) {
     if (second.who === first.who || (await result) !== 200) throw new Error(`${name} did not move the step.`);
     return { ms: second.at - killedAt };
   };
-  const [ours, peer, tuned] = await inTurns([berthage, restate, restate.tuned], killOnce, 5);
+  const [ours, spared, peer, tuned] = await inTurns([berthage, withSpare, restate, restate.tuned], killOnce, 5);
   return [
     row('Milliseconds from SIGKILL until the step restarts, with a second worker ready', ours.ms, peer.ms, {
-      atMost: 0.5,
+      atMost: 0.35,
     }),
     row('The same, against Restate tuned', ours.ms, tuned.ms),
+    row('The same with a spare worker', spared.ms, peer.ms, { atMost: 0.35 }),
+    row('The same with a spare worker, against Restate tuned', spared.ms, tuned.ms),
   ];
 }

@@ -1,4 +1,11 @@
-import { type Environment, formatSize, type Hosting, type Worker, type WorkerStatus } from '@berthage/contracts';
+import {
+  type Environment,
+  type EnvironmentSettings,
+  formatSize,
+  type Hosting,
+  type Worker,
+  type WorkerStatus,
+} from '@berthage/contracts';
 import { type Command, Option } from 'commander';
 import { durationMs, type ScaleOptions, withScaleOptions } from '../arguments';
 import { act, type Context } from '../context';
@@ -14,6 +21,7 @@ interface Options extends ScaleOptions {
   env?: string;
   drainGrace?: number;
   unsafeDrainGrace?: number;
+  spareWorker?: boolean;
   hosting?: Hosting;
   wait?: boolean;
   force?: boolean;
@@ -45,7 +53,9 @@ export function addEnvironmentCommands(program: Command): void {
   const withSettings = (command: Command): Command =>
     withScaleOptions(command)
       .option('--drain-grace <time>', 'how long a draining worker gets for open steps', durationMs)
-      .option('--unsafe-drain-grace <time>', 'how long it gets for calls that are not safe to repeat', durationMs);
+      .option('--unsafe-drain-grace <time>', 'how long it gets for calls that are not safe to repeat', durationMs)
+      .option('--spare-worker', 'keep a started, unused worker, so that runs resume sooner after a death')
+      .option('--no-spare-worker', 'keep none');
 
   group
     .command('list')
@@ -61,7 +71,7 @@ export function addEnvironmentCommands(program: Command): void {
   withSettings(named('create', 'create an environment', create)).addOption(
     new Option('--hosting <kind>', 'who runs its workers').choices(['managed', 'customer', 'serverless']),
   );
-  withSettings(named('update', 'scale an environment, or set its graces', update));
+  withSettings(named('update', 'scale an environment, or change its other settings', update));
   named('stop', 'drain its workers; unfinished runs wait', async (context, target) =>
     context.print(
       await context.client.send('stopEnvironment', target),
@@ -100,8 +110,16 @@ function settingsOf({
   concurrency,
   drainGrace,
   unsafeDrainGrace,
-}: Options): ScaleOptions & { drainGraceMs?: number; unsafeDrainGraceMs?: number } {
-  return { minReplicas, maxReplicas, concurrency, drainGraceMs: drainGrace, unsafeDrainGraceMs: unsafeDrainGrace };
+  spareWorker,
+}: Options): Partial<EnvironmentSettings> {
+  return {
+    minReplicas,
+    maxReplicas,
+    concurrency,
+    drainGraceMs: drainGrace,
+    unsafeDrainGraceMs: unsafeDrainGrace,
+    spareWorker,
+  };
 }
 
 function environmentTable(environments: readonly Environment[]): string {
@@ -111,15 +129,16 @@ function environmentTable(environments: readonly Environment[]): string {
       one.name,
       one.status,
       one.size ? formatSize(one.size) : one.hosting,
-      one.hosting !== 'managed'
-        ? ''
-        : one.minReplicas === one.maxReplicas
-          ? String(one.maxReplicas)
-          : `${one.minReplicas} to ${one.maxReplicas}`,
+      one.hosting === 'managed' ? workerCount(one) : '',
       String(one.concurrency),
       one.escalation?.maxSize ?? '',
     ]),
   );
+}
+
+function workerCount({ minReplicas, maxReplicas, spareWorker }: Environment): string {
+  const range = minReplicas === maxReplicas ? String(maxReplicas) : `${minReplicas} to ${maxReplicas}`;
+  return spareWorker ? `${range}, and a spare` : range;
 }
 
 async function create(context: Context, { projectId, environment }: Target, options: Options): Promise<void> {

@@ -45,6 +45,8 @@ export class Environments {
       if (fields.hosting !== 'managed')
         throw new Problem('SIZE_NOT_APPLICABLE', 'Only a managed environment has resources.');
     }
+    if (fields.spareWorker && fields.hosting !== 'managed')
+      throw Problem.invalid({ field: 'spareWorker', message: 'only a managed environment can keep a spare worker' });
     const { minReplicas = 1, maxReplicas = Math.max(1, minReplicas) } = fields;
     if (minReplicas > maxReplicas)
       throw Problem.invalid({

@@ -27,7 +27,7 @@ const ENVIRONMENT_STATES = `
   SELECT e.id, e.name, e.hosting, round(date_part('epoch', e.created_at) * 1000) AS "createdAtMs",
     s.escalation_size AS "escalationSize",
     json_build_object('minReplicas', e.min_replicas, 'maxReplicas', e.max_replicas, 'concurrency', e.concurrency,
-      'drainGraceMs', e.drain_grace_ms, 'unsafeDrainGraceMs', e.unsafe_drain_grace_ms) AS settings,
+      'drainGraceMs', e.drain_grace_ms, 'unsafeDrainGraceMs', e.unsafe_drain_grace_ms, 'spareWorker', e.spare_worker) AS settings,
     CASE WHEN e.legacy_cpu_millis IS NOT NULL
       THEN json_build_object('cpuMillis', e.legacy_cpu_millis, 'memoryMib', e.legacy_memory_mib) END AS "legacyResources",
     json_build_object('name', s.size_name, 'pinned', coalesce(s.pinned, false)) AS "ownSize",

@@ -40,6 +40,7 @@ export function environment(
       concurrency: 10,
       drainGraceMs: 5000,
       unsafeDrainGraceMs: 300_000,
+      spareWorker: false,
       ...settings,
     },
     legacyResources: null,

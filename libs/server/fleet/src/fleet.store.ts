@@ -1,4 +1,4 @@
-import type { EnvironmentSettings, Resources, Size, WorkerExit } from '@berthage/contracts';
+import type { Resources, Size, WorkerExit } from '@berthage/contracts';
 import {
   beyond,
   type Deployed,
@@ -18,6 +18,7 @@ import {
   findReservedGrowths,
   findWorkersExitedSince,
   hasGrowFeature,
+  isFirstReleaseServing,
   type WorkerRecord,
 } from '@berthage/workers';
 import { ceilingAbove } from './growth/plan-growth';
@@ -37,7 +38,9 @@ export async function loadFleetState(
   limits: Settings,
 ): Promise<FleetState> {
   const { id: environmentId, minReplicas, maxReplicas, concurrency, drainGraceMs, unsafeDrainGraceMs } = environment;
-  const settings: EnvironmentSettings = { minReplicas, maxReplicas, concurrency, drainGraceMs, unsafeDrainGraceMs };
+  // A 0.1.0 server would not know what to tell a spare worker.
+  const spareWorker = environment.spareWorker && !(await isFirstReleaseServing(tx, limits.leaseMs));
+  const settings = { minReplicas, maxReplicas, concurrency, drainGraceMs, unsafeDrainGraceMs, spareWorker };
   const now = Date.now();
 
   const state = project.environments.find(({ id }) => id === environmentId);

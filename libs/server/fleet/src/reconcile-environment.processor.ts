@@ -23,7 +23,7 @@ import {
 import { lockProject } from '@berthage/projects';
 import { Endings, Limiter, skipEscalation } from '@berthage/runs';
 import type { Runtime } from '@berthage/runtimes';
-import { insertWorker, markDraining, markParked, markStopRequested } from '@berthage/workers';
+import { assignSpare, insertWorker, markDraining, markParked, markStopRequested } from '@berthage/workers';
 import { Inject, Injectable } from '@nestjs/common';
 import { Exits } from './exits.service';
 import { allowedToRun, findEnvironment, loadFleetState, loadHostState } from './fleet.store';
@@ -177,6 +177,9 @@ export class ReconcileEnvironment {
           this.launcher.launch({ workerId, projectId, environmentId, artifactId, size, ceilingMib, token, allowed }),
         );
       }
+      case 'assign_spare':
+        await assignSpare(tx, action.workerId, action.placement);
+        return afterCommit(tx, () => this.wakeups.wake(`worker:${action.workerId}`));
       case 'drain':
         await markDraining(tx, action.workerId, action.graces);
         return afterCommit(tx, () => this.wakeups.wake(`worker:${action.workerId}`));

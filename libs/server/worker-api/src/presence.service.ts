@@ -8,6 +8,7 @@ import {
   findWorker,
   hasGrowFeature,
   isFirstReleaseServing,
+  isSpare,
   markReady,
   markRegistered,
   memoryLimitOf,
@@ -92,6 +93,15 @@ export class Presence {
     this.jobs.enqueue('reconcile-environment', environmentId);
   }
 
+  /** Holds a spare worker's claim until the controller has put it to work or drained it, and returns it as it is then. */
+  async awaitAssignment(spare: WorkerRecord, waitLimit: WaitLimit): Promise<WorkerRecord | undefined> {
+    return this.wakeups.waitFor(`worker:${spare.id}`, waitLimit, async () => {
+      const worker = await findWorker(this.database.heartbeats.queries, { id: spare.id });
+      if (worker === undefined) throw workerIsGone();
+      return isSpare(worker.placement) && worker.status === 'ready' ? undefined : worker;
+    });
+  }
+
   /** Renews the lease, then waits until the directives differ from those that the worker knows. */
   async heartbeat(
     worker: WorkerRecord,
@@ -121,9 +131,11 @@ export class Presence {
     const db = this.database.heartbeats.queries;
     const row = await findDirectives(db, id);
     if (row === undefined) throw workerIsGone();
+    // A spare has its slots open, so that it is already asking for runs when it is put to work.
+    const maxSharing = isSpare(placement) ? null : placement?.maxSharing;
     return {
       drain: row.drain,
-      concurrency: hosting === 'serverless' ? 1 : Math.min(row.concurrency, placement?.maxSharing ?? Infinity),
+      concurrency: hosting === 'serverless' ? 1 : Math.min(row.concurrency, maxSharing ?? Infinity),
       cancel: await attemptsToCancel(db, id),
     };
   }

@@ -11,6 +11,7 @@ import type {
 } from '@berthage/contracts';
 import { Checked, HotPath, waitLimitOf, Problem, type RequestShare, Route, Settings } from '@berthage/platform';
 import { Claims, LiveOutput, Outcomes, parseAttemptToken, readJournalPages, Recorder, Warnings } from '@berthage/runs';
+import { isSpare } from '@berthage/workers';
 import { Controller, UseGuards } from '@nestjs/common';
 import { Membership } from './membership.service';
 import { MemoryReports } from './memory-reports.service';
@@ -56,6 +57,11 @@ export class WorkerController {
   @Route('workerClaim')
   async claim(@Checked() { worker, body, reply, share }: WorkerCall<'workerClaim'>): Promise<Claim> {
     if (worker.status === 'starting') await this.presence.makeReady(worker);
+    if (isSpare(worker.placement)) {
+      const assigned = await this.presence.awaitAssignment(worker, waitLimitOf(reply, CLAIM_WAIT_MS));
+      if (assigned === undefined) return { received: body.received, attempts: [], drain: false };
+      return this.claims.claim(assigned, body, waitLimitOf(reply, 0), share);
+    }
     // A serverless call was made for a run that was waiting. If that has gone, nobody should pay for waiting.
     const waitLimit = waitLimitOf(reply, worker.hosting === 'serverless' ? 0 : CLAIM_WAIT_MS);
     return this.claims.claim(worker, body, waitLimit, share);

@@ -13,7 +13,7 @@ import {
   Settings,
   shareOf,
 } from '@berthage/platform';
-import { filterWorkerTokens, findWorker, workerIsGone, type WorkerRecord } from '@berthage/workers';
+import { filterWorkerTokens, findWorker, isSpare, workerIsGone, type WorkerRecord } from '@berthage/workers';
 import { type CanActivate, type ExecutionContext, Injectable } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { LRUCache } from 'lru-cache';
@@ -76,6 +76,8 @@ export class WorkerGuard implements CanActivate {
     const report = knownProjectId === undefined ? undefined : read(knownProjectId);
     report?.catch(() => undefined);
     const worker = await this.tokens.find(tokenHash, request);
+    // A spare is the one worker whose placement changes, so its row is not kept.
+    if (worker && isSpare(worker.placement)) this.workers.delete(tokenHash);
     // The news of a kill can overtake the report that explains it, which is of use until the worker's runs are recovered.
     const isLastReport = isReport && worker?.runsAtExit === null;
     if (worker === undefined || (worker.exitedAt !== null && !isLastReport)) throw workerIsGone();

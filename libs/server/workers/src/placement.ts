@@ -12,6 +12,13 @@ export interface Placement {
 
 export const ANYWHERE: Placement = { artifactId: null, size: null, maxSharing: null };
 
+/** A spare worker serves a lane that no run is ever in, until the controller gives it another placement or none. */
+export const SPARE: Placement = { ...ANYWHERE, maxSharing: 0 };
+
+export function isSpare(placement: Placement | null): boolean {
+  return placement?.maxSharing === SPARE.maxSharing;
+}
+
 /** Equal for placements that the same worker can serve. The SQL function run_lane draws the same lines. */
 export function laneOf({ artifactId, size, maxSharing }: Placement): string {
   return [artifactId, size?.cpuMillis, size?.memoryMib, maxSharing].join('/');

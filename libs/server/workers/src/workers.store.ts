@@ -1,6 +1,6 @@
 import type { Description, DrainGraces, Size, Worker, WorkerExit, WorkerStatus } from '@berthage/contracts';
 import { type Queries, type Rows, Statement } from '@berthage/platform';
-import type { Placement } from './placement';
+import { isSpare, type Placement } from './placement';
 
 export interface WorkerRecord extends Omit<Rows.Worker, 'size' | 'grownSize' | 'placement' | 'exit'> {
   size: Size | null;
@@ -42,6 +42,14 @@ const MARK_WORKER_DRAINING = new Statement<{ id: string; stopAfter: Date | null;
     stop_after = least(stop_after, @stopAfter::timestamptz),
     kill_after = least(kill_after, @killAfter::timestamptz)
   WHERE id = @id AND exited_at IS NULL`,
+);
+
+/** Its time in a place, which decides when it must give that up, counts from now. */
+const ASSIGN_SPARE = new Statement<{ id: string; placement: string | null }>(
+  'assign-spare',
+  `UPDATE workers SET placement = @placement::jsonb, ready_at = CASE WHEN ready_at IS NOT NULL THEN now() END,
+    role = (CASE WHEN @placement::jsonb IS NULL THEN 'main' ELSE 'side' END)::worker_role
+  WHERE id = @id`,
 );
 
 const MARK_PASSING_OVER = new Statement<{ id: string; isPassingOver: boolean }>(
@@ -101,6 +109,10 @@ export async function insertWorker(tx: Queries, { placement, ...fields }: NewWor
       placement: placement ? { ...placement } : undefined,
     },
   });
+}
+
+export async function assignSpare(tx: Queries, id: string, placement: Placement | null): Promise<void> {
+  await ASSIGN_SPARE.execute(tx, { id, placement: placement && JSON.stringify(placement) });
 }
 
 export type NewUnmanagedWorker = Pick<WorkerRecord, 'id' | 'projectId' | 'environmentId' | 'hosting' | 'tokenHash'> &
@@ -214,7 +226,7 @@ export function toWorker(worker: WorkerRecord): Worker {
     sdk,
     deploymentId,
     artifactId,
-    role,
+    role: isSpare(worker.placement) ? 'spare' : role,
     status: statusOf(worker),
     size: grownSize ?? size,
     grownFrom: grownSize && size,

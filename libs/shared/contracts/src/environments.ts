@@ -13,7 +13,13 @@ export const Scale = z.strictObject({
 export const DrainGraces = z.strictObject({ drainGraceMs: GraceMs, unsafeDrainGraceMs: GraceMs });
 export type DrainGraces = z.infer<typeof DrainGraces>;
 
-export const EnvironmentSettings = Scale.extend(DrainGraces.shape);
+export const EnvironmentSettings = Scale.extend({
+  ...DrainGraces.shape,
+  spareWorker: z.boolean().meta({
+    description:
+      'Whether a started, unused worker waits in the place that is kept for rollouts. Only managed environments have one.',
+  }),
+});
 export type EnvironmentSettings = z.infer<typeof EnvironmentSettings>;
 
 export const NewEnvironment = EnvironmentSettings.partial().extend({

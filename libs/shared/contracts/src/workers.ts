@@ -26,7 +26,7 @@ export const Worker = z
     sdk: z.string().nullable(),
     deploymentId: Id.nullable(),
     artifactId: Id.nullable(),
-    role: z.enum(['main', 'side']),
+    role: z.enum(['main', 'side', 'spare']),
     status: WorkerStatus,
     size: Size.nullable().meta({ description: 'Its size now, or at its exit.' }),
     grownFrom: Size.nullable().meta({ description: 'The size that it started with, if it is larger now.' }),

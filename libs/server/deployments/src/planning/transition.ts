@@ -145,6 +145,7 @@ function sameRelease({ artifactId, source, workflows, rolledBackFrom }: Deployed
 }
 
 function configure(environment: EnvironmentState, changes: Partial<EnvironmentSettings>): EnvironmentState {
+  if (changes.spareWorker) requireManaged(environment, 'INVALID_STATE');
   const settings = { ...environment.settings, ...changes };
   if (settings.minReplicas > settings.maxReplicas) {
     throw Problem.invalid({

@@ -120,9 +120,7 @@ export class HostedFleet {
           queued > 0 && (await lacksWaits(tx, environmentId))
             ? await countQueuedWithoutWaits(tx, environmentId, queued)
             : queued,
-        recentExits: recentExits.filter(
-          ({ exitedAt }) => exitedAt > endpoint.updatedAt.getTime(),
-        ),
+        recentExits: recentExits.filter(({ exitedAt }) => exitedAt > endpoint.updatedAt.getTime()),
       },
     };
   }

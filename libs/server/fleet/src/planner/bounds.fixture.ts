@@ -1,4 +1,5 @@
 import { beyond, fitsWithin, sum } from '@berthage/deployments';
+import { isSpare } from '@berthage/workers';
 import type { Action, FleetState, LiveWorker } from './fleet-state';
 
 /** The first bound that a plan breaks. It looks only at what the actions do, never at the reasons that they give. */
@@ -11,11 +12,12 @@ function brokenByStarts(state: FleetState, actions: readonly Action[]): string |
   const starts = actions.filter((action) => action.kind === 'start');
   if (starts.length === 0) return undefined;
   const base = active ?? rollingOut;
-  const sides = [...workers, ...starts].filter(({ placement }) => placement !== null);
+  const isSide = ({ placement }: Pick<LiveWorker, 'placement'>): boolean => placement !== null && !isSpare(placement);
+  const sides = [...workers, ...starts].filter(isSide);
 
   if (base === null) return 'A worker starts in an environment that is not running';
   if (workers.length + starts.length > settings.maxReplicas + 1) return 'More than max + 1 workers would live';
-  if (starts.some(({ placement }) => placement !== null) && sides.length > settings.maxReplicas)
+  if (starts.some(isSide) && sides.length > settings.maxReplicas)
     return 'Side workers would leave ordinary runs no place';
   if (!fitsWithin(sum(starts.map(({ size }) => size)), state.roomToRun)) return 'A worker starts past the quota';
   if (!fitsWithin(sum(starts.map(({ reservation }) => reservation)), state.roomToReserve))

@@ -1,8 +1,10 @@
+import { SPARE } from '@berthage/workers';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { brokenBound } from './bounds.fixture';
 import { backlog, exited, fleet, goal, NEW, NOW, OLD, size, worker } from './fleet.fixture';
 import { planFleet } from './plan-fleet';
+import { planWithSpareWorker } from './plan-spare-worker';
 
 const SEEDED = { seed: 1, numRuns: 4000 };
 const deployment = fc.constantFrom(OLD, NEW, goal('dep_abandoned', 4096, 'art_2'));
@@ -71,6 +73,19 @@ it('keeps within its places, the quota and the graces, and drains no worker that
   fc.assert(
     fc.property(anyFleet, (state) => {
       expect(brokenBound(state, planFleet(state))).toBeUndefined();
+    }),
+    SEEDED,
+  );
+});
+
+it('keeps the same bounds with a spare worker, whether or not it has one yet', () => {
+  const spare = fc.option(fc.tuple(deployment, fc.constantFrom('starting', 'ready', 'ready', 'draining')));
+  fc.assert(
+    fc.property(anyFleet, spare, (without, has) => {
+      const spares = has ? [worker('wrk_spare', has[0], { placement: SPARE, status: has[1] })] : [];
+      const settings = { ...without.settings, spareWorker: true };
+      const state = { ...without, settings, workers: [...without.workers, ...spares] };
+      expect(brokenBound(state, planWithSpareWorker(state))).toBeUndefined();
     }),
     SEEDED,
   );

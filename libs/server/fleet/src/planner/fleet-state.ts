@@ -127,6 +127,8 @@ export type Action =
   | Stop
   | { kind: 'give_up'; workerId: string; reason: string }
   | { kind: 'park' | 'unpark'; workerId: string; reason: string }
+  /** The spare worker becomes a main worker, or a side worker with this placement. */
+  | { kind: 'assign_spare'; workerId: string; placement: Placement | null; reason: string }
   | { kind: 'activate'; reason: string }
   | { kind: 'fail'; error: DeploymentError; reason: string }
   | { kind: 'skip_escalation'; placement: Placement; reason: string };

@@ -62,7 +62,7 @@ export function fleet(minReplicas: number, maxReplicas: number, more: Partial<Fl
       scaleDownAfterMs: 60_000,
       cancelGraceMs: 5000,
     },
-    settings: { minReplicas, maxReplicas, concurrency: 10, ...GRACES },
+    settings: { minReplicas, maxReplicas, concurrency: 10, spareWorker: false, ...GRACES },
     rollingOut: null,
     active: OLD,
     workers: [],

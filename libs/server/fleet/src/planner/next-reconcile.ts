@@ -1,3 +1,4 @@
+import { isSpare } from '@berthage/workers';
 import { type FleetState, type LiveWorker, mainWorkers, type Timing } from './fleet-state';
 import { readyDeadline } from './plan-endings';
 import type { HostState } from './plan-on-host';
@@ -35,6 +36,7 @@ export function nextReconcileAt(state: FleetState, host: Pick<HostState, 'parked
   const pollsSlowly =
     rollingOut !== null ||
     backlog.length > 0 ||
+    (settings.spareWorker && mains.length > 0 && !workers.some(({ placement }) => isSpare(placement))) ||
     mains.length + host.parked.length !== minReplicas ||
     mains.some(({ deploymentId, hasStaleHeapLimit }) => deploymentId !== active?.id || hasStaleHeapLimit);
   const scaleDownCandidates = mains.length > minReplicas ? mains : [];
@@ -54,7 +56,8 @@ export function nextReconcileAt(state: FleetState, host: Pick<HostState, 'parked
 function needsPolling({ apiUpSince }: FleetState, worker: LiveWorker): boolean {
   // The start-up deadline is known only once the worker has been launched and an api process is up.
   if (worker.status === 'starting') return worker.launchedAt === null || apiUpSince === null;
-  return worker.status === 'draining' || worker.placement !== null || worker.crowdedSince !== null;
+  const isSideWorker = worker.placement !== null && !isSpare(worker.placement);
+  return worker.status === 'draining' || isSideWorker || worker.crowdedSince !== null;
 }
 
 /** When a worker's time to drain, or to let go of a cancelled run, is over. */

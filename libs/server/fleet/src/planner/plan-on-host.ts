@@ -1,6 +1,6 @@
 import { formatDuration, HELD_BACK_NOTE } from '@berthage/contracts';
 import { type Action, type FleetState, mainWorkers } from './fleet-state';
-import { planFleet } from './plan-fleet';
+import { planWithSpareWorker } from './plan-spare-worker';
 
 /** How long a rollout waits for memory. It is longer than idle workers take to be parked, which may free enough. */
 export const HELD_BACK_ROLLOUT_MS = 10 * 60_000;
@@ -36,7 +36,8 @@ export function planOnHost(state: FleetState, host: HostState): HostPlan {
   const minReplicas = settings.minReplicas - (rollingOut ? 0 : standIns.length);
   // A worker is not given up for its heap limit while its replacement could not start.
   const workers = host.isLow ? state.workers.map((worker) => ({ ...worker, hasStaleHeapLimit: false })) : state.workers;
-  const planned = [...released, ...planFleet({ ...state, workers, settings: { ...settings, minReplicas } })];
+  const possible = { ...settings, minReplicas, spareWorker: settings.spareWorker && !host.isLow };
+  const planned = [...released, ...planWithSpareWorker({ ...state, workers, settings: possible })];
   if (!host.isLow) return { actions: planned, isHeldBack: false };
 
   const actions = planned.filter(({ kind }) => kind !== 'start');

@@ -1,5 +1,5 @@
 import { beyond, eachResource, fitsWithin } from '@berthage/deployments';
-import { type Drain, drain, type FleetState, type Start, type StartRequest } from './fleet-state';
+import { type Drain, drain, type FleetState, mainWorkers, type Start, type StartRequest } from './fleet-state';
 import { isBackingOff } from './start-failures';
 
 const RANK: Record<StartRequest['priority'], number> = { essential: 0, waiting: 1, extra: 2 };
@@ -21,6 +21,7 @@ export function sharePlaces(
   let freeForSides = places - Math.max(1, wantedMains) - sides.length;
   let { roomToRun, roomToReserve } = state;
   let overdue = 0;
+  let keptOutByMains = 0;
   let lacksRoom = false;
 
   const isForRollout = ({ start }: StartRequest): number => Number(start.placement === null);
@@ -32,6 +33,7 @@ export function sharePlaces(
     const isOverdue = priority !== 'extra' && now - since >= timing.placeWaitMs;
     if (free <= 0 || (start.placement !== null && freeForSides <= 0)) {
       if (isOverdue) overdue++;
+      if (start.placement !== null && keptOutByMains < freeForSides) keptOutByMains++;
     } else if (!fitsWithin(start.size, roomToRun)) {
       lacksRoom ||= isOverdue && start.placement === null;
     } else {
@@ -49,14 +51,24 @@ export function sharePlaces(
     const room = makeRoom(state);
     if (room) return [room];
   }
+  // A main worker that the load no longer needs would stay until its scale-down, which is long for a run to wait.
+  const mains = mainWorkers(state).filter(({ id, status }) => status === 'ready' && !isLeaving(id));
+  const surplus = state.rollingOut === null ? mains.length - Math.max(1, wantedMains) : 0;
+  const unneeded = mains
+    .filter(({ runs }) => runs === 0)
+    .slice(0, Math.max(0, Math.min(surplus, keptOutByMains - soonFree)));
   // A side worker keeps its place for `placeWaitMs`. Otherwise many lanes would swap places without any run finishing a step.
   const yielding = sides
     .filter(
       ({ id, status, readyAt }) => status === 'ready' && !isLeaving(id) && now - (readyAt ?? now) >= timing.placeWaitMs,
     )
     .sort((a, b) => a.createdAt - b.createdAt)
-    .slice(0, Math.max(0, overdue - soonFree));
-  return [...starts, ...yielding.map((worker) => drain(worker, null, 'another has waited for its place'))];
+    .slice(0, Math.max(0, overdue - soonFree - unneeded.length));
+  return [
+    ...starts,
+    ...unneeded.map((worker) => drain(worker, null, 'it is idle, and a side worker needs its place')),
+    ...yielding.map((worker) => drain(worker, null, 'another has waited for its place')),
+  ];
 }
 
 /**

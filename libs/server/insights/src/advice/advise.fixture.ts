@@ -56,7 +56,15 @@ export function adviceOn({
   ...scale
 }: Story): Advice {
   const running = sizes.find(({ name }) => name === on) as CatalogueSize;
-  const settings = { minReplicas: 1, maxReplicas: 1, concurrency: 1, drainGraceMs: 0, unsafeDrainGraceMs: 0, ...scale };
+  const settings = {
+    minReplicas: 1,
+    maxReplicas: 1,
+    concurrency: 1,
+    drainGraceMs: 0,
+    unsafeDrainGraceMs: 0,
+    spareWorker: false,
+    ...scale,
+  };
   const active = { id: 'dep_a', number: 1, size: running } as Partial<Deployed> as Deployed;
   const environment: EnvironmentState = {
     ...{

@@ -48,7 +48,7 @@ export const projectOperations = {
   },
   getEnvironment: { summary: 'Get an environment', access: 'inspect', response: Environment },
   updateEnvironment: {
-    summary: 'Scale an environment, or set its graces',
+    summary: 'Scale an environment, or change its other settings',
     access: 'deploy',
     body: EnvironmentSettings.partial(),
     response: Environment,

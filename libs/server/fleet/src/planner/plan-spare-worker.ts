@@ -1,0 +1,82 @@
+import { sameNumbers } from '@berthage/catalogue';
+import { fitsWithin, NOTHING, sum } from '@berthage/deployments';
+import { isSpare, SPARE } from '@berthage/workers';
+import { desiredReplicas, ordinaryBacklog } from './desired-replicas';
+import { type Action, drain, type FleetState, type LiveWorker, mainWorkers, type Start } from './fleet-state';
+import { planEndings } from './plan-endings';
+import { planFleet } from './plan-fleet';
+import { isBackingOff } from './start-failures';
+
+/** A spare worker has never had a run, so it has nothing to finish. */
+const NO_GRACE = { drainGraceMs: 0, unsafeDrainGraceMs: 0 };
+
+/**
+ * `planFleet`, in an environment that may keep a spare worker in a free place. The plan is made as if that place were empty.
+ * If it starts a worker like the spare, the spare becomes that worker. If it needs the place for anything else, the spare leaves.
+ */
+export function planWithSpareWorker(state: FleetState): Action[] {
+  const spare = state.workers.find(({ placement, status }) => isSpare(placement) && status !== 'draining');
+  if (spare === undefined) {
+    const planned = planFleet(state);
+    return planned.length > 0 ? planned : startSpare(state);
+  }
+
+  // Once the spare is draining, the next pass plans around it as around any side worker that is leaving.
+  const endings = planEndings(state);
+  if (endings.some((action) => 'workerId' in action && action.workerId === spare.id)) return endings;
+  const leave = (reason: string): Action[] => [...endings, drain(spare, NO_GRACE, reason)];
+  if (!wantsSpare(state) || spare.deploymentId !== state.active?.id) return leave('no such spare worker is wanted now');
+
+  const planned = planFleet({
+    ...state,
+    workers: state.workers.filter((worker) => worker !== spare),
+    roomToRun: sum([state.roomToRun, spare.size]),
+  });
+  const starts = planned.filter((action) => action.kind === 'start');
+  const taken = startToReplace(state, spare, starts);
+  if (taken) {
+    const { placement, reason } = taken;
+    return planned.map((action) =>
+      action === taken ? { kind: 'assign_spare', workerId: spare.id, placement, reason } : action,
+    );
+  }
+  return fitBeside(state, starts) ? planned : leave('another worker needs its place');
+}
+
+/** An environment that has scaled to zero keeps none, since it is meant to cost nothing. */
+function wantsSpare(state: FleetState): boolean {
+  const isInUse = mainWorkers(state).length > 0 || state.backlog.length > 0 || desiredReplicas(state) > 0;
+  return state.settings.spareWorker && state.rollingOut === null && isInUse;
+}
+
+/** It waits until no other worker is starting or leaving, so that it takes neither their CPU nor their place. */
+function startSpare(state: FleetState): Start[] {
+  const { active, workers } = state;
+  const isSettled = mainWorkers(state).length > 0 && workers.every(({ status }) => status === 'ready');
+  if (active === null || !wantsSpare(state) || !isSettled) return [];
+  const start: Start = {
+    kind: 'start',
+    deploymentId: active.id,
+    artifactId: active.artifactId,
+    size: active.size,
+    placement: SPARE,
+    reservation: NOTHING,
+    reason: 'the environment keeps a spare worker',
+  };
+  return fitBeside(state, [start]) && !isBackingOff(state, start) ? [start] : [];
+}
+
+/** Of the starts that the spare could stand in for, the one that runs are waiting for. Ordinary runs come first. */
+function startToReplace(state: FleetState, spare: LiveWorker, starts: readonly Start[]): Start | undefined {
+  const alike = starts.filter(
+    ({ artifactId, size, placement }) =>
+      artifactId === spare.artifactId && sameNumbers(size, spare.size) && !placement?.size,
+  );
+  const prefersMain = ordinaryBacklog(state).length > 0;
+  return alike.find(({ placement }) => (placement === null) === prefersMain) ?? alike[0];
+}
+
+function fitBeside({ workers, settings, roomToRun }: FleetState, starts: readonly Start[]): boolean {
+  const hasPlaces = workers.length + starts.length <= settings.maxReplicas + 1;
+  return hasPlaces && fitsWithin(sum(starts.map(({ size }) => size)), roomToRun);
+}

@@ -1,0 +1,1 @@
+ALTER TABLE "environments" ADD COLUMN "spare_worker" BOOLEAN NOT NULL DEFAULT false;
