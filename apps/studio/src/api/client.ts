@@ -8,9 +8,15 @@ export function hasCode(error: unknown, code: ProblemCode): boolean {
   return error instanceof ApiError && error.problem.code === code;
 }
 
+/** A page that is opened again shows what it last read while it asks anew, so that must not be old. */
+const KEPT_MS = 30_000;
+
 export const queries: QueryClient = new QueryClient({
   // The client has already tried again where that can help, and the server may well be on this machine.
-  defaultOptions: { queries: { retry: false, networkMode: 'always' }, mutations: { networkMode: 'always' } },
+  defaultOptions: {
+    queries: { retry: false, networkMode: 'always', refetchOnReconnect: true, gcTime: KEPT_MS },
+    mutations: { networkMode: 'always' },
+  },
   queryCache: new QueryCache({
     // A session that has ended shows on whichever request comes first. Asking who we are then leads to the sign-in page.
     onError: (error, { queryKey }) => {

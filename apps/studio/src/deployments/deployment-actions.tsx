@@ -1,6 +1,7 @@
 import type { Deployment } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { useLocation } from 'wouter';
+import { lastKnown } from '../api/reading';
 import { client } from '../api/client';
 import { useEnvironments, useProject } from '../project/context';
 import { FormButton } from '../ui/dialog';
@@ -10,7 +11,7 @@ export function DeploymentActions({ deployment }: { deployment: Deployment }): R
   const { id: deploymentId, environment, status, activatedAt } = deployment;
   const { projectId, can } = useProject();
   const [, navigate] = useLocation();
-  const others = (useEnvironments().data ?? []).filter(
+  const others = (lastKnown(useEnvironments()) ?? []).filter(
     ({ name, hosting }) => name !== environment && hosting === 'managed',
   );
   if (!can('deploy')) return null;

@@ -2,6 +2,7 @@ import type { Deployment, Worker } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 import { useApi } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { MemoryMeter } from '../memory/memory-meter';
 import { WorkerSize } from '../memory/worker-size';
 import { SIZE_SOURCES } from '../sizes/size-sources';
@@ -18,7 +19,7 @@ const FOLLOW_MS = 1000;
 
 export function DeploymentPage({ deploymentId }: { deploymentId: string }): ReactNode {
   const query = useApi('getDeployment', { deploymentId }, { everyMs: FOLLOW_MS });
-  const { data } = query;
+  const data = lastKnown(query);
   return (
     <Page
       title={data ? `Deployment to ${data.environment}` : 'Deployment'}
@@ -85,7 +86,7 @@ function Workers({
 }): ReactNode {
   const live = useApi('listWorkers', { projectId, environment }, { everyMs: FOLLOW_MS });
   const exited =
-    useApi('listWorkers', { projectId, environment, query: { status: 'exited', limit: 50 } }).data?.items ?? [];
+    lastKnown(useApi('listWorkers', { projectId, environment, query: { status: 'exited', limit: 50 } }))?.items ?? [];
   const belongs = (worker: Worker): boolean =>
     worker.deploymentId === id || (endedAt === null && (worker.exitedAt === null || worker.exitedAt > createdAt));
   return (

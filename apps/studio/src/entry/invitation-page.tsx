@@ -2,6 +2,7 @@ import type { ResponseOf } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { client } from '../api/client';
 import { useApi } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { Field, Form, type Typed } from '../ui/form';
 import { Loaded, Loading } from '../ui/loaded';
 import { EntryCard } from './entry-card';
@@ -21,8 +22,8 @@ export function InvitationPage(): ReactNode {
 function Acceptance({ invitation, token }: { invitation: ResponseOf<'readInvitation'>; token: string }): ReactNode {
   const { org, role, email, projectId, hasAccount } = invitation;
   const me = useApi('me', {}, { everyMs: false });
-  if (!me.isFetched) return <Loading />;
-  const isSignedIn = me.data?.user?.email === email;
+  if (me.state === 'loading') return <Loading />;
+  const isSignedIn = lastKnown(me)?.user?.email === email;
 
   const accept = async (typed: Typed): Promise<unknown> => {
     const password = typed.text('password');

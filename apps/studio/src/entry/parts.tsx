@@ -2,6 +2,7 @@ import { MIN_PASSWORD_LENGTH, type RequestBodyOf } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { client } from '../api/client';
 import { useAction, useApi } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { Field } from '../ui/form';
 import { ErrorNotice } from '../ui/notice';
 
@@ -33,7 +34,7 @@ export function NewPasswordField({ label = 'Password' }: { label?: string }): Re
 }
 
 export function OidcButton({ verb, flow }: { verb: string; flow: RequestBodyOf<'startOidc'> }): ReactNode {
-  const oidc = useApi('getSignInMethods', {}, { everyMs: false }).data?.oidc;
+  const oidc = lastKnown(useApi('getSignInMethods', {}, { everyMs: false }))?.oidc;
   const start = useAction(async () => location.assign((await client.call('startOidc', { body: flow })).url));
   return (
     oidc && (

@@ -3,6 +3,7 @@ import { type ReactNode, useState } from 'react';
 import { Link } from 'wouter';
 import { client } from '../api/client';
 import { useAll, useApi } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { PreviewedForm } from '../sizes/previewed-form';
 import { SetupPreview } from '../sizes/size-preview';
 import { Check, Select } from '../ui/form';
@@ -17,7 +18,7 @@ export function FixDialog({ incident, close }: { incident: Incident; close: () =
   const [size, setSize] = useState('');
   const [repeatUnknown, setRepeatUnknown] = useState(false);
   const body = { size: size || undefined, repeatUnknown };
-  const sizes = useAll('listSizes', {}, { everyMs: false }).data ?? [];
+  const sizes = lastKnown(useAll('listSizes', {}, { everyMs: false })) ?? [];
   return (
     <PreviewedForm
       previewKey={['fixIncident', incidentId, body]}
@@ -79,7 +80,7 @@ function FixPreview({ report }: { report: FixReport }): ReactNode {
 }
 
 function FollowedFix({ incidentId, first }: { incidentId: string; first: FixProgress }): ReactNode {
-  const { fix } = useApi('getIncident', { incidentId }, { everyMs: 1000 }).data ?? {};
+  const { fix } = lastKnown(useApi('getIncident', { incidentId }, { everyMs: 1000 })) ?? {};
   // The page may still hold the incident as it was before this request.
   return <FixStatus fix={fix && fix.requestedAt >= first.requestedAt ? fix : first} />;
 }

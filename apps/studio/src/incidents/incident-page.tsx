@@ -1,6 +1,7 @@
 import type { Incident } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { useApi } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { Loaded } from '../ui/loaded';
 import { Fixes } from '../ui/notice';
 import { Facts, Page, Section } from '../ui/page';
@@ -15,7 +16,7 @@ import { Summary } from './summary';
 
 export function IncidentPage({ incidentId }: { incidentId: string }): ReactNode {
   const query = useApi('getIncident', { incidentId });
-  const { data } = query;
+  const data = lastKnown(query);
   return (
     <Page
       title={data ? `Incident in ${data.environment}` : 'Incident'}

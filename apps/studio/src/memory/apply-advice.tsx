@@ -3,6 +3,7 @@ import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 import { client } from '../api/client';
 import { useApi } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { PreviewedForm } from '../sizes/previewed-form';
 import { SetupPreview } from '../sizes/size-preview';
 import { DialogButton } from '../ui/dialog';
@@ -27,7 +28,7 @@ export function ApplyAdvice({ advice: { projectId, environment } }: { advice: Ad
 
 function Applied({ report, close }: { report: SetupReport; close: () => void }): ReactNode {
   const deploymentId = report.changes[0]?.deploymentId ?? '';
-  const { data } = useApi('getDeployment', { deploymentId }, { everyMs: 500, enabled: deploymentId !== '' });
+  const data = lastKnown(useApi('getDeployment', { deploymentId }, { everyMs: 500, enabled: deploymentId !== '' }));
   if (deploymentId === '') return <Notice tone="good">The advice is applied.</Notice>;
   const { status = 'rolling_out', activatedAt, error, notes = [] } = data ?? {};
   return (

@@ -1,8 +1,8 @@
 import type { Environment } from '@berthage/contracts';
-import { keepPreviousData, useQuery } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
 import { client } from '../api/client';
-import { useAll, useApi } from '../api/hooks';
+import { useAll, useApi, useReading } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { useEnvironments, useProject } from '../project/context';
 import { ChangeSizeButton } from '../sizes/change-size';
 import { SelectFilter, useFilter } from '../ui/filters';
@@ -26,7 +26,7 @@ const EVERY_MS = 5000;
 export function MemoryPage(): ReactNode {
   const query = useEnvironments();
   const [wanted] = useFilter('environment');
-  const deployed = (query.data ?? [])
+  const deployed = (lastKnown(query) ?? [])
     .filter(({ hosting, status }) => hosting === 'managed' && status !== 'not_deployed')
     .reverse();
   const environment = deployed.find(({ name }) => name === wanted) ?? deployed[0];
@@ -68,28 +68,27 @@ export function MemoryPage(): ReactNode {
 function Figures({ environment }: { environment: Environment }): ReactNode {
   const where = { projectId: useProject().projectId, environment: environment.name };
   const minutes = Number(useFilter('minutes')[0]) || 60;
-  const samples = useQuery({
-    queryKey: ['getWorkerSamples', where, minutes],
-    queryFn: () =>
+  const samples = useReading(
+    ['getWorkerSamples', where, minutes],
+    () =>
       client.call('getWorkerSamples', {
         ...where,
         query: { from: new Date(Date.now() - minutes * 60_000).toISOString() },
       }),
-    refetchInterval: EVERY_MS,
-    placeholderData: keepPreviousData,
-  });
+    { everyMs: EVERY_MS },
+  );
   const deployments = useApi(
     'listDeployments',
     { ...where, query: { environment: environment.name, limit: 50 } },
     { everyMs: EVERY_MS },
   );
   const advice = useApi('getAdvice', where, { everyMs: EVERY_MS });
-  const catalogue = useAll('listSizes', {}, { everyMs: false }).data ?? [];
+  const catalogue = lastKnown(useAll('listSizes', {}, { everyMs: false })) ?? [];
   return (
     <>
       <Section title="Workers" actions={<SelectFilter name="minutes" label="Time" choices={WINDOWS} />}>
         <Loaded query={samples}>
-          {(loaded) => <WorkingSetChart samples={loaded} deployments={deployments.data?.items ?? []} />}
+          {(loaded) => <WorkingSetChart samples={loaded} deployments={lastKnown(deployments)?.items ?? []} />}
         </Loaded>
       </Section>
       <Loaded query={advice}>

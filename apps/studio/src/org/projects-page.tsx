@@ -2,6 +2,7 @@ import { formatResources } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 import { useApi } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { holds } from '../api/rights';
 import { useMe } from '../shell/session';
 import { Notice } from '../ui/notice';
@@ -12,7 +13,7 @@ import { NewProject } from './new-project';
 
 export function ProjectsPage({ org }: { org: string }): ReactNode {
   const me = useMe();
-  const details = useApi('getOrg', { org }).data;
+  const details = lastKnown(useApi('getOrg', { org }));
   return (
     <Page
       title={org}

@@ -2,6 +2,7 @@ import { countOf } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 import { useApi } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { Section } from '../ui/page';
 import { Badge, ShortId, When } from '../ui/text';
 import { useProject } from './context';
@@ -12,9 +13,9 @@ const COUNTED = 20;
 /** What waits for a person. It takes no room when there is nothing. */
 export function Attention(): ReactNode {
   const { projectId } = useProject();
-  const incidents = useApi('listIncidents', { query: { project: projectId, status: 'open', limit: SHOWN } }).data;
-  const held = useApi('listRuns', { projectId, query: { status: 'held', limit: SHOWN } }).data;
-  const asking = useApi('listRuns', { projectId, query: { waitingFor: 'signal', limit: COUNTED } }).data;
+  const incidents = lastKnown(useApi('listIncidents', { query: { project: projectId, status: 'open', limit: SHOWN } }));
+  const held = lastKnown(useApi('listRuns', { projectId, query: { status: 'held', limit: SHOWN } }));
+  const asking = lastKnown(useApi('listRuns', { projectId, query: { waitingFor: 'signal', limit: COUNTED } }));
   if (!incidents?.items.length && !held?.items.length && !asking?.items.length) return null;
   return (
     <Section

@@ -1,7 +1,7 @@
 import type { Environment, Permission, Project } from '@berthage/contracts';
-import type { UseQueryResult } from '@tanstack/react-query';
 import { createContext, use } from 'react';
 import { useAll } from '../api/hooks';
+import { lastKnown, type Reading } from '../api/reading';
 import { holds } from '../api/rights';
 import { useMe } from '../shell/session';
 import type { Choice } from '../ui/form';
@@ -14,11 +14,11 @@ export function useProject(): { project: Project; projectId: string; can: (permi
   return { project, projectId: project.id, can: (permission) => holds(me, permission, project.org, project.id) };
 }
 
-export function useEnvironments(): UseQueryResult<Environment[]> {
+export function useEnvironments(): Reading<Environment[]> {
   return useAll('listEnvironments', { projectId: useProject().projectId });
 }
 
 /** For a menu whose first entry, with no value, means all of them. */
 export function useEnvironmentChoices(all = 'All environments'): Choice[] {
-  return [['', all], ...(useEnvironments().data ?? []).map(({ name }) => name)];
+  return [['', all], ...(lastKnown(useEnvironments()) ?? []).map(({ name }) => name)];
 }

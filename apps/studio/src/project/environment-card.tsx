@@ -2,6 +2,7 @@ import type { Backlog, Environment, Worker } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 import { useApi } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { MemoryMeter } from '../memory/memory-meter';
 import { ChangeSizeButton } from '../sizes/change-size';
 import { Facts } from '../ui/page';
@@ -20,13 +21,12 @@ export function EnvironmentCard({
 }): ReactNode {
   const { projectId, name, hosting, status, size, deploymentId } = environment;
   const isManaged = hosting === 'managed';
-  const deployment = useApi(
-    'getDeployment',
-    { deploymentId: deploymentId ?? '' },
-    { enabled: deploymentId !== null },
-  ).data;
+  const deployment = lastKnown(
+    useApi('getDeployment', { deploymentId: deploymentId ?? '' }, { enabled: deploymentId !== null }),
+  );
   const hasWorkers = !isManaged || status !== 'not_deployed';
-  const workers = useApi('listWorkers', { projectId, environment: name }, { enabled: hasWorkers }).data?.items ?? [];
+  const workers =
+    lastKnown(useApi('listWorkers', { projectId, environment: name }, { enabled: hasWorkers }))?.items ?? [];
   const health =
     deployment?.status === 'rolling_out' ? 'rolling_out' : deployment && (deployment.healthy ? 'healthy' : 'unhealthy');
   return (

@@ -1,6 +1,7 @@
 import type { Environment } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { useApi } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { Command } from '../ui/copy';
 import { Empty, Loaded } from '../ui/loaded';
 import { Page, Section } from '../ui/page';
@@ -11,7 +12,7 @@ import { QuotaBars } from './quota-bars';
 
 export function OverviewPage(): ReactNode {
   const { project, projectId } = useProject();
-  const backlog = useApi('getBacklog', { projectId }).data?.environments;
+  const backlog = lastKnown(useApi('getBacklog', { projectId }))?.environments;
   const quota = useApi('getQuota', { projectId });
   return (
     <Page title={project.slug} lead={`A project of ${project.org}`}>

@@ -2,6 +2,7 @@ import type { Project } from '@berthage/contracts';
 import { type ReactNode, useEffect } from 'react';
 import { Route, Switch } from 'wouter';
 import { useApi } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { DeploymentPage } from '../deployments/deployment-page';
 import { DeploymentsPage } from '../deployments/deployments-page';
 import { IncidentPage } from '../incidents/incident-page';
@@ -25,7 +26,7 @@ import { OverviewPage } from './overview-page';
 
 export function ProjectArea({ org, slug }: { org: string; slug: string }): ReactNode {
   const query = useApi('listProjects', { query: { org, slug } }, { everyMs: false });
-  const project: Project | undefined = query.data?.items[0];
+  const project: Project | undefined = lastKnown(query)?.items[0];
   if (project === undefined) {
     return (
       <Frame links={[]}>

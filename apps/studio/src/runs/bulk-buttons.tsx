@@ -6,10 +6,10 @@ import {
   describeBulkProgress,
   type RunSelection,
 } from '@berthage/contracts';
-import { useQuery } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
 import { client } from '../api/client';
-import { useAction, useApi } from '../api/hooks';
+import { useAction, useApi, useReading } from '../api/hooks';
+import { failureOf, lastKnown } from '../api/reading';
 import { RunLink } from '../incidents/run-link';
 import { DialogButton, FormInDialog, Outcome } from '../ui/dialog';
 import { Loaded } from '../ui/loaded';
@@ -38,14 +38,12 @@ export function BulkButtons(selected: Selected): ReactNode {
 function BulkDialog(props: Selected & { action: BulkActionKind; close: () => void }): ReactNode {
   const { projectId, filter, action, close } = props;
   const operation = OPERATIONS[action];
-  const query = useQuery({
-    queryKey: [operation, projectId, filter],
-    queryFn: async () =>
-      (await client.call(operation, { projectId, query: { ...filter, dryRun: true } })) as BulkPreview,
+  const query = useReading(
+    [operation, projectId, filter],
+    async () => (await client.call(operation, { projectId, query: { ...filter, dryRun: true } })) as BulkPreview,
     // It is read once each time that the dialog opens, so that what is confirmed is what was shown.
-    staleTime: 'static',
-    gcTime: 0,
-  });
+    { isSnapshot: true },
+  );
   return (
     <Loaded query={query}>
       {(preview) =>
@@ -90,7 +88,7 @@ function BulkProgress({ started }: { started: BulkAction }): ReactNode {
   const request = { projectId: started.projectId, bulkActionId: started.id };
   const query = useApi('getBulkAction', request, { everyMs: PROGRESS_EVERY_MS });
   const stop = useAction(() => client.call('stopBulkAction', request));
-  const bulk = query.data ?? started;
+  const bulk = lastKnown(query) ?? started;
   const tones = { running: 'plain', completed: bulk.skippedCount > 0 ? 'warn' : 'good', stopped: 'warn' } as const;
   return (
     <>
@@ -102,7 +100,7 @@ function BulkProgress({ started }: { started: BulkAction }): ReactNode {
           <RunLink id={runId} /> {reason}
         </p>
       ))}
-      <ErrorNotice error={stop.error ?? query.error} />
+      <ErrorNotice error={stop.error ?? failureOf(query) ?? null} />
       {bulk.status === 'running' && (
         <div className="row apart">
           <span className="muted">It goes on if you close this.</span>

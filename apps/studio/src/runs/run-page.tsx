@@ -2,6 +2,7 @@ import { formatWaitingFor, rawMembers, type Run } from '@berthage/contracts';
 import { type ReactNode, useMemo } from 'react';
 import { Link } from 'wouter';
 import { useWithText } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { RunLink } from '../incidents/run-link';
 import { Loaded } from '../ui/loaded';
 import { Notice } from '../ui/notice';
@@ -22,7 +23,7 @@ export function RunPage({ runId }: { runId: string }): ReactNode {
     { runId },
     (run) => run.endedAt !== null && run.attempts.every(({ endedAt }) => endedAt !== null),
   );
-  const run = query.data?.body;
+  const run = lastKnown(query)?.body;
   return (
     <Page
       title={run?.workflow ?? 'Run'}

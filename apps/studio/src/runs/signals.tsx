@@ -2,6 +2,7 @@ import { rawMembers, type Run, type StepSummary } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { client } from '../api/client';
 import { useAll, useWithText } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { useProject } from '../project/context';
 import { FormButton } from '../ui/dialog';
 import { TextArea } from '../ui/form';
@@ -56,7 +57,7 @@ const SHOWN = 10;
 export function OpenSignals({ run: { id: runId, stepCount } }: { run: Run }): ReactNode {
   const { can } = useProject();
   const query = { cursor: stepCount > NEWEST_STEPS ? String(stepCount - NEWEST_STEPS - 1) : undefined };
-  const waits = useAll('listSteps', { runId, query }).data?.filter(isOpenSignal) ?? [];
+  const waits = lastKnown(useAll('listSteps', { runId, query }))?.filter(isOpenSignal) ?? [];
   if (waits.length === 0) return null;
   return (
     <Section title="Needs a signal">

@@ -1,5 +1,6 @@
 import type { ReactNode } from 'react';
 import { useLocation } from 'wouter';
+import { lastKnown } from '../api/reading';
 import { client } from '../api/client';
 import { useEnvironments, useProject } from '../project/context';
 import { FormButton } from '../ui/dialog';
@@ -9,7 +10,7 @@ import { typedJson } from '../ui/payload';
 export function StartRun(): ReactNode {
   const { projectId } = useProject();
   const [, navigate] = useLocation();
-  const ready = (useEnvironments().data ?? []).filter(
+  const ready = (lastKnown(useEnvironments()) ?? []).filter(
     ({ status, hosting }) => status !== 'not_deployed' || hosting !== 'managed',
   );
   if (ready.length === 0) return null;

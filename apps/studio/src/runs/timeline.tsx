@@ -68,8 +68,8 @@ function Steps({ run }: { run: Run }): ReactNode {
   );
   const query = { limit: STEPS_PER_PAGE, cursor: from === 0 ? undefined : String(from - 1) };
   const steps = useApi('listSteps', { runId, query }, { everyMs: run.endedAt === null && 1000 });
-  const { refetch } = steps;
-  useEffect(() => void refetch({ cancelRefetch: false }), [status, refetch]);
+  const { refresh } = steps;
+  useEffect(refresh, [status, refresh]);
   return (
     <Loaded query={steps}>
       {({ items, nextCursor }) => (

@@ -1,7 +1,7 @@
 import { type Overlap, rawMembers, type Schedule } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { client } from '../api/client';
-import { useWithText } from '../api/hooks';
+import { useReading } from '../api/hooks';
 import { useProject } from '../project/context';
 import { FormInDialog } from '../ui/dialog';
 import { Check, Field, Select, TextArea, type Typed } from '../ui/form';
@@ -32,9 +32,7 @@ export function AddSchedule({ environment, close }: Props): ReactNode {
 
 export function EditSchedule({ environment, name, close }: Props & { name: string }): ReactNode {
   const target = { projectId: useProject().projectId, environment, name };
-  const query = useWithText('getSchedule', target, () => true);
-  // The fields take their values once, so they wait for the answer that replaces a cached one.
-  if (query.isFetching && !query.isFetchedAfterMount) return null;
+  const query = useReading(['getSchedule', target], () => client.send('getSchedule', target), { isSnapshot: true });
   return (
     <Loaded query={query}>
       {({ body, text }) => (

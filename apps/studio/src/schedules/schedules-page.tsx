@@ -1,6 +1,7 @@
 import type { Tick } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
+import { lastKnown } from '../api/reading';
 import { useEnvironments, useProject } from '../project/context';
 import { SelectFilter, useFilter } from '../ui/filters';
 import { Empty, Loaded } from '../ui/loaded';
@@ -13,7 +14,7 @@ export function SchedulesPage(): ReactNode {
   const { can } = useProject();
   const query = useEnvironments();
   const [wanted] = useFilter('environment');
-  const names = (query.data ?? []).map(({ name }) => name);
+  const names = (lastKnown(query) ?? []).map(({ name }) => name);
   const environment = names.find((name) => name === (wanted ?? 'production')) ?? names[0];
   return (
     <Page

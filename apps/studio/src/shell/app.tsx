@@ -3,6 +3,7 @@ import { Redirect, Route, Switch } from 'wouter';
 import { AccountPage } from '../account/account-page';
 import { hasCode } from '../api/client';
 import { useApi } from '../api/hooks';
+import { failureOf, lastKnown } from '../api/reading';
 import { DevicePage } from '../entry/device-page';
 import { EntryCard } from '../entry/entry-card';
 import { InvitationPage } from '../entry/invitation-page';
@@ -34,11 +35,11 @@ export function App(): ReactNode {
 
 function SignedIn(): ReactNode {
   const query = useApi('me', {}, { everyMs: ME_EVERY_MS });
-  if (hasCode(query.error, 'UNAUTHENTICATED')) {
+  if (hasCode(failureOf(query), 'UNAUTHENTICATED')) {
     const here = location.pathname + location.search;
     return <Redirect to={here === '/' ? '/sign-in' : `/sign-in?next=${encodeURIComponent(here)}`} replace />;
   }
-  if (query.data === undefined) {
+  if (lastKnown(query) === undefined) {
     return (
       <EntryCard title="Berthage">
         <Loaded query={query}>{() => null}</Loaded>
@@ -46,7 +47,7 @@ function SignedIn(): ReactNode {
     );
   }
   return (
-    <Session value={query.data as Person}>
+    <Session value={lastKnown(query) as Person}>
       <Switch>
         <Route path="/device" component={DevicePage} />
         <Route path="/projects/:org/:slug" nest>

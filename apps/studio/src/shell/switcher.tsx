@@ -1,6 +1,7 @@
 import type { ReactNode } from 'react';
 import { useLocation } from 'wouter';
 import { useAll } from '../api/hooks';
+import { lastKnown } from '../api/reading';
 import { type Choice, Select } from '../ui/form';
 import { useMe } from './session';
 
@@ -8,7 +9,9 @@ export function Switcher({ org, project }: { org: string | undefined; project: s
   const [, navigate] = useLocation();
   const orgs = [...new Set([...useMe().roles.map((role) => role.org), ...(org ? [org] : [])])].sort();
   const projects = useAll('listOrgProjects', { org: org ?? '' }, { enabled: org !== undefined, everyMs: false });
-  const slugs = [...new Set([...(projects.data ?? []).map(({ slug }) => slug), ...(project ? [project] : [])])].sort();
+  const slugs = [
+    ...new Set([...(lastKnown(projects) ?? []).map(({ slug }) => slug), ...(project ? [project] : [])]),
+  ].sort();
   const unchosen: Choice[] = org === undefined ? [['', 'Choose…']] : [];
   return (
     <div className="switcher">

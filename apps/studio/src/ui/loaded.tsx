@@ -1,36 +1,62 @@
 import { ApiError } from '@berthage/client';
-import type { UseQueryResult } from '@tanstack/react-query';
-import type { ReactNode } from 'react';
+import { createContext, type ReactNode, use } from 'react';
+import type { Reading } from '../api/reading';
 import { ErrorNotice } from './notice';
+import { When } from './text';
 
-/** What was loaded stays in sight when a later look fails, unless the server now says that it is not ours to see. */
-export function Loaded<Data>({
-  query: { data, error },
-  children,
-}: {
-  query: UseQueryResult<Data>;
+/** The failure that an enclosing `Loaded` has reported, so that an outage is not told again by everything inside it. */
+const Reported = createContext<string | undefined>(undefined);
+
+interface Props<Data> {
+  query: Reading<Data>;
+  /** For a value within a line or a card, where a placeholder of full height would not fit. */
+  isInline?: boolean;
   children: (data: Data) => ReactNode;
-}): ReactNode {
-  const isRefused = error instanceof ApiError && error.problem.status < 429;
-  if (error && (data === undefined || isRefused)) return <ErrorNotice error={error} />;
-  if (data === undefined) return <Loading />;
+}
+
+/** Draws a reading: a placeholder while it loads, the reason if it failed, and otherwise the data, with a warning if it is stale. */
+export function Loaded<Data>({ query, isInline, children }: Props<Data>): ReactNode {
+  const reported = use(Reported);
+  if (query.state === 'loading') return <Loading isInline={isInline} />;
+  if (query.state === 'failed') {
+    const { error, refresh } = query;
+    if (isInline) {
+      return (
+        <span className="unknown" role="alert">
+          Not known. {error.message}
+        </span>
+      );
+    }
+    const isRefused = error instanceof ApiError && error.problem.status < 429;
+    return <ErrorNotice error={error}>{!isRefused && <TryAgain onClick={refresh} />}</ErrorNotice>;
+  }
+  const stale = query.state === 'stale' ? query : undefined;
   return (
-    <>
-      {error && (
-        <p className="stale" role="status">
-          This may be out of date. {error.message}
-        </p>
+    <Reported value={stale?.error.message ?? reported}>
+      {stale && stale.error.message !== reported && (
+        <span className="stale" role="status">
+          Out of date: last read <When at={new Date(stale.readAt).toISOString()} />. {stale.error.message}{' '}
+          {!isInline && <TryAgain onClick={query.refresh} />}
+        </span>
       )}
-      {children(data)}
-    </>
+      {children(query.data)}
+    </Reported>
   );
 }
 
-export function Loading(): ReactNode {
+function TryAgain({ onClick }: { onClick: () => void }): ReactNode {
   return (
-    <div className="loading" role="status">
+    <button type="button" className="again" onClick={onClick}>
+      Try again
+    </button>
+  );
+}
+
+export function Loading({ isInline }: { isInline?: boolean }): ReactNode {
+  return (
+    <span className={isInline ? 'loading inline' : 'loading'} role="status">
       <span className="unseen">Loading</span>
-    </div>
+    </span>
   );
 }
 

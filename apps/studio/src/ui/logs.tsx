@@ -1,6 +1,6 @@
 import type { LogLine, LogPage } from '@berthage/contracts';
-import type { UseQueryResult } from '@tanstack/react-query';
 import type { ReactNode } from 'react';
+import type { Reading } from '../api/reading';
 import { GrowingLines } from './growing-lines';
 import { Empty, Loaded } from './loaded';
 
@@ -9,7 +9,7 @@ export const NEWEST_LINES = { tail: true, limit: 500 };
 const COLOUR_CODE = /\x1b\[[\d;]*m/g;
 
 interface LogsProps {
-  query: UseQueryResult<LogPage>;
+  query: Reading<LogPage>;
   empty: string;
   /** What to show of the run or the step that wrote a line. */
   authorOf: (line: LogLine) => ReactNode;

@@ -21,7 +21,7 @@ export function Fixes({ fixes }: { fixes: readonly Fix[] }): ReactNode {
   return fixes.map(({ command, description }) => <Command key={command} text={command} note={description} />);
 }
 
-export function ErrorNotice({ error }: { error: Error | null }): ReactNode {
+export function ErrorNotice({ error, children }: { error: Error | null; children?: ReactNode }): ReactNode {
   if (error === null) return null;
   const problem = error instanceof ApiError ? error.problem : undefined;
   return (
@@ -31,6 +31,7 @@ export function ErrorNotice({ error }: { error: Error | null }): ReactNode {
         {problem?.code === 'INTERNAL' && ` (${problem.requestId})`}
       </p>
       <Fixes fixes={problem?.fixes ?? []} />
+      {children}
     </Notice>
   );
 }
