@@ -37,8 +37,12 @@ export function version({ prefix = '', atStartUp = 'undefined' }) {
 
 /** One environment of a project of its own, and short ways to act on it. */
 export class Agent {
-  static async create(site, world, { org = 'default', size = 'micro', quota, ...settings } = {}) {
-    const { id: projectId, slug } = await site.call('createProject', { org, body: { slug: `p-${unique()}` } });
+  static async create(
+    site,
+    world,
+    { org = 'default', slug = `p-${unique()}`, size = 'micro', quota, ...settings } = {},
+  ) {
+    const { id: projectId } = await site.call('createProject', { org, body: { slug } });
     const agent = new Agent({ site, world, projectId, project: `${org}/${slug}`, environment: 'production' });
     if (quota) await agent.call('setQuota', { body: quota });
     if (size) await agent.call('setEnvironmentSize', { body: { size } });
