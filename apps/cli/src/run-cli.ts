@@ -45,9 +45,9 @@ function explain(error: unknown, program: Program): number {
       console.error('Check BERTHAGE_TOKEN, or run "berthage auth login".');
     return EXIT.signedOut;
   }
-  if (error instanceof UnreachableError)
+  if (error instanceof UnreachableError && error.reason === 'no_answer')
     console.error(`${error.message} Is the server running? "berthage server" starts one.`);
-  else if (error instanceof Failure || (error instanceof Error && 'syscall' in error))
+  else if (error instanceof Failure || error instanceof UnreachableError || (error instanceof Error && 'syscall' in error))
     console.error(plain(error.message, { keepLines: true }));
   else console.error(error);
   return error instanceof Failure ? error.exitCode : EXIT.failed;

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { type Client, UnreachableError } from '@berthage/client';
 import { type Artifact, countOf, type DeploymentSource, formatBytes } from '@berthage/contracts';
+import { Failure } from '../failure';
 import type { Environment } from '../invocation';
 import type { Progress } from '../terminal/progress';
 import { plain } from '../terminal/text';
@@ -31,6 +32,8 @@ export async function uploadFolder(
   try {
     return await client.call('uploadArtifact', { projectId, body: body() });
   } catch (error) {
+    if (error instanceof UnreachableError && error.reason === 413)
+      throw new Failure(`${error.message} This upload is ${formatBytes(total)} before compression.`);
     // A body that cannot be read looks to the client like a broken connection.
     throw error instanceof UnreachableError && packingError instanceof Error && packingError.name !== 'AbortError'
       ? packingError

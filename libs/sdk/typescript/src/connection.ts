@@ -2,6 +2,7 @@ import * as http from 'node:http';
 import { setTimeout as pause } from 'node:timers/promises';
 import { urlToHttpOptions } from 'node:url';
 import type * as protocol from '@berthage/contracts';
+import { isTooLarge, ProxyError, withoutLargestChunks } from './proxy-error.js';
 
 const GIVE_UP_AFTER_MS = 10 * 60_000;
 const MAX_RETRY_DELAY_MS = 500;
@@ -79,7 +80,7 @@ export class Connection {
     signal?: AbortSignal,
   ): Promise<Exchanges[Name][1]> {
     const json = JSON.stringify(body);
-    const giveUpAt = Date.now() + GIVE_UP_AFTER_MS;
+    let giveUpAt = Date.now() + GIVE_UP_AFTER_MS;
     for (let failures = 0, timeouts = 0; ; failures++) {
       const at = this.preferred;
       // When every server has been too slow, they are given longer. A heartbeat must be sent again before the lease ends.
@@ -88,7 +89,10 @@ export class Connection {
       try {
         return (await this.post(at, PATHS[name], json, limitMs, signal)) as Exchanges[Name][1];
       } catch (error) {
-        if (error instanceof Refusal || signal?.aborted) throw error;
+        if (error instanceof Refusal || isTooLarge(error) || signal?.aborted) throw error;
+        // A proxy may cut every long poll short while the server is well. If it is not, the heartbeats give up.
+        if (error instanceof ProxyError && error.status === 504 && (name === 'workerClaim' || name === 'workerOutcomes'))
+          giveUpAt = Date.now() + GIVE_UP_AFTER_MS;
         if (error instanceof Timeout) timeouts++;
         if (Date.now() > giveUpAt) throw new Error('No server could be reached for 10 minutes.', { cause: error });
         if (failures === 3) console.error(`berthage: cannot reach the server (${(error as Error).message}); trying on`);
@@ -114,8 +118,17 @@ export class Connection {
   }
 
   /** A refusal is ignored here too: a run goes on without its live output. */
-  emit(writes: protocol.OutputWrite[], signal?: AbortSignal): Promise<protocol.Emitted | undefined> {
-    return this.send('workerEmit', { writes }, undefined, signal).catch(() => undefined);
+  async emit(writes: protocol.OutputWrite[], signal?: AbortSignal): Promise<protocol.Emitted | undefined> {
+    try {
+      return await this.send('workerEmit', { writes }, undefined, signal);
+    } catch (error) {
+      if (!isTooLarge(error)) return undefined;
+      const { rest, losers } = withoutLargestChunks(writes);
+      const warnings = [`Some live output was dropped. ${error.message}`];
+      for (const token of losers)
+        await this.send('workerWarn', { token, warnings }, undefined, signal).catch(() => undefined);
+      return losers.length > 0 && rest.length > 0 ? this.emit(rest, signal) : undefined;
+    }
   }
 
   /** Tried once, since the next report says more. Resolves with nothing if it was lost or refused. */
@@ -148,7 +161,7 @@ export class Connection {
     const { protocol: scheme, hostname, port, path } = this.servers[at] ?? {};
     const { request } = scheme === 'https:' ? await import('node:https') : http;
     const headers = { authorization: `Bearer ${this.token}`, 'content-type': 'application/json' };
-    const { status, text } = await new Promise<{ status: number; text: string }>((resolve, reject) => {
+    const [response, text] = await new Promise<[http.IncomingMessage, string]>((resolve, reject) => {
       const options = {
         hostname,
         port,
@@ -161,16 +174,27 @@ export class Connection {
       const outgoing = request(options, (response) => {
         const chunks: Buffer[] = [];
         response.on('data', (chunk: Buffer) => chunks.push(chunk)).on('error', reject);
-        response.on('end', () => resolve({ status: response.statusCode ?? 0, text: Buffer.concat(chunks).toString() }));
+        response.on('end', () => resolve([response, Buffer.concat(chunks).toString()]));
       });
       outgoing.on('error', reject).on('timeout', () => outgoing.destroy(new Timeout('no answer in time')));
       outgoing.end(json);
     });
-    if (status >= 500 || status === 429) throw new Error(`status ${status}`);
-    // What is not JSON came from something in between, and is tried again.
-    const answer: unknown = JSON.parse(text);
-    if (status < 300) return answer;
-    const { code, detail } = answer as { code: string; detail: string };
-    throw new Refusal(code, detail);
+    const status = response.statusCode ?? 0;
+    const answer = parseIfJson(text);
+    if (status < 300 && answer) return answer;
+    // Each refusal of the server's own has a code.
+    if (typeof answer?.code !== 'string') {
+      const { location } = response.headers;
+      throw new ProxyError(`${scheme ?? ''}//${hostname ?? ''}${port ? `:${port}` : ''}`, { status, location, requestBytes: Buffer.byteLength(json) });
+    }
+    throw status >= 500 || status === 429 ? new Error(`status ${status}`) : new Refusal(answer.code, answer.detail);
+  }
+}
+
+function parseIfJson(text: string): { code?: unknown; detail: string } | undefined {
+  try {
+    return JSON.parse(text) as { code?: unknown; detail: string };
+  } catch {
+    return undefined;
   }
 }

@@ -1,4 +1,5 @@
 import type { AttemptEnd, AttemptWrite, Notice, Recorded, StepRecord } from '@berthage/contracts';
+import { isTooLarge } from './proxy-error.js';
 
 const MAX_BATCH_CHARACTERS = 1024 * 1024;
 const CHARACTERS_PER_ENTRY = 500;
@@ -9,6 +10,8 @@ export interface Entry {
   end?: AttemptEnd;
   /** Called after the commit, in the order in which the entries were added. */
   committed: (notice: Notice | undefined) => void;
+  /** Called when a proxy has refused this entry alone as too large. It makes the entry smaller, or answers false. */
+  shrink: (reason: string) => boolean;
 }
 
 /** Keeps one request in flight, and lets what all the runs report meanwhile form the next. */
@@ -35,15 +38,10 @@ export class Outbox {
 
   private async flush(): Promise<void> {
     const batch: Entry[] = [];
-    const writes = new Map<string, AttemptWrite>();
     let characters = 0;
     for (const entry of this.unsent) {
       if (characters > MAX_BATCH_CHARACTERS) break;
-      const { token, step, end } = entry;
-      const write = writes.get(token) ?? { token, steps: [] };
-      if (step) write.steps.push(step);
-      if (end) write.end = end;
-      writes.set(token, write);
+      const { step, end } = entry;
       const ending =
         end?.outcome === 'failed' ? `${end.message}${end.stack ?? ''}` : end?.outcome === 'completed' ? end.output : '';
       characters +=
@@ -53,13 +51,38 @@ export class Outbox {
     }
 
     if (batch.length > 0) {
-      const { notices } = await this.record([...writes.values()]);
-      const byToken = new Map(notices.map((notice) => [notice.token, notice]));
-      for (const { token, committed } of batch) committed(byToken.get(token));
+      await this.commit(batch);
       // The runs that were just answered get a turn to report their next step, and so join the next batch.
       setImmediate(() => void this.flush().catch(this.onFatal));
     } else {
       this.busy = false;
     }
   }
+
+  /** One run's large entry must not hold up the others, so a batch that a proxy refuses is sent in halves. */
+  private async commit(batch: readonly Entry[]): Promise<void> {
+    let notices: Notice[];
+    try {
+      ({ notices } = await this.record(writesOf(batch)));
+    } catch (error) {
+      if (!isTooLarge(error) || (batch.length === 1 && !batch[0]?.shrink(error.message))) throw error;
+      const middle = Math.ceil(batch.length / 2);
+      await this.commit(batch.slice(0, middle));
+      if (middle < batch.length) await this.commit(batch.slice(middle));
+      return;
+    }
+    const byToken = new Map(notices.map((notice) => [notice.token, notice]));
+    for (const { token, committed } of batch) committed(byToken.get(token));
+  }
+}
+
+function writesOf(batch: readonly Entry[]): AttemptWrite[] {
+  const writes = new Map<string, AttemptWrite>();
+  for (const { token, step, end } of batch) {
+    const write = writes.get(token) ?? { token, steps: [] };
+    if (step) write.steps.push(step);
+    if (end) write.end = end;
+    writes.set(token, write);
+  }
+  return [...writes.values()];
 }

@@ -1,5 +1,6 @@
 import {
   endpointOf,
+  explainProxyAnswer,
   type OperationName,
   type Page,
   type ParamsOf,
@@ -42,7 +43,29 @@ export class ApiError extends Error {
 }
 
 /** No Berthage server answered. */
-export class UnreachableError extends Error {}
+export class UnreachableError extends Error {
+  constructor(
+    message: string,
+    /** The status with which something else answered, such as a proxy. */
+    readonly reason: number | 'certificate' | 'no_answer',
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+
+  get mayPass(): boolean {
+    return typeof this.reason === 'number' ? this.reason >= 500 || this.reason === 429 : this.reason === 'no_answer';
+  }
+
+  /** For a request that failed before any answer came. */
+  static from(url: string, cause: unknown): UnreachableError {
+    const { code, message } = ((cause as Error).cause ?? cause) as { code?: unknown; message: string };
+    const what = `Cannot reach ${url} (${typeof code === 'string' ? code : message}).`;
+    if (!/SELF_SIGNED|UNABLE_TO_(GET|VERIFY)|CERT_/.test(String(code))) return new UnreachableError(what, 'no_answer', { cause });
+    const advice = 'Its certificate was not accepted. To trust a private CA, set NODE_EXTRA_CA_CERTS to its file.';
+    return new UnreachableError(`${what} ${advice}`, 'certificate', { cause });
+  }
+}
 
 /** Not `randomUUID`, which a browser offers only over HTTPS. */
 function randomKey(): string {
@@ -70,7 +93,7 @@ export class Client {
         return await this.sendOnce(name, request, key);
       } catch (error) {
         const isPassing =
-          error instanceof UnreachableError || (error instanceof ApiError && error.problem.code === 'UNAVAILABLE');
+          error instanceof UnreachableError ? error.mayPass : error instanceof ApiError && error.problem.code === 'UNAVAILABLE';
         // Past the rate limit nothing was done, whatever the method. A longer wait is a throttle, and the caller's to see.
         const isLimited = error instanceof ApiError && error.problem.status === 429 && error.retryAfterSeconds === 1;
         const delayMs = RETRY_DELAYS_MS[failures];
@@ -125,10 +148,7 @@ export class Client {
     try {
       response = await exchange(target, { method, headers, body, timeoutMs });
     } catch (error) {
-      const { code, message } = ((error as Error).cause ?? error) as { code?: unknown; message: string };
-      throw new UnreachableError(`Cannot reach ${this.url} (${typeof code === 'string' ? code : message}).`, {
-        cause: error,
-      });
+      throw UnreachableError.from(this.url, error);
     }
 
     const { status, header, text } = response;
@@ -136,7 +156,9 @@ export class Client {
     if (type.startsWith('application/problem+json'))
       throw new ApiError(JSON.parse(text) as ProblemDetails, text, Number(header('retry-after') ?? 0));
     if (status >= 300 || (text !== '' && !type.startsWith('application/json'))) {
-      throw new UnreachableError(`${this.url} answered with status ${status}, and not as a Berthage server does.`);
+      const requestBytes = typeof body === 'string' ? new Blob([body]).size : undefined;
+      const answer = { status, location: header('location'), requestBytes };
+      throw new UnreachableError(explainProxyAnswer(this.url, answer), status);
     }
     return {
       body: (text === '' ? undefined : JSON.parse(text)) as ResponseOf<Name>,

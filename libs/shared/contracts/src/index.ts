@@ -32,6 +32,7 @@ export * from './memory-report';
 export * from './names';
 export * from './operations';
 export * from './permissions';
+export * from './proxy-answers';
 export * from './quantity';
 export * from './raw-json';
 export * from './runs';

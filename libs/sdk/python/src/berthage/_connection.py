@@ -11,6 +11,7 @@ import weakref
 from urllib.parse import urlsplit
 
 from ._output import log
+from ._proxy_answers import explain_proxy_answer
 from ._threads import SpareThreads
 from ._values import Json
 
@@ -39,6 +40,18 @@ class RefusalError(Exception):
     def __init__(self, code: str, detail: str) -> None:
         super().__init__(f"The server refused this worker ({code}): {detail}")
         self.code = code
+
+
+class ProxyError(ConnectionError):
+    """Something between the worker and the server answered in the server's place."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class TooLargeError(Exception):
+    """A proxy has refused the request for its size, and would do so each time."""
 
 
 class AbortedError(Exception):
@@ -85,6 +98,25 @@ class Connection:
     async def await_outcomes(self, token: str, after: int) -> list[Json]:
         return list((await self.send("outcomes", {"token": token, "after": after}, _OUTCOMES_TIMEOUT_S))["outcomes"])
 
+    async def emit(self, request: Json) -> Json:
+        """If a proxy refuses the request as too large, its longest chunks are dropped, and their runs get a warning."""
+        try:
+            return await self.send("emit", request)
+        except TooLargeError as error:
+            writes = request["writes"]
+            longest = max(len(entry.get("value", "")) for write in writes for entry in write["entries"])
+            rest = []
+            for write in writes:
+                entries = [entry for entry in write["entries"] if len(entry.get("value", "")) <= longest / 2]
+                if len(entries) < len(write["entries"]):
+                    warnings = [f"Some live output was dropped. {error}"]
+                    await self.send("warn", {"token": write["token"], "warnings": warnings})
+                if entries:
+                    rest.append({**write, "entries": entries})
+            if not longest or not rest:
+                raise
+            return await self.emit({"writes": rest})
+
     def send_blocking(self, route: str, body: Json, timeout_s: float, abort: Abort) -> Json:
         payload = json.dumps(body, separators=(",", ":")).encode()
         give_up_at = time.monotonic() + _GIVE_UP_AFTER_S
@@ -96,6 +128,9 @@ class Connection:
             except (OSError, ValueError, http.client.HTTPException) as error:
                 if abort.is_set:
                     raise AbortedError from None
+                # A proxy may cut every long poll short while the server is well. If it is not, the heartbeats give up.
+                if isinstance(error, ProxyError) and error.status == 504 and route in ("claim", "outcomes"):
+                    give_up_at = time.monotonic() + _GIVE_UP_AFTER_S
                 if time.monotonic() > give_up_at:
                     raise ConnectionError("No server could be reached for 10 minutes.") from error
                 # A slow server would never be heard if every try were cut off at the same point. A heartbeat keeps
@@ -143,7 +178,9 @@ class Connection:
             abort.socket = link.sock
             if abort.is_set:
                 raise AbortedError
-            link.request("POST", f"{self._servers[at].path}/v1/worker/{route}", payload, self._headers)
+            # A proxy that refuses a large body may close the connection while it is being sent. Its answer says why.
+            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                link.request("POST", f"{self._servers[at].path}/v1/worker/{route}", payload, self._headers)
             response = link.getresponse()
             text = response.read()
         except BaseException:
@@ -154,13 +191,17 @@ class Connection:
         with self._lock:
             self._idle[at].append(link)
 
-        if response.status >= 500 or response.status == 429:
-            raise ConnectionError(f"status {response.status}")
-        # What is not JSON came from something in between, and is tried again.
-        answer: Json = json.loads(text)
-        if response.status >= 300:
-            raise RefusalError(answer.get("code", str(response.status)), answer.get("detail", ""))
-        return answer
+        status, answer = response.status, _parse_if_json(text)
+        if answer is not None and status < 300:
+            return answer
+        # Each refusal of the server's own has a code.
+        if answer is None or not isinstance(answer.get("code"), str):
+            server = f"{self._servers[at].scheme}://{self._servers[at].netloc}"
+            message = explain_proxy_answer(server, status, response.getheader("location"), len(payload))
+            raise TooLargeError(message) if status == 413 else ProxyError(status, message)
+        if status >= 500 or status == 429:
+            raise ConnectionError(f"status {status}")
+        raise RefusalError(answer["code"], answer.get("detail", ""))
 
     def _link_to(self, at: int) -> http.client.HTTPConnection:
         with self._lock:
@@ -171,3 +212,11 @@ class Connection:
         link = kind(server.netloc)
         _links.add(link)
         return link
+
+
+def _parse_if_json(text: bytes) -> Json | None:
+    try:
+        answer = json.loads(text)
+    except ValueError:
+        return None
+    return answer if isinstance(answer, dict) else None

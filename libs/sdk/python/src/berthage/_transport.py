@@ -14,6 +14,7 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from ._proxy_answers import explain_proxy_answer
 from ._values import Json, to_json
 
 # The server speaks at least every 20 s on a wait or a stream, so a connection that is silent for longer is dead.
@@ -44,6 +45,13 @@ class PassingError(Exception):
         self.error, self.retry_after_s = error, retry_after_s
 
 
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirect must not take the token to another host, and without the token it could only be refused."""
+
+    def redirect_request(self, *_: object) -> None:
+        return None
+
+
 class Transport:
     def __init__(self, url: object, token: object) -> None:
         if not isinstance(url, str) or not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", url.strip(), re.IGNORECASE):
@@ -53,6 +61,7 @@ class Transport:
         self.has_been_answered = False
         self._url = url.strip().rstrip("/")
         self._authorization = f"Bearer {token.strip()}"
+        self._opener = urllib.request.build_opener(_NoRedirects)
 
     def get(self, path: str, query: Mapping[str, object] | None = None, *, retries: "Retries | None" = None) -> Json:
         return self._json(self.request(path, query), retries or Retries(self))
@@ -71,8 +80,7 @@ class Transport:
         request = urllib.request.Request(f"{self._url}/v1{path}{search and '?'}{search}")
         # Some firewalls in front of a server refuse the name that urllib would send.
         request.add_header("user-agent", "berthage-python")
-        # A redirect must not take the token to another host.
-        request.add_unredirected_header("authorization", self._authorization)
+        request.add_header("authorization", self._authorization)
         return request
 
     @contextlib.contextmanager
@@ -80,13 +88,13 @@ class Transport:
         """One try. A failure while the answer is read counts as one of the request."""
         try:
             try:
-                response = urllib.request.urlopen(request, timeout=_SILENCE_S)
+                response = self._opener.open(request, timeout=_SILENCE_S)
             except urllib.error.HTTPError as refusal:
                 response = refusal
             with response:
                 is_expected = response.status == 204 or response.headers.get_content_type() == content_type
                 if response.status >= 300 or not is_expected:
-                    raise self._refusal(response)
+                    raise self._refusal(response, len(request.data) if isinstance(request.data, bytes) else 0)
                 self.has_been_answered = True
                 yield response
         except (OSError, http.client.HTTPException) as error:
@@ -102,15 +110,20 @@ class Transport:
                     return dict(json.loads(response.read()))
             except PassingError as failure:
                 retries.wait_or_raise(failure)
+                # The next try asks for an answer at once. Otherwise a proxy that cuts every wait short would pass for
+                # an outage.
+                request.full_url = re.sub(r"\?wait=[\d.]+$", "?wait=0", request.full_url)
 
-    def _refusal(self, response: Any) -> Exception:
+    def _refusal(self, response: Any, request_bytes: int) -> Exception:
         status, retry_after = response.status, response.headers.get("retry-after", "")
         if response.headers.get_content_type() == "application/problem+json":
             self.has_been_answered = True
             problem = json.loads(response.read())
             error, may_pass = BerthageError(problem["code"], problem["detail"], status), status in (429, 503)
         else:
-            message = f"{self._url} answered with status {status}, and not as a Berthage server does."
+            message = explain_proxy_answer(self._url, status, response.headers.get("location"), request_bytes)
+            if status == 413:
+                return BerthageError("PAYLOAD_TOO_LARGE", message, status)
             error, may_pass = BerthageError("UNREACHABLE", message), status == 429 or status >= 500
         return PassingError(error, int(retry_after) if retry_after.isdecimal() else 0) if may_pass else error
 

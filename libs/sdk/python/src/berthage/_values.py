@@ -108,8 +108,8 @@ def _encode(what: str, value: object, limits: Limits, needs_tags: Callable[[byte
         raise TypeError(f"{what} cannot be stored as JSON: {error}") from None
     if len(encoded) > limits.max_payload_bytes:
         raise ValueError(
-            f"{what} is {_format_bytes(len(encoded))}, "
-            f"which is above the limit of {_format_bytes(limits.max_payload_bytes)}."
+            f"{what} is {format_bytes(len(encoded))}, "
+            f"which is above the limit of {format_bytes(limits.max_payload_bytes)}."
         )
     if _survey(value, losses) > limits.max_payload_depth:
         raise ValueError(too_deep)
@@ -160,5 +160,5 @@ def _survey(value: object, losses: dict[str, None]) -> int:
             note_loss(kind, losses, is_key=True)
 
 
-def _format_bytes(count: int) -> str:
+def format_bytes(count: int) -> str:
     return f"{count / 2**20:.4g} MiB" if count >= 2**20 else f"{count / 2**10:.4g} KiB"

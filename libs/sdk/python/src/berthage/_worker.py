@@ -37,7 +37,7 @@ class Worker:
             registered["maxPayloadBytes"], registered["maxPayloadDepth"], registered.get("cancelGraceMs", 5000)
         )
         self.outbox = Outbox(self._record, self.on_fatal)
-        self.output_sender = OutputSender(registered, lambda writes: connection.send("emit", writes))
+        self.output_sender = OutputSender(registered, connection.emit)
         self.can_wait = "waits" in registered.get("features", [])
         self.leaves_at_once = False
         self._connection = connection

@@ -123,7 +123,7 @@ class _Invocation:
     def __init__(self, connection: Connection, registered: Json) -> None:
         self.limits = Limits(registered["maxPayloadBytes"], registered["maxPayloadDepth"])
         self.outbox = Outbox(lambda writes: connection.send("record", writes), self.on_fatal)
-        self.output_sender = OutputSender(registered, lambda writes: connection.send("emit", writes))
+        self.output_sender = OutputSender(registered, connection.emit)
         self.can_wait = "waits" in registered.get("features", [])
         self.leaves_at_once = False
         self._connection = connection

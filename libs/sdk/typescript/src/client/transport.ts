@@ -1,3 +1,4 @@
+import { explainProxyAnswer } from '@berthage/contracts';
 import { BerthageError } from './errors.js';
 import type { Repeatable } from './types.js';
 
@@ -47,13 +48,15 @@ export class Transport {
     const idempotencyKey =
       request.body && (request.idempotencyKey ?? crypto.getRandomValues(new Uint32Array(4)).join('-'));
     const retry = this.retrier(request);
-    for (;;) {
+    for (let { query } = request; ; ) {
       try {
         let text = '';
-        for await (const part of this.read({ ...request, idempotencyKey }, 'application/json')) text += part;
+        for await (const part of this.read({ ...request, query, idempotencyKey }, 'application/json')) text += part;
         return JSON.parse(text) as Answer;
       } catch (error) {
         await retry(error);
+        // The next try asks for an answer at once. Otherwise a proxy that cuts every wait short would pass for an outage.
+        if (request.isWait) query = { ...query, wait: 0 };
       }
     }
   }
@@ -84,7 +87,8 @@ export class Transport {
     if (body) headers.set('content-type', 'application/json');
     if (/[^ -~]/.test(idempotencyKey ?? '')) throw new TypeError('idempotencyKey must be printable ASCII.');
     if (idempotencyKey !== undefined) headers.set('idempotency-key', idempotencyKey);
-    const options = { method: body ? 'POST' : 'GET', headers, body: JSON.stringify(body) };
+    // A redirect to another origin, as from http to https, would arrive without the token and as a GET.
+    const options = { method: body ? 'POST' : 'GET', headers, body: JSON.stringify(body), redirect: 'manual' as const };
 
     const connection = new AbortController();
     const close = (): void => connection.abort();
@@ -106,6 +110,7 @@ export class Transport {
         throw this.refusal(
           response,
           givenType.startsWith('application/problem+json') && (await inTime(response.text())),
+          options.body,
         );
       this.hasBeenAnswered = true;
       const reader = (response.body as ReadableStream<Uint8Array> | null)?.getReader();
@@ -121,15 +126,17 @@ export class Transport {
     }
   }
 
-  private refusal({ status, headers }: Response, problem: string | false): Error {
-    const { code, detail } = problem
-      ? (JSON.parse(problem) as { code: string; detail: string })
-      : {
-          code: 'UNREACHABLE',
-          detail: `${this.url} answered with status ${status}, and not as a Berthage server does.`,
-        };
-    const error = new BerthageError(code, detail, problem ? status : 0);
-    if (problem) this.hasBeenAnswered = true;
+  private refusal({ status, headers }: Response, problem: string | false, sent = ''): Error {
+    let error: BerthageError;
+    if (problem) {
+      this.hasBeenAnswered = true;
+      const { code, detail } = JSON.parse(problem) as { code: string; detail: string };
+      error = new BerthageError(code, detail, status);
+    } else {
+      const requestBytes = status === 413 ? new TextEncoder().encode(sent).length : undefined;
+      const detail = explainProxyAnswer(this.url, { status, location: headers.get('location'), requestBytes });
+      error = status === 413 ? new BerthageError('PAYLOAD_TOO_LARGE', detail, status) : new BerthageError('UNREACHABLE', detail);
+    }
     const mayPass = status === 429 || (problem ? status === 503 : status >= 500);
     return mayPass ? new PassingFailure(error, 1000 * (Number(headers.get('retry-after')) || 0)) : error;
   }

@@ -55,6 +55,8 @@ export class Deliveries {
 }
 
 function failureOf({ kind, name }: StepHeader, record: ErrorRecord): Error {
+  // Even a wait that ended well fails if its value could not be stored.
+  if ((record as ErrorRecord | undefined)?.tookEffect) return errorFrom(record);
   if (kind === 'signal') return new WaitTimeoutError(name);
   if (kind === 'child') return new ChildRunError(record.message, record.code as string, record.runId as string | null);
   return errorFrom(record);

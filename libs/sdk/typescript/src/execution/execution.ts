@@ -5,7 +5,7 @@ import type { Workflow } from '../definitions.js';
 import type { EndProcess } from '../faults/exits.js';
 import type { Account } from '../memory/account.js';
 import type { MemoryMeter } from '../memory/memory-meter.js';
-import type { Outbox } from '../outbox.js';
+import type { Entry, Outbox } from '../outbox.js';
 import type { OutputSender } from '../output-sender.js';
 import { createContext } from './context.js';
 import { Deliveries } from './deliveries.js';
@@ -70,6 +70,7 @@ export class Execution {
   /** Once set, no step starts. */
   private isLeaving = false;
   private outcome: AttemptEnd | undefined;
+  private endEntry: Entry | undefined;
   hasEnded = false;
   /** Set by the meter of memory, like a step's. */
   account: Account | undefined;
@@ -95,6 +96,10 @@ export class Execution {
         this.waits.afterStep(step);
         this.queue.advance();
         this.endIfDone();
+      },
+      onChildRefused: (step, message) => {
+        this.owed.delete(step);
+        this.failInstead(message);
       },
     });
   }
@@ -284,6 +289,13 @@ export class Execution {
     this.conclude({ outcome: 'failed', code: 'WORKFLOW_ERROR', message, stack, stepIndex });
   }
 
+  /** A proxy has refused a write that the run cannot do without. This overrules an end that is still to be committed. */
+  private failInstead(message: string): void {
+    this.outcome = { outcome: 'failed', code: 'WORKFLOW_ERROR', message };
+    if (this.endEntry) this.endEntry.end = this.outcome;
+    else this.conclude(this.outcome);
+  }
+
   private conclude(outcome: AttemptEnd): void {
     this.outcome ??= outcome;
     this.live.abandonSafeSteps();
@@ -302,11 +314,17 @@ export class Execution {
     if (this.hasEnded) return;
     this.stop();
     if (end === undefined) return this.host.onEnded(this);
-    const entry = {
+    const whole = { ...end, ...this.host.usageOf(this) };
+    const entry: Entry = (this.endEntry = {
       token: this.attempt.token,
-      end: { ...end, ...this.host.usageOf(this) },
+      end: whole,
       committed: () => this.host.onEnded(this),
-    };
+      shrink: (reason) => {
+        if (entry.end !== whole) return false;
+        this.failInstead(`The ${end.outcome === 'failed' ? 'error' : 'output'} of the run could not be stored. ${reason}`);
+        return true;
+      },
+    });
     if (this.warnings.sending) void this.warnings.sending.then(() => this.outbox.add(entry));
     else this.outbox.add(entry);
   }

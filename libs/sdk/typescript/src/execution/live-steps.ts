@@ -8,6 +8,9 @@ import { encodeValue, type Limits } from './values.js';
 
 type Report = Pick<StepRecord, 'status' | 'result' | 'byCheck' | 'input' | 'durationMs'> & WaitRequest;
 
+/** Nothing is gained by leaving out an input or a result that is shorter than this. */
+const SHORT_PAYLOAD_LENGTH = 2000;
+
 export interface LiveStepsSetup {
   token: string;
   /** Commit even a safe step's start before it runs, so that a death can be traced to it. */
@@ -19,6 +22,7 @@ export interface LiveStepsSetup {
   onWarning: (warning: string | undefined) => void;
   onRetryLater: (step: Step, delayMs: number) => void;
   onStepClosed: (step: Step) => void;
+  onChildRefused: (step: Step, message: string) => void;
 }
 
 /** Runs the steps that have no recorded result, and commits each result before the workflow sees it. */
@@ -150,13 +154,37 @@ export class LiveSteps {
     if (!this.open.has(step)) return;
     step.isSettled = true;
     const position = (this.lastPosition = Math.max(this.lastPosition, this.setup.deliveries.lastPosition) + 1);
-    const notice = await this.report(step, Object.assign(report, { position })).committed;
+    const { entry, committed } = this.report(step, Object.assign(report, { position }));
+    const notice = await committed;
     if (this.isClosed || (notice && notice.code !== 'HAND_OVER')) return;
-    await this.setup.deliveries.deliver(step, {
-      position,
-      status: report.status as 'completed',
-      result: report.result,
-    });
+    // The workflow gets what was stored, which `shrink` may have changed.
+    const { status, result } = entry.step ?? report;
+    await this.setup.deliveries.deliver(step, { position, status: status as 'completed', result });
+  }
+
+  /**
+   * A proxy has refused the record as too large. A result is replaced by that error. A tool's input is stored only for
+   * people to read, so the call does without it. A child run cannot start without its input.
+   */
+  private shrink(step: Step, entry: Entry, reason: string): boolean {
+    const { input = '', result = '', name, kind, status } = entry.step ?? {};
+    if (entry.step === undefined || Math.max(input.length, result.length) < SHORT_PAYLOAD_LENGTH) return false;
+    if (result.length >= input.length) {
+      const error = {
+        tookEffect: status === 'completed' || undefined,
+        name: 'RangeError',
+        message: `The result of ${name} could not be stored. ${reason}`,
+        code: 'PAYLOAD_TOO_LARGE',
+      };
+      entry.step = { ...entry.step, status: 'failed', result: JSON.stringify(error), byCheck: undefined };
+    } else if (kind === 'child' && status === 'waiting') {
+      entry.step = undefined;
+      this.setup.onChildRefused(step, `The child run ${name} could not be started. ${reason}`);
+    } else {
+      entry.step = { ...entry.step, input: undefined };
+      this.setup.onWarning(`The input of ${name} was not stored. ${reason}`);
+    }
+    return true;
   }
 
   private report(
@@ -164,7 +192,12 @@ export class LiveSteps {
     fields: Report & { position?: number },
   ): { entry: Entry; committed: Promise<Notice | undefined> } {
     const { token, outbox, onNotice } = this.setup;
-    const entry: Entry = { token, step: Object.assign({}, step.header, fields), committed: () => undefined };
+    const entry: Entry = {
+      token,
+      step: Object.assign({}, step.header, fields),
+      committed: () => undefined,
+      shrink: (reason) => this.shrink(step, entry, reason),
+    };
     if (this.isClosed) return { entry, committed: Promise.resolve(undefined) };
     const committed = new Promise<Notice | undefined>((resolve) => {
       entry.committed = (notice) => {

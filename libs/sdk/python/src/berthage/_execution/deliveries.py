@@ -88,6 +88,9 @@ class Deliveries:
 def _error_of(header: Json, status: str, recorded: Json) -> Exception:
     if status != "failed":
         return UnknownOutcomeError(header["name"], header["key"])
+    # Even a wait that ended well fails if its value could not be stored.
+    if recorded and recorded.get("tookEffect"):
+        return StepError(recorded)
     if header["kind"] == "signal":
         return WaitTimeoutError(header["name"])
     if header["kind"] == "child":

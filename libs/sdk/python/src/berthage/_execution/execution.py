@@ -81,6 +81,7 @@ class Execution:
                 on_warning=self._warnings.add,
                 on_retry_later=self._begin_wait,
                 on_step_closed=self._on_step_closed,
+                on_child_refused=self._on_child_refused,
                 on_fatal=self._on_fatal,
             )
         )
@@ -107,6 +108,7 @@ class Execution:
         self._is_leaving = False
         self._departure: Json = {"outcome": "released"}
         self._outcome: Json | None = None
+        self._end_entry: Entry | None = None
         self._has_ended = False
 
     def start(self, workflow: Workflow | None) -> None:
@@ -299,6 +301,25 @@ class Execution:
             self._outcome = None
         self._conclude(_workflow_error(error))
 
+    def _on_child_refused(self, step: Step, message: str) -> None:
+        self._owed.discard(step)
+        self._fail_instead(message)
+
+    def _shrink_end(self, entry: Entry, reason: str) -> bool:
+        end = entry.end or {}
+        if "output" not in end and "stack" not in end:
+            return False
+        self._fail_instead(f"The {'output' if 'output' in end else 'error'} of the run could not be stored. {reason}")
+        return True
+
+    def _fail_instead(self, message: str) -> None:
+        """A proxy has refused a write that the run cannot do without. This overrules an end that is not committed."""
+        self._outcome = {"outcome": "failed", "code": "WORKFLOW_ERROR", "message": message}
+        if self._end_entry:
+            self._end_entry.end = self._outcome
+        else:
+            self._conclude(self._outcome)
+
     def _crash(self, code: int) -> None:
         self._host.on_crashed(self, code)
         self._end(None)
@@ -337,7 +358,8 @@ class Execution:
             self._host.on_ended(self)
         else:
             end = {**end, **self._host.usage_of(self)}
-            entry = Entry(self.attempt["token"], lambda _: self._host.on_ended(self), end=end)
+            entry = Entry(self.attempt["token"], lambda _: self._host.on_ended(self), self._shrink_end, end=end)
+            self._end_entry = entry
             # The server ignores the warnings of an attempt that has ended.
             if self._warnings.sending:
                 self._warnings.sending.add_done_callback(lambda _: self._host.outbox.add(entry))

@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,10 +7,13 @@ from dataclasses import dataclass
 from .._error_records import encode_error
 from .._errors import is_out_of_memory
 from .._outbox import Entry, Outbox
-from .._values import Json, Limits, encode_result
+from .._values import Json, Limits, encode_result, to_json
 from .deliveries import Deliveries
 from .live_output import LiveOutput
 from .step import RetryLaterError, Step
+
+# Nothing is gained by leaving out an input or a result that is shorter than this.
+_SHORT_PAYLOAD_LENGTH = 2000
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Setup:
     on_warning: Callable[[str], None]
     on_retry_later: Callable[[Step, Json], None]
     on_step_closed: Callable[[Step], None]
+    on_child_refused: Callable[[Step, str], None]
     on_fatal: Callable[[Exception], None]
 
 
@@ -163,9 +168,36 @@ class LiveSteps:
         step.is_settled = True
         deliveries = self._setup.deliveries
         position = self._last_position = max(self._last_position, deliveries.last_position) + 1
-        notice = await self._report(step, {**report, "position": position})[1]
+        entry, committed = self._report(step, {**report, "position": position})
+        notice = await committed
         if not self._is_closed and (notice is None or notice["code"] == "HAND_OVER"):
-            await deliveries.deliver(step, position, report["status"], report.get("result"))
+            # The workflow gets what was stored, which `_shrink` may have changed.
+            stored = entry.step or report
+            await deliveries.deliver(step, position, stored["status"], stored.get("result"))
+
+    def _shrink(self, step: Step, entry: Entry, reason: str) -> bool:
+        """A proxy has refused the record as too large.
+
+        A result is replaced by that error. A tool's input is stored only for people to read, so the call does without
+        it. A child run cannot start without its input.
+        """
+        record, name = entry.step or {}, step.header["name"]
+        input, result = record.get("input", ""), record.get("result", "")
+        if max(len(input), len(result)) < _SHORT_PAYLOAD_LENGTH:
+            return False
+        if len(result) >= len(input):
+            marks = {"tookEffect": True} if record["status"] == "completed" else {}
+            message = f"The result of {name} could not be stored. {reason}"
+            error = {**marks, "name": "ValueError", "message": message, "code": "PAYLOAD_TOO_LARGE"}
+            record.update(status="failed", result=to_json(error).decode())
+            record.pop("byCheck", None)
+        elif record["kind"] == "child" and record["status"] == "waiting":
+            entry.step = None
+            self._setup.on_child_refused(step, f"The child run {name} could not be started. {reason}")
+        else:
+            del record["input"]
+            self._setup.on_warning(f"The input of {name} was not stored. {reason}")
+        return True
 
     def _report(self, step: Step, fields: Json) -> tuple[Entry, "asyncio.Future[Json | None]"]:
         committed: asyncio.Future[Json | None] = asyncio.get_running_loop().create_future()
@@ -177,7 +209,7 @@ class LiveSteps:
                 committed.set_result(notice)
 
         given = {name: value for name, value in fields.items() if value is not None}
-        entry = Entry(self._setup.token, on_commit, step={**step.header, **given})
+        entry = Entry(self._setup.token, on_commit, functools.partial(self._shrink, step), step={**step.header, **given})
         if self._is_closed:
             committed.set_result(None)
         else:
