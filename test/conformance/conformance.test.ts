@@ -19,6 +19,20 @@ describe.each(useSdks())('$name', (sdk) => {
     return server;
   }
 
+  test('fails a step whose result a proxy refuses as too large, and goes on with the steps beside it', async () => {
+    const server = await start();
+    server.on('page', () => ({ value: 'x'.repeat(20_000) }));
+    server.on('record', (request) => (JSON.stringify(request).length > 10_000 ? { status: 413 } : undefined));
+    const { output } = await server.run([{ together: [[{ ...page, catches: true }], [plan, after]] }]);
+    expect(output).toEqual([
+      [[expect.stringMatching(/^caught The result of page .* 413/)], ['plan done', 'after done']],
+    ]);
+    expect(server.settled.findLast(({ name }) => name === 'page')).toMatchObject({
+      status: 'failed',
+      result: expect.stringMatching(/^\{"tookEffect":true/),
+    });
+  });
+
   describe('a run with fewer steps open at a time', () => {
     const [first, second] = [{ name: 'first' }, { name: 'second' }];
     const sideBySide = (...moves) => [{ together: moves.map((move) => [move]) }];

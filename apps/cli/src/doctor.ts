@@ -1,5 +1,5 @@
 import { ApiError, Client, UnreachableError } from '@berthage/client';
-import { type Check, failed, ok, warning } from '@berthage/contracts';
+import { type Check, explainProxyAnswer, failed, ok, warning } from '@berthage/contracts';
 import { Failure } from './failure';
 import type { Environment } from './invocation';
 import { findLogin, localLogin, type Login } from './login';
@@ -39,7 +39,10 @@ export async function checkConnection(
 
 async function checkServer(url: string, ownVersion: string, isRemote: boolean): Promise<Check> {
   const get = async <Body>(path: string): Promise<Body> => {
-    const response = await fetch(url + path, { signal: AbortSignal.timeout(TIMEOUT_MS), redirect: 'error' });
+    const response = await fetch(url + path, { signal: AbortSignal.timeout(TIMEOUT_MS), redirect: 'manual' });
+    const { status, headers } = response;
+    if (!headers.get('content-type')?.includes('json'))
+      throw new UnreachableError(explainProxyAnswer(url, { status, location: headers.get('location') }), status);
     return (await response.json()) as Body;
   };
   let version: string;
@@ -48,6 +51,9 @@ async function checkServer(url: string, ownVersion: string, isRemote: boolean): 
     version = (await get<{ info: { version: string } }>('/openapi.json')).info.version;
     readiness = await get('/readyz');
   } catch (error) {
+    const { reason, message: explanation } =
+      error instanceof UnreachableError ? error : UnreachableError.from(url, error);
+    if (reason !== 'no_answer') return failed('server', `No Berthage server answers at ${url}`, explanation);
     const { code, message } = ((error as Error).cause ?? error) as { code?: unknown; message: string };
     const fix = isRemote ? 'Check the address, and that the server is running.' : 'Start it: berthage server';
     return failed('server', `No Berthage server answers at ${url} (${typeof code === 'string' ? code : message})`, fix);

@@ -47,7 +47,11 @@ function explain(error: unknown, program: Program): number {
   }
   if (error instanceof UnreachableError && error.reason === 'no_answer')
     console.error(`${error.message} Is the server running? "berthage server" starts one.`);
-  else if (error instanceof Failure || error instanceof UnreachableError || (error instanceof Error && 'syscall' in error))
+  else if (
+    error instanceof Failure ||
+    error instanceof UnreachableError ||
+    (error instanceof Error && 'syscall' in error)
+  )
     console.error(plain(error.message, { keepLines: true }));
   else console.error(error);
   return error instanceof Failure ? error.exitCode : EXIT.failed;

@@ -91,7 +91,11 @@ export class Connection {
       } catch (error) {
         if (error instanceof Refusal || isTooLarge(error) || signal?.aborted) throw error;
         // A proxy may cut every long poll short while the server is well. If it is not, the heartbeats give up.
-        if (error instanceof ProxyError && error.status === 504 && (name === 'workerClaim' || name === 'workerOutcomes'))
+        if (
+          error instanceof ProxyError &&
+          error.status === 504 &&
+          (name === 'workerClaim' || name === 'workerOutcomes')
+        )
           giveUpAt = Date.now() + GIVE_UP_AFTER_MS;
         if (error instanceof Timeout) timeouts++;
         if (Date.now() > giveUpAt) throw new Error('No server could be reached for 10 minutes.', { cause: error });
@@ -185,7 +189,11 @@ export class Connection {
     // Each refusal of the server's own has a code.
     if (typeof answer?.code !== 'string') {
       const { location } = response.headers;
-      throw new ProxyError(`${scheme ?? ''}//${hostname ?? ''}${port ? `:${port}` : ''}`, { status, location, requestBytes: Buffer.byteLength(json) });
+      throw new ProxyError(`${scheme ?? ''}//${hostname ?? ''}${port ? `:${port}` : ''}`, {
+        status,
+        location,
+        requestBytes: Buffer.byteLength(json),
+      });
     }
     throw status >= 500 || status === 429 ? new Error(`status ${status}`) : new Refusal(answer.code, answer.detail);
   }

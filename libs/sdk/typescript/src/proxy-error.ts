@@ -17,7 +17,9 @@ export function isTooLarge(error: unknown): error is ProxyError {
 
 /** Drops the chunks that are over half as long as the longest. `losers` are the tokens of the attempts that had them. */
 export function withoutLargestChunks(writes: readonly OutputWrite[]): { rest: OutputWrite[]; losers: string[] } {
-  const longest = writes.flatMap(({ entries }) => entries).reduce((most, { value = '' }) => Math.max(most, value.length), 0);
+  const longest = writes
+    .flatMap(({ entries }) => entries)
+    .reduce((most, { value = '' }) => Math.max(most, value.length), 0);
   const rest: OutputWrite[] = [];
   const losers: string[] = [];
   for (const write of writes) {

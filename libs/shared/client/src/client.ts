@@ -61,7 +61,8 @@ export class UnreachableError extends Error {
   static from(url: string, cause: unknown): UnreachableError {
     const { code, message } = ((cause as Error).cause ?? cause) as { code?: unknown; message: string };
     const what = `Cannot reach ${url} (${typeof code === 'string' ? code : message}).`;
-    if (!/SELF_SIGNED|UNABLE_TO_(GET|VERIFY)|CERT_/.test(String(code))) return new UnreachableError(what, 'no_answer', { cause });
+    if (!/SELF_SIGNED|UNABLE_TO_(GET|VERIFY)|CERT_/.test(String(code)))
+      return new UnreachableError(what, 'no_answer', { cause });
     const advice = 'Its certificate was not accepted. To trust a private CA, set NODE_EXTRA_CA_CERTS to its file.';
     return new UnreachableError(`${what} ${advice}`, 'certificate', { cause });
   }
@@ -93,7 +94,9 @@ export class Client {
         return await this.sendOnce(name, request, key);
       } catch (error) {
         const isPassing =
-          error instanceof UnreachableError ? error.mayPass : error instanceof ApiError && error.problem.code === 'UNAVAILABLE';
+          error instanceof UnreachableError
+            ? error.mayPass
+            : error instanceof ApiError && error.problem.code === 'UNAVAILABLE';
         // Past the rate limit nothing was done, whatever the method. A longer wait is a throttle, and the caller's to see.
         const isLimited = error instanceof ApiError && error.problem.status === 429 && error.retryAfterSeconds === 1;
         const delayMs = RETRY_DELAYS_MS[failures];

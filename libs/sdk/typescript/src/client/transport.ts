@@ -48,7 +48,7 @@ export class Transport {
     const idempotencyKey =
       request.body && (request.idempotencyKey ?? crypto.getRandomValues(new Uint32Array(4)).join('-'));
     const retry = this.retrier(request);
-    for (let { query } = request; ; ) {
+    for (let { query } = request; ;) {
       try {
         let text = '';
         for await (const part of this.read({ ...request, query, idempotencyKey }, 'application/json')) text += part;
@@ -135,7 +135,10 @@ export class Transport {
     } else {
       const requestBytes = status === 413 ? new TextEncoder().encode(sent).length : undefined;
       const detail = explainProxyAnswer(this.url, { status, location: headers.get('location'), requestBytes });
-      error = status === 413 ? new BerthageError('PAYLOAD_TOO_LARGE', detail, status) : new BerthageError('UNREACHABLE', detail);
+      error =
+        status === 413
+          ? new BerthageError('PAYLOAD_TOO_LARGE', detail, status)
+          : new BerthageError('UNREACHABLE', detail);
     }
     const mayPass = status === 429 || (problem ? status === 503 : status >= 500);
     return mayPass ? new PassingFailure(error, 1000 * (Number(headers.get('retry-after')) || 0)) : error;

@@ -321,7 +321,9 @@ export class Execution {
       committed: () => this.host.onEnded(this),
       shrink: (reason) => {
         if (entry.end !== whole) return false;
-        this.failInstead(`The ${end.outcome === 'failed' ? 'error' : 'output'} of the run could not be stored. ${reason}`);
+        this.failInstead(
+          `The ${end.outcome === 'failed' ? 'error' : 'output'} of the run could not be stored. ${reason}`,
+        );
         return true;
       },
     });
