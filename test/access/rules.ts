@@ -309,6 +309,8 @@ export const rules = {
 
   listUsage: { may: SIGNED_IN },
   getUsage: { may: READERS },
+  getHistory: { may: READERS, ask: () => ({ query: { environment: 'production' } }) },
+  search: { may: SIGNED_IN, ask: () => ({ query: { text: 'nothing' } }) },
   getWorkerSamples: { may: READERS },
   listAdvice: { may: SIGNED_IN },
   getAdvice: { may: READERS },

@@ -9,6 +9,7 @@ import { RecoveryModule } from '@berthage/recovery';
 import { ResizingModule } from '@berthage/resizing';
 import { RetentionModule } from '@berthage/retention';
 import { SchedulerModule, SchedulesModule } from '@berthage/schedules';
+import { SearchModule } from '@berthage/search';
 import { DispatcherModule, WebhooksModule } from '@berthage/webhooks';
 import { WorkerApiModule } from '@berthage/worker-api';
 import { type DynamicModule, Module } from '@nestjs/common';
@@ -29,6 +30,7 @@ export class AppModule {
             ResizingModule,
             WebhooksModule,
             OffboardingModule,
+            SearchModule,
             WorkerApiModule,
           ];
     const controller =

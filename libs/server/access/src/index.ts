@@ -14,7 +14,7 @@ export {
   revokeCredential,
   toServiceToken,
 } from './credentials/credentials.store';
-export { highestRole, type Scope } from './decide-access';
+export { decideAccess, highestRole, type Scope } from './decide-access';
 export * from './operators/first-operator';
 export * from './operators/recover-access';
 export * from './orgs/invitations.service';

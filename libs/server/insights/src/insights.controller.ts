@@ -1,15 +1,17 @@
 import type { Call } from '@berthage/access';
-import type { Advice, Estimate, Page, Usage, UsagePage, WorkerSamples } from '@berthage/contracts';
+import type { Advice, Estimate, History, Page, Usage, UsagePage, WorkerSamples } from '@berthage/contracts';
 import { Checked, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import { Adviser } from './advice/advice.service';
 import { Estimates } from './estimates.service';
+import { HistoryService } from './history/history.service';
 import { UsageService } from './usage/usage.service';
 
 @Controller()
 export class InsightsController {
   constructor(
     private readonly usage: UsageService,
+    private readonly history: HistoryService,
     private readonly adviser: Adviser,
     private readonly estimates: Estimates,
   ) {}
@@ -22,6 +24,11 @@ export class InsightsController {
   @Route('getUsage')
   getUsage(@Checked() { caller, params, query }: Call<'getUsage'>): Promise<Usage> {
     return this.usage.get(caller, params, query);
+  }
+
+  @Route('getHistory')
+  getHistory(@Checked() { caller, params, query }: Call<'getHistory'>): Promise<History> {
+    return this.history.get(caller, params.projectId, query);
   }
 
   @Route('getWorkerSamples')

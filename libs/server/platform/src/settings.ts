@@ -209,6 +209,7 @@ export class Settings {
     logs: days('BERTHAGE_LOG_KEEP_DAYS', 30),
     samples: days('BERTHAGE_SAMPLE_KEEP_DAYS', 1),
     usage: days('BERTHAGE_USAGE_KEEP_DAYS', 400),
+    history: days('BERTHAGE_HISTORY_KEEP_DAYS', 31),
     deployments: days('BERTHAGE_DEPLOYMENT_KEEP_DAYS', 90),
     artifacts: days('BERTHAGE_ARTIFACT_KEEP_DAYS', 7),
     deliveries: days('BERTHAGE_DELIVERY_KEEP_DAYS', 7),

@@ -79,6 +79,12 @@ export async function* removeOldUsage(db: Queries, until: Date): Pass {
   yield* untilNoneLeft((limit) => db.peakRollup.deleteMany({ where: peaks, limit }));
 }
 
+/** A minute goes when all of it is old enough. */
+export function removeOldHistory(db: Queries, until: Date): Pass {
+  const where = { minute: { lt: new Date(until.getTime() - 60_000) } };
+  return untilNoneLeft((limit) => db.historyRollup.deleteMany({ where, limit }));
+}
+
 export function removeOldDeliveries(db: Queries, until: Date): Pass {
   const isOver = [{ status: { not: 'pending' as const } }, { createdAt: { lt: ago(KEEP_PENDING_DELIVERIES_MS) } }];
   return untilNoneLeft((limit) =>

@@ -2,13 +2,13 @@ import type { Call } from '@berthage/access';
 import {
   type Backlog,
   type LogPage,
+  type ListedStep,
   type Page,
   rawMembers,
   type ResponseOf,
   type Run,
   type RunSummary,
   type Step,
-  type StepSummary,
 } from '@berthage/contracts';
 import { Checked, waitLimitOf, Route, Settings, type WaitLimit } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
@@ -81,7 +81,7 @@ export class RunsController {
   }
 
   @Route('listSteps')
-  listSteps(@Checked() { caller, params, query }: Call<'listSteps'>): Promise<Page<StepSummary>> {
+  listSteps(@Checked() { caller, params, query }: Call<'listSteps'>): Promise<Page<ListedStep>> {
     return this.steps.list(caller, params.runId, query);
   }
 

@@ -153,11 +153,13 @@ export const endpoints = {
 
   listUsage: 'GET /v1/usage',
   getUsage: `GET ${E}/usage`,
+  getHistory: `GET ${P}/history`,
   getWorkerSamples: `GET ${E}/worker-samples`,
   listAdvice: 'GET /v1/advice',
   getAdvice: `GET ${E}/advice`,
   applyAdvice: `POST ${E}/advice/apply`,
   estimateCapacity: 'POST /v1/capacity/estimates',
+  search: 'GET /v1/search',
 
   listWebhooks: `GET ${P}/webhooks`,
   createWebhook: `POST ${P}/webhooks`,

@@ -207,6 +207,20 @@ export const StepSummary = z
   .meta({ id: 'StepSummary' });
 export type StepSummary = z.infer<typeof StepSummary>;
 
+export const StepFilter = z.strictObject({
+  status: StepStatus.optional(),
+  text: text(200).optional().meta({ description: 'Found in the name or in a preview, in upper or lower case.' }),
+  previews: Flag.optional().meta({ description: 'Adds `inputPreview` and `resultPreview`.' }),
+});
+export type StepFilter = z.infer<typeof StepFilter>;
+
+const Preview = z.string().nullable().optional().meta({ description: 'The first 200 characters of its JSON text.' });
+
+export const ListedStep = StepSummary.extend({ inputPreview: Preview, resultPreview: Preview }).meta({
+  id: 'ListedStep',
+});
+export type ListedStep = z.infer<typeof ListedStep>;
+
 export const Step = StepSummary.extend({ input: Payload, result: Payload, error: Payload }).meta({ id: 'Step' });
 export type Step = z.infer<typeof Step>;
 

@@ -1,4 +1,5 @@
 import { countEvents, type Queries, Statement } from '@berthage/platform';
+import { ADD_HISTORY, countFailedAndCancelled } from '../history/history.store';
 import { ACTIVITY_COLUMNS, PEAK_COLUMNS, TIME_COLUMNS, UNCOUNTED_USAGE, UNCOUNTED_WORKERS } from './uncounted.store';
 
 /** Time that has been rolled up cannot be taken back, and a worker that looks live may have just exited. */
@@ -79,7 +80,8 @@ const FIND_UNCOUNTED_WORKER = new Statement<{ lagMs: number }>(
 const ROLL_UP_USAGE = new Statement<{ lagMs: number }, { completedRuns: number }>(
   'roll-up-usage',
   `WITH worker AS MATERIALIZED (${UNCOUNTED_WORKERS}), ${UNCOUNTED_USAGE},
-     activity AS (${ADD_ACTIVITY}), peaks AS (${ADD_PEAKS}), times AS (${ADD_TIME}), cursors AS (${MOVE_CURSORS})
+     activity AS (${ADD_ACTIVITY}), peaks AS (${ADD_PEAKS}), times AS (${ADD_TIME}), history AS (${ADD_HISTORY}),
+     cursors AS (${MOVE_CURSORS})
    SELECT count(*)::int AS "completedRuns" FROM ended WHERE is_last AND is_completed`,
 );
 
@@ -110,5 +112,6 @@ export async function rollUp(tx: Queries): Promise<void> {
     // Completed runs are counted here, so that the hot path needs no trigger for them.
     await countEvents(tx, 'run_ended', 'completed', completedRuns);
   }
+  await countFailedAndCancelled(tx);
   await MOVE_WATERMARK.execute(tx, {});
 }

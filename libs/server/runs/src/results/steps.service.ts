@@ -1,5 +1,5 @@
 import type { Caller } from '@berthage/access';
-import { type Page, type PageQuery, RawJson, type Step, type StepSummary } from '@berthage/contracts';
+import { type ListedStep, type Page, type QueryOf, RawJson, type Step, type StepSummary } from '@berthage/contracts';
 import { Database, Problem, toPage } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { isWait } from '../waits/is-wait';
@@ -13,14 +13,17 @@ export class Steps {
     private readonly results: Results,
   ) {}
 
-  async list(caller: Caller, runId: string, query: PageQuery): Promise<Page<StepSummary>> {
-    const { endedAt } = await this.results.open(caller, runId);
-    const from = query.cursor === undefined ? 0 : Math.min(Number(query.cursor) + 1, 2 ** 31 - 1);
+  async list(caller: Caller, runId: string, query: QueryOf<'listSteps'>): Promise<Page<ListedStep>> {
+    const runHasEnded = (await this.results.open(caller, runId)).endedAt !== null;
+    const fromIndex = query.cursor === undefined ? 0 : Math.min(Number(query.cursor) + 1, 2 ** 31 - 1);
     return toPage(
-      await listSteps(this.database.queries, runId, from, query.limit + 1),
+      await listSteps(this.database.queries, { runId, runHasEnded, fromIndex, take: query.limit + 1 }, query),
       query,
       ({ index }) => String(index),
-      (row) => toStepSummary(row, endedAt !== null),
+      ({ inputPreview, resultPreview, ...row }) => ({
+        ...toStepSummary(row, runHasEnded),
+        ...(query.previews && { inputPreview, resultPreview }),
+      }),
     );
   }
 

@@ -2,6 +2,8 @@ import { z } from 'zod';
 import { Advice, AdviceQuery } from '../advice';
 import { Estimate, EstimateRequest } from '../capacity';
 import { Id, pageOf, PageQuery, Slug } from '../common';
+import { History, HistoryQuery } from '../history';
+import { Matches, SearchQuery } from '../search';
 import { SetupReport } from '../setup';
 import { SampleQuery, Usage, UsagePage, Window, WorkerSamples } from '../usage';
 import { DryRun, type Operations } from './operation';
@@ -24,6 +26,12 @@ export const insightOperations = {
     access: 'read',
     query: Window,
     response: Usage,
+  },
+  getHistory: {
+    summary: 'Get a project’s runs, failures and memory over time',
+    access: 'read',
+    query: HistoryQuery,
+    response: History,
   },
   getWorkerSamples: {
     summary: 'Get each worker’s working set over time',
@@ -54,5 +62,11 @@ export const insightOperations = {
     access: 'signed_in',
     body: EstimateRequest,
     response: Estimate,
+  },
+  search: {
+    summary: 'Find an id, a tag or a workflow in all that you can see',
+    access: 'signed_in',
+    query: SearchQuery,
+    response: Matches,
   },
 } as const satisfies Operations;
