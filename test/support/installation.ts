@@ -26,7 +26,8 @@ class CheckedClient extends Client {
 
 /**
  * Real servers on a fresh database. `roles` has one entry for each process, and `workerApiUrl` maps their addresses to those that
- * workers use. `ownPostgres` (true, or options) and `ownRedis` start a `site.postgres` or `site.redis` that a test may stop.
+ * workers use. `ownPostgres` and `ownRedis` (true, or options) start a `site.postgres` or `site.redis` that a test may stop.
+ * On a PostgreSQL with `tls`, the servers connect as a role that is no superuser.
  */
 export class Installation {
   token = `bth_pk_${unique()}${unique()}`;
@@ -54,7 +55,7 @@ export class Installation {
     workerApiUrl = (urls) => urls.join(','),
   }) {
     if (ownPostgres) postgres = this.postgres = await startPostgres({ ...ownPostgres });
-    if (ownRedis) redis = this.redis = await startRedis();
+    if (ownRedis) redis = this.redis = await startRedis({ ...ownRedis });
     const shared = {
       // From version 22 on, Node keeps compiled modules here, which shortens each start.
       NODE_COMPILE_CACHE: resolve('node_modules/.cache/node'),
@@ -71,7 +72,7 @@ export class Installation {
       await sql(adminUrl, `CREATE DATABASE ${name}`);
       this.databaseUrl = adminUrl.replace(/postgres$/, name);
       Object.assign(shared, {
-        DATABASE_URL: this.databaseUrl,
+        DATABASE_URL: (await postgres?.handOver?.(name)) ?? this.databaseUrl,
         REDIS_URL: redis?.url ?? process.env.TEST_REDIS_URL,
         BERTHAGE_REDIS_PREFIX: name,
       });

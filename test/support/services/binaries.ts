@@ -5,6 +5,8 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 const PROGRAMS = {
   postgres: { leastVersion: 15, debian: 'postgresql', conda: 'postgresql', brew: 'postgresql@17' },
   'redis-server': { leastVersion: 7, debian: 'redis-server', conda: 'redis-server', brew: 'redis' },
+  'valkey-server': { leastVersion: 7, debian: 'valkey-server', conda: 'valkey-server', brew: 'valkey' },
+  pgbouncer: { leastVersion: 1, debian: 'pgbouncer', conda: 'pgbouncer', brew: 'pgbouncer' },
 };
 
 // As root, PostgreSQL runs as another user, who may not be able to reach the checkout.
@@ -31,7 +33,12 @@ export function onThisMachine(program) {
   const brewed = list('/opt/homebrew/opt')
     .filter((path) => path.includes('postgresql'))
     .map((path) => join(path, 'bin'));
-  return usable(program, [...process.env.PATH.split(delimiter), ...binsUnder('/usr/lib/postgresql'), ...brewed]);
+  return usable(program, [
+    ...process.env.PATH.split(delimiter),
+    '/usr/sbin',
+    ...binsUnder('/usr/lib/postgresql'),
+    ...brewed,
+  ]);
 }
 
 function inCache(program) {
@@ -40,7 +47,10 @@ function inCache(program) {
   const libraries = [...list(join(root, 'usr/lib')), ...list(join(root, 'lib'))].filter((path) =>
     path.includes('-linux-'),
   );
-  const folders = [join(root, 'bin'), join(root, 'usr/bin'), ...binsUnder(join(root, 'usr/lib/postgresql'))];
+  const folders = [
+    ...['bin', 'usr/bin', 'usr/sbin'].map((bin) => join(root, bin)),
+    ...binsUnder(join(root, 'usr/lib/postgresql')),
+  ];
   return usable(program, folders, libraries.length > 0 ? { LD_LIBRARY_PATH: libraries.join(':') } : {});
 }
 
@@ -59,7 +69,7 @@ function fromDebian(program, root) {
   run('apt-get', [...options, 'update']);
   const name = PROGRAMS[program].debian;
   const depends = execFileSync('apt-cache', [...options, 'depends', name], { encoding: 'utf8' });
-  const holdsTheProgram = /Depends: (postgresql-\d+|redis-tools)$/m.exec(depends)?.[1] ?? name;
+  const holdsTheProgram = /Depends: (postgresql-\d+|redis-tools|valkey-tools)$/m.exec(depends)?.[1] ?? name;
   run('apt-get', [
     ...options,
     'install',

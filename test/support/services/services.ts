@@ -1,13 +1,17 @@
 import { execFile, execFileSync, spawn } from 'node:child_process';
-import { chownSync, existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { once } from 'node:events';
+import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { homedir, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { Redis } from 'ioredis';
 import pg from 'pg';
 import { endProcess, freePort, until } from '../wait';
+import { makeAuthority } from './authority';
 import { onThisMachine, unpacked } from './binaries';
 
+export const PASSWORD = 'a-password-of-the-tests';
 const NOBODY = 65534;
 const DOCKER_SOCKETS = ['/var/run/docker.sock', join(homedir(), '.docker/run/docker.sock')];
 
@@ -23,6 +27,8 @@ async function locate(program) {
   if (forced) return unpacked(program, [forced]);
   return onThisMachine(program) ?? ((await dockerAnswers()) ? undefined : unpacked(program));
 }
+
+const locateHere = (program) => onThisMachine(program) ?? unpacked(program);
 
 function asProcess({ folder, env }, program, args, { stopSignal, ...options }) {
   let child;
@@ -109,16 +115,26 @@ export async function canStartStandby() {
 /**
  * Tests crash only the server, never the machine, so they can do without fsync. The benchmark cannot. With the URL
  * `standbyOf`, the new server is a streaming standby of that one.
+ *
+ * With `tls` it is like a hosted service: every role but `postgres` needs TLS and a password, and the certificate, which is
+ * for `localhost`, comes from its own `authority`. `hba` adds rules before those. `handOver` gives the URL for a server.
  */
-export async function startPostgres({ fsync = false, parentFolder = tmpdir(), standbyOf } = {}) {
-  const [binaries, port] = [await locate('postgres'), await freePort()];
+export async function startPostgres({
+  fsync = false,
+  parentFolder = tmpdir(),
+  standbyOf,
+  tls = false,
+  hba = [],
+  settings: own = [],
+} = {}) {
+  // A container would need the certificate's files, with an owner that it knows.
+  const [binaries, port] = [tls ? locateHere('postgres') : await locate('postgres'), await freePort()];
   const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
   const answers = () => sql(url, 'SELECT 1');
   // Its zone is not UTC, so that a time which is stored shifted shows.
-  const settings = [`fsync=${fsync}`, 'max_connections=400', 'timezone=Asia/Kathmandu'].flatMap((setting) => [
-    '-c',
-    setting,
-  ]);
+  const settings = [`fsync=${fsync}`, 'max_connections=400', 'timezone=Asia/Kathmandu', `ssl=${tls}`, ...own].flatMap(
+    (setting) => ['-c', setting],
+  );
   if (!binaries)
     return running(
       url,
@@ -137,17 +153,75 @@ export async function startPostgres({ fsync = false, parentFolder = tmpdir(), st
     env: { ...process.env, ...binaries.env },
   });
   const args = ['-D', folder, '-p', String(port), '-h', '127.0.0.1', '-k', '', ...settings];
-  return running(url, asProcess(binaries, 'postgres', args, { ...user, stopSignal: 'SIGQUIT' }), answers, folder);
+  const secured = tls ? demandTls(folder, hba, url) : {};
+  const host = asProcess(binaries, 'postgres', args, { ...user, stopSignal: 'SIGQUIT' });
+  return Object.assign(await running(url, host, answers, folder), { port, folder }, secured);
 }
 
-export async function startRedis() {
-  const [binaries, port] = [await locate('redis-server'), await freePort()];
-  const url = `redis://127.0.0.1:${port}`;
+function demandTls(folder, hba, url) {
+  const authority = makeAuthority(folder);
+  authority.issue('server', 'localhost');
+  if (process.getuid() === 0) for (const file of readdirSync(folder)) chownSync(join(folder, file), NOBODY, NOBODY);
+  const admin = ['all', 'replication'].map((database) => `host ${database} postgres 127.0.0.1/32 trust`);
+  const rules = [...hba, ...admin, 'hostssl all all 127.0.0.1/32 scram-sha-256'];
+  writeFileSync(join(folder, 'pg_hba.conf'), `${rules.join('\n')}\n`);
+  return {
+    authority,
+    /** Gives a database to a new role of the same name, which is no superuser. The URL verifies the server in full. */
+    async handOver(database) {
+      await sql(url, `CREATE USER ${database} PASSWORD '${PASSWORD}'; ALTER DATABASE ${database} OWNER TO ${database}`);
+      const place = `localhost:${new URL(url).port}/${database}`;
+      return `postgres://${database}:${PASSWORD}@${place}?sslmode=verify-full&sslrootcert=${authority.ca}`;
+    },
+  };
+}
+
+/** `settings` are arguments of the program. With `password`, the URL has one. */
+export async function startRedis({ program = 'redis-server', password = false, settings = [] } = {}) {
+  const isUsual = program === 'redis-server' && settings.length === 0;
+  const [binaries, port] = [isUsual ? await locate(program) : locateHere(program), await freePort()];
+  const url = `redis://${password ? `:${PASSWORD}@` : ''}127.0.0.1:${port}`;
+  const args = ['--save', '', ...(password ? ['--requirepass', PASSWORD] : []), ...settings];
+  const folder = mkdtempSync(join(tmpdir(), 'berthage-redis-'));
   const host = binaries
-    ? asProcess(binaries, 'redis-server', ['--port', String(port), '--bind', '127.0.0.1', '--save', ''], {
-        cwd: tmpdir(),
+    ? asProcess(binaries, program, ['--port', String(port), '--bind', '127.0.0.1', ...args], {
+        cwd: folder,
         stopSignal: 'SIGKILL',
       })
-    : await asContainer('redis:7', 6379, port, {}, ['redis-server', '--save', '']);
-  return running(url, host, () => redisCommand(url, 'PING'));
+    : await asContainer('redis:7', 6379, port, {}, [program, ...args]);
+  return running(url, host, () => redisCommand(url, 'PING'), folder);
+}
+
+/** In front of `postgres`, for the `users` that have the tests' password. `settings` are lines of its configuration. */
+export async function startPgBouncer(postgres, users, settings) {
+  const [folder, port] = [mkdtempSync(join(tmpdir(), 'berthage-pgbouncer-')), await freePort()];
+  const { cert, key } = postgres.authority.issue(`pooler-${port}`, 'localhost');
+  const config = [
+    ...['[databases]', `* = host=127.0.0.1 port=${postgres.port}`],
+    ...['[pgbouncer]', 'listen_addr = 127.0.0.1', `listen_port = ${port}`, 'unix_socket_dir ='],
+    ...['auth_type = scram-sha-256', 'auth_file = users.txt', 'server_tls_sslmode = require'],
+    ...['client_tls_sslmode = allow', `client_tls_cert_file = ${cert}`, `client_tls_key_file = ${key}`],
+    ...settings,
+  ];
+  writeFileSync(join(folder, 'pgbouncer.ini'), `${config.join('\n')}\n`);
+  writeFileSync(join(folder, 'users.txt'), users.map((user) => `"${user}" "${PASSWORD}"\n`).join(''));
+  // It refuses to run as root too.
+  const user = process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
+  if (user.uid) for (const path of [folder, key]) chownSync(path, NOBODY, NOBODY);
+  const options = { ...user, cwd: folder, stopSignal: 'SIGKILL' };
+  const host = asProcess(locateHere('pgbouncer'), 'pgbouncer', ['pgbouncer.ini'], options);
+  const answers = () => {
+    const socket = connect(port, '127.0.0.1');
+    return once(socket, 'connect').finally(() => socket.destroy());
+  };
+  const service = await running(undefined, host, answers, folder);
+  return Object.assign(service, { inFrontOf: (url) => Object.assign(new URL(url), { port }).href });
+}
+
+let postgresHere;
+
+/** The real libpq, to compare with. An unpacked PostgreSQL may have left `psql` to the machine. */
+export function psqlPath() {
+  const { folder, env } = (postgresHere ??= locateHere('postgres'));
+  return { path: existsSync(join(folder, 'psql')) ? join(folder, 'psql') : '/usr/bin/psql', env };
 }
