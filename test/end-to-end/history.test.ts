@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import pg from 'pg';
 import { expect, test } from 'vitest';
 import { deployedAgent, newAgent, useSharedInstallation } from '../support/fixtures';
 import { until } from '../support/wait';
@@ -5,6 +7,24 @@ import { until } from '../support/wait';
 const site = useSharedInstallation();
 const [HOUR_MS, DAY_MS] = [3_600_000, 86_400_000];
 const iso = (ms) => new Date(ms).toISOString();
+
+/** Runs the migration's batches, which fill in the stored runs, against a temporary table that hides the real one. */
+async function countedByMigration(environmentId) {
+  const sql = readFileSync('prisma/migrations/20261231050500_history/migration.sql', 'utf8');
+  const batch = sql.split(/^--> \w+$/m)[1];
+  const session = new pg.Client(site.databaseUrl);
+  await session.connect();
+  try {
+    await session.query('CREATE TEMPORARY TABLE history_rollups (LIKE history_rollups INCLUDING ALL)');
+    let last = null;
+    do last = (await session.query(batch, [last])).rows[0].max;
+    while (last !== null);
+    const sums = 'SELECT ARRAY[sum(completed), sum(failed), sum(cancelled)]::int[] AS sums FROM history_rollups';
+    return (await session.query(`${sums} WHERE environment_id = $1`, [environmentId])).rows[0].sums;
+  } finally {
+    await session.end();
+  }
+}
 
 test.concurrent('counts each run once by how it ended, also one that never had a worker, and each kill', async () => {
   const { agent } = await deployedAgent(site);
@@ -23,6 +43,7 @@ test.concurrent('counts each run once by how it ended, also one that never had a
   expect(points.reduce((sum, { failed }) => sum + failed, 0)).toBe(2);
   expect((await agent.call('getHistory', { query: { environment: 'staging' } })).total.failed).toBe(0);
   expect((await agent.cli('history --since 1h')).stdout).toMatch(/^Total +1 +2 +1 +1 +\d+ MiB/m);
+  expect(await countedByMigration((await agent.call('getEnvironment')).id)).toEqual([1, 2, 1]);
 });
 
 test.concurrent('gives every step of the window, and none for time that is not kept or has yet to come', async () => {

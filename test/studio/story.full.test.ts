@@ -36,8 +36,8 @@ describe.runIf(chromiumPath)('Studio', () => {
 
     await page.locator('.page-head').getByText('completed').waitFor();
     await shows(row(page, 'plan'), 'kept from the run before');
-    await shows(page.getByRole('group', { name: 'Attempts' }), 'Small 1x');
-    await shows(page.getByRole('group', { name: 'Attempts' }), 'Own memory');
+    await shows(row(page, 'Attempt 1'), 'Small 1x');
+    await shows(row(page, 'Attempt 1'), 'own memory');
     expect(world.of('plan')).toHaveLength(1);
 
     await link(page, 'Deployments').click();
@@ -106,7 +106,7 @@ describe.runIf(chromiumPath)('Studio', () => {
       await page.goto(path);
       await shows(page.getByRole('main'), sign);
       const offered = await page.getByRole('main').getByRole('button').allInnerTexts();
-      expect([path, offered.filter((name) => !['Copy', 'Estimate', 'hog'].includes(name))]).toEqual([path, []]);
+      expect([path, offered.filter((name) => !['', 'Copy', 'Estimate', 'hog'].includes(name))]).toEqual([path, []]);
     }
   });
 
@@ -184,7 +184,7 @@ describe.runIf(chromiumPath)('Studio', () => {
     await page.goto(`/projects/${agent.project}/runs/${id}`);
     await shows(row(page, 'hog'), 'unknown outcome');
     await button(page, 'Previous').click();
-    await shows(page, '0 to 99');
+    await shows(page, 'step 99');
 
     await link(page, 'Memory').click();
     await button(page, 'Apply').click();

@@ -1,11 +1,12 @@
 import { type Autopsy, chartOf, countOf, formatDuration, formatHeld, formatSite, partsOf } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { Chart, memoryAxis } from '../memory/chart';
+import { Chart, Swatch } from '../charts/chart';
+import type { ChartData, Series } from '../charts/series';
+import { MEMORY, TIME_BEFORE } from '../charts/units';
+import { useZoom, ZoomButtons } from '../charts/zoom';
 import { Section } from '../ui/page';
 import { Table } from '../ui/table';
 import { RunLink } from './run-link';
-
-const TIME_STEPS = [10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 30_000];
 
 /** Who held the memory: by run, by function and by child process. */
 export function AutopsySections({ autopsy }: { autopsy: Autopsy }): ReactNode {
@@ -63,61 +64,50 @@ export function AutopsySections({ autopsy }: { autopsy: Autopsy }): ReactNode {
 function LastSeconds({ autopsy }: { autopsy: Autopsy }): ReactNode {
   const { runs, moments } = chartOf(autopsy);
   const spanMs = moments[0]?.agoMs ?? 0;
+  const zoom = useZoom({ from: -spanMs, to: 0 }, 50);
   if (spanMs === 0) return null;
   const { limitMib } = autopsy;
-  const topMib = Math.max(64, limitMib ?? 0, ...moments.map(({ memoryMib }) => memoryMib));
   const others = autopsy.runs.length - runs.length;
-  const edgeOf = (layers: number): [number, number][] =>
-    moments.map(({ agoMs, restMib, runsMib }) => [
-      -agoMs,
-      layers === 0 ? 0 : runsMib.slice(0, layers - 1).reduce((sum, mib) => sum + mib, restMib),
-    ]);
+  const data: ChartData = {
+    across: TIME_BEFORE,
+    up: MEMORY,
+    at: moments.map(({ agoMs }) => -agoMs),
+    series: [
+      { label: 'Limit', colour: 'muted', look: 'limit', values: moments.map(() => limitMib) },
+      { label: 'All else', colour: 'edge', look: 'area', values: moments.map(({ restMib }) => restMib) },
+      ...runs.map(({ runId }, at): Series => {
+        const values = moments.map(({ runsMib }) => runsMib[at] ?? 0);
+        return { label: `run_…${runId.slice(-6)}`, colour: `series-${at}`, look: 'area', values };
+      }),
+    ],
+  };
 
   return (
     <div className="card stack">
       <Chart
         label={`The worker’s memory by run, over the last ${formatDuration(spanMs)} that were measured`}
-        across={{
-          from: -spanMs,
-          to: 0,
-          steps: TIME_STEPS,
-          format: (ms) => (ms === 0 ? 'last' : `−${formatDuration(-ms)}`),
-        }}
-        up={memoryAxis(topMib * 1.08)}
-      >
-        {({ x, y }) => (
-          <>
-            {['rest', ...runs.map((_, at) => `series-${at}`)].map((series, layer) => (
-              <polygon
-                key={series}
-                className={series}
-                points={[...edgeOf(layer + 1), ...edgeOf(layer).reverse()]
-                  .map(([ms, mib]) => `${x(ms)},${y(mib)}`)
-                  .join(' ')}
-              />
-            ))}
-            {limitMib !== null && (
-              <line className="ceiling" x1={x(-spanMs)} x2={x(0)} y1={y(limitMib)} y2={y(limitMib)} />
-            )}
-          </>
-        )}
-      </Chart>
-      <ul className="legend">
-        {runs.map(({ runId, memoryMib, stepName, openSteps }, at) => (
-          <li key={runId} className="wrapped">
-            <i className={`series-${at}`} /> <RunLink id={runId} /> {formatHeld(memoryMib)}
-            {openSteps > 1 ? ` in ${openSteps} steps` : stepName !== null && ` in ${stepName}`}
-          </li>
-        ))}
-        <li>
-          <i className="rest" /> {others > 0 && `${countOf(others, 'more run')}, and `}all else
-        </li>
-        {limitMib !== null && (
+        data={data}
+        zoom={zoom}
+      />
+      <div className="row apart">
+        <ul className="legend">
+          {runs.map(({ runId, memoryMib, stepName, openSteps }, at) => (
+            <li key={runId} className="wrapped">
+              <Swatch colour={`series-${at}`} /> <RunLink id={runId} /> {formatHeld(memoryMib)}
+              {openSteps > 1 ? ` in ${openSteps} steps` : stepName !== null && ` in ${stepName}`}
+            </li>
+          ))}
           <li>
-            <i className="ceiling" /> the limit, {formatHeld(limitMib)}
+            <Swatch colour="edge" /> {others > 0 && `${countOf(others, 'more run')}, and `}all else
           </li>
-        )}
-      </ul>
+          {limitMib !== null && (
+            <li>
+              <Swatch colour="muted" isLimit /> the limit, {formatHeld(limitMib)}
+            </li>
+          )}
+        </ul>
+        <ZoomButtons zoom={zoom} />
+      </div>
     </div>
   );
 }

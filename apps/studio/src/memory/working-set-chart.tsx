@@ -1,12 +1,17 @@
-import { countOf, type Deployment, formatMemory, type WorkerSamples } from '@berthage/contracts';
-import type { ReactNode } from 'react';
+import { countOf, type Deployment, type WorkerSamples } from '@berthage/contracts';
+import { type ReactNode, useMemo } from 'react';
+import { Chart, Swatch } from '../charts/chart';
+import type { ChartData, Series } from '../charts/series';
+import { MEMORY, TIME } from '../charts/units';
+import { type Range, useZoom, ZoomButtons } from '../charts/zoom';
 import { Empty } from '../ui/loaded';
-import { Chart, Marks, memoryAxis } from './chart';
+import { wordsFor } from '../ui/text';
 
-const TIME_STEPS = [5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200].map(
-  (seconds) => seconds * 1000,
-);
 const MIN_SPAN_MS = 30_000;
+
+type Worker = WorkerSamples['workers'][number];
+
+const wasKilled = ({ verdict }: Worker): boolean => verdict?.startsWith('oom') === true || verdict === 'host_pressure';
 
 export function WorkingSetChart({
   samples,
@@ -16,89 +21,96 @@ export function WorkingSetChart({
   deployments: readonly Deployment[];
 }): ReactNode {
   const { workers } = samples;
+  const data = useMemo(() => dataOf(samples), [samples]);
+  const zoom = useZoom(timeOf(samples), 3 * samples.stepMs);
   if (workers.length === 0) return <Empty>No worker has run in this time.</Empty>;
 
-  // It begins with the first worker, so that a young environment is not a sliver at the right edge.
-  const to = Date.parse(samples.to);
-  const firstStart = Math.min(...workers.map(({ createdAt }) => Date.parse(createdAt)));
-  const from = Math.min(to - MIN_SPAN_MS, Math.max(Date.parse(samples.from), firstStart - (to - firstStart) / 10));
-  const top = Math.max(
-    64,
-    ...workers.flatMap(({ size, growths, samples: all }) => [
-      size?.memoryMib ?? 0,
-      ...growths.map(({ memoryMib }) => memoryMib),
-      ...all.map((one) => one.peakMemoryMib),
-    ]),
-  );
-  const killed = workers.filter(({ verdict }) => verdict?.startsWith('oom') === true || verdict === 'host_pressure');
-  const rollouts = deployments
-    .map(({ createdAt, reason }) => ({ value: Date.parse(createdAt), label: reason, kind: reason }))
-    .filter(({ value }) => value >= from);
-  const clock = (time: number): string => new Date(time).toTimeString().slice(0, to - from < 600_000 ? 8 : 5);
-
+  const kills = countOf(workers.filter(wasKilled).length, 'kill');
   return (
     <div className="card stack">
       <Chart
-        label={`The working set of ${countOf(workers.length, 'worker')} against their ceilings, with ${countOf(killed.length, 'kill')}`}
-        across={{ from, to, steps: TIME_STEPS, format: clock }}
-        up={memoryAxis(top * 1.08)}
-      >
-        {({ x, y }) => (
-          <>
-            <Marks at={rollouts} scales={{ x, y }} />
-            {workers.map(({ id, size, growths, createdAt, exitedAt, samples: points }, at) => {
-              const [start, end] = [Date.parse(createdAt), exitedAt === null ? to : Date.parse(exitedAt)];
-              const line = points.map(
-                (point) =>
-                  `${x(Math.min(end, Math.max(start, Date.parse(point.at) + samples.stepMs)))},${y(point.peakMemoryMib)}`,
-              );
-              return (
-                <g key={id}>
-                  <title>{`${id}: at most ${formatMemory(Math.max(0, ...points.map((point) => point.peakMemoryMib)))}`}</title>
-                  {size && (
-                    <line className="ceiling" x1={x(start)} x2={x(end)} y1={y(size.memoryMib)} y2={y(size.memoryMib)} />
-                  )}
-                  {growths.map((growth) => (
-                    <line
-                      key={growth.from}
-                      className="ceiling"
-                      x1={x(Math.max(from, Date.parse(growth.from)))}
-                      x2={x(growth.to === null ? end : Date.parse(growth.to))}
-                      y1={y(growth.memoryMib)}
-                      y2={y(growth.memoryMib)}
-                    />
-                  ))}
-                  <polyline
-                    className={`series-${at % 6}`}
-                    points={[...(start >= from ? [`${x(start)},${y(0)}`] : []), ...line].join(' ')}
-                  />
-                </g>
-              );
-            })}
-            {killed.map(({ id, size, exitedAt, verdict, samples: points }) => {
-              // The worker may have grown, and then its last peak lies above the size that it started with.
-              const peakMib = points.at(-1)?.peakMemoryMib ?? 0;
-              const level = verdict === 'host_pressure' ? peakMib : Math.max(peakMib, size?.memoryMib ?? 0);
-              return (
-                <circle key={id} className="kill" cx={x(Date.parse(exitedAt ?? ''))} cy={y(level)} r={5}>
-                  <title>{`${id} was killed at ${new Date(exitedAt ?? '').toLocaleTimeString()}`}</title>
-                </circle>
-              );
-            })}
-          </>
-        )}
-      </Chart>
-      <ul className="legend">
-        <li>
-          <i className="series-0" /> a worker’s highest working set
-        </li>
-        <li>
-          <i className="ceiling" /> its ceiling
-        </li>
-        <li>
-          <i className="kill" /> killed for memory
-        </li>
-      </ul>
+        label={`The working set of ${countOf(workers.length, 'worker')} against their ceilings, with ${kills}`}
+        data={data}
+        zoom={zoom}
+        marks={deployments.map(({ createdAt, reason }) => ({
+          at: Date.parse(createdAt),
+          label: wordsFor(reason),
+          isStressed: reason === 'resize',
+        }))}
+      />
+      <div className="row apart">
+        <ul className="legend">
+          <li>
+            <Swatch colour="series-0" /> a worker’s highest working set
+          </li>
+          <li>
+            <Swatch colour="muted" isLimit /> its ceiling
+          </li>
+          <li>
+            <Swatch colour="bad" /> killed for memory
+          </li>
+        </ul>
+        <ZoomButtons zoom={zoom} />
+      </div>
     </div>
   );
+}
+
+/** It begins with the first worker, so that a young environment is not a sliver at the right edge. */
+function timeOf(samples: WorkerSamples): Range {
+  const to = Date.parse(samples.to);
+  const firstStart = Math.min(to, ...samples.workers.map(({ createdAt }) => Date.parse(createdAt)));
+  return {
+    from: Math.min(to - MIN_SPAN_MS, Math.max(Date.parse(samples.from), firstStart - (to - firstStart) / 10)),
+    to,
+  };
+}
+
+function dataOf(samples: WorkerSamples): ChartData {
+  const { workers, stepMs } = samples;
+  const { from, to } = timeOf(samples);
+  const spanOf = (start: string, end: string | null): Range => ({
+    from: Math.max(from, Date.parse(start)),
+    to: Math.min(to, end === null ? to : Date.parse(end)),
+  });
+
+  const lines = workers.map(({ id, createdAt, exitedAt, samples: points }) => {
+    const life = spanOf(createdAt, exitedAt);
+    const within = (time: number): number => Math.min(life.to, Math.max(life.from, time));
+    return { id, mibAt: new Map(points.map((one) => [within(Date.parse(one.at) + stepMs), one.peakMemoryMib])) };
+  });
+  const ceilings = workers.flatMap(({ size, growths, createdAt, exitedAt }) => [
+    ...(size ? [{ mib: size.memoryMib, ...spanOf(createdAt, exitedAt) }] : []),
+    ...growths.map((growth) => ({ mib: growth.memoryMib, ...spanOf(growth.from, growth.to ?? exitedAt) })),
+  ]);
+  const kills = new Map(
+    workers.filter(wasKilled).map((worker) => [Date.parse(worker.exitedAt ?? ''), mibAtKill(worker)]),
+  );
+
+  const times = [...lines.flatMap(({ mibAt }) => [...mibAt.keys()]), ...ceilings.flatMap((one) => [one.from, one.to])];
+  const at = [...new Set([...times, ...kills.keys()])].sort((a, b) => a - b);
+  const valuesOf = (mibAt: Map<number, number>): Series['values'] => at.map((time) => mibAt.get(time) ?? null);
+  const hasCeiling = (mib: number, time: number): boolean =>
+    ceilings.some((one) => one.mib === mib && one.from <= time && time <= one.to);
+  return {
+    across: TIME,
+    up: MEMORY,
+    at,
+    series: [
+      { label: 'Killed at', colour: 'bad', look: 'points', values: valuesOf(kills) },
+      ...[...new Set(ceilings.map(({ mib }) => mib))].map((mib): Series => {
+        const values = at.map((time) => (hasCeiling(mib, time) ? mib : null));
+        return { label: 'Ceiling', colour: 'muted', look: 'limit', values };
+      }),
+      ...lines.map(({ id, mibAt }, index): Series => {
+        return { label: `wrk_…${id.slice(-6)}`, colour: `series-${index % 6}`, look: 'trace', values: valuesOf(mibAt) };
+      }),
+    ],
+  };
+}
+
+/** The worker may have grown, and then its last peak lies above the size that it started with. */
+function mibAtKill({ size, verdict, samples }: Worker): number {
+  const peakMib = samples.at(-1)?.peakMemoryMib ?? 0;
+  return verdict === 'host_pressure' ? peakMib : Math.max(peakMib, size?.memoryMib ?? 0);
 }

@@ -5,6 +5,7 @@ import { lastKnown } from '../api/reading';
 import { Command } from '../ui/copy';
 import { Empty, Loaded } from '../ui/loaded';
 import { Page, Section } from '../ui/page';
+import { Activity } from './activity';
 import { Attention } from './attention';
 import { useEnvironments, useProject } from './context';
 import { EnvironmentCard } from './environment-card';
@@ -20,8 +21,10 @@ export function OverviewPage(): ReactNode {
       <Loaded query={useEnvironments()}>
         {(environments) => (
           <>
-            {environments.every(({ status, hosting }) => status === 'not_deployed' && hosting === 'managed') && (
+            {environments.every(({ status, hosting }) => status === 'not_deployed' && hosting === 'managed') ? (
               <FirstDeploy />
+            ) : (
+              <Activity />
             )}
             <Section title="Environments">
               {environments.length === 0 && (

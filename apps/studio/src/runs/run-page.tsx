@@ -10,6 +10,7 @@ import { Facts, Page, Section } from '../ui/page';
 import { Lines, Payload } from '../ui/payload';
 import { Badge, durationBetween, ShortId, When } from '../ui/text';
 import { Children } from './children';
+import { HeldCalls } from './held-calls';
 import { LiveOutput } from './live-output';
 import { RunActions } from './run-actions';
 import { RunLogs } from './run-logs';
@@ -50,11 +51,7 @@ function Details({ run, text }: { run: Run; text: string }): ReactNode {
           {error.incidentId && <Link href={`/incidents/${error.incidentId}`}>See the incident, and fix it</Link>}
         </Notice>
       )}
-      {status === 'held' && (
-        <Notice tone="warn">
-          A call was cut off, and may or may not have taken effect. The run waits until it is resolved below.
-        </Notice>
-      )}
+      {status === 'held' && <HeldCalls run={run} />}
       {warnings.map((warning) => (
         <Notice key={warning} tone="warn">
           {warning}
@@ -93,8 +90,8 @@ function Details({ run, text }: { run: Run; text: string }): ReactNode {
       </div>
       {waitingFor === 'signal' && <OpenSignals run={run} />}
       <LiveOutput runId={run.id} />
-      {run.childCount > 0 && <Children run={run} />}
       <Timeline run={run} />
+      {run.childCount > 0 && <Children run={run} />}
       <div className="halves">
         <Section title="Input">
           <Payload label="Input" json={raw.get('input')} />

@@ -10,6 +10,8 @@ test.each([
   [{ attempt: 1, interruptions: 1, status: 'unknown_outcome' }, 'cut off and not repeated: it may have taken effect'],
   [{ attempt: 1, interruptions: 1, settledBy: 'check' }, 'cut off, then confirmed by its check'],
   [{ attempt: 0 }, 'kept from the run before'],
+  [{ attempt: 0, status: 'unknown_outcome' }, 'cut off in the run before: it may have taken effect'],
+  [{ attempt: 0, status: 'held' }, 'cut off in the run before: it may have taken effect'],
 ])('in a run of three attempts, %j reads "%s"', (step, history) => {
   expect(historyOf({ status: 'completed', interruptions: 0, settledBy: 'worker', ...step }, 3)).toBe(history);
 });

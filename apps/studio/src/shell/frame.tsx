@@ -1,12 +1,15 @@
-import { type ReactNode, useEffect, useRef, useState } from 'react';
+import { type ReactNode, use, useEffect, useRef, useState } from 'react';
 import { Link, useLocation } from 'wouter';
 import { client } from '../api/client';
 import { useAction } from '../api/hooks';
+import { OpenProject } from '../project/context';
 import { Options } from '../ui/form';
+import { Icon, type IconName } from '../ui/icon';
 import { Empty } from '../ui/loaded';
 import { ErrorNotice } from '../ui/notice';
 import { Page } from '../ui/page';
 import { Logo } from './logo';
+import { Search } from './search';
 import { useMe } from './session';
 import { Switcher } from './switcher';
 import { applyTheme, storedTheme } from './theme';
@@ -19,6 +22,24 @@ const THEMES = [
   ['light', 'Light'],
   ['dark', 'Dark'],
 ] as const;
+
+const ICONS: Partial<Record<string, IconName>> = {
+  Runs: 'play',
+  Schedules: 'clock',
+  Deployments: 'box',
+  Memory: 'chip',
+  Incidents: 'warning',
+  Environments: 'layers',
+  Secrets: 'lock',
+  Members: 'person',
+  Tokens: 'key',
+  Webhooks: 'send',
+  'Audit log': 'list',
+  Sizes: 'chip',
+  Plans: 'layers',
+  Users: 'person',
+};
+const iconOf = (label: string): IconName => ICONS[label] ?? 'grid';
 
 interface Props {
   org?: string;
@@ -39,50 +60,54 @@ export function Frame({ org, project, links, children }: Props): ReactNode {
     scrollTo(0, 0);
     main.current?.focus({ preventScroll: true });
   }, [path]);
+  const pages = links
+    .filter((entry) => typeof entry === 'object')
+    .map(([href, name]) => ({ href, name, icon: iconOf(name), note: 'page' }));
 
   return (
     <div className="frame">
-      <header className="side">
-        <div className="brand">
-          <Link href="~/">
-            <Logo /> Berthage
-          </Link>
-          <button type="button" aria-expanded={isMenuOpen} onClick={() => setMenuOpenOn(isMenuOpen ? undefined : path)}>
-            Menu
-          </button>
-        </div>
-        <div className={isMenuOpen ? 'menu open' : 'menu'}>
-          <Switcher org={org} project={project} />
-          <nav aria-label="Pages">
-            {links.map((entry) => {
-              if (typeof entry !== 'object') return entry && <p key={entry}>{entry}</p>;
-              const [href, label] = entry;
-              const isHere = path === href || (href !== '/' && path.startsWith(`${href}/`));
-              return (
-                <Link key={href} href={href} aria-current={isHere ? 'page' : undefined}>
-                  {label}
-                </Link>
-              );
-            })}
-          </nav>
-          <nav aria-label="Account" className="foot">
-            {user.operator && <Link href="~/operator">Operator</Link>}
-            <Link href="~/account">{user.email ?? user.name}</Link>
-            <div className="row">
-              <select
-                aria-label="Theme"
-                defaultValue={storedTheme()}
-                onChange={({ target }) => applyTheme(target.value)}
-              >
-                <Options of={THEMES} />
-              </select>
-              <button type="button" className="quiet" onClick={() => signOut.mutate()}>
-                Sign out
-              </button>
-            </div>
-          </nav>
-        </div>
+      <header className="top">
+        <Link href="~/" className="brand">
+          <Logo /> Berthage
+        </Link>
+        <Search firstIn={use(OpenProject)?.id} pages={pages} />
+        <button type="button" aria-expanded={isMenuOpen} onClick={() => setMenuOpenOn(isMenuOpen ? undefined : path)}>
+          Menu
+        </button>
       </header>
+      <aside className={isMenuOpen ? 'side open' : 'side'}>
+        <Switcher org={org} project={project} />
+        <nav aria-label="Pages" onClick={() => setMenuOpenOn(undefined)}>
+          {links.map((entry) => {
+            if (typeof entry !== 'object') return entry && <p key={entry}>{entry}</p>;
+            const [href, label] = entry;
+            const isHere = path === href || (href !== '/' && path.startsWith(`${href}/`));
+            return (
+              <Link key={href} href={href} aria-current={isHere ? 'page' : undefined}>
+                <Icon of={iconOf(label)} /> {label}
+              </Link>
+            );
+          })}
+        </nav>
+        <nav aria-label="Account" className="foot">
+          {user.operator && (
+            <Link href="~/operator">
+              <Icon of="sliders" /> Operator
+            </Link>
+          )}
+          <Link href="~/account">
+            <Icon of="person" /> <span className="clipped">{user.email ?? user.name}</span>
+          </Link>
+          <div className="row">
+            <select aria-label="Theme" defaultValue={storedTheme()} onChange={({ target }) => applyTheme(target.value)}>
+              <Options of={THEMES} />
+            </select>
+            <button type="button" className="quiet" onClick={() => signOut.mutate()}>
+              Sign out
+            </button>
+          </div>
+        </nav>
+      </aside>
       <main ref={main} tabIndex={-1}>
         <ErrorNotice error={signOut.error} />
         {children}
