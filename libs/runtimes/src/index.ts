@@ -8,6 +8,6 @@ export { CUT } from './log-text';
 export * from './process/process-runtime';
 export * from './runtime';
 
-/** Apart, so that other installations load no WebSocket client. */
+/** Apart, so that other installations load neither Kubernetes' client, which takes over a second, nor a WebSocket client. */
 export const loadKubernetesEngine = async (): Promise<typeof KubernetesEngine> =>
   (await import('./kubernetes/kubernetes-engine')).KubernetesEngine;

@@ -23,6 +23,8 @@ export interface WorkerSpec {
   secrets?: Record<string, string>;
   /** The most that the project's workers and installs may take together, for a runtime that keeps count too. */
   projectLimit?: Resources;
+  /** How long it may take to hand its runs over when something other than Berthage asks it to end. */
+  evictionGraceMs?: number;
   /** Gives up a start that is still waiting, and kills an install. */
   signal: AbortSignal;
 }
@@ -78,6 +80,8 @@ export interface ExitReport {
   signal: string | null;
   /** Which limit the kernel killed at. `unknown` where there is no way to tell. */
   kernelKill: 'own_limit' | 'shared_limit' | 'none' | 'unknown';
+  /** `kernelKill` is a container engine's word, which the worker's last figures may correct. */
+  isKillInDoubt?: boolean;
   watchdogKill: boolean;
   heapAbort: boolean;
   /** Python ended on a MemoryError. */

@@ -16,6 +16,12 @@ rules:
   - { apiGroups: [''], resources: [pods/log], verbs: [get] }
   - { apiGroups: [''], resources: [pods/exec], verbs: [get, create] }
   - { apiGroups: [''], resources: [secrets], verbs: [create] }
+  {{- if .Values.workers.imagePullSecrets }}
+  - { apiGroups: [''], resources: [secrets], resourceNames: [berthage-registries], verbs: [patch] }
+  {{- end }}
+  {{- with .Values.workers.runtimeClassName }}
+  - { apiGroups: [node.k8s.io], resources: [runtimeclasses], resourceNames: [{{ quote . }}], verbs: [get] }
+  {{- end }}
   - { apiGroups: [''], resources: [resourcequotas], resourceNames: [berthage], verbs: [create, patch] }
   - { apiGroups: [networking.k8s.io], resources: [networkpolicies], resourceNames: [berthage], verbs: [create, patch] }
 ---

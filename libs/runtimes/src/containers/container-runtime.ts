@@ -220,7 +220,7 @@ export class ContainerRuntime implements Runtime {
 
   /** Resolves once the container has its code, or has ended. */
   private async launch(spec: WorkerSpec, script: string | undefined): Promise<Container> {
-    const { id, projectId, projectLimit, size, image = this.options.workerImage } = spec;
+    const { id, projectId, projectLimit, evictionGraceMs, size, image = this.options.workerImage } = spec;
     const { startTimeoutMs } = this.options;
     const container = new Container(id, size.memoryMib, this.engine);
     const env = {
@@ -237,7 +237,7 @@ export class ContainerRuntime implements Runtime {
 
     await withDeadline(spec.signal, startTimeoutMs, async (signal) => {
       try {
-        await this.engine.create({ id, projectId, projectLimit, image, script, env, size }, signal);
+        await this.engine.create({ id, projectId, projectLimit, evictionGraceMs, image, script, env, size }, signal);
         container.createdAt = Date.now();
         await leavesPending(container, signal);
         if (script !== undefined) await this.deliver(container, spec.artifactId, signal);
@@ -245,7 +245,8 @@ export class ContainerRuntime implements Runtime {
         container.createdAt = Math.min(container.createdAt, Date.now());
         if (!signal.aborted || spec.signal.aborted) throw error;
         const { progress } = container;
-        const obstacle = progress.phase === 'pending' ? progress.obstacle : undefined;
+        const pendingFor = progress.phase === 'pending' ? progress.obstacle : undefined;
+        const obstacle = error instanceof StartRefused ? error.message : pendingFor;
         throw new StartRefused(
           `${obstacle ?? 'its container did not start'} (after ${formatDuration(startTimeoutMs)})`,
         );

@@ -33,9 +33,10 @@ export class Container {
     const lines = (this.lastLines = await this.engine.readLogs(this.id, undefined).catch(() => []));
     const tail = (stream: TimedLine['stream']): string[] =>
       lines.filter((line) => line.stream === stream).flatMap(({ text }) => splitLines(`${text}\n`));
-    this.exit = reportExit(
+    const report = reportExit(
       {
         ...ending,
+        kernelKill: ending.kernelKill === 'unknown' && this.stopping ? 'none' : ending.kernelKill,
         interruption: this.interruption ?? ending.interruption,
         watchdogKill: false,
         sentSignals: this.stopping ? ['SIGTERM', 'SIGKILL'] : [],
@@ -43,6 +44,7 @@ export class Container {
       { stdout: tail('stdout'), stderr: tail('stderr'), isStdoutLater: lines.at(-1)?.stream === 'stdout' },
       { ceilingMib: this.memoryMib, peakMib: 0 },
     );
+    this.exit = { ...report, isKillInDoubt: report.kernelKill !== 'none' };
   }
 
   async collectLogs(sink: LogSink, storedUntil?: StoredUntil): Promise<void> {

@@ -23,6 +23,7 @@ export interface ContainerSpec {
   env: Record<string, string>;
   size: Size;
   projectLimit: Resources | undefined;
+  evictionGraceMs: number | undefined;
 }
 
 export type Progress =
@@ -69,7 +70,7 @@ export interface Engine {
 
   /** Resolves once the containers that exist have been reported, and goes on until `close`. */
   watch(events: EngineEvents): Promise<void>;
-  /** Throws a `StartRefused` for what the tenant or the operator can mend. */
+  /** Throws a `StartRefused` for what the tenant or the operator can mend, and for what held it up until `signal` aborted. */
   create(spec: ContainerSpec, signal: AbortSignal): Promise<void>;
   /** Asks for a larger size, which holds once `changed` has reported it. Throws a `ResizeRefused`. */
   grow(id: string, size: Size, projectLimit: Resources): Promise<void>;

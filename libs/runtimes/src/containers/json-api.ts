@@ -9,6 +9,7 @@ export class ApiError extends Error {
   constructor(
     readonly status: number,
     message: string,
+    readonly retryAfterMs = 0,
   ) {
     super(message);
   }
@@ -30,13 +31,12 @@ export interface Call {
   signal?: AbortSignal;
 }
 
-/**
- * The few calls that Berthage makes to Docker and to Kubernetes, which both speak JSON over HTTP and put an error's
- * cause in `message`. Their client libraries would add gRPC and SSH to every installation, and one needs Node 22.
- */
+/** Is asked for each request, since credentials rotate. Its `path` comes before that of the request. */
+export type Connect = () => RequestOptions | Promise<RequestOptions>;
+
+/** The few calls that Berthage makes to Docker and to Kubernetes, which both speak JSON over HTTP and put an error's cause in `message`. */
 export class JsonApi {
-  /** Asked for each request, since credentials rotate. */
-  constructor(private readonly connection: () => RequestOptions) {}
+  constructor(private readonly connect: Connect) {}
 
   async call<Answer>(method: string, path: string, call: Call = {}): Promise<Answer> {
     return JSON.parse((await text(await this.open(method, path, call))) || 'null') as Answer;
@@ -53,19 +53,19 @@ export class JsonApi {
     return socket;
   }
 
-  private send(
+  private async send(
     method: string,
     path: string,
     { query = {}, body, headers, signal = AbortSignal.timeout(ANSWER_TIMEOUT_MS) }: Call,
   ): Promise<{ response: IncomingMessage; socket?: Duplex }> {
-    const connection = this.connection();
+    const connection = await this.connect();
     const search = new URLSearchParams();
     for (const [name, value] of Object.entries(query)) if (value !== undefined) search.set(name, String(value));
     const options = {
       ...connection,
       method,
       signal,
-      path: `${path}?${search.toString()}`,
+      path: `${connection.path ?? ''}${path}?${search.toString()}`,
       headers: { 'content-type': 'application/json', ...(connection.headers as Record<string, string>), ...headers },
     };
     return new Promise((resolve, reject) => {
@@ -77,8 +77,9 @@ export class JsonApi {
         })
         .on('response', (response) => {
           const status = response.statusCode ?? 0;
+          const retryAfterMs = 1000 * Math.min(Number(response.headers['retry-after']) || 0, 60);
           if (status < 300) resolve({ response });
-          else text(response).then((answer) => reject(new ApiError(status, messageIn(answer))), reject);
+          else text(response).then((answer) => reject(new ApiError(status, messageIn(answer), retryAfterMs)), reject);
         })
         .end(body === undefined ? undefined : JSON.stringify(body));
     });

@@ -2,13 +2,15 @@ import { setTimeout as pause } from 'node:timers/promises';
 import type { Warn } from './engine';
 
 const RECONNECT_MS = 1000;
+/** A connection can die without a word, so none is listened to for longer. */
+export const WATCH_MS = 60_000;
 
 /**
  * Runs `session` again whenever it ends. Resolves when the first has called `synced`, and rejects if that one fails
  * before, so that a wrong address or missing rights stop the boot.
  */
 export function keepWatching(
-  session: (synced: () => void) => Promise<void>,
+  session: (synced: () => void, signal: AbortSignal) => Promise<void>,
   closed: AbortSignal,
   warn: Warn,
 ): Promise<void> {
@@ -25,7 +27,11 @@ export function keepWatching(
       state.hasWarned = true;
     };
     (async () => {
-      for (; !closed.aborted; await pause(RECONNECT_MS, undefined, { ref: false })) await session(synced).catch(failed);
+      while (!closed.aborted) {
+        const nextAt = Date.now() + RECONNECT_MS;
+        await withDeadline(closed, WATCH_MS, (signal) => session(synced, signal)).catch(failed);
+        await pause(Math.max(0, nextAt - Date.now()), undefined, { ref: false });
+      }
     })().catch(reject);
   });
 }

@@ -1,5 +1,6 @@
 import { PYTHON_SDK_PATH, replacingItsShell } from '@berthage/contracts';
 import { INSTALL_FOLDER, INSTALL_RESULT, INSTALL_SCRIPT, USE_INSTALLED } from '../install-script';
+import { OFFER_PIP } from '../install-steps/pip';
 import { SCRATCH } from './engine';
 
 // Code goes in, and an install's result comes out, through the engine's exec. So a container needs no route to the
@@ -30,6 +31,7 @@ export function workerScript(command: string): string {
 /** It stays until its result has been taken, since nothing can be read from a pod that has ended. */
 export const CONTAINER_INSTALL_SCRIPT = `
   ${onceDelivered(`${HOME}/${INSTALL_FOLDER}`)}
+  ${OFFER_PIP}
   ${INSTALL_SCRIPT}
   ${marking('installed')}
   ${awaiting('taken')}`;
@@ -44,3 +46,12 @@ export function sendInstalled(maxBytes: number): string {
 }
 
 export const END_INSTALL = marking('taken');
+
+/**
+ * Ends every process of a container from inside. It returns first, so that its success can be told from an image that
+ * has no shell.
+ */
+export function endAll(graceMs: number): string {
+  const ask = graceMs > 0 ? `kill -TERM -1; sleep ${Math.ceil(graceMs / 1000)};` : '';
+  return `(sleep 0.2; ${ask} kill -KILL -1) > /dev/null 2>&1 &`;
+}

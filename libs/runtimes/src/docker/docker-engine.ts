@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import type { RequestOptions } from 'node:http';
 import { addAbortSignal } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Size } from '@berthage/contracts';
@@ -13,16 +12,15 @@ import {
   type TimedLine,
   type Warn,
 } from '../containers/engine';
-import { ApiError, JsonApi, jsonLines, unless } from '../containers/json-api';
-import { keepWatching, withDeadline } from '../containers/keep-watching';
+import { ApiError, jsonLines, unless } from '../containers/json-api';
+import { keepWatching } from '../containers/keep-watching';
 import { MAX_LINES_PER_READ, timedLines } from '../containers/log-lines';
 import { MIB } from '../process/files';
 import { StartRefused } from '../runtime';
 import { containerConfig, type DockerOptions, memoryConfig } from './container-config';
+import { DockerApi } from './docker-api';
 import { framesOf, withoutInnerTimestamps } from './frames';
 
-/** A connection can die without a word, so the watch begins afresh this often. */
-const WATCH_MS = 5 * 60_000;
 /** The kernel's notice of a kill travels apart from the exit, and can arrive just after it. */
 const OOM_EVENT_LAG_MS = 300;
 
@@ -44,10 +42,15 @@ interface Inspection {
   State: { Status: string; ExitCode: number; OOMKilled: boolean };
 }
 
+/** Docker has deprecated `error`, which engines that imitate it may still send alone. */
+interface PullProgress {
+  errorDetail?: { message?: string };
+  error?: string;
+}
+
 const nameOf = (id: string): string => `berthage-${id}`;
 const pathOf = (id: string): string => `/containers/${nameOf(id)}`;
 
-/** It asks for no API version, since engines drop old ones, and uses only fields that 20.10 and later all have. */
 export class DockerEngine implements Engine {
   readonly name = 'docker';
   readonly scratchEveryMs = 2000;
@@ -60,7 +63,7 @@ export class DockerEngine implements Engine {
   private events: EngineEvents | undefined;
 
   private constructor(
-    private readonly api: JsonApi,
+    private readonly api: DockerApi,
     private readonly info: Info,
     private readonly options: DockerOptions,
     private readonly warn: Warn,
@@ -75,7 +78,8 @@ export class DockerEngine implements Engine {
   }
 
   static async connect(options: DockerOptions, warn: Warn): Promise<DockerEngine> {
-    const api = new JsonApi(() => connectionTo(options.host));
+    const api = new DockerApi(options.host);
+    await api.negotiate();
     const info = await api.call<Info>('GET', '/info');
     if (!info.MemoryLimit) throw new Error('the engine cannot limit memory');
     const { network } = options;
@@ -84,14 +88,9 @@ export class DockerEngine implements Engine {
     return new DockerEngine(api, info, options, warn);
   }
 
-  async watch(events: EngineEvents): Promise<void> {
+  watch(events: EngineEvents): Promise<void> {
     this.events = events;
-    const { signal: closed } = this.closed;
-    await keepWatching(
-      (synced) => withDeadline(closed, WATCH_MS, (signal) => this.follow(events, synced, signal)),
-      closed,
-      this.warn,
-    );
+    return keepWatching((synced, signal) => this.follow(events, synced, signal), this.closed.signal, this.warn);
   }
 
   async create(spec: ContainerSpec, signal: AbortSignal): Promise<void> {
@@ -182,6 +181,8 @@ export class DockerEngine implements Engine {
 
   /** The stream is opened before the listing, so that nothing falls between them. */
   private async follow(events: EngineEvents, synced: () => void, signal: AbortSignal): Promise<void> {
+    // The engine may have been upgraded since the last watch ended.
+    await this.api.negotiate();
     const filters = this.filters({ type: ['container'], event: ['start', 'oom', 'die', 'destroy'] });
     const stream = await this.api.open('GET', '/events', { query: { filters }, signal });
     const beganAt = Date.now();
@@ -223,10 +224,11 @@ export class DockerEngine implements Engine {
     // With no tag, Docker would pull every one.
     const query = { fromImage: image, tag: /[:@][^/]+$/.test(image) ? undefined : 'latest' };
     try {
-      for await (const { error } of jsonLines<{ error?: string }>(
-        await this.api.open('POST', '/images/create', { query, signal }),
-      ))
-        if (error !== undefined) throw new Error(error);
+      const progress = await this.api.open('POST', '/images/create', { query, signal });
+      for await (const { errorDetail, error } of jsonLines<PullProgress>(progress)) {
+        const failure = errorDetail?.message ?? error;
+        if (failure !== undefined) throw new Error(failure);
+      }
     } catch (error) {
       throw new StartRefused(`the image ${image} could not be pulled: ${(error as Error).message}`);
     }
@@ -246,9 +248,4 @@ export class DockerEngine implements Engine {
   private filters(more: Record<string, string[]> = {}): string {
     return JSON.stringify({ label: [`${LABELS.installation}=${this.options.installationId}`], ...more });
   }
-}
-
-function connectionTo(host: string): RequestOptions {
-  const { protocol, pathname, hostname, port } = new URL(host);
-  return protocol === 'unix:' ? { socketPath: pathname } : { hostname, port: port || 2375 };
 }

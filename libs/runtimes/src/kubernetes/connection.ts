@@ -1,58 +1,52 @@
-import { readFileSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
-import { dirname, resolve } from 'node:path';
-import { parse } from 'yaml';
+import { KubeConfig } from '@kubernetes/client-node';
+import type { Connect } from '../containers/json-api';
 
-const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+/** Requests share their credentials for this long, since the client would start a plugin for each one that finds them expired. */
+const REUSE_MS = 5000;
+const SIGN_IN_TIMEOUT_MS = 30_000;
 
-type Fields = Partial<Record<string, string>>;
-type Named<Key extends string> = ({ name: string } & Record<Key, Fields>)[];
+/** The official client reads the kubeconfig or the pod's service account, runs sign-in plugins, and renews tokens. */
+export function connectionFrom(kubeconfig: string | undefined): Connect {
+  const config = new KubeConfig();
+  if (kubeconfig !== undefined) config.loadFromFile(kubeconfig);
+  else if (process.env.KUBERNETES_SERVICE_HOST !== undefined) config.loadFromCluster();
+  else throw new Error('this is no pod, and KUBECONFIG is not set');
+  const cluster = config.getCurrentCluster();
+  if (cluster === null) throw new Error(`${kubeconfig ?? ''} has no current context`);
+  const { protocol, hostname, port, pathname } = new URL(cluster.server);
+  // The client refuses plain HTTP, which `kubectl proxy` speaks, unless this is set.
+  if (protocol === 'http:') Object.assign(cluster, { skipTLSVerify: true });
 
-interface Kubeconfig {
-  'current-context'?: string;
-  contexts?: Named<'context'>;
-  clusters?: Named<'cluster'>;
-  users?: Named<'user'>;
+  const signIn = async (): Promise<RequestOptions> => {
+    const options: RequestOptions = {};
+    await config.applyToHTTPSOptions(options).catch((error: unknown) => {
+      throw new Error(`signing in failed: ${(error as Error).message.trim()}`);
+    });
+    return {
+      ...options,
+      // The client makes a new agent each time, so no connection would be used twice.
+      agent: cluster.proxyUrl === undefined ? undefined : options.agent,
+      protocol,
+      hostname: hostname.replace(/^\[|\]$/g, ''),
+      port,
+      path: pathname.replace(/\/$/, ''),
+    };
+  };
+
+  let latest: { at: number; options: Promise<RequestOptions> } | undefined;
+  return () => {
+    if (latest === undefined || performance.now() - latest.at > REUSE_MS)
+      latest = { at: performance.now(), options: withTimeout(signIn()) };
+    return latest.options;
+  };
 }
 
-/** A pod's token is read for each request, because the kubelet replaces it within the hour. */
-export function connectionFrom(kubeconfig: string | undefined): () => RequestOptions {
-  if (kubeconfig !== undefined) return fromKubeconfig(kubeconfig);
-  const { KUBERNETES_SERVICE_HOST: hostname, KUBERNETES_SERVICE_PORT: port } = process.env;
-  if (hostname === undefined) throw new Error('this is no pod, and KUBECONFIG is not set');
-  const ca = readFileSync(`${SERVICE_ACCOUNT}/ca.crt`);
-  return () => ({
-    protocol: 'https:',
-    hostname,
-    port,
-    ca,
-    headers: bearer(readFileSync(`${SERVICE_ACCOUNT}/token`, 'utf8')),
+/** A plugin may wait for a person to sign in. */
+function withTimeout(signingIn: Promise<RequestOptions>): Promise<RequestOptions> {
+  return new Promise((resolve, reject) => {
+    const message = `the kubeconfig's sign-in plugin gave no answer in ${SIGN_IN_TIMEOUT_MS / 1000} s`;
+    const timer = setTimeout(() => reject(new Error(message)), SIGN_IN_TIMEOUT_MS);
+    void signingIn.then(resolve, reject).finally(() => clearTimeout(timer));
   });
-}
-
-function fromKubeconfig(path: string): () => RequestOptions {
-  const config = (parse(readFileSync(path, 'utf8')) ?? {}) as Kubeconfig;
-  const context = config.contexts?.find(({ name }) => name === config['current-context'])?.context;
-  const cluster = config.clusters?.find(({ name }) => name === context?.cluster)?.cluster;
-  const user = config.users?.find(({ name }) => name === context?.user)?.user;
-  if (cluster?.server === undefined || user === undefined) throw new Error(`${path} has no current context`);
-
-  const contents = (fields: Fields, name: string): Buffer | undefined => {
-    const [data, file] = [fields[`${name}-data`], fields[name]];
-    if (data !== undefined) return Buffer.from(data, 'base64');
-    return file === undefined ? undefined : readFileSync(resolve(dirname(path), file));
-  };
-  const tls = {
-    ca: contents(cluster, 'certificate-authority'),
-    cert: contents(user, 'client-certificate'),
-    key: contents(user, 'client-key'),
-  };
-  if (user.token === undefined && tls.cert === undefined)
-    throw new Error(`the user in ${path} has neither a token nor a client certificate`);
-  const { protocol, hostname, port } = new URL(cluster.server);
-  return () => ({ protocol, hostname: hostname.replace(/^\[|\]$/g, ''), port, ...tls, headers: bearer(user.token) });
-}
-
-function bearer(token: string | undefined): Record<string, string> {
-  return token === undefined ? {} : { authorization: `Bearer ${token.trim()}` };
 }

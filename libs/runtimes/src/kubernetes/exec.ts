@@ -8,14 +8,14 @@ import { CONTAINER } from './manifests';
 const [STDIN, STDOUT, STATUS] = [0, 1, 3];
 
 export function execInPod(
-  { protocol, hostname, port, ...credentials }: RequestOptions,
+  { protocol, hostname, port, path, ...credentials }: RequestOptions,
   podPath: string,
   { script, stdin, stdout, signal }: Exec,
 ): Promise<boolean> {
   const query = new URLSearchParams({ container: CONTAINER, stdin: String(stdin !== undefined), stdout: 'true' });
   for (const word of ['/bin/sh', '-c', script]) query.append('command', word);
   const host = hostname?.includes(':') ? `[${hostname}]` : (hostname ?? '');
-  const url = `${protocol === 'https:' ? 'wss' : 'ws'}://${host}:${port || 443}${podPath}/exec?${query.toString()}`;
+  const url = `${protocol === 'https:' ? 'wss' : 'ws'}://${host}:${port ?? ''}${path ?? ''}${podPath}/exec?${query.toString()}`;
 
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();

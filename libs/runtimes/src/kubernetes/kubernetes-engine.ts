@@ -1,4 +1,3 @@
-import type { RequestOptions } from 'node:https';
 import { Writable } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Resources, Size } from '@berthage/contracts';
@@ -8,38 +7,35 @@ import {
   type EngineEvents,
   type Exec,
   LABELS,
+  type Progress,
   ResizeRefused,
   SCRATCH,
   type TimedLine,
   type Warn,
 } from '../containers/engine';
-import { ApiError, JsonApi, jsonLines, unless } from '../containers/json-api';
-import { keepWatching, withDeadline } from '../containers/keep-watching';
+import { ApiError, type Connect, JsonApi, jsonLines, unless } from '../containers/json-api';
+import { keepWatching, WATCH_MS, withDeadline } from '../containers/keep-watching';
 import { MAX_LINES_PER_READ, timedLines } from '../containers/log-lines';
-import { type ProjectPicker, StartRefused } from '../runtime';
+import { endAll } from '../containers/scripts';
+import type { ProjectPicker } from '../runtime';
 import { connectionFrom } from './connection';
 import { execInPod } from './exec';
-import {
-  CONTAINER,
-  type KubernetesOptions,
-  nameOf,
-  namespaceManifest,
-  namespaceOf,
-  networkPolicyManifest,
-  podManifest,
-  quotaManifest,
-  resizePatch,
-  secretManifest,
-} from './manifests';
-import { memoryLimitOf, type Pod, progressOf } from './pod-progress';
+import { CONTAINER, type KubernetesOptions, nameOf, namespaceOf, resizePatch } from './manifests';
+import { memoryLimitOf, type Pod, type PodHistory, progressOf, pullFailureOf } from './pod-progress';
+import { PodStarter } from './pod-starter';
+import { pullSecretManifest } from './pull-secret';
 
-const WATCH_SECONDS = 300;
+/** The server ends a sound watch well before Berthage would take it for dead. */
+const WATCH_SECONDS = (0.75 * WATCH_MS) / 1000;
 const LOGS_TIMEOUT_MS = 10_000;
 const MEASURE_TIMEOUT_MS = 5000;
-/** The controller manager takes a moment to fill a new namespace, and to count a pod that has gone. */
-const SETTLING = /exceeded quota|status unknown for quota|serviceaccount "default" not found/;
-const SETTLES_WITHIN_MS = 10_000;
-const RETRY_MS = 250;
+const ENDS_WITHIN_MS = 30_000;
+const LOOK_EVERY_MS = 250;
+
+interface KnownPod extends PodHistory {
+  namespace: string;
+  phase: Progress['phase'];
+}
 
 type WatchEvent = { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: Pod } | { type: 'ERROR' };
 
@@ -52,20 +48,24 @@ export class KubernetesEngine implements Engine {
   readonly architecture: string;
   readonly bootLines: readonly string[];
   private readonly api: JsonApi;
+  private readonly starter: PodStarter;
   private readonly closed = new AbortController();
-  private readonly pods = new Map<string, { namespace: string; hasStarted: boolean }>();
+  private readonly pods = new Map<string, KnownPod>();
   /** Until the watch shows the deletion, it may still bring older news of these. */
   private readonly removed = new Set<string>();
   private events: EngineEvents | undefined;
   private resourceVersion: string | undefined;
 
   private constructor(
-    private readonly connection: () => RequestOptions,
+    private readonly connection: Connect,
     version: string,
     private readonly options: KubernetesOptions,
     private readonly warn: Warn,
   ) {
     this.api = new JsonApi(connection);
+    const countPods = (namespace: string): number =>
+      [...this.pods.values()].filter((pod) => pod.namespace === namespace).length;
+    this.starter = new PodStarter(this.api, options, countPods);
     this.architecture = options.nodeSelector['kubernetes.io/arch'] ?? 'any';
     this.bootLines = [
       `Limits: kubernetes ${version}`,
@@ -74,6 +74,8 @@ export class KubernetesEngine implements Engine {
   }
 
   static async connect(options: KubernetesOptions, warn: Warn): Promise<KubernetesEngine> {
+    // A file that cannot be read should stop the boot, not the first rollout.
+    pullSecretManifest(options.pullSecretFiles);
     const connection = connectionFrom(options.kubeconfig);
     const { gitVersion } = await new JsonApi(connection).call<{ gitVersion: string }>('GET', '/version');
     return new KubernetesEngine(connection, gitVersion, options, warn);
@@ -81,37 +83,19 @@ export class KubernetesEngine implements Engine {
 
   watch(events: EngineEvents): Promise<void> {
     this.events = events;
-    const { signal: closed } = this.closed;
-    const session = (synced: () => void): Promise<void> =>
-      withDeadline(closed, (WATCH_SECONDS + 30) * 1000, (signal) => this.follow(events, synced, signal));
-    return keepWatching(session, closed, this.warn);
+    return keepWatching((synced, signal) => this.follow(events, synced, signal), this.closed.signal, this.warn);
   }
 
-  async create(spec: ContainerSpec, signal: AbortSignal): Promise<void> {
-    const { id, projectId, projectLimit } = spec;
-    const namespace = namespaceOf(projectId, this.options);
-    const base = `/api/v1/namespaces/${namespace}`;
-    this.pods.set(id, { namespace, hasStarted: false });
-    try {
-      await this.apply(base, namespaceManifest(projectId, this.options));
-      await this.apply(
-        `/apis/networking.k8s.io/v1/namespaces/${namespace}/networkpolicies/berthage`,
-        networkPolicyManifest(this.options),
-      );
-      if (projectLimit) await this.apply(`${base}/resourcequotas/berthage`, quotaManifest(projectLimit));
-      const { metadata } = await this.createPod(base, spec, signal);
-      await this.api.call('POST', `${base}/secrets`, { body: secretManifest(spec, metadata.uid) });
-    } catch (error) {
-      throw error instanceof ApiError && [400, 403, 422].includes(error.status) ? refusalOf(error) : error;
-    }
+  create(spec: ContainerSpec, signal: AbortSignal): Promise<void> {
+    this.pods.set(spec.id, { namespace: namespaceOf(spec.projectId, this.options), phase: 'pending' });
+    return this.starter.start(spec, signal);
   }
 
   /** The ResourceQuota is brought up to date first, since the project's quota may have risen since a pod last started. */
   async grow(id: string, size: Size, projectLimit: Resources): Promise<void> {
-    const base = `/api/v1/namespaces/${this.pods.get(id)?.namespace ?? 'none'}`;
     const headers = { 'content-type': 'application/strategic-merge-patch+json' };
     try {
-      await this.apply(`${base}/resourcequotas/berthage`, quotaManifest(projectLimit));
+      await this.starter.applyQuota(this.pods.get(id)?.namespace ?? 'none', projectLimit);
       await this.api.call('PATCH', `${this.pathOf(id)}/resize`, { body: resizePatch(size), headers });
     } catch (error) {
       if (!(error instanceof ApiError) || ![400, 403, 404, 405, 422].includes(error.status)) throw error;
@@ -121,18 +105,26 @@ export class KubernetesEngine implements Engine {
     }
   }
 
-  exec(id: string, exec: Exec): Promise<boolean> {
-    return execInPod(this.connection(), this.pathOf(id), exec);
+  async exec(id: string, exec: Exec): Promise<boolean> {
+    return execInPod(await this.connection(), this.pathOf(id), exec);
   }
 
-  /** A deadline that has passed makes the kubelet stop the pod and keep it. Deleting it would take its last logs too. */
-  async stop(id: string): Promise<void> {
-    if (this.pods.get(id)?.hasStarted) {
-      const call = {
-        body: { spec: { activeDeadlineSeconds: 1 } },
-        headers: { 'content-type': 'application/merge-patch+json' },
-      };
-      if (await this.api.call('PATCH', this.pathOf(id), call).catch(unless(404))) return;
+  /**
+   * The pod is ended from inside. Deleting it would take its last logs too, and a deadline would give it the long grace
+   * that is meant for an eviction. Only a pod that has no shell, or that lives on, is deleted.
+   */
+  async stop(id: string, graceMs: number): Promise<void> {
+    const pod = this.pods.get(id);
+    if (pod !== undefined && pod.phase !== 'pending') {
+      pod.isBeingStopped = true;
+      const isRunning = (): boolean => this.pods.get(id)?.phase === 'running';
+      await withDeadline(this.closed.signal, graceMs + ENDS_WITHIN_MS, async (signal) => {
+        if (!(await this.exec(id, { script: endAll(graceMs), signal }))) return;
+        while (isRunning()) await pause(LOOK_EVERY_MS, undefined, { signal });
+      }).catch(() => undefined);
+      if (!isRunning() || this.closed.signal.aborted) return;
+      const query = { gracePeriodSeconds: Math.max(1, Math.ceil(graceMs / 1000)) };
+      if (await this.api.call('DELETE', this.pathOf(id), { query }).catch(unless(404))) return;
     }
     await this.remove(id);
     this.events?.gone(id);
@@ -223,7 +215,7 @@ export class KubernetesEngine implements Engine {
       timeoutSeconds: WATCH_SECONDS,
     };
     const stream = await this.api.open('GET', '/api/v1/pods', { query, signal }).catch((error: unknown) => {
-      if (error instanceof ApiError) this.resourceVersion = undefined;
+      if (error instanceof ApiError && error.status !== 429) this.resourceVersion = undefined;
       throw error;
     });
     synced();
@@ -241,26 +233,12 @@ export class KubernetesEngine implements Engine {
     if (isDeleted ? this.removed.delete(id) : this.removed.has(id)) return id;
     // Anyone who may create pods elsewhere in the cluster could copy the labels.
     if (namespace !== namespaceOf(labels[LABELS.project] ?? '', this.options)) return id;
-    const progress = progressOf(pod, this.options.scratchMib, isDeleted);
-    this.pods.set(id, { namespace, hasStarted: progress.phase !== 'pending' });
+    const known = this.pods.get(id);
+    const history = { isBeingStopped: known?.isBeingStopped, pullFailure: pullFailureOf(pod) ?? known?.pullFailure };
+    const progress = progressOf(pod, this.options.scratchMib, { ...history, isDeleted });
+    this.pods.set(id, { ...history, namespace, phase: progress.phase });
     this.events?.changed(id, memoryLimitOf(pod), progress);
     return id;
-  }
-
-  private async createPod(base: string, spec: ContainerSpec, signal: AbortSignal): Promise<Pod> {
-    for (const began = Date.now(); ; await pause(RETRY_MS, undefined, { signal })) {
-      try {
-        return await this.api.call<Pod>('POST', `${base}/pods`, { body: podManifest(spec, this.options) });
-      } catch (error) {
-        if (!SETTLING.test((error as Error).message) || Date.now() - began > SETTLES_WITHIN_MS) throw error;
-      }
-    }
-  }
-
-  /** Server-side apply, which writes nothing where nothing differs. */
-  private async apply(path: string, body: object): Promise<void> {
-    const headers = { 'content-type': 'application/apply-patch+yaml' };
-    await this.api.call('PATCH', path, { query: { fieldManager: 'berthage', force: true }, headers, body });
   }
 
   private get selector(): { labelSelector: string } {
@@ -270,13 +248,4 @@ export class KubernetesEngine implements Engine {
   private pathOf(id: string): string {
     return `/api/v1/namespaces/${this.pods.get(id)?.namespace ?? 'none'}/pods/${nameOf(id)}`;
   }
-}
-
-function refusalOf({ message }: ApiError): StartRefused {
-  const detail = message.replace(/^pods "[^"]+" is forbidden: /, '');
-  if (detail.includes('exceeded quota'))
-    return new StartRefused(`a ResourceQuota of its namespace has no room for it: ${detail}`);
-  if (/usage per (Container|Pod)|limit to request ratio/.test(detail))
-    return new StartRefused(`a LimitRange of its namespace does not allow its size: ${detail}`);
-  return new StartRefused(`Kubernetes refused its pod: ${detail}`);
 }

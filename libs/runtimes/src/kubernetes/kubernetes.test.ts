@@ -7,9 +7,9 @@ test('quantities are in canonical form', () => {
   expect([250, 1000, 1500, 1e6].map(cpuQuantity)).toEqual(['250m', '1', '1500m', '1k']);
 });
 
-const inState = (state) => ({ containerStatuses: [{ image: 'agent:1', state }] });
+const inState = (state) => ({ containerStatuses: [{ name: 'worker', image: 'agent:1', state }] });
 const KILLED = inState({ terminated: { exitCode: 137, reason: 'Error' } });
-const ended = (verdict) => ({ phase: 'ended', ending: { kernelKill: 'none', interruption: verdict && { verdict } } });
+const ended = (verdict) => ({ phase: 'ended', ending: { interruption: verdict && { verdict } } });
 
 test.each([
   ['a kill waits for the pod to say why', { phase: 'Running', ...KILLED }, { phase: 'running' }],
@@ -20,7 +20,11 @@ test.each([
     { phase: 'Failed', reason: 'Evicted', message: 'Usage of EmptyDir volume "scratch" exceeds the limit "4Gi". ' },
     ended('crashed'),
   ],
-  ['one failed pull may clear', inState({ waiting: { reason: 'ErrImagePull' } }), { phase: 'pending', isFinal: false }],
+  [
+    'a failed pull may clear',
+    inState({ waiting: { reason: 'ImagePullBackOff' } }),
+    { phase: 'pending', isFinal: false },
+  ],
   ['a bad name will not', inState({ waiting: { reason: 'InvalidImageName' } }), { phase: 'pending', isFinal: true }],
 ])('%s', (_, status, progress) => {
   expect(progressOf({ metadata: {}, spec: {}, status }, 4096)).toMatchObject(progress);

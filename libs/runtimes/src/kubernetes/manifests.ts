@@ -1,8 +1,10 @@
 import { cpuLimitOf, type Resources, type Size } from '@berthage/contracts';
 import { CONTAINER_UID, type ContainerSpec, LABELS, SCRATCH } from '../containers/engine';
+import { PULL_SECRET } from './pull-secret';
 
 export const CONTAINER = 'worker';
-const STOP_GRACE_SECONDS = 2;
+/** The kubelet's SIGTERM takes a moment to reach Berthage, which counts the grace from then. */
+const GRACE_MARGIN_SECONDS = 2;
 /** Not the internet: private, shared and link-local ranges, the last of which holds clouds' metadata services. */
 const INTERNAL_RANGES = ['10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16', '100.64.0.0/10', '169.254.0.0/16'];
 
@@ -15,11 +17,15 @@ export interface KubernetesOptions {
   runtimeClass: string | undefined;
   /** Rules of a NetworkPolicy, beside those for DNS and the internet. The chart lets workers reach the API here. */
   egress: readonly object[];
+  pullSecretFiles: readonly string[];
   scratchMib: number;
+  /** What the scheduler sets aside for a pod's scratch disk, if that is not all of it. */
+  scratchRequestMib: number | undefined;
 }
 
 /** As the API server would rewrite them, so that what is stored equals what was sent. */
 export function memoryQuantity(mib: number): string {
+  if (mib === 0) return '0';
   if (mib % 1024 !== 0) return `${mib}Mi`;
   return mib % 1024 ** 2 === 0 ? `${mib / 1024 ** 2}Ti` : `${mib / 1024}Gi`;
 }
@@ -61,7 +67,9 @@ export function networkPolicyManifest({ egress }: KubernetesOptions): object {
   };
 }
 
-export function podManifest({ id, projectId, image, script, size }: ContainerSpec, options: KubernetesOptions): object {
+export function podManifest(spec: ContainerSpec, namespaceUid: string, options: KubernetesOptions): object {
+  const { id, projectId, image, script, size, evictionGraceMs = 0 } = spec;
+  const { scratchMib, scratchRequestMib = scratchMib } = options;
   const container = {
     name: CONTAINER,
     image,
@@ -69,7 +77,11 @@ export function podManifest({ id, projectId, image, script, size }: ContainerSpe
     command: script && ['/bin/sh', '-c', script.replaceAll('$', () => '$$')],
     envFrom: [{ secretRef: { name: nameOf(id) } }],
     resources: {
-      requests: { cpu: cpuQuantity(size.cpuMillis), memory: memoryQuantity(size.memoryRequestMib) },
+      requests: {
+        cpu: cpuQuantity(size.cpuMillis),
+        memory: memoryQuantity(size.memoryRequestMib),
+        'ephemeral-storage': memoryQuantity(scratchRequestMib),
+      },
       limits: { cpu: cpuQuantity(cpuLimitOf(size)), memory: memoryQuantity(size.memoryMib) },
     },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
@@ -81,15 +93,20 @@ export function podManifest({ id, projectId, image, script, size }: ContainerSpe
     [LABELS.worker]: id,
     [LABELS.memoryMib]: String(size.memoryMib),
   };
+  // `kubectl drain` refuses a pod that has no controller, and takes an owner of any kind for one.
+  const owner = { apiVersion: 'v1', kind: 'Namespace', name: namespaceOf(projectId, options), uid: namespaceUid };
+  // Cluster Autoscaler would keep the node, both for that kind of owner and for the scratch volume.
+  const annotations = { 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'true' };
   return {
     apiVersion: 'v1',
     kind: 'Pod',
-    metadata: { name: nameOf(id), labels },
+    metadata: { name: nameOf(id), labels, annotations, ownerReferences: [{ ...owner, controller: true }] },
     spec: {
       containers: [container],
-      volumes: [{ name: 'scratch', emptyDir: { sizeLimit: memoryQuantity(options.scratchMib) } }],
+      volumes: [{ name: 'scratch', emptyDir: { sizeLimit: memoryQuantity(scratchMib) } }],
       restartPolicy: 'Never',
-      terminationGracePeriodSeconds: STOP_GRACE_SECONDS,
+      terminationGracePeriodSeconds: Math.ceil(evictionGraceMs / 1000) + GRACE_MARGIN_SECONDS,
+      imagePullSecrets: options.pullSecretFiles.length > 0 ? [{ name: PULL_SECRET }] : undefined,
       automountServiceAccountToken: false,
       enableServiceLinks: false,
       // Makes the pause process the first, which would otherwise be a worker that ignores its own abort and kill.

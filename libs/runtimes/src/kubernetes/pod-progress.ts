@@ -2,10 +2,18 @@ import { mibOf, parseQuantity } from '@berthage/contracts';
 import { LABELS, type Progress } from '../containers/engine';
 import { scratchFull } from '../exit-report';
 import type { Interruption } from '../runtime';
+import { CONTAINER } from './manifests';
 
 interface Reasoned {
   reason?: string;
   message?: string;
+}
+
+interface ContainerStatus {
+  name: string;
+  image: string;
+  resources?: { limits?: { memory?: string } };
+  state?: { waiting?: Reasoned; running?: object; terminated?: Reasoned & { exitCode: number } };
 }
 
 /** The fields that Berthage reads. */
@@ -17,51 +25,76 @@ export interface Pod {
     labels?: Partial<Record<string, string>>;
     deletionTimestamp?: string;
   };
-  spec: { activeDeadlineSeconds?: number };
   status?: Reasoned & {
     phase?: string;
     conditions?: (Reasoned & { type: string; status: string })[];
-    containerStatuses?: {
-      image: string;
-      resources?: { limits?: { memory?: string } };
-      state?: { waiting?: Reasoned; running?: object; terminated?: Reasoned & { exitCode: number } };
-    }[];
+    containerStatuses?: ContainerStatus[];
   };
 }
 
-const PULL_FAILURES = ['ErrImagePull', 'ImagePullBackOff', 'InvalidImageName', 'ErrImageNeverPull'];
+/** What the pod's status does not say. */
+export interface PodHistory {
+  isDeleted?: boolean;
+  isBeingStopped?: boolean;
+  /** The cause of the last pull that failed, which the status drops while the kubelet waits and tries again. */
+  pullFailure?: string;
+}
+
+const FINAL_PULL_FAILURES = ['InvalidImageName', 'ErrImageNeverPull'];
+/** How containerd and CRI-O pass on a registry's word that it has no such image. */
+const NO_SUCH_IMAGE = /: not found$|manifest unknown|name unknown/;
+const KILLED = 137;
 const NODE_LOSSES = ['DeletionByTaintManager', 'DeletionByPodGC'];
 
-export function progressOf(pod: Pod, scratchMib: number, isDeleted = false): Progress {
-  const { phase, conditions = [], containerStatuses: [container] = [] } = pod.status ?? {};
+/** A webhook may have added sidecars, and the statuses are sorted by name. */
+const workerIn = ({ status }: Pod): ContainerStatus | undefined =>
+  status?.containerStatuses?.find(({ name }) => name === CONTAINER);
+
+export function pullFailureOf(pod: Pod): string | undefined {
+  const { reason, message } = workerIn(pod)?.state?.waiting ?? {};
+  return reason === 'ErrImagePull' || reason === 'RegistryUnavailable' ? message : undefined;
+}
+
+export function progressOf(pod: Pod, scratchMib: number, history: PodHistory = {}): Progress {
+  const { isDeleted = false, isBeingStopped = false, pullFailure } = history;
+  const { phase, conditions = [], containerStatuses = [] } = pod.status ?? {};
+  const container = workerIn(pod);
   const { waiting, running, terminated } = container?.state ?? {};
   if (terminated?.reason === 'StartError')
     return { phase: 'pending', obstacle: `its container could not start: ${terminated.message ?? ''}`, isFinal: true };
 
   // The container's status comes seconds before the pod's, and only the pod's tells of an eviction.
   const isOom = terminated?.reason === 'OOMKilled';
-  const isExplained = isOom || (terminated !== undefined && pod.spec.activeDeadlineSeconds !== undefined);
+  // A sidecar that runs on keeps the pod from ever ending.
+  const hasSidecar = containerStatuses.some(({ state }) => state?.terminated === undefined);
+  const isExplained = isOom || (terminated !== undefined && (isBeingStopped || hasSidecar));
   if (isExplained || isDeleted || phase === 'Failed' || phase === 'Succeeded') {
     const exitCode = terminated?.reason === 'ContainerStatusUnknown' ? null : (terminated?.exitCode ?? null);
-    const interruption = interruptionOf(pod, scratchMib);
-    return { phase: 'ended', ending: { exitCode, kernelKill: isOom ? 'own_limit' : 'none', interruption } };
+    // containerd and CRI-O can miss the kernel's notice, and then report a kill for memory as a plain error.
+    const kernelKill = isOom ? 'own_limit' : exitCode === KILLED ? 'unknown' : 'none';
+    return { phase: 'ended', ending: { exitCode, kernelKill, interruption: interruptionOf(pod, scratchMib) } };
   }
   if (running ?? terminated) return { phase: 'running', resizeObstacle: resizeObstacleOf(pod) };
 
   const { reason = '', message = reason } = waiting ?? {};
-  if (PULL_FAILURES.includes(reason)) {
-    const obstacle = `the image ${container?.image ?? ''} could not be pulled: ${message}`;
-    return { phase: 'pending', obstacle, isFinal: reason !== 'ErrImagePull' };
-  }
+  const unpulled = (cause: string, isFinal: boolean): Progress => ({
+    phase: 'pending',
+    obstacle: `the image ${container?.image ?? ''} could not be pulled: ${cause}`,
+    isFinal,
+  });
+  if (FINAL_PULL_FAILURES.includes(reason)) return unpulled(message, true);
+  if (reason === 'ImagePullBackOff')
+    return unpulled(pullFailure ?? message, NO_SUCH_IMAGE.test(pullFailure ?? message));
   if (reason.endsWith('Error')) return { phase: 'pending', obstacle: `its container could not be created: ${message}` };
+  if (pullFailure !== undefined) return unpulled(pullFailure, false);
   const unplaced = conditions.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
   return { phase: 'pending', obstacle: unplaced && `no node fits it: ${unplaced.message ?? ''}` };
 }
 
 /** The spec has the limit that was asked for, and the status has the one in force, if the kubelet can resize. */
-export function memoryLimitOf({ metadata, status }: Pod): number {
-  const quantity = parseQuantity(status?.containerStatuses?.[0]?.resources?.limits?.memory ?? '');
-  return quantity ? mibOf(quantity) : Number(metadata.labels?.[LABELS.memoryMib]);
+export function memoryLimitOf(pod: Pod): number {
+  const quantity = parseQuantity(workerIn(pod)?.resources?.limits?.memory ?? '');
+  return quantity ? mibOf(quantity) : Number(pod.metadata.labels?.[LABELS.memoryMib]);
 }
 
 /** The kubelet tries a deferred resize again when the node has room, and an infeasible one never. */

@@ -1,12 +1,13 @@
 import type { WorkerExit } from '@berthage/contracts';
 import { releaseReservation } from '@berthage/deployments';
 import { afterCommit, Database, Jobs, Log, type Queries, Wakeups } from '@berthage/platform';
-import { judgeExit, judgeOwnDrain } from '@berthage/recovery';
-import { loadWorkAtExit } from '@berthage/runs';
-import type { Runtime } from '@berthage/runtimes';
+import { judgeExit, judgeOwnDrain, weighKill } from '@berthage/recovery';
+import { holdsRunThatDiedBefore, loadWorkAtExit } from '@berthage/runs';
+import type { ExitReport, Runtime } from '@berthage/runtimes';
 import {
   currentSizeOf,
   endGrowths,
+  findMemoryReport,
   findOpenGrowths,
   findWorker,
   lockWorker,
@@ -66,8 +67,9 @@ export class Exits {
   }
 
   private async collectNow(workerId: string): Promise<void> {
-    const report = this.runtime.exitOf(workerId);
-    if (report === undefined) return;
+    const seen = this.runtime.exitOf(workerId);
+    if (seen === undefined) return;
+    const report = seen.isKillInDoubt ? await this.withLastFigures(workerId, seen) : seen;
     const lastLogLines = await this.logs.lastLines(workerId, report.lastLogLines);
     await this.record(workerId, report.peakMemoryMib, (worker) => {
       const exit = judgeExit(
@@ -87,6 +89,23 @@ export class Exits {
     if (!(await this.logs.collect(workerId))) return;
     await this.runtime.remove(workerId);
     this.killReasons.delete(workerId);
+  }
+
+  private async withLastFigures(workerId: string, seen: ExitReport): Promise<ExitReport> {
+    const db = this.database.queries;
+    const [worker, report] = [await findWorker(db, { id: workerId }), await findMemoryReport(db, workerId)];
+    const limitMib = this.runtime.memoryOf(workerId)?.limitMib;
+    if (!worker || limitMib === undefined) return seen;
+    const silentForMs = Date.now() - Math.max(worker.lastSeenAt?.getTime() ?? 0, report?.at.getTime() ?? 0);
+    const kernelKill = weighKill(seen, {
+      limitMib,
+      isMeasured: worker.features.includes('memory'),
+      silentForMs,
+      report,
+      isRepeated: await holdsRunThatDiedBefore(db, workerId),
+    });
+    if (kernelKill === seen.kernelKill) return seen;
+    return { ...seen, kernelKill, peakMemoryMib: kernelKill === 'own_limit' ? limitMib : null };
   }
 
   /** Returns the worker with the size that it really had, since it may have died before a growth was confirmed. */

@@ -72,6 +72,10 @@ const ADVICE: [pattern: RegExp, advice: string][] = [
     /No interpreter found for Python|Failed to download \S*python-build-standalone/,
     'The server lacks the Python that the project asks for, and uv could not download it. Change .python-version, or list it in .berthageignore.',
   ],
+  [
+    /^berthage: pip could not be fetched/m,
+    `The image has no pip. ${ASK_THE_OPERATOR}, or make PIP_INDEX_URL or HTTPS_PROXY a secret, and list it in installSecrets.`,
+  ],
   [/No module named pip$/m, `The server's Python has no pip. ${ASK_THE_OPERATOR}. Debian calls it python3-pip.`],
   [
     /ensurepip is not\s+available/,

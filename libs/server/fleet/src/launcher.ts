@@ -23,6 +23,7 @@ export interface Launch {
   size: Size;
   ceilingMib: number | undefined;
   token: string;
+  evictionGraceMs: number;
   /** What the project's workers may take together. */
   allowed: Resources;
 }
@@ -78,7 +79,8 @@ export class Launcher {
   }
 
   private async start(launch: Launch): Promise<void> {
-    const { workerId, projectId, environmentId, artifactId, size, ceilingMib, token, allowed } = launch;
+    const { workerId, projectId, environmentId, artifactId, size, ceilingMib, token, evictionGraceMs, allowed } =
+      launch;
     const db = this.database.queries;
     const artifact = await this.retryDuringOutage(() => loadArtifact(db, artifactId));
     const code = await this.retryDuringOutage(() => this.installs.codeOf(artifact, workerId));
@@ -96,7 +98,8 @@ export class Launcher {
     const secrets = await this.retryDuringOutage(() => this.secrets.variablesFor(db, environmentId));
     const spec = { id: workerId, projectId, artifactId: code.id, command: artifact.command, size, env, secrets };
     const projectLimit = projectLimitOf(allowed, this.settings);
-    const started = await this.runtime.start({ ...spec, image, ceilingMib, projectLimit, signal: this.closing.signal });
+    const { signal } = this.closing;
+    const started = await this.runtime.start({ ...spec, image, ceilingMib, projectLimit, evictionGraceMs, signal });
     await this.retryDuringOutage(() => recordProcess(db, workerId, started));
   }
 

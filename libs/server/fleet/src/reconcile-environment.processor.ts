@@ -149,7 +149,7 @@ export class ReconcileEnvironment {
   private async write(
     tx: Queries,
     project: ProjectState,
-    { id: environmentId }: Rows.Environment,
+    { id: environmentId, unsafeDrainGraceMs: evictionGraceMs }: Rows.Environment,
     action: Action,
   ): Promise<void> {
     switch (action.kind) {
@@ -174,7 +174,17 @@ export class ReconcileEnvironment {
         if (placement?.size) await reserve(tx, workerId, environmentId, size);
         const [allowed, ceilingMib] = [allowedToRun(project), ceiling?.memoryMib];
         return afterCommit(tx, () =>
-          this.launcher.launch({ workerId, projectId, environmentId, artifactId, size, ceilingMib, token, allowed }),
+          this.launcher.launch({
+            workerId,
+            projectId,
+            environmentId,
+            artifactId,
+            size,
+            ceilingMib,
+            token,
+            evictionGraceMs,
+            allowed,
+          }),
         );
       }
       case 'assign_spare':

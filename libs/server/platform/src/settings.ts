@@ -152,6 +152,8 @@ export class Settings {
     tolerations: json('BERTHAGE_KUBERNETES_TOLERATIONS', OBJECTS, '[{"key": "agents", "operator": "Exists"}]') ?? [],
     runtimeClass: optionalText('BERTHAGE_KUBERNETES_RUNTIME_CLASS'),
     egress: json('BERTHAGE_KUBERNETES_EGRESS', OBJECTS, '[{"to": [{"ipBlock": {"cidr": "10.1.0.0/16"}}]}]') ?? [],
+    pullSecretFiles: list('BERTHAGE_KUBERNETES_PULL_SECRET_FILES'),
+    scratchRequestMib: optionalWhole('BERTHAGE_KUBERNETES_SCRATCH_REQUEST_MIB', 0),
   };
   readonly workerApiUrl = httpUrls('BERTHAGE_WORKER_API_URL');
   readonly enforcement = choice('BERTHAGE_ENFORCEMENT', ['auto', 'watchdog']);

@@ -13,3 +13,4 @@ export * from './remedy/choose-remedy';
 export * from './remedy/incident-remedy';
 export * from './remedy/plan-setup';
 export * from './settle-runs';
+export * from './weigh-kill';

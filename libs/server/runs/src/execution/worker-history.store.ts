@@ -58,6 +58,11 @@ export async function loadWorkAtExit(db: Queries, workerId: string): Promise<Wor
   return (await LOAD_WORK_AT_EXIT.first(db, { workerId })) as WorkAtExit;
 }
 
+/** Whether a run that the worker holds has got no further since another worker died with it. */
+export async function holdsRunThatDiedBefore(db: Queries, workerId: string): Promise<boolean> {
+  return (await db.run.count({ where: { workerId, endedAt: null, deathsWithoutProgress: { gt: 0 } } })) > 0;
+}
+
 const FIND_RUNS_ATTEMPTED_BY = new Statement<{ workerId: string; runIds: string[] }, { id: string }>(
   'find-runs-attempted-by',
   `
