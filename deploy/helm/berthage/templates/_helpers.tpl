@@ -26,6 +26,9 @@ BERTHAGE_KUBERNETES_NODE_SELECTOR: {{ $workers.nodeSelector | default dict | toJ
 BERTHAGE_KUBERNETES_TOLERATIONS: {{ $workers.tolerations | default list | toJson | quote }}
 BERTHAGE_KUBERNETES_RUNTIME_CLASS: {{ $workers.runtimeClassName | quote }}
 BERTHAGE_KUBERNETES_EGRESS: {{ append ($workers.egress | default list) (dict "to" (list $api) "ports" (list (dict "port" 4820))) | toJson | quote }}
+{{- with (.Values.ingress).host }}
+BERTHAGE_PUBLIC_URL: {{ printf "https://%s" . | quote }}
+{{- end }}
 {{- range $name, $value := .Values.settings }}
 {{- /* toJson, since Helm would write a large number with an exponent. */}}
 {{- if not (kindIs "invalid" $value) }}

@@ -1,3 +1,7 @@
+{{- $ca := .Values.databaseCa | default dict }}
+{{- if and $ca.secretName $ca.configMapName }}
+{{- fail "Set only one of databaseCa.secretName and databaseCa.configMapName" }}
+{{- end }}
 {{- range $role := list "api" "controller" }}
 {{- $selector := include "berthage.selector" (dict "root" $ "role" $role) }}
 {{- $values := index $.Values $role }}
@@ -6,6 +10,16 @@
 {{- /* A pod that is stopping gets requests until every node has heard of it. */}}
 {{- $settings = merge $settings (dict "BERTHAGE_SHUTDOWN_DELAY_MS" "5000") }}
 {{- end }}
+{{- $pullSecrets := eq $role "controller" | ternary ($.Values.workers.imagePullSecrets | default list) list }}
+{{- $pullFiles := list }}
+{{- range $pullSecrets }}
+{{- $pullFiles = append $pullFiles (printf "/etc/berthage/registries/%s.json" .name) }}
+{{- end }}
+{{- with $pullFiles }}
+{{- $settings = merge $settings (dict "BERTHAGE_KUBERNETES_PULL_SECRET_FILES" (join "," .)) }}
+{{- end }}
+{{- /* Cluster Autoscaler keeps the node of a pod that has an emptyDir, unless it is told that nothing is lost. */}}
+{{- $annotations := merge dict ($values.podAnnotations | default dict) (dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "tmp") }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -21,6 +35,7 @@ spec:
   template:
     metadata:
       labels: {{- $selector | nindent 8 }}
+      annotations: {{ toJson $annotations }}
     spec:
       {{- if eq $role "controller" }}
       serviceAccountName: {{ $.Release.Name }}-controller
@@ -33,6 +48,11 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- $selector | nindent 14 }}
+      {{- range $key := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- with index $values $key }}
+      {{ $key }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
       enableServiceLinks: false
       imagePullSecrets: {{ toJson $.Values.imagePullSecrets }}
       securityContext:
@@ -45,9 +65,15 @@ spec:
           envFrom:
             - secretRef:
                 name: {{ required "Set existingSecret to the Secret that holds DATABASE_URL and the keys" $.Values.existingSecret | quote }}
+            {{- range $.Values.extraEnvFrom }}
+            - {{ toJson . }}
+            {{- end }}
           env:
             {{- range $name, $value := $settings }}
             - { name: {{ $name }}, value: {{ $value | quote }} }
+            {{- end }}
+            {{- range $.Values.extraEnv }}
+            - {{ toJson . }}
             {{- end }}
           ports:
             - { name: http, containerPort: 4820 }
@@ -71,15 +97,51 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: tmp, mountPath: /tmp }
+            {{- if or $ca.secretName $ca.configMapName }}
+            - { name: database-ca, mountPath: /etc/berthage/database-ca, readOnly: true }
+            {{- end }}
+            {{- if $pullSecrets }}
+            - { name: registries, mountPath: /etc/berthage/registries, readOnly: true }
+            {{- end }}
+            {{- range $.Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
         - { name: tmp, emptyDir: {} }
+        {{- $caItems := list (dict "key" ($ca.key | default "ca.crt") "path" "ca.crt") | toJson }}
+        {{- with $ca.secretName }}
+        - { name: database-ca, secret: { secretName: {{ quote . }}, items: {{ $caItems }} } }
+        {{- end }}
+        {{- with $ca.configMapName }}
+        - { name: database-ca, configMap: { name: {{ quote . }}, items: {{ $caItems }} } }
+        {{- end }}
+        {{- if $pullSecrets }}
+        - name: registries
+          projected:
+            sources:
+              {{- range $pullSecrets }}
+              - secret: { name: {{ quote .name }}, items: [{ key: .dockerconfigjson, path: {{ printf "%s.json" .name | quote }} }] }
+              {{- end }}
+        {{- end }}
+        {{- range $.Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+{{- $budget := $values.podDisruptionBudget | default dict }}
+{{- if dig "enabled" true $budget }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   name: {{ $.Release.Name }}-{{ $role }}
 spec:
-  maxUnavailable: 1
+  {{- if hasKey $budget "minAvailable" }}
+  minAvailable: {{ toJson $budget.minAvailable }}
+  {{- else }}
+  maxUnavailable: {{ dig "maxUnavailable" 1 $budget | toJson }}
+  {{- end }}
+  # Otherwise servers that are not ready, as while the database is away, would hold up a node's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- $selector | nindent 6 }}
+{{- end }}
 {{- end }}
