@@ -3,6 +3,7 @@ import { version } from '../support/agent';
 import { charges, endReasons, newAgent } from '../support/fixtures';
 import { endsOf, MEMORY_AGENT, setCeiling, submitMemoryRun } from '../support/growth';
 import { until } from '../support/wait';
+import { NODE_IMAGE, REGISTRY } from './guest';
 
 export const CONTRACT_SETTINGS = { BERTHAGE_SCRATCH_MIB: '32', BERTHAGE_SHRINK_AFTER_MS: '5000' };
 
@@ -37,14 +38,13 @@ export async function firstExit(agent) {
 const logsOf = async (agent) => (await agent.call('listEnvironmentLogs')).items.map(({ text }) => text);
 
 /** A kill, the resize that its error proposes, and the same run's completion. */
-async function playStory(place) {
-  const { agent } = await deployedIn(place);
-  const killed = await agent.run([{ name: 'search', does: 'allocate', amount: 300 }]);
+export async function playStory(agent, search, output) {
+  const killed = await search();
   expect([endReasons(killed), killed.error.code]).toEqual([['oom', 'oom', 'oom'], 'WORKER_OOM_KILLED']);
   const resized = await agent.cli(`${killed.error.fixes[0].command.replace('berthage ', '')} --yes --watch`);
   expect(resized).toMatchObject({ code: 0 });
   const completed = await agent.retry(killed.id);
-  expect(completed).toMatchObject({ status: 'completed', output: [300], attempts: [{ size: { name: 'small-1x' } }] });
+  expect(completed).toMatchObject({ status: 'completed', output, attempts: [{ size: { name: 'small-1x' } }] });
   expect(completed.attempts[0].peakMemoryMib).toBeGreaterThan(300);
 }
 
@@ -53,7 +53,10 @@ async function playStory(place) {
  * the share of its limit at which a worker grows, and two ways to ask the runtime itself about a worker: `remainsOf`, which lists what it still holds, and `hasEnded`.
  */
 export function runtimeContract(place) {
-  test('the main story: a kill at the ceiling, a resize, completion', () => playStory(place));
+  test('the main story: a kill at the ceiling, a resize, completion', async () => {
+    const { agent } = await deployedIn(place);
+    await playStory(agent, () => agent.run([{ name: 'search', does: 'allocate', amount: 300 }]), [300]);
+  });
 
   test('memory: a worker grows in place, and the test prints the rate that this keeps up with', async () => {
     const { agent } = await agentIn(place, { minReplicas: 1, maxReplicas: 1 });
@@ -117,7 +120,11 @@ export function runtimeContract(place) {
   });
 
   test.each([
-    ['a plain exit 137 is a crash', [once('exit', 137)], { verdict: 'crashed', exitCode: 137 }],
+    [
+      'a plain exit 137 is a crash, unless the runtime can miss a kill for memory',
+      [once('exit', 137)],
+      { verdict: place.enforcement === 'kubernetes' ? 'oom_suspected' : 'crashed', exitCode: 137 },
+    ],
     [
       'a full scratch disk stops the worker',
       [shell('dd if=/dev/zero of=$TMPDIR/file bs=1M count=40'), { name: 'wait', gate: 'never' }],
@@ -194,11 +201,11 @@ export function imageContract(place) {
     const { agent } = await agentIn(place);
     const errorOf = async (image) =>
       JSON.parse((await agent.cli(`deploy --env production --json --image ${image}`)).stdout).error;
-    expect(await errorOf('localhost/node:test')).toMatchObject({
+    expect(await errorOf(NODE_IMAGE)).toMatchObject({
       message: expect.stringContaining('exited with code 7'),
       lastLogLines: ['from its own entrypoint'],
     });
-    const missing = await place.guest.startEmptyRegistry();
+    const missing = `${REGISTRY}/missing:1`;
     expect(await errorOf(missing)).toMatchObject({
       code: 'START_REFUSED',
       message: expect.stringContaining(`the image ${missing} could not be pulled`),

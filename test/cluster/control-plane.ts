@@ -3,6 +3,7 @@ import { mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from 'node
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
+import { JsonApi } from '../../libs/runtimes/src/containers/json-api';
 import { endProcess, freePort, until } from '../support/wait';
 import { HOST_ADDRESS } from './guest';
 import { installTools, run, spawnTied, tool } from './tools';
@@ -97,6 +98,13 @@ export class ControlPlane {
 
   async items(what) {
     return JSON.parse(await this.kubectl(`get ${what} -o json`)).items;
+  }
+
+  /** For a loop, in which starting kubectl would cost too much. */
+  async list(path) {
+    const { protocol, hostname, port } = new URL(this.url);
+    const [ca, headers] = [readFileSync(this.file('cert.pem')), { authorization: `Bearer ${this.adminToken}` }];
+    return (await new JsonApi(() => ({ protocol, hostname, port, ca, headers })).call('GET', path)).items;
   }
 
   helm(args, values) {

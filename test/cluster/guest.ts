@@ -10,9 +10,12 @@ import { CACHE, cached, installTools, run, spawnTied } from './tools';
 const RECIPE = 'test/cluster/guest';
 /** The guest's only way out: each of these leads to one server that the tests started on this machine's loopback. */
 export const HOST_ADDRESS = '10.0.2.100';
-const DOORS = ['api', 'world', 'postgres', 'redis', 'kubernetes'];
+const DOORS = ['api', 'world', 'postgres', 'redis', 'kubernetes', 'index'];
 const FIRST_DOOR_PORT = 7000;
-export const NODE_IMAGE = 'localhost/node:test';
+/** The guest's two registries have the same images. */
+export const REGISTRY = 'localhost:5000';
+export const PRIVATE_REGISTRY = { host: 'localhost:5001', user: 'berthage', password: 'registry-password' };
+export const NODE_IMAGE = `${REGISTRY}/node:test`;
 export const SERVER_IMAGE = 'localhost/berthage:test';
 /** Leases and deadlines for an emulated processor. */
 export const PATIENT = { BERTHAGE_LEASE_MS: '120000', BERTHAGE_READY_TIMEOUT_MS: '300000' };
@@ -30,7 +33,10 @@ export class Guest {
     await cached('system', [join(RECIPE, 'build-system.sh')], () => build('build-system.sh'));
     await cached('disk', [RECIPE], () => build('build-disk.sh'));
     const app = join(this.folder, 'app');
-    await run('sh', ['-c', 'sh deploy/assemble.sh "$0" && tar -cf "$0.tar" -C "$0" .', app]);
+    await run('sh', ['deploy/assemble.sh', app]);
+    // Optimizing Prisma's WebAssembly would cost each server in the guest minutes, which it does not live to earn back.
+    await run('sed', ['-i', '1c#!/bin/node --liftoff-only', join(app, 'bin/berthage')]);
+    await run('tar', ['-cf', `${app}.tar`, '-C', app, '.']);
 
     for (const name of ['shell', 'docker', 'kubelet', 'server']) this.ports[name] = await freePort();
     const { shell, ...open } = this.ports;
@@ -58,6 +64,7 @@ export class Guest {
         '-append',
         'console=ttyS0 quiet panic=-1 mitigations=off nokaslr init_on_alloc=0 apparmor=0 net.ifnames=0 norandmaps',
       ],
+      ...['-monitor', `unix:${this.folder}/monitor,server,nowait`],
       ...['-drive', `file=${CACHE}/system.img,format=raw,if=virtio,snapshot=on,cache=unsafe`],
       ...['-drive', `file=${app}.tar,format=raw,if=virtio,readonly=on`],
       ...['-nic', ['user,model=virtio-net-pci,restrict=on', ...forwards].join(), '-device', 'virtio-rng-pci'],
@@ -74,7 +81,16 @@ export class Guest {
   expose(door, url) {
     const { port } = new URL(url);
     this.doors.get(door).target = Number(port);
-    return url.replace(`127.0.0.1:${port}`, `${HOST_ADDRESS}:${FIRST_DOOR_PORT + DOORS.indexOf(door)}`);
+    return url.replace(`127.0.0.1:${port}`, `${HOST_ADDRESS}:${this.portOf(door)}`);
+  }
+
+  portOf(door) {
+    return FIRST_DOOR_PORT + DOORS.indexOf(door);
+  }
+
+  /** Makes a port of the guest the same port on this machine's loopback. */
+  forward(port) {
+    connect(join(this.folder, 'monitor')).end(`hostfwd_add tcp:127.0.0.1:${port}-:${port}\n`).resume();
   }
 
   /** Runs a script as root, and returns its output. */
@@ -91,31 +107,39 @@ export class Guest {
   }
 
   installBerthage() {
-    return this.sh('mkdir /opt/berthage && tar -xf /dev/vdb -C /opt/berthage');
+    return this.sh('mkdir /opt/berthage && tar -xf /dev/vdb -C /opt/berthage && ln -s /usr/local/bin/node /bin/node');
   }
 
-  async startDocker(...images) {
-    await this.sh(`systemctl start docker
-      systemd-run -q socat -t 60 TCP-LISTEN:${this.ports.docker},fork,reuseaddr UNIX:/run/docker.sock
-      for image in ${images.join(' ')}; do docker load -i /opt/$image.tar; done`);
+  startDocker() {
+    return this.sh(`systemctl start docker registry
+      systemd-run -q --unit docker-port socat -t 60 TCP-LISTEN:${this.ports.docker},fork,reuseaddr UNIX:/run/docker.sock`);
   }
 
-  /** The Dockerfile's last stage. What its first would make is made on this machine, since the guest reaches no registry. */
-  async buildServerImage(dockerfile) {
+  /** With the server's image saved, if there is one, since Docker takes long to start again. */
+  async stopDocker() {
+    if (this.serverImage) await this.sh(`docker save ${SERVER_IMAGE} -o /opt/server.tar`);
+    await this.sh('systemctl stop docker-port docker.socket docker; iptables -P FORWARD ACCEPT');
+  }
+
+  /** The Dockerfile's last stage. What its first would make is made on this machine, since the guest cannot reach npm. */
+  buildServerImage() {
+    const dockerfile = readFileSync('deploy/Dockerfile', 'utf8');
     const lastStage = dockerfile
       .slice(dockerfile.lastIndexOf('FROM '))
       .replace('COPY --from=build /opt/berthage', 'ADD app.tar');
-    await this.write('/opt/image/Dockerfile', `ARG NODE_IMAGE\n${lastStage}`);
-    await this.sh(`cp /dev/vdb /opt/image/app.tar
-      docker build --network none --build-arg NODE_IMAGE=${NODE_IMAGE} --tag ${SERVER_IMAGE} /opt/image`);
+    return (this.serverImage ??= this.write('/opt/image/Dockerfile', `ARG NODE_IMAGE\n${lastStage}`).then(() =>
+      this.sh(`cp /dev/vdb /opt/image/app.tar
+        docker build --network none --build-arg NODE_IMAGE=${NODE_IMAGE} --tag ${SERVER_IMAGE} /opt/image`),
+    ));
   }
 
-  /** A registry that has nothing. Returns the name of an image in it. */
-  async startEmptyRegistry() {
-    const server = `require('http').createServer((_, answer) => answer.writeHead(404).end()).on('clientError', (_, socket) => socket.end('HTTP/1.1 400 Bad Request\\r\\n\\r\\n')).listen(5000, '127.0.0.1')`;
-    await this.write('/opt/registry.cjs', server);
-    await this.sh('systemd-run -q node /opt/registry.cjs; until ss -ltn | grep -q :5000; do sleep 1; done');
-    return '127.0.0.1:5000/missing:1';
+  async giveServerImageToKubelet() {
+    if (!this.serverImage) {
+      await this.startDocker();
+      await this.buildServerImage();
+      await this.stopDocker();
+    }
+    await this.sh('ctr -n k8s.io images import /opt/server.tar');
   }
 
   async dispose() {

@@ -37,8 +37,8 @@ export const tool = (name) => join(CACHE, 'conda/bin', name);
 
 export function installTools() {
   const kubernetes = ['server', 'node', 'client'].map((part) => `kubernetes-${part}=1.34`);
-  const packages = [...kubernetes, 'kubernetes-helm', 'etcd', 'docker-compose'];
-  return cached('tools', [], () =>
+  const packages = [...kubernetes, 'kubernetes-helm', 'etcd', 'docker-compose', 'coredns'];
+  return cached('tools', ['test/cluster/tools.ts'], () =>
     run('micromamba', [
       'create',
       '--yes',

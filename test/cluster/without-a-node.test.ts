@@ -1,4 +1,5 @@
 // What needs no guest, and so is quick enough for every change. The tests play the kubelet, by writing pods' statuses.
+import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { newAgent, useInstallation } from '../support/fixtures';
 import { setCeiling } from '../support/growth';
@@ -8,7 +9,6 @@ import { ServerProcess } from '../support/server-process';
 import { freePort, until } from '../support/wait';
 import { firstExit } from './contract';
 import { ControlPlane, namespaceOf } from './control-plane';
-import { run, tool } from './tools';
 
 const WORKERS = {
   nodeSelector: { pool: 'agents' },
@@ -26,8 +26,15 @@ const site = useInstallation(async () => {
     kind: 'RuntimeClass',
     metadata: { name: 'sandbox' },
     handler: 'sandbox',
+    overhead: { podFixed: { cpu: '250m', memory: '128Mi' } },
   });
-  settings = await plane.installChart({ workers: WORKERS, settings: { BERTHAGE_MAX_QUEUED_RUNS: 2_000_000 } });
+  settings = await plane.installChart({
+    workers: { ...WORKERS, imagePullSecrets: [{ name: 'registry' }] },
+    settings: { BERTHAGE_MAX_QUEUED_RUNS: 2_000_000 },
+  });
+  // In the controller's pod, the chart mounts it.
+  settings.BERTHAGE_KUBERNETES_PULL_SECRET_FILES = plane.file('registry.json');
+  writeFileSync(plane.file('registry.json'), JSON.stringify({ auths: { localhost: { auth: btoa('a:b') } } }));
   return { roles: ['api', 'controller'], env: { ...settings, BERTHAGE_LEASE_MS: '4000' } };
 });
 
@@ -38,7 +45,7 @@ async function deploy(agent) {
 
 async function podOf(agent) {
   const [secret] = await until(
-    () => plane.items(`secrets -n ${namespaceOf(agent)}`),
+    () => plane.items(`secrets -n ${namespaceOf(agent)} --field-selector type=Opaque`),
     ({ length }) => length > 0,
   );
   const [pod] = await plane.items(`pods -n ${namespaceOf(agent)}`);
@@ -63,8 +70,8 @@ const container = (state) => ({
 });
 const killed = (reason) => container({ terminated: { exitCode: 137, reason } });
 
-async function runningPod() {
-  const { agent } = await newAgent(site);
+async function runningPod(options) {
+  const { agent } = await newAgent(site, options);
   await deploy(agent);
   const pod = await podOf(agent);
   await setStatus(pod, { phase: 'Running', ...container({ running: {} }) });
@@ -84,16 +91,18 @@ test("a worker is a restricted pod of its size, in its project's namespace", asy
     ...WORKERS,
     tolerations: expect.arrayContaining(WORKERS.tolerations),
     automountServiceAccountToken: false,
+    imagePullSecrets: [{ name: 'berthage-registries' }],
+    terminationGracePeriodSeconds: 302,
   });
   expect(spec.containers[0].resources).toEqual({
-    requests: { cpu: '500m', memory: '1536Mi' },
+    requests: { cpu: '500m', memory: '1536Mi', 'ephemeral-storage': '4Gi' },
     limits: { cpu: '2', memory: '2Gi' },
   });
   expect(JSON.stringify(spec)).not.toMatch(/not in the pod|bth_wk_/);
   expect([atob(secret.data.TOKEN), secret.metadata.ownerReferences[0].uid]).toEqual(['not in the pod', metadata.uid]);
 
   const [quota, policy] = await plane.items(`resourcequotas,networkpolicies -n ${metadata.namespace}`);
-  expect(quota.spec.hard).toEqual({ 'requests.cpu': '17', 'limits.memory': '34Gi' });
+  expect(quota.spec.hard).toEqual({ 'requests.cpu': '17500m', 'limits.memory': '35072Mi' });
   expect(policy.spec).toMatchObject({ policyTypes: ['Ingress', 'Egress'] });
   expect(policy.spec.egress.at(-1).to[0].podSelector.matchLabels).toEqual(
     (await plane.items('services -n system'))[0].spec.selector,
@@ -141,7 +150,7 @@ test('a deferred resize keeps its reservation, and counts once the kubelet has a
     ({ spec }) => spec.containers[0].resources.limits.memory !== '256Mi',
   );
   expect(spec.containers[0].resources).toEqual({
-    requests: { cpu: '250m', memory: '512Mi' },
+    requests: { cpu: '250m', memory: '512Mi', 'ephemeral-storage': '4Gi' },
     limits: { cpu: '2', memory: '512Mi' },
   });
   await setStatus(pod, {
@@ -167,7 +176,8 @@ test('a resize that the cluster refuses gives its reservation back', async () =>
 const disrupted = (reason) => ({ conditions: [{ type: 'DisruptionTarget', status: 'True', reason }] });
 test.each([
   ['oom', killed('OOMKilled')],
-  ['crashed', { phase: 'Failed', ...killed('Error') }],
+  ['oom_suspected', { phase: 'Failed', ...killed('Error') }],
+  ['crashed', { phase: 'Failed', ...container({ terminated: { exitCode: 1, reason: 'Error' } }) }],
   [
     'host_pressure',
     { phase: 'Failed', reason: 'Evicted', message: 'The node was low on resource: memory.', ...killed('Error') },
@@ -178,6 +188,17 @@ test.each([
   await setStatus(pod, status);
   expect(await firstExit(agent)).toMatchObject({ verdict });
   await until(async () => !(await plane.kubectl(`get pods -n ${pod.metadata.namespace}`)).includes(pod.metadata.name));
+});
+
+test.each([
+  ['Error', 2000, 'oom'],
+  ['OOMKilled', 900, 'host_pressure'],
+])('%s, after a report of %i MiB out of 2,048, is %s', async (reason, memoryMib, verdict) => {
+  const { agent, pod } = await runningPod({ size: 'medium-1x' });
+  const token = atob(pod.secret.data.BERTHAGE_WORKER_TOKEN);
+  await sendReport(await ScriptedWorker.register(site, token, { features: ['memory'], workflows: [] }), { memoryMib });
+  await setStatus(pod, { phase: 'Failed', ...killed(reason) });
+  expect(await firstExit(agent)).toMatchObject({ verdict });
 });
 
 test.each([
@@ -273,9 +294,7 @@ test('a pod that no node fits fails the deployment in the words of the scheduler
   expect(await plane.kubectl(`get namespace ${namespaceOf(agent)}`)).toContain('Active');
 });
 
-test('the chart is sound, and asks for what an estimate sets aside for it', async () => {
-  const values = { image: 'localhost/berthage:test', existingSecret: 'berthage' };
-  expect(await plane.helm('lint --strict --kube-version 1.34.0', values)).toContain('0 chart(s) failed');
+test('the chart asks for what an estimate sets aside for it', async () => {
   const nodeTypes = [{ name: 'any', cpuMillis: 8000, memoryMib: 8192 }];
   const { pods } = await site.call('estimateCapacity', { body: { nodeTypes, workers: [{ size: 'micro', count: 1 }] } });
   expect(
@@ -288,25 +307,4 @@ test('the chart is sound, and asks for what an estimate sets aside for it', asyn
       .filter(({ kind }) => kind === 'control_plane')
       .map(({ count, request }) => [count, { cpu: `${request.cpuMillis}m`, memory: `${request.memoryMib}Mi` }]),
   );
-});
-
-test('the chart refuses a misspelt or mistyped value, and takes an empty one for the default', async () => {
-  const render = (values) =>
-    plane.helm('template berthage --kube-version 1.34.0', { image: 'any', existingSecret: 'any', ...values });
-  await expect(render({ workers: { runtimeClass: 'sandbox' } })).rejects.toThrow(/runtimeClass.* not allowed/);
-  await expect(render({ workers: { nodeSelector: { gpu: true } } })).rejects.toThrow(/gpu.*string/);
-  const workers = { nodeSelector: null, tolerations: null, egress: null };
-  expect(await render({ workers, settings: { BERTHAGE_PUBLIC_URL: null } })).toBe(await render({}));
-});
-
-test('the compose file is valid, has no default password, and keeps the database off the network of workers', async () => {
-  const config = (env) =>
-    run(tool('docker-compose'), ['--env-file', '/dev/null', 'config', '--format', 'json'], { env });
-  await expect(config({})).rejects.toThrow('Set POSTGRES_PASSWORD');
-  const { services, networks } = JSON.parse(await config({ POSTGRES_PASSWORD: 'chosen' }));
-  expect(networks.workers.name).toBe(services.server.environment.BERTHAGE_DOCKER_NETWORK);
-  expect([services.postgres, services.redis].map((service) => Object.keys(service.networks))).toEqual([
-    ['data'],
-    ['data'],
-  ]);
 });

@@ -8,6 +8,7 @@ dpkg --status "${tools[@]}" >/dev/null 2>&1 ||
   { apt-get update -qq && apt-get install -qq --yes --no-install-recommends "${tools[@]}"; }
 
 packages=systemd,systemd-sysv,dbus,kmod,iproute2,iptables,procps,socat,bubblewrap,libstdc++6,docker.io,containernetworking-plugins,postgresql-15,redis-server
+packages+=,docker-registry,apache2-utils,python3,python3-pip-whl,python3-wheel-whl
 rm -rf root initramfs
 mmdebstrap --quiet --variant=essential --include="$packages" --dpkgopt=force-unsafe-io bookworm root
 

@@ -23,6 +23,7 @@ async function dockerAnswers() {
 
 /** The machine's own program; else undefined, for a container; else one unpacked from a package. */
 async function locate(program) {
+  if (process.env.BERTHAGE_TEST_IN_DOCKER) return undefined;
   const forced = process.env.BERTHAGE_TEST_UNPACK_WITH;
   if (forced) return unpacked(program, [forced]);
   return onThisMachine(program) ?? ((await dockerAnswers()) ? undefined : unpacked(program));
@@ -44,11 +45,14 @@ function asProcess({ folder, env }, program, args, { stopSignal, ...options }) {
 }
 
 async function asContainer(image, containerPort, port, environment, command) {
-  const { GenericContainer } = await import('testcontainers');
+  const { GenericContainer, Wait } = await import('testcontainers');
   const definition = new GenericContainer(image)
     .withExposedPorts({ container: containerPort, host: port })
     .withEnvironment(environment)
-    .withCommand(command);
+    .withCommand(command)
+    // The default starts three programs in the container ten times a second, and gives up after a minute.
+    .withWaitStrategy(Wait.forLogMessage(/ready to accept connections/i))
+    .withStartupTimeout(400_000);
   let container;
   return {
     async start() {

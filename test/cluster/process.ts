@@ -3,17 +3,10 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { charges, endReasons, useInstallation } from '../support/fixtures';
 import { until } from '../support/wait';
 import { agentIn, CONTRACT_SETTINGS, firstExit, runtimeContract } from './contract';
-import { Guest, PATIENT } from './guest';
-
-const guest = new Guest();
-beforeAll(async () => {
-  await guest.boot();
-  await guest.installBerthage();
-});
-afterAll(() => guest.dispose());
+import { PATIENT } from './guest';
 
 /** The api role runs on this machine, and the controller in the guest, as the systemd unit that `launch` starts. */
-function useGuestController(launch) {
+function useGuestController(guest, launch) {
   const site = useInstallation({ roles: ['api'] });
   let unit;
   const log = () => guest.sh(`journalctl -o cat -u ${unit}`);
@@ -53,9 +46,15 @@ function useGuestController(launch) {
   return site;
 }
 
-describe('as root', () => {
+export function processTests(guest) {
+  beforeAll(() => guest.installBerthage());
+  describe('as root', () => asRoot(guest));
+  describe('as a user, from the systemd unit', () => asUser(guest));
+}
+
+function asRoot(guest) {
   let starts = 0;
-  const site = useGuestController(async () => {
+  const site = useGuestController(guest, async () => {
     const unit = `controller-${++starts}`;
     await guest.sh(`systemd-run -u ${unit} -p Delegate=yes -p KillMode=process -p EnvironmentFile=/etc/berthage.env \\
       /opt/berthage/bin/berthage server --role controller --data-dir /root/data`);
@@ -70,10 +69,10 @@ describe('as root', () => {
     hasEnded: async (workerId) =>
       (await guest.sh(`cat /sys/fs/cgroup/system.slice/*/*/${workerId}/cgroup.procs`)) === '',
   });
-});
+}
 
-describe('as a user, from the systemd unit', () => {
-  const site = useGuestController(async () => {
+function asUser(guest) {
+  const site = useGuestController(guest, async () => {
     await guest.write('/etc/systemd/system/berthage.service', readFileSync('deploy/systemd/berthage.service'));
     await guest.write(
       '/etc/systemd/system/berthage.service.d/test.conf',
@@ -133,4 +132,4 @@ describe('as a user, from the systemd unit', () => {
     await guest.sh('systemctl stop berthage; test ! -e /sys/fs/cgroup/system.slice/berthage.service');
     expect(await firstExit(agent)).toMatchObject({ verdict: 'planned' });
   });
-});
+}
