@@ -78,8 +78,9 @@ async function addSettings(agent) {
   await agent.call('createTrust', { body: { name: MARKUP, issuer, claims, scopes: ['deploy'] } });
   await agent.call('setProjectSecret', { name: 'KEY', body: { value: 'value' } });
   await agent.call('setEnvironmentSecret', { name: `A_${'VERY_'.repeat(12)}LONG_NAME`, body: { value: 'value' } });
-  // Nothing listens there, so the held run's delivery fails.
-  await agent.call('createWebhook', { body: { url: `https://127.0.0.1:1/${MARKUP}`, events: ['run.held'] } });
+  // The outside world does not speak TLS, so the held run's delivery fails.
+  const url = `${agent.world.url.replace('http:', 'https:')}/${MARKUP}`;
+  await agent.call('createWebhook', { body: { url, events: ['run.held'] } });
   await agent.call('setSchedule', { name: 'yearly', body: { cron: '0 9 1 6 *', workflow: MARKUP } });
 }
 
