@@ -5,6 +5,8 @@ import type { Account, TenantShares, Waiter } from './tenant-shares';
 /** About what it costs the server and the database to move a mebibyte one way. */
 const WORK_MS_PER_BYTE = 10 / (1024 * 1024);
 const WORK_MS_PER_REFUSAL = 1;
+/** Work that helped nobody counts this many times, so that a tenant who wastes its share gets far less of it. */
+const WASTE_FACTOR = 5;
 /** Everyone who has not signed in shares one account. */
 const STRANGERS = 'strangers';
 
@@ -13,6 +15,8 @@ export class RequestShare {
   heldBytes = 0;
   private account: Account;
   private waiter: Waiter | undefined;
+  /** The work since the latest reservation, which is all that a stream wastes when its reader leaves. */
+  private workMs = 0;
   private isAnswered = false;
   private isClosed = false;
 
@@ -39,7 +43,8 @@ export class RequestShare {
     this.release();
     return this.inTurn(bytes, () => {
       this.hold(bytes);
-      this.shares.charge(this.account, bytes * WORK_MS_PER_BYTE);
+      this.workMs = 0;
+      this.charge(bytes * WORK_MS_PER_BYTE);
     });
   }
 
@@ -68,7 +73,7 @@ export class RequestShare {
     try {
       return work();
     } finally {
-      this.shares.charge(this.account, performance.now() - startedAt);
+      this.charge(performance.now() - startedAt);
     }
   }
 
@@ -85,6 +90,13 @@ export class RequestShare {
   async payForRefusal(): Promise<void> {
     this.release();
     await this.inTurn(0, () => this.shares.charge(this.account, WORK_MS_PER_REFUSAL));
+    this.payForWaste();
+  }
+
+  /** For a request that was refused, or whose answer was not read to its end. */
+  payForWaste(): void {
+    this.shares.charge(this.account, this.workMs * (WASTE_FACTOR - 1));
+    this.workMs = 0;
   }
 
   get isMemoryWanted(): boolean {
@@ -96,7 +108,7 @@ export class RequestShare {
     this.isAnswered = true;
     this.release();
     if (bytes === 0) return true;
-    this.shares.charge(this.account, bytes * WORK_MS_PER_BYTE);
+    this.charge(bytes * WORK_MS_PER_BYTE);
     if (this.isClosed) return false;
     this.hold(bytes);
     return this.account.heldBytes === bytes || !this.shares.isOverdrawn(this.account);
@@ -110,6 +122,11 @@ export class RequestShare {
     if (this.waiter === undefined) return;
     this.shares.dequeue(this.account, this.waiter);
     this.waiter.refuse(hungUp());
+  }
+
+  private charge(workMs: number): void {
+    this.workMs += workMs;
+    this.shares.charge(this.account, workMs);
   }
 
   private inTurn(bytes: number, begin: () => void): Promise<void> {

@@ -58,6 +58,7 @@ function watchUntilClosed(slowClients: SlowClients, share: RequestShare, respons
   slowClients.watch(share, response.req);
   response.on('close', () => {
     slowClients.forget(share);
+    if (!response.writableFinished) share.payForWaste();
     share.close();
   });
 }

@@ -72,6 +72,17 @@ test('heavy work is paced only while another tenant is active, and never for tha
   expect(await statesAfter(20, second)).toEqual(['started']);
 });
 
+test('work that ends in a refusal costs five times as much, and the refusal does not wait for that', async () => {
+  const { open, reserve } = serverWith(10);
+  open('b');
+  const refused = reserve('a', 2);
+  await refused.share.payForRefusal();
+  // Five times 20 ms of work and 1 ms for the refusal take 1,010 ms at 10%, of which 500 are forgiven.
+  const next = reserve('a', 1);
+  expect(await statesAfter(500, next)).toEqual(['waiting']);
+  expect(await statesAfter(20, next)).toEqual(['started']);
+});
+
 test('beside another tenant, refusals come at once up to a burst, and then at 100 a second', async () => {
   const { open } = serverWith(10);
   open('b');
