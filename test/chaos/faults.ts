@@ -27,6 +27,7 @@ export function faultsFor({ site, agent, postgres, redis, proxies, random }) {
     server.child.kill('SIGCONT');
   };
 
+  let hasSpare = false;
   const toWorkers = {
     async 'kill a worker'() {
       const worker = await someWorker();
@@ -42,6 +43,10 @@ export function faultsFor({ site, agent, postgres, redis, proxies, random }) {
       for (const proxy of proxies) proxy.dropsReply = () => random.chance(0.3);
       await upTo(1500);
       for (const proxy of proxies) proxy.dropsReply = () => false;
+    },
+    async 'switch the spare worker'() {
+      const body = { spareWorker: (hasSpare = !hasSpare) };
+      return agent.call('updateEnvironment', { body }).then(Boolean, () => false);
     },
     async resize() {
       const size = random.pick(['micro', 'small-1x', 'small-2x']);
