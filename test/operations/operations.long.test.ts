@@ -100,8 +100,10 @@ test('/metrics counts runs, kills, rollouts and quota alike in every process, an
       berthage_quota_used_memory_bytes: used.memoryMib * 2 ** 20,
     });
   }
-  expect(Object.keys(await scrape(site.controller))).toEqual(Object.keys(before));
-  expect(Object.keys(before).join()).not.toMatch(/default|production|script|p-[0-9a-f]|(prj|env)_/);
+  // A histogram's series appear as they are first measured.
+  const fixed = (samples) => Object.keys(samples).filter((name) => !name.includes('_duration_'));
+  expect(fixed(await scrape(site.controller))).toEqual(fixed(before));
+  expect(Object.keys(await scrape(site.apis[0])).join()).not.toMatch(/default|production|script|p-[0-9a-f]|(prj|env)_/);
 });
 
 test("a trace goes from the caller's traceparent through the request to the controller's job", () =>

@@ -5,6 +5,7 @@ import {
   bearerToken,
   Database,
   JobPulse,
+  Jobs,
   Log,
   Loops,
   Problem,
@@ -19,6 +20,8 @@ import { LRUCache } from 'lru-cache';
 import { by, metric } from './exposition';
 import { loadFigures } from './figures.store';
 import { installationMetrics } from './installation-metrics';
+import type { Latencies } from './latencies';
+import { timedOperation } from './timed-operation';
 
 const LOOPBACK = /^(::1$|(::ffff:)?127\.)/;
 const PROXY_HEADERS = ['forwarded', 'x-forwarded-for', 'x-real-ip'];
@@ -36,18 +39,28 @@ export class Metrics implements OnModuleInit {
         return [];
       }),
   });
+  /** Times are counted from the first scrape on, so a server that nobody scrapes never loads the library or pays for it. */
+  private latencies: Latencies | undefined;
 
   constructor(
     private readonly host: HttpAdapterHost,
     private readonly database: Database,
     private readonly pulse: JobPulse,
+    private readonly jobs: Jobs,
     private readonly loops: Loops,
     private readonly settings: Settings,
     private readonly log: Log,
   ) {}
 
   onModuleInit(): void {
-    this.host.httpAdapter.getInstance<FastifyInstance>().get('/metrics', async (request, reply) => {
+    this.jobs.onEnded = (name, ms) => this.latencies?.jobs.record(ms / 1000, { name });
+    const fastify = this.host.httpAdapter.getInstance<FastifyInstance>();
+    fastify.addHook('onResponse', (request, reply, done) => {
+      const operation = this.latencies && timedOperation(request);
+      if (operation) this.latencies?.requests.record(reply.elapsedTime / 1000, { operation });
+      done();
+    });
+    fastify.get('/metrics', async (request, reply) => {
       const refusal = this.refusalOf(request);
       if (refusal === undefined) reply.type('text/plain; version=0.0.4; charset=utf-8').send(await this.render());
       else sendProblem(reply, new Problem('UNAUTHENTICATED', refusal));
@@ -72,7 +85,11 @@ export class Metrics implements OnModuleInit {
   }
 
   private async render(): Promise<string> {
-    const installation = await this.installation.forceFetch('all');
+    const [installation, { Latencies }] = await Promise.all([
+      this.installation.forceFetch('all'),
+      import('./latencies'),
+    ]);
+    this.latencies ??= new Latencies();
     const { role, version } = this.settings.server;
     const { user, system } = process.cpuUsage();
     return [
@@ -105,6 +122,7 @@ export class Metrics implements OnModuleInit {
       metric('process_cpu_seconds_total', 'Its CPU time.', (user + system) / 1e6),
       metric('process_resident_memory_bytes', 'Its resident memory.', process.memoryUsage.rss()),
       metric('process_start_time_seconds', 'When it started.', performance.timeOrigin / 1000),
+      await this.latencies.render(),
     ].join('');
   }
 }

@@ -35,6 +35,8 @@ export class Jobs implements BeforeApplicationShutdown {
   isQueueAway = false;
   queueReturnedAt = 0;
   lastDeliveryAt = Date.now();
+  /** Hears how long each job ran, whether or not it succeeded. */
+  onEnded: ((name: string, ms: number) => void) | undefined;
   private readonly queue: JobQueue;
   private readonly handlers = new Map<string, Handler>();
   /** Jobs from the queue and jobs without it share one limit, since they share the database's connections. */
@@ -132,12 +134,15 @@ export class Jobs implements BeforeApplicationShutdown {
     const job = async (slot: Slot): Promise<void> => {
       if (this.closing) return;
       const work = (): Promise<void> => handler(id, origin, slot);
+      const startedAt = performance.now();
       try {
         await (name === 'pulse' ? work() : this.tracing.job(name, id, origin.traceparent, work));
       } catch (error) {
         this.log.failure(`${name} failed`, error, { id });
         onFailure?.();
         throw error;
+      } finally {
+        this.onEnded?.(name, performance.now() - startedAt);
       }
     };
     await this.slots.run(keyOf(name, id), job, () => this.enqueue(name as JobName, id));
