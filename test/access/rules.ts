@@ -141,6 +141,7 @@ export const rules = {
   addOperator: { may: OPERATOR, ask: ({ ids: { userId } }) => ({ body: { userId } }) },
   removeOperator: { may: OPERATOR },
   listAllAuditEntries: { may: OPERATOR },
+  listWarnings: { may: OPERATOR },
   getSecretKeys: { may: OPERATOR },
   rotateSecretKey: { may: OPERATOR },
 

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import supertest from 'supertest';
 import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { firstIdAt } from '../../libs/server/platform/src/ids';
 import { deployedAgent, newAgent, useInstallation } from '../support/fixtures';
 import { testsInStep } from '../support/in-step';
@@ -8,7 +9,9 @@ import { times, until } from '../support/wait';
 import { expectTrace, logLines, scrape, useCollector } from './support';
 
 const { exported, env } = await useCollector();
-const site = useInstallation({ env: { ...env, BERTHAGE_LEESE_MS: '1', BERTHAGE_DELIVERY_KEEP_DAYS: '1' } });
+const site = useInstallation({
+  env: { ...env, BERTHAGE_LEESE_MS: '1', BERTHAGE_DELIVERY_KEEP_DAYS: '1', BERTHAGE_SANDBOX: 'none' },
+});
 
 test('the log reports a misspelt setting, with the nearest name', () => {
   expect(logLines(site.controller)).toContainEqual({
@@ -19,17 +22,63 @@ test('the log reports a misspelt setting, with the nearest name', () => {
 });
 
 describe('/metrics', () => {
-  test('has exactly the metrics that docs/guides/operations.md lists', async () => {
-    const page = readFileSync('docs/guides/operations.md', 'utf8');
-    const listed = [...page.matchAll(/^\| `((?:berthage|process)_\w+)/gm)].map(([, name]) => name);
-    const served = new Set(Object.keys(await scrape(site.controller)).map((sample) => sample.split('{')[0]));
-    expect(listed.sort()).toEqual([...served].sort());
-    expect(page.match(/\bberthage_\w+_\w+/g).filter((name) => !served.has(name))).toEqual([]);
+  test('has exactly the metrics that the manual lists, and all that its alert rules name', async () => {
+    const read = async () => (await supertest(site.url).get('/metrics')).text;
+    await read();
+    await site.call('me');
+    const text = await until(read, (seen) => seen.includes('job_duration') && seen.includes('request_duration'));
+    const served = [...text.matchAll(/^# TYPE (\w+)/gm)].map(([, name]) => name);
+    const listed = [...readFileSync('docs/reference/metrics.md', 'utf8').matchAll(/^\| `((?:berthage|process)_\w+)/gm)];
+    expect(listed.map(([, name]) => name).sort()).toEqual(served.sort());
+
+    const [, yaml] = /```yaml\n([^`]*)/.exec(readFileSync('docs/guides/production.md', 'utf8'));
+    const selectors = parse(yaml).groups[0].rules.flatMap(({ expr }) => [
+      ...expr.matchAll(/(berthage_\w+)(?:\{(\w+)=)?/g),
+    ]);
+    expect(selectors.length).toBeGreaterThan(0);
+    for (const [, name, label] of selectors) expect(text).toContain(label ? `\n${name}{${label}="` : `\n${name}`);
+  });
+
+  test('times requests by their operation, except those that wait on purpose', async () => {
+    await scrape(site.controller);
+    await supertest(site.url).get('/v1/runs/run_none?wait=1');
+    await Promise.all(times(2, () => site.call('listPlans')));
+    const name = 'berthage_process_request_duration_seconds';
+    const samples = await until(
+      () => scrape(site.controller),
+      (seen) => seen[`${name}_count{operation="listPlans"}`] === 2,
+    );
+    expect(samples[`${name}_bucket{operation="listPlans",le="+Inf"}`]).toBe(2);
+    expect(samples[`${name}_sum{operation="listPlans"}`]).toBeGreaterThan(0);
+    expect(samples[`${name}_count{operation="getRun"}`]).toBeUndefined();
   });
 
   test('is not served through a proxy while it has no token', async () => {
     await supertest(site.url).get('/metrics').set('x-forwarded-for', '203.0.113.9').expect(401);
   });
+});
+
+test('the log tells once of a proxy that the server has not been told of', async () => {
+  const headers = {
+    'x-forwarded-for': '203.0.113.9',
+    origin: 'https://berthage.example.com',
+    'sec-fetch-site': 'same-origin',
+  };
+  await Promise.all(times(2, () => supertest(site.url).get('/healthz').set(headers)));
+  await until(() => site.controller.log.includes('BERTHAGE_PUBLIC_URL'));
+  expect(site.controller.log.match(/BERTHAGE_(TRUSTED_PROXIES|PUBLIC_URL)/g)).toEqual([
+    'BERTHAGE_TRUSTED_PROXIES',
+    'BERTHAGE_PUBLIC_URL',
+  ]);
+});
+
+test('operators are warned of workers without a sandbox once there is a second organization', async () => {
+  expect(site.controller.stdout).not.toContain('organizations share');
+  expect((await site.cli('admin warnings')).stdout).toBe('There are no warnings.\n');
+  await site.call('createOrg', { body: { slug: 'second' } });
+  expect((await site.cli('admin warnings')).stdout).toMatch(
+    /^2 organizations share this host.*because BERTHAGE_SANDBOX is none.*\nFix: Unset BERTHAGE_SANDBOX\.\n$/,
+  );
 });
 
 test("a trace goes from the caller's traceparent through the request to the controller's job", () =>
@@ -49,6 +98,15 @@ describe('after a kill and a restart', () => {
     await together(() => site.controller.start());
     expect((await agent.allEnded(runIds)).map(({ status }) => status)).toEqual(times(3, () => 'completed'));
     expect(world.of('one')).toHaveLength(3);
+  });
+
+  testInStep('the boot lines warn that organizations share unconfined workers', async (together) => {
+    await site.call('createOrg', { body: { slug: 'another' } });
+    await together(() => site.controller.kill());
+    await together(() => site.controller.start());
+    await until(() =>
+      /Warning: \d organizations share this host.* Unset BERTHAGE_SANDBOX/.test(site.controller.stdout),
+    );
   });
 
   testInStep(

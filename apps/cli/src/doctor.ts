@@ -34,7 +34,7 @@ export async function checkConnection(
   }
   const isRemote = login.source !== local?.source;
   const server = await checkServer(login.url, version, isRemote);
-  return { checks: [server, ...(server.status === 'failed' ? [] : [await checkKey(login)])], isRemote };
+  return { checks: [server, ...(server.status === 'failed' ? [] : await checkKey(login))], isRemote };
 }
 
 async function checkServer(url: string, ownVersion: string, isRemote: boolean): Promise<Check> {
@@ -79,14 +79,22 @@ async function checkServer(url: string, ownVersion: string, isRemote: boolean): 
   );
 }
 
-async function checkKey({ url, token, source }: Login): Promise<Check> {
+async function checkKey({ url, token, source }: Login): Promise<Check[]> {
   try {
-    const { user, credential } = await new Client(url, token).call('me', {});
-    return ok('login', `${user?.email ?? user?.name ?? credential.name}, by ${source}`);
+    const client = new Client(url, token);
+    const { user, credential } = await client.call('me', {});
+    const login = ok('login', `${user?.email ?? user?.name ?? credential.name}, by ${source}`);
+    return [login, ...(user?.operator ? await checkTenants(client) : [])];
   } catch (error) {
     if (!(error instanceof ApiError || error instanceof UnreachableError)) throw error;
     const fix =
       'Run "berthage auth login". An operator with no way in runs "berthage auth recover" on the server\'s host.';
-    return failed('login', `The key from ${source} does not work: ${error.message}`, fix);
+    return [failed('login', `The key from ${source} does not work: ${error.message}`, fix)];
   }
+}
+
+/** The running server's own view, which can differ from what this shell would get. A 0.1.0 server has no such route. */
+async function checkTenants(client: Client): Promise<Check[]> {
+  const { items } = await client.call('listWarnings', {}).catch(() => ({ items: [] }));
+  return items.map(({ detail, fix }) => warning('tenants', detail, fix));
 }

@@ -1,4 +1,4 @@
-import type { LogLine, Resources, Size } from '@berthage/contracts';
+import type { ConfinementGap, LogLine, Resources, Size } from '@berthage/contracts';
 
 export interface ArtifactSource {
   id: string;
@@ -108,6 +108,8 @@ export interface Runtime {
   readonly id: string;
   /** How limits are enforced and tenant code is confined here, for the operator. */
   readonly bootLines: readonly string[];
+  /** Set if workers run without a sandbox. */
+  readonly confinementGap?: ConfinementGap | undefined;
   readonly maxWorkerMemoryMib: number | null;
   /** Equal wherever the result of an install can run: system, processor, and the versions of Node and Python. */
   readonly platform: string;

@@ -2,7 +2,7 @@ import type { SecretKeys } from '@berthage/contracts';
 import { type Command, Option } from 'commander';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
-import { sections, table } from '../terminal/text';
+import { plain, sections, table } from '../terminal/text';
 import { expiry, orgTable, userTable } from '../views/access';
 import { pick } from './members';
 
@@ -66,6 +66,20 @@ export function addTenantCommands(admin: Command): void {
     .action(
       act(async (context, who: string) =>
         context.print(await context.client.send('removeOperator', await findUser(context, who)), () => 'Removed.'),
+      ),
+    );
+
+  admin
+    .command('warnings')
+    .description('list what an operator should put right, such as workers that are not confined')
+    .action(
+      act(async (context) =>
+        context.print(
+          await context.client.send('listWarnings', {}),
+          ({ items }) =>
+            items.map(({ detail, fix }) => `${plain(detail)}\nFix: ${plain(fix)}`).join('\n\n') ||
+            'There are no warnings.',
+        ),
       ),
     );
 

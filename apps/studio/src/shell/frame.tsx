@@ -9,6 +9,7 @@ import { Empty } from '../ui/loaded';
 import { ErrorNotice } from '../ui/notice';
 import { Page } from '../ui/page';
 import { Logo } from './logo';
+import { OperatorWarnings } from './operator-warnings';
 import { Search } from './search';
 import { useMe } from './session';
 import { Switcher } from './switcher';
@@ -110,6 +111,7 @@ export function Frame({ org, project, links, children }: Props): ReactNode {
       </aside>
       <main ref={main} tabIndex={-1}>
         <ErrorNotice error={signOut.error} />
+        {user.operator && <OperatorWarnings />}
         {children}
       </main>
     </div>

@@ -1,7 +1,8 @@
+import { once } from 'node:events';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
-import type { Size } from '@berthage/contracts';
+import type { ConfinementGap, Size } from '@berthage/contracts';
 import { INSTALL_FOLDER, INSTALL_RESULT, INSTALL_SCRIPT, installScriptInputs } from '../install-script';
 import { nodeOptionsFor } from '../node-options';
 import type {
@@ -20,11 +21,12 @@ import type {
 } from '../runtime';
 import { ScratchGuard } from '../scratch-guard';
 import { threadPoolVariables } from '../thread-pools';
-import { foldersOf, locateOwnCgroup } from './cgroups/locate';
+import { foldersOf } from './cgroups/locate';
+import { openPool } from './cgroups/open-pool';
 import { Pool, removeFormerPool } from './cgroups/pool';
 import { workingSetIn } from './cgroups/worker-cgroup';
 import { Confinement } from './confinement';
-import { copyTenantFile, loadJson, MIB, readIfThere, removeTenantFolder, saveJson } from './files';
+import { copyTenantFile, loadJson, MIB, removeTenantFolder, saveJson } from './files';
 import { FREEZE_AT_SHARE } from './growth/limit-watch';
 import { MemoryGuard } from './growth/memory-guard';
 import { disguised, inShell, launchSupervisor } from './launch';
@@ -34,19 +36,12 @@ import { findProcess } from './process-table';
 import { measureFolders } from './scratch';
 import { Toolchain } from './toolchain';
 import { WorkFolder } from './work-folder';
-import { type WorkerFacts, WorkerProcess } from './worker-process';
+import { NEVER_LAUNCHED, type WorkerFacts, WorkerProcess } from './worker-process';
 
 const POLL_MS = 50;
 const SCRATCH_EVERY_MS = 1000;
 const INSTALL_LOGS_EVERY_MS = 100;
-const NEVER_LAUNCHED: WorkerFacts = {
-  projectId: 'none',
-  artifactId: '',
-  memoryMib: 0,
-  cgroup: null,
-  depth: 1,
-  supervisor: null,
-};
+const REMOVE_TIMEOUT_MS = 60_000;
 
 export interface ProcessRuntimeOptions {
   dataDir: string;
@@ -84,7 +79,8 @@ export class ProcessRuntime implements Runtime {
     this.toolchain = new Toolchain(this.folder.bin, this.confinement);
     this.id = this.folder.id;
 
-    const pool = this.openPool();
+    const pool =
+      options.enforcement === 'watchdog' ? 'as BERTHAGE_ENFORCEMENT asks' : openPool(this.id, options.poolMemoryMib);
     this.pool = pool instanceof Pool ? pool : undefined;
     this.guard = new NeighbourGuard(this.pool);
     this.scratch = new ScratchGuard({
@@ -111,6 +107,10 @@ export class ProcessRuntime implements Runtime {
 
   get platform(): string {
     return this.toolchain.platform;
+  }
+
+  get confinementGap(): ConfinementGap | undefined {
+    return this.confinement.gap;
   }
 
   get maxWorkerMemoryMib(): number | null {
@@ -299,10 +299,20 @@ export class ProcessRuntime implements Runtime {
     await worker?.logs.collect(sink, worker.exit !== undefined);
   }
 
-  async remove(workerId: string): Promise<void> {
+  /** A process that is stuck in the kernel outlasts SIGKILL. The worker then stays listed, and can be removed later. */
+  async remove(workerId: string, timeoutMs = REMOVE_TIMEOUT_MS): Promise<void> {
     const worker = this.workers.get(workerId);
     if (worker === undefined) return;
+    const deadline = AbortSignal.timeout(timeoutMs);
+    await Promise.race([this.killAndCleanUp(workerId, worker, deadline), once(deadline, 'abort')]);
+    if (!this.workers.has(workerId)) return;
+    const cause = worker.exit === undefined ? 'it has outlived SIGKILL' : 'cleaning up after it has not finished';
+    throw new Error(`The worker ${workerId} was not removed within ${timeoutMs / 1000} s, because ${cause}.`);
+  }
+
+  private async killAndCleanUp(workerId: string, worker: WorkerProcess, deadline: AbortSignal): Promise<void> {
     while (worker.exit === undefined) {
+      if (deadline.aborted) return;
       this.stop(workerId, 0);
       await pause(5);
     }
@@ -330,18 +340,6 @@ export class ProcessRuntime implements Runtime {
     if (this.workers.size > 0) return;
     this.pool?.removeIfEmpty();
     await rm(this.folder.path, { recursive: true, force: true });
-  }
-
-  /** A string is the reason why there can be none. */
-  private openPool(): Pool | string {
-    if (this.options.enforcement === 'watchdog') return 'as BERTHAGE_ENFORCEMENT asks';
-    const own = locateOwnCgroup(readIfThere('/proc/self/cgroup') ?? '', readIfThere('/proc/self/mountinfo') ?? '');
-    if (own === undefined) return process.platform === 'darwin' ? 'macOS has no cgroups' : 'no cgroup is mounted';
-    try {
-      return Pool.create(own, `berthage-${this.id}`, this.options.poolMemoryMib);
-    } catch (error) {
-      return `no writable cgroup: ${(error as Error).message}`;
-    }
   }
 
   private async guardAt(workerId: string, limitMib: number | null): Promise<void> {

@@ -24,6 +24,15 @@ export interface WorkerFacts {
   supervisor: { pid: number; birth: string } | null;
 }
 
+export const NEVER_LAUNCHED: WorkerFacts = {
+  projectId: 'none',
+  artifactId: '',
+  memoryMib: 0,
+  cgroup: null,
+  depth: 1,
+  supervisor: null,
+};
+
 /** Watches one worker, whether this server started it or adopted it. */
 export class WorkerProcess {
   readonly logs: LogFiles;

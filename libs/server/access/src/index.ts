@@ -21,7 +21,7 @@ export * from './orgs/invitations.service';
 export * from './orgs/members.service';
 export { getMember, listMembers, removeFromOrg, saveRole } from './orgs/members.store';
 export * from './orgs/orgs.service';
-export { lockOrg, markOrgDeleted } from './orgs/orgs.store';
+export { countOrgs, lockOrg, markOrgDeleted } from './orgs/orgs.store';
 export * from './principal';
 export * from './project-access.store';
 export { issueRunToken } from './run-tokens/run-tokens.store';

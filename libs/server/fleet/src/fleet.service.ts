@@ -1,4 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
+import { countOrgs } from '@berthage/access';
+import { warnOfConfinement } from '@berthage/contracts';
 import { Database, JobPulse, Jobs, Log, Loops, Settings, StartupError } from '@berthage/platform';
 import { FixRetries, RecoverWorker } from '@berthage/recovery';
 import type { Runtime } from '@berthage/runtimes';
@@ -26,6 +28,7 @@ const FREEZE_SHARE_OF_LEASE = 1 / 3;
 @Injectable()
 export class Fleet implements BeforeApplicationShutdown {
   private isActive = false;
+  private warnings: string[] = [];
 
   constructor(
     @Inject(RUNTIME) private readonly runtime: Runtime,
@@ -53,12 +56,15 @@ export class Fleet implements BeforeApplicationShutdown {
 
   get bootLines(): readonly string[] {
     const standby = 'Standing by: another controller is active, and this one takes over when that one ends';
-    return [...this.runtime.bootLines, ...(this.isActive ? [] : [standby])];
+    return [...this.runtime.bootLines, ...this.warnings, ...(this.isActive ? [] : [standby])];
   }
 
   async start(ownUrl: string): Promise<void> {
     this.launcher.apiUrl = ownUrl;
     this.invoker.apiUrl = this.settings.publicUrl ?? this.settings.workerApiUrl ?? ownUrl;
+    const { confinementGap } = this.runtime;
+    const warnings = confinementGap ? warnOfConfinement(confinementGap, await countOrgs(this.database.queries)) : [];
+    this.warnings = warnings.map(({ detail, fix }) => `Warning: ${detail} ${fix}`);
     if (await this.lock.hold()) return this.activate();
     // A standby could not adopt the active controller's workers, which are processes of that one's host and data folder.
     if (this.settings.runtime === 'process')
@@ -97,7 +103,7 @@ export class Fleet implements BeforeApplicationShutdown {
     this.jobs.handle('recover-worker', (id, _origin, slot) => this.recovery.run(id, slot));
     this.jobs.handle('finish-fix', (id, _origin, slot) => this.fixes.finish(id, slot));
     this.jobs.startConsuming();
-    await this.pulse.start();
+    await this.pulse.start(this.runtime.confinementGap);
 
     this.loops.poll(500, 'Checking deadlines', () => this.sweeper.checkDeadlines());
     this.loops.poll(this.settings.sweepEveryMs, 'The sweep', () => this.sweeper.sweep());

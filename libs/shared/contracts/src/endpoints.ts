@@ -37,6 +37,7 @@ export const endpoints = {
   addOperator: 'POST /v1/operators',
   removeOperator: 'DELETE /v1/operators/:userId',
   listAllAuditEntries: 'GET /v1/audit-log',
+  listWarnings: 'GET /v1/warnings',
   getSecretKeys: 'GET /v1/secret-keys',
   rotateSecretKey: 'POST /v1/secret-keys/rotate',
 

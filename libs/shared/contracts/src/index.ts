@@ -25,6 +25,7 @@ export * from './growth';
 export * from './health';
 export * from './history';
 export * from './incident-fix';
+export * from './installation-warnings';
 export * from './left-behind';
 export * from './live-output';
 export * from './manifest';

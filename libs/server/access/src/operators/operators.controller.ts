@@ -1,4 +1,4 @@
-import type { AuditEntry, Link, Page, User } from '@berthage/contracts';
+import type { AuditEntry, InstallationWarnings, Link, Page, User } from '@berthage/contracts';
 import { Checked, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import type { Call } from '../caller';
@@ -31,6 +31,11 @@ export class OperatorsController {
   @Route('removeOperator')
   async remove(@Checked() { caller, params }: Call<'removeOperator'>): Promise<void> {
     await this.operators.setOperator(caller, params.userId, false);
+  }
+
+  @Route('listWarnings')
+  warnings(@Checked() { caller }: Call<'listWarnings'>): Promise<InstallationWarnings> {
+    return this.operators.warnings(caller);
   }
 
   @Route('listAllAuditEntries')

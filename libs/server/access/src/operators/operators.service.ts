@@ -1,9 +1,19 @@
-import type { AuditEntry, AuditFilter, Link, Page, PageQuery, User } from '@berthage/contracts';
-import { Database, Problem } from '@berthage/platform';
+import {
+  type AuditEntry,
+  type AuditFilter,
+  type InstallationWarnings,
+  type Link,
+  type Page,
+  type PageQuery,
+  type User,
+  warnOfConfinement,
+} from '@berthage/contracts';
+import { Database, JobPulse, Problem } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Access, INSTALLATION } from '../access.service';
 import { searchAuditLog } from '../audit/audit.store';
 import type { Caller } from '../caller';
+import { countOrgs } from '../orgs/orgs.store';
 import { issueLink } from '../sign-in/links.store';
 import { getUser, listUsers, toUser, type UserFilter } from '../users.store';
 import { countOperators, lockOperators, saveIsOperator } from './operators.store';
@@ -13,6 +23,7 @@ export class Operators {
   constructor(
     private readonly database: Database,
     private readonly access: Access,
+    private readonly pulse: JobPulse,
   ) {}
 
   async listUsers(caller: Caller, query: PageQuery, filter: UserFilter): Promise<Page<User>> {
@@ -41,6 +52,11 @@ export class Operators {
         audit: { target: userId, after: { email } },
       };
     });
+  }
+
+  async warnings(caller: Caller): Promise<InstallationWarnings> {
+    await this.access.require(caller, INSTALLATION);
+    return { items: warnOfConfinement(await this.pulse.confinementGap(), await countOrgs(this.database.queries)) };
   }
 
   async auditLog(caller: Caller, filter: AuditFilter): Promise<Page<AuditEntry>> {

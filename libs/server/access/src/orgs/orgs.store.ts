@@ -19,6 +19,10 @@ export async function listOrgs(db: Queries, ids: string[] | 'all', query: PageQu
   return toPage(await db.organization.findMany(newestFirst(query, where)), query, ({ id }) => id, toOrg);
 }
 
+export function countOrgs(db: Queries): Promise<number> {
+  return db.organization.count({ where: { deletedAt: null } });
+}
+
 /** Undefined if the slug is taken. */
 export async function insertOrg(tx: Queries, slug: string, ownerId: string): Promise<Rows.Organization | undefined> {
   const [org] = await tx.organization.createManyAndReturn({

@@ -10,6 +10,7 @@ import type { Tracing } from '../tracing/tracing';
 import { servePreflights } from './cross-origin';
 import { sendProblem } from './problem.filter';
 import { shareRequests } from './shares/share-requests';
+import { warnOfUnknownProxy } from './warn-of-proxy';
 
 /** A process that does not serve the API still answers health checks. */
 export function createHttpAdapter(settings: Settings, log: Log, tracing: Tracing): FastifyAdapter {
@@ -31,6 +32,7 @@ export function createHttpAdapter(settings: Settings, log: Log, tracing: Tracing
   shareRequests(fastify, settings);
   tracing.traceRequests(fastify);
   logRequests(fastify, log, logLevel);
+  warnOfUnknownProxy(fastify.server, settings, log);
   if (server.role === 'controller') {
     fastify.addHook('onRequest', (request, reply, done) => {
       if (request.routeOptions.url?.startsWith('/v1/'))

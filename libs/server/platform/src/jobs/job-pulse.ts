@@ -1,4 +1,4 @@
-import type { JobFlow } from '@berthage/contracts';
+import type { ConfinementGap, JobFlow } from '@berthage/contracts';
 import { Injectable } from '@nestjs/common';
 import { Database } from '../database/database';
 import { newId } from '../ids';
@@ -32,10 +32,10 @@ export class JobPulse {
     this.intervalMs = settings.leaseMs / PULSES_PER_LEASE;
   }
 
-  /** Called in the process that runs the jobs. */
-  async start(): Promise<void> {
+  /** Called in the process that runs the jobs. Its pulses also say how its workers are confined, which other processes cannot see. */
+  async start(confinementGap: ConfinementGap | undefined): Promise<void> {
     this.ranHereAt = Date.now();
-    this.jobs.handle('pulse', (_id, origin) => this.record(origin));
+    this.jobs.handle('pulse', (_id, origin) => this.record(origin, confinementGap));
     await this.jobs.runWithoutQueue('pulse', this.id);
     this.loops.every(this.intervalMs, 'The job pulse', () => {
       // A queue can accept jobs and deliver none, which only the missing pulses show.
@@ -54,6 +54,10 @@ export class JobPulse {
     return { flow, lagMs: Math.max(pulse.waitMs, pulse.ageMs - this.intervalMs) };
   }
 
+  async confinementGap(): Promise<ConfinementGap | null | undefined> {
+    return (await readJobPulse(this.database.queries))?.confinementGap;
+  }
+
   get runsJobsHere(): boolean {
     return this.ranHereAt !== undefined;
   }
@@ -62,8 +66,8 @@ export class JobPulse {
     return Date.now() - (this.ranHereAt ?? Infinity) > this.settings.leaseMs;
   }
 
-  private async record({ isFromQueue, askedAt }: JobOrigin): Promise<void> {
-    await recordJobPulse(this.database.queries, isFromQueue, Math.max(0, Date.now() - askedAt));
+  private async record({ isFromQueue, askedAt }: JobOrigin, gap: ConfinementGap | undefined): Promise<void> {
+    await recordJobPulse(this.database.queries, isFromQueue, Math.max(0, Date.now() - askedAt), gap);
     this.ranHereAt = Date.now();
   }
 }

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import * as access from '../access';
 import { Id, pageOf, PageQuery, Slug } from '../common';
 import * as credentials from '../credentials';
+import { InstallationWarnings } from '../installation-warnings';
 import { SecretKeys } from '../secrets';
 import { Force, listOf, type Operations, SlugOnly } from './operation';
 
@@ -112,6 +113,11 @@ export const accessOperations = {
   },
   removeOperator: { summary: 'Make an operator an ordinary user', access: 'operate' },
   listAllAuditEntries: { summary: 'Search the whole audit log, newest first', access: 'operate', ...auditLog },
+  listWarnings: {
+    summary: 'List what an operator should put right',
+    access: 'operate',
+    response: InstallationWarnings,
+  },
   getSecretKeys: { summary: 'Show which keys secrets are encrypted under', access: 'operate', response: SecretKeys },
   rotateSecretKey: { summary: 'Move all secrets under the newest key', access: 'operate', response: SecretKeys },
 } as const satisfies Operations;

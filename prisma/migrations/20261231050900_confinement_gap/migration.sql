@@ -1,0 +1,1 @@
+ALTER TABLE "job_pulse" ADD COLUMN "confinement_gap" JSONB;
