@@ -101,7 +101,7 @@ test('a token can be piped in, and an issuer that is down is said to be', async 
   const { agent } = await newAgent(site);
   const { id } = await newTrust(agent, { audience: 'fixed', scopes: ['read'] });
   const { stdout } = await site.cli(`auth login --trust ${id}`, { input: `${await issuer.sign({ aud: 'fixed' })}\n` });
-  expect(stdout).toContain(`Service token: ci\nProject: ${agent.projectId}\nScopes: read`);
+  expect(stdout).toContain(`Service token: ci\nProject: ${agent.project}\nScopes: read`);
 
   const trust = await newTrust(agent, { issuer: silent.url });
   silent.server.removeAllListeners('request').on('request', (_, response) => response.writeHead(502).end());

@@ -257,6 +257,7 @@ export const rules = {
   cancelRuns: { may: RUNNERS, ask: () => noRuns },
   getBulkAction: { may: RUN_READERS, ask: bulkAction },
   stopBulkAction: { may: RUNNERS, ask: bulkAction },
+  listWorkflows: { may: [...VIEWERS, 'read'] },
   getBacklog: { may: INSPECTORS },
   listMemoryNeeds: { may: READERS },
   resetMemoryNeeds: { may: DEPLOYERS },

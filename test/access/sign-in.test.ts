@@ -240,7 +240,7 @@ test("a CI job signs in with its issuer's token, if a trust names its repository
     const { id } = await agent.call('createTrust', { body });
     return runCli(`auth login --url ${site.url} --trust ${id}`, { env: { ...laptop().env, ...issuer.jobVariables } });
   };
-  expect((await signInAs(issuer.jobClaims.repository_id)).stdout).toContain(`Project: ${agent.projectId}`);
+  expect((await signInAs(issuer.jobClaims.repository_id)).stdout).toContain(`Project: ${agent.project}`);
   expect(await signInAs('1')).toMatchObject({ code: 4, stderr: expect.stringContaining('repository_id') });
 });
 

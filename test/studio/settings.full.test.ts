@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { accessibilityFaults, chromiumPath } from '../support/browser';
 import { http, newAgent, useInstallation } from '../support/fixtures';
 import { unique } from '../support/installation';
+import { loopbackServer } from '../support/loopback-server';
 import { quickMember } from '../support/members';
 import { until } from '../support/wait';
 import { ask, button, link, row, shows, useStudio } from './use-studio';
@@ -67,7 +68,8 @@ describe.runIf(chromiumPath)('Studio', () => {
     await admin.goto('/operator/users');
     const reset = await shownOnce(await ask(row(admin, member.email), 'Reset password', {}, 'Create link'));
     const other = await open();
-    await other.goto(reset.replace('#', '?next=//example.com#'));
+    const elsewhere = await loopbackServer((_, response) => response.end());
+    await other.goto(reset.replace('#', `?next=${elsewhere.replace('http:', '')}#`));
     await other.getByLabel('Password').fill('another long password');
     await button(other, 'Set password').click();
     await link(other, member.email).waitFor();
@@ -113,12 +115,16 @@ describe.runIf(chromiumPath)('Studio', () => {
     await shows(row(page, 'main'), 'repository_id=1');
 
     await link(page, 'Webhooks').click();
-    expect(await shownOnce(await ask(page, 'Add webhook', { URL: 'https://localhost:1/' }))).toMatch(/^whsec_/);
+    const internal = (await loopbackServer((_, response) => response.end())).replace(
+      'http://127.0.0.1',
+      'https://localhost',
+    );
+    expect(await shownOnce(await ask(page, 'Add webhook', { URL: internal }))).toMatch(/^whsec_/);
     await button(page, 'Send a test').click();
     await shows(row(page, 'webhook.test'), /internal/);
 
     await link(page, 'Audit log').click();
-    await page.getByLabel('Action').fill('update environment');
+    await page.getByLabel('Search the log').fill('update environment');
     await page.keyboard.press('Enter');
     await shows(page, 'maxReplicas: 1 → 3');
   });

@@ -59,7 +59,7 @@ describe.runIf(chromiumPath)('Studio', () => {
     await agent.call('createEnvironment', { body: { name: 'own', hosting: 'customer' } });
     const page = await open(site.client);
     await page.goto(`/projects/${agent.project}/settings/environments`);
-    await shows(row(page, 'staging'), /Not set.*Small 2x.*from the installation’s default/);
+    await shows(row(page, 'staging'), /Small 2x.*Not set here: from the installation’s default/);
     await shows(row(page, 'Customer-hosted'), 'own');
     expect(await button(row(page, 'Customer-hosted'), 'Change size').count()).toBe(0);
 
@@ -99,6 +99,8 @@ describe.runIf(chromiumPath)('Studio', () => {
       [`${at}/settings/environments`, 'Micro'],
       [`${at}/settings/secrets`, 'KEY'],
       [`${at}/settings/members`, 'the organization'],
+      [`${at}/settings/tokens`, 'This needs the role admin'],
+      [`${at}/settings/webhooks`, 'This needs the role admin'],
       [`${at}/settings/audit`, 'This needs the role admin'],
       ['/orgs/default/members', 'owner'],
       ['/operator', 'no such page'],

@@ -23,7 +23,7 @@ export function useStudio(site) {
 export const button = (within, name) => within.getByRole('button', { name, exact: true });
 export const link = (within, name) => within.getByRole('link', { name, exact: typeof name === 'string' });
 export const row = (within, text) => within.getByRole('row').filter({ hasText: text });
-export const shows = (within, text) => within.getByText(text).first().waitFor();
+export const shows = (within, text) => within.getByText(text).filter({ visible: true }).first().waitFor();
 
 /** Opens a dialog, fills in its fields by their labels, and sends it. */
 export async function ask(within, name, fields = {}, submit = name) {

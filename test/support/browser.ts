@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { delimiter, join } from 'node:path';
 import { chromium } from 'playwright-core';
+import { GIVE_UP_MS } from './wait';
 
 // The headless shell renders pages as Chromium does, without the cost of a browser's own interface.
 const NAMES = ['chromium-headless-shell', 'chromium', 'chromium-browser', 'google-chrome'];
@@ -22,11 +23,14 @@ export function launchBrowser() {
   return chromium.launch({ executablePath: chromiumPath, args });
 }
 
-/** A tab with cookies of its own. `faults` gathers uncaught errors, breaches of the page's policy, and requests to other origins. */
-export async function openTab(browser, baseURL, options) {
+/**
+ * A tab with cookies of its own. `faults` gathers uncaught errors, breaches of the page's policy, and requests to any origin but its own
+ * and `otherOrigin`.
+ */
+export async function openTab(browser, baseURL, { otherOrigin, ...options } = {}) {
   // With no GPU, a badge that pulses would keep a core busy.
   const context = await browser.newContext({ baseURL, viewport: DESKTOP, reducedMotion: 'reduce', ...options });
-  context.setDefaultTimeout(60_000);
+  context.setDefaultTimeout(GIVE_UP_MS / 3);
   const page = await context.newPage();
   const faults = [];
   page.on('pageerror', (error) => faults.push(error.stack));
@@ -35,10 +39,10 @@ export async function openTab(browser, baseURL, options) {
     (message) =>
       message.type() === 'error' && !/^Failed to load resource/.test(message.text()) && faults.push(message.text()),
   );
-  page.on(
-    'request',
-    (request) => !request.url().startsWith(`${baseURL}/`) && faults.push(`requested ${request.url()}`),
-  );
+  page.on('request', (request) => {
+    const isExpected = [baseURL, otherOrigin].some((origin) => request.url().startsWith(`${origin}/`));
+    if (!isExpected) faults.push(`requested ${request.url()}`);
+  });
   return { page, faults };
 }
 

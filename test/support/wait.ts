@@ -3,7 +3,7 @@ import { connect, createServer } from 'node:net';
 import { setTimeout as pause } from 'node:timers/promises';
 import { inspect } from 'node:util';
 
-const GIVE_UP_MS = Number(process.env.BERTHAGE_TEST_GIVE_UP_MS ?? 180_000);
+export const GIVE_UP_MS = Number(process.env.BERTHAGE_TEST_GIVE_UP_MS ?? 180_000);
 const SLOWEST_LOOK_MS = 500;
 const LOOK_EVERY_MS = Number(process.env.BERTHAGE_TEST_LOOK_EVERY_MS ?? 100);
 /** A look that asks no server is cheaper, and is repeated this many times as often. */

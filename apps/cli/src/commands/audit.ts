@@ -7,6 +7,7 @@ import { auditTable } from '../views/access';
 interface Options {
   org?: string;
   all?: boolean;
+  search?: string;
   action?: string;
   actor?: string;
   credential?: string;
@@ -25,6 +26,7 @@ export function addAuditCommand(program: Command): void {
     .addArgument(new Argument('[action]', 'may be left out').choices(['list']))
     .option('--org <slug>', "default: the project's, or your only one")
     .option('--all', 'for operators: the whole installation, with sign-ins and keys')
+    .option('--search <words>', 'parts of a person, an action, a target or a project, in any case')
     .option('--action <name>', 'such as set_environment_size')
     .option('--actor <name>', "a person's email, or a token's name")
     .option('--credential <id>', 'only what was done with this key or token')
@@ -40,6 +42,7 @@ export function addAuditCommand(program: Command): void {
 async function search(context: Context, options: Options): Promise<void> {
   const { action, actor, credential, target, refused, runs, limit, cursor } = options;
   const query: AuditFilter = {
+    search: options.search,
     action,
     exceptAction: runs || action !== undefined ? undefined : 'submit_run',
     actor,

@@ -1,10 +1,12 @@
-import { Client } from '@berthage/client';
+import { type Answer, Client } from '@berthage/client';
+import type { Me } from '@berthage/contracts';
 import { type Command, Option } from 'commander';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
 import { type LocalOptions, onThisHost, withDataDir } from '../local';
 import { checkToken, checkUrl, DEFAULT_URL, findLogin, forgetLogin, saveLogin, storedLogin } from '../login';
 import { hasTerminal, readNewPassword, readPrivate } from '../private-input';
+import { loadProjectNames } from '../project-names';
 import * as signIn from '../sign-in';
 import { fields, plain } from '../terminal/text';
 import { identityView } from '../views/access';
@@ -40,7 +42,7 @@ export function addAuthCommands(program: Command, version: string): void {
     .description('show who you are signed in as')
     .action(
       act(async (context) =>
-        context.print(await context.client.send('me', {}), (me) => identityView(me, findLogin(context.env))),
+        showIdentity(context, context.client, await context.client.send('me', {}), findLogin(context.env)),
       ),
     );
   group
@@ -92,9 +94,24 @@ async function login(context: Context, options: LoginOptions): Promise<void> {
 }
 
 async function keep(context: Context, url: string, token: string, { isOwnKey = true } = {}): Promise<void> {
-  const answer = await new Client(url, token).send('me', {});
+  const client = new Client(url, token);
+  const answer = await client.send('me', {});
   saveLogin(context.env, { url, token, isOwnKey });
-  context.print(answer, (me) => identityView(me, { url }));
+  await showIdentity(context, client, answer, { url });
+}
+
+async function showIdentity(
+  context: Context,
+  client: Client,
+  answer: Answer<Me>,
+  login: { url: string; source?: string },
+): Promise<void> {
+  const { credential, roles } = answer.body;
+  const projectName = await loadProjectNames(
+    client,
+    [credential, ...roles].map(({ projectId }) => projectId),
+  );
+  context.print(answer, (me) => identityView(me, login, projectName));
 }
 
 async function accept(context: Context, link: string, { name }: { name?: string }): Promise<void> {

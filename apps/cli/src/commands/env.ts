@@ -3,6 +3,7 @@ import {
   type EnvironmentSettings,
   formatSize,
   type Hosting,
+  sizeInEffect,
   type Worker,
   type WorkerStatus,
 } from '@berthage/contracts';
@@ -128,12 +129,24 @@ function environmentTable(environments: readonly Environment[]): string {
     environments.map((one) => [
       one.name,
       one.status,
-      one.size ? formatSize(one.size) : one.hosting,
+      sizeOf(one),
       one.hosting === 'managed' ? workerCount(one) : '',
       String(one.concurrency),
       one.escalation?.maxSize ?? '',
     ]),
   );
+}
+
+function sizeOf(environment: Environment): string {
+  const { size, changingTo, setTo } = sizeInEffect(environment) ?? {};
+  if (size === undefined) return environment.hosting;
+  return [
+    formatSize(size),
+    changingTo && `changing to ${formatSize(changingTo)}`,
+    setTo && `${formatSize(setTo)} from the next rollout`,
+  ]
+    .filter(Boolean)
+    .join(', ');
 }
 
 function workerCount({ minReplicas, maxReplicas, spareWorker }: Environment): string {

@@ -52,6 +52,7 @@ async function list(context: Context, { env, limit }: { env?: string; limit: num
     String(one.runCount),
     one.culpritRunId ?? '',
     ago(one.createdAt),
+    one.status,
   ];
   const answer = await context.client.send('listIncidents', {
     query: { project: await context.projectId(), environment: env, limit },
@@ -59,7 +60,7 @@ async function list(context: Context, { env, limit }: { env?: string; limit: num
   context.print(answer, ({ items }) =>
     items.length === 0
       ? 'No incidents.'
-      : table(['ID', 'ENVIRONMENT', 'VERDICT', 'CAUSE', 'SIZE', 'RUNS', 'CULPRIT', 'WHEN'], items.map(row)),
+      : table(['ID', 'ENVIRONMENT', 'VERDICT', 'CAUSE', 'SIZE', 'RUNS', 'CULPRIT', 'WHEN', 'STATUS'], items.map(row)),
   );
 }
 
@@ -76,6 +77,7 @@ function incidentView(incident: Incident): string {
     fields({
       Incident: `${id} (${ago(incident.createdAt)})`,
       Environment: incident.environment,
+      Status: incident.status,
       Verdict: `${status(incident.verdict)}: ${plain(incident.evidence)}`,
       Cause: incident.cause,
       Size: size && formatSize(size),
@@ -95,7 +97,14 @@ function incidentView(incident: Incident): string {
     runs.length > 0 &&
       table(
         ['RUN', 'WORKFLOW', 'STATUS', ''],
-        runs.map((run) => [run.id, plain(run.workflow), status(run.status), run.culprit ? '(culprit)' : '']),
+        runs.map((run) => [
+          run.id,
+          plain(run.workflow),
+          status(run.status),
+          [run.culprit && '(culprit)', run.retry && `retried by ${run.retry.id} (${run.retry.status})`]
+            .filter(Boolean)
+            .join(' '),
+        ]),
       ),
     unknownCalls.length > 0 &&
       table(

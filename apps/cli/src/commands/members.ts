@@ -3,6 +3,7 @@ import type { Invitation, Member, ProjectMember, Role, User } from '@berthage/co
 import { Argument, type Command, Option } from 'commander';
 import { act, type Context } from '../context';
 import { Failure, UsageFailure } from '../failure';
+import { loadProjectNames, type ProjectName } from '../project-names';
 import { plain, sections, table } from '../terminal/text';
 import { expiry, labelOf, leftBehindView, orgTable } from '../views/access';
 
@@ -25,9 +26,16 @@ export function addMemberCommands(program: Command): void {
     .addOption(new Option('--role <role>').choices(ROLES).default('developer'))
     .action(act(invite));
   command('invitations', 'list open invitations').action(
-    act(async (context, { org }: Options) =>
-      context.printAll(await context.client.all('listInvitations', { org: await context.org(org) }), invitationTable),
-    ),
+    act(async (context, options: Options) => {
+      const org = await context.org(options.org);
+      const invitations = await context.client.all('listInvitations', { org });
+      const projectName = await loadProjectNames(
+        context.client,
+        invitations.map(({ projectId }) => projectId),
+        org,
+      );
+      context.printAll(invitations, () => invitationTable(invitations, projectName));
+    }),
   );
   command('uninvite <email>', 'withdraw an invitation, by email or id').action(act(uninvite));
   command('set-role <member>', "change a member's role, by email or id")
@@ -94,7 +102,10 @@ async function list(context: Context, options: Options): Promise<void> {
   const projectId = await namedProject(context);
   if (projectId !== undefined)
     return context.printAll(await context.client.all('listProjectMembers', { projectId }), projectMemberTable);
-  context.printAll(await context.client.all('listMembers', { org: await context.org(options.org) }), memberTable);
+  const org = await context.org(options.org);
+  const members = await context.client.all('listMembers', { org });
+  const shown = await memberTable(context, org, members);
+  context.printAll(members, () => shown);
 }
 
 async function invite(context: Context, email: string, { org, role }: Options & { role: Role }): Promise<void> {
@@ -116,10 +127,11 @@ async function uninvite(context: Context, who: string, options: Options): Promis
 async function setRole(context: Context, who: string, role: Role, options: Options): Promise<void> {
   const [org, projectId] = [await context.org(options.org), await namedProject(context)];
   const userId = await findMember(context, who, org, projectId);
-  if (projectId === undefined)
-    return context.print(await context.client.send('setMemberRole', { org, userId, body: { role } }), (member) =>
-      memberTable([member]),
-    );
+  if (projectId === undefined) {
+    const answer = await context.client.send('setMemberRole', { org, userId, body: { role } });
+    const shown = await memberTable(context, org, [answer.body]);
+    return context.print(answer, () => shown);
+  }
   if (role === 'owner') throw new UsageFailure('A project has no owner. Leave out --project, or choose admin.');
   context.print(await context.client.send('setProjectRole', { projectId, userId, body: { role } }), (member) =>
     projectMemberTable([member]),
@@ -142,14 +154,19 @@ async function remove(context: Context, who: string, options: Options): Promise<
   context.print(answer, (left) => sections(`${plain(who)} ${outcome}.`, leftBehindView(left)));
 }
 
-function memberTable(members: readonly Member[]): string {
+async function memberTable({ client }: Context, org: string, members: readonly Member[]): Promise<string> {
+  const projectName = await loadProjectNames(
+    client,
+    members.flatMap(({ projects }) => projects.map(({ projectId }) => projectId)),
+    org,
+  );
   return table(
     ['MEMBER', 'NAME', 'ROLE', 'IN PROJECTS', 'ID'],
     members.map(({ user, role, projects }) => [
       labelOf(user),
       plain(user.name),
       role ?? '',
-      projects.map((grant) => `${grant.role} of ${grant.projectId}`).join(', '),
+      projects.map((grant) => `${grant.role} of ${projectName(grant.projectId)}`).join(', '),
       user.id,
     ]),
   );
@@ -168,13 +185,13 @@ function projectMemberTable(members: readonly ProjectMember[]): string {
   );
 }
 
-function invitationTable(invitations: readonly Invitation[]): string {
+function invitationTable(invitations: readonly Invitation[], projectName: ProjectName): string {
   return table(
     ['EMAIL', 'ROLE', 'PROJECT', 'EXPIRES', 'ID'],
     invitations.map(({ email, role, projectId, expiresAt, id }) => [
       plain(email),
       role,
-      projectId ?? 'all',
+      projectId === null ? 'all' : projectName(projectId),
       expiry(expiresAt),
       id,
     ]),

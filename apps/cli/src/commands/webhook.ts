@@ -1,6 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import {
   type DeliveryStatus,
+  describeDelivery,
   type Webhook,
   WEBHOOK_EVENT_TYPES,
   type WebhookDelivery,
@@ -54,13 +55,14 @@ function webhookTable(webhooks: readonly Webhook[]): string {
 
 function deliveryTable(all: readonly WebhookDelivery[]): string {
   if (all.length === 0) return 'No deliveries.';
-  const row = ({ id, event, attempts, createdAt, ...delivery }: WebhookDelivery): string[] => {
+  const row = (delivery: WebhookDelivery): string[] => {
+    const { id, event, attempts, createdAt } = delivery;
     const last = attempts.at(-1);
     const answer = last ? `${last.responseStatus ?? ''} ${last.detail}`.trim() : '';
     return [
       id,
       event.type,
-      status(delivery.status),
+      status(describeDelivery(delivery).state),
       String(attempts.length),
       ago(createdAt),
       plain(answer).slice(0, 140),

@@ -17,6 +17,7 @@ const STATUS_COLOURS: Record<string, Colour> = {
   lost: 'red',
   rolling_out: 'yellow',
   held: 'yellow',
+  retrying: 'yellow',
   unknown_outcome: 'yellow',
   draining: 'yellow',
   host_pressure: 'yellow',

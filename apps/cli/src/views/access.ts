@@ -10,6 +10,7 @@ import {
   type Trust,
   type User,
 } from '@berthage/contracts';
+import type { ProjectName } from '../project-names';
 import { ago, fields, indent, plain, sections, table } from '../terminal/text';
 
 export const labelOf = ({ email, name }: User): string => plain(email ?? name);
@@ -24,15 +25,18 @@ const lastUse = (lastUsedAt: string | null): string => (lastUsedAt === null ? 'n
 export function identityView(
   { user, credential, roles }: Me,
   { url, source }: { url: string; source?: string },
+  projectName: ProjectName,
 ): string {
   const { name, projectId, environment, scopes, expiresAt } = credential;
   return fields({
     Server: url,
     User: user && labelOf(user) + (user.operator ? ' (operator)' : ''),
     Id: user?.id,
-    Roles: roles.map((held) => `${held.role} of ${held.projectId ?? held.org}`).join(', '),
+    Roles: roles
+      .map((held) => `${held.role} of ${held.projectId === null ? held.org : projectName(held.projectId)}`)
+      .join(', '),
     'Service token': user === null && plain(name),
-    Project: projectId,
+    Project: projectId && projectName(projectId),
     Environment: environment,
     Scopes: scopes.join(', '),
     Expires: expiresAt && expiry(expiresAt),
@@ -109,12 +113,13 @@ export function leftBehindView(left: LeftBehind): string {
 
 export function auditTable(entries: readonly AuditEntry[]): string {
   return table(
-    ['WHEN', 'BY', 'ACTION', 'TARGET', 'CHANGE'],
+    ['WHEN', 'BY', 'ACTION', 'IN', 'TARGET', 'CHANGE'],
     entries.map((entry) => [
       entry.createdAt,
       plain(entry.actor),
       entry.action + (entry.outcome === 'refused' ? ' (refused)' : ''),
-      plain(entry.target),
+      [entry.org, entry.project].filter(Boolean).join('/'),
+      plain(entry.targetName ?? entry.target),
       plain(describeAuditedChange(entry).slice(0, 200)),
     ]),
   );

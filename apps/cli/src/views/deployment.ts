@@ -1,4 +1,5 @@
-import { type Deployment, formatSize } from '@berthage/contracts';
+import { stripVTControlCharacters } from 'node:util';
+import { type Deployment, describeCode, formatSize } from '@berthage/contracts';
 import { ago, fields, indent, plain, sections, status, table } from '../terminal/text';
 
 export function workerCounts({ workers }: Deployment): string {
@@ -25,14 +26,14 @@ export function deploymentView(deployment: Deployment): string {
     }),
     error &&
       error.lastLogLines.length > 0 &&
-      `The ${error.code === 'INSTALL_FAILED' ? 'install' : 'worker'}'s last lines:\n${indent(error.lastLogLines.map((line) => plain(line)).join('\n'))}`,
+      `The ${error.code === 'INSTALL_FAILED' ? 'install' : 'worker'}'s last lines:\n${indent(error.lastLogLines.map((line) => plain(stripVTControlCharacters(line))).join('\n'))}`,
   );
 }
 
 export function deploymentTable(deployments: readonly Deployment[]): string {
   if (deployments.length === 0) return 'No deployments. "berthage deploy" makes one.';
   return table(
-    ['ID', 'ENVIRONMENT', 'STATUS', 'REASON', 'SIZE', 'CREATED'],
+    ['ID', 'ENVIRONMENT', 'STATUS', 'REASON', 'SIZE', 'CREATED', 'CODE'],
     deployments.map((one) => [
       one.id,
       one.environment,
@@ -40,6 +41,7 @@ export function deploymentTable(deployments: readonly Deployment[]): string {
       one.reason,
       formatSize(one.size),
       ago(one.createdAt),
+      plain(describeCode(one).slice(0, 60).toWellFormed()),
     ]),
   );
 }

@@ -8,6 +8,11 @@ export function hasCode(error: unknown, code: ProblemCode): boolean {
   return error instanceof ApiError && error.problem.code === code;
 }
 
+/** The server has said no, and would say so again. */
+export function isRefusal(error: Error): boolean {
+  return error instanceof ApiError && error.problem.status < 429;
+}
+
 /** A page that is opened again shows what it last read while it asks anew, so that must not be old. */
 const KEPT_MS = 30_000;
 

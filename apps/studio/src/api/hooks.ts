@@ -1,8 +1,8 @@
-import { ApiError, type ItemOf, type Request } from '@berthage/client';
+import type { ItemOf, Request } from '@berthage/client';
 import type { OperationName, ResponseOf } from '@berthage/contracts';
 import { type QueryKey, useMutation, type UseMutationResult, useQuery } from '@tanstack/react-query';
 import { useCallback, useState } from 'react';
-import { client, queries } from './client';
+import { client, isRefusal, queries } from './client';
 import type { Reading } from './reading';
 
 const LIVE_MS = 2000;
@@ -28,8 +28,12 @@ export function useReading<Data>(
     queryKey: key,
     queryFn: () => markingOverdue(key, read),
     enabled,
-    refetchInterval: ({ state: { data } }) =>
-      !isSnapshot && (typeof everyMs !== 'function' ? everyMs : data === undefined ? LIVE_MS : everyMs(data)),
+    refetchInterval: ({ state: { data, error } }) => {
+      if (isSnapshot) return false;
+      const ms = typeof everyMs !== 'function' ? everyMs : data === undefined ? LIVE_MS : everyMs(data);
+      // Even what does not change is asked for until a passing failure has passed.
+      return ms || (error !== null && !isRefusal(error) && OVERDUE_MS);
+    },
     ...(isSnapshot && { staleTime: 'static', gcTime: 0 }),
   });
   const { data, error, refetch } = query;
@@ -44,7 +48,7 @@ export function useReading<Data>(
   }
   if (error === null) return { state: 'fresh', data, refresh };
   // What was read stays in sight, unless the server now says that it is gone or not ours to see.
-  if (error instanceof ApiError && error.problem.status < 429) return { state: 'failed', error, refresh };
+  if (isRefusal(error)) return { state: 'failed', error, refresh };
   return { state: 'stale', data, readAt: query.dataUpdatedAt, error, refresh };
 }
 

@@ -1,8 +1,10 @@
+import { describeCode } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
-import { useEnvironmentChoices, useProject } from '../project/context';
+import { useProject } from '../project/context';
+import { EnvironmentFilter } from '../project/environment-filter';
 import { Command } from '../ui/copy';
-import { SelectFilter, useFilter } from '../ui/filters';
+import { useFilter } from '../ui/filters';
 import { Page } from '../ui/page';
 import { PagedTable } from '../ui/table';
 import { Badge, ShortId, SizeText, When } from '../ui/text';
@@ -11,10 +13,7 @@ export function DeploymentsPage(): ReactNode {
   const { projectId } = useProject();
   const [environment] = useFilter('environment');
   return (
-    <Page
-      title="Deployments"
-      actions={<SelectFilter name="environment" label="Environment" choices={useEnvironmentChoices()} />}
-    >
+    <Page title="Deployments" actions={<EnvironmentFilter />}>
       <PagedTable
         label="Deployments"
         list="listDeployments"
@@ -26,26 +25,29 @@ export function DeploymentsPage(): ReactNode {
             <Command text={`berthage deploy --env ${environment ?? 'preview'}`} />
           </>
         }
+        isPagedInAddress
         columns={[
           {
             title: 'Deployment',
-            cell: ({ id, environment: name }) => (
+            cell: ({ id }) => (
               <Link href={`/deployments/${id}`}>
                 <ShortId of={id} />
-                <small className="phone-only">{name}</small>
               </Link>
             ),
           },
-          { title: 'Environment', kind: 'extra', cell: (deployment) => deployment.environment },
-          { title: 'Status', cell: ({ status }) => <Badge of={status} /> },
-          { title: 'Size', cell: ({ size }) => <SizeText of={size} /> },
-          { title: 'Reason', kind: 'extra', cell: ({ reason }) => reason },
           {
-            title: 'Commit',
-            kind: 'wide extra',
-            cell: ({ source }) => <span className="clipped">{source?.message ?? source?.commit}</span>,
+            title: 'Environment',
+            cell: (deployment) => <span className="clipped short">{deployment.environment}</span>,
           },
-          { title: 'Created', kind: 'extra', cell: ({ createdAt }) => <When at={createdAt} /> },
+          { title: 'Status', cell: ({ status }) => <Badge of={status} /> },
+          {
+            title: 'Code',
+            kind: 'wide below',
+            cell: (deployment) => <span className="clipped">{describeCode(deployment)}</span>,
+          },
+          { title: 'Size', kind: 'below', cell: ({ size }) => <SizeText of={size} /> },
+          { title: 'Reason', kind: 'below', cell: ({ reason }) => reason },
+          { title: 'Created', kind: 'below', cell: ({ createdAt }) => <When at={createdAt} /> },
         ]}
       />
     </Page>

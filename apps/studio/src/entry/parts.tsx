@@ -4,6 +4,7 @@ import { client } from '../api/client';
 import { useAction, useApi } from '../api/hooks';
 import { lastKnown } from '../api/reading';
 import { Field } from '../ui/form';
+import { Trouble } from '../ui/loaded';
 import { ErrorNotice } from '../ui/notice';
 
 /** A link's token is in its fragment, which the browser sends to no server. */
@@ -34,16 +35,16 @@ export function NewPasswordField({ label = 'Password' }: { label?: string }): Re
 }
 
 export function OidcButton({ verb, flow }: { verb: string; flow: RequestBodyOf<'startOidc'> }): ReactNode {
-  const oidc = lastKnown(useApi('getSignInMethods', {}, { everyMs: false }))?.oidc;
+  const methods = useApi('getSignInMethods', {}, { everyMs: false });
+  const oidc = lastKnown(methods)?.oidc;
   const start = useAction(async () => location.assign((await client.call('startOidc', { body: flow })).url));
+  if (!oidc) return <Trouble with={methods} />;
   return (
-    oidc && (
-      <>
-        <button type="button" onClick={() => start.mutate()}>
-          {verb} {oidc.label}
-        </button>
-        <ErrorNotice error={start.error} />
-      </>
-    )
+    <>
+      <button type="button" onClick={() => start.mutate()}>
+        {verb} {oidc.label}
+      </button>
+      <ErrorNotice error={start.error} />
+    </>
   );
 }

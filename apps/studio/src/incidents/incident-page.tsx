@@ -1,11 +1,10 @@
 import type { Incident } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { useApi } from '../api/hooks';
-import { lastKnown } from '../api/reading';
-import { Loaded } from '../ui/loaded';
+import { RecordPage } from '../project/record-page';
+import { LastLines } from '../ui/logs';
 import { Fixes } from '../ui/notice';
-import { Facts, Page, Section } from '../ui/page';
-import { Lines } from '../ui/payload';
+import { Facts, Section } from '../ui/page';
 import { Table } from '../ui/table';
 import { Badge, ShortId, SizeText, When, wordsFor } from '../ui/text';
 import { AutopsySections } from './autopsy';
@@ -16,16 +15,20 @@ import { Summary } from './summary';
 
 export function IncidentPage({ incidentId }: { incidentId: string }): ReactNode {
   const query = useApi('getIncident', { incidentId });
-  const data = lastKnown(query);
   return (
-    <Page
-      title={data ? `Incident in ${data.environment}` : 'Incident'}
-      beside={data && <Badge of={data.status} />}
-      lead={<code>{incidentId}</code>}
-      actions={data && <IncidentActions incident={data} />}
+    <RecordPage
+      kind="Incident"
+      id={incidentId}
+      query={query}
+      projectIdOf={({ projectId }) => projectId}
+      head={(incident) => ({
+        title: `Incident in ${incident.environment}`,
+        beside: <Badge of={incident.status} />,
+        actions: <IncidentActions incident={incident} />,
+      })}
     >
-      <Loaded query={query}>{(incident) => <Details incident={incident} />}</Loaded>
-    </Page>
+      {(incident) => <Details incident={incident} />}
+    </RecordPage>
   );
 }
 
@@ -72,6 +75,15 @@ function Details({ incident }: { incident: Incident }): ReactNode {
               ),
             },
             { title: 'Now', cell: ({ status }) => <Badge of={status} /> },
+            runs.some(({ retry }) => retry) && {
+              title: 'Retried by',
+              cell: ({ retry }) =>
+                retry && (
+                  <>
+                    <RunLink id={retry.id} /> <Badge of={retry.status} />
+                  </>
+                ),
+            },
           ]}
         />
       </Section>
@@ -119,7 +131,7 @@ function Details({ incident }: { incident: Incident }): ReactNode {
       </Section>
       {lastLines.length > 0 && (
         <Section title="The last worker’s last lines">
-          <Lines label="Last lines">{lastLines.join('\n')}</Lines>
+          <LastLines lines={lastLines} />
         </Section>
       )}
     </>

@@ -1,7 +1,8 @@
 import type { IncidentSummary } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
-import { useEnvironmentChoices, useProject } from '../project/context';
+import { useProject } from '../project/context';
+import { EnvironmentFilter } from '../project/environment-filter';
 import { SelectFilter, useFilter } from '../ui/filters';
 import { Page } from '../ui/page';
 import { PagedTable } from '../ui/table';
@@ -17,7 +18,7 @@ export function IncidentsPage(): ReactNode {
       lead="Each is one fault, from the first death of a worker to the last."
       actions={
         <>
-          <SelectFilter name="environment" label="Environment" choices={useEnvironmentChoices()} />
+          <EnvironmentFilter />
           <SelectFilter name="status" label="Status" choices={[['', 'Any status'], 'open', 'closed']} />
         </>
       }
@@ -26,6 +27,7 @@ export function IncidentsPage(): ReactNode {
         label="Incidents"
         list="listIncidents"
         request={{ query: { project: projectId, environment, status } }}
+        isPagedInAddress
         keyOf={({ id }) => id}
         empty={(environment ?? status) ? 'No incident matches these filters.' : 'No worker has died with a run on it.'}
         columns={[
@@ -40,11 +42,11 @@ export function IncidentsPage(): ReactNode {
           { title: 'Verdict', kind: 'extra', cell: ({ verdict }) => <Badge of={verdict} /> },
           { title: 'Cause', cell: ({ cause, verdict }) => wordsFor(cause ?? verdict) },
           { title: 'Status', cell: (incident) => <Badge of={incident.status} /> },
-          { title: 'Environment', kind: 'extra', cell: (incident) => incident.environment },
+          { title: 'Environment', kind: 'below', cell: (incident) => incident.environment },
           { title: 'Size', kind: 'wide extra', cell: ({ size }) => <SizeText of={size} /> },
           { title: 'Deaths', kind: 'extra', cell: ({ deathCount }) => deathCount },
           { title: 'Runs hit', kind: 'extra', cell: ({ runCount }) => runCount },
-          { title: 'Began', kind: 'extra', cell: ({ createdAt }) => <When at={createdAt} /> },
+          { title: 'Began', kind: 'below', cell: ({ createdAt }) => <When at={createdAt} /> },
         ]}
       />
     </Page>

@@ -29,7 +29,7 @@ export function AdviceCard({ advice }: { advice: Advice }): ReactNode {
   return (
     <div className="card stack">
       <div className="row apart">
-        <strong>{headline}</strong>
+        <strong className="headline">{headline}</strong>
         {useProject().can('resize') && changes && <ApplyAdvice advice={advice} />}
       </div>
       <span className="row">
@@ -37,11 +37,6 @@ export function AdviceCard({ advice }: { advice: Advice }): ReactNode {
           <Badge key={finding} of={finding} />
         ))}
       </span>
-      <ul>
-        {reasons.map((reason) => (
-          <li key={reason}>{reason}</li>
-        ))}
-      </ul>
       <Facts
         of={{
           Now: <SetupText of={present} />,
@@ -49,20 +44,30 @@ export function AdviceCard({ advice }: { advice: Advice }): ReactNode {
           'A month': changes && cost && `${formatCost(cost.before)} → ${formatCost(cost.after)}`,
         }}
       />
-      {options.length > 1 && (
-        <Table
-          label="What was weighed"
-          items={options}
-          keyOf={({ kind }) => kind}
-          empty={null}
-          columns={[
-            { title: 'Option', cell: ({ kind }) => OPTIONS[kind] },
-            { title: 'Setup', kind: 'wide extra', cell: ({ setup }) => <SetupText of={setup} /> },
-            { title: 'GB-hours', cell: ({ memoryGibHours }) => memoryGibHours },
-          ]}
-        />
-      )}
-      <Fixes fixes={fixes} />
+      <details>
+        <summary>{changes ? 'Reasons and commands' : 'Reasons'}</summary>
+        <div className="stack">
+          <ul>
+            {reasons.map((reason) => (
+              <li key={reason}>{reason}</li>
+            ))}
+          </ul>
+          {options.length > 1 && (
+            <Table
+              label="What was weighed"
+              items={options}
+              keyOf={({ kind }) => kind}
+              empty={null}
+              columns={[
+                { title: 'Option', cell: ({ kind }) => OPTIONS[kind] },
+                { title: 'Setup', kind: 'wide extra', cell: ({ setup }) => <SetupText of={setup} /> },
+                { title: 'GB-hours', cell: ({ memoryGibHours }) => memoryGibHours },
+              ]}
+            />
+          )}
+          <Fixes fixes={fixes} />
+        </div>
+      </details>
     </div>
   );
 }

@@ -1,4 +1,4 @@
-import { formatMemory, type Worker } from '@berthage/contracts';
+import { formatHeld, type Worker } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 
 /** Above this share of its size a worker takes no more runs. */
@@ -13,8 +13,8 @@ export function MemoryMeter({ worker: { id, workingSetMib, size, grownFrom } }: 
         <span data-status={share > CROWDED_SHARE ? 'crowded' : 'running'} style={{ width: `${100 * share}%` }} />
       </div>
       <small>
-        {formatMemory(workingSetMib)} of {formatMemory(size.memoryMib)}
-        {grownFrom && `, grown from ${formatMemory(grownFrom.memoryMib)}`}
+        {formatHeld(workingSetMib)} of {formatHeld(size.memoryMib)}
+        {grownFrom && `, grown from ${formatHeld(grownFrom.memoryMib)}`}
       </small>
     </div>
   );

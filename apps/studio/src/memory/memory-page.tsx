@@ -2,7 +2,7 @@ import type { Environment } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { client } from '../api/client';
 import { useAll, useApi, useReading } from '../api/hooks';
-import { lastKnown } from '../api/reading';
+import { lastKnown, together } from '../api/reading';
 import { useEnvironments, useProject } from '../project/context';
 import { ChangeSizeButton } from '../sizes/change-size';
 import { SelectFilter, useFilter } from '../ui/filters';
@@ -26,25 +26,31 @@ const EVERY_MS = 5000;
 export function MemoryPage(): ReactNode {
   const query = useEnvironments();
   const [wanted] = useFilter('environment');
-  const deployed = (lastKnown(query) ?? [])
-    .filter(({ hosting, status }) => hosting === 'managed' && status !== 'not_deployed')
+  const managed = lastKnown(query)
+    ?.filter(({ hosting }) => hosting === 'managed')
     .reverse();
-  const environment = deployed.find(({ name }) => name === wanted) ?? deployed[0];
+  const environment = managed?.find(({ name, status }) => (wanted ? name === wanted : status !== 'not_deployed'));
   return (
     <Page
       title="Memory"
       actions={
-        environment && (
+        managed &&
+        (wanted ?? environment) && (
           <>
-            <SelectFilter name="environment" label="Environment" choices={deployed.map(({ name }) => name)} />
-            <ChangeSizeButton environment={environment} />
+            <SelectFilter
+              name="environment"
+              label="Environment"
+              choices={managed.map(({ name }) => name)}
+              otherwise={environment?.name}
+            />
+            {environment && <ChangeSizeButton environment={environment} />}
           </>
         )
       }
     >
       <Loaded query={query}>
         {(environments) =>
-          environment ? (
+          environment && environment.status !== 'not_deployed' ? (
             <>
               <Figures key={environment.id} environment={environment} />
               <WorkflowNeeds environment={environment.name} />
@@ -57,12 +63,21 @@ export function MemoryPage(): ReactNode {
               </Section>
             </>
           ) : (
-            <Empty>Figures appear here once something is deployed to a managed environment.</Empty>
+            <Empty>{whyNoFigures(wanted, environments)}</Empty>
           )
         }
       </Loaded>
     </Page>
   );
+}
+
+function whyNoFigures(wanted: string | undefined, environments: readonly Environment[]): string {
+  if (wanted === undefined) return 'Figures appear here once something is deployed to a managed environment.';
+  const hosting = environments.find(({ name }) => name === wanted)?.hosting;
+  if (hosting === undefined) return `This project has no environment ${wanted}.`;
+  return hosting === 'managed'
+    ? `Nothing is deployed to ${wanted}, so it has no figures.`
+    : `Berthage does not run the workers of ${wanted}, so it has no figures.`;
 }
 
 function Figures({ environment }: { environment: Environment }): ReactNode {
@@ -83,29 +98,22 @@ function Figures({ environment }: { environment: Environment }): ReactNode {
     { everyMs: EVERY_MS },
   );
   const advice = useApi('getAdvice', where, { everyMs: EVERY_MS });
-  const catalogue = lastKnown(useAll('listSizes', {}, { everyMs: false })) ?? [];
+  const catalogue = useAll('listSizes', {}, { everyMs: false });
   return (
     <>
+      <Section title="Advice">
+        <Loaded query={advice}>{(loaded) => <AdviceCard advice={loaded} />}</Loaded>
+      </Section>
       <Section title="Workers" actions={<SelectFilter name="minutes" label="Time" choices={WINDOWS} />}>
-        <Loaded query={samples}>
-          {(loaded) => <WorkingSetChart samples={loaded} deployments={lastKnown(deployments)?.items ?? []} />}
+        <Loaded query={together(samples, deployments)}>
+          {([loaded, { items }]) => <WorkingSetChart samples={loaded} deployments={items} />}
         </Loaded>
       </Section>
-      <Loaded query={advice}>
-        {(loaded) => (
-          <>
-            <Section
-              title="Peaks per run"
-              lead="Over 7 days: what a worker needed for each run, against the sizes on offer."
-            >
-              <PeaksChart advice={loaded} catalogue={catalogue} />
-            </Section>
-            <Section title="Advice">
-              <AdviceCard advice={loaded} />
-            </Section>
-          </>
-        )}
-      </Loaded>
+      <Section title="Peaks per run" lead="Over 7 days: what a worker needed for each run, against the sizes on offer.">
+        <Loaded query={together(advice, catalogue)}>
+          {([loaded, sizes]) => <PeaksChart advice={loaded} catalogue={sizes} />}
+        </Loaded>
+      </Section>
     </>
   );
 }

@@ -1,4 +1,4 @@
-import { formatMemory } from '@berthage/contracts';
+import { formatHeld } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { useApi } from '../api/hooks';
 import { useProject } from '../project/context';
@@ -7,7 +7,7 @@ import { Section } from '../ui/page';
 import { Table } from '../ui/table';
 import { ResetNeeds } from './reset-needs';
 
-const amount = (mib: number | null): ReactNode => mib !== null && formatMemory(mib);
+const amount = (mib: number | null): ReactNode => mib !== null && formatHeld(mib);
 
 export function WorkflowNeeds({ environment }: { environment: string }): ReactNode {
   const { projectId, can } = useProject();
@@ -22,14 +22,14 @@ export function WorkflowNeeds({ environment }: { environment: string }): ReactNo
             keyOf={({ workflow }) => workflow}
             empty="No run has been measured, so a worker takes runs up to its concurrency."
             columns={[
-              { title: 'Workflow', cell: ({ workflow }) => workflow },
-              { title: 'Needs', cell: ({ needMib }) => (needMib === 0 ? 'little' : formatMemory(needMib)) },
+              { title: 'Workflow', cell: ({ workflow }) => <span className="clipped short">{workflow}</span> },
+              { title: 'Needs', cell: ({ needMib }) => (needMib === 0 ? 'little' : formatHeld(needMib)) },
               {
                 title: 'Per worker',
                 cell: ({ startsAlone, runsPerWorker }) => (startsAlone ? 'alone, on a side worker' : runsPerWorker),
               },
-              { title: 'States', kind: 'extra', cell: ({ statedMib }) => amount(statedMib) },
-              { title: 'Measured', kind: 'extra', cell: ({ measuredRuns }) => measuredRuns },
+              { title: 'Its code asks for', kind: 'extra', cell: ({ statedMib }) => amount(statedMib) },
+              { title: 'Runs measured', kind: 'extra', cell: ({ measuredRuns }) => measuredRuns },
               { title: 'Median', kind: 'extra', cell: ({ medianMib }) => amount(medianMib) },
               { title: 'Largest', kind: 'extra', cell: ({ largestMib }) => amount(largestMib) },
               can('deploy') && {

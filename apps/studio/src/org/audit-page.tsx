@@ -18,26 +18,22 @@ const KINDS = [
 
 export function AuditPage<List extends AuditList>({ list, within }: { list: List; within: Request<List> }): ReactNode {
   const [kind] = useFilter('show');
-  const action = useFilter('action')[0]?.replaceAll(' ', '_');
   const query: Partial<AuditFilter> = {
-    action,
-    actor: useFilter('actor')[0],
-    target: useFilter('target')[0],
+    search: useFilter('search')[0],
     outcome: kind === 'refused' ? kind : undefined,
-    exceptAction: kind === 'all' || action !== undefined ? undefined : 'submit_run',
+    exceptAction: kind === 'all' ? undefined : 'submit_run',
   };
   return (
     <Page title="Audit log">
       <div className="row filters">
         <SelectFilter name="show" label="Show" choices={KINDS} />
-        <TextFilter name="actor" label="Email or token" />
-        <TextFilter name="action" label="Action" />
-        <TextFilter name="target" label="Target" />
+        <TextFilter name="search" label="Search the log" hint="Person, action or name" />
       </div>
       <PagedTable<AuditList>
         label="Audit log"
         list={list}
         request={{ ...within, query } as Request<AuditList>}
+        isPagedInAddress
         keyOf={({ id }) => id}
         empty="No entry matches."
         columns={[
@@ -52,11 +48,24 @@ export function AuditPage<List extends AuditList>({ list, within }: { list: List
               </span>
             ),
           },
-          { title: 'By', kind: 'extra', cell: ({ actor }) => <span className="clipped short">{actor}</span> },
-          { title: 'Target', kind: 'extra', cell: ({ target }) => <span className="clipped short">{target}</span> },
+          { title: 'By', kind: 'below', cell: ({ actor }) => <span className="clipped short">{actor}</span> },
+          list !== 'listProjectAuditEntries' && {
+            title: 'In',
+            kind: 'below',
+            cell: ({ org, project }) => (
+              <span className="clipped short">
+                {[list === 'listAllAuditEntries' && org, project].filter(Boolean).join('/')}
+              </span>
+            ),
+          },
+          {
+            title: 'Target',
+            kind: 'below',
+            cell: ({ target, targetName }) => <span className="clipped short">{targetName ?? target}</span>,
+          },
           {
             title: 'Change',
-            kind: 'wide extra',
+            kind: 'wide below',
             cell: (entry) => <span className="muted clipped">{describeAuditedChange(entry)}</span>,
           },
           { title: 'When', cell: ({ createdAt }) => <When at={createdAt} /> },
@@ -67,19 +76,31 @@ export function AuditPage<List extends AuditList>({ list, within }: { list: List
 }
 
 function Details({ entry, close }: { entry: AuditEntry; close: () => void }): ReactNode {
-  const { actor, credentialId, address, target, createdAt, before, after } = entry;
+  const { actor, credentialId, credentialName, address, org, project, target, targetName, createdAt, before, after } =
+    entry;
   return (
     <Outcome close={close}>
       <Facts
         of={{
           By: actor,
-          Credential: credentialId,
+          With: credentialId && <Named id={credentialId} name={credentialName} />,
           From: address,
-          Target: target,
+          Organization: org,
+          Project: project,
+          Target: <Named id={target} name={targetName} />,
           When: new Date(createdAt).toLocaleString(),
         }}
       />
       <Payload label="Change" json={JSON.stringify({ before, after })} />
     </Outcome>
+  );
+}
+
+function Named({ id, name }: { id: string; name: string | null }): ReactNode {
+  return (
+    <>
+      {name ?? id}
+      {name !== null && <small>{id}</small>}
+    </>
   );
 }

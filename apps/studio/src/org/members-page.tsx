@@ -1,7 +1,8 @@
-import { countOf } from '@berthage/contracts';
 import type { ReactNode } from 'react';
+import { useAll } from '../api/hooks';
 import { holds } from '../api/rights';
 import { useMe } from '../shell/session';
+import { Loaded } from '../ui/loaded';
 import { Page, Section } from '../ui/page';
 import { PagedTable } from '../ui/table';
 import { When } from '../ui/text';
@@ -22,11 +23,11 @@ export function MembersPage({ org }: { org: string }): ReactNode {
         empty="There are no members."
         columns={[
           { title: 'Member', cell: ({ user }) => <UserText of={user} /> },
-          { title: 'Role', cell: ({ role }) => role ?? <span className="muted">none</span> },
+          { title: 'Role', cell: ({ role }) => role ?? <span className="muted">only in projects</span> },
           {
-            title: 'Own role in',
-            kind: 'extra',
-            cell: ({ projects }) => projects.length > 0 && countOf(projects.length, 'project'),
+            title: 'In projects',
+            kind: 'below',
+            cell: ({ projects }) => projects.length > 0 && <ProjectRoles org={org} roles={projects} />,
           },
           isAdmin && {
             cell: (member) =>
@@ -44,7 +45,11 @@ export function MembersPage({ org }: { org: string }): ReactNode {
             empty="Nobody is invited."
             columns={[
               { title: 'Email', cell: ({ email }) => <span className="clipped short">{email}</span> },
-              { title: 'Role', cell: ({ role, projectId }) => role + (projectId === null ? '' : ' of one project') },
+              {
+                title: 'Role',
+                cell: ({ role, projectId }) =>
+                  projectId === null ? role : <ProjectRoles org={org} roles={[{ role, projectId }]} />,
+              },
               { title: 'Expires', kind: 'extra', cell: ({ expiresAt }) => <When at={expiresAt} /> },
               {
                 cell: (invitation) => <WithdrawInvitation org={org} invitation={invitation} />,
@@ -54,5 +59,26 @@ export function MembersPage({ org }: { org: string }): ReactNode {
         </Section>
       )}
     </Page>
+  );
+}
+
+function ProjectRoles({
+  org,
+  roles,
+}: {
+  org: string;
+  roles: readonly { role: string; projectId: string }[];
+}): ReactNode {
+  return (
+    <Loaded query={useAll('listOrgProjects', { org }, { everyMs: false })} isInline>
+      {(projects) => {
+        const nameOf = (projectId: string): string => projects.find(({ id }) => id === projectId)?.slug ?? projectId;
+        return (
+          <span className="wrapped">
+            {roles.map(({ role, projectId }) => `${role} of ${nameOf(projectId)}`).join(', ')}
+          </span>
+        );
+      }}
+    </Loaded>
   );
 }

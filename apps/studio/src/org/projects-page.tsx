@@ -5,6 +5,7 @@ import { useApi } from '../api/hooks';
 import { lastKnown } from '../api/reading';
 import { holds } from '../api/rights';
 import { useMe } from '../shell/session';
+import { Loaded } from '../ui/loaded';
 import { Notice } from '../ui/notice';
 import { Page } from '../ui/page';
 import { PagedTable } from '../ui/table';
@@ -13,14 +14,18 @@ import { NewProject } from './new-project';
 
 export function ProjectsPage({ org }: { org: string }): ReactNode {
   const me = useMe();
-  const details = lastKnown(useApi('getOrg', { org }));
+  const query = useApi('getOrg', { org });
   return (
     <Page
       title={org}
-      lead={details && `On the plan ${details.plan}`}
+      lead={
+        <Loaded query={query} isInline>
+          {({ plan }) => `On the plan ${plan}`}
+        </Loaded>
+      }
       actions={holds(me, 'administer', org) && <NewProject org={org} />}
     >
-      {details?.suspended && (
+      {lastKnown(query)?.suspended && (
         <Notice tone="warn">This organization is suspended. Its data is kept, and an operator can resume it.</Notice>
       )}
       <PagedTable

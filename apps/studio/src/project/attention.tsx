@@ -2,7 +2,8 @@ import { countOf } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
 import { useApi } from '../api/hooks';
-import { lastKnown } from '../api/reading';
+import { lastKnown, together } from '../api/reading';
+import { Loaded, Loading } from '../ui/loaded';
 import { Section } from '../ui/page';
 import { Badge, ShortId, When } from '../ui/text';
 import { useProject } from './context';
@@ -10,13 +11,20 @@ import { useProject } from './context';
 const SHOWN = 5;
 const COUNTED = 20;
 
-/** What waits for a person. It takes no room when there is nothing. */
+/** What waits for a person. It takes no room once it is known that there is nothing. */
 export function Attention(): ReactNode {
   const { projectId } = useProject();
-  const incidents = lastKnown(useApi('listIncidents', { query: { project: projectId, status: 'open', limit: SHOWN } }));
-  const held = lastKnown(useApi('listRuns', { projectId, query: { status: 'held', limit: SHOWN } }));
-  const asking = lastKnown(useApi('listRuns', { projectId, query: { waitingFor: 'signal', limit: COUNTED } }));
-  if (!incidents?.items.length && !held?.items.length && !asking?.items.length) return null;
+  const readings = [
+    useApi('listIncidents', { query: { project: projectId, status: 'open', limit: SHOWN } }),
+    useApi('listRuns', { projectId, query: { status: 'held', limit: SHOWN } }),
+    useApi('listRuns', { projectId, query: { waitingFor: 'signal', limit: COUNTED } }),
+  ] as const;
+  const all = together(...readings);
+  // One list that cannot be read must not hide what the others have.
+  const [incidents, held, asking] = [lastKnown(readings[0]), lastKnown(readings[1]), lastKnown(readings[2])];
+  const hasItems = [incidents, held, asking].some((list) => list?.items.length);
+  if (!hasItems && all.state === 'fresh') return null;
+  if (!hasItems && all.state === 'loading') return <Loading isInline />;
   return (
     <Section
       title="Needs attention"
@@ -27,7 +35,10 @@ export function Attention(): ReactNode {
         </>
       }
     >
-      <ul className="card list">
+      <Loaded query={all} isInline={all.state === 'loading'}>
+        {() => null}
+      </Loaded>
+      <ul className="card list" hidden={!hasItems}>
         {incidents?.items.map(({ id, verdict, environment, size, runCount, cause, summary, createdAt }) => (
           <li key={id}>
             <Badge of={verdict} />

@@ -1,56 +1,73 @@
-import type { Backlog, Environment, Worker } from '@berthage/contracts';
+import { type Backlog, type Deployment, describeCode, type Environment, type Worker } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { Link } from 'wouter';
-import { useApi } from '../api/hooks';
-import { lastKnown } from '../api/reading';
+import { useAll, useApi } from '../api/hooks';
+import { lastKnown, type Reading } from '../api/reading';
 import { MemoryMeter } from '../memory/memory-meter';
 import { ChangeSizeButton } from '../sizes/change-size';
+import { EnvironmentSize } from '../sizes/environment-size';
+import { Loaded, Loading } from '../ui/loaded';
 import { Facts } from '../ui/page';
-import { Badge, SizeText, When, wordsFor } from '../ui/text';
+import { Badge, When, wordsFor } from '../ui/text';
 
 const METERS = 4;
-
-type Waiting = Backlog['environments'][number];
 
 export function EnvironmentCard({
   environment,
   backlog,
 }: {
   environment: Environment;
-  backlog: Waiting | undefined;
+  backlog: Reading<Backlog>;
 }): ReactNode {
   const { projectId, name, hosting, status, size, deploymentId } = environment;
   const isManaged = hosting === 'managed';
-  const deployment = lastKnown(
-    useApi('getDeployment', { deploymentId: deploymentId ?? '' }, { enabled: deploymentId !== null }),
-  );
   const hasWorkers = !isManaged || status !== 'not_deployed';
-  const workers =
-    lastKnown(useApi('listWorkers', { projectId, environment: name }, { enabled: hasWorkers }))?.items ?? [];
-  const health =
-    deployment?.status === 'rolling_out' ? 'rolling_out' : deployment && (deployment.healthy ? 'healthy' : 'unhealthy');
+  const deployment = useApi('getDeployment', { deploymentId: deploymentId ?? '' }, { enabled: deploymentId !== null });
+  const workers = useAll('listWorkers', { projectId, environment: name }, { enabled: hasWorkers });
+  const deployed = lastKnown(deployment);
   return (
     <article className="card stack" aria-label={name}>
       <div className="row apart">
-        <h3>{name}</h3>
-        <Badge of={isManaged ? (health ?? status) : hosting} />
+        <h3 className="wrapped">{name}</h3>
+        {deploymentId === null ? (
+          <Badge of={isManaged ? status : hosting} />
+        ) : (
+          deployed && <Badge of={healthOf(deployed)} />
+        )}
       </div>
       <Facts
         of={{
-          'Waiting for': deployment?.waitingFor,
-          Size: size && <SizeText of={size} />,
-          Workers: hasWorkers && countsOf(workers),
-          Backlog: hasWorkers && backlog && <BacklogText backlog={backlog} />,
-          Deployed: deployment && (
-            <Link href={`/deployments/${deployment.id}`}>
-              <When at={deployment.createdAt} />
-            </Link>
+          'Waiting for': deployed?.waitingFor,
+          Size: size && <EnvironmentSize environment={environment} />,
+          Workers: hasWorkers && (
+            <Loaded query={workers} isInline>
+              {countsOf}
+            </Loaded>
+          ),
+          Backlog: hasWorkers && (
+            <Loaded query={backlog} isInline>
+              {({ environments }) => <BacklogText backlog={environments.find((one) => one.name === name)} />}
+            </Loaded>
+          ),
+          Deployed: deploymentId !== null && (
+            <Loaded query={deployment} isInline>
+              {(loaded) => (
+                <>
+                  <Link href={`/deployments/${loaded.id}`}>
+                    <When at={loaded.createdAt} />
+                  </Link>
+                  <small className="clipped">{describeCode(loaded)}</small>
+                </>
+              )}
+            </Loaded>
           ),
         }}
       />
-      {workers.slice(0, METERS).map((worker) => (
-        <MemoryMeter key={worker.id} worker={worker} />
-      ))}
+      {lastKnown(workers)
+        ?.slice(0, METERS)
+        .map((worker) => (
+          <MemoryMeter key={worker.id} worker={worker} />
+        ))}
       <div className="row apart last">
         <span className="row">
           {hasWorkers && <Link href={`/runs?environment=${name}`}>Runs</Link>}
@@ -62,6 +79,10 @@ export function EnvironmentCard({
   );
 }
 
+function healthOf({ status, healthy }: Deployment): string {
+  return status === 'active' ? (healthy ? 'healthy' : 'unhealthy') : status;
+}
+
 function countsOf(workers: readonly Worker[]): string {
   const statuses = [...new Set(workers.map(({ status }) => status))];
   const count = (status: string): string =>
@@ -69,7 +90,9 @@ function countsOf(workers: readonly Worker[]): string {
   return statuses.map(count).join(', ') || 'none';
 }
 
-function BacklogText({ backlog }: { backlog: Waiting }): ReactNode {
+function BacklogText({ backlog }: { backlog: Backlog['environments'][number] | undefined }): ReactNode {
+  // The environment was made after the backlog was read.
+  if (backlog === undefined) return <Loading isInline />;
   const statuses = (['queued', 'running', 'waiting', 'held'] as const).filter((status) => backlog[status] > 0);
   if (statuses.length === 0) return 'none';
   return (

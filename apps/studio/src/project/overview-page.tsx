@@ -1,7 +1,6 @@
 import type { Environment } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { useApi } from '../api/hooks';
-import { lastKnown } from '../api/reading';
 import { Command } from '../ui/copy';
 import { Empty, Loaded } from '../ui/loaded';
 import { Page, Section } from '../ui/page';
@@ -13,7 +12,7 @@ import { QuotaBars } from './quota-bars';
 
 export function OverviewPage(): ReactNode {
   const { project, projectId } = useProject();
-  const backlog = lastKnown(useApi('getBacklog', { projectId }))?.environments;
+  const backlog = useApi('getBacklog', { projectId });
   const quota = useApi('getQuota', { projectId });
   return (
     <Page title={project.slug} lead={`A project of ${project.org}`}>
@@ -32,11 +31,7 @@ export function OverviewPage(): ReactNode {
               )}
               <div className="cards">
                 {byInterest(environments).map((environment) => (
-                  <EnvironmentCard
-                    key={environment.id}
-                    environment={environment}
-                    backlog={backlog?.find(({ name }) => name === environment.name)}
-                  />
+                  <EnvironmentCard key={environment.id} environment={environment} backlog={backlog} />
                 ))}
               </div>
             </Section>

@@ -14,10 +14,16 @@ interface Shown {
 
 /** What the run's steps have emitted. A run that has emitted nothing has no such section. */
 export function LiveOutput({ runId }: { runId: string }): ReactNode {
-  const { steps, isTruncated } = useLiveOutput(runId);
-  if (steps.length === 0 && !isTruncated) return null;
+  const { steps, isTruncated, isCutOff } = useLiveOutput(runId);
+  const warning = isCutOff && (
+    <span className="stale" role="status">
+      The run’s live output cannot be read at the moment. Studio keeps trying.
+    </span>
+  );
+  if (steps.length === 0 && !isTruncated) return warning;
   return (
     <Section title="Live output" lead={isTruncated && 'It reached its limit, and the rest was not kept.'}>
+      {warning}
       <GrowingLines label="Live output">
         {steps.map(({ stepId, text, isCut }) => (
           <div key={stepId}>
@@ -31,10 +37,11 @@ export function LiveOutput({ runId }: { runId: string }): ReactNode {
   );
 }
 
-function useLiveOutput(runId: string): Shown {
+function useLiveOutput(runId: string): Shown & { isCutOff: boolean } {
   const [shown, setShown] = useState<Shown>({ steps: [], isTruncated: false });
   const [isComplete, setIsComplete] = useState(false);
   const [failures, setFailures] = useState(0);
+  const [isCutOff, setIsCutOff] = useState(false);
   // A browser keeps only six connections to a server, so tabs that are out of sight must not hold one each.
   const isHidden = useSyncExternalStore(onVisibilityChange, () => document.hidden);
 
@@ -62,8 +69,16 @@ function useLiveOutput(runId: string): Shown {
       source.close();
       setIsComplete(true);
     });
+    let isOpen = false;
+    source.addEventListener('open', () => {
+      isOpen = true;
+      setIsCutOff(false);
+    });
     // An EventSource resumes by itself after a broken connection, but not after a refusal, such as a 503.
     source.addEventListener('error', () => {
+      // A stream that ends is no news. Failing to open it again is.
+      setIsCutOff(!isOpen);
+      isOpen = false;
       if (source.readyState === EventSource.CLOSED)
         connectTimer = window.setTimeout(() => setFailures(failures + 1), CONNECT_AGAIN_MS);
     });
@@ -73,7 +88,7 @@ function useLiveOutput(runId: string): Shown {
       clearTimeout(connectTimer);
     };
   }, [runId, isHidden, isComplete, failures]);
-  return shown;
+  return { ...shown, isCutOff };
 }
 
 function onVisibilityChange(listener: () => void): () => void {

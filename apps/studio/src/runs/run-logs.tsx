@@ -1,7 +1,6 @@
 import type { Run } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { useApi } from '../api/hooks';
-import { Logs, NEWEST_LINES } from '../ui/logs';
+import { Logs } from '../ui/logs';
 import { Section } from '../ui/page';
 
 /** It goes on asking after the run's end, since the last lines are stored a little later. */
@@ -9,7 +8,8 @@ export function RunLogs({ run }: { run: Run }): ReactNode {
   return (
     <Section title="Logs">
       <Logs
-        query={useApi('listRunLogs', { runId: run.id, query: NEWEST_LINES })}
+        list="listRunLogs"
+        request={{ runId: run.id }}
         empty="No lines are stored for this run."
         authorOf={({ stepId }) => stepId && `step ${stepId}`}
       />

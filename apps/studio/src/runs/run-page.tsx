@@ -2,11 +2,10 @@ import { formatWaitingFor, rawMembers, type Run } from '@berthage/contracts';
 import { type ReactNode, useMemo } from 'react';
 import { Link } from 'wouter';
 import { useWithText } from '../api/hooks';
-import { lastKnown } from '../api/reading';
 import { RunLink } from '../incidents/run-link';
-import { Loaded } from '../ui/loaded';
+import { RecordPage } from '../project/record-page';
 import { Notice } from '../ui/notice';
-import { Facts, Page, Section } from '../ui/page';
+import { Facts, Section } from '../ui/page';
 import { Lines, Payload } from '../ui/payload';
 import { Badge, durationBetween, ShortId, When } from '../ui/text';
 import { Children } from './children';
@@ -24,16 +23,20 @@ export function RunPage({ runId }: { runId: string }): ReactNode {
     { runId },
     (run) => run.endedAt !== null && run.attempts.every(({ endedAt }) => endedAt !== null),
   );
-  const run = lastKnown(query)?.body;
   return (
-    <Page
-      title={run?.workflow ?? 'Run'}
-      beside={run && <Badge of={run.status} />}
-      lead={<code>{runId}</code>}
-      actions={run && <RunActions run={run} />}
+    <RecordPage
+      kind="Run"
+      id={runId}
+      query={query}
+      projectIdOf={({ body }) => body.projectId}
+      head={({ body: run }) => ({
+        title: run.workflow,
+        beside: <Badge of={run.status} />,
+        actions: <RunActions run={run} />,
+      })}
     >
-      <Loaded query={query}>{({ body, text }) => <Details key={runId} run={body} text={text} />}</Loaded>
-    </Page>
+      {({ body, text }) => <Details run={body} text={text} />}
+    </RecordPage>
   );
 }
 

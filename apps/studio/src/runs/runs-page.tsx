@@ -1,15 +1,17 @@
 import { formatWaitingFor, runErrorCodes, type RunSelection } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { Link } from 'wouter';
-import { useEnvironmentChoices, useProject } from '../project/context';
+import { RunLink } from '../incidents/run-link';
+import { useProject } from '../project/context';
+import { EnvironmentFilter } from '../project/environment-filter';
 import { SelectFilter, TextFilter, useFilter } from '../ui/filters';
 import { Page } from '../ui/page';
 import { PagedTable } from '../ui/table';
-import { Badge, durationBetween, ShortId, When } from '../ui/text';
+import { Badge, durationBetween, When } from '../ui/text';
 import { BulkButtons } from './bulk-buttons';
 import { StartRun } from './start-run';
 import { STATUS_CHOICES } from './statuses';
 import { TagLinks } from './tag-links';
+import { WorkflowFilter } from './workflow-filter';
 
 const WAITS = (['signal', 'children', 'time'] as const).map(
   (kind) => [kind, `Waiting for ${formatWaitingFor(kind)}`] as const,
@@ -42,12 +44,12 @@ export function RunsPage(): ReactNode {
   return (
     <Page title="Runs" actions={actions}>
       <div className="row filters">
-        <SelectFilter name="environment" label="Environment" choices={useEnvironmentChoices()} />
+        <EnvironmentFilter />
+        <WorkflowFilter />
         <SelectFilter name="status" label="Status" choices={STATUS_CHOICES} />
         <SelectFilter name="waitingFor" label="Waiting for" choices={[['', 'Waiting or not'], ...WAITS]} />
         <SelectFilter name="errorCode" label="Error" choices={[['', 'Any error'], ...runErrorCodes]} />
         <SelectFilter name="retried" label="Retried" choices={RETRIED} />
-        <TextFilter name="workflow" label="Workflow" />
         <TextFilter name="tag" label="Tag" />
       </div>
       <PagedTable
@@ -58,30 +60,27 @@ export function RunsPage(): ReactNode {
         keyOf={({ id }) => id}
         empty={isFiltered ? 'No run matches these filters.' : 'Nothing has run yet.'}
         columns={[
-          {
-            title: 'Run',
-            cell: ({ id }) => (
-              <Link href={`/runs/${id}`}>
-                <ShortId of={id} />
-              </Link>
-            ),
-          },
+          { title: 'Run', cell: ({ id }) => <RunLink id={id} /> },
           { title: 'Workflow', cell: ({ workflow }) => <span className="clipped short">{workflow}</span> },
-          { title: 'Environment', kind: 'extra', cell: ({ environment }) => environment },
+          { title: 'Environment', kind: 'below', cell: ({ environment }) => environment },
           { title: 'Status', cell: ({ status }) => <Badge of={status} /> },
           { title: 'Tags', kind: 'extra', cell: ({ tags }) => <TagLinks tags={tags} /> },
           {
             title: 'Detail',
-            kind: 'wide extra',
+            kind: 'wide below',
             cell: ({ error, waitingFor, retriedBy }) => (
               <span className="muted clipped">
-                {retriedBy && 'Retried. '}
+                {retriedBy && (
+                  <>
+                    Retried by <RunLink id={retriedBy} />.{' '}
+                  </>
+                )}
                 {error?.message ?? (waitingFor && `waiting for ${formatWaitingFor(waitingFor)}`)}
               </span>
             ),
           },
-          { title: 'Took', kind: 'extra', cell: ({ createdAt, endedAt }) => durationBetween(createdAt, endedAt) },
-          { title: 'Created', kind: 'extra', cell: ({ createdAt }) => <When at={createdAt} /> },
+          { title: 'Took', kind: 'below', cell: ({ createdAt, endedAt }) => durationBetween(createdAt, endedAt) },
+          { title: 'Created', kind: 'below', cell: ({ createdAt }) => <When at={createdAt} /> },
         ]}
       />
     </Page>

@@ -2,7 +2,6 @@ import { rawMembers, type Run, type StepSummary } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { client } from '../api/client';
 import { useAll, useWithText } from '../api/hooks';
-import { lastKnown } from '../api/reading';
 import { useProject } from '../project/context';
 import { FormButton } from '../ui/dialog';
 import { TextArea } from '../ui/form';
@@ -57,23 +56,28 @@ const SHOWN = 10;
 export function OpenSignals({ run: { id: runId, stepCount } }: { run: Run }): ReactNode {
   const { can } = useProject();
   const query = { cursor: stepCount > NEWEST_STEPS ? String(stepCount - NEWEST_STEPS - 1) : undefined };
-  const waits = lastKnown(useAll('listSteps', { runId, query }))?.filter(isOpenSignal) ?? [];
-  if (waits.length === 0) return null;
   return (
     <Section title="Needs a signal">
-      <ul className="card list">
-        {waits.slice(0, SHOWN).map((step) => (
-          <li key={step.id} className="apart">
-            <span className="wrapped">
-              <strong>{step.name}</strong>{' '}
-              <span className="muted">
-                times out <When at={step.wakeAt} />
-              </span>
-            </span>
-            {can('run') && <SignalButton runId={runId} step={step} />}
-          </li>
-        ))}
-      </ul>
+      <Loaded query={useAll('listSteps', { runId, query })}>
+        {(steps) => (
+          <ul className="card list">
+            {steps
+              .filter(isOpenSignal)
+              .slice(0, SHOWN)
+              .map((step) => (
+                <li key={step.id} className="apart">
+                  <span className="wrapped">
+                    <strong>{step.name}</strong>{' '}
+                    <span className="muted">
+                      times out <When at={step.wakeAt} />
+                    </span>
+                  </span>
+                  {can('run') && <SignalButton runId={runId} step={step} />}
+                </li>
+              ))}
+          </ul>
+        )}
+      </Loaded>
     </Section>
   );
 }

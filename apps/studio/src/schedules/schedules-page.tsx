@@ -14,23 +14,30 @@ export function SchedulesPage(): ReactNode {
   const { can } = useProject();
   const query = useEnvironments();
   const [wanted] = useFilter('environment');
-  const names = (lastKnown(query) ?? []).map(({ name }) => name);
-  const environment = names.find((name) => name === (wanted ?? 'production')) ?? names[0];
+  const names = lastKnown(query)?.map(({ name }) => name);
+  const environment = names?.find((name) => name === (wanted ?? 'production')) ?? (wanted ? undefined : names?.[0]);
   return (
     <Page
       title="Schedules"
       lead="Each tick starts one run."
       actions={
-        environment && (
+        names &&
+        names.length > 0 && (
           <>
             <SelectFilter name="environment" label="Environment" choices={names} otherwise={environment} />
-            {can('run') && <NewSchedule environment={environment} />}
+            {environment && can('run') && <NewSchedule environment={environment} />}
           </>
         )
       }
     >
       <Loaded query={query}>
-        {() => (environment ? <Schedules environment={environment} /> : <Empty>There are no environments.</Empty>)}
+        {() =>
+          environment ? (
+            <Schedules environment={environment} />
+          ) : (
+            <Empty>This project has no environment{wanted && ` ${wanted}`}.</Empty>
+          )
+        }
       </Loaded>
     </Page>
   );

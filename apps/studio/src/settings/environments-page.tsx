@@ -3,6 +3,7 @@ import type { ReactNode } from 'react';
 import { useApi } from '../api/hooks';
 import { useEnvironments, useProject } from '../project/context';
 import { ChangeSizeButton } from '../sizes/change-size';
+import { EnvironmentSize } from '../sizes/environment-size';
 import { SIZE_SOURCES } from '../sizes/size-sources';
 import { Loaded } from '../ui/loaded';
 import { Page, Section } from '../ui/page';
@@ -24,7 +25,7 @@ export function EnvironmentsPage(): ReactNode {
             keyOf={({ id }) => id}
             empty="This project has no environment."
             columns={[
-              { title: 'Environment', cell: ({ name }) => <strong>{name}</strong> },
+              { title: 'Environment', cell: ({ name }) => <strong className="wrapped">{name}</strong> },
               { title: 'Worker size', cell: (environment) => <SizeCell environment={environment} /> },
               {
                 title: 'Status',
@@ -72,21 +73,19 @@ export function EnvironmentsPage(): ReactNode {
   );
 }
 
-function SizeCell({ environment: { hosting, size, sizeSource } }: { environment: Environment }): ReactNode {
+function SizeCell({ environment }: { environment: Environment }): ReactNode {
+  const { hosting, size, sizeSource } = environment;
   if (size === null || sizeSource === null) return <Badge of={hosting} />;
-  const retired = !size.offered && size.name !== null && <span className="badge warn">retired</span>;
-  if (sizeSource === 'environment')
-    return (
-      <>
-        <SizeText of={size} /> {retired}
-      </>
-    );
   return (
     <>
-      Not set {retired}
-      <small>
-        <SizeText of={size} />, from {SIZE_SOURCES[sizeSource]}
-      </small>
+      <EnvironmentSize environment={environment} />
+      {!size.offered && size.name !== null && (
+        <>
+          {' '}
+          <span className="badge warn">retired</span>
+        </>
+      )}
+      {sizeSource !== 'environment' && <small>Not set here: from {SIZE_SOURCES[sizeSource]}</small>}
     </>
   );
 }

@@ -12,10 +12,10 @@ const RIGHTS: Column<{ scopes: TokenScope[]; environment: string | null }> = {
 };
 
 export function TokensPage(): ReactNode {
-  const { projectId } = useProject();
+  const { projectId, can } = useProject();
   return (
     <Page title="Tokens" lead="For CI and applications. None can change a size.">
-      <Section title="Service tokens" actions={<NewToken />}>
+      <Section title="Service tokens" actions={can('administer') && <NewToken />}>
         <PagedTable
           label="Service tokens"
           list="listServiceTokens"
@@ -34,7 +34,7 @@ export function TokensPage(): ReactNode {
       <Section
         title="Trusts"
         lead="A CI job exchanges its own OIDC token for a short-lived one, so no secret is stored."
-        actions={<NewTrust />}
+        actions={can('administer') && <NewTrust />}
       >
         <PagedTable
           label="Trusts"

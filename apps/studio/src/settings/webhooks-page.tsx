@@ -1,4 +1,4 @@
-import type { Webhook } from '@berthage/contracts';
+import { describeDelivery, type Webhook } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { useAll } from '../api/hooks';
 import { useProject } from '../project/context';
@@ -9,12 +9,12 @@ import { Badge, When } from '../ui/text';
 import { NewWebhook, SendAgain, WebhookActions } from './webhook-actions';
 
 export function WebhooksPage(): ReactNode {
-  const { projectId } = useProject();
+  const { projectId, can } = useProject();
   return (
     <Page
       title="Webhooks"
-      lead="Signed in the Standard Webhooks form, and tried again until they arrive."
-      actions={<NewWebhook />}
+      lead="Signed in the Standard Webhooks form. A delivery is tried up to 10 times over nearly two days, and not again after the answer 410 Gone."
+      actions={can('administer') && <NewWebhook />}
     >
       <Loaded query={useAll('listWebhooks', { projectId })}>
         {(webhooks) =>
@@ -42,18 +42,30 @@ function Deliveries({ webhook }: { webhook: Webhook }): ReactNode {
         empty="Nothing has been sent yet."
         columns={[
           { title: 'Event', cell: ({ event }) => event.type },
-          { title: 'Status', cell: ({ status }) => <Badge of={status} /> },
+          { title: 'Status', cell: (delivery) => <Badge of={describeDelivery(delivery).state} /> },
           {
             title: 'Last answer',
-            kind: 'wide extra',
-            cell: ({ attempts }) => (
-              <span className="muted clipped">
-                {attempts.at(-1)?.responseStatus} {attempts.at(-1)?.detail}
-              </span>
-            ),
+            kind: 'wide below',
+            cell: (delivery) => {
+              const { responseStatus, detail } = delivery.attempts.at(-1) ?? {};
+              return (
+                <>
+                  <span className="muted clipped" title={detail}>
+                    {[responseStatus, detail].filter(Boolean).join(' ')}
+                  </span>
+                  <small>
+                    {describeDelivery(delivery).note}{' '}
+                    {delivery.nextAttemptAt && (
+                      <>
+                        The next try is due <When at={delivery.nextAttemptAt} />.
+                      </>
+                    )}
+                  </small>
+                </>
+              );
+            },
           },
-          { title: 'Next try', kind: 'extra', cell: ({ nextAttemptAt }) => <When at={nextAttemptAt} /> },
-          { title: 'Created', kind: 'extra', cell: ({ createdAt }) => <When at={createdAt} /> },
+          { title: 'Created', kind: 'below', cell: ({ createdAt }) => <When at={createdAt} /> },
           {
             cell: ({ id }) => <SendAgain webhook={webhook} deliveryId={id} />,
           },

@@ -3,6 +3,7 @@ import { useLocation } from 'wouter';
 import { useAll } from '../api/hooks';
 import { lastKnown } from '../api/reading';
 import { type Choice, Select } from '../ui/form';
+import { Trouble } from '../ui/loaded';
 import { useMe } from './session';
 
 export function Switcher({ org, project }: { org: string | undefined; project: string | undefined }): ReactNode {
@@ -29,6 +30,7 @@ export function Switcher({ org, project }: { org: string | undefined; project: s
           onChange={({ target }) => navigate(target.value ? `~/projects/${org}/${target.value}` : `~/orgs/${org}`)}
         />
       )}
+      <Trouble with={projects} />
     </div>
   );
 }

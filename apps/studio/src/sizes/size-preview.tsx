@@ -1,6 +1,6 @@
 import {
   countOf,
-  formatMemory,
+  formatHeld,
   formatResources,
   setupDifferences,
   type SetupReport,
@@ -64,7 +64,7 @@ export function SizePreview({
           {peaksAbove.map(({ environment, workflow, runs, peakMemoryMib }) => (
             <p key={`${environment} ${workflow}`}>
               {countOf(runs, 'recent run')} of {workflow} in {environment} would not fit: the highest peak was{' '}
-              {formatMemory(peakMemoryMib)}.
+              {formatHeld(peakMemoryMib)}.
             </p>
           ))}
         </Notice>

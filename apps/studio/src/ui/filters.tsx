@@ -25,15 +25,18 @@ export function SelectFilter({
   otherwise?: string;
 }): ReactNode {
   const [value, set] = useFilter(name);
+  const chosen = value ?? otherwise;
+  // Without an entry for what the address names, the menu would show its first while the list obeys the address.
+  const isOffered = choices.some((choice) => (typeof choice === 'string' ? choice : choice[0]) === chosen);
   return (
-    <select aria-label={label} value={value ?? otherwise} onChange={(event) => set(event.target.value)}>
-      <Options of={choices} />
+    <select aria-label={label} value={chosen} onChange={(event) => set(event.target.value)}>
+      <Options of={isOffered ? choices : [...choices, chosen]} />
     </select>
   );
 }
 
-/** It matches whole values, so it applies on Enter or on leaving, not at each key. */
-export function TextFilter({ name, label }: { name: string; label: string }): ReactNode {
+/** It applies on Enter or on leaving, since each change is a step for the Back button. */
+export function TextFilter({ name, label, hint = label }: { name: string; label: string; hint?: string }): ReactNode {
   const [value, set] = useFilter(name);
   const input = useRef<HTMLInputElement>(null);
   // A link or the Back button changes the filter too.
@@ -47,7 +50,7 @@ export function TextFilter({ name, label }: { name: string; label: string }): Re
       ref={input}
       type="search"
       aria-label={label}
-      placeholder={label}
+      placeholder={hint}
       onChange={({ target }) => target.value === '' && set('')}
       onBlur={({ target }) => apply(target.value)}
       onKeyDown={({ key, currentTarget }) => key === 'Enter' && apply(currentTarget.value)}

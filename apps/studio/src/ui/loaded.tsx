@@ -1,5 +1,5 @@
-import { ApiError } from '@berthage/client';
 import { createContext, type ReactNode, use } from 'react';
+import { isRefusal } from '../api/client';
 import type { Reading } from '../api/reading';
 import { ErrorNotice } from './notice';
 import { When } from './text';
@@ -27,8 +27,7 @@ export function Loaded<Data>({ query, isInline, children }: Props<Data>): ReactN
         </span>
       );
     }
-    const isRefused = error instanceof ApiError && error.problem.status < 429;
-    return <ErrorNotice error={error}>{!isRefused && <TryAgain onClick={refresh} />}</ErrorNotice>;
+    return <ErrorNotice error={error}>{!isRefusal(error) && <TryAgain onClick={refresh} />}</ErrorNotice>;
   }
   const stale = query.state === 'stale' ? query : undefined;
   return (
@@ -41,6 +40,17 @@ export function Loaded<Data>({ query, isInline, children }: Props<Data>): ReactN
       )}
       {children(query.data)}
     </Reported>
+  );
+}
+
+/** Says when a reading has failed or is stale, and otherwise nothing. It goes beside a menu or a button that the reading fills. */
+export function Trouble({ with: query }: { with: Reading<unknown> }): ReactNode {
+  return (
+    query.state !== 'loading' && (
+      <Loaded query={query} isInline>
+        {() => null}
+      </Loaded>
+    )
   );
 }
 

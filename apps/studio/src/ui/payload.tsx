@@ -28,8 +28,8 @@ export function Payload({ label, json = 'null' }: { label: string; json: string 
   );
 }
 
-function download(name: string, text: string): void {
-  const href = URL.createObjectURL(new Blob([text], { type: 'application/json' }));
+export function download(name: string, text: string): void {
+  const href = URL.createObjectURL(new Blob([text]));
   Object.assign(document.createElement('a'), { href, download: name }).click();
   URL.revokeObjectURL(href);
 }

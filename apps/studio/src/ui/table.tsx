@@ -11,8 +11,8 @@ export interface Column<Item> {
   /** Without one, the column holds the row's actions. */
   title?: string;
   cell: (item: Item) => ReactNode;
-  /** `extra` is left out on a phone; `wide` takes the room that is left. */
-  kind?: 'extra' | 'wide' | 'wide extra';
+  /** On a phone, `extra` is left out and `below` moves to a line under the row. `wide` takes the room that is left. */
+  kind?: 'extra' | 'below' | 'wide' | 'wide extra' | 'wide below';
 }
 
 interface TableProps<Item> {

@@ -25,6 +25,7 @@ const TONES = {
     'near_ceiling',
     'cpu_throttled',
     'open',
+    'retrying',
   ],
   busy: ['running', 'waiting', 'rolling_out', 'starting', 'pending', 'awaiting_check'],
 };

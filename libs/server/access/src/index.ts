@@ -1,6 +1,6 @@
 export * from './access.module';
 export * from './access.service';
-export { actorOf, searchAuditLog } from './audit/audit.store';
+export { actorOf } from './audit/audit.store';
 export type * from './caller';
 export { conditionErrors } from './ci/conditions';
 export * from './ci/issuers';

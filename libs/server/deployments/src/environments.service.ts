@@ -95,6 +95,8 @@ export function toEnvironment(state: ProjectState, environment: EnvironmentState
     status: target || hosting !== 'managed' ? 'running' : environment.stopped ? 'stopped' : 'not_deployed',
     size: resolved ? markedIn(state.catalogue, resolved.size) : null,
     sizeSource: resolved?.source ?? null,
+    deployedSize: target?.size ?? null,
+    activeSize: environment.active?.size ?? null,
     deploymentId: target?.id ?? null,
     escalation: escalationSize === null ? null : { maxSize: escalationSize },
     createdAt: new Date(environment.createdAtMs).toISOString(),

@@ -1,5 +1,5 @@
 import { type Call, Orgs } from '@berthage/access';
-import type { AuditEntry, Page, Project } from '@berthage/contracts';
+import type { Page, Project } from '@berthage/contracts';
 import { Checked, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import { Projects } from './projects.service';
@@ -26,11 +26,6 @@ export class ProjectsController {
   @Route('createProject')
   create(@Checked() { caller, params, body }: Call<'createProject'>): Promise<Project> {
     return this.projects.create(caller, params.org, body.slug);
-  }
-
-  @Route('listProjectAuditEntries')
-  auditLog(@Checked() { caller, params, query }: Call<'listProjectAuditEntries'>): Promise<Page<AuditEntry>> {
-    return this.projects.auditLog(caller, params.projectId, query);
   }
 
   @Route('getProject')

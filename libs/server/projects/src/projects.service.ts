@@ -1,15 +1,6 @@
-import { Access, type Caller, type Changed, lockOrg, type NamedScope, Orgs, searchAuditLog } from '@berthage/access';
+import { Access, type Caller, type Changed, lockOrg, type NamedScope, Orgs } from '@berthage/access';
 import { getPlanOf } from '@berthage/catalogue';
-import {
-  type AuditEntry,
-  type AuditFilter,
-  countOf,
-  operations,
-  type Page,
-  type Plan,
-  type Project,
-  type QueryOf,
-} from '@berthage/contracts';
+import { countOf, operations, type Page, type Plan, type Project, type QueryOf } from '@berthage/contracts';
 import { Database, Problem, type Queries } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { insertEnvironment } from './environments.store';
@@ -83,11 +74,6 @@ export class Projects {
 
   async list(caller: Caller, query: QueryOf<'listProjects'>): Promise<Page<Project>> {
     return listProjects(this.database.queries, await this.access.refreshed(caller), query);
-  }
-
-  async auditLog(caller: Caller, projectId: string, filter: AuditFilter): Promise<Page<AuditEntry>> {
-    const { orgId } = await this.open(caller, projectId);
-    return searchAuditLog(this.database.queries, { orgId, projectId }, filter);
   }
 
   create(caller: Caller, orgSlug: string, slug: string): Promise<Project> {

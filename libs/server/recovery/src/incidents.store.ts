@@ -175,7 +175,10 @@ async function withStatus(
 
 const RUNS_OF_INCIDENT = new Statement<{ incidentId: string }, Incident['runs'][number]>(
   'runs-of-incident',
-  `SELECT r.id, r.workflow, ${SHOWN_STATUS} AS status, i.culprit
+  `SELECT r.id, r.workflow, ${SHOWN_STATUS} AS status, i.culprit,
+     (SELECT json_build_object('id', id, 'status', status) FROM (
+        SELECT r.id, ${SHOWN_STATUS} AS status FROM runs r WHERE r.retry_of = i.run_id OFFSET 0) retries
+      ORDER BY id DESC LIMIT 1) AS retry
    FROM incident_runs i JOIN runs r ON r.id = i.run_id
    WHERE i.incident_id = @incidentId
    ORDER BY i.culprit DESC, r.id`,

@@ -70,6 +70,11 @@ export class RunsController {
     return this.results.list(caller, params.projectId, query);
   }
 
+  @Route('listWorkflows')
+  workflows(@Checked() { caller, params }: Call<'listWorkflows'>): Promise<ResponseOf<'listWorkflows'>> {
+    return this.results.workflows(caller, params.projectId);
+  }
+
   @Route('getBacklog')
   backlog(@Checked() { caller, params }: Call<'getBacklog'>): Promise<Backlog> {
     return this.results.backlog(caller, params.projectId);

@@ -79,11 +79,15 @@ export const AuditEntry = z
     action: z.string(),
     outcome: AuditOutcome,
     orgId: Id.nullable(),
+    org: Slug.nullable(),
     projectId: Id.nullable(),
+    project: Slug.nullable().meta({ description: 'Null too if the project is no longer stored.' }),
     target: z.string(),
+    targetName: z.string().nullable().meta({ description: 'Where `target` is an id of something that has a name.' }),
     actor: z.string().meta({ description: 'The person’s email or name, or the token’s name, as it was then.' }),
     userId: Id.nullable(),
     credentialId: Id.nullable(),
+    credentialName: z.string().nullable(),
     address: z.string(),
     requestId: z.string(),
     before: z.unknown(),
@@ -94,6 +98,9 @@ export const AuditEntry = z
 export type AuditEntry = z.infer<typeof AuditEntry>;
 
 export const AuditFilter = PageQuery.extend({
+  search: text(200).optional().meta({
+    description: 'Each word must be part of the actor, the action, the target, its name or the project’s, in any case.',
+  }),
   action: text(100).optional(),
   exceptAction: text(100).optional(),
   outcome: AuditOutcome.optional(),

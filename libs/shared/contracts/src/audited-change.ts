@@ -1,5 +1,8 @@
 import type { AuditEntry } from './access';
 
+/** These only say again what the entry's actor, project, target and time say. */
+const REPEATED = ['id', 'projectId', 'createdBy', 'createdAt'];
+
 /** The fields that differ, in a line: `size: micro → small-1x`. */
 export function describeAuditedChange(entry: AuditEntry): string {
   const [before = {}, after = {}] = [entry.before, entry.after].map(
@@ -9,7 +12,7 @@ export function describeAuditedChange(entry: AuditEntry): string {
   const valuesOf = (field: string): string[] =>
     [before, after].flatMap((state) => (field in state ? shown(state[field]) : []));
   return Object.keys({ ...before, ...after })
-    .filter((field) => shown(before[field]) !== shown(after[field]))
+    .filter((field) => !REPEATED.includes(field) && shown(before[field]) !== shown(after[field]))
     .map((field) => `${field}: ${valuesOf(field).join(' → ')}`)
     .join(', ');
 }

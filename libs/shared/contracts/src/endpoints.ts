@@ -126,6 +126,7 @@ export const endpoints = {
   cancelRuns: `POST ${P}/runs/cancel`,
   getBulkAction: `GET ${P}/bulk-actions/:bulkActionId`,
   stopBulkAction: `POST ${P}/bulk-actions/:bulkActionId/stop`,
+  listWorkflows: `GET ${P}/workflows`,
   getBacklog: `GET ${P}/backlog`,
   listMemoryNeeds: `GET ${E}/memory-needs`,
   resetMemoryNeeds: `DELETE ${E}/memory-needs`,

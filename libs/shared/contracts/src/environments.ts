@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { Id, Resources, Slug, Timestamp } from './common';
-import { Hosting, MarkedSize, SizeSource, WorkerResources } from './sizes';
+import { Hosting, MarkedSize, Size, SizeSource, WorkerResources } from './sizes';
 
 export const GraceMs = z.int().min(0).max(86_400_000);
 
@@ -38,8 +38,12 @@ export const Environment = z
     ...EnvironmentSettings.shape,
     legacyResources: Resources.nullable(),
     status: z.enum(['not_deployed', 'running', 'stopped']),
-    size: MarkedSize.nullable(),
+    size: MarkedSize.nullable().meta({ description: 'What is set, and so what the next rollout gets.' }),
     sizeSource: SizeSource.nullable(),
+    deployedSize: Size.nullable().meta({ description: 'That of `deploymentId`.' }),
+    activeSize: Size.nullable().meta({
+      description: 'That of the active deployment, which a rollout may be replacing.',
+    }),
     deploymentId: Id.nullable().meta({ description: 'The deployment that is rolling out, or else the active one.' }),
     escalation: z.object({ maxSize: Slug }).nullable(),
     createdAt: Timestamp,

@@ -324,7 +324,18 @@ export const Incident = IncidentSummary.extend({
       at: Timestamp,
     }),
   ),
-  runs: z.array(z.object({ id: Id, workflow: z.string(), status: RunStatus, culprit: z.boolean() })),
+  runs: z.array(
+    z.object({
+      id: Id,
+      workflow: z.string(),
+      status: RunStatus,
+      culprit: z.boolean(),
+      retry: z
+        .object({ id: Id, status: RunStatus })
+        .nullable()
+        .meta({ description: 'Its retry, or the latest if it has several.' }),
+    }),
+  ),
   unknownCalls: z.array(OpenStep.extend({ status: StepStatus, idempotencyKey: z.string() })),
   remedy: z.string().nullable().meta({ description: 'What to do about a kill for memory, in words.' }),
   fix: FixProgress.nullable().meta({ description: 'How far the fix has come, once somebody has asked for it.' }),

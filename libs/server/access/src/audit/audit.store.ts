@@ -1,5 +1,5 @@
-import type { AuditEntry, AuditFilter, Page, User } from '@berthage/contracts';
-import { newestFirst, newId, type Queries, toPage } from '@berthage/platform';
+import type { AuditEntry, User } from '@berthage/contracts';
+import { newId, type Queries } from '@berthage/platform';
 import type { Visitor } from '../caller';
 import { nameOf, type Principal } from '../principal';
 
@@ -34,19 +34,4 @@ export async function appendAuditEntry(
   await db.auditEntry.createMany({
     data: { id: newId('aud'), action, requestId, address, ...actor, ...entry, ...states },
   });
-}
-
-export async function searchAuditLog(
-  db: Queries,
-  within: { orgId?: string; projectId?: string },
-  { limit, cursor, from, to, exceptAction, ...equal }: AuditFilter,
-): Promise<Page<AuditEntry>> {
-  const page = { limit, cursor };
-  const where = { AND: [within, equal, { action: { not: exceptAction }, createdAt: { gte: from, lt: to } }] };
-  return toPage(
-    await db.auditEntry.findMany(newestFirst(page, where)),
-    page,
-    ({ id }) => id,
-    (row) => ({ ...row, createdAt: row.createdAt.toISOString() }),
-  );
 }

@@ -1,4 +1,4 @@
-import type { AuditEntry, InstallationWarnings, Link, Page, User } from '@berthage/contracts';
+import type { InstallationWarnings, Link, Page, User } from '@berthage/contracts';
 import { Checked, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import type { Call } from '../caller';
@@ -36,10 +36,5 @@ export class OperatorsController {
   @Route('listWarnings')
   warnings(@Checked() { caller }: Call<'listWarnings'>): Promise<InstallationWarnings> {
     return this.operators.warnings(caller);
-  }
-
-  @Route('listAllAuditEntries')
-  auditLog(@Checked() { caller, query }: Call<'listAllAuditEntries'>): Promise<Page<AuditEntry>> {
-    return this.operators.auditLog(caller, query);
   }
 }

@@ -1,6 +1,4 @@
 import {
-  type AuditEntry,
-  type AuditFilter,
   type InstallationWarnings,
   type Link,
   type Page,
@@ -11,7 +9,6 @@ import {
 import { Database, JobPulse, Problem } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Access, INSTALLATION } from '../access.service';
-import { searchAuditLog } from '../audit/audit.store';
 import type { Caller } from '../caller';
 import { countOrgs } from '../orgs/orgs.store';
 import { issueLink } from '../sign-in/links.store';
@@ -57,10 +54,5 @@ export class Operators {
   async warnings(caller: Caller): Promise<InstallationWarnings> {
     await this.access.require(caller, INSTALLATION);
     return { items: warnOfConfinement(await this.pulse.confinementGap(), await countOrgs(this.database.queries)) };
-  }
-
-  async auditLog(caller: Caller, filter: AuditFilter): Promise<Page<AuditEntry>> {
-    await this.access.require(caller, INSTALLATION);
-    return searchAuditLog(this.database.queries, {}, filter);
   }
 }

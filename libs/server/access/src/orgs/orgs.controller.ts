@@ -1,4 +1,4 @@
-import type { AuditEntry, Org, Page } from '@berthage/contracts';
+import type { Org, Page } from '@berthage/contracts';
 import { Checked, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
 import type { Call } from '../caller';
@@ -27,10 +27,5 @@ export class OrgsController {
   @Route('updateOrg')
   update(@Checked() { caller, params, body }: Call<'updateOrg'>): Promise<Org> {
     return this.orgs.update(caller, params.org, body);
-  }
-
-  @Route('listAuditEntries')
-  auditLog(@Checked() { caller, params, query }: Call<'listAuditEntries'>): Promise<Page<AuditEntry>> {
-    return this.orgs.auditLog(caller, params.org, query);
   }
 }

@@ -1,8 +1,7 @@
-import type { AuditEntry, AuditFilter, BodyOf, Org, Page, PageQuery } from '@berthage/contracts';
+import type { BodyOf, Org, Page, PageQuery } from '@berthage/contracts';
 import { Database, Problem, type Queries, type Rows } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Access, type Changed, INSTALLATION, type NamedScope } from '../access.service';
-import { searchAuditLog } from '../audit/audit.store';
 import type { Caller } from '../caller';
 import { actorIdOf } from '../principal';
 import { findOrgBySlug, insertOrg, listOrgs, lockOrg, toOrg, updateOrg } from './orgs.store';
@@ -61,10 +60,5 @@ export class Orgs {
       const [before, after] = [org, updated].map(toOrg).map(({ plan, suspended }) => ({ plan, suspended }));
       return { result: toOrg(updated), audit: { target: org.id, before, after } };
     });
-  }
-
-  async auditLog(caller: Caller, slug: string, filter: AuditFilter): Promise<Page<AuditEntry>> {
-    const { org } = await this.open(caller, slug);
-    return searchAuditLog(this.database.queries, { orgId: org.id }, filter);
   }
 }

@@ -14,6 +14,9 @@ import type { Evidence } from './evidence';
 
 type Figures = Omit<Advice, 'reasons' | 'headline'>;
 
+/** The figures of one sum have one unit and are not rounded, so that a reader can check it. */
+const inMib = (mib: number): string => `${mib} MiB`;
+
 /** A sentence for each finding, and then how the size and the runs per worker were arrived at. */
 export function explain(advice: Figures, evidence: Evidence, beyondQuota: Size | undefined): string[] {
   const { present, concurrency, neededMemoryMib, neededRequestMib, peaks } = advice;
@@ -23,14 +26,14 @@ export function explain(advice: Figures, evidence: Evidence, beyondQuota: Size |
   const peakMib = memory.peakWith(sharing);
   const basis =
     peakMib === peaks.maxMib
-      ? `The highest peak is ${formatMemory(peakMib)}`
-      : `With ${countOf(sharing, 'run')} on it, a worker is estimated to need ${peakMib > peaks.maxMib ? 'at least' : 'about'} ${formatMemory(peakMib)}`;
+      ? `The highest peak is ${inMib(peakMib)}`
+      : `With ${countOf(sharing, 'run')} on it, a worker is estimated to need ${peakMib > peaks.maxMib ? 'at least' : 'about'} ${inMib(peakMib)}`;
   const isBurstable = size !== null && size.memoryRequestMib < size.memoryMib;
 
   return [
     ...advice.findings.map((finding) => describe(finding, advice, evidence)),
     neededMemoryMib !== null &&
-      `${basis}, which with ${describeHeadroom(advice.headroom)} makes ${formatMemory(neededMemoryMib)}.`,
+      `${basis}, which with ${describeHeadroom(advice.headroom)} makes ${inMib(neededMemoryMib)}.`,
     size === null &&
       'No size fits, even with one run per worker. Make the runs use less, or ask an operator for a larger size.',
     beyondQuota &&
@@ -42,7 +45,7 @@ export function explain(advice: Figures, evidence: Evidence, beyondQuota: Size |
       `${size.label} holds about ${countOf(concurrency, 'such run')} at once. ${present.concurrency} are allowed today, and workers had up to ${memory.sharing}.`,
     isBurstable &&
       neededRequestMib !== null &&
-      `${size.label} requests ${formatMemory(size.memoryRequestMib)}, and just above p95 is ${formatMemory(neededRequestMib)}. A worker above its request can be evicted.`,
+      `${size.label} requests ${inMib(size.memoryRequestMib)}, and just above p95 is ${inMib(neededRequestMib)}. A worker above its request can be evicted.`,
     present.escalation !== null &&
       !canGrow &&
       (size?.memoryMib ?? 0) > present.size.memoryMib &&

@@ -5,6 +5,7 @@ import {
   formatBytes,
   type Page,
   RawJson,
+  type ResponseOf,
   type Run,
   type RunError,
   type RunFilter,
@@ -35,6 +36,7 @@ import {
   type SizedRunRow,
   type SummaryRow,
 } from './results.store';
+import { listWorkflows } from './workflows.store';
 
 const WARN_AT_SHARE = 0.8;
 
@@ -85,6 +87,11 @@ export class Results {
   async backlog(caller: Caller, projectId: string): Promise<Backlog> {
     await this.projects.open(caller, projectId);
     return { environments: await loadBacklog(this.database.queries, projectId) };
+  }
+
+  async workflows(caller: Caller, projectId: string): Promise<ResponseOf<'listWorkflows'>> {
+    await this.projects.open(caller, projectId);
+    return listWorkflows(this.database.queries, projectId);
   }
 
   async summaries(db: Queries, ids: readonly string[]): Promise<RunSummary[]> {

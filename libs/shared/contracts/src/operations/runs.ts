@@ -41,6 +41,14 @@ export const runOperations = {
   cancelRuns: { summary: 'Cancel the runs that match, in the background', ...inBulk },
   getBulkAction: { summary: 'See how far a bulk retry or cancel is', access: 'read_runs', response: BulkAction },
   stopBulkAction: { summary: 'Stop a bulk retry or cancel', access: 'run', response: BulkAction },
+  listWorkflows: {
+    summary: 'Name the workflows that are deployed or have runs',
+    access: 'read',
+    response: z.object({
+      names: z.array(z.string()),
+      isCapped: z.boolean().meta({ description: 'There are more than the 1,000 that are named.' }),
+    }),
+  },
   getBacklog: { summary: 'Count each environment’s unfinished runs', access: 'inspect', response: runs.Backlog },
   listMemoryNeeds: {
     summary: 'List the memory that each workflow’s runs are taken by',
