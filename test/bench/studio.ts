@@ -8,7 +8,7 @@ import { times } from '../support/wait';
 
 const [RUNS, STEPS, ROUNDS] = [100_000, 10_000, 5];
 
-/** One real run is copied, with its attempt and its audit entry. The long run is real. */
+/** One real run is copied, with its attempt and its audit entry. The long run is real, and the charts get 30 full days. */
 async function addHistory(site, agent) {
   const killed = await agent.run([{ name: 'hog', does: 'allocate', amount: 600, policy: 'default' }]);
   const { id: seed } = await agent.run([{ name: 'one' }]);
@@ -23,6 +23,12 @@ async function addHistory(site, agent) {
   }
   const branches = times(50, () => times(STEPS / 50, (at) => ({ name: `step ${at}` })));
   const long = await agent.run([{ together: branches }]);
+  await site.sql(
+    `INSERT INTO history_rollups (environment_id, minute, completed, failed, measured_attempts, sum_mib, peak_mib)
+     SELECT $1, date_trunc('minute', now()) - n * interval '1 min', 2, 1, 3, 90, 40 FROM generate_series(1, 30 * 1440) n
+     ON CONFLICT DO NOTHING`,
+    [(await agent.call('getEnvironment')).id],
+  );
   await site.sql('ANALYZE');
   if (long.stepCount !== STEPS) throw new Error(`The long run took ${long.stepCount} steps: ${long.error?.message}`);
   return { long, incidentId: killed.error.incidentId };
@@ -45,6 +51,7 @@ try {
 
   const inProject = [
     ...['', '/runs', '/runs?status=completed&environment=production', '/runs?workflow=none', `/runs/${long.id}`],
+    ...['?hours=720', `/runs/${long.id}?step=199`],
     ...['/deployments', `/deployments/${deployment.id}`, '/memory', '/incidents', `/incidents/${incidentId}`],
     ...['environments', 'secrets', 'members', 'tokens', 'webhooks', 'audit'].map((name) => `/settings/${name}`),
   ];

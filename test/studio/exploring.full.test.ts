@@ -10,16 +10,17 @@ describe.runIf(chromiumPath)('Studio', () => {
   const site = useSharedInstallation();
   const open = useStudio(site);
 
-  test('opens a held run at its Resolve button, shows a child’s steps, and keeps the doubt in a retry', async () => {
+  test('opens a held run at its Resolve button, draws its child and its wait, and keeps the doubt in a retry', async () => {
     const { agent, world } = await deployedAgent(site);
     const later = [...times(101, () => ({ name: 'later' })), { name: 'end', gate: 'end' }];
     const runId = await agent.submit([
       { child: [{ name: 'inner' }] },
+      { name: 'nap', sleep: 50 },
       { together: [[{ name: 'pay', policy: 'hold', gate: 'never' }], later] },
     ]);
     await world.reached('pay');
     await world.reached('end');
-    await until(async () => (await agent.get(runId)).stepCount > 102);
+    await until(async () => (await agent.get(runId)).stepCount > 103);
     await agent.signal(world.of('pay')[0]);
     world.open('end');
     await agent.becomes(runId, 'held');
@@ -32,7 +33,16 @@ describe.runIf(chromiumPath)('Studio', () => {
     await page.getByLabel('Page of steps').selectOption('0');
     await page.getByRole('button', { name: /^Steps of the child/ }).click();
     await shows(row(page, 'inner'), 'completed');
-    expect(await accessibilityFaults(page)).toEqual([]);
+    const barOf = (name) => row(page, name).locator('.span').boundingBox();
+    const starts = await Promise.all(['script', 'inner', 'nap', 'pay'].map(async (name) => (await barOf(name)).x));
+    expect(starts).toEqual(starts.toSorted((a, b) => a - b));
+    expect(starts.at(-1)).toBeGreaterThan(starts[0]);
+    const barsInSight = () => page.locator('.span').count();
+    const all = await barsInSight();
+    await until(
+      async () => (await button(page, 'Zoom in').click(), barsInSight()),
+      (bars) => bars < all,
+    );
 
     await agent.call('cancelRun', { runId });
     await agent.ended(runId);

@@ -76,7 +76,7 @@ export function Chart({ label, data, zoom, marks = [], height = 240 }: Props): R
   return (
     <div ref={measure} className="chart" style={{ height }}>
       <Suspense fallback={<Loading />}>
-        {width > 0 && <Plot label={label} data={data} view={view} width={width} height={height} />}
+        {width > 0 ? <Plot label={label} data={data} view={view} width={width} height={height} /> : <Loading />}
       </Suspense>
       <div
         className="chart-input"

@@ -41,8 +41,8 @@ function onThemeChange(notify: () => void): () => void {
 function draw(holder: HTMLElement, data: ChartData, view: Range, size: { width: number; height: number }): uPlot {
   const { across, up, at, step = 0 } = data;
   // A canvas knows neither variables nor light-dark(), so the element works each colour out.
-  const colourOf = (name: string): string => {
-    holder.style.color = `var(--${name})`;
+  const colourOf = (name: string, strength = 100): string => {
+    holder.style.color = `color-mix(in srgb, var(--${name}) ${strength}%, var(--surface))`;
     return getComputedStyle(holder).color;
   };
   const axis = ({ steps, tick }: Unit): uPlot.Axis => ({
@@ -73,7 +73,7 @@ function draw(holder: HTMLElement, data: ChartData, view: Range, size: { width: 
       { ...axis(across), size: MARGIN.bottom, space: 64, grid: { show: false }, filter: clearOfEdge },
       { ...axis(up), size: MARGIN.left, space: 26 },
     ],
-    series: [{}, ...layers.map(({ look, colour }) => LOOKS[look](colourOf(colour)))],
+    series: [{}, ...layers.map(({ look, colour }) => LOOKS[look](colourOf(colour), colourOf(colour, 35)))],
   };
   // uPlot takes the width of bars from the distance between two values, so there is always one more.
   const xs = [...at, (at.at(-1) ?? 0) + (step || 1)];
@@ -112,9 +112,9 @@ function lonePoints(colour: string): uPlot.Series.Points {
   return { show: true, size: 5, fill: colour, filter };
 }
 
-const LOOKS: Record<Series['look'], (colour: string) => uPlot.Series> = {
+const LOOKS: Record<Series['look'], (colour: string, tint: string) => uPlot.Series> = {
   bars: (fill) => ({ fill, width: 0, points: NO_POINTS, paths: uPlot.paths.bars?.({ size: [0.78, Infinity, 2] }) }),
-  area: (fill) => ({ fill, width: 0, points: NO_POINTS }),
+  area: (stroke, fill) => ({ stroke, fill, width: 1.75, points: NO_POINTS }),
   line: (stroke) => ({ stroke, width: 1.75, points: lonePoints(stroke) }),
   trace: (stroke) => ({ stroke, width: 1.75, spanGaps: true, points: { ...lonePoints(stroke), size: 3 } }),
   limit: (stroke) => ({ stroke, width: 1.25, dash: [5, 4], points: NO_POINTS }),

@@ -37,8 +37,11 @@ function Details({ incident }: { incident: Incident }): ReactNode {
   const lastLines = deaths.at(-1)?.exit.lastLogLines ?? [];
   return (
     <>
-      <Summary incident={incident} />
-      {incident.fix ? <FixStatus fix={incident.fix} /> : incident.remedy && <p>{incident.remedy}</p>}
+      <div className="card verdict stack tight">
+        <Summary incident={incident} />
+        {!incident.fix && incident.remedy && <p className="muted">{incident.remedy}</p>}
+      </div>
+      {incident.fix && <FixStatus fix={incident.fix} />}
       {incident.autopsy && <AutopsySections autopsy={incident.autopsy} />}
       <Section title="Findings">
         <div className="card stack">

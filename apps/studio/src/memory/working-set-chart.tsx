@@ -77,7 +77,10 @@ function dataOf(samples: WorkerSamples): ChartData {
   const lines = workers.map(({ id, createdAt, exitedAt, samples: points }) => {
     const life = spanOf(createdAt, exitedAt);
     const within = (time: number): number => Math.min(life.to, Math.max(life.from, time));
-    return { id, mibAt: new Map(points.map((one) => [within(Date.parse(one.at) + stepMs), one.peakMemoryMib])) };
+    // A sample is drawn where its step ends. The first also stands at its start, so that a short life is a line and not a speck.
+    const placed = (afterMs: number) => (one: Worker['samples'][number]) =>
+      [within(Date.parse(one.at) + afterMs), one.peakMemoryMib] as const;
+    return { id, mibAt: new Map([...points.slice(0, 1).map(placed(0)), ...points.map(placed(stepMs))]) };
   });
   const ceilings = workers.flatMap(({ size, growths, createdAt, exitedAt }) => [
     ...(size ? [{ mib: size.memoryMib, ...spanOf(createdAt, exitedAt) }] : []),

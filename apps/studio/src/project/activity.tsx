@@ -4,7 +4,7 @@ import { Link } from 'wouter';
 import { client } from '../api/client';
 import { useApi, useReading } from '../api/hooks';
 import { failureOf, lastKnown } from '../api/reading';
-import { Chart } from '../charts/chart';
+import { Chart, Swatch } from '../charts/chart';
 import type { Series } from '../charts/series';
 import { COUNT, MEMORY, TIME, type Unit } from '../charts/units';
 import { useZoom, ZoomButtons } from '../charts/zoom';
@@ -117,9 +117,17 @@ function Charts({ whole, environment }: { whole: History; environment: string | 
         </Figure>
         <Figure title="Memory for one run" value={total.peakMemoryMib === null ? '–' : formatHeld(total.peakMemoryMib)}>
           <small>
-            {total.peakMemoryMib === null ? 'Not measured' : 'at most'}
-            {total.meanMemoryMib !== null && `, ${formatHeld(total.meanMemoryMib)} on average`}
-            {total.kills > 0 && <span className="over">, {countOf(total.kills, 'kill')}</span>}
+            <Swatch colour="series-1" /> {total.peakMemoryMib === null ? 'not measured' : 'highest'}
+            {total.meanMemoryMib !== null && (
+              <span>
+                <Swatch colour="series-5" /> mean {formatHeld(total.meanMemoryMib)}
+              </span>
+            )}
+            {total.kills > 0 && (
+              <span className="over">
+                <Swatch colour="bad" /> {countOf(total.kills, 'kill')}
+              </span>
+            )}
           </small>
           {chart(
             'Memory for one run over time',

@@ -9,7 +9,7 @@ const RESOURCES = [
 export function QuotaBars({ quota: { limit, used, environments } }: { quota: Quota }): ReactNode {
   const running = environments.filter((environment) => environment.used.memoryMib > 0).toReversed();
   return (
-    <div className="card stack">
+    <div className="card halves">
       {RESOURCES.map(([label, resource, format]) => (
         <div key={label} className="stack tight">
           <div className="row apart">

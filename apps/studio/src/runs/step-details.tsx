@@ -11,7 +11,15 @@ export function policyOf({ kind, recoveryPolicy }: StepSummary): string {
   return recoveryPolicy === null ? kind : `tool, ${wordsFor(recoveryPolicy)}`;
 }
 
-export function StepDetails({ runId, stepId, close }: { runId: string; stepId: string; close: () => void }): ReactNode {
+interface Props {
+  runId: string;
+  stepId: string;
+  /** What recovery did with the step, if anything. */
+  history: string;
+  close: () => void;
+}
+
+export function StepDetails({ runId, stepId, history, close }: Props): ReactNode {
   return (
     <Outcome close={close}>
       <Loaded query={useWithText('getStep', { runId, stepId }, ({ endedAt }) => endedAt !== null)}>
@@ -30,6 +38,7 @@ export function StepDetails({ runId, stepId, close }: { runId: string; stepId: s
                   Kind: policyOf(step),
                   Started: step.attempt > 0 && <When at={step.startedAt} />,
                   Took: step.endedAt && durationBetween(step.startedAt, step.endedAt),
+                  Recovery: history || null,
                   Key: <code>{step.idempotencyKey}</code>,
                 }}
               />

@@ -6,7 +6,7 @@ export function TagLinks({ tags }: { tags: readonly string[] }): ReactNode {
   return (
     <span className="row">
       {tags.map((tag) => (
-        <Link key={tag} href={`/runs?${new URLSearchParams({ tag }).toString()}`} className="clipped short" title={tag}>
+        <Link key={tag} href={`/runs?${new URLSearchParams({ tag }).toString()}`} className="clipped tag" title={tag}>
           {tag}
         </Link>
       ))}

@@ -83,6 +83,9 @@ export function StepRows({ runId, step, preview, attempts, depth, lanes }: StepP
   const { can } = useProject();
   const { id, kind, name, status, childRunId } = step;
   const isOpen = childRunId !== null && lanes.opened.has(childRunId);
+  const history = historyOf(step, attempts);
+  // Every step before a wait is replayed, so that alone gets an icon and not a line.
+  const isOnlyReplayed = history.startsWith('replayed');
   return (
     <>
       <tr data-step={depth === 0 ? id : undefined} style={indent(depth)}>
@@ -105,8 +108,14 @@ export function StepRows({ runId, step, preview, attempts, depth, lanes }: StepP
               </button>
             )}
             <DialogButton label={name} title={`Step ${id}: ${name}`} look="quiet">
-              {(close) => <StepDetails runId={runId} stepId={id} close={close} />}
+              {(close) => <StepDetails runId={runId} stepId={id} history={history} close={close} />}
             </DialogButton>
+            {isOnlyReplayed && (
+              <span className="kind" title={history}>
+                <Icon of="replay" />
+                <span className="unseen">{history}</span>
+              </span>
+            )}
             {childRunId !== null && (
               <Link href={`/runs/${childRunId}`}>
                 <ShortId of={childRunId} />
@@ -119,7 +128,7 @@ export function StepRows({ runId, step, preview, attempts, depth, lanes }: StepP
             )}
             {isOpenSignal(step) && can('run') && <SignalButton runId={runId} step={step} />}
           </div>
-          <Note step={step} attempts={attempts} />
+          <Note step={step} history={isOnlyReplayed ? '' : history} />
         </td>
         <Outcome row={step} status={status} kind={kind} lanes={lanes} />
       </tr>
@@ -130,9 +139,8 @@ export function StepRows({ runId, step, preview, attempts, depth, lanes }: StepP
 
 const indent = (depth: number): CSSProperties => ({ '--depth': depth }) as CSSProperties;
 
-function Note({ step, attempts }: { step: StepSummary; attempts: number }): ReactNode {
+function Note({ step, history }: { step: StepSummary; history: string }): ReactNode {
   const { kind, status, wakeAt } = step;
-  const history = historyOf(step, attempts);
   const isWaiting = status === 'waiting' && wakeAt !== null;
   if (history === '' && !isWaiting) return null;
   return (

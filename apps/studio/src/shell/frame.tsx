@@ -61,18 +61,28 @@ export function Frame({ org, project, links, children }: Props): ReactNode {
     scrollTo(0, 0);
     main.current?.focus({ preventScroll: true });
   }, [path]);
+  const menuButton = useRef<HTMLButtonElement>(null);
+  const closeMenu = (): void => {
+    setMenuOpenOn(undefined);
+    menuButton.current?.focus();
+  };
   const pages = links
     .filter((entry) => typeof entry === 'object')
     .map(([href, name]) => ({ href, name, icon: iconOf(name), note: 'page' }));
 
   return (
-    <div className="frame">
+    <div className="frame" onKeyDown={({ key }) => key === 'Escape' && isMenuOpen && closeMenu()}>
       <header className="top">
         <Link href="~/" className="brand">
           <Logo /> Berthage
         </Link>
         <Search firstIn={use(OpenProject)?.id} pages={pages} />
-        <button type="button" aria-expanded={isMenuOpen} onClick={() => setMenuOpenOn(isMenuOpen ? undefined : path)}>
+        <button
+          ref={menuButton}
+          type="button"
+          aria-expanded={isMenuOpen}
+          onClick={() => setMenuOpenOn(isMenuOpen ? undefined : path)}
+        >
           Menu
         </button>
       </header>

@@ -195,7 +195,8 @@ function destinationOf({ kind, id, name, status, belongsTo, org, project, enviro
         {name} {id !== null && <ShortId of={id} />}
       </>
     ),
-    note: `${kind} in ${[org, kind !== 'project' && project, environment].filter(Boolean).join(' / ')}`,
+    // The most telling comes first, since a long line is cut off.
+    note: [kind, environment, kind !== 'project' && project, org].filter(Boolean).join(' · '),
     status,
   };
 }

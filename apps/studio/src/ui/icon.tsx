@@ -22,6 +22,7 @@ const PATHS = {
   dot: 'M8 5a3 3 0 1 0 0 6 3 3 0 0 0 0-6',
   bolt: 'M9 1.8L3.5 9H8l-1 5.2L12.5 7H8z',
   branch: 'M4 2v5a3 3 0 0 0 3 3h6M10 7l3 3-3 3',
+  replay: 'M3 8a5 5 0 1 0 1.6-3.7L2.5 6.2M2.5 3v3.2h3.2',
   plus: 'M8 3.5v9M3.5 8h9',
   minus: 'M3.5 8h9',
   left: 'M10 3.5L5.5 8l4.5 4.5',

@@ -1,9 +1,21 @@
 import { formatBytes, RawJson } from '@berthage/contracts';
 import { type ReactNode, useMemo } from 'react';
-import { prettyJson } from './pretty-json';
+import { piecesOf, prettyJson } from './pretty-json';
 
 /** Laying out more than this would freeze the page. */
 const MAX_SHOWN = 50_000;
+/** Each coloured piece is an element. */
+const MAX_COLOURED = 4000;
+
+function coloured(json: string): ReactNode {
+  const pieces = piecesOf(json);
+  if (pieces.length > MAX_COLOURED) return json;
+  return pieces.map(({ kind, text }, at) => (
+    <span key={at} className={kind && `json-${kind}`}>
+      {text}
+    </span>
+  ));
+}
 
 export function Lines({ label, children }: { label: string; children: ReactNode }): ReactNode {
   return (
@@ -15,7 +27,7 @@ export function Lines({ label, children }: { label: string; children: ReactNode 
 
 export function Payload({ label, json = 'null' }: { label: string; json: string | undefined }): ReactNode {
   const isCut = json.length > MAX_SHOWN;
-  const text = useMemo(() => (isCut ? `${json.slice(0, MAX_SHOWN)}…` : prettyJson(json)), [json, isCut]);
+  const text = useMemo(() => (isCut ? `${json.slice(0, MAX_SHOWN)}…` : coloured(prettyJson(json))), [json, isCut]);
   return (
     <>
       <Lines label={label}>{text}</Lines>

@@ -12,3 +12,13 @@ export function prettyJson(json: string): string {
     return token.startsWith('"') ? token : token.replace(/\s/g, '');
   });
 }
+
+const PIECE = /("[^"\\]*(?:\\.[^"\\]*)*")(:?)|([\w.+-]+)|[^"\w.+-]+/g;
+
+/** Cuts what `prettyJson` has written into keys, strings, other values, and the punctuation between them. */
+export function piecesOf(json: string): { kind: 'key' | 'string' | 'literal' | undefined; text: string }[] {
+  return Array.from(json.matchAll(PIECE), ([text, quoted, colon, literal]) => ({
+    kind: colon ? 'key' : quoted ? 'string' : literal ? 'literal' : undefined,
+    text,
+  }));
+}
