@@ -29,6 +29,8 @@ const leftToOxlint = Object.fromEntries(
   Object.keys(oxlint.rules).map((name) => [name.replace('typescript/', '@typescript-eslint/'), 'off']),
 );
 
+const ONE_WAY = 'Read with useApi, and change things with a Form, an ActionButton or useChange.';
+
 export default defineConfig(
   { ignores: ['dist', '.nx', 'libs/server/platform/src/generated'] },
   js.configs.recommended,
@@ -57,6 +59,23 @@ export default defineConfig(
     files: ['apps/studio/**/*.{ts,tsx}'],
     extends: [reactHooks.configs.flat.recommended],
     languageOptions: { parserOptions: { project: 'apps/studio/tsconfig.json' } },
+  },
+  {
+    // Studio's `client` only reads. These are the other ways in which a change could go around `useChange`.
+    files: ['apps/studio/src/**/*.{ts,tsx}'],
+    ignores: ['apps/studio/src/api/{client,intent,use-change}.ts'],
+    rules: {
+      'no-restricted-globals': ['error', ...['fetch', 'XMLHttpRequest'].map((name) => ({ name, message: ONE_WAY }))],
+      'no-restricted-syntax': [
+        'error',
+        ...[
+          'NewExpression[callee.name="Intent"]',
+          'ImportSpecifier[imported.name=/^(Client|useMutation)$/]',
+          'MemberExpression[property.name=/^(fetch|sendBeacon)$/]',
+          'JSXOpeningElement[name.name="form"] > JSXAttribute[name.name="action"]',
+        ].map((selector) => ({ selector, message: ONE_WAY })),
+      ],
+    },
   },
   {
     // Tests carry no annotations, so the rules that need types cannot judge them.

@@ -21,7 +21,7 @@ describe('a request', () => {
 
   test.each([
     ['that is not JSON', 'post', '/runs', '{"workflow": ', 400, /body: is not JSON/],
-    ['that is not an object', 'post', '/runs', '[]', 400, /expected object/],
+    ['that is not an object', 'post', '/runs', '[]', 400, /must be an object/],
     ['with a field missing', 'post', '/runs', '{}', 400, /workflow: is required/],
     ['with an unknown field', 'post', '/runs', '{"workflow":"echo","inptu":1}', 400, /inptu: is not a known field/],
     ['with NUL in a name', 'post', '/runs', '{"workflow":"a\\u0000"}', 400, /workflow: must not contain NUL/],

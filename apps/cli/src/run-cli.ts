@@ -1,7 +1,9 @@
 import { ApiError, UnreachableError } from '@berthage/client';
-import { CommanderError } from 'commander';
+import { detailFor } from '@berthage/contracts';
+import { type Command, CommanderError } from 'commander';
 import { Context, type Program } from './context';
 import { EXIT, Failure } from './failure';
+import { typedNameOf } from './field-names';
 import type { Io } from './invocation';
 import { buildProgram } from './program';
 import { fixLines, plain } from './terminal/text';
@@ -23,20 +25,25 @@ export async function runCli(args: readonly string[], io: Io): Promise<number> {
     });
   }
 
+  let command: Command | undefined;
+  program.hook('preAction', (_, chosen) => void (command = chosen));
   try {
     await program.parseAsync(args, { from: 'user' });
     return program.invocation.exitCode;
   } catch (error) {
-    return explain(error, program);
+    return explain(error, program, command);
   }
 }
 
 /** Prints the error as a message, and returns the exit code. Only a fault of our own gets a stack. */
-function explain(error: unknown, program: Program): number {
+function explain(error: unknown, program: Program, command: Command | undefined): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.usage;
   const { console, isJson } = new Context(program.invocation, program.opts());
   if (error instanceof ApiError) {
-    const { code, detail, fixes = [], requestId } = error.problem;
+    const { code, fixes = [], requestId } = error.problem;
+    // A failed precondition names its fields as --expect does.
+    const detail =
+      code === 'VALIDATION_FAILED' ? detailFor(error.problem, (field) => typedNameOf(command, field)) : error.message;
     if (isJson) console.log(error.text);
     console.error(plain(detail) + (code === 'INTERNAL' ? ` (${requestId})` : ''));
     if (fixes.length > 0) console.error(fixLines(fixes));

@@ -2,6 +2,7 @@ import type { SecretKeys } from '@berthage/contracts';
 import { type Command, Option } from 'commander';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
+import { preconditionOf, type PreconditionOptions, withExpect } from '../preconditions';
 import { plain, sections, table } from '../terminal/text';
 import { expiry, orgTable, userTable } from '../views/access';
 import { pick } from './members';
@@ -20,8 +21,7 @@ export function addTenantCommands(admin: Command): void {
         context.print(await context.client.send('createOrg', { body: { slug } }), (org) => orgTable([org])),
       ),
     );
-  orgs
-    .command('update <slug>')
+  withExpect(orgs.command('update <slug>'), 'suspended=false')
     .description('move an organization to a plan, suspend it or resume it')
     .option('--plan <name>', 'move it to this plan')
     .addOption(new Option('--suspend', 'stop its workers and credentials, and keep its data').conflicts('resume'))
@@ -99,11 +99,14 @@ export function addTenantCommands(admin: Command): void {
 async function updateOrg(
   context: Context,
   org: string,
-  { plan, suspend, resume }: { plan?: string; suspend?: true; resume?: true },
+  { plan, suspend, resume, ...options }: PreconditionOptions & { plan?: string; suspend?: true; resume?: true },
 ): Promise<void> {
   const suspended = suspend ?? (resume && false);
   if (plan === undefined && suspended === undefined) throw new UsageFailure('Pass --plan, --suspend or --resume.');
-  context.print(await context.client.send('updateOrg', { org, body: { plan, suspended } }), (one) => orgTable([one]));
+  context.print(
+    await context.client.send('updateOrg', { org, query: preconditionOf(options), body: { plan, suspended } }),
+    (one) => orgTable([one]),
+  );
 }
 
 async function findUser(context: Context, who: string): Promise<{ userId: string }> {

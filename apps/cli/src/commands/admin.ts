@@ -2,6 +2,7 @@ import { formatResources, type Plan, type SizeEdit } from '@berthage/contracts';
 import type { Command } from 'commander';
 import { cpuMillis, memoryMib, wholeNumber } from '../arguments';
 import { act, type Context } from '../context';
+import { preconditionOf, type PreconditionOptions, withExpect, withIfAbsent } from '../preconditions';
 import { table } from '../terminal/text';
 import { catalogueTable, quotaView } from '../views/sizes';
 import { addTenantCommands } from './admin-tenants';
@@ -10,13 +11,14 @@ interface Figures {
   cpu: number;
   memory: number;
 }
-type SizeOptions = Partial<Figures> & {
-  label?: string;
-  memoryRequest?: number;
-  priceMicrosPerHour?: number;
-  default?: true;
-  offer?: true;
-};
+type SizeOptions = Partial<Figures> &
+  PreconditionOptions & {
+    label?: string;
+    memoryRequest?: number;
+    priceMicrosPerHour?: number;
+    default?: true;
+    offer?: true;
+  };
 
 export function addAdminCommands(program: Command): void {
   const admin = program
@@ -45,14 +47,22 @@ export function addAdminCommands(program: Command): void {
     }),
   );
   withSizeOptions(
-    withFigures(size.command('update <name>').description('edit a size; running workers keep their copy'), 'option'),
+    withFigures(
+      withExpect(size.command('update <name>'), 'offered=true').description(
+        'edit a size; running workers keep their copy',
+      ),
+      'option',
+    ),
   )
     .option('--offer', 'offer a retired size again')
-    .action(act((context, name: string, options: SizeOptions) => editSize(context, name, editOf(options))));
-  size
-    .command('retire <name>')
+    .action(act((context, name: string, options: SizeOptions) => editSize(context, name, editOf(options), options)));
+  withExpect(size.command('retire <name>'), 'memoryMib=1024')
     .description('stop offering a size')
-    .action(act((context, name: string) => editSize(context, name, { offered: false })));
+    .action(
+      act((context, name: string, options: PreconditionOptions) =>
+        editSize(context, name, { offered: false }, options),
+      ),
+    );
 
   const plan = admin.command('plan').description('list and set plans');
   plan
@@ -60,13 +70,17 @@ export function addAdminCommands(program: Command): void {
     .description('list plans')
     .action(act(async (context) => context.printAll(await context.client.all('listPlans', {}), planTable)));
   withFigures(
-    plan.command('set <name>').description("create or replace a plan: each project's quota, and how many projects"),
+    withIfAbsent(withExpect(plan.command('set <name>'), 'maxProjects=3')).description(
+      "create or replace a plan: each project's quota, and how many projects",
+    ),
   )
     .requiredOption('--max-projects <n>', 'per organization', wholeNumber)
     .action(
-      act(async (context, name: string, options: Figures & { maxProjects: number }) => {
+      act(async (context, name: string, options: Figures & PreconditionOptions & { maxProjects: number }) => {
         const body = { ...resourcesOf(options), maxProjects: options.maxProjects };
-        context.print(await context.client.send('putPlan', { name, body }), (saved) => planTable([saved]));
+        context.print(await context.client.send('putPlan', { name, query: preconditionOf(options), body }), (saved) =>
+          planTable([saved]),
+        );
       }),
     );
 
@@ -115,8 +129,10 @@ function editOf({
   };
 }
 
-async function editSize(context: Context, name: string, body: SizeEdit): Promise<void> {
-  context.print(await context.client.send('updateSize', { name, body }), (edited) => catalogueTable([edited]));
+async function editSize(context: Context, name: string, body: SizeEdit, options: PreconditionOptions): Promise<void> {
+  context.print(await context.client.send('updateSize', { name, query: preconditionOf(options), body }), (edited) =>
+    catalogueTable([edited]),
+  );
 }
 
 function planTable(plans: readonly Plan[]): string {

@@ -4,11 +4,12 @@ import { type Command, Option } from 'commander';
 import { gracesOf, type ScaleOptions, wholeNumber, withDrainTimeout, withScaleOptions } from '../arguments';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
+import { preconditionOf, type PreconditionOptions, withExpect } from '../preconditions';
 import { plain, sections } from '../terminal/text';
 import { deploymentTable, deploymentView } from '../views/deployment';
 import { waitForRollout } from '../waiting';
 
-interface RolloutOptions {
+interface RolloutOptions extends PreconditionOptions {
   env: string;
   wait: boolean;
   drainTimeout?: number;
@@ -16,7 +17,7 @@ interface RolloutOptions {
 
 export function addDeployCommands(program: Command): void {
   const rollingOut = (command: Command): Command =>
-    withDrainTimeout(command).option('--no-wait', 'do not wait for the rollout');
+    withExpect(withDrainTimeout(command), 'deploymentId=ID').option('--no-wait', 'do not wait for the rollout');
 
   const deployCommand = withScaleOptions(
     rollingOut(program.command('deploy').argument('[dir]', `the folder with ${MANIFEST_FILE}`)),
@@ -77,7 +78,7 @@ async function deploy(
   const { client } = context;
   const projectId = await context.projectId(folder);
   // A misspelt environment is found before the upload, not after it.
-  await client.call('getEnvironment', { projectId, environment });
+  await warnIfStopped(context, projectId, environment);
 
   if (image !== undefined && !/[:@](?!latest$)[^/]+$/.test(image))
     context.console.error(
@@ -94,7 +95,8 @@ async function deploy(
     concurrency,
     ...gracesOf(options),
   };
-  const { error } = await report(context, await client.send('deploy', { projectId, environment, body }), options.wait);
+  const answer = await client.send('deploy', { projectId, environment, query: preconditionOf(options), body });
+  const { error } = await report(context, answer, options.wait);
   if (image === undefined && (error?.code === 'INSTALL_FAILED' || error?.code === 'STARTUP_FAILED')) {
     const { workspaceAdvice } = await import('../bundle/bundle');
     for (const line of workspaceAdvice(folder)) context.console.error(plain(line));
@@ -113,12 +115,19 @@ async function release(
   const projectId = named
     ? (await client.call('getDeployment', { deploymentId })).projectId
     : await context.projectId();
+  await warnIfStopped(context, projectId, options.env);
   const answer = await client.send(operation, {
     projectId,
     environment: options.env,
+    query: preconditionOf(options),
     body: { deploymentId, ...gracesOf(options) },
   });
   await report(context, answer, options.wait);
+}
+
+async function warnIfStopped(context: Context, projectId: string, environment: string): Promise<void> {
+  const { status } = await context.client.call('getEnvironment', { projectId, environment });
+  if (status === 'stopped') context.console.error(`${environment} is stopped, and a new deployment starts it.`);
 }
 
 async function report(context: Context, answer: Answer<Deployment | ChangeReport>, wait: boolean): Promise<Deployment> {

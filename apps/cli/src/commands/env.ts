@@ -11,14 +11,15 @@ import { type Command, Option } from 'commander';
 import { durationMs, type ScaleOptions, withScaleOptions } from '../arguments';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
-import { ago, plain, status, table } from '../terminal/text';
+import { preconditionOf, type PreconditionOptions, withExpect } from '../preconditions';
+import { ago, plain, sections, status, table } from '../terminal/text';
 import { deploymentView } from '../views/deployment';
 import { quotaView } from '../views/sizes';
 import { waitForRollout } from '../waiting';
 import { addEndpointCommands } from './endpoint';
 import { sizeWithGrowth } from '../views/growth';
 
-interface Options extends ScaleOptions {
+interface Options extends ScaleOptions, PreconditionOptions {
   env?: string;
   drainGrace?: number;
   unsafeDrainGrace?: number;
@@ -72,16 +73,16 @@ export function addEnvironmentCommands(program: Command): void {
   withSettings(named('create', 'create an environment', create)).addOption(
     new Option('--hosting <kind>', 'who runs its workers').choices(['managed', 'customer', 'serverless']),
   );
-  withSettings(named('update', 'scale an environment, or change its other settings', update));
-  named('stop', 'drain its workers; unfinished runs wait', async (context, target) =>
-    context.print(
-      await context.client.send('stopEnvironment', target),
-      ({ name }) =>
-        `${name} is stopped, and its workers are draining. Unfinished runs wait for "berthage env start ${name}".`,
-    ),
+  withExpect(
+    withSettings(named('update', 'scale an environment, or change its other settings', update)),
+    'concurrency=10',
   );
-  named('start', 'start it again', start).option('--no-wait', 'do not wait for the rollout');
-  named('delete', 'delete it', remove)
+  withExpect(named('stop', 'drain its workers; unfinished runs wait', stop), 'deploymentId=ID');
+  withExpect(named('start', 'start it again', start), 'status=stopped').option(
+    '--no-wait',
+    'do not wait for the rollout',
+  );
+  withExpect(named('delete', 'delete it', remove), 'status=stopped')
     .option('--force', 'cancel its unfinished runs')
     .option('-y, --yes', 'do not ask');
   named('workers', 'list its workers', workers).addOption(
@@ -165,13 +166,22 @@ async function update(context: Context, target: Target, options: Options): Promi
   const body = settingsOf(options);
   if (Object.values(body).every((value: unknown) => value === undefined))
     throw new UsageFailure('Nothing to change. "berthage env update --help" lists the settings.');
-  context.print(await context.client.send('updateEnvironment', { ...target, body }), (updated) =>
-    environmentTable([updated]),
+  context.print(
+    await context.client.send('updateEnvironment', { ...target, query: preconditionOf(options), body }),
+    (updated) => sections(environmentTable([updated]), updated.cannotStart ?? false),
   );
 }
 
-async function start(context: Context, target: Target, { wait }: Options): Promise<void> {
-  const answer = await context.client.send('startEnvironment', target);
+async function stop(context: Context, target: Target, options: Options): Promise<void> {
+  context.print(
+    await context.client.send('stopEnvironment', { ...target, query: preconditionOf(options) }),
+    ({ name }) =>
+      `${name} is stopped, and its workers are draining. Unfinished runs wait for "berthage env start ${name}".`,
+  );
+}
+
+async function start(context: Context, target: Target, { wait, ...options }: Options): Promise<void> {
+  const answer = await context.client.send('startEnvironment', { ...target, query: preconditionOf(options) });
   const deploymentId = answer.body.deploymentId ?? '';
   if (!wait)
     return context.print(
@@ -183,11 +193,11 @@ async function start(context: Context, target: Target, { wait }: Options): Promi
   if (body.status !== 'active') context.markFailed();
 }
 
-async function remove(context: Context, target: Target, { force, yes }: Options): Promise<void> {
+async function remove(context: Context, target: Target, { force, yes, ...options }: Options): Promise<void> {
   await context.client.call('getEnvironment', target);
   await context.confirm(`Delete ${target.environment}, with its deployments and runs?`, yes);
   context.print(
-    await context.client.send('deleteEnvironment', { ...target, query: { force } }),
+    await context.client.send('deleteEnvironment', { ...target, query: { force, ...preconditionOf(options) } }),
     () => `${target.environment} is deleted.`,
   );
 }

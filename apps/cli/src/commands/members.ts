@@ -3,13 +3,14 @@ import type { Invitation, Member, ProjectMember, Role, User } from '@berthage/co
 import { Argument, type Command, Option } from 'commander';
 import { act, type Context } from '../context';
 import { Failure, UsageFailure } from '../failure';
+import { preconditionOf, type PreconditionOptions, withExpect } from '../preconditions';
 import { loadProjectNames, type ProjectName } from '../project-names';
 import { plain, sections, table } from '../terminal/text';
 import { expiry, labelOf, leftBehindView, orgTable } from '../views/access';
 
 export const ROLES: readonly Role[] = ['viewer', 'developer', 'admin', 'owner'];
 
-interface Options {
+interface Options extends PreconditionOptions {
   org?: string;
   yes?: boolean;
 }
@@ -38,10 +39,13 @@ export function addMemberCommands(program: Command): void {
     }),
   );
   command('uninvite <email>', 'withdraw an invitation, by email or id').action(act(uninvite));
-  command('set-role <member>', "change a member's role, by email or id")
+  withExpect(command('set-role <member>', "change a member's role, by email or id"), 'role=viewer')
     .addArgument(new Argument('<role>').choices(ROLES))
     .action(act(setRole));
-  command('remove <member>', 'remove a member, and list what they set up that goes on working')
+  withExpect(
+    command('remove <member>', 'remove a member, and list what they set up that goes on working'),
+    'role=viewer',
+  )
     .option('-y, --yes', 'do not ask')
     .action(act(remove));
 
@@ -127,14 +131,19 @@ async function uninvite(context: Context, who: string, options: Options): Promis
 async function setRole(context: Context, who: string, role: Role, options: Options): Promise<void> {
   const [org, projectId] = [await context.org(options.org), await namedProject(context)];
   const userId = await findMember(context, who, org, projectId);
+  const query = preconditionOf(options);
   if (projectId === undefined) {
-    const answer = await context.client.send('setMemberRole', { org, userId, body: { role } });
+    const answer = await context.client.send('setMemberRole', { org, userId, query, body: { role } });
     const shown = await memberTable(context, org, [answer.body]);
     return context.print(answer, () => shown);
   }
   if (role === 'owner') throw new UsageFailure('A project has no owner. Leave out --project, or choose admin.');
-  context.print(await context.client.send('setProjectRole', { projectId, userId, body: { role } }), (member) =>
-    projectMemberTable([member]),
+  context.print(await context.client.send('setProjectRole', { projectId, userId, query, body: { role } }), (member) =>
+    sections(
+      projectMemberTable([member]),
+      member.role !== role &&
+        `This has no effect while they are ${member.role} of ${org}: a project can only raise a role.`,
+    ),
   );
 }
 
@@ -143,9 +152,10 @@ async function remove(context: Context, who: string, options: Options): Promise<
   const userId = await findMember(context, who, org, projectId);
   const from = context.options.project ?? org;
   await context.confirm(`Take away the role of ${who} in ${from}?`, options.yes);
+  const query = preconditionOf(options);
   const answer = await (projectId === undefined
-    ? context.client.send('removeMember', { org, userId })
-    : context.client.send('clearProjectRole', { projectId, userId }));
+    ? context.client.send('removeMember', { org, userId, query })
+    : context.client.send('clearProjectRole', { projectId, userId, query }));
   const remaining =
     projectId === undefined ? [] : await context.client.all('listProjectMembers', { projectId }).catch(() => []);
   const kept = remaining.find(({ user }) => user.id === userId)?.role;

@@ -2,9 +2,10 @@ import { formatDuration, type Overlap, type ScheduleSummary } from '@berthage/co
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { jsonArgument } from '../arguments';
 import { act, type Context } from '../context';
+import { preconditionOf, type PreconditionOptions, withExpect, withIfAbsent } from '../preconditions';
 import { ago, plain, table } from '../terminal/text';
 
-interface Where {
+interface Where extends PreconditionOptions {
   env: string;
 }
 
@@ -22,10 +23,10 @@ export function addScheduleCommands(program: Command): void {
   const subcommand = (name: string, description: string): Command =>
     group.command(name).description(description).option('--env <name>', 'the environment', 'preview');
   const named = (name: string, description: string): Command =>
-    subcommand(name, description).argument('<name>', "the schedule's name", scheduleName);
+    withExpect(subcommand(name, description), 'paused=false').argument('<name>', "the schedule's name", scheduleName);
 
   subcommand('list', 'list schedules, with their next and last ticks').action(act(list));
-  named('set', 'create a schedule, or replace all its settings')
+  withIfAbsent(named('set', 'create a schedule, or replace all its settings'))
     .requiredOption('--cron <line>', 'when it ticks, such as "0 9 * * MON-FRI"')
     .option('--timezone <zone>', 'an IANA name, such as Europe/Berlin', 'UTC')
     .requiredOption('--workflow <name>', 'the workflow to run')
@@ -84,21 +85,32 @@ async function list(context: Context, { env }: Where): Promise<void> {
   );
 }
 
-async function set(context: Context, name: string, { env, input, ...settings }: Settings): Promise<void> {
+async function set(context: Context, name: string, options: Settings): Promise<void> {
+  const { env, input, expect, ifAbsent, ...settings } = options;
   const body = { ...settings, input: await jsonArgument(context.invocation, '--input', input) };
-  const target = { projectId: await context.projectId(), environment: env, name };
+  const target = { projectId: await context.projectId(), environment: env, name, query: preconditionOf(options) };
   context.print(await context.client.send('setSchedule', { ...target, body }), (one) => scheduleTable([one]));
 }
 
 function pausing(paused: boolean): (context: Context, name: string, where: Where) => Promise<void> {
-  return async (context, name, { env }) => {
-    const request = { projectId: await context.projectId(), environment: env, name, body: { paused } };
+  return async (context, name, { env, ...options }) => {
+    const request = {
+      projectId: await context.projectId(),
+      environment: env,
+      name,
+      query: preconditionOf(options),
+      body: { paused },
+    };
     context.print(await context.client.send('pauseSchedule', request), (one) => scheduleTable([one]));
   };
 }
 
-async function remove(context: Context, name: string, { env, yes }: Where & { yes?: boolean }): Promise<void> {
-  const target = { projectId: await context.projectId(), environment: env, name };
+async function remove(
+  context: Context,
+  name: string,
+  { env, yes, ...options }: Where & { yes?: boolean },
+): Promise<void> {
+  const target = { projectId: await context.projectId(), environment: env, name, query: preconditionOf(options) };
   await context.confirm(`Delete the schedule ${name} of ${env}?`, yes);
   context.print(await context.client.send('deleteSchedule', target), () => `${name} is deleted.`);
 }

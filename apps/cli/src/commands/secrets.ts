@@ -4,10 +4,11 @@ import type { Command } from 'commander';
 import { readText } from '../arguments';
 import { act, type Context } from '../context';
 import { UsageFailure } from '../failure';
+import { preconditionOf, type PreconditionOptions, withExpect, withIfAbsent } from '../preconditions';
 import { readPrivate } from '../private-input';
 import { ago, indent, sections, table } from '../terminal/text';
 
-interface Options {
+interface Options extends PreconditionOptions {
   env?: string;
   restart: boolean;
 }
@@ -16,7 +17,11 @@ export function addSecretCommands(program: Command): void {
   const group = program.command('secret').description('manage the variables that workers get');
   const command = (usage: string, description: string): Command =>
     group.command(usage).description(description).option('--env <name>', 'default: the whole project');
-  const noRestart = ['--no-restart', 'leave running workers as they are'] as const;
+  const changing = (usage: string, description: string): Command =>
+    withExpect(command(usage, description), 'updatedAt=TIME').option(
+      '--no-restart',
+      'leave running workers as they are',
+    );
 
   command('list', 'list the names of secrets').action(
     act(async (context, { env }: Options) => {
@@ -27,27 +32,29 @@ export function addSecretCommands(program: Command): void {
       context.printAll(secrets, secretTable);
     }),
   );
-  command('set <name>', 'set a secret to what is on standard input, and replace the workers')
-    .option(...noRestart)
+  withIfAbsent(changing('set <name>', 'set a secret to what is on standard input, and replace the workers'))
     .allowExcessArguments()
     .action(act(set));
-  command('import <file>', 'set all the secrets in a .env file (- is standard input), and replace the workers once')
-    .option(...noRestart)
-    .action(act(importFile));
-  command('delete <name>', 'delete a secret, and replace the workers')
-    .option(...noRestart)
-    .action(
-      act(async (context, name: string, { env, restart }: Options) => {
-        const request = { projectId: await context.projectId(), name, query: { restart } };
-        const answer = await (env === undefined
-          ? context.client.send('deleteProjectSecret', request)
-          : context.client.send('deleteEnvironmentSecret', { ...request, environment: env }));
-        report(context, answer, 'deleted');
-      }),
-    );
+  withIfAbsent(
+    changing('import <file>', 'set all the secrets in a .env file (- is standard input), and replace the workers once'),
+  ).action(act(importFile));
+  changing('delete <name>', 'delete a secret, and replace the workers').action(
+    act(async (context, name: string, { env, restart, ...options }: Options) => {
+      const request = { projectId: await context.projectId(), name, query: { restart, ...preconditionOf(options) } };
+      const answer = await (env === undefined
+        ? context.client.send('deleteProjectSecret', request)
+        : context.client.send('deleteEnvironmentSecret', { ...request, environment: env }));
+      report(context, answer, 'deleted');
+    }),
+  );
 }
 
-async function set(context: Context, name: string, { env, restart }: Options, command: Command): Promise<void> {
+async function set(
+  context: Context,
+  name: string,
+  { env, restart, ...options }: Options,
+  command: Command,
+): Promise<void> {
   // Refused here, so that a value which was typed in the wrong place goes into no URL and no message.
   if (command.args.length > 1 || !/^[A-Za-z_]\w*$/.test(name)) {
     throw new UsageFailure(
@@ -58,7 +65,7 @@ async function set(context: Context, name: string, { env, restart }: Options, co
   const request = {
     projectId,
     name,
-    query: { restart },
+    query: { restart, ...preconditionOf(options) },
     body: { value: await readPrivate(context.invocation, `Value of ${name}`) },
   };
   const answer = await (env === undefined
@@ -67,13 +74,17 @@ async function set(context: Context, name: string, { env, restart }: Options, co
   report(context, answer, 'set');
 }
 
-async function importFile(context: Context, file: string, { env, restart }: Options): Promise<void> {
+async function importFile(context: Context, file: string, { env, restart, ...options }: Options): Promise<void> {
   const source = file === '-' ? 'standard input' : file;
   const { secrets, refusals } = readSecretsFile(await readText(context.invocation, file));
   if (refusals.length > 0)
     throw new UsageFailure(`Nothing was imported from ${source}:\n${indent(refusals.join('\n'))}`);
 
-  const request = { projectId: await context.projectId(), query: { restart }, body: { secrets } };
+  const request = {
+    projectId: await context.projectId(),
+    query: { restart, ...preconditionOf(options) },
+    body: { secrets },
+  };
   const answer = await (env === undefined
     ? context.client.send('importProjectSecrets', request)
     : context.client.send('importEnvironmentSecrets', { ...request, environment: env }));

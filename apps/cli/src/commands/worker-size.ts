@@ -5,6 +5,7 @@ import { fromOf, gracesOf, withDrainTimeout, withSince } from '../arguments';
 import { headroom } from '../capacity/flags';
 import { act, type Context } from '../context';
 import { Failure, UsageFailure } from '../failure';
+import { preconditionOf, type PreconditionOptions, withExpect } from '../preconditions';
 import { plain, sections } from '../terminal/text';
 import { adviceView } from '../views/advice';
 import { deploymentView } from '../views/deployment';
@@ -67,8 +68,7 @@ export function addWorkerSizeCommands(program: Command): void {
     act((context, options: ChangeOptions) => change(context, null, options)),
   );
 
-  group
-    .command('escalate [size]')
+  withExpect(group.command('escalate [size]'), 'escalation=null')
     .description('let a run that runs out of memory move up, as far as this size')
     .requiredOption('--env <name>', 'the environment')
     .option('--off', 'switch escalation off')
@@ -169,10 +169,10 @@ async function followChange(
 async function escalate(
   context: Context,
   maxSize: string | undefined,
-  { env: environment, off }: { env: string; off?: boolean },
+  { env: environment, off, ...options }: PreconditionOptions & { env: string; off?: boolean },
 ): Promise<void> {
   if ((maxSize === undefined) !== (off === true)) throw new UsageFailure('Give either a size or --off.');
-  const request = { projectId: await context.projectId(), environment };
+  const request = { projectId: await context.projectId(), environment, query: preconditionOf(options) };
   const answer = await (maxSize === undefined
     ? context.client.send('clearEscalation', request)
     : context.client.send('setEscalation', { ...request, body: { maxSize } }));

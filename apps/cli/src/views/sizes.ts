@@ -85,8 +85,9 @@ export function previewView(report: SizeChangeReport): string {
   );
 }
 
-function effectsView({ quota, unsafeCalls, peaksAbove }: SizeChangeReport): string {
+function effectsView({ changes, quota, unsafeCalls, peaksAbove }: SizeChangeReport): string {
   const warnings = [
+    ...changes.flatMap(({ cannotStart }) => (cannotStart === undefined ? [] : plain(cannotStart))),
     ...unsafeCalls.map(
       ({ environment, tool, count }) =>
         `${environment} has ${countOf(count, 'call')} to ${plain(tool)} in flight, not safe to repeat. Its worker waits up to the long grace.`,

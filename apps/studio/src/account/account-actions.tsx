@@ -1,6 +1,7 @@
 import type { PersonalKey, Role } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
+import type { Intent } from '../api/intent';
+import { editOf } from '../api/preconditions';
 import { NewPasswordField } from '../entry/parts';
 import { useMe } from '../shell/session';
 import { ShownOnce } from '../ui/copy';
@@ -14,7 +15,10 @@ export function ChangeName(): ReactNode {
     <FormButton
       label="Change name"
       title="Change your name"
-      send={(typed) => client.call('updateMe', { body: { name: typed.text('name') } })}
+      send={async (typed, api) => {
+        const edit = editOf({ name }, { name: typed.text('name') });
+        if (edit) await api.call('updateMe', edit);
+      }}
     >
       <Field label="Name" name="name" defaultValue={name} maxLength={100} />
     </FormButton>
@@ -23,10 +27,13 @@ export function ChangeName(): ReactNode {
 
 export function SetPassword(): ReactNode {
   const { email, hasPassword } = useMe().user;
-  const setPassword = async (typed: Typed): Promise<void> => {
-    if (email === null) await client.call('updateMe', { body: { email: typed.text('email') } });
-    await client.call('setPassword', {
-      body: { password: typed.text('password'), currentPassword: hasPassword ? typed.text('current') : undefined },
+  const setPassword = async (typed: Typed, api: Intent): Promise<void> => {
+    if (email === null) await api.call('updateMe', { body: { email: typed.text('email') } });
+    await api.call('setPassword', {
+      body: {
+        password: typed.text('password'),
+        currentPassword: hasPassword ? typed.text('currentPassword') : undefined,
+      },
     });
   };
 
@@ -46,8 +53,11 @@ export function SetPassword(): ReactNode {
           hint="To sign in with. It cannot be changed later."
         />
       )}
-      {hasPassword && <Field label="Present password" name="current" type="password" autoComplete="current-password" />}
+      {hasPassword && (
+        <Field label="Present password" name="currentPassword" type="password" autoComplete="current-password" />
+      )}
       <NewPasswordField label="New password" />
+      <p>This ends your other sessions.</p>
     </FormButton>
   );
 }
@@ -59,7 +69,7 @@ export function RevokeKey({ of: key }: { of: PersonalKey }): ReactNode {
       title={`Revoke ${key.name}?`}
       look="quiet"
       isDangerous
-      send={() => client.call('revokeKey', { keyId: key.id })}
+      send={(_, api) => api.call('revokeKey', { keyId: key.id })}
     >
       <p>Whatever uses it stops working within a second.</p>
     </FormButton>
@@ -73,13 +83,13 @@ export function NewKey(): ReactNode {
       label="Create key"
       title="Create a personal key"
       look="primary"
-      send={(typed) => {
+      send={(typed, api) => {
         const limits = {
           role: typed.optional('role') as Role | undefined,
           org: typed.optional('org'),
           expiresAt: expiryOf(typed),
         };
-        return client.call('createKey', { body: { name: typed.text('name'), ...limits } });
+        return api.call('createKey', { body: { name: typed.text('name'), ...limits } });
       }}
       after={({ token }) => <ShownOnce what="key" text={token} />}
     >

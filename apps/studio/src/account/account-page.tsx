@@ -5,6 +5,7 @@ import { Facts, Page, Section } from '../ui/page';
 import { PagedTable } from '../ui/table';
 import { ChangeName, NewKey, RevokeKey, SetPassword } from './account-actions';
 import { HELD_COLUMNS } from './credential-parts';
+import { Memberships } from './memberships';
 
 export function AccountPage(): ReactNode {
   const { name, email, hasPassword, hasOidc } = useMe().user;
@@ -45,6 +46,7 @@ export function AccountPage(): ReactNode {
           ]}
         />
       </Section>
+      <Memberships />
     </Page>
   );
 }

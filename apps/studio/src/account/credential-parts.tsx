@@ -12,11 +12,11 @@ const LIFETIMES = [
 ] as const;
 
 export function ExpiryField(): ReactNode {
-  return <Select label="Expires" name="days" choices={LIFETIMES} defaultValue="90" />;
+  return <Select label="Expires" name="expiresAt" choices={LIFETIMES} defaultValue="90" />;
 }
 
 export function expiryOf(typed: Typed): string | undefined {
-  return typed.optional('days') && new Date(Date.now() + typed.number('days') * 86_400_000).toISOString();
+  return typed.optional('expiresAt') && new Date(Date.now() + typed.number('expiresAt') * 86_400_000).toISOString();
 }
 
 /** What keys and tokens both show. */

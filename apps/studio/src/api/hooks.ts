@@ -1,6 +1,6 @@
 import type { ItemOf, Request } from '@berthage/client';
 import type { OperationName, ResponseOf } from '@berthage/contracts';
-import { type QueryKey, useMutation, type UseMutationResult, useQuery } from '@tanstack/react-query';
+import { type QueryKey, useQuery } from '@tanstack/react-query';
 import { useCallback, useState } from 'react';
 import { client, isRefusal, queries } from './client';
 import type { Reading } from './reading';
@@ -89,11 +89,4 @@ export function useWithText<Name extends OperationName>(
   return useReading([name, request, 'text'], () => client.send(name, request), {
     everyMs: ({ body }) => !isFinal(body) && LIVE_MS / 2,
   });
-}
-
-/** A change. Whatever is on the page is read again afterwards. */
-export function useAction<Result, Input = void>(
-  act: (input: Input) => Promise<Result>,
-): UseMutationResult<Result, Error, Input> {
-  return useMutation({ mutationFn: act, onSettled: () => void queries.invalidateQueries() });
 }

@@ -1,60 +1,69 @@
-import type { ReactNode } from 'react';
+import type { DeviceLogin } from '@berthage/contracts';
+import { type ReactNode, useState } from 'react';
 import { Link } from 'wouter';
-import { client } from '../api/client';
-import { useAction, useApi } from '../api/hooks';
+import { hasCode } from '../api/client';
+import { useApi } from '../api/hooks';
+import { failureOf } from '../api/reading';
 import { useMe } from '../shell/session';
+import { ActionButton } from '../ui/action-button';
 import { useFilter } from '../ui/filters';
 import { Field, Form } from '../ui/form';
 import { Loaded } from '../ui/loaded';
-import { ErrorNotice, Notice } from '../ui/notice';
+import { Notice } from '../ui/notice';
 import { Facts } from '../ui/page';
 import { When } from '../ui/text';
 import { EntryCard } from './entry-card';
 
 export function DevicePage(): ReactNode {
-  const [code, setCode] = useFilter('code');
+  const [code = '', setCode] = useFilter('code');
+  const query = useApi('getDeviceLogin', { userCode: code }, { enabled: code !== '', isSnapshot: true });
+  const isUnknown = hasCode(failureOf(query), 'NOT_FOUND');
   return (
     <EntryCard title="Sign in a device">
-      {code ? (
-        <Approval userCode={code} />
-      ) : (
-        <Form submit="Continue" send={(typed) => Promise.resolve(setCode(typed.text('code').replace(/\s/g, '')))}>
-          <Field label="The code in your terminal" name="code" autoFocus />
+      {isUnknown && (
+        <Notice tone="bad">
+          No device is waiting with the code {code}. Check it against your terminal. A code lasts ten minutes, and{' '}
+          <code>berthage auth login</code> makes a new one.
+        </Notice>
+      )}
+      {code === '' || isUnknown ? (
+        <Form
+          submit="Continue"
+          isRepeatable
+          send={(typed) => Promise.resolve(setCode(typed.text('code').replace(/\s/g, '')))}
+        >
+          <Field label="The code in your terminal" name="code" defaultValue={code} autoFocus />
         </Form>
+      ) : (
+        <Loaded query={query}>{(login) => <Approval key={login.userCode} asked={login} />}</Loaded>
       )}
       <Link href="/">Go to Studio</Link>
     </EntryCard>
   );
 }
 
-function Approval({ userCode }: { userCode: string }): ReactNode {
+function Approval({ asked }: { asked: DeviceLogin }): ReactNode {
   const { user } = useMe();
-  const query = useApi('getDeviceLogin', { userCode }, { everyMs: false });
-  const decide = useAction((name: 'approveDeviceLogin' | 'denyDeviceLogin') => client.call(name, { userCode }));
-  if (decide.data?.status === 'approved')
-    return <Notice tone="good">Approved. You can go back to your terminal.</Notice>;
-  if (decide.data) return <Notice tone="plain">Denied. The device got no key.</Notice>;
+  const [{ status, userCode, keyName, address, createdAt }, setLogin] = useState(asked);
+  if (status === 'approved') return <Notice tone="good">Approved. You can go back to your terminal.</Notice>;
+  if (status === 'denied') return <Notice tone="plain">Denied. The device got no key.</Notice>;
   return (
-    <Loaded query={query}>
-      {(login) => (
-        <>
-          <p className="user-code">{login.userCode}</p>
-          <Facts of={{ Device: login.keyName, Address: login.address, Asked: <When at={login.createdAt} /> }} />
-          <p>
-            It will get a key with all the rights of {user.email ?? user.name}. Approve only if you began this sign-in
-            yourself, and your terminal shows this code.
-          </p>
-          <ErrorNotice error={decide.error} />
-          <div className="row buttons">
-            <button type="button" onClick={() => decide.mutate('denyDeviceLogin')}>
-              Deny
-            </button>
-            <button type="button" className="primary" onClick={() => decide.mutate('approveDeviceLogin')}>
-              Approve
-            </button>
-          </div>
-        </>
-      )}
-    </Loaded>
+    <>
+      <p className="user-code">{userCode}</p>
+      <Facts of={{ Device: keyName, Address: address, Asked: <When at={createdAt} /> }} />
+      <p>
+        It will get a key with all the rights of {user.email ?? user.name}. Approve only if you began this sign-in
+        yourself, and your terminal shows this code.
+      </p>
+      <div className="row buttons">
+        <ActionButton label="Deny" send={(api) => api.call('denyDeviceLogin', { userCode })} onDone={setLogin} />
+        <ActionButton
+          label="Approve"
+          look="primary"
+          send={(api) => api.call('approveDeviceLogin', { userCode })}
+          onDone={setLogin}
+        />
+      </div>
+    </>
   );
 }

@@ -1,7 +1,7 @@
 import type { ResponseOf } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
 import { useApi } from '../api/hooks';
+import type { Intent } from '../api/intent';
 import { lastKnown } from '../api/reading';
 import { Field, Form, type Typed } from '../ui/form';
 import { Loaded, Loading } from '../ui/loaded';
@@ -12,7 +12,7 @@ export function InvitationPage(): ReactNode {
   const token = linkToken();
   return (
     <EntryCard title="You are invited">
-      <Loaded query={useApi('readInvitation', { body: { token } }, { everyMs: false })}>
+      <Loaded query={useApi('readInvitation', { body: { token } }, { isSnapshot: true })}>
         {(invitation) => <Acceptance invitation={invitation} token={token} />}
       </Loaded>
     </EntryCard>
@@ -25,11 +25,11 @@ function Acceptance({ invitation, token }: { invitation: ResponseOf<'readInvitat
   if (me.state === 'loading') return <Loading />;
   const isSignedIn = lastKnown(me)?.user?.email === email;
 
-  const accept = async (typed: Typed): Promise<unknown> => {
+  const accept = async (typed: Typed, api: Intent): Promise<unknown> => {
     const password = typed.text('password');
-    if (!hasAccount) return client.call('signUp', { body: { token, name: typed.text('name'), password } });
-    if (!isSignedIn) await client.call('signIn', { body: { email, password } });
-    return client.call('acceptInvitation', { body: { token } });
+    if (!hasAccount) return api.call('signUp', { body: { token, name: typed.text('name'), password } });
+    if (!isSignedIn) await api.call('signIn', { body: { email, password } });
+    return api.call('acceptInvitation', { body: { token } });
   };
   return (
     <>

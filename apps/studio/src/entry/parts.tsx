@@ -1,11 +1,12 @@
 import { MIN_PASSWORD_LENGTH, type RequestBodyOf } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
-import { useAction, useApi } from '../api/hooks';
+import { hasCode } from '../api/client';
+import { useApi } from '../api/hooks';
+import type { Intent } from '../api/intent';
 import { lastKnown } from '../api/reading';
+import { ActionButton } from '../ui/action-button';
 import { Field } from '../ui/form';
 import { Trouble } from '../ui/loaded';
-import { ErrorNotice } from '../ui/notice';
 
 /** A link's token is in its fragment, which the browser sends to no server. */
 export const linkToken = (): string => location.hash.slice(1);
@@ -37,14 +38,21 @@ export function NewPasswordField({ label = 'Password' }: { label?: string }): Re
 export function OidcButton({ verb, flow }: { verb: string; flow: RequestBodyOf<'startOidc'> }): ReactNode {
   const methods = useApi('getSignInMethods', {}, { everyMs: false });
   const oidc = lastKnown(methods)?.oidc;
-  const start = useAction(async () => location.assign((await client.call('startOidc', { body: flow })).url));
   if (!oidc) return <Trouble with={methods} />;
   return (
-    <>
-      <button type="button" onClick={() => start.mutate()}>
-        {verb} {oidc.label}
-      </button>
-      <ErrorNotice error={start.error} />
-    </>
+    <ActionButton
+      label={`${verb} ${oidc.label}`}
+      send={(api) => api.call('startOidc', { body: flow })}
+      onDone={({ url }) => location.assign(url)}
+    />
   );
+}
+
+export function SignOutButton(): ReactNode {
+  const signOut = (api: Intent): Promise<void> =>
+    api.call('signOut', {}).catch((error: unknown) => {
+      // The session has ended already, perhaps by an earlier try whose answer was lost.
+      if (!hasCode(error, 'UNAUTHENTICATED')) throw error;
+    });
+  return <ActionButton label="Sign out" look="quiet" send={signOut} onDone={() => location.assign('/sign-in')} />;
 }

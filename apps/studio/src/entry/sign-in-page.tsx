@@ -1,7 +1,6 @@
-import { useQuery } from '@tanstack/react-query';
-import type { ReactNode } from 'react';
+import { type ReactNode, useEffect, useEffectEvent } from 'react';
 import { useLocationProperty } from 'wouter/use-browser-location';
-import { client } from '../api/client';
+import { useChange } from '../api/use-change';
 import { useFilter } from '../ui/filters';
 import { Field, Form } from '../ui/form';
 import { Loading } from '../ui/loaded';
@@ -21,13 +20,13 @@ const OIDC_REFUSALS = new Map([
 export function SignInPage(): ReactNode {
   const token = useLocationProperty(linkToken);
   const [refusal] = useFilter('error');
-  const byLink = useQuery({
-    queryKey: ['link', token],
-    queryFn: () => client.call('signInByLink', { body: { token } }).then(() => (enter(), null)),
-    enabled: token !== '',
-    staleTime: 'static',
-  });
-  if (token !== '' && !byLink.error) {
+  const { state, submit } = useChange({ onDone: () => enter() });
+  const followLink = useEffectEvent(() => submit((api) => api.call('signInByLink', { body: { token } })));
+  useEffect(() => {
+    if (token !== '') followLink();
+  }, [token]);
+  const linkError = 'error' in state ? state.error : null;
+  if (token !== '' && !linkError) {
     return (
       <EntryCard title="Signing in">
         <Loading />
@@ -36,14 +35,14 @@ export function SignInPage(): ReactNode {
   }
   return (
     <EntryCard title="Sign in">
-      <ErrorNotice error={byLink.error} />
+      <ErrorNotice error={linkError} />
       {refusal && (
         <Notice tone="bad">{OIDC_REFUSALS.get(refusal) ?? 'The provider did not sign you in. Try again.'}</Notice>
       )}
       <Form
         submit="Sign in"
-        send={(typed) =>
-          client.call('signIn', { body: { email: typed.text('email'), password: typed.text('password') } })
+        send={(typed, api) =>
+          api.call('signIn', { body: { email: typed.text('email'), password: typed.text('password') } })
         }
         onDone={() => enter()}
       >
@@ -64,8 +63,8 @@ export function ResetPasswordPage(): ReactNode {
       <p className="muted">This also ends your sessions and revokes your keys.</p>
       <Form
         submit="Set password"
-        send={(typed) =>
-          client.call('resetPassword', { body: { token: linkToken(), password: typed.text('password') } })
+        send={(typed, api) =>
+          api.call('resetPassword', { body: { token: linkToken(), password: typed.text('password') } })
         }
         onDone={() => enter()}
       >

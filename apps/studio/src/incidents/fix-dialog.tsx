@@ -1,13 +1,13 @@
 import { countOf, type FixProgress, type FixReport, type Incident } from '@berthage/contracts';
 import { type ReactNode, useState } from 'react';
 import { Link } from 'wouter';
-import { client } from '../api/client';
 import { useAll, useApi } from '../api/hooks';
 import { lastKnown } from '../api/reading';
-import { PreviewedForm } from '../sizes/previewed-form';
 import { SetupPreview } from '../sizes/size-preview';
 import { Check, Select } from '../ui/form';
+import { Loaded } from '../ui/loaded';
 import { Notice } from '../ui/notice';
+import { PreviewedForm } from '../ui/previewed-form';
 import { Badge, ShortId } from '../ui/text';
 import { RunLink } from './run-link';
 
@@ -22,11 +22,11 @@ export function FixDialog({ incident, close }: { incident: Incident; close: () =
   return (
     <PreviewedForm
       previewKey={['fixIncident', incidentId, body]}
-      send={(request) => client.send('fixIncident', { incidentId, body, ...request })}
+      send={(api, mode) => api.send('fixIncident', { incidentId, body, ...mode })}
       submit="Apply the fix"
       close={close}
       preview={(report) => <FixPreview report={report} />}
-      outcome={({ progress }) => progress && <FollowedFix incidentId={incidentId} first={progress} />}
+      after={({ progress }) => progress && <FollowedFix incidentId={incidentId} first={progress} />}
     >
       {incident.unknownCalls.length > 0 && (
         <Check
@@ -80,9 +80,13 @@ function FixPreview({ report }: { report: FixReport }): ReactNode {
 }
 
 function FollowedFix({ incidentId, first }: { incidentId: string; first: FixProgress }): ReactNode {
-  const { fix } = lastKnown(useApi('getIncident', { incidentId }, { everyMs: 1000 })) ?? {};
+  const query = useApi('getIncident', { incidentId }, { everyMs: 1000 });
   // The page may still hold the incident as it was before this request.
-  return <FixStatus fix={fix && fix.requestedAt >= first.requestedAt ? fix : first} />;
+  return (
+    <Loaded query={query}>
+      {({ fix }) => <FixStatus fix={fix && fix.requestedAt >= first.requestedAt ? fix : first} />}
+    </Loaded>
+  );
 }
 
 export function FixStatus({ fix }: { fix: FixProgress }): ReactNode {

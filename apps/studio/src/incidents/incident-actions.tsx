@@ -1,6 +1,5 @@
 import { hasRunsToRetry, type Incident, isFixOffered } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
 import { useProject } from '../project/context';
 import { DialogButton, FormButton } from '../ui/dialog';
 import { FixDialog } from './fix-dialog';
@@ -17,7 +16,7 @@ export function IncidentActions({ incident }: { incident: Incident }): ReactNode
           label="Close incident"
           title="Close this incident?"
           look="quiet"
-          send={() => client.call('closeIncident', { incidentId })}
+          send={(_, api) => api.call('closeIncident', { incidentId })}
         >
           <p>It leaves the list of open incidents. Its runs stay as they are.</p>
         </FormButton>

@@ -37,7 +37,7 @@ export function NodeEstimate({ environments }: { environments: readonly Environm
   const [type] = estimate?.nodeTypes ?? [];
   return (
     <div className="card stack">
-      <Form submit="Estimate" send={send} onDone={setEstimate}>
+      <Form submit="Estimate" send={send} onDone={setEstimate} isRepeatable>
         <div className="halves">
           <Field label="Allocatable CPU of a node" name="cpu" defaultValue="7800m" />
           <Field label="Allocatable memory of a node" name="memory" defaultValue="30Gi" />

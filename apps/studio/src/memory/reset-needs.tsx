@@ -1,5 +1,4 @@
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
 import { useProject } from '../project/context';
 import { FormButton } from '../ui/dialog';
 
@@ -10,7 +9,7 @@ export function ResetNeeds({ environment, workflow }: { environment: string; wor
       label="Reset"
       title={`Forget what ${workflow} has needed?`}
       look="quiet"
-      send={() => client.call('resetMemoryNeeds', { projectId, environment, query: { workflow } })}
+      send={(_, api) => api.call('resetMemoryNeeds', { projectId, environment, query: { workflow } })}
     >
       <p>Until its runs have been measured again, only what its code states limits how many a worker takes.</p>
     </FormButton>

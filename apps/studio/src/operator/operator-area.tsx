@@ -3,7 +3,6 @@ import { Route, Switch } from 'wouter';
 import { AuditPage } from '../org/audit-page';
 import { Frame, NotFound } from '../shell/frame';
 import { useMe } from '../shell/session';
-import { Dialogs } from '../ui/dialog';
 import { CataloguePage } from './catalogue-page';
 import { PlansPage } from './plans-page';
 import { OrgsPage, UsersPage } from './tenant-pages';
@@ -26,19 +25,17 @@ export function OperatorArea(): ReactNode {
     );
   }
   return (
-    <Dialogs>
-      <Frame links={LINKS}>
-        <Switch>
-          <Route path="/" component={CataloguePage} />
-          <Route path="/plans" component={PlansPage} />
-          <Route path="/orgs" component={OrgsPage} />
-          <Route path="/users" component={UsersPage} />
-          <Route path="/audit">
-            <AuditPage list="listAllAuditEntries" within={{}} />
-          </Route>
-          <Route component={NotFound} />
-        </Switch>
-      </Frame>
-    </Dialogs>
+    <Frame links={LINKS}>
+      <Switch>
+        <Route path="/" component={CataloguePage} />
+        <Route path="/plans" component={PlansPage} />
+        <Route path="/orgs" component={OrgsPage} />
+        <Route path="/users" component={UsersPage} />
+        <Route path="/audit">
+          <AuditPage list="listAllAuditEntries" within={{}} />
+        </Route>
+        <Route component={NotFound} />
+      </Switch>
+    </Frame>
   );
 }

@@ -5,15 +5,15 @@ import { Field, type Typed } from '../ui/form';
 export function ResourceFields({ of }: { of: Resources | undefined }): ReactNode {
   return (
     <div className="halves">
-      <Field label="vCPU" name="cpu" defaultValue={of && of.cpuMillis / 1000} placeholder="2" />
-      <Field label="Memory" name="memory" defaultValue={of && formatMemory(of.memoryMib)} placeholder="8 GB" />
+      <Field label="vCPU" name="cpuMillis" defaultValue={of && of.cpuMillis / 1000} placeholder="2" />
+      <Field label="Memory" name="memoryMib" defaultValue={of && formatMemory(of.memoryMib)} placeholder="8 GB" />
     </div>
   );
 }
 
 export function resourcesOf(typed: Typed, options = { mayBeZero: false }): Resources {
   return {
-    cpuMillis: typed.parsed('cpu', (text) => parseTypedCpu(text, options)),
-    memoryMib: Math.ceil(typed.parsed('memory', (text) => parseTypedMemory(text, options))),
+    cpuMillis: typed.parsed('cpuMillis', (text) => parseTypedCpu(text, options)),
+    memoryMib: Math.ceil(typed.parsed('memoryMib', (text) => parseTypedMemory(text, options))),
   };
 }

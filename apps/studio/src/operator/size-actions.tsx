@@ -1,6 +1,6 @@
 import { type CatalogueSize, formatMemory, parseTypedMemory } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
+import { editOf } from '../api/preconditions';
 import { FormButton } from '../ui/dialog';
 import { Check, Field, type Typed } from '../ui/form';
 import { ResourceFields, resourcesOf } from './resource-fields';
@@ -13,9 +13,9 @@ export function NewSize(): ReactNode {
       label="Add size"
       title="Add a size"
       look="primary"
-      send={(typed) => client.call('createSize', { body: { name: typed.text('name').trim(), ...sizeOf(typed) } })}
+      send={(typed, api) => api.call('createSize', { body: { name: typed.text('name').trim(), ...sizeOf(typed) } })}
     >
-      <Field label="Name" name="name" placeholder="large-1x" />
+      <Field label="Name" name="name" placeholder="large-1x" hint="Lowercase letters, digits and hyphens." />
       <SizeFields />
     </FormButton>
   );
@@ -28,9 +28,13 @@ export function EditSize({ size }: { size: CatalogueSize }): ReactNode {
       title={`Edit ${size.name}`}
       submit="Save"
       look="quiet"
-      send={(typed) => client.call('updateSize', { name: size.name, body: sizeOf(typed) })}
+      send={async (typed, api) => {
+        const edit = editOf(size, sizeOf(typed));
+        if (edit) await api.call('updateSize', { name: size.name, ...edit });
+      }}
     >
       <SizeFields size={size} />
+      <p>Running workers keep the old figures until their environment’s next deploy, or its Change size.</p>
     </FormButton>
   );
 }
@@ -44,16 +48,17 @@ function SizeFields({ size }: { size?: CatalogueSize }): ReactNode {
       <div className="halves">
         <Field
           label="Memory request"
-          name="request"
+          name="memoryRequestMib"
           required={false}
           defaultValue={size && memoryRequestMib !== memoryMib ? formatMemory(memoryRequestMib) : ''}
           hint="Below the ceiling, for a burstable size."
         />
         <Field
           label="Price an hour"
-          name="price"
+          name="priceMicrosPerHour"
           type="number"
           min={0}
+          max={1e6}
           step="any"
           required={false}
           defaultValue={priceMicrosPerHour === null ? '' : priceMicrosPerHour / MICROS}
@@ -75,10 +80,12 @@ function sizeOf(typed: Typed): Omit<CatalogueSize, 'name' | 'default'> & { defau
   return {
     label: typed.text('label'),
     ...resources,
-    memoryRequestMib: typed.optional('request')
-      ? Math.ceil(typed.parsed('request', parseTypedMemory))
+    memoryRequestMib: typed.optional('memoryRequestMib')
+      ? Math.ceil(typed.parsed('memoryRequestMib', parseTypedMemory))
       : resources.memoryMib,
-    priceMicrosPerHour: typed.optional('price') ? Math.round(typed.number('price') * MICROS) : null,
+    priceMicrosPerHour: typed.optional('priceMicrosPerHour')
+      ? Math.round(typed.number('priceMicrosPerHour') * MICROS)
+      : null,
     offered: typed.has('offered'),
     default: typed.has('default') || undefined,
   };

@@ -1,7 +1,7 @@
 import type { Org, User } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
 import { useAll } from '../api/hooks';
+import { editOf } from '../api/preconditions';
 import { ShownOnce } from '../ui/copy';
 import { FormButton } from '../ui/dialog';
 import { Check, Field, Select } from '../ui/form';
@@ -13,7 +13,7 @@ export function NewOrg(): ReactNode {
       label="Create organization"
       title="Create an organization"
       look="primary"
-      send={(typed) => client.call('createOrg', { body: { slug: typed.text('slug').trim() } })}
+      send={(typed, api) => api.call('createOrg', { body: { slug: typed.text('slug').trim() } })}
     >
       <Field label="Name" name="slug" hint="You own it until you have invited another owner and left." />
     </FormButton>
@@ -27,12 +27,10 @@ export function EditOrg({ org }: { org: Org }): ReactNode {
       title={`Edit ${org.slug}`}
       submit="Save"
       look="quiet"
-      send={(typed) =>
-        client.call('updateOrg', {
-          org: org.slug,
-          body: { plan: typed.optional('plan'), suspended: typed.has('suspended') },
-        })
-      }
+      send={async (typed, api) => {
+        const edit = editOf(org, { plan: typed.optional('plan'), suspended: typed.has('suspended') });
+        if (edit) await api.call('updateOrg', { org: org.slug, ...edit });
+      }}
     >
       <OrgFields org={org} />
     </FormButton>
@@ -64,7 +62,7 @@ export function UserActions({ user: { id: userId, name, email, operator } }: { u
           title={`Reset the password of ${name}`}
           submit="Create link"
           look="quiet"
-          send={() => client.call('createPasswordReset', { userId })}
+          send={(_, api) => api.call('createPasswordReset', { userId })}
           after={({ url }) => <ShownOnce what="link" text={url} />}
         >
           <p>You get a link to hand over, good for a day. Using it revokes their sessions and keys.</p>
@@ -75,8 +73,8 @@ export function UserActions({ user: { id: userId, name, email, operator } }: { u
         title={operator ? `Make ${name} an ordinary user?` : `Make ${name} an operator?`}
         look="quiet"
         isDangerous
-        send={(): Promise<unknown> =>
-          operator ? client.call('removeOperator', { userId }) : client.call('addOperator', { body: { userId } })
+        send={(_, api): Promise<unknown> =>
+          operator ? api.call('removeOperator', { userId }) : api.call('addOperator', { body: { userId } })
         }
       >
         <p>An operator manages sizes, plans and organizations, and can take over any account.</p>

@@ -1,7 +1,9 @@
 import type { Invitation, Member, Role } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
+import { expecting } from '../api/preconditions';
+import { useMe } from '../shell/session';
 import { FormButton } from '../ui/dialog';
+import { LeaveOrg } from './leave-org';
 import { LeftBehindNotice, RoleField } from './member-parts';
 
 export function WithdrawInvitation({
@@ -17,7 +19,7 @@ export function WithdrawInvitation({
       title={`Withdraw the invitation of ${email}?`}
       look="quiet"
       isDangerous
-      send={() => client.call('revokeInvitation', { org, invitationId: id })}
+      send={(_, api) => api.call('revokeInvitation', { org, invitationId: id })}
     />
   );
 }
@@ -31,29 +33,36 @@ export function MemberActions({
   member: Member;
   upTo: 'admin' | 'owner';
 }): ReactNode {
-  const where = { org, userId: user.id };
+  const where = { org, userId: user.id, query: expecting({ role }) };
+  const isMe = useMe().user.id === user.id;
   return (
     <>
       <FormButton
         label="Change role"
         title={`The role of ${user.name}`}
         look="quiet"
-        send={(typed) => client.call('setMemberRole', { ...where, body: { role: typed.text('role') as Role } })}
+        send={(typed, api) => api.call('setMemberRole', { ...where, body: { role: typed.text('role') as Role } })}
       >
         <RoleField upTo={upTo} current={role ?? 'viewer'} />
+        <p>Open invitations to them are withdrawn, and so are those from them that they could no longer make.</p>
       </FormButton>
-      <FormButton
-        label="Remove"
-        title={`Remove ${user.name} from ${org}?`}
-        look="quiet"
-        isDangerous
-        send={() => client.call('removeMember', where)}
-        after={(left) => <LeftBehindNotice {...left} />}
-      >
-        <p>
-          Their sessions and keys stop working here within a second, and invitations to them or from them are withdrawn.
-        </p>
-      </FormButton>
+      {isMe ? (
+        <LeaveOrg org={org} look="quiet" />
+      ) : (
+        <FormButton
+          label="Remove"
+          title={`Remove ${user.name} from ${org}?`}
+          look="quiet"
+          isDangerous
+          send={(_, api) => api.call('removeMember', where)}
+          after={(left) => <LeftBehindNotice {...left} />}
+        >
+          <p>
+            Their sessions and keys stop working here within a second, and invitations to them or from them are
+            withdrawn.
+          </p>
+        </FormButton>
+      )}
     </>
   );
 }

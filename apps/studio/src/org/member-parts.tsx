@@ -1,6 +1,5 @@
-import { describeLeftBehind, type LeftBehind, type Role, type User } from '@berthage/contracts';
+import { describeLeftBehind, isAtLeast, type LeftBehind, type Role, type User } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
 import { Command, ShownOnce } from '../ui/copy';
 import { FormButton } from '../ui/dialog';
 import { Field, Select } from '../ui/form';
@@ -13,9 +12,26 @@ const ROLES = [
   ['owner', 'Owner: can also delete the organization'],
 ] as const;
 
-export function RoleField({ upTo, current = 'developer' }: { upTo: 'admin' | 'owner'; current?: Role }): ReactNode {
+interface RoleFieldProps {
+  upTo: 'admin' | 'owner';
+  /** For a role in a project: the one that they hold in its organization. */
+  above?: Role | null;
+  current?: Role;
+}
+
+export function RoleField({ upTo, above, current = 'developer' }: RoleFieldProps): ReactNode {
   return (
-    <Select label="Role" name="role" choices={upTo === 'owner' ? ROLES : ROLES.slice(0, -1)} defaultValue={current} />
+    <Select
+      label="Role"
+      name="role"
+      choices={ROLES.filter(([role]) => isAtLeast(upTo, role) && !(above && isAtLeast(above, role)))}
+      defaultValue={current}
+      hint={
+        above
+          ? `They are a ${above} of the organization, which holds here too. A project can only raise a role.`
+          : undefined
+      }
+    />
   );
 }
 
@@ -43,8 +59,8 @@ export function InviteButton({
       title={projectId ? 'Invite someone to this project alone' : `Invite someone to ${org}`}
       look="primary"
       submit="Create link"
-      send={(typed) =>
-        client.call('createInvitation', {
+      send={(typed, api) =>
+        api.call('createInvitation', {
           org,
           body: { email: typed.text('email'), role: typed.text('role') as Role, projectId },
         })

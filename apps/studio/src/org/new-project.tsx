@@ -1,6 +1,5 @@
 import type { ReactNode } from 'react';
 import { useLocation } from 'wouter';
-import { client } from '../api/client';
 import { FormButton } from '../ui/dialog';
 import { Field } from '../ui/form';
 
@@ -11,7 +10,7 @@ export function NewProject({ org }: { org: string }): ReactNode {
       label="Create project"
       title="Create a project"
       look="primary"
-      send={(typed) => client.call('createProject', { org, body: { slug: typed.text('slug').trim() } })}
+      send={(typed, api) => api.call('createProject', { org, body: { slug: typed.text('slug').trim() } })}
       onDone={({ slug }) => navigate(`~/projects/${org}/${slug}`)}
     >
       <Field

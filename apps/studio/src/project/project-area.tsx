@@ -19,7 +19,6 @@ import { TokensPage } from '../settings/tokens-page';
 import { WebhooksPage } from '../settings/webhooks-page';
 import { Frame, NotFound } from '../shell/frame';
 import { rememberProject } from '../shell/home';
-import { Dialogs } from '../ui/dialog';
 import { Loaded } from '../ui/loaded';
 import { OpenProject, useProject } from './context';
 import { OverviewPage } from './overview-page';
@@ -36,9 +35,7 @@ export function ProjectArea({ org, slug }: { org: string; slug: string }): React
   }
   return (
     <OpenProject value={project}>
-      <Dialogs>
-        <Pages />
-      </Dialogs>
+      <Pages />
     </OpenProject>
   );
 }

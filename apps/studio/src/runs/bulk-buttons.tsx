@@ -8,9 +8,10 @@ import {
 } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { client } from '../api/client';
-import { useAction, useApi, useReading } from '../api/hooks';
+import { useApi, useReading } from '../api/hooks';
 import { failureOf, lastKnown } from '../api/reading';
 import { RunLink } from '../incidents/run-link';
+import { ActionButton } from '../ui/action-button';
 import { DialogButton, FormInDialog, Outcome } from '../ui/dialog';
 import { Loaded } from '../ui/loaded';
 import { ErrorNotice, Notice } from '../ui/notice';
@@ -56,11 +57,11 @@ function BulkDialog(props: Selected & { action: BulkActionKind; close: () => voi
             submit={`${VERBS[action]} runs`}
             isDangerous={action === 'cancel'}
             close={close}
-            send={async (typed) => {
+            send={async (typed, api) => {
               const request = { projectId, query: { ...filter, to: preview.to } };
               return (await (action === 'retry'
-                ? client.call('retryRuns', { ...request, body: retryOptionsOf(typed) })
-                : client.call('cancelRuns', request))) as BulkAction;
+                ? api.call('retryRuns', { ...request, body: retryOptionsOf(typed) })
+                : api.call('cancelRuns', request))) as BulkAction;
             }}
             after={(started) => <BulkProgress started={started} />}
           >
@@ -87,7 +88,6 @@ function BulkDialog(props: Selected & { action: BulkActionKind; close: () => voi
 function BulkProgress({ started }: { started: BulkAction }): ReactNode {
   const request = { projectId: started.projectId, bulkActionId: started.id };
   const query = useApi('getBulkAction', request, { everyMs: PROGRESS_EVERY_MS });
-  const stop = useAction(() => client.call('stopBulkAction', request));
   const bulk = lastKnown(query) ?? started;
   const tones = { running: 'plain', completed: bulk.skippedCount > 0 ? 'warn' : 'good', stopped: 'warn' } as const;
   return (
@@ -100,13 +100,11 @@ function BulkProgress({ started }: { started: BulkAction }): ReactNode {
           <RunLink id={runId} /> {reason}
         </p>
       ))}
-      <ErrorNotice error={stop.error ?? failureOf(query) ?? null} />
+      <ErrorNotice error={failureOf(query) ?? null} />
       {bulk.status === 'running' && (
         <div className="row apart">
           <span className="muted">It goes on if you close this.</span>
-          <button type="button" onClick={() => stop.mutate()}>
-            Stop
-          </button>
+          <ActionButton label="Stop" send={(api) => api.call('stopBulkAction', request)} />
         </div>
       )}
     </>

@@ -1,7 +1,7 @@
 import type { Resolution, RetryOptions, Run, StepSummary } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { useLocation } from 'wouter';
-import { client } from '../api/client';
+import type { Intent } from '../api/intent';
 import { useProject } from '../project/context';
 import { FormButton } from '../ui/dialog';
 import { Check, Group, TextArea, type Typed } from '../ui/form';
@@ -16,7 +16,7 @@ export function RunActions({ run: { id: runId, status, endedAt } }: { run: Run }
         label="Cancel run"
         title="Cancel this run?"
         isDangerous
-        send={() => client.call('cancelRun', { runId })}
+        send={(_, api) => api.call('cancelRun', { runId })}
       >
         <p>Its open steps are stopped. What it has already done is not undone.</p>
       </FormButton>
@@ -27,7 +27,7 @@ export function RunActions({ run: { id: runId, status, endedAt } }: { run: Run }
       label="Retry"
       title="Retry this run"
       look="primary"
-      send={(typed) => client.call('retryRun', { runId, body: retryOptionsOf(typed) })}
+      send={(typed, api) => api.call('retryRun', { runId, body: retryOptionsOf(typed) })}
       onDone={({ id }) => navigate(`/runs/${id}`)}
     >
       <RetryFields />
@@ -52,10 +52,10 @@ export function retryOptionsOf(typed: Typed): RetryOptions {
 }
 
 export function ResolveButton({ runId, step }: { runId: string; step: StepSummary }): ReactNode {
-  const resolve = (typed: Typed): Promise<Run> => {
+  const resolve = (typed: Typed, api: Intent): Promise<Run> => {
     const outcome = typed.text('outcome') as Resolution['outcome'];
     const result = outcome === 'not_applied' ? undefined : typedJson(typed.optional('result'), 'The result');
-    return client.call('resolveStep', { runId, stepId: step.id, body: { outcome, result } });
+    return api.call('resolveStep', { runId, stepId: step.id, body: { outcome, result } });
   };
   return (
     <FormButton label="Resolve" title={`What became of ${step.name}?`} look="primary" send={resolve}>

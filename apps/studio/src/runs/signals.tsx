@@ -1,6 +1,5 @@
 import { rawMembers, type Run, type StepSummary } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
 import { useAll, useWithText } from '../api/hooks';
 import { useProject } from '../project/context';
 import { FormButton } from '../ui/dialog';
@@ -17,8 +16,8 @@ export function SignalButton({ runId, step: { id: stepId, name } }: { runId: str
       label="Send signal"
       title={`Send the signal ${name}`}
       look="primary"
-      send={(typed) =>
-        client.call('signalRun', {
+      send={(typed, api) =>
+        api.call('signalRun', {
           runId,
           body: { name, stepId, value: typedJson(typed.optional('value'), 'The value') },
         })

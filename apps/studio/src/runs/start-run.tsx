@@ -1,7 +1,6 @@
 import type { ReactNode } from 'react';
 import { useLocation } from 'wouter';
 import { lastKnown } from '../api/reading';
-import { client } from '../api/client';
 import { useEnvironments, useProject } from '../project/context';
 import { FormButton } from '../ui/dialog';
 import { Field, Select, TextArea } from '../ui/form';
@@ -19,7 +18,7 @@ export function StartRun(): ReactNode {
       label="Start a run"
       title="Start a run"
       look="primary"
-      send={(typed) => {
+      send={(typed, api) => {
         const startAt = typed.optional('startAt');
         const body = {
           workflow: typed.text('workflow'),
@@ -32,7 +31,7 @@ export function StartRun(): ReactNode {
           concurrencyKey: typed.optional('concurrencyKey'),
           startAt: startAt && new Date(startAt).toISOString(),
         };
-        return client.call('submitRun', { projectId, environment: typed.text('environment'), body });
+        return api.call('submitRun', { projectId, environment: typed.text('environment'), body });
       }}
       onDone={({ id }) => navigate(`/runs/${id}`)}
     >

@@ -1,6 +1,6 @@
 import type { ScheduleSummary } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
+import { expecting } from '../api/preconditions';
 import { useProject } from '../project/context';
 import { DialogButton, FormButton } from '../ui/dialog';
 import { AddSchedule, EditSchedule } from './schedule-form';
@@ -13,7 +13,8 @@ export function NewSchedule({ environment }: { environment: string }): ReactNode
   );
 }
 
-export function ScheduleActions({ schedule: { name, environment, paused } }: { schedule: ScheduleSummary }): ReactNode {
+export function ScheduleActions({ schedule }: { schedule: ScheduleSummary }): ReactNode {
+  const { name, environment, cron, timezone, workflow, paused } = schedule;
   const target = { projectId: useProject().projectId, environment, name };
   const verb = paused ? 'Resume' : 'Pause';
   return (
@@ -25,7 +26,9 @@ export function ScheduleActions({ schedule: { name, environment, paused } }: { s
         label={verb}
         title={`${verb} ${name} of ${environment}?`}
         look="quiet"
-        send={() => client.call('pauseSchedule', { ...target, body: { paused: !paused } })}
+        send={(_, api) =>
+          api.call('pauseSchedule', { ...target, query: expecting({ paused }), body: { paused: !paused } })
+        }
       >
         <p>Ticks that fall in a pause are not made up for.</p>
       </FormButton>
@@ -34,7 +37,7 @@ export function ScheduleActions({ schedule: { name, environment, paused } }: { s
         title={`Delete ${name} of ${environment}?`}
         look="quiet"
         isDangerous
-        send={() => client.call('deleteSchedule', target)}
+        send={(_, api) => api.call('deleteSchedule', { ...target, query: expecting({ cron, timezone, workflow }) })}
       >
         <p>The runs that it has started go on.</p>
       </FormButton>

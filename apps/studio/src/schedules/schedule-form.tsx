@@ -1,7 +1,9 @@
-import { type Overlap, rawMembers, type Schedule } from '@berthage/contracts';
+import { type Overlap, type RawJson, rawMembers, type Schedule } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { client } from '../api/client';
 import { useReading } from '../api/hooks';
+import type { Intent } from '../api/intent';
+import { editOf, expecting } from '../api/preconditions';
 import { useProject } from '../project/context';
 import { FormInDialog } from '../ui/dialog';
 import { Check, Field, Select, TextArea, type Typed } from '../ui/form';
@@ -15,13 +17,14 @@ interface Props {
 
 export function AddSchedule({ environment, close }: Props): ReactNode {
   const { projectId } = useProject();
-  const add = async (typed: Typed): Promise<Schedule> => {
-    const name = typed.text('name');
-    // The route would replace it without a word.
-    if ((await client.all('listSchedules', { projectId, environment })).some((other) => other.name === name))
-      throw new Error(`${environment} already has a schedule ${name}. Edit that one, or choose another name.`);
-    return save({ projectId, environment, name }, typed);
-  };
+  const add = (typed: Typed, api: Intent): Promise<Schedule> =>
+    api.call('setSchedule', {
+      projectId,
+      environment,
+      name: typed.text('name'),
+      query: expecting(null),
+      body: { ...settingsIn(typed), input: inputIn(typed) },
+    });
   return (
     <FormInDialog submit="Add schedule" send={add} close={close}>
       <Field label="Name" name="name" pattern="[\w\-]{1,100}" hint="Letters, digits, hyphens and underscores." />
@@ -33,27 +36,41 @@ export function AddSchedule({ environment, close }: Props): ReactNode {
 export function EditSchedule({ environment, name, close }: Props & { name: string }): ReactNode {
   const target = { projectId: useProject().projectId, environment, name };
   const query = useReading(['getSchedule', target], () => client.send('getSchedule', target), { isSnapshot: true });
+  const save = async (seen: Schedule, shownInput: string, typed: Typed, api: Intent): Promise<void> => {
+    // A precondition names the input by its digest, since the input may be too large for an address.
+    const hasNewInput = typed.text('input') !== shownInput.replace(/\r\n?/g, '\n');
+    const edit = editOf(seen, { ...settingsIn(typed), ...(hasNewInput && { inputDigest: '' }) });
+    if (edit === undefined) return;
+    const { inputDigest, ...settings } = edit.body;
+    const body = { ...settings, ...(hasNewInput && { input: inputIn(typed) ?? null }) };
+    await api.call('pauseSchedule', { ...target, query: edit.query, body });
+  };
   return (
     <Loaded query={query}>
-      {({ body, text }) => (
-        <FormInDialog submit="Save" send={(typed) => save(target, typed)} close={close}>
-          <Fields {...body} input={body.input === null ? '' : rawMembers(text).get('input')} />
-        </FormInDialog>
-      )}
+      {({ body, text }) => {
+        const input = body.input === null ? '' : (rawMembers(text).get('input') ?? '');
+        return (
+          <FormInDialog submit="Save" send={(typed, api) => save(body, input, typed, api)} close={close}>
+            <Fields {...body} input={input} />
+          </FormInDialog>
+        );
+      }}
     </Loaded>
   );
 }
 
-function save(target: { projectId: string; environment: string; name: string }, typed: Typed): Promise<Schedule> {
-  const body = {
+function settingsIn(typed: Typed): Pick<Schedule, 'cron' | 'timezone' | 'workflow' | 'overlap' | 'paused'> {
+  return {
     cron: typed.text('cron'),
     timezone: typed.text('timezone'),
     workflow: typed.text('workflow'),
-    input: typedJson(typed.optional('input'), 'The input'),
     overlap: typed.text('overlap') as Overlap,
     paused: typed.has('paused'),
   };
-  return client.call('setSchedule', { ...target, body });
+}
+
+function inputIn(typed: Typed): RawJson | undefined {
+  return typedJson(typed.optional('input'), 'The input');
 }
 
 const OVERLAPS = [

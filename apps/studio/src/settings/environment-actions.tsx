@@ -1,31 +1,27 @@
-import { type Environment, formatResources } from '@berthage/contracts';
+import type { Environment } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
-import { useAll } from '../api/hooks';
+import { hasCode } from '../api/client';
+import { expecting } from '../api/preconditions';
+import { Rollouts } from '../deployments/rollouts';
 import { useProject } from '../project/context';
 import { FormButton } from '../ui/dialog';
-import { Check, type Choice, Field, Select, type Typed } from '../ui/form';
-import { Loaded } from '../ui/loaded';
+import { Check, Field } from '../ui/form';
+import { Notice } from '../ui/notice';
+import { ConfigureEnvironment } from './configure-environment';
 
 export function EnvironmentActions({ environment }: { environment: Environment }): ReactNode {
-  const { projectId, name, hosting, status } = environment;
+  const { id, projectId, name, hosting, status, deploymentId, cannotStart } = environment;
   const where = { projectId, environment: name };
+  const query = expecting({ id, status, deploymentId });
   return (
     <>
-      <FormButton
-        label="Configure"
-        title={`Configure ${name}`}
-        submit="Save"
-        send={(typed) => save(environment, typed)}
-      >
-        <Settings environment={environment} />
-      </FormButton>
+      <ConfigureEnvironment environment={environment} />
       {hosting === 'managed' && status === 'running' && (
         <FormButton
           label="Stop"
           title={`Stop ${name}?`}
           look="quiet"
-          send={() => client.call('stopEnvironment', where)}
+          send={(_, api) => api.call('stopEnvironment', { ...where, query })}
         >
           <p>Its workers are drained. Unfinished runs wait until it is started again.</p>
         </FormButton>
@@ -35,9 +31,16 @@ export function EnvironmentActions({ environment }: { environment: Environment }
           label="Start"
           title={`Start ${name}?`}
           look="quiet"
-          send={() => client.call('startEnvironment', where)}
+          send={(_, api) => api.call('startEnvironment', { ...where, query })}
+          after={(started) => (
+            <Rollouts
+              changes={[{ environment: name, deploymentId: started.deploymentId }]}
+              ifFailed={() => 'It has no workers, so its runs go on waiting.'}
+            />
+          )}
         >
           <p>Its last code is deployed again, at its present size.</p>
+          {cannotStart && <Notice tone="warn">{cannotStart}</Notice>}
         </FormButton>
       )}
       {useProject().can('administer') && (
@@ -46,71 +49,31 @@ export function EnvironmentActions({ environment }: { environment: Environment }
           title={`Delete ${name}?`}
           look="quiet"
           isDangerous
-          send={(typed) => client.call('deleteEnvironment', { ...where, query: { force: typed.has('force') } })}
+          send={(typed, api) =>
+            api
+              .call('deleteEnvironment', { ...where, query: { ...query, force: typed.has('force') } })
+              .catch(explainInUse)
+          }
         >
           <p>Its workers, runs, secrets and tokens go with it.</p>
-          <Field label={`Type ${name} to confirm`} pattern={name} />
-          <Check name="force" label="Cancel unfinished runs" />
+          <DeletionFields name={name} />
         </FormButton>
       )}
     </>
   );
 }
 
-function Settings({
-  environment: { hosting, minReplicas, maxReplicas, concurrency, escalation },
-}: {
-  environment: Environment;
-}): ReactNode {
-  const catalogue = useAll('listSizes', {}, { everyMs: false });
-  const runsEach = (
-    <Field label="Runs per worker" name="concurrency" type="number" min={1} defaultValue={concurrency} />
-  );
-  if (hosting !== 'managed') return runsEach;
+export function DeletionFields({ name }: { name: string }): ReactNode {
   return (
     <>
-      <div className="halves">
-        <Field
-          label="Fewest workers"
-          name="minReplicas"
-          type="number"
-          min={0}
-          defaultValue={minReplicas}
-          hint="0 scales to zero."
-        />
-        <Field label="Most workers" name="maxReplicas" type="number" min={1} defaultValue={maxReplicas} />
-      </div>
-      {runsEach}
-      <Loaded query={catalogue}>
-        {(sizes) => (
-          <Select
-            label="Escalation"
-            name="maxSize"
-            defaultValue={escalation?.maxSize}
-            hint="A run that runs out of memory is tried again on a larger worker of its own."
-            choices={[
-              ['', 'Off'],
-              ...sizes
-                .filter(({ name, offered }) => offered || name === escalation?.maxSize)
-                .map((size): Choice => [size.name, `Up to ${size.label} (${formatResources(size)})`]),
-            ]}
-          />
-        )}
-      </Loaded>
+      <Field label={`Type ${name} to confirm`} pattern={name} />
+      <Check name="force" label="Cancel unfinished runs" />
     </>
   );
 }
 
-async function save({ projectId, name, escalation }: Environment, typed: Typed): Promise<void> {
-  const where = { projectId, environment: name };
-  const numbers = ['minReplicas', 'maxReplicas', 'concurrency'].filter((field) => typed.has(field));
-  await client.call('updateEnvironment', {
-    ...where,
-    body: Object.fromEntries(numbers.map((field) => [field, typed.number(field)])),
-  });
-  const maxSize = typed.optional('maxSize');
-  if (!typed.has('maxSize') || maxSize === escalation?.maxSize) return;
-  await (maxSize === undefined
-    ? client.call('clearEscalation', where)
-    : client.call('setEscalation', { ...where, body: { maxSize } }));
+/** The server's own refusal speaks of a flag. */
+export function explainInUse(error: unknown): never {
+  if (!hasCode(error, 'IN_USE')) throw error;
+  throw new Error('It has unfinished runs. Wait for them, or tick “Cancel unfinished runs”.', { cause: error });
 }

@@ -1,41 +1,83 @@
-import { countOf, decodeTextFile, readSecretsFile, type SecretImport } from '@berthage/contracts';
-import type { ReactNode } from 'react';
+import {
+  countOf,
+  decodeTextFile,
+  newestSecret,
+  readSecretsFile,
+  type Secret,
+  type SecretImport,
+} from '@berthage/contracts';
+import { type ReactNode, useEffect, useState } from 'react';
 import { client } from '../api/client';
+import { useReading } from '../api/hooks';
+import type { Intent } from '../api/intent';
+import { expecting } from '../api/preconditions';
 import { useEnvironmentChoices, useProject } from '../project/context';
-import { FormButton } from '../ui/dialog';
-import { Check, Field, Select, TextArea, type Typed } from '../ui/form';
+import { DialogButton, FormInDialog } from '../ui/dialog';
+import { Field, Select, TextArea, type Typed, useTyped } from '../ui/form';
+import { Loaded } from '../ui/loaded';
 import { Notice } from '../ui/notice';
+import { RestartField, secretRollouts } from './secret-parts';
 
 export function ImportSecrets(): ReactNode {
+  return (
+    <DialogButton label="Import .env" title="Import secrets">
+      {(close) => <ImportForm close={close} />}
+    </DialogButton>
+  );
+}
+
+function ImportForm({ close }: { close: () => void }): ReactNode {
   const { projectId } = useProject();
-  const environments = useEnvironmentChoices('The whole project');
-  const send = async (typed: Typed): Promise<SecretImport> => {
+  const query = useReading(
+    ['secrets to import over', projectId],
+    () => client.all('listProjectSecrets', { projectId }),
+    { isSnapshot: true },
+  );
+  const send = async (existing: Secret[], typed: Typed, api: Intent): Promise<SecretImport> => {
     const { secrets, refusals } = readSecretsFile(await textIn(typed));
     if (refusals.length > 0) throw new Error(`Nothing was imported. ${refusals.join(' ')}`);
-    const request = { projectId, query: { restart: typed.has('restart') }, body: { secrets } };
     const environment = typed.optional('environment');
+    const newest = newestSecret(
+      storedAt(existing, environment),
+      secrets.map(({ name }) => name),
+    );
+    const query = { restart: typed.has('restart'), ...expecting(newest ? { updatedAt: newest.updatedAt } : null) };
+    const request = { projectId, query, body: { secrets } };
     return environment === undefined
-      ? client.call('importProjectSecrets', request)
-      : client.call('importEnvironmentSecrets', { ...request, environment });
+      ? api.call('importProjectSecrets', request)
+      : api.call('importEnvironmentSecrets', { ...request, environment });
   };
-
   return (
-    <FormButton
-      label="Import .env"
-      title="Import secrets"
-      submit="Import"
-      send={send}
-      after={({ names, environment, changes }) => (
-        <Notice tone="good">
-          <p>
-            Set {countOf(names.length, 'secret')} for {environment ?? 'the project'}: {names.join(', ')}.
-          </p>
-          {changes.length > 0 && (
-            <p>Workers are being replaced in {changes.map((one) => one.environment).join(', ')}.</p>
+    <Loaded query={query}>
+      {(existing) => (
+        <FormInDialog
+          submit="Import"
+          close={close}
+          send={(typed, api) => send(existing, typed, api)}
+          after={(imported) => (
+            <>
+              <Notice tone="good">
+                Set {countOf(imported.names.length, 'secret')} for {imported.environment ?? 'the project'}:{' '}
+                {imported.names.join(', ')}.
+              </Notice>
+              {secretRollouts(imported)}
+            </>
           )}
-        </Notice>
+        >
+          <Fields existing={existing} />
+        </FormInDialog>
       )}
-    >
+    </Loaded>
+  );
+}
+
+function Fields({ existing }: { existing: Secret[] }): ReactNode {
+  const typed = useTyped();
+  const environment = typed?.optional('environment');
+  const names = useNamesIn(typed);
+  const replaced = storedAt(existing, environment).filter(({ name }) => names.includes(name));
+  return (
+    <>
       <Field label="Choose a .env file" name="file" type="file" required={false} />
       <TextArea
         label="Or paste its lines"
@@ -44,10 +86,33 @@ export function ImportSecrets(): ReactNode {
         placeholder="NAME=value"
         hint="Secrets of the same names are replaced, and the others stay."
       />
-      <Select label="For" name="environment" choices={environments} />
-      <Check name="restart" label="Replace running workers" defaultChecked />
-    </FormButton>
+      <Select label="For" name="environment" choices={useEnvironmentChoices('The whole project')} />
+      {replaced.length > 0 && (
+        <Notice tone="warn">
+          This replaces {replaced.map(({ name }) => name).join(', ')}. An old value cannot be brought back.
+        </Notice>
+      )}
+      <RestartField names={names} environment={environment ?? null} />
+    </>
   );
+}
+
+function storedAt(secrets: Secret[], environment: string | undefined): Secret[] {
+  return secrets.filter((secret) => secret.environment === (environment ?? null));
+}
+
+/** What cannot be read has no names. Sending it says why. */
+function useNamesIn(typed: Typed | undefined): string[] {
+  const [names, setNames] = useState<string[]>([]);
+  useEffect(() => {
+    if (typed === undefined) return;
+    let isLatest = true;
+    void textIn(typed)
+      .catch(() => '')
+      .then((text) => isLatest && setNames(readSecretsFile(text).secrets.map(({ name }) => name)));
+    return () => void (isLatest = false);
+  }, [typed]);
+  return names;
 }
 
 async function textIn(typed: Typed): Promise<string> {

@@ -1,11 +1,11 @@
 import type { Hosting } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
 import { useProject } from '../project/context';
 import { SizeDialog } from '../sizes/change-size';
 import { DialogButton, FormButton } from '../ui/dialog';
-import { Check, Field, Select } from '../ui/form';
+import { Field, Select } from '../ui/form';
 import { Section } from '../ui/page';
+import { DeletionFields, explainInUse } from './environment-actions';
 
 const HOSTINGS = [
   ['managed', 'Managed: Berthage runs the workers'],
@@ -19,8 +19,8 @@ export function NewEnvironment(): ReactNode {
     <FormButton
       label="Add environment"
       title="Add an environment"
-      send={(typed) =>
-        client.call('createEnvironment', {
+      send={(typed, api) =>
+        api.call('createEnvironment', {
           projectId,
           body: { name: typed.text('name').trim(), hosting: typed.text('hosting') as Hosting },
         })
@@ -42,11 +42,13 @@ export function DeleteProject(): ReactNode {
           label="Delete project"
           title={`Delete ${project.slug}?`}
           isDangerous
-          send={(typed) => client.call('deleteProject', { projectId, query: { force: typed.has('force') } })}
+          send={(typed, api) =>
+            api.call('deleteProject', { projectId, query: { force: typed.has('force') } }).catch(explainInUse)
+          }
           onDone={() => location.assign('/')}
         >
-          <Field label={`Type ${project.slug} to confirm`} pattern={project.slug} />
-          <Check name="force" label="Cancel unfinished runs" />
+          <p>Its environments, workers, runs, secrets and tokens go with it.</p>
+          <DeletionFields name={project.slug} />
         </FormButton>
       </div>
     </Section>

@@ -1,6 +1,6 @@
 import type { ProjectMember } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
+import { expecting } from '../api/preconditions';
 import { LeftBehindNotice, RoleField } from '../org/member-parts';
 import { useProject } from '../project/context';
 import { FormButton } from '../ui/dialog';
@@ -10,7 +10,7 @@ export function ProjectMemberActions({
 }: {
   member: ProjectMember;
 }): ReactNode {
-  const where = { projectId: useProject().projectId, userId: user.id };
+  const where = { projectId: useProject().projectId, userId: user.id, query: expecting({ orgRole, projectRole }) };
   return (
     <>
       {orgRole !== 'owner' && orgRole !== 'admin' && (
@@ -18,9 +18,9 @@ export function ProjectMemberActions({
           label="Change role"
           title={`The role of ${user.name} in this project`}
           look="quiet"
-          send={(typed) => client.call('setProjectRole', { ...where, body: { role: typed.text('role') as 'admin' } })}
+          send={(typed, api) => api.call('setProjectRole', { ...where, body: { role: typed.text('role') as 'admin' } })}
         >
-          <RoleField upTo="admin" current={role} />
+          <RoleField upTo="admin" above={orgRole} current={role} />
         </FormButton>
       )}
       {projectRole !== null && (
@@ -29,7 +29,7 @@ export function ProjectMemberActions({
           title={`Take away the role of ${user.name} in this project?`}
           look="quiet"
           isDangerous
-          send={() => client.call('clearProjectRole', where)}
+          send={(_, api) => api.call('clearProjectRole', where)}
           after={(left) => <LeftBehindNotice {...left} />}
         >
           <p>{orgRole === null ? 'They will no longer see it.' : `They stay a ${orgRole} of the organization.`}</p>

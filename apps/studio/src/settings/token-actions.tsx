@@ -1,7 +1,6 @@
 import { GITHUB_ACTIONS, type NewServiceToken, type TokenScope } from '@berthage/contracts';
 import type { ReactNode } from 'react';
 import { ExpiryField, expiryOf } from '../account/credential-parts';
-import { client } from '../api/client';
 import { useEnvironmentChoices, useProject } from '../project/context';
 import { Command, ShownOnce } from '../ui/copy';
 import { FormButton } from '../ui/dialog';
@@ -16,14 +15,15 @@ const SCOPES: Record<TokenScope, string> = {
 };
 
 export function NewToken(): ReactNode {
-  const { projectId } = useProject();
+  const { projectId, can } = useProject();
+  if (!can('administer')) return null;
   return (
     <FormButton
       label="Create token"
       title="Create a service token"
       look="primary"
-      send={(typed) =>
-        client.call('createServiceToken', { projectId, body: { ...rightsOf(typed), expiresAt: expiryOf(typed) } })
+      send={(typed, api) =>
+        api.call('createServiceToken', { projectId, body: { ...rightsOf(typed), expiresAt: expiryOf(typed) } })
       }
       after={({ token }) => <ShownOnce what="token" text={token} />}
     >
@@ -41,7 +41,7 @@ export function RevokeToken({ id, name }: { id: string; name: string }): ReactNo
       title={`Revoke ${name}?`}
       look="quiet"
       isDangerous
-      send={() => client.call('revokeServiceToken', { projectId, tokenId: id })}
+      send={(_, api) => api.call('revokeServiceToken', { projectId, tokenId: id })}
     >
       <p>Whatever uses it stops working within a second.</p>
     </FormButton>
@@ -56,7 +56,7 @@ export function DeleteTrust({ id, name }: { id: string; name: string }): ReactNo
       title={`Delete ${name}?`}
       look="quiet"
       isDangerous
-      send={() => client.call('deleteTrust', { projectId, trustId: id })}
+      send={(_, api) => api.call('deleteTrust', { projectId, trustId: id })}
     >
       <p>The tokens that it gave out are revoked too.</p>
     </FormButton>
@@ -96,22 +96,23 @@ function claimsOf(text: string): Record<string, string[]> {
   const claims = new Map<string, string[]>();
   for (const line of text.split('\n').filter((one) => one.trim() !== '')) {
     const [, name, value] = /^\s*([^=]+?)\s*=\s*(.+?)\s*$/.exec(line) ?? [];
-    if (name === undefined || value === undefined) throw new Error(`Write each claim as NAME=VALUE, not as "${line}".`);
+    if (name === undefined || value === undefined) throw new Error(`write each as NAME=VALUE, not as "${line}".`);
     claims.set(name, [...(claims.get(name) ?? []), value]);
   }
   return Object.fromEntries(claims);
 }
 
 export function NewTrust(): ReactNode {
-  const { projectId } = useProject();
+  const { projectId, can } = useProject();
+  if (!can('administer')) return null;
   return (
     <FormButton
       label="Add trust"
       title="Trust a CI job"
-      send={(typed) =>
-        client.call('createTrust', {
+      send={(typed, api) =>
+        api.call('createTrust', {
           projectId,
-          body: { ...rightsOf(typed), issuer: typed.text('issuer').trim(), claims: claimsOf(typed.text('claims')) },
+          body: { ...rightsOf(typed), issuer: typed.text('issuer').trim(), claims: typed.parsed('claims', claimsOf) },
         })
       }
       after={({ id }) => (

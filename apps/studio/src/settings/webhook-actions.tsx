@@ -1,22 +1,21 @@
 import { type Webhook, WEBHOOK_EVENT_TYPES, type WebhookEventType } from '@berthage/contracts';
 import type { ReactNode } from 'react';
-import { client } from '../api/client';
-import { useAction } from '../api/hooks';
 import { useProject } from '../project/context';
+import { ActionButton } from '../ui/action-button';
 import { ShownOnce } from '../ui/copy';
 import { FormButton } from '../ui/dialog';
 import { Check, Field, Group } from '../ui/form';
-import { ErrorNotice } from '../ui/notice';
 
 export function NewWebhook(): ReactNode {
-  const { projectId } = useProject();
+  const { projectId, can } = useProject();
+  if (!can('administer')) return null;
   return (
     <FormButton
       label="Add webhook"
       title="Add a webhook"
       look="primary"
-      send={(typed) =>
-        client.call('createWebhook', {
+      send={(typed, api) =>
+        api.call('createWebhook', {
           projectId,
           body: { url: typed.text('url'), events: typed.all('events') as WebhookEventType[] },
         })
@@ -35,32 +34,29 @@ export function NewWebhook(): ReactNode {
 
 export function WebhookActions({ webhook }: { webhook: Webhook }): ReactNode {
   const where = { projectId: webhook.projectId, webhookId: webhook.id };
-  const send = useAction(() => client.call('testWebhook', where));
   return (
     <>
-      <button type="button" onClick={() => send.mutate()}>
-        Send a test
-      </button>
+      <ActionButton label="Send a test" send={(api) => api.call('testWebhook', where)} />
       <FormButton
         label="Delete"
         title="Delete this webhook?"
         look="quiet"
         isDangerous
-        send={() => client.call('deleteWebhook', where)}
+        send={(_, api) => api.call('deleteWebhook', where)}
       >
-        <p>Deliveries that are pending are not sent.</p>
+        <p>Nothing more is sent to {webhook.url}, not even the deliveries that are pending.</p>
       </FormButton>
-      <ErrorNotice error={send.error} />
     </>
   );
 }
 
 export function SendAgain({ webhook, deliveryId }: { webhook: Webhook; deliveryId: string }): ReactNode {
   const where = { projectId: webhook.projectId, webhookId: webhook.id };
-  const send = useAction(() => client.call('retryWebhookDelivery', { ...where, deliveryId }));
   return (
-    <button type="button" className="quiet" onClick={() => send.mutate()}>
-      Send again
-    </button>
+    <ActionButton
+      label="Send again"
+      look="quiet"
+      send={(api) => api.call('retryWebhookDelivery', { ...where, deliveryId })}
+    />
   );
 }

@@ -48,17 +48,17 @@ function SignedIn(): ReactNode {
   }
   return (
     <Session value={lastKnown(query) as Person}>
-      <Switch>
-        <Route path="/device" component={DevicePage} />
-        <Route path="/projects/:org/:slug" nest>
-          {({ org, slug }) => <ProjectArea key={`${org}/${slug}`} org={org} slug={slug} />}
-        </Route>
-        <Route path="/orgs/:org" nest>
-          {({ org }) => <OrgArea key={org} org={org} />}
-        </Route>
-        <Route path="/operator" nest component={OperatorArea} />
-        <Route>
-          <Dialogs>
+      <Dialogs>
+        <Switch>
+          <Route path="/device" component={DevicePage} />
+          <Route path="/projects/:org/:slug" nest>
+            {({ org, slug }) => <ProjectArea key={`${org}/${slug}`} org={org} slug={slug} />}
+          </Route>
+          <Route path="/orgs/:org" nest>
+            {({ org }) => <OrgArea key={org} org={org} />}
+          </Route>
+          <Route path="/operator" nest component={OperatorArea} />
+          <Route>
             <Frame links={[]}>
               <Switch>
                 <Route path="/" component={Home} />
@@ -66,9 +66,9 @@ function SignedIn(): ReactNode {
                 <Route component={NotFound} />
               </Switch>
             </Frame>
-          </Dialogs>
-        </Route>
-      </Switch>
+          </Route>
+        </Switch>
+      </Dialogs>
     </Session>
   );
 }

@@ -1,12 +1,10 @@
 import { type ReactNode, use, useEffect, useRef, useState } from 'react';
 import { Link, useLocation } from 'wouter';
-import { client } from '../api/client';
-import { useAction } from '../api/hooks';
+import { SignOutButton } from '../entry/parts';
 import { OpenProject } from '../project/context';
 import { Options } from '../ui/form';
 import { Icon, type IconName } from '../ui/icon';
 import { Empty } from '../ui/loaded';
-import { ErrorNotice } from '../ui/notice';
 import { Page } from '../ui/page';
 import { Logo } from './logo';
 import { OperatorWarnings } from './operator-warnings';
@@ -55,7 +53,6 @@ export function Frame({ org, project, links, children }: Props): ReactNode {
   const [menuOpenOn, setMenuOpenOn] = useState<string>();
   const isMenuOpen = menuOpenOn === path;
   const main = useRef<HTMLElement>(null);
-  const signOut = useAction(() => client.call('signOut', {}).then(() => location.assign('/sign-in')));
   // As loading a page would: back to the top, where a keyboard or a screen reader goes on from.
   useEffect(() => {
     scrollTo(0, 0);
@@ -113,14 +110,11 @@ export function Frame({ org, project, links, children }: Props): ReactNode {
             <select aria-label="Theme" defaultValue={storedTheme()} onChange={({ target }) => applyTheme(target.value)}>
               <Options of={THEMES} />
             </select>
-            <button type="button" className="quiet" onClick={() => signOut.mutate()}>
-              Sign out
-            </button>
+            <SignOutButton />
           </div>
         </nav>
       </aside>
       <main ref={main} tabIndex={-1}>
-        <ErrorNotice error={signOut.error} />
         {user.operator && <OperatorWarnings />}
         {children}
       </main>

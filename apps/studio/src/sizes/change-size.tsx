@@ -1,16 +1,21 @@
-import { type CatalogueSize, type Environment, formatResources, type SizeChangeReport } from '@berthage/contracts';
-import { useQueries } from '@tanstack/react-query';
+import {
+  type CatalogueSize,
+  type Environment,
+  type EnvironmentChange,
+  formatResources,
+  type SizeChangeReport,
+} from '@berthage/contracts';
 import { type ReactNode, useState } from 'react';
-import { Link } from 'wouter';
-import { hasCode } from '../api/client';
-import { useAction, useAll } from '../api/hooks';
+import { client, hasCode } from '../api/client';
+import { useAll, useReading } from '../api/hooks';
+import { failureOf } from '../api/reading';
+import { Rollouts } from '../deployments/rollouts';
 import { useProject } from '../project/context';
-import { DialogButton, Outcome } from '../ui/dialog';
+import { DialogButton } from '../ui/dialog';
 import { Group } from '../ui/form';
-import { Loaded, Loading } from '../ui/loaded';
-import { ErrorNotice, Notice } from '../ui/notice';
-import { sendSize, untilActive } from './apply-size';
-import { ApplyError } from './previewed-form';
+import { Loaded } from '../ui/loaded';
+import { Notice } from '../ui/notice';
+import { PreviewedForm, type PreviewedRequest } from '../ui/previewed-form';
 import { SizePreview } from './size-preview';
 
 export interface SizeDialogProps {
@@ -42,6 +47,22 @@ export function SizeDialog(props: SizeDialogProps): ReactNode {
   );
 }
 
+/** With no environment it is the project's default. An empty size clears the setting. */
+function sizeRequest(
+  projectId: string,
+  environment: string | undefined,
+  size: string,
+): PreviewedRequest<SizeChangeReport> {
+  return (api, mode) => {
+    const request = { projectId, ...mode };
+    if (environment === undefined)
+      return size ? api.send('setProjectSize', { ...request, body: { size } }) : api.send('clearProjectSize', request);
+    return size
+      ? api.send('setEnvironmentSize', { ...request, environment, body: { size } })
+      : api.send('clearEnvironmentSize', { ...request, environment });
+  };
+}
+
 function Chooser({
   environment,
   current,
@@ -50,65 +71,21 @@ function Chooser({
 }: SizeDialogProps & { catalogue: CatalogueSize[] }): ReactNode {
   const { projectId } = useProject();
   const [chosen, setChosen] = useState(current);
-  const [applied, setApplied] = useState<SizeChangeReport>();
-  const choiceOf = (size: string): Parameters<typeof sendSize>[0] => ({
-    projectId,
-    environment: environment?.name,
-    size,
-  });
-
-  // Every size is previewed, since only the server knows which would fit. None is refreshed behind the user's back.
-  const names = ['', ...catalogue.map(({ name }) => name)];
-  const previews = useQueries({
-    queries: names.map((size) => ({
-      queryKey: ['preview', choiceOf(size)],
-      queryFn: () => sendSize(choiceOf(size)),
-      enabled: applied === undefined,
-      gcTime: 0,
-      refetchOnWindowFocus: false,
-      refetchOnReconnect: false,
-    })),
-  });
-  const preview = previews[names.indexOf(chosen)];
-
-  const apply = useAction(async (etag: string): Promise<void> => {
-    const { body } = await sendSize(choiceOf(chosen), etag);
-    setApplied(body);
-    await Promise.all(
-      body.changes.flatMap(({ deploymentId }) => (deploymentId === null ? [] : untilActive(deploymentId))),
-    );
-  });
-
-  if (applied) {
-    const rollouts = applied.changes.filter(({ deploymentId }) => deploymentId !== null);
-    return (
-      <Outcome close={close}>
-        {apply.isPending && <Notice tone="plain">Rolling out.</Notice>}
-        {apply.isSuccess && (
-          <Notice tone="good">{rollouts.length > 0 ? 'The new workers have taken over.' : 'The size is set.'}</Notice>
-        )}
-        <ErrorNotice error={apply.error} />
-        {rollouts.map(({ environment: name, deploymentId }) => (
-          <Link key={name} href={`/deployments/${deploymentId ?? ''}`} onClick={close}>
-            See the rollout to {name}
-          </Link>
-        ))}
-      </Outcome>
-    );
-  }
-
-  const etag = preview?.isSuccess && !preview.isFetching ? preview.data.etag : undefined;
+  const unset = environment ? 'follow the project’s default' : 'each keeps what it runs at';
   return (
-    <form
-      className="stack"
-      onSubmit={(event) => {
-        event.preventDefault();
-        if (etag !== undefined && !apply.isPending) apply.mutate(etag);
-      }}
+    <PreviewedForm
+      previewKey={['size', projectId, environment?.name, chosen]}
+      send={sizeRequest(projectId, environment?.name, chosen)}
+      submit="Change size"
+      close={close}
+      preview={(report) => <SizePreview report={report} />}
+      // Setting the same size again is how an edit of the catalogue is rolled out.
+      isWorthSending={({ changes }) => chosen !== current || changes.some(({ replacesWorkers }) => replacesWorkers)}
+      after={(report) => <Resized report={report} isDefault={environment === undefined} />}
     >
       <Group legend="Worker size">
-        {names.map((name, at) => {
-          const size = catalogue.find((one) => one.name === name);
+        {[undefined, ...catalogue].map((size) => {
+          const name = size?.name ?? '';
           return (
             <label key={name} className="option">
               <input
@@ -119,38 +96,39 @@ function Chooser({
                 onChange={() => setChosen(name)}
               />
               <span>{size?.label ?? 'Not set'}</span>
-              <span className="muted">
-                {size
-                  ? formatResources(size)
-                  : environment
-                    ? 'follow the project’s default'
-                    : 'each keeps what it runs at'}
-              </span>
+              <span className="muted">{size ? formatResources(size) : unset}</span>
               <span className="row">
                 {name === current && <span className="badge plain">current</span>}
                 {size?.offered === false && <span className="badge warn">retired</span>}
-                {hasCode(previews[at]?.error, 'QUOTA_EXCEEDED') && <span className="badge bad">past quota</span>}
+                <PastQuota environment={environment?.name} size={name} />
               </span>
             </label>
           );
         })}
       </Group>
-      {preview?.error ? (
-        <ErrorNotice error={preview.error} />
-      ) : preview?.data ? (
-        <SizePreview report={preview.data.body} />
-      ) : (
-        <Loading />
-      )}
-      <ApplyError error={apply.error} />
-      <div className="row buttons">
-        <button type="button" onClick={close}>
-          Cancel
-        </button>
-        <button className="primary" disabled={etag === undefined || chosen === current} aria-busy={apply.isPending}>
-          Change size
-        </button>
-      </div>
-    </form>
+    </PreviewedForm>
+  );
+}
+
+/** Only the server knows which sizes would fit, so each is previewed. */
+function PastQuota({ environment, size }: { environment: string | undefined; size: string }): ReactNode {
+  const { projectId } = useProject();
+  const query = useReading(
+    ['fits', projectId, environment, size],
+    () => sizeRequest(projectId, environment, size)(client, { query: { dryRun: true } }),
+    { isSnapshot: true },
+  );
+  return hasCode(failureOf(query), 'QUOTA_EXCEEDED') && <span className="badge bad">past quota</span>;
+}
+
+function Resized({ report: { changes }, isDefault }: { report: SizeChangeReport; isDefault: boolean }): ReactNode {
+  const ifFailed = ({ environment, from }: EnvironmentChange): string =>
+    `${environment} stays on ${from.label} (${formatResources(from)})` +
+    (isDefault ? ', which is now its own setting. The project’s default stays changed.' : '.');
+  return (
+    <>
+      {changes.every(({ deploymentId }) => deploymentId === null) && <Notice tone="good">The size is set.</Notice>}
+      <Rollouts changes={changes} ifFailed={ifFailed} />
+    </>
   );
 }

@@ -1,5 +1,6 @@
 import {
   countOf,
+  type EnvironmentChange,
   formatHeld,
   formatResources,
   setupDifferences,
@@ -35,10 +36,9 @@ export function SizePreview({
           </strong>
         </p>
         <ul>
-          {changes.map(({ environment, from, to, replacesWorkers }) => (
-            <li key={environment}>
-              {environment}:{' '}
-              {from.label === to.label && !replacesWorkers ? `stays on ${to.label}` : `${from.label} → ${to.label}`}
+          {changes.map((change) => (
+            <li key={change.environment}>
+              {change.environment}: {describe(change)}
             </li>
           ))}
           {more.map((line) => (
@@ -53,6 +53,14 @@ export function SizePreview({
           }}
         />
       </Notice>
+      {changes.map(
+        ({ environment, cannotStart }) =>
+          cannotStart && (
+            <Notice key={environment} tone="warn">
+              {cannotStart}
+            </Notice>
+          ),
+      )}
       {unsafeCalls.length + peaksAbove.length > 0 && (
         <Notice tone="warn">
           {unsafeCalls.map(({ environment, tool, count }) => (
@@ -71,4 +79,10 @@ export function SizePreview({
       )}
     </>
   );
+}
+
+function describe({ from, to, replacesWorkers }: EnvironmentChange): string {
+  if (from.label !== to.label) return `${from.label} → ${to.label}`;
+  if (!replacesWorkers) return `stays on ${to.label}`;
+  return `${to.label} has been edited, from ${formatResources(from)} to ${formatResources(to)}`;
 }

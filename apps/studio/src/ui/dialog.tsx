@@ -1,5 +1,7 @@
 import { createContext, type ReactNode, use, useCallback, useEffect, useId, useRef, useState } from 'react';
-import { useLocation } from 'wouter';
+import { Router, useLocation, useRouter } from 'wouter';
+import { isChangeUnderWay } from '../api/use-change';
+import { OpenProject } from '../project/context';
 import { Form, type FormProps } from './form';
 
 type Content = (close: () => void) => ReactNode;
@@ -11,8 +13,8 @@ interface Shown {
 const Show = createContext<(shown: Shown) => void>(() => undefined);
 
 /**
- * Holds the one open dialog. It is apart from the button that opened it, since a change often removes that button's
- * row while the dialog still has something to say.
+ * Holds the one open dialog. It is apart from the button that opened it and from that button's page, since either can be gone
+ * while the dialog still has something to say. Nothing closes it while a change is under way, which would hide the result.
  */
 export function Dialogs({ children }: { children: ReactNode }): ReactNode {
   const [shown, setShown] = useState<Shown>();
@@ -22,7 +24,9 @@ export function Dialogs({ children }: { children: ReactNode }): ReactNode {
     dialog.current = element;
     if (element?.open === false) element.showModal();
   }, []);
-  const close = useCallback(() => dialog.current?.close(), []);
+  const close = useCallback(() => {
+    if (!isChangeUnderWay()) dialog.current?.close();
+  }, []);
   // The browser's Back button works while a dialog is open.
   const [path] = useLocation();
   useEffect(close, [path, close]);
@@ -30,9 +34,24 @@ export function Dialogs({ children }: { children: ReactNode }): ReactNode {
     <Show value={setShown}>
       {children}
       {shown && (
-        <dialog ref={open} aria-labelledby={titleId} onClose={() => setShown(undefined)}>
+        <dialog
+          ref={open}
+          aria-labelledby={titleId}
+          onCancel={(event) => isChangeUnderWay() && event.preventDefault()}
+          // A browser lets a page refuse only the first of two presses of Escape.
+          onClose={({ currentTarget }) => (isChangeUnderWay() ? currentTarget.showModal() : setShown(undefined))}
+          // The second click of a double click lands on whatever the first has put there, such as Close beneath a new token.
+          onClickCapture={(event) => {
+            if (event.detail < 2 || !(event.target instanceof HTMLButtonElement)) return;
+            event.preventDefault();
+            event.stopPropagation();
+          }}
+        >
           <h2 id={titleId}>{shown.title}</h2>
           <Inside content={shown.content} close={close} />
+          <button type="button" className="quiet dismiss" aria-label="Dismiss" onClick={close}>
+            ×
+          </button>
         </dialog>
       )}
     </Show>
@@ -49,17 +68,25 @@ interface ButtonProps {
   look?: 'primary' | 'quiet';
 }
 
+/** The dialog keeps the props that it had at the click, so it goes on showing what the user saw while the page is refreshed. */
 export function DialogButton({ label, title, look, children }: ButtonProps & { children: Content }): ReactNode {
   const show = use(Show);
+  const project = use(OpenProject);
+  const { base } = useRouter();
+  const content: Content = (close) => (
+    <Router base={base}>
+      <OpenProject value={project}>{children(close)}</OpenProject>
+    </Router>
+  );
   return (
-    <button type="button" className={look} aria-haspopup="dialog" onClick={() => show({ title, content: children })}>
+    <button type="button" className={look} aria-haspopup="dialog" onClick={() => show({ title, content })}>
       {label}
     </button>
   );
 }
 
-type Asking<Result> = Omit<FormProps<Result>, 'onCancel'> & {
-  /** Shown in place of the form once it has been sent. */
+export type Asking<Result> = Omit<FormProps<Result>, 'onCancel'> & {
+  /** Shown in place of the form once it has been sent. With nothing to show, the dialog closes. */
   after?: (result: Result) => ReactNode;
 };
 
@@ -84,22 +111,26 @@ export function FormInDialog<Result>({
   close,
   ...form
 }: Asking<Result> & { close: () => void }): ReactNode {
-  const [sent, setSent] = useState<{ result: Result }>();
-  if (sent) return <Outcome close={close}>{after?.(sent.result)}</Outcome>;
+  const [outcome, setOutcome] = useState<ReactNode>();
+  if (outcome) return <Outcome close={close}>{outcome}</Outcome>;
   const finish = (result: Result): void => {
-    if (after) setSent({ result });
+    const shown = after?.(result);
+    if (shown) setOutcome(shown);
     else close();
     onDone?.(result);
   };
   return <Form {...form} onDone={finish} onCancel={close} />;
 }
 
+const takeFocus = (element: HTMLElement | null): void => element?.focus();
+
+/** The focus goes to the text and not to Close, so that a second press of Enter does not take away what is shown only once. */
 export function Outcome({ close, children }: { close: () => void; children: ReactNode }): ReactNode {
   return (
-    <div className="stack">
+    <div className="stack outcome" tabIndex={-1} ref={takeFocus}>
       {children}
       <div className="row buttons">
-        <button type="button" autoFocus onClick={close}>
+        <button type="button" onClick={close}>
           Close
         </button>
       </div>

@@ -1,84 +1,95 @@
-import { type ComponentProps, type ReactNode, useId } from 'react';
-import { useAction } from '../api/hooks';
-import { ErrorNotice } from './notice';
+import { ApiError } from '@berthage/client';
+import { type ComponentProps, createContext, type ReactNode, use, useEffect, useId, useRef, useState } from 'react';
+import type { Intent } from '../api/intent';
+import { type ChangeState, useChange } from '../api/use-change';
+import { ChangeNotice } from './change-notice';
+import { controlOf, FieldRefusal, labelOf, Typed } from './typed';
 
-/** What was typed into a form. */
-export class Typed {
-  constructor(private readonly data: FormData) {}
+export type { Typed };
 
-  text(name: string): string {
-    // A browser sends each line end of a text area as CR LF.
-    return ((this.data.get(name) ?? '') as string).replaceAll('\r\n', '\n');
-  }
+const TypedSoFar = createContext<Typed | undefined>(undefined);
+const RefusedFields = createContext<readonly string[]>([]);
 
-  optional(name: string): string | undefined {
-    return this.text(name).trim() || undefined;
-  }
-
-  number(name: string): number {
-    return Number(this.text(name));
-  }
-
-  /** A refusal says which field it is about. */
-  parsed<Value>(name: string, parse: (text: string) => Value): Value {
-    try {
-      return parse(this.text(name));
-    } catch (error) {
-      throw new Error(`${name}: ${(error as Error).message}`, { cause: error });
-    }
-  }
-
-  /** Undefined if none was chosen. */
-  file(name: string): File | undefined {
-    const file = this.data.get(name) as File;
-    return file.name === '' ? undefined : file;
-  }
-
-  all(name: string): string[] {
-    return this.data.getAll(name) as string[];
-  }
-
-  has(name: string): boolean {
-    return this.data.has(name);
-  }
+/** What the enclosing form holds now, for saying what it would do before it is sent. Undefined until a field is changed. */
+export function useTyped(): Typed | undefined {
+  return use(TypedSoFar);
 }
 
 export interface FormProps<Result> {
   submit: string;
-  send: (typed: Typed) => Promise<Result>;
+  send: (typed: Typed, api: Intent) => Promise<Result>;
   onDone?: (result: Result) => void;
+  onRefused?: (error: Error) => void;
   onCancel?: () => void;
   isDangerous?: boolean;
+  /** False while there is nothing to send, or its preview is missing. */
+  isReady?: boolean;
+  /** For a form that only asks something. Any other is sent successfully once. */
+  isRepeatable?: boolean;
   children?: ReactNode;
 }
 
-export function Form<Result>({ submit, send, onDone, onCancel, isDangerous, children }: FormProps<Result>): ReactNode {
-  const action = useAction(async (typed: Typed) => {
-    const result = await send(typed);
-    onDone?.(result);
-  });
+export function Form<Result>(props: FormProps<Result>): ReactNode {
+  const { submit, send, onCancel, isDangerous, isReady = true, children } = props;
+  const { state, ...change } = useChange(props);
+  const [form, setForm] = useState<HTMLFormElement | null>(null);
+  const [typed, setTyped] = useState<Typed>();
+  const button = useRef<HTMLButtonElement>(null);
+  useEffect(() => {
+    if (state.status !== 'refused' && state.status !== 'uncertain') return;
+    const [field] = refusedFieldsOf(state);
+    const control = form && field !== undefined ? controlOf(form, field) : null;
+    (control ?? button.current)?.focus();
+  }, [state, form]);
+
+  // Until it is known what became of a change, a dialog can only ask for the same again.
+  const isInDoubt = state.status === 'uncertain' && onCancel !== undefined;
+  const isSending = state.status === 'sending';
   return (
     <form
+      ref={setForm}
       className="stack"
+      onChange={({ currentTarget }) => {
+        setTyped(new Typed(currentTarget));
+        if (!isSending) change.abandon();
+      }}
       onSubmit={(event) => {
         event.preventDefault();
-        if (!action.isPending) action.mutate(new Typed(new FormData(event.currentTarget)));
+        const sent = new Typed(event.currentTarget);
+        if (isReady || isInDoubt) change.submit((api) => send(sent, api));
       }}
     >
-      {children}
-      <ErrorNotice error={action.error} />
+      <fieldset className="stack fields" disabled={isInDoubt} role="none">
+        <TypedSoFar value={typed}>
+          <RefusedFields value={refusedFieldsOf(state)}>{children}</RefusedFields>
+        </TypedSoFar>
+      </fieldset>
+      <ChangeNotice state={state} labelOf={(field) => (form ? labelOf(form, field) : undefined)} />
       <div className="row buttons">
         {onCancel && (
-          <button type="button" onClick={onCancel}>
-            Cancel
+          <button type="button" disabled={isSending} onClick={onCancel}>
+            {isInDoubt ? 'Close' : 'Cancel'}
           </button>
         )}
-        <button className={isDangerous ? 'danger' : 'primary'} aria-busy={action.isPending}>
-          {submit}
+        <button
+          ref={button}
+          type="submit"
+          className={isDangerous ? 'danger' : 'primary'}
+          disabled={!isReady && !isInDoubt && !isSending}
+          aria-busy={isSending}
+        >
+          {isInDoubt ? 'Try again' : submit}
         </button>
       </div>
     </form>
   );
+}
+
+function refusedFieldsOf(state: ChangeState<unknown>): string[] {
+  if (state.status !== 'refused') return [];
+  if (state.error instanceof FieldRefusal) return [state.error.field];
+  const errors = state.error instanceof ApiError ? state.error.problem.errors : undefined;
+  return (errors ?? []).map(({ field }) => field.replace(/\..*/s, ''));
 }
 
 interface Labelled {
@@ -86,12 +97,18 @@ interface Labelled {
   hint?: string;
 }
 
-function Control({ label, hint, children }: Labelled & { children: (ids: object) => ReactNode }): ReactNode {
+function Control({
+  label,
+  hint,
+  name = '',
+  children,
+}: Labelled & { name?: string; children: (ids: object) => ReactNode }): ReactNode {
   const id = useId();
+  const isRefused = use(RefusedFields).includes(name);
   return (
     <div className="field">
       <label htmlFor={id}>{label}</label>
-      {children({ id, 'aria-describedby': hint && `${id}-hint` })}
+      {children({ id, 'aria-describedby': hint && `${id}-hint`, 'aria-invalid': isRefused || undefined })}
       {hint && <small id={`${id}-hint`}>{hint}</small>}
     </div>
   );
@@ -99,7 +116,7 @@ function Control({ label, hint, children }: Labelled & { children: (ids: object)
 
 export function Field({ label, hint, ...input }: Labelled & ComponentProps<'input'>): ReactNode {
   return (
-    <Control label={label} hint={hint}>
+    <Control label={label} hint={hint} name={input.name}>
       {(ids) => <input required autoComplete="off" spellCheck={false} {...ids} {...input} />}
     </Control>
   );
@@ -107,7 +124,7 @@ export function Field({ label, hint, ...input }: Labelled & ComponentProps<'inpu
 
 export function TextArea({ label, hint, ...area }: Labelled & ComponentProps<'textarea'>): ReactNode {
   return (
-    <Control label={label} hint={hint}>
+    <Control label={label} hint={hint} name={area.name}>
       {(ids) => <textarea rows={4} autoComplete="off" spellCheck={false} {...ids} {...area} />}
     </Control>
   );
@@ -134,7 +151,7 @@ export function Select({
   ...select
 }: Labelled & { choices: readonly Choice[] } & ComponentProps<'select'>): ReactNode {
   return (
-    <Control label={label} hint={hint}>
+    <Control label={label} hint={hint} name={select.name}>
       {(ids) => (
         <select {...ids} {...select}>
           <Options of={choices} />

@@ -80,7 +80,7 @@ export class AccessGuard implements CanActivate {
     const input = await readInput(operation, request, reply, this.settings);
     // Keys are kept by credential, and a token's holder must not use up those of its maker.
     if (runToken && input.idempotency) input.idempotency.key = `${runToken.id}\n${input.idempotency.key}`;
-    const query = input.query as unknown as { dryRun?: boolean; environment?: string };
+    const query = input.query as unknown as { dryRun?: boolean; environment?: string; expect?: string };
     // A token of one environment lists that environment's things unless it asks for others.
     if (querySchema?.shape.environment) query.environment ??= principal.token?.environment ?? undefined;
     const caller: Caller = {
@@ -95,6 +95,7 @@ export class AccessGuard implements CanActivate {
       environment: (input.params as { environment?: string }).environment ?? query.environment,
       body: input.body,
       isDryRun: query.dryRun === true,
+      expected: query.expect === undefined ? undefined : (JSON.parse(query.expect) as Caller['expected']),
       idempotency: query.dryRun ? undefined : input.idempotency,
       share: input.share,
     };

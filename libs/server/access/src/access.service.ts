@@ -1,5 +1,14 @@
 import { type Operation, operations, type Permission } from '@berthage/contracts';
-import { afterCommit, Database, Log, oncePerKey, Problem, type Queries, Wakeups } from '@berthage/platform';
+import {
+  afterCommit,
+  Database,
+  findFirstAnswer,
+  Log,
+  oncePerKey,
+  Problem,
+  type Queries,
+  Wakeups,
+} from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
 import { actorOf, appendAuditEntry, type Audited } from './audit/audit.store';
@@ -85,6 +94,14 @@ export class Access {
     const refusal = refusalOf(principal, caller, scope, permission);
     if (refusal) throw refusal;
     return principal;
+  }
+
+  /**
+   * What this very request was answered before, if it was. `change` looks by itself. This is for a check that comes
+   * before it, and that the first request's own effect would now fail, such as finding the project that it deleted.
+   */
+  async firstAnswer({ principal, token, idempotency }: Caller): Promise<{ result: unknown } | undefined> {
+    return idempotency && findFirstAnswer(this.database.queries, { ...principal, token }, idempotency);
   }
 
   /** The one way to change anything: authorizing, the idempotency key, the change and its audit entry share a commit. */

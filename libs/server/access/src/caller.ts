@@ -23,6 +23,8 @@ export interface Caller<Who extends Principal = Principal> extends Visitor {
   environment: string | undefined;
   body: unknown;
   isDryRun: boolean;
+  /** The request's precondition: some fields as the caller last saw them, or null if the thing must not exist. */
+  expected?: Record<string, unknown> | null | undefined;
   idempotency: IdempotencyKey | undefined;
   share: RequestShare;
 }

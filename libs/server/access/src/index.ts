@@ -22,6 +22,7 @@ export * from './orgs/members.service';
 export { getMember, listMembers, removeFromOrg, saveRole } from './orgs/members.store';
 export * from './orgs/orgs.service';
 export { countOrgs, lockOrg, markOrgDeleted } from './orgs/orgs.store';
+export * from './precondition';
 export * from './principal';
 export * from './project-access.store';
 export { issueRunToken } from './run-tokens/run-tokens.store';

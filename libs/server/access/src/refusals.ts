@@ -9,6 +9,7 @@ const EDITS_CATALOGUE = new Set<OperationName>(['createSize', 'updateSize']);
 function changesSize({ operation, body }: Caller): boolean {
   const { access }: Operation = operations[operation];
   if (operation === 'createEnvironment') return (body as { legacyResources?: object }).legacyResources !== undefined;
+  if (operation === 'updateEnvironment') return (body as { escalation?: object | null }).escalation !== undefined;
   return access === 'resize' || EDITS_CATALOGUE.has(operation);
 }
 

@@ -1,6 +1,6 @@
-import { Access, type Caller, INSTALLATION } from '@berthage/access';
+import { Access, type Caller, INSTALLATION, requireAsExpected } from '@berthage/access';
 import { ratioRefusal } from '@berthage/capacity';
-import { type CatalogueSize, type NewSize, type Plan, type SizeEdit, Slug } from '@berthage/contracts';
+import type { CatalogueSize, NewSize, Plan, SizeEdit } from '@berthage/contracts';
 import { Database, Problem, Settings } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { findSize, sameNumbers } from './catalogue';
@@ -45,6 +45,7 @@ export class CatalogueService {
     return this.access.change(caller, INSTALLATION, async (tx) => {
       const before = findSize(await lockCatalogue(tx), name);
       if (before === undefined) throw Problem.notFound(`The size ${name}`);
+      requireAsExpected(caller, `the size ${name}`, before);
       // A memory request that equals the ceiling was never set by itself, so it changes with the ceiling.
       const follows = before.memoryRequestMib === before.memoryMib;
       const memoryRequestMib = follows ? (edit.memoryMib ?? before.memoryMib) : before.memoryRequestMib;
@@ -59,9 +60,9 @@ export class CatalogueService {
 
   putPlan(caller: Caller, plan: Plan): Promise<Plan> {
     return this.access.change(caller, INSTALLATION, async (tx) => {
-      const [issue] = Slug.safeParse(plan.name).error?.issues ?? [];
-      if (issue) throw Problem.invalid({ field: 'name', message: issue.message });
+      await lockCatalogue(tx);
       const before = await findPlan(tx, plan.name);
+      requireAsExpected(caller, `the plan ${plan.name}`, before);
       const after = await savePlan(tx, plan);
       return { result: after, audit: { target: plan.name, before, after } };
     });

@@ -20,7 +20,7 @@ export async function loadCatalogue(db: Queries): Promise<Catalogue> {
   return (await LOAD_CATALOGUE.one(db, {})).catalogue;
 }
 
-/** Edits of sizes take turns under this lock, so that there is always exactly one default and it is offered. */
+/** Edits of sizes and plans take turns under this lock, so that there is always exactly one default size and it is offered. */
 export async function lockCatalogue(tx: Queries): Promise<Catalogue> {
   await LOCK_SIZES_TABLE.execute(tx, {});
   return loadCatalogue(tx);

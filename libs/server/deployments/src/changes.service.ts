@@ -7,6 +7,7 @@ import { type Plan, planChange } from './planning/plan-change';
 import type { Change } from './planning/transition';
 import { environmentIn, type ProjectState } from './project-state';
 import { loadProjectState, saveProjectState } from './project-state.store';
+import { requireEnvironmentAsExpected } from './to-environment';
 
 export interface ChangeRequest {
   caller: Caller;
@@ -20,6 +21,8 @@ export interface Outcome {
   etag: string;
   /** The project after the change, with real ids; as it stands, after a dry run. */
   state: ProjectState;
+  /** The project as the plan has it, also after a dry run. What is new in it has no ids. */
+  planned: ProjectState;
 }
 
 /** The one path for changing what a project runs: lock it, load it, plan, write. A preview stops before the write. */
@@ -33,12 +36,13 @@ export class Changes {
 
   apply<Result>(
     request: ChangeRequest,
-    wanted: Change | ((tx: Queries, state: ProjectState) => Promise<Change>),
+    wanted: Change | ((tx: Queries, state: ProjectState, project: ProjectRecord) => Promise<Change>),
     present: (outcome: Outcome, tx: Queries) => Result | Promise<Result>,
   ): Promise<Result> {
     return this.projects.change(request.caller, request.projectId, async (tx, project) => {
       const before = await loadProjectState(tx, project);
-      const change = typeof wanted === 'function' ? await wanted(tx, before) : wanted;
+      const change = typeof wanted === 'function' ? await wanted(tx, before, project) : wanted;
+      if (change.environment !== null) requireEnvironmentAsExpected(request.caller, before, change.environment);
       const outcome = await this.applyLocked(tx, request, before, change);
       const result = await present(outcome, tx);
       if (request.dryRun) return { result, audit: undefined };
@@ -56,9 +60,9 @@ export class Changes {
   ): Promise<Outcome> {
     if ('settings' in change) this.checkLimits(change.settings);
     const { next, changes, quota, etag } = planChange(before, change, ifMatch);
-    if (dryRun) return { report: { dryRun, changes, quota }, etag, state: before };
+    if (dryRun) return { report: { dryRun, changes, quota }, etag, state: before, planned: next };
     const made = await this.save(tx, caller, before, { next, changes });
-    return { report: { dryRun, changes: made, quota }, etag, state: await loadProjectState(tx, before) };
+    return { report: { dryRun, changes: made, quota }, etag, state: await loadProjectState(tx, before), planned: next };
   }
 
   /** For a change that is part of another, which holds the project's lock and writes the audit entry. */
@@ -97,6 +101,7 @@ export class Changes {
 
 function audited(state: ProjectState, change: Change): object {
   if (change.environment === null) return { size: state.defaultSizeName };
-  const { ownSize, settings, rollingOut, active } = environmentIn(state, change.environment);
-  return { size: ownSize.name, ...settings, deploymentId: (rollingOut ?? active)?.id ?? null };
+  const { ownSize, settings, escalationSize, rollingOut, active } = environmentIn(state, change.environment);
+  const ceiling = 'escalationSize' in change && { maxSize: escalationSize };
+  return { size: ownSize.name, ...settings, ...ceiling, deploymentId: (rollingOut ?? active)?.id ?? null };
 }

@@ -2,8 +2,10 @@ import type { Call } from '@berthage/access';
 import type { Environment, Page } from '@berthage/contracts';
 import { Checked, pageOfList, Route } from '@berthage/platform';
 import { Controller } from '@nestjs/common';
-import { Environments, toEnvironment } from './environments.service';
+import { Environments } from './environments.service';
 import { environmentIn } from './project-state';
+import { changeRequestOf } from './releases.controller';
+import { toEnvironment } from './to-environment';
 
 @Controller()
 export class EnvironmentsController {
@@ -37,12 +39,14 @@ export class EnvironmentsController {
   }
 
   @Route('updateEnvironment')
-  update(@Checked() { caller, params, body }: Call<'updateEnvironment'>): Promise<Environment> {
-    return this.environments.change(caller, params.projectId, {
-      kind: 'configure',
-      environment: params.environment,
-      settings: body,
-    });
+  async update(@Checked() call: Call<'updateEnvironment'>): Promise<Environment> {
+    const { environment, etag } = await this.environments.edit(
+      changeRequestOf(call),
+      call.params.environment,
+      call.body,
+    );
+    if (call.query.dryRun) call.reply.header('etag', etag);
+    return environment;
   }
 
   @Route('stopEnvironment')

@@ -1,15 +1,14 @@
 import { Access, type Caller } from '@berthage/access';
-import { markedIn } from '@berthage/catalogue';
-import type { Environment, NewEnvironment, Page, QueryOf } from '@berthage/contracts';
+import type { BodyOf, Environment, NewEnvironment, Page, QueryOf } from '@berthage/contracts';
 import { Database, Problem, Settings } from '@berthage/platform';
 import { insertEnvironment, listEnvironments, Projects, scopeOf } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
-import { Changes } from './changes.service';
+import { type ChangeRequest, Changes } from './changes.service';
 import type { Change } from './planning/transition';
-import { environmentIn, type EnvironmentState, type ProjectState, targetOf } from './project-state';
+import { environmentIn, type ProjectState } from './project-state';
 import { loadProjectState } from './project-state.store';
 import { ProjectStates } from './project-states.service';
-import { resolveSize } from './resolution/resolve-size';
+import { toEnvironment } from './to-environment';
 
 @Injectable()
 export class Environments {
@@ -74,31 +73,30 @@ export class Environments {
     });
   }
 
+  /** The scale and the ceiling for escalation change together, or not at all. A dry run answers with what would be. */
+  edit(
+    request: ChangeRequest,
+    environment: string,
+    { escalation, ...settings }: BodyOf<'updateEnvironment'>,
+  ): Promise<{ environment: Environment; etag: string }> {
+    const { caller } = request;
+    return this.changes.apply(
+      request,
+      async (tx, _, project) => {
+        if (escalation === undefined) return { kind: 'configure', environment, settings };
+        await this.access.confirm(tx, caller, scopeOf(project), 'resize');
+        return { kind: 'configure', environment, settings, escalationSize: escalation?.maxSize ?? null };
+      },
+      ({ state, planned, etag }) => {
+        const shown = request.dryRun ? planned : state;
+        return { environment: toEnvironment(shown, environmentIn(shown, environment)), etag };
+      },
+    );
+  }
+
   change(caller: Caller, projectId: string, change: Change & { environment: string }): Promise<Environment> {
     return this.changes.apply({ caller, projectId }, change, ({ state }) =>
       toEnvironment(state, environmentIn(state, change.environment)),
     );
   }
-}
-
-export function toEnvironment(state: ProjectState, environment: EnvironmentState): Environment {
-  const { id, name, hosting, settings, legacyResources, escalationSize } = environment;
-  const resolved = hosting === 'managed' ? resolveSize(state, environment) : undefined;
-  const target = targetOf(environment);
-  return {
-    id,
-    projectId: state.id,
-    name,
-    hosting,
-    ...settings,
-    legacyResources,
-    status: target || hosting !== 'managed' ? 'running' : environment.stopped ? 'stopped' : 'not_deployed',
-    size: resolved ? markedIn(state.catalogue, resolved.size) : null,
-    sizeSource: resolved?.source ?? null,
-    deployedSize: target?.size ?? null,
-    activeSize: environment.active?.size ?? null,
-    deploymentId: target?.id ?? null,
-    escalation: escalationSize === null ? null : { maxSize: escalationSize },
-    createdAt: new Date(environment.createdAtMs).toISOString(),
-  };
 }

@@ -12,3 +12,4 @@ export { changeRequestOf } from './releases.controller';
 export * from './resolution/choose-size';
 export * from './resolution/resolve-size';
 export * from './project-states.service';
+export * from './to-environment';

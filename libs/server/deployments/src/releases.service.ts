@@ -41,21 +41,23 @@ export class Releases {
     });
   }
 
-  rollBack(
+  async rollBack(
     request: ChangeRequest,
     environment: string,
     { deploymentId, ...graces }: BodyOf<'rollBack'>,
   ): Promise<Released> {
-    return this.release(request, async (tx, state) => {
+    let targetId = deploymentId;
+    const { answer, etag } = await this.release(request, async (tx, state) => {
       const from = environmentIn(state, environment);
       const { artifactId } = deployed(from);
-      const targetId = deploymentId ?? (await findRollbackTarget(tx, from.id, artifactId));
+      targetId = deploymentId ?? (await findRollbackTarget(tx, from.id, artifactId));
       if (targetId === undefined)
         throw new Problem('INVALID_STATE', `${environment} has no earlier code to roll back to.`);
       const release = await releaseOf(tx, state, targetId, 'rollback', graces);
       const rolledBackFrom = release.artifactId === artifactId ? null : artifactId;
       return { kind: 'deploy', environment, settings: {}, release: { ...release, rolledBackFrom } };
     });
+    return { answer: request.dryRun ? { ...answer, codeFrom: targetId } : answer, etag };
   }
 
   private release(

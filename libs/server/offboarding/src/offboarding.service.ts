@@ -1,7 +1,16 @@
-import { type Caller, getMember, Members, Orgs, type Person, removeFromOrg, saveRole } from '@berthage/access';
+import {
+  type Caller,
+  getMember,
+  Members,
+  Orgs,
+  type Person,
+  removeFromOrg,
+  requireAsExpected,
+  saveRole,
+} from '@berthage/access';
 import type { LeftBehind } from '@berthage/contracts';
 import { Problem } from '@berthage/platform';
-import { Projects } from '@berthage/projects';
+import { inProject, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { findLeftBehind } from './left-behind.store';
 
@@ -18,6 +27,7 @@ export class Offboarding {
     return this.orgs.change(caller, slug, async (tx, { id: orgId }) => {
       const { user, ...roles } = await getMember(tx, orgId, userId);
       await this.members.requireMayManage(tx, caller, orgId, [roles.role]);
+      requireAsExpected(caller, `the member ${user.name}`, { user, ...roles });
       await removeFromOrg(tx, orgId, userId);
       return {
         result: await findLeftBehind(tx, { createdBy: userId, orgId }),
@@ -28,9 +38,10 @@ export class Offboarding {
 
   clearProjectRole(caller: Caller, projectId: string, userId: string): Promise<LeftBehind> {
     return this.projects.change(caller, projectId, async (tx, { orgId }) => {
-      const { user, projects } = await getMember(tx, orgId, userId);
-      const role = projects.find((grant) => grant.projectId === projectId)?.role;
-      if (role === undefined)
+      const member = inProject(await getMember(tx, orgId, userId), projectId);
+      const { user, projectRole: role } = member;
+      requireAsExpected(caller, `the member ${user.name}`, member);
+      if (role === null)
         throw new Problem('INVALID_STATE', `${user.email ?? user.name} has no role of their own in this project.`);
       await saveRole(tx, { orgId, projectId }, userId, null);
       return {

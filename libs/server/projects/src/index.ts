@@ -1,3 +1,4 @@
+export { inProject } from './access/project-members.service';
 export * from './environments.store';
 export * from './projects.module';
 export { Projects, scopeOf } from './projects.service';

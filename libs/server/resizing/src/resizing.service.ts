@@ -8,6 +8,7 @@ import {
   environmentIn,
   Environments,
   loadProjectState,
+  requireEnvironmentAsExpected,
   requireManaged,
   saveEscalationSize,
   targetOf,
@@ -55,6 +56,7 @@ export class Resizing {
     return this.projects.change(caller, projectId, async (tx, project) => {
       const state = await loadProjectState(tx, project);
       const environment = environmentIn(state, name);
+      requireEnvironmentAsExpected(caller, state, name);
       requireManaged(environment, 'SIZE_NOT_APPLICABLE');
       if (maxSize !== null) chooseSize(state.catalogue, maxSize, environment.escalationSize);
       await saveEscalationSize(tx, environment.id, maxSize);

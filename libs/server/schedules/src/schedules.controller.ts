@@ -28,8 +28,10 @@ export class SchedulesController {
   }
 
   @Route('pauseSchedule')
-  pause(@Checked() { caller, params, body }: Call<'pauseSchedule'>): Promise<Schedule> {
-    return this.schedules.pause(caller, params, body.paused);
+  edit(@Checked() { caller, params, body, bodyText }: Call<'pauseSchedule'>): Promise<Schedule> {
+    const { input, ...settings } = body;
+    const payload = input !== undefined && { input: payloadField(bodyText, 'input', this.settings) };
+    return this.schedules.edit(caller, params, { ...settings, ...payload });
   }
 
   @Route('deleteSchedule')

@@ -1,4 +1,5 @@
-import type { Caller } from '@berthage/access';
+import { hash } from 'node:crypto';
+import { type Caller, requireAsExpected } from '@berthage/access';
 import {
   type Page,
   type PageQuery,
@@ -53,40 +54,55 @@ export class Schedules {
     return toSchedule(await existing(this.database.queries, project, target, findSchedule), target);
   }
 
-  set(caller: Caller, target: Target, { paused, ...request }: Request): Promise<Schedule> {
-    const wanted = { ...request, cron: request.cron.trim().replace(/\s+/g, ' ') };
-    return this.projects.change(caller, target.projectId, async (tx, project) => {
-      checkTiming(wanted);
-      const environment = environmentIn(await loadProjectState(tx, project), target.environment);
-      // A schedule may be set before the first deploy. Its ticks are refused until then.
-      if (!isNeverDeployed(environment)) checkEnvironmentRuns(environment, wanted.workflow);
+  set(caller: Caller, target: Target, request: Request): Promise<Schedule> {
+    return this.save(caller, target, () => request);
+  }
 
-      const before = await lockSchedule(tx, environment.id, target.name);
-      if (before === null && (await countSchedules(tx, environment.id)) >= MAX_SCHEDULES)
-        throw new Problem('LIMIT_REACHED', `${environment.name} is at the limit of ${MAX_SCHEDULES} schedules.`);
-      const nextAt = paused ? null : nextTickAfterChange(before, wanted);
-      const after = await saveSchedule(tx, { ...wanted, environmentId: environment.id, name: target.name, nextAt });
-      return {
-        result: toSchedule(after, target),
-        audit: { target: auditTarget(target), before: before && audited(before), after: audited(after) },
-      };
+  /** Changes only the settings that are given. */
+  edit(caller: Caller, target: Target, changes: Partial<Request>): Promise<Schedule> {
+    return this.save(caller, target, (before) => {
+      if (before === null) throw Problem.notFound(`The schedule ${target.name} of ${target.environment}`);
+      const { cron, timezone, workflow, overlap, input, nextAt } = before;
+      return { cron, timezone, workflow, overlap, input, paused: nextAt === null, ...changes };
     });
   }
 
-  pause(caller: Caller, target: Target, paused: boolean): Promise<Schedule> {
-    return this.projects.change(caller, target.projectId, async (tx, project) => {
-      const before = await existing(tx, project, target, lockSchedule);
-      const after = await saveSchedule(tx, { ...before, nextAt: paused ? null : nextTickAfterChange(before, before) });
+  private async save(
+    caller: Caller,
+    target: Target,
+    settingsOf: (before: Rows.Schedule | null) => Request,
+  ): Promise<Schedule> {
+    const { input, ...saved } = await this.projects.change(caller, target.projectId, async (tx, project) => {
+      const environment = environmentIn(await loadProjectState(tx, project), target.environment);
+      const before = await lockSchedule(tx, environment.id, target.name);
+      requireScheduleAsExpected(caller, target, before);
+      const { paused, ...settings } = settingsOf(before);
+      const wanted = { ...settings, cron: settings.cron.trim().replace(/\s+/g, ' ') };
+
+      // An edit is checked only for what it changes, so a schedule whose workflow has gone can still be paused.
+      const isWhole = caller.operation === 'setSchedule';
+      if (isWhole || wanted.cron !== before?.cron || wanted.timezone !== before.timezone) checkTiming(wanted);
+      // A schedule may be set before the first deploy. Its ticks are refused until then.
+      if ((isWhole || wanted.workflow !== before?.workflow) && !isNeverDeployed(environment))
+        checkEnvironmentRuns(environment, wanted.workflow);
+      if (before === null && (await countSchedules(tx, environment.id)) >= MAX_SCHEDULES)
+        throw new Problem('LIMIT_REACHED', `${environment.name} is at the limit of ${MAX_SCHEDULES} schedules.`);
+
+      const nextAt = paused ? null : nextTickAfterChange(before, wanted);
+      const after = await saveSchedule(tx, { ...wanted, environmentId: environment.id, name: target.name, nextAt });
       return {
-        result: toSchedule(after, target),
-        audit: { target: auditTarget(target), before: audited(before), after: audited(after) },
+        // The input stays text here, so that it is unchanged in the answer that is kept for an idempotency key.
+        result: { ...toSchedule(after, target), input: after.input },
+        audit: { target: auditTarget(target), before: before && audited(before), after: audited(after) },
       };
     });
+    return { ...saved, input: new RawJson(input ?? 'null') };
   }
 
   async remove(caller: Caller, target: Target): Promise<void> {
     await this.projects.change(caller, target.projectId, async (tx, project) => {
       const before = await existing(tx, project, target, lockSchedule);
+      requireScheduleAsExpected(caller, target, before);
       await deleteSchedule(tx, before.id);
       return { result: null, audit: { target: auditTarget(target), before: audited(before) } };
     });
@@ -136,5 +152,15 @@ function toSummary(row: Omit<Rows.Schedule, 'input'>, { environment }: Pick<Targ
 }
 
 function toSchedule(row: Rows.Schedule, target: Target): Schedule {
-  return { ...toSummary(row, target), input: new RawJson(row.input ?? 'null') };
+  const input = row.input ?? 'null';
+  return {
+    ...toSummary(row, target),
+    input: new RawJson(input),
+    inputDigest: hash('sha256', input, 'hex').slice(0, 16),
+  };
+}
+
+function requireScheduleAsExpected(caller: Caller, target: Target, row: Rows.Schedule | null): void {
+  const { input, ...present }: Partial<Schedule> = row ? toSchedule(row, target) : {};
+  requireAsExpected(caller, `the schedule ${target.name} of ${target.environment}`, row && present);
 }

@@ -20,6 +20,8 @@ export type Request<Name extends OperationName> = ParamsOf<Name> & {
   /** A `RawJson` anywhere in it is sent as it is. */
   body?: RequestBodyOf<Name>;
   ifMatch?: string;
+  /** For a caller that may send the same change again by itself. A POST gets a random one otherwise. */
+  idempotencyKey?: string;
 };
 
 export interface Answer<Body> {
@@ -69,7 +71,7 @@ export class UnreachableError extends Error {
 }
 
 /** Not `randomUUID`, which a browser offers only over HTTPS. */
-function randomKey(): string {
+export function randomKey(): string {
   return crypto.getRandomValues(new Uint32Array(4)).join('-');
 }
 
@@ -84,11 +86,11 @@ export class Client {
     return (await this.send(name, request)).body;
   }
 
-  /** Reads and POSTs are tried again after a passing failure. Each POST has an idempotency key, so it takes effect once. */
+  /** After a passing failure a read is tried again, and so is a change with an idempotency key, which takes effect once. */
   async send<Name extends OperationName>(name: Name, request: Request<Name>): Promise<Answer<ResponseOf<Name>>> {
     const { method } = endpointOf(name);
-    const mayRepeat = method === 'GET' || method === 'POST';
-    const key = method === 'POST' ? randomKey() : undefined;
+    const key = request.idempotencyKey ?? (method === 'POST' ? randomKey() : undefined);
+    const mayRepeat = method === 'GET' || key !== undefined;
     for (let failures = 0; ; failures++) {
       try {
         return await this.sendOnce(name, request, key);

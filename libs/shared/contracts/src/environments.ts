@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { Id, Resources, Slug, Timestamp } from './common';
-import { Hosting, MarkedSize, Size, SizeSource, WorkerResources } from './sizes';
+import { CannotStart, Hosting, MarkedSize, Size, SizeSource, WorkerResources } from './sizes';
 
 export const GraceMs = z.int().min(0).max(86_400_000);
 
@@ -21,6 +21,13 @@ export const EnvironmentSettings = Scale.extend({
   }),
 });
 export type EnvironmentSettings = z.infer<typeof EnvironmentSettings>;
+
+export const EnvironmentEdit = EnvironmentSettings.extend({
+  escalation: z
+    .strictObject({ maxSize: z.string().max(200) })
+    .nullable()
+    .meta({ description: 'Null switches it off. It takes the right to change a size.' }),
+}).partial();
 
 export const NewEnvironment = EnvironmentSettings.partial().extend({
   name: Slug,
@@ -46,6 +53,7 @@ export const Environment = z
     }),
     deploymentId: Id.nullable().meta({ description: 'The deployment that is rolling out, or else the active one.' }),
     escalation: z.object({ maxSize: Slug }).nullable(),
+    cannotStart: CannotStart,
     createdAt: Timestamp,
   })
   .meta({ id: 'Environment' });

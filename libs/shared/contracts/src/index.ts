@@ -42,6 +42,7 @@ export * from './raw-json';
 export * from './runs';
 export * from './schedules';
 export * from './search';
+export * from './secret-effects';
 export * from './secrets';
 export * from './setup';
 export * from './sign-in';

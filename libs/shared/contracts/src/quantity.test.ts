@@ -49,6 +49,8 @@ test.each([
 
 test.each([
   ['512m', /thousandths of a byte. Did you mean 512Mi\?/],
+  ['16', /Did you mean 16GB\?/],
+  ['128', /Did you mean 128Mi or 128GB\?/],
   ['512', /bytes. Did you mean 512Mi\?/],
   ['0', /cannot be zero/],
   ['0Gi', /cannot be zero/],

@@ -17,7 +17,12 @@ export const ScheduleRequest = z.strictObject({
 });
 export type ScheduleRequest = z.infer<typeof ScheduleRequest>;
 
-export const SchedulePause = z.strictObject({ paused: z.boolean() });
+/** A field that is left out stays as it is. */
+export const ScheduleEdit = ScheduleRequest.extend({
+  timezone: ScheduleRequest.shape.timezone.unwrap(),
+  overlap: Overlap,
+  paused: z.boolean(),
+}).partial();
 
 export const Tick = z
   .object({
@@ -45,5 +50,8 @@ export const ScheduleSummary = z
   .meta({ id: 'ScheduleSummary' });
 export type ScheduleSummary = z.infer<typeof ScheduleSummary>;
 
-export const Schedule = ScheduleSummary.extend({ input: Payload }).meta({ id: 'Schedule' });
+export const Schedule = ScheduleSummary.extend({
+  input: Payload,
+  inputDigest: z.string().meta({ description: 'Changes with the input, and stands for it in a precondition.' }),
+}).meta({ id: 'Schedule' });
 export type Schedule = z.infer<typeof Schedule>;

@@ -83,6 +83,11 @@ export const Quota = z
   .meta({ id: 'Quota' });
 export type Quota = z.infer<typeof Quota>;
 
+export const CannotStart = z
+  .string()
+  .optional()
+  .meta({ description: 'Only for a stopped environment whose start would be refused: why.' });
+
 export const EnvironmentChange = z.object({
   environment: Slug,
   from: Size,
@@ -90,6 +95,7 @@ export const EnvironmentChange = z.object({
   source: SizeSource,
   replacesWorkers: z.boolean(),
   deploymentId: Id.nullable(),
+  cannotStart: CannotStart,
 });
 export type EnvironmentChange = z.infer<typeof EnvironmentChange>;
 
@@ -97,6 +103,7 @@ export const ChangeReport = z
   .object({
     dryRun: z.boolean(),
     changes: z.array(EnvironmentChange),
+    codeFrom: Id.optional().meta({ description: 'In a preview of a rollback: the deployment that it goes back to.' }),
     quota: z.object({
       limit: Resources,
       before: Resources,

@@ -36,10 +36,16 @@ export function parseTypedMemory(text: string, { mayBeZero = false } = {}): numb
   if (mib === 0 && !mayBeZero) throw new InputError(`It cannot be zero: write ${example}.`);
   if (mib > 0 && mib < 1 && (unit === 'm' || unit === '')) {
     const meaning = unit === 'm' ? 'The suffix m means thousandths of a byte' : 'With no unit it means bytes';
-    throw new InputError(`${meaning}. Did you mean ${number}Mi?`);
+    throw new InputError(`${meaning}. Did you mean ${likelyAmounts(number, unit)}?`);
   }
   if (mib > MAX_MIB) throw new InputError('That is more memory than any machine has. Check the unit.');
   return mib;
+}
+
+/** No worker is smaller than 64 MiB, so a bare 16 is gigabytes. A bare 128 could be a worker's MiB or a node's GB. */
+function likelyAmounts(number: string, unit: string): string {
+  if (unit !== '' || Number(number) > 256) return `${number}Mi`;
+  return Number(number) < 64 ? `${number}GB` : `${number}Mi or ${number}GB`;
 }
 
 /** In thousandths of a vCPU, rounded up. */

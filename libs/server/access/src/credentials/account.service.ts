@@ -3,6 +3,7 @@ import { Database, Problem } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Access, INSTALLATION } from '../access.service';
 import type { Caller } from '../caller';
+import { requireAsExpected } from '../precondition';
 import type { Person } from '../principal';
 import { deleteLinksOf, issueLink } from '../sign-in/links.store';
 import { hashPassword, isPassword } from '../sign-in/passwords';
@@ -44,6 +45,7 @@ export class Account {
   update(caller: Caller<Person>, { name, email }: BodyOf<'updateMe'>): Promise<User> {
     return this.access.change(caller, INSTALLATION, async (tx) => {
       const before = await getUser(tx, caller.principal.user.id);
+      requireAsExpected(caller, 'your account', toUser(before));
       if (email !== undefined && email !== before.email) {
         if (before.email !== null)
           throw Problem.invalid({ field: 'email', message: 'cannot be changed once it is set' });
@@ -55,6 +57,7 @@ export class Account {
   }
 
   async setPassword(caller: Caller<Person>, { password, currentPassword }: BodyOf<'setPassword'>): Promise<void> {
+    if (await this.access.firstAnswer(caller)) return;
     const db = this.database.queries;
     const { id, email, passwordHash: current } = await getUser(db, caller.principal.user.id);
     if (email === null) throw new Problem('INVALID_STATE', 'Set an email first: it is what you sign in with.');

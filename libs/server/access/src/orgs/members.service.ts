@@ -3,6 +3,7 @@ import { Database, Problem, type Queries } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Access, INSTALLATION } from '../access.service';
 import type { Caller } from '../caller';
+import { requireAsExpected } from '../precondition';
 import type { Person } from '../principal';
 import { getMember, listMembers, removeFromOrg, saveRole } from './members.store';
 import { Orgs } from './orgs.service';
@@ -25,6 +26,7 @@ export class Members {
     return this.orgs.change(caller, slug, async (tx, { id: orgId }) => {
       const member = await getMember(tx, orgId, userId);
       await this.requireMayManage(tx, caller, orgId, [member.role, role]);
+      requireAsExpected(caller, `the member ${member.user.name}`, member);
       await saveRole(tx, { orgId, projectId: null }, userId, role);
       const { email } = member.user;
       return {

@@ -3,6 +3,7 @@ import { Database, Problem, type Queries, type Rows } from '@berthage/platform';
 import { Injectable } from '@nestjs/common';
 import { Access, type Changed, INSTALLATION, type NamedScope } from '../access.service';
 import type { Caller } from '../caller';
+import { requireAsExpected } from '../precondition';
 import { actorIdOf } from '../principal';
 import { findOrgBySlug, insertOrg, listOrgs, lockOrg, toOrg, updateOrg } from './orgs.store';
 
@@ -54,6 +55,7 @@ export class Orgs {
   /** The fleet's sweep drains the workers of a suspended organization, and starts them again when it is resumed. */
   update(caller: Caller, slug: string, { plan, suspended }: BodyOf<'updateOrg'>): Promise<Org> {
     return this.change(caller, slug, async (tx, org) => {
+      requireAsExpected(caller, `the organization ${slug}`, toOrg(org));
       const isSuspended = suspended ?? org.suspendedAt !== null;
       const suspendedAt = isSuspended ? (org.suspendedAt ?? new Date()) : null;
       const updated = await updateOrg(tx, org.id, { plan, suspendedAt });

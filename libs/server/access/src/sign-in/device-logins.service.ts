@@ -72,6 +72,9 @@ export class DeviceLogins {
   }
 
   async decide(caller: Caller<Person>, typed: string, status: 'approved' | 'denied'): Promise<DeviceLogin> {
+    // An approved device collects its key within a second, and its code is then gone.
+    const first = await this.access.firstAnswer(caller);
+    if (first) return first.result as DeviceLogin;
     const login = await this.get(caller, typed);
     const { userCode, keyName, address } = login;
     return this.access.change(caller, INSTALLATION, async (tx) => {

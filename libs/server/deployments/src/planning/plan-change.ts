@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { ChangeReport, EnvironmentChange } from '@berthage/contracts';
+import { type ChangeReport, countOf, type EnvironmentChange, formatResources } from '@berthage/contracts';
 import { Problem } from '@berthage/platform';
 import { environmentIn, type ProjectState, targetOf } from '../project-state';
 import { findOverrun } from '../quota/check-quota';
@@ -20,6 +20,7 @@ export function planChange(state: ProjectState, change: Change, ifMatch?: string
 
   const changes = reached.map((name): EnvironmentChange => {
     const [before, after] = [environmentIn(state, name), environmentIn(next, name)];
+    const cannotStart = whyCannotStart(next, name);
     return {
       environment: name,
       from: presentSize(state, before),
@@ -27,6 +28,7 @@ export function planChange(state: ProjectState, change: Change, ifMatch?: string
       source: resolveSize(next, after).source,
       replacesWorkers: after.lastNumber > before.lastNumber && targetOf(before) !== null,
       deploymentId: null,
+      ...(cannotStart !== undefined && { cannotStart }),
     };
   });
 
@@ -49,6 +51,22 @@ export function planChange(state: ProjectState, change: Change, ifMatch?: string
     after: projectNeed(settled(next)),
   };
   return { next, changes, quota, etag };
+}
+
+/** A stopped environment counts for nothing in the quota, so it can be given settings with which it could not start. */
+export function whyCannotStart(state: ProjectState, name: string): string | undefined {
+  const environment = environmentIn(state, name);
+  if (environment.stopped === null || targetOf(environment) !== null) return undefined;
+  try {
+    const { next, reached } = transition(state, { kind: 'start', environment: name });
+    const overrun = findOverrun(state, next, reached);
+    if (overrun === undefined) return undefined;
+    const workers = `${countOf(environment.settings.maxReplicas, 'worker')} of ${presentSize(state, environment).label}`;
+    return `${name} cannot start with ${workers}: the project would need ${formatResources(overrun.needed)}, and its quota is ${formatResources(state.quota)}.`;
+  } catch (error) {
+    if (error instanceof Problem) return `${name} cannot start. ${error.message}`;
+    throw error;
+  }
 }
 
 /** Covers the change and what its outcome rests on, but not a rollout merely finishing or a reservation coming and going. */

@@ -25,7 +25,8 @@ export type Change =
   /** A null environment means the project's default; a null size clears the setting. */
   | { kind: 'set_size'; environment: string | null; size: string | null; graces: Partial<DrainGraces> }
   | { kind: 'deploy'; environment: string; release: Release; settings: Partial<EnvironmentSettings> }
-  | { kind: 'configure'; environment: string; settings: Partial<EnvironmentSettings> }
+  /** A null `escalationSize` switches escalation off, and none leaves it as it is. */
+  | { kind: 'configure'; environment: string; settings: Partial<EnvironmentSettings>; escalationSize?: string | null }
   /** A size, workers and a ceiling as one change. A null size keeps the present one. */
   | { kind: 'set_up'; environment: string; size: string | null; tuning: Tuning }
   /** A null environment means all but those named in `except`. */
@@ -55,7 +56,7 @@ export function transition(state: ProjectState, change: Change): Transition {
     case 'deploy':
       return to(rollOut(state, configure(environment, change.settings), change.release));
     case 'configure':
-      return to(configure(environment, change.settings));
+      return to(configure(withCeiling(state, environment, change.escalationSize), change.settings));
     case 'stop':
       return to({
         ...environment,
@@ -142,6 +143,13 @@ function renewSecrets(state: ProjectState, { environment: only, except }: Change
 
 function sameRelease({ artifactId, source, workflows, rolledBackFrom }: Deployed, reason: Release['reason']): Release {
   return { reason, artifactId, source, workflows, rolledBackFrom };
+}
+
+function withCeiling(state: ProjectState, environment: EnvironmentState, size?: string | null): EnvironmentState {
+  if (size === undefined) return environment;
+  requireManaged(environment, 'SIZE_NOT_APPLICABLE');
+  if (size !== null) chooseSize(state.catalogue, size, environment.escalationSize);
+  return { ...environment, escalationSize: size };
 }
 
 function configure(environment: EnvironmentState, changes: Partial<EnvironmentSettings>): EnvironmentState {

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { anyChange, anyProject, SEEDED } from '../history.fixture';
 import { planChange } from '../planning/plan-change';
+import { transition } from '../planning/transition';
 import {
   after,
   begin,
@@ -18,6 +19,7 @@ import {
   SIZES,
 } from '../project.fixture';
 import { environmentIn } from '../project-state';
+import { presentSize } from '../resolution/resolve-size';
 
 const limited = (state, gigabytes) => ({ ...state, quota: { cpuMillis: 100_000, memoryMib: gigabytes * 1024 } });
 const running = after(project(environment('production')), deploy('production'));
@@ -83,8 +85,15 @@ describe('a refusal', () => {
     expect(commands(refusal)).toContain('berthage env update production --min-replicas 3 --max-replicas 3');
   });
 
+  it('does not offer the size that the environment already has', () => {
+    expect(commands(refusalOf(limited(running, 5), setSize('production', 'medium-1x')))).toEqual([
+      'berthage env update production --max-replicas 1',
+    ]);
+  });
+
   it('offers no retired size, and nothing when nothing fits', () => {
-    const retired = editSize(limited(running, 7), 'medium-1x', { offered: false });
+    const small = after(running, setSize('production', 'micro'));
+    const retired = editSize(limited(small, 7), 'medium-1x', { offered: false });
     expect(commands(refusalOf(retired, setSize('production', 'medium-2x')))).toEqual([
       'berthage worker-size set small-2x --env production',
     ]);
@@ -149,7 +158,12 @@ it('of the fixes for any refusal, each fits, with the largest size and the highe
 
     const again = change.kind === 'set_size' ? [] : [change];
     const largest = SIZES.findLast(({ name }) => fits(state, [setSize(change.environment, name), ...again]));
-    expect(fixes.find(([first]) => first.kind === 'set_size')?.[0].size).toBe(largest?.name);
+    const isPresent =
+      change.kind === 'set_size' &&
+      transition(state, change).reached.every(
+        (name) => presentSize(state, environmentIn(state, name)).name === largest?.name,
+      );
+    expect(fixes.find(([first]) => first.kind === 'set_size')?.[0].size).toBe(isPresent ? undefined : largest?.name);
 
     for (const [first, then] of fixes.filter(([{ settings }]) => settings)) {
       const asked = change.settings?.maxReplicas ?? environmentIn(state, first.environment).settings.maxReplicas;

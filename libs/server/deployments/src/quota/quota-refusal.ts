@@ -40,9 +40,10 @@ export function quotaRefusal(
     const sequel = then ? `then${wait} ${change.kind === 'set_size' ? label : 'this'} ` : '';
     return { command: commandFor(first), description: `${sequel}needs ${figures(needed)}` };
   });
+  const lastResort = fixes.length === 0 ? ' An operator can raise it with "berthage admin quota set".' : '';
   return new Problem(
     'QUOTA_EXCEEDED',
-    `${subject} does not fit the quota of ${state.name}: it would need ${figures(overrun.needed, true)}${when}, and the quota is ${figures(state.quota)}.`,
+    `${subject} does not fit the quota of ${state.name}: it would need ${figures(overrun.needed, true)}${when}, and the quota is ${figures(state.quota)}.${lastResort}`,
     { quota: state.quota, needed: overrun.needed, fixes },
   );
 }
@@ -57,7 +58,7 @@ function findRemedies(state: ProjectState, change: Change, reached: readonly str
     return [];
   };
 
-  const smallerSize = firstThatFits(
+  const largestSize = firstThatFits(
     availableSizes(state.catalogue)
       .reverse()
       .map(({ name }) => [
@@ -65,6 +66,12 @@ function findRemedies(state: ProjectState, change: Change, reached: readonly str
         change.kind === 'set_size' ? undefined : change,
       ]),
   );
+
+  // To someone who asked for another size, the one that they have is no remedy.
+  const isPresent = ({ first }: Remedy): boolean =>
+    first.kind === 'set_size' &&
+    reached.every((name) => presentSize(state, environmentIn(state, name)).name === first.size);
+  const smallerSize = largestSize.filter((remedy) => remedy.then !== undefined || !isPresent(remedy));
 
   const askedReplicas = 'settings' in change ? change.settings.maxReplicas : undefined;
   const fewerReplicas = reached.flatMap((name) => {

@@ -1,7 +1,9 @@
-import { actorIdOf, type Caller } from '@berthage/access';
+import { actorIdOf, type Caller, requireAsExpected } from '@berthage/access';
 import {
+  environmentsOverriding,
   type FieldError,
   fieldErrors,
+  newestSecret,
   type NewSecrets,
   type Page,
   type PageQuery,
@@ -84,6 +86,12 @@ export class SecretChanges {
     return this.projects.change(caller, projectId, async (tx, project) => {
       const environmentId = environment === null ? null : (await getEnvironment(tx, project, environment)).id;
       const scope = { projectId, environmentId };
+      if (caller.expected !== undefined) {
+        const own = (await this.secrets.list(tx, projectId)).filter((secret) => secret.environment === environment);
+        const newest = newestSecret(own, names) ?? null;
+        const name = newest?.name ?? names.join(', ');
+        requireAsExpected(caller, `the secret ${name} of ${environment ?? 'the project'}`, newest);
+      }
       const replaced = await this.secrets.remove(tx, scope, names);
       if (isSet) await this.secrets.add(tx, scope, wanted.set, actorIdOf(caller.principal));
       else if (replaced.length === 0)
@@ -119,12 +127,4 @@ function errorsIn(secrets: NewSecrets): FieldError[] {
     ];
     return messages.map((message) => ({ field: name.slice(0, 200), message }));
   });
-}
-
-/** The environments that have a secret of their own for every one of these names, so that the project's do not reach them. */
-function environmentsOverriding(names: readonly string[], all: readonly Secret[]): string[] {
-  const counts = new Map<string, number>();
-  for (const { name, environment } of all)
-    if (environment !== null && names.includes(name)) counts.set(environment, (counts.get(environment) ?? 0) + 1);
-  return [...counts.keys()].filter((environment) => counts.get(environment) === names.length);
 }

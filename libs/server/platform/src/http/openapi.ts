@@ -54,7 +54,7 @@ export function openApiDocument(version: string): object {
         in: 'query',
         schema,
       })),
-      ...(method === 'POST' && access !== 'worker' && access !== 'public' ? [header('Idempotency-Key')] : []),
+      ...(method !== 'GET' && access !== 'worker' && access !== 'public' ? [header('Idempotency-Key')] : []),
       ...(query?.shape.dryRun ? [header('If-Match')] : []),
       ...(response === 'event_stream' ? [header('Last-Event-ID')] : []),
     ];

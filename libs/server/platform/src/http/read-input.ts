@@ -9,6 +9,8 @@ import {
   operations,
   type ParamsOf,
   type QueryOf,
+  SecretName,
+  Slug,
 } from '@berthage/contracts';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
@@ -24,6 +26,13 @@ const NOTHING = z.strictObject({});
 const DEPLOYS = new Set<OperationName>(['deploy', 'promote', 'rollBack']);
 /** Their query says which runs they act on, so it is part of what an idempotency key stands for. */
 const SELECT_BY_QUERY = new Set<OperationName>(['retryRuns', 'cancelRuns']);
+/** These name in their path the thing that they make, so "not found" would not say what is wrong with a bad name. */
+const NEW_NAMES: Partial<Record<OperationName, z.ZodType>> = {
+  putPlan: Slug,
+  setProjectSecret: SecretName,
+  setEnvironmentSecret: SecretName,
+  setSchedule: z.string().regex(/^[\w-]{1,100}$/, 'must be 1 to 100 letters, digits, hyphens or underscores'),
+};
 /** In a longer body, checking ends at the first wrong field. A list of 20,000 empty objects would otherwise cost 180,000 errors. */
 const MAX_FULLY_CHECKED_LENGTH = 2048;
 /** How deep a request's own fields may lie around a payload. */
@@ -52,9 +61,8 @@ export async function readInput<Name extends OperationName>(
   const operation: Operation = operations[name];
   const params = request.params as ParamsOf<Name>;
   for (const [field, value] of Object.entries<string>(params)) {
-    // A schedule is named by the request that makes it, so "not found" would not say what is wrong.
-    if (name === 'setSchedule' && field === 'name' && !/^[\w-]{1,100}$/.test(value))
-      throw Problem.invalid({ field, message: 'must be 1 to 100 letters, digits, hyphens or underscores' });
+    const [issue] = (field === 'name' ? NEW_NAMES[name]?.safeParse(value).error?.issues : undefined) ?? [];
+    if (issue) throw Problem.invalid({ field, message: issue.message });
     if (!/^[\w-]+$/.test(value)) throw Problem.notFound(JSON.stringify(value));
   }
   const query = check(operation.query ?? NOTHING, { ...(request.query as object) }, name);
@@ -126,18 +134,18 @@ function check(schema: z.ZodType, value: unknown, name: OperationName, abortEarl
 }
 
 function idempotencyOf(request: FastifyRequest, bodyText: string): IdempotencyKey | undefined {
-  const key = request.headers['idempotency-key'];
-  if (key === undefined || request.method !== 'POST') return undefined;
-  if (typeof key !== 'string' || !/^[\x20-\x7e]{1,255}$/.test(key)) {
+  const { method, url, headers } = request;
+  const key = headers['idempotency-key'];
+  if (key === undefined || method === 'GET' || method === 'HEAD') return undefined;
+  const isWellFormed = typeof key === 'string' && /^[\x20-\x7e]{1,255}$/.test(key);
+  const fingerprintOf = (target: string): string =>
+    createHash('sha256').update(`${target}\n`).update(bodyText).digest('base64url');
+
+  // 0.1.0 ignored the header on the other methods, so there it is never a ground for refusing a request.
+  if (method !== 'POST')
+    return isWellFormed ? { key, fingerprint: fingerprintOf(`${method} ${url}`), isPerRequest: true } : undefined;
+  if (!isWellFormed)
     throw Problem.invalid({ field: 'Idempotency-Key', message: 'must be 1 to 255 printable ASCII characters' });
-  }
   // The query is left out: a client that asks again may wait for longer, and a dry run uses up no key.
-  const [path] = request.url.split('?');
-  return {
-    key,
-    fingerprint: createHash('sha256')
-      .update(`${path ?? ''}\n`)
-      .update(bodyText)
-      .digest('base64url'),
-  };
+  return { key, fingerprint: fingerprintOf(url.split('?')[0] ?? '') };
 }

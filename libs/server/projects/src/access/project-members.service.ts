@@ -7,6 +7,7 @@ import {
   Members,
   Orgs,
   type Person,
+  requireAsExpected,
   saveRole,
 } from '@berthage/access';
 import type { Member, NewInvitation, Page, PageQuery, ProjectMember, ResponseOf, Role } from '@berthage/contracts';
@@ -46,7 +47,9 @@ export class ProjectMembers {
 
   setRole(caller: Caller, projectId: string, userId: string, role: Role): Promise<ProjectMember> {
     return this.projects.change(caller, projectId, async (tx, { orgId }) => {
-      const { user, projectRole } = inProject(await getMember(tx, orgId, userId), projectId);
+      const member = inProject(await getMember(tx, orgId, userId), projectId);
+      const { user, projectRole } = member;
+      requireAsExpected(caller, `the member ${user.name}`, member);
       await saveRole(tx, { orgId, projectId }, userId, role);
       return {
         result: inProject(await getMember(tx, orgId, userId), projectId),
@@ -56,7 +59,7 @@ export class ProjectMembers {
   }
 }
 
-function inProject({ user, role: orgRole, projects }: Member, projectId: string): ProjectMember {
+export function inProject({ user, role: orgRole, projects }: Member, projectId: string): ProjectMember {
   const projectRole = projects.find((grant) => grant.projectId === projectId)?.role ?? null;
   return { user, role: highestRole([orgRole, projectRole]) ?? 'viewer', orgRole, projectRole };
 }

@@ -1,5 +1,5 @@
-import { type Caller, markOrgDeleted, Orgs } from '@berthage/access';
-import { stopDeployments } from '@berthage/deployments';
+import { Access, type Caller, markOrgDeleted, Orgs } from '@berthage/access';
+import { loadProjectState, requireEnvironmentAsExpected, stopDeployments } from '@berthage/deployments';
 import { Jobs, Problem, type Queries, type Rows } from '@berthage/platform';
 import { getEnvironment, lockProject, markEnvironmentDeleted, markProjectDeleted, Projects } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
@@ -12,6 +12,7 @@ import { liveEnvironmentsOf, liveProjectsOf } from './deletions.store';
 @Injectable()
 export class Deletions {
   constructor(
+    private readonly access: Access,
     private readonly orgs: Orgs,
     private readonly projects: Projects,
     private readonly endings: Endings,
@@ -20,12 +21,14 @@ export class Deletions {
 
   async deleteEnvironment(caller: Caller, projectId: string, name: string, force: boolean): Promise<void> {
     await this.projects.change(caller, projectId, async (tx, project) => {
+      requireEnvironmentAsExpected(caller, await loadProjectState(tx, project), name);
       await this.remove(tx, project.slug, await getEnvironment(tx, project, name), force);
       return { result: null, audit: { target: name } };
     });
   }
 
   async deleteProject(caller: Caller, projectId: string, force: boolean): Promise<void> {
+    if (await this.access.firstAnswer(caller)) return;
     await this.projects.change(caller, projectId, async (tx, { slug }) => {
       await this.removeProject(tx, { id: projectId, slug }, force);
       return { result: null, audit: { target: projectId, before: { slug } } };
@@ -33,6 +36,7 @@ export class Deletions {
   }
 
   async deleteOrg(caller: Caller, slug: string, force: boolean): Promise<void> {
+    if (await this.access.firstAnswer(caller)) return;
     await this.orgs.change(caller, slug, async (tx, { id: orgId }) => {
       const projects = await liveProjectsOf(tx, orgId);
       for (const project of projects) {

@@ -4,7 +4,7 @@ import { Id, pageOf, PageQuery, Slug } from '../common';
 import * as credentials from '../credentials';
 import { InstallationWarnings } from '../installation-warnings';
 import { SecretKeys } from '../secrets';
-import { Force, listOf, type Operations, SlugOnly } from './operation';
+import { Conditional, Force, listOf, type Operations, SlugOnly } from './operation';
 
 const auditLog = { query: access.AuditFilter, response: pageOf(access.AuditEntry) } as const;
 
@@ -21,6 +21,7 @@ export const accessOperations = {
   updateOrg: {
     summary: 'Move an organization to a plan, suspend it or resume it',
     access: 'operate',
+    query: Conditional,
     body: z.strictObject({ plan: Slug, suspended: z.boolean() }).partial(),
     response: access.Org,
   },
@@ -32,12 +33,14 @@ export const accessOperations = {
   setMemberRole: {
     summary: 'Change a member’s role',
     access: 'administer',
+    query: Conditional,
     body: z.strictObject({ role: access.Role }),
     response: access.Member,
   },
   removeMember: {
     summary: 'Remove a member, and list what they made that goes on working',
     access: 'administer',
+    query: Conditional,
     response: credentials.LeftBehind,
   },
   leaveOrg: { summary: 'Leave an organization', access: 'account' },
@@ -59,12 +62,14 @@ export const accessOperations = {
   setProjectRole: {
     summary: 'Grant or raise a member’s role in one project',
     access: 'administer',
+    query: Conditional,
     body: z.strictObject({ role: access.ProjectRole }),
     response: access.ProjectMember,
   },
   clearProjectRole: {
     summary: 'Take back a role in one project, and list what they made that goes on working',
     access: 'administer',
+    query: Conditional,
     response: credentials.LeftBehind,
   },
 

@@ -3,7 +3,7 @@ import { Email, Invitation, Link, Name, User } from '../access';
 import { Id } from '../common';
 import { IssuedPersonalKey, IssuedServiceToken, Me, NewPersonalKey, PersonalKey } from '../credentials';
 import * as signIn from '../sign-in';
-import { listOf, type Operations } from './operation';
+import { Conditional, listOf, type Operations } from './operation';
 
 const ByLink = z.strictObject({ token: signIn.LinkToken });
 const signsIn = { access: 'public', response: signIn.SignedIn } as const;
@@ -14,6 +14,7 @@ export const accountOperations = {
   updateMe: {
     summary: 'Change your name, or set your email if you have none',
     access: 'account',
+    query: Conditional,
     body: z.strictObject({ name: Name, email: Email }).partial(),
     response: User,
   },

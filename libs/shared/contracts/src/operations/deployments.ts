@@ -4,11 +4,11 @@ import { Artifact, Deployment, DeploymentStatus, DeployRequest, PromoteRequest, 
 import * as runs from '../runs';
 import * as sizes from '../sizes';
 import { LogPage, LogQuery, Worker, WorkerStatus } from '../workers';
-import { DryRun, type Operations } from './operation';
+import { Conditional, DryRun, type Operations } from './operation';
 
 const rollout = {
   access: 'deploy',
-  query: DryRun,
+  query: DryRun.extend(Conditional.shape),
   response: z.union([Deployment, sizes.ChangeReport]),
   status: 201,
 } as const;

@@ -24,6 +24,31 @@ export const DryRun = z.strictObject({ dryRun: Flag.default(false) });
 export const Force = z.strictObject({ force: Flag.default(false) });
 export const SlugOnly = z.strictObject({ slug: Slug });
 
+/**
+ * A precondition is a query parameter, and not a header, because a server that is too old to know it then refuses the
+ * request instead of ignoring the condition.
+ */
+export const Conditional = z.strictObject({
+  expect: z
+    .string()
+    .max(4000)
+    .refine(isObjectOrNull, 'must be a JSON object such as {"concurrency":10}, or null')
+    .optional()
+    .meta({
+      description:
+        'A JSON object of fields as you last read them, or `null` if the thing must not exist yet. If that no longer holds, the answer is 412 and nothing is changed.',
+    }),
+});
+
+function isObjectOrNull(text: string): boolean {
+  try {
+    const value: unknown = JSON.parse(text);
+    return typeof value === 'object' && !Array.isArray(value);
+  } catch {
+    return false;
+  }
+}
+
 export function listOf<Item>(item: z.ZodType<Item>): { query: typeof PageQuery; response: z.ZodType<Page<Item>> } {
   return { query: PageQuery, response: pageOf(item) };
 }

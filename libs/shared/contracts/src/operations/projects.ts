@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { Project } from '../access';
 import { Id, pageOf, PageQuery, Slug, Timestamp } from '../common';
-import { Environment, EnvironmentSettings, NewEnvironment } from '../environments';
+import { Environment, EnvironmentEdit, NewEnvironment } from '../environments';
 import * as sizes from '../sizes';
-import { Force, type Operations, SlugOnly } from './operation';
+import { Conditional, DryRun, Force, type Operations, SlugOnly } from './operation';
 
 const AcrossTenants = PageQuery.extend({ org: Slug.optional(), from: Timestamp.optional(), to: Timestamp.optional() });
 
@@ -50,10 +50,21 @@ export const projectOperations = {
   updateEnvironment: {
     summary: 'Scale an environment, or change its other settings',
     access: 'deploy',
-    body: EnvironmentSettings.partial(),
+    query: DryRun.extend(Conditional.shape),
+    body: EnvironmentEdit,
     response: Environment,
   },
-  deleteEnvironment: { summary: 'Delete an environment', access: 'administer', query: Force },
-  stopEnvironment: { summary: 'Drain an environment’s workers', access: 'deploy', response: Environment },
-  startEnvironment: { summary: 'Start a stopped environment', access: 'deploy', response: Environment },
+  deleteEnvironment: { summary: 'Delete an environment', access: 'administer', query: Force.extend(Conditional.shape) },
+  stopEnvironment: {
+    summary: 'Drain an environment’s workers',
+    access: 'deploy',
+    query: Conditional,
+    response: Environment,
+  },
+  startEnvironment: {
+    summary: 'Start a stopped environment',
+    access: 'deploy',
+    query: Conditional,
+    response: Environment,
+  },
 } as const satisfies Operations;

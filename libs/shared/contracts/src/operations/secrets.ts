@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { Flag } from '../common';
 import { NewSecrets, Secret, SecretChange, SecretImport, SecretValue } from '../secrets';
-import { listOf, type Operations } from './operation';
+import { Conditional, listOf, type Operations } from './operation';
 
 const change = {
   access: 'set_secrets',
-  query: z.strictObject({ restart: Flag.default(true) }),
+  query: Conditional.extend({ restart: Flag.default(true) }),
   response: SecretChange,
 } as const;
 const body = z.strictObject({ value: SecretValue });

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { pageOf, PageQuery } from '../common';
 import { Environment, GraceMs } from '../environments';
 import * as sizes from '../sizes';
-import { DryRun, type Operations } from './operation';
+import { Conditional, DryRun, type Operations } from './operation';
 
 const GraceParameter = z.coerce.number().pipe(GraceMs).optional();
 const Resize = DryRun.extend({ drainGraceMs: GraceParameter, unsafeDrainGraceMs: GraceParameter });
@@ -26,11 +26,18 @@ export const sizeOperations = {
   updateSize: {
     summary: 'Edit or retire a size',
     access: 'operate',
+    query: Conditional,
     body: sizes.SizeEdit,
     response: sizes.CatalogueSize,
   },
   listPlans: { summary: 'List plans', access: 'signed_in', query: PageQuery, response: pageOf(sizes.Plan) },
-  putPlan: { summary: 'Create or replace a plan', access: 'operate', body: sizes.PlanLimits, response: sizes.Plan },
+  putPlan: {
+    summary: 'Create or replace a plan',
+    access: 'operate',
+    query: Conditional,
+    body: sizes.PlanLimits,
+    response: sizes.Plan,
+  },
 
   getSizeSettings: {
     summary: 'Get each environment’s size and its source',
@@ -44,8 +51,9 @@ export const sizeOperations = {
   setEscalation: {
     summary: 'Let runs move up to a ceiling size',
     access: 'resize',
+    query: Conditional,
     body: z.strictObject({ maxSize: SizeChoice.shape.size }),
     response: Environment,
   },
-  clearEscalation: { summary: 'Switch escalation off', access: 'resize', response: Environment },
+  clearEscalation: { summary: 'Switch escalation off', access: 'resize', query: Conditional, response: Environment },
 } as const satisfies Operations;
