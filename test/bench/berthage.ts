@@ -11,9 +11,10 @@ import { send } from './load';
 export const AGENT_FOLDER = resolve('test/bench/agent');
 
 /** PostgreSQL with fsync on, Redis, and a server whose rate limits are lifted. */
-export async function startInstallation(onEnd, options = {}) {
+export async function startInstallation(onEnd, { prepare, ...options } = {}) {
   const postgres = await startPostgres({ fsync: true });
   onEnd(() => postgres.dispose());
+  await prepare?.(postgres);
   const redis = await startRedis();
   onEnd(() => redis.dispose());
   const site = await Installation.start({ postgres, redis, ...options });

@@ -18,20 +18,25 @@ function statOf(pid) {
   }
 }
 
-function secondsWithChildren(pid) {
+export function secondsWithChildren(pid) {
   const children = readdirSync('/proc')
     .map(statOf)
     .filter(({ parent }) => parent === pid);
   return [statOf(pid), ...children].reduce((sum, { seconds }) => sum + seconds, 0);
 }
 
+export async function postgresPid(site) {
+  const [checkpointer] = await site.sql(`SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'`);
+  return statOf(checkpointer.pid).parent;
+}
+
 /** The percent of a core that each part of an installation takes while nothing is asked of it. */
 export async function idleShares(site) {
-  const [checkpointer] = await site.sql(`SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'`);
+  const databasePid = await postgresPid(site);
   const redisInfo = await redisCommand(site.controller.env.REDIS_URL, 'INFO', 'server');
   const read = () => ({
     server: statOf(site.controller.child.pid).seconds,
-    postgres: secondsWithChildren(statOf(checkpointer.pid).parent),
+    postgres: secondsWithChildren(databasePid),
     redis: statOf(/process_id:(\d+)/.exec(redisInfo)[1]).seconds,
   });
   await pause(SETTLE_SECONDS * 1000);

@@ -1,6 +1,7 @@
 import { Agent, request } from 'node:http';
 import { setTimeout as pause } from 'node:timers/promises';
 import { times } from '../support/wait';
+import { CONVERSATION_LENGTH } from './agent/conversation.js';
 import { quantile } from './figures';
 
 // Idle sockets go before a server would close them under a request.
@@ -27,15 +28,16 @@ export async function send(method, url, headers, body) {
   return text === '' ? undefined : JSON.parse(text);
 }
 
-/** Keeps `inFlight` calls of `act` going for some milliseconds, or until a promise has settled. */
+/** Keeps `inFlight` calls of `act` going for some milliseconds, for a number of `{ runs }`, or until a promise has settled. */
 export async function applyLoad(act, inFlight, duration) {
   let isOver = false;
-  const end = (typeof duration === 'number' ? pause(duration) : duration).finally(() => (isOver = true));
+  const { runs = Infinity } = duration;
+  const end = (typeof duration === 'number' ? pause(duration) : duration).finally?.(() => (isOver = true));
   const latencies = [];
   const start = performance.now();
   let next = 0;
   const client = async () => {
-    while (!isOver) {
+    while (!isOver && next < runs) {
       const sent = performance.now();
       await act(next++);
       latencies.push(performance.now() - sent);
@@ -52,11 +54,15 @@ export async function applyLoad(act, inFlight, duration) {
 /** About 200 bytes. */
 export const inputOf = (number) => ({ number, padding: PADDING });
 
-/** Loads a contender with runs of three steps, and checks each result. */
-export function applyRuns(contender, inFlight, duration) {
+/** Loads a contender with runs of a workflow that adds `increase` to its input, and checks each result. */
+const runsOf = (workflow, increase) => (contender, inFlight, duration) => {
   const act = async (number) => {
-    const result = await contender.run('steps', inputOf(number));
-    if (result !== number + 3) throw new Error(`${contender.name} answered ${result} for ${number}`);
+    const result = await contender.run(workflow, inputOf(number));
+    if (result !== number + increase) throw new Error(`${contender.name} answered ${result} for ${number}`);
   };
   return applyLoad(act, inFlight, duration);
-}
+};
+
+export const applyRuns = runsOf('steps', 3);
+
+export const applyAgentRuns = runsOf('agent', CONVERSATION_LENGTH);

@@ -4,6 +4,7 @@ import { measureAdmission } from './groups/admission';
 import { measureAdvisedSetup } from './groups/advised';
 import { measureAgainstBefore } from './groups/before';
 import { measureCauses } from './groups/causes';
+import { measureCost } from './groups/cost';
 import { measureFairness, measureHogHunt } from './groups/neighbours';
 import { measureOverload, measureSoak } from './groups/endurance';
 import { measureLiveOutput } from './groups/live';
@@ -12,6 +13,7 @@ import { measureGrowth, measureSpike } from './groups/growth';
 import { measureMeasuringCost, measureOwnMemory, measureSites } from './groups/memory';
 import { measureMigration } from './groups/migration';
 import { measurePeakReading } from './groups/peaks';
+import { measureAgainstDbos, measureAgentRuns } from './groups/peers';
 import { measureRequests } from './groups/requests';
 import { measureRestart } from './groups/restart';
 import { measureRuns } from './groups/runs';
@@ -28,6 +30,9 @@ import { measureWorkers } from './groups/workers';
 
 const GROUPS = {
   runs: measureRuns,
+  'agent-runs': measureAgentRuns,
+  dbos: measureAgainstDbos,
+  cost: measureCost,
   before: measureAgainstBefore,
   restart: measureRestart,
   requests: measureRequests,

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
-import { serve, workflow } from '@berthage/sdk';
+import { serve, tool, workflow } from '@berthage/sdk';
+import { answerAt, converse } from './conversation.js';
 import { report } from './report.js';
 
 const steps = workflow('steps', async ({ number }, ctx) => {
@@ -8,6 +9,12 @@ const steps = workflow('steps', async ({ number }, ctx) => {
   const second = await ctx.step('second', () => first + 1);
   return ctx.step('third', () => second + 1);
 });
+
+const act = tool('act', { recoveryPolicy: 'unknown_outcome' }, answerAt);
+
+const agent = workflow('agent', ({ number }, ctx) =>
+  converse(number, (turn, isUnsafe) => (isUnsafe ? ctx.call(act, turn) : ctx.step('answer', () => answerAt(turn)))),
+);
 
 const reports = workflow('reports', ({ url }, ctx) => ctx.step('report', () => report(url)));
 
@@ -31,4 +38,4 @@ const streams = workflow('streams', ({ count, everyMs }, ctx) =>
   }),
 );
 
-await serve({ workflows: [steps, streams, reports, resumes] });
+await serve({ workflows: [steps, agent, streams, reports, resumes] });

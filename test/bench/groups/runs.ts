@@ -24,7 +24,7 @@ export async function measureRuns(onEnd) {
     row('Runs of three journaled steps a second, 64 in flight, one worker', one.perSecond, peer.perSecond, {
       atLeast: 3,
     }),
-    row('The same over eight workers of 8 slots', eight.perSecond, peer.perSecond, { atLeast: 1.5 }),
+    row('The same over eight workers of 8 slots', eight.perSecond, peer.perSecond, { atLeast: 1.6 }),
     row('One worker, against pgbench with five commits', one.perSecond, floor.perSecond),
     row('Submit to result in ms, 1 in flight, p50', alone.p50, peerAlone.p50, { atMost: 1 }),
     row('Submit to result in ms, 1 in flight, p99', alone.p99, peerAlone.p99, { atMost: 1 }),

@@ -1,6 +1,7 @@
 import cluster from 'node:cluster';
 import { createServer } from 'node:http2';
 import { createEndpointHandler, RestatePromise, service } from '@restatedev/restate-sdk';
+import { answerAt, converse } from '../agent/conversation.js';
 import { report } from '../agent/report.js';
 
 // Restate's SDK uses this, and Node 20 lacks it.
@@ -15,6 +16,8 @@ async function steps(ctx, { number }) {
   const second = await ctx.run('second', () => first + 1);
   return ctx.run('third', () => second + 1);
 }
+
+const agent = (ctx, { number }) => converse(number, (turn) => ctx.run('answer', () => answerAt(turn)));
 
 const reports = (ctx, { url }) => ctx.run('report', () => report(url));
 
@@ -46,7 +49,7 @@ if (processes > 1 && cluster.isPrimary) {
   cluster.on('exit', () => setTimeout(() => cluster.fork(), 1000));
 } else {
   const services = [
-    service({ name: 'bench', handlers: { steps, reports, signalled, sleeps, child, parent } }),
+    service({ name: 'bench', handlers: { steps, agent, reports, signalled, sleeps, child, parent } }),
     service({ name: 'tuned', handlers: { reports }, options: { retryPolicy: { initialInterval: 50 } } }),
   ];
   createServer(createEndpointHandler({ services })).listen(port, '127.0.0.1');
