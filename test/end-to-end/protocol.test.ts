@@ -151,3 +151,34 @@ test('workers that wait on an empty queue get each run once, large inputs includ
   await until(() => claimed.length >= runIds.length);
   expect(claimed.toSorted()).toEqual(runIds.toSorted());
 });
+
+test('a waiting claim gets a new run in the commit that submits it, and gets it again if the answer is lost', async () => {
+  const { agent, worker } = await scriptedWorkers(site);
+  // The claim may not be waiting yet, in which case the run goes through the queue.
+  const { received, attempts } = await until(async () => {
+    const [claim, runId] = await Promise.all([worker.claim(), agent.workers().then(() => agent.submit([]))]);
+    const commitsOf =
+      'SELECT xmin::text FROM attempts WHERE run_id = $1 UNION SELECT xmin::text FROM audit_entries WHERE target = $1';
+    if ((await site.sql(commitsOf, [runId])).length === 1) return claim;
+    await worker.write(claim.attempts[0].token, [], { outcome: 'completed' });
+  });
+  expect(await worker.claim(received - 1)).toEqual({ received, attempts, drain: false });
+});
+
+test('long and short results of one write are each stored as they were sent', async () => {
+  const { agent, worker } = await scriptedWorkers(site);
+  const runId = await agent.submit([]);
+  const { token } = await worker.take();
+  const results = ['é😀\\"\n'.repeat(300), 'short', 'x'.repeat(30_000), '\0ü'.repeat(400)].map((text) =>
+    JSON.stringify(text),
+  );
+  await worker.write(
+    token,
+    results.map((result, index) => finished(index, result)),
+  );
+  const { settled } = await worker.client.call('workerJournal', { body: { token, after: 0 } });
+  expect(settled.map(({ result }) => result)).toEqual(results);
+  expect(await site.sql('SELECT journal_bytes::int AS bytes FROM runs WHERE id = $1', [runId])).toEqual([
+    { bytes: Buffer.byteLength(results.join('')) },
+  ]);
+});

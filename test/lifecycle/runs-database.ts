@@ -5,6 +5,7 @@ import { RequestShare } from '../../libs/server/platform/src/http/shares/request
 import { TenantShares } from '../../libs/server/platform/src/http/shares/tenant-shares';
 import { Admission } from '../../libs/server/runs/src/admission/admission.service';
 import { Claims } from '../../libs/server/runs/src/execution/claims.service';
+import { WaitingClaims } from '../../libs/server/runs/src/execution/waiting-claims';
 import { RunWriter } from '../../libs/server/runs/src/lifecycle/run-writer';
 import { insertRuns } from '../../libs/server/runs/src/lifecycle/submit.store';
 import { Alarms } from '../../libs/server/runs/src/waits/alarms';
@@ -112,7 +113,7 @@ class RunsDatabase {
     const record = { hosting: 'managed', environmentId: ENVIRONMENT_ID, artifactId: 'art_1', ...worker };
     const wakeups = new Wakeups({});
     const admission = new Admission(this.database, this.hotPath, wakeups, { enqueue: () => undefined });
-    const claims = new Claims(this.hotPath, wakeups, admission);
+    const claims = new Claims(this.hotPath, wakeups, admission, new WaitingClaims());
     const share = new RequestShare(new TenantShares({ transferMemoryMib: 150, heavyWorkPercent: 100 }));
     return claims.claim(record, { slots: 1000, received }, { timeoutMs: 0, abandoned: () => false }, share);
   }

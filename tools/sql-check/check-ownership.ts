@@ -8,6 +8,7 @@ import type { Source } from './source';
 const EXCEPTIONS = [
   // A batch of submissions and its audit entries are one statement, so that they commit together in one round trip.
   { query: 'submit-runs', table: 'audit_entries' },
+  { query: 'submit-and-claim', table: 'audit_entries' },
 ];
 
 /** The folder of the Nx project that a file is in. */

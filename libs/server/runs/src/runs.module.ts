@@ -16,6 +16,7 @@ import { RunControl } from './control/run-control.service';
 import { Endings } from './endings.service';
 import { Claims } from './execution/claims.service';
 import { Recorder } from './execution/recorder.service';
+import { WaitingClaims } from './execution/waiting-claims';
 import { Warnings } from './execution/warnings.service';
 import { RunWriter } from './lifecycle/run-writer';
 import { Limiter } from './limits/limiter.service';
@@ -34,6 +35,7 @@ import { Experiments } from './submission/experiments.service';
 import { LaterStarts } from './submission/later-starts';
 import { QueueLimit } from './submission/queue-limit';
 import { RunBatches } from './submission/run-batches.service';
+import { RunInserter } from './submission/run-inserter';
 import { StorageLimit } from './submission/storage-limit';
 import { Submissions } from './submission/submissions.service';
 import { Alarms } from './waits/alarms';
@@ -77,6 +79,7 @@ const shared = [
     Needs,
     RunControl,
     RunEvents,
+    RunInserter,
     RunLogs,
     RunTokens,
     RunWriter,
@@ -84,6 +87,7 @@ const shared = [
     Steps,
     StorageLimit,
     Submissions,
+    WaitingClaims,
     WaitWriter,
     Waker,
   ],

@@ -72,11 +72,14 @@ export class Wakeups implements BeforeApplicationShutdown {
     return watch;
   }
 
-  /** Calls `look` now and after each wake-up until it finds something. Undefined if the wait reaches its limit first. */
+  /**
+   * Calls `look` now and after each wake-up until it finds something. Undefined if the wait reaches its limit first. `look` is
+   * given a function that wakes this wait alone.
+   */
   async waitFor<Found>(
     topic: Topic,
     waitLimit: WaitLimit,
-    look: () => Promise<Found | undefined>,
+    look: (wake: () => void) => Promise<Found | undefined>,
   ): Promise<Found | undefined> {
     const deadline = Date.now() + waitLimit.timeoutMs;
     let wakes = 0;
@@ -92,7 +95,7 @@ export class Wakeups implements BeforeApplicationShutdown {
     try {
       do {
         const wakesBefore = wakes;
-        const found = await look();
+        const found = await look(listener);
         if (found !== undefined || gaveUp()) return found;
         if (wakes > wakesBefore) continue;
         const pauseMs = Math.min(

@@ -14,6 +14,7 @@ import {
 } from '../lifecycle/claim.store';
 import { EmptyQueueCache } from './empty-queue-cache';
 import { readJournalPages } from './journal.store';
+import { OpenClaim, WaitingClaims } from './waiting-claims';
 
 /** A worker whose claim had to be weighed has its claims weighed for this long, without trying the quick way first. */
 const KEEP_WEIGHING_MS = 2000;
@@ -29,6 +30,7 @@ export class Claims {
     private readonly hotPath: HotPath,
     private readonly wakeups: Wakeups,
     private readonly admission: Admission,
+    private readonly waitingClaims: WaitingClaims,
   ) {
     this.emptyQueues = new EmptyQueueCache(wakeups);
   }
@@ -49,6 +51,16 @@ export class Claims {
       worker.hosting === 'customer'
         ? (await this.hotPath.run(CLAIM_CUSTOMER_HOSTED, parameters))[0]
         : this.claimWhatFits(parameters);
+
+    const open = new OpenClaim(parameters, waitLimit.abandoned);
+    const mayTakeNewRuns = (): boolean =>
+      worker.placement === null && waitLimit.timeoutMs > 0 && !this.weighing.has(workerId);
+    const withdraw = async (): Promise<Claim | undefined> => {
+      const attempts = await this.waitingClaims.withdraw(open);
+      if (attempts.length === 0) return undefined;
+      this.emptyQueues.noteGiven(workerId, received + attempts.length);
+      return { received: received + attempts.length, attempts, drain: false };
+    };
 
     const look = async (): Promise<Claim | undefined> => {
       // What one of a customer's workers leaves, another may take, and a serverless call looks only once.
@@ -77,8 +89,19 @@ export class Claims {
       if (!isUniqueViolation(error)) throw error;
       return look();
     };
-    const claim = await this.wakeups.waitFor(`queue:${environmentId}`, waitLimit, () => look().catch(lookAfterTwin));
+    const found = await this.wakeups.waitFor(`queue:${environmentId}`, waitLimit, async (wake) => {
+      const handed = await withdraw();
+      if (handed) return handed;
+      if (mayTakeNewRuns()) this.waitingClaims.expect(environmentId);
+      const claimed = await look().catch(lookAfterTwin);
+      open.wake = wake;
+      if (claimed === undefined && mayTakeNewRuns()) this.waitingClaims.add(open);
+      return claimed;
+    });
+    const claim = found ?? (await withdraw());
     if (claim === undefined) return { received, attempts: [], drain: false };
+    // The worker will repeat its request, or has done so already, and that one has to find these attempts.
+    if (claim.attempts.length > 0 && waitLimit.abandoned()) this.wakeups.wake(`queue:${environmentId}`);
     for (const { runId } of claim.attempts) this.wakeups.wake(`progress:${runId}`);
     await this.addShortJournals(workerId, claim.attempts);
     return claim;

@@ -40,6 +40,12 @@ export class EmptyQueueCache {
     return claiming;
   }
 
+  /** A submission has given the worker runs, and has not touched the queue. */
+  noteGiven(workerId: string, given: number): void {
+    const known = this.workers.get(workerId);
+    if (known) known.given = given;
+  }
+
   private async claimAndRemember(
     { id, environmentId }: Pick<WorkerRecord, 'id' | 'environmentId'>,
     queue: Queue,

@@ -5,8 +5,8 @@ import { Injectable } from '@nestjs/common';
 import { Learner } from '../admission/learner.service';
 import { Endings } from '../endings.service';
 import { abortRun } from '../lifecycle/abort.store';
-import type { Applied } from '../lifecycle/record.store';
-import { type CommittedWrite, RunWriter } from '../lifecycle/run-writer';
+import type { Applied, Journaled } from '../lifecycle/record.store';
+import { type CommittedWrite, RunWriter, type WriteResult } from '../lifecycle/run-writer';
 import { checkWorkerPayload } from '../payload';
 import { rememberSize } from '../placement.store';
 import { type Completion, Completions } from '../results/completions';
@@ -89,7 +89,7 @@ export class Recorder {
   private async followUp(
     worker: WorkerRecord,
     { token, end }: AttemptWrite,
-    committed: CommittedWrite | undefined,
+    committed: CommittedWrite<WriteResult> | undefined,
   ): Promise<Notice | undefined> {
     if (committed === undefined) return { token, code: 'STALE_ATTEMPT', declined: [] };
     const { plan, applied } = committed;
@@ -97,7 +97,7 @@ export class Recorder {
     const db = this.database.queries;
     this.wakeups.wake(`progress:${runId}`);
 
-    if (end) {
+    if (end && 'workflow' in applied) {
       if (plan.endReason === 'finished') this.alarms.afterEnd(applied);
       if (applied.isUnderLimits) this.alarms.limits.ringIn(0);
       // A loop of waits or releases may make no write but those that end its attempts.
@@ -106,7 +106,7 @@ export class Recorder {
       if (end.ownMemoryMib === undefined) {
         if (plan.status === 'completed' && applied.wasEscalated) await rememberSize(db, runId);
       } else {
-        await this.learner.observe(worker, committed, attempt, end.ownMemoryMib);
+        await this.learner.observe(worker, { plan, applied }, attempt, end.ownMemoryMib);
       }
       // Only the database knows which size a worker that has grown had meanwhile.
       const span = applied.workerHasGrown ? null : applied.span;
@@ -123,14 +123,15 @@ export class Recorder {
     }
 
     // Runs may have been kept from the worker for as long as this one was a suspect.
-    if (plan.suspicion && applied.workerIsPassingOver) this.wakeups.wake(`queue:${worker.environmentId}`);
+    if (plan.suspicion && 'workflow' in applied && applied.workerIsPassingOver)
+      this.wakeups.wake(`queue:${worker.environmentId}`);
 
     if (plan.notice !== 'CANCEL' && (await this.failIfTooLarge(applied)))
       return { token, code: 'CANCEL', declined: plan.declined };
     return plan.notice && { token, code: plan.notice, declined: plan.declined };
   }
 
-  private async failIfTooLarge(applied: Applied): Promise<boolean> {
+  private async failIfTooLarge(applied: Journaled): Promise<boolean> {
     const excess = this.journalExcess(applied);
     if (excess === undefined) return false;
     const db = this.database.queries;
@@ -139,7 +140,7 @@ export class Recorder {
     return true;
   }
 
-  private journalExcess({ journalBytes, stepCount }: Applied): string | undefined {
+  private journalExcess({ journalBytes, stepCount }: Journaled): string | undefined {
     const { maxJournalBytes, maxJournalSteps } = this.settings;
     if (journalBytes > maxJournalBytes) return formatBytes(maxJournalBytes);
     return stepCount > maxJournalSteps ? countOf(maxJournalSteps, 'step') : undefined;

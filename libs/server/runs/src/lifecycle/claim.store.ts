@@ -17,6 +17,9 @@ export interface ClaimParameters {
   begunLane: string;
 }
 
+/** The claim of an ordinary worker, which a submission makes for it. */
+export type ClaimForNewRuns = ClaimParameters & { freshLane: string | null };
+
 export interface ClaimRow {
   status: Rows.Worker['status'];
   /** How many attempts the worker had been given before these. */
@@ -43,7 +46,7 @@ const ATTEMPT_JSON = `json_build_object(
  */
 export const WORKER_AND_ROOM = `
   worker AS (
-    SELECT w.status, w.artifact_id, w.crowded_since IS NOT NULL AS crowded, 'waits' = ANY(w.features) AS knows_waits, w.passing_over_since,
+    SELECT w.status, w.environment_id, w.artifact_id, w.crowded_since IS NOT NULL AS crowded, 'waits' = ANY(w.features) AS knows_waits, w.passing_over_since,
       CASE WHEN 'memory' = ANY(w.features) THEN (w.size->>'memoryMib')::int END AS size_mib,
       coalesce(w.base_mib, ${ASSUMED_BASE_MIB}) AS base_mib,
       CASE w.hosting WHEN 'serverless' THEN 1 ELSE (w.placement->>'maxSharing')::int END AS max_sharing,
@@ -86,11 +89,11 @@ const CLAIM_CANDIDATES = `
  * concurrency are light, which leaves the other half for what the worker has loaded since it started.
  */
 const HEAVY_WORKFLOWS = `
-  SELECT workflow FROM workflow_needs WHERE environment_id = @environmentId
+  SELECT workflow FROM workflow_needs WHERE environment_id = worker.environment_id
     AND (bound_mib > (worker.size_mib - worker.base_mib) / 2 / worker.concurrency OR killed_at > now() - ${JUST_KILLED_MS} * interval '1 ms')
   UNION ALL
   SELECT workflow FROM workflow_options
-  WHERE environment_id = @environmentId AND artifact_id = worker.artifact_id AND memory_mib IS NOT NULL`;
+  WHERE environment_id = worker.environment_id AND artifact_id = worker.artifact_id AND memory_mib IS NOT NULL`;
 
 /**
  * Runs that have begun go first, and then those of `freshLane`, which have not. Within a lane the oldest goes first.
@@ -153,6 +156,33 @@ export const CLAIM_CUSTOMER_HOSTED = new Statement<ClaimParameters, ClaimRow>(
   ), ${CLAIM_CANDIDATES}
   FROM worker, room`,
 );
+
+/**
+ * One row for each new run that the `@claims` of the environment `wanted.environment_id` can take at once, up to `wanted.runs`.
+ * It covers only the plain case, and leaves to the statements above a worker that is locked, that has older runs to take first,
+ * or for which memory or a suspect may decide. Like them, it makes a drain or an exit wait.
+ */
+export const FREE_SLOTS = `
+  SELECT c."workerId" AS worker_id, c.received, worker.artifact_id
+  FROM json_to_recordset(@claims::json) AS c("workerId" text, "environmentId" text, received bigint, slots int, "begunLane" text, "freshLane" text),
+  LATERAL (
+    SELECT environment_id, artifact_id, CASE WHEN 'memory' = ANY(features) THEN (size->>'memoryMib')::int END AS size_mib,
+      coalesce(base_mib, ${ASSUMED_BASE_MIB}) AS base_mib, wanted.concurrency
+    FROM workers WHERE id = c."workerId" AND (status = 'ready' AND placement IS NULL AND crowded_since IS NULL AND passing_over_since IS NULL) IS TRUE
+    FOR SHARE SKIP LOCKED) worker,
+  LATERAL (
+    SELECT count(*) AS runs, array_agg(workflow) AS workflows,
+      bool_or(memory_mib IS NOT NULL OR pressure_kills >= ${ALONE_AFTER_DEATHS}) AS has_special
+    FROM runs WHERE worker_id = c."workerId") held,
+  generate_series(1, CASE WHEN held.has_special IS NOT TRUE
+    AND c.received = coalesce((SELECT ordinal FROM attempts WHERE worker_id = c."workerId" ORDER BY ordinal DESC LIMIT 1), 0)
+    AND NOT EXISTS (
+      SELECT FROM unnest(ARRAY[c."begunLane", c."freshLane"]) AS lane, LATERAL (
+        SELECT FROM runs WHERE environment_id = wanted.environment_id AND status = 'queued'
+          AND run_lane(artifact_id, size, max_sharing) = lane ORDER BY waiting_since, id LIMIT 1) oldest)
+    AND (worker.size_mib IS NULL OR NOT (wanted.workflows || held.workflows) && ARRAY(${HEAVY_WORKFLOWS}))
+    THEN least(c.slots, wanted.concurrency - held.runs) END)
+  WHERE c."environmentId" = wanted.environment_id LIMIT wanted.runs`;
 
 /**
  * The attempts of an answer that never reached the worker, as far as they are still its own. A worker can ask for all that

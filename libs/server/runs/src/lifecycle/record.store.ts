@@ -61,8 +61,15 @@ export interface PlannedWrite
   error?: string;
 }
 
-export interface Applied {
+/** The size of a run's journal after a write. */
+export interface Journaled {
   runId: string;
+  stepCount: number;
+  journalBytes: number;
+}
+
+/** What the server needs to know after a write that did more than store steps. */
+export interface Applied extends Journaled {
   workflow: string;
   statesMemory: boolean;
   /** Its worker leaves runs in the queue for lack of memory. */
@@ -73,9 +80,7 @@ export interface Applied {
   /** It counts toward its workflow's concurrency limits. */
   isUnderLimits: boolean;
   warnings: string[];
-  stepCount: number;
   childCount: number;
-  journalBytes: number;
   /** Escalation moved the run to its size after a kill. */
   wasEscalated: boolean;
   /** When the attempt started and ended, in milliseconds, if this write ended it. */
@@ -84,16 +89,47 @@ export interface Applied {
   workerHasGrown: boolean;
 }
 
+/** A longer result travels beside the JSON of the writes, in which it would be escaped once and parsed three times. */
+const MAX_INLINE_RESULT_LENGTH = 512;
+
+export interface WriteParameters {
+  writes: string;
+  workerIds: string[];
+  /** The long results, one after the other. */
+  results: Buffer;
+}
+
+export function parametersOf(writes: readonly PlannedWrite[]): WriteParameters {
+  const results: Buffer[] = [];
+  let end = 0;
+  const isLong = ({ result = '' }: StepRecord): boolean => result.length > MAX_INLINE_RESULT_LENGTH;
+  const setResultApart = (step: StepRecord): object => {
+    if (!isLong(step)) return step;
+    const result = Buffer.from(step.result ?? '');
+    results.push(result);
+    end += result.length;
+    return { ...step, result: undefined, resultAt: end - result.length, resultBytes: result.length };
+  };
+  const json = JSON.stringify(
+    writes.map((write) => (write.steps.some(isLong) ? { ...write, steps: write.steps.map(setResultApart) } : write)),
+  );
+  const workerIds = [...new Set(writes.map(({ workerId }) => workerId))];
+  return { writes: json, workerIds, results: Buffer.concat(results) };
+}
+
+const FIELDS_FOR_STEPS = `"runId" text, attempt int, "workerId" text, version text, "workerIsReady" boolean, steps json, "maxSharing" int`;
+
+const ALL_FIELDS = `${FIELDS_FOR_STEPS}, suspect boolean, "endReason" end_reason, status run_status,
+  output text, "errorCode" text, error text, "mayTakeNewerCode" boolean, "peakMemoryMib" int, "baseMemoryMib" int,
+  "ownMemoryMib" int, "runsOnWorker" int, "cpuMs" bigint, "throttledMs" bigint`;
+
 /**
- * Locks the runs, in the order of their ids, and keeps the writes whose plan still fits its run and its worker. The subquery
+ * Locks the runs, in the order of their ids, and keeps the `writes` whose plan still fits its run and its worker. The subquery
  * is left open, for a statement to say whether it waits for a locked run.
  */
 const ACCEPTED = `
   SELECT w.* FROM (
-    SELECT * FROM json_to_recordset(@writes::json) AS ("runId" text, attempt int, "workerId" text, version text,
-      "workerIsReady" boolean, steps json, suspect boolean, "maxSharing" int, "endReason" end_reason, status run_status,
-      output text, "errorCode" text, error text, "mayTakeNewerCode" boolean, "peakMemoryMib" int, "baseMemoryMib" int,
-      "ownMemoryMib" int, "runsOnWorker" int, "cpuMs" bigint, "throttledMs" bigint)
+    SELECT * FROM writes
     WHERE "workerIsReady" = ("workerId" = ANY(ARRAY(SELECT id FROM workers WHERE id = ANY(@workerIds::text[]) AND status = 'ready')))
     ORDER BY "runId") w,
   LATERAL (
@@ -111,17 +147,25 @@ const STORE_STEPS = `
   INSERT INTO steps AS old (run_id, index, attempt, kind, name, input_hash, key, policy, has_check, called_after, input,
     status, position, result, settled_by, started_at, ended_at, tries)
   SELECT w."runId", index, w.attempt, kind, name, "inputHash", key, policy, "hasCheck", "calledAfter", input, s.status, position,
-    CASE WHEN position IS NOT NULL THEN result END,
+    CASE WHEN position IS NOT NULL
+      THEN coalesce(result, convert_from(substr(@results::bytea, "resultAt" + 1, "resultBytes"), 'UTF8')) END,
     CASE WHEN position IS NULL THEN NULL WHEN s.status = 'unknown_outcome' THEN 'policy' WHEN "byCheck" THEN 'check' ELSE 'worker' END::settled_by,
     now() - coalesce("durationMs", 0) * interval '1 ms', CASE WHEN position IS NOT NULL THEN now() END, coalesce(tries, 0)
   FROM accepted w, json_to_recordset(w.steps) AS s(index int, kind step_kind, name text, "inputHash" text, key text,
     policy recovery_policy, "hasCheck" boolean, "calledAfter" int, input text, status step_status, position int,
-    result text, "byCheck" boolean, "durationMs" int, tries int)
+    result text, "resultAt" int, "resultBytes" int, "byCheck" boolean, "durationMs" int, tries int)
   ON CONFLICT (run_id, index) DO UPDATE SET attempt = excluded.attempt, status = excluded.status, position = excluded.position,
     result = excluded.result, settled_by = excluded.settled_by, ended_at = excluded.ended_at, policy = excluded.policy,
     has_check = excluded.has_check, input = coalesce(old.input, excluded.input)
   WHERE old.position IS NULL AND (excluded.position IS NOT NULL OR excluded.tries >= old.tries)
   RETURNING run_id, index, position IS NOT NULL AS is_settled, ${NEW_INPUT_BYTES} + coalesce(octet_length(result), 0) AS bytes`;
+
+const ADDED = `LATERAL (
+  SELECT max(index) + 1 AS step_count, sum(bytes) AS bytes, bool_or(is_settled) AS has_settled FROM stored WHERE run_id = w."runId") added`;
+
+const COUNT_ADDED = `step_count = greatest(r.step_count, added.step_count),
+  journal_bytes = r.journal_bytes + coalesce(added.bytes, 0),
+  pressure_kills = CASE WHEN added.has_settled THEN 0 ELSE r.pressure_kills END`;
 
 const END_ATTEMPTS = `
   UPDATE attempts a SET ended_at = now(), end_reason = w."endReason", peak_memory_mib = w."peakMemoryMib",
@@ -137,9 +181,7 @@ const END_ATTEMPTS = `
 const APPLY_ACCEPTED = `
   stored AS (${STORE_STEPS}), ended AS (${END_ATTEMPTS})
   UPDATE runs r SET status = coalesce(w.status, r.status),
-    step_count = greatest(r.step_count, added.step_count),
-    journal_bytes = r.journal_bytes + coalesce(added.bytes, 0),
-    pressure_kills = CASE WHEN added.has_settled THEN 0 ELSE r.pressure_kills END,
+    ${COUNT_ADDED},
     suspect = coalesce(w.suspect, r.suspect),
     max_sharing = CASE WHEN w.suspect IS NULL THEN r.max_sharing ELSE w."maxSharing" END,
     worker_id = CASE WHEN w."endReason" IS NULL THEN r.worker_id END,
@@ -149,9 +191,7 @@ const APPLY_ACCEPTED = `
     output = coalesce(w.output, r.output),
     error = coalesce(w.error, r.error),
     error_code = coalesce(w."errorCode", r.error_code)
-  FROM accepted w,
-    LATERAL (
-      SELECT max(index) + 1 AS step_count, sum(bytes) AS bytes, bool_or(is_settled) AS has_settled FROM stored WHERE run_id = w."runId") added
+  FROM accepted w, ${ADDED}
   WHERE r.id = w."runId"
   RETURNING r.id AS "runId", r.workflow, r.memory_mib IS NOT NULL AS "statesMemory",
     w."workerId" = ANY(ARRAY(SELECT id FROM workers WHERE id = ANY(@workerIds::text[]) AND passing_over_since IS NOT NULL))
@@ -162,17 +202,35 @@ const APPLY_ACCEPTED = `
     w."endReason" IS NOT NULL AND EXISTS (SELECT FROM growths WHERE worker_id = w."workerId" OFFSET 0) AS "workerHasGrown",
     CASE WHEN w."endReason" IS NOT NULL THEN (SELECT span FROM ended WHERE run_id = r.id) END AS span`;
 
+const WRITES = `SELECT * FROM json_to_recordset(@writes::json) AS (${ALL_FIELDS})`;
+
 /** For the batch that all tenants share. It leaves out a run that is locked, so it never waits for one. */
-export const APPLY_WRITES = new Statement<{ writes: string; workerIds: string[] }, Applied>(
+export const APPLY_WRITES = new Statement<WriteParameters, Applied>(
   'apply-writes',
-  `WITH accepted AS (${ACCEPTED} SKIP LOCKED) r), ${APPLY_ACCEPTED}`,
+  `WITH writes AS (${WRITES}), accepted AS (${ACCEPTED} SKIP LOCKED) r), ${APPLY_ACCEPTED}`,
 );
 
-export const APPLY_WRITES_WHEN_FREE = new Statement<{ writes: string; workerIds: string[] }, Applied>(
+export const APPLY_WRITES_WHEN_FREE = new Statement<WriteParameters, Applied>(
   'apply-writes-when-free',
-  `WITH accepted AS (${ACCEPTED}) r), ${APPLY_ACCEPTED}`,
+  `WITH writes AS (${WRITES}), accepted AS (${ACCEPTED}) r), ${APPLY_ACCEPTED}`,
 );
 
-export function applyLockedWrites(tx: Queries, workerId: string, writes: readonly PlannedWrite[]): Promise<Applied[]> {
-  return APPLY_WRITES.rows(tx, { writes: JSON.stringify(writes), workerIds: [workerId] });
+/**
+ * As `APPLY_WRITES`, for a batch that only stores steps. In a small batch, most of a statement's time goes to setting it up.
+ * This one has fewer parts, and names no column that has a trigger.
+ */
+export const APPLY_STEPS = new Statement<WriteParameters, Journaled>(
+  'apply-steps',
+  `WITH writes AS (SELECT * FROM json_to_recordset(@writes::json) AS (${FIELDS_FOR_STEPS})),
+    accepted AS (${ACCEPTED} SKIP LOCKED) r), stored AS (${STORE_STEPS})
+  UPDATE runs r SET ${COUNT_ADDED} FROM accepted w, ${ADDED} WHERE r.id = w."runId"
+  RETURNING r.id AS "runId", r.step_count AS "stepCount", r.journal_bytes::float8 AS "journalBytes"`,
+);
+
+export function onlyStoresSteps({ endReason, suspect }: PlannedWrite): boolean {
+  return endReason === undefined && suspect === undefined;
+}
+
+export function applyLockedWrites(tx: Queries, writes: readonly PlannedWrite[]): Promise<Applied[]> {
+  return APPLY_WRITES.rows(tx, parametersOf(writes));
 }

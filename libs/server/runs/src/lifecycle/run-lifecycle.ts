@@ -1,8 +1,8 @@
 import type { StoredRunStatus } from '../run-status';
 
 /**
- * Every move in a run's life. A run begins as `queued`, or as `waiting` if it is to start later. It has ended once it is
- * in a status that no move leaves.
+ * Every move in a run's life. A run begins as `queued`, or as `waiting` if it is to start later. If a worker is
+ * waiting, the submission makes the claim too, and the run begins as `running`. It has ended once it is in a status that no move leaves.
  *
  *                  ┌─ wake ── waiting ◀── wait ───┐
  *                  │ ┌──── release, recover ────┐ │

@@ -6,13 +6,18 @@ import { parseAttemptToken } from '../execution/attempt-token';
 import { assumeHealthyRun, planWrite, type RunBeforeWrite, type WritePlan } from './plan-write';
 import {
   type Applied,
+  APPLY_STEPS,
   APPLY_WRITES,
   APPLY_WRITES_WHEN_FREE,
   applyLockedWrites,
+  type Journaled,
+  onlyStoresSteps,
+  parametersOf,
   type PlannedWrite,
   READ_RUNS_BEFORE_WRITE,
   readLockedRuns,
   type RunToRead,
+  type WriteParameters,
   type Writer,
 } from './record.store';
 
@@ -25,10 +30,13 @@ const MAX_PLANS_IN_BATCH = 2;
 
 type RunAtVersion = RunBeforeWrite & { version?: string };
 
-export interface CommittedWrite {
+export interface CommittedWrite<Result = Applied> {
   plan: WritePlan;
-  applied: Applied;
+  applied: Result;
 }
+
+/** A write that only stores steps may learn no more than the size of its journal. */
+export type WriteResult = Applied | Journaled;
 
 /**
  * Commits a worker's writes, batched with those of all other workers. A write is planned from the run as it was last
@@ -37,7 +45,7 @@ export interface CommittedWrite {
  */
 @Injectable()
 export class RunWriter {
-  private readonly writes = new Batcher<PlannedWrite, Applied | undefined>((writes) => this.apply(writes), {
+  private readonly writes = new Batcher<PlannedWrite, WriteResult | undefined>((writes) => this.apply(writes), {
     secondFrom: SECOND_STATEMENT_FROM_WRITES,
   });
   private readonly reads = new Batcher<RunToRead, Omit<RunAtVersion, 'workerSharing'> | undefined>(async (runs) => {
@@ -54,7 +62,7 @@ export class RunWriter {
     worker: Pick<WorkerRecord, 'id' | 'environmentId' | 'placement'>,
     write: AttemptWrite,
     bytes: number,
-  ): Promise<CommittedWrite | undefined> {
+  ): Promise<CommittedWrite<WriteResult> | undefined> {
     const { runId, attempt } = parseAttemptToken(write.token);
     const writer = { runId, attempt, workerId: worker.id };
     const workerSharing = worker.placement?.maxSharing ?? null;
@@ -83,12 +91,11 @@ export class RunWriter {
   }
 
   private async applyAlone(write: PlannedWrite, owner: string): Promise<Applied | undefined> {
-    const parameters = { writes: JSON.stringify([write]), workerIds: [write.workerId] };
-    return (await this.hotPath.run(APPLY_WRITES_WHEN_FREE, parameters, owner))[0];
+    return (await this.hotPath.run(APPLY_WRITES_WHEN_FREE, parametersOf([write]), owner))[0];
   }
 
   /** A late copy of a request can share a batch with a newer one. Writes to one run go in separate statements, in order. */
-  private async apply(writes: PlannedWrite[]): Promise<(Applied | undefined)[]> {
+  private async apply(writes: PlannedWrite[]): Promise<(WriteResult | undefined)[]> {
     const runIds = new Set<string>();
     for (const { runId } of writes) {
       if (runIds.has(runId))
@@ -96,8 +103,8 @@ export class RunWriter {
       runIds.add(runId);
     }
 
-    const workerIds = [...new Set(writes.map(({ workerId }) => workerId))];
-    const rows = await this.hotPath.run(APPLY_WRITES, { writes: JSON.stringify(writes), workerIds });
+    const statement = writes.every(onlyStoresSteps) ? APPLY_STEPS : APPLY_WRITES;
+    const rows = await this.hotPath.run<WriteParameters, WriteResult>(statement, parametersOf(writes));
     const applied = new Map(rows.map((row) => [row.runId, row]));
     return writes.map(({ runId }) => applied.get(runId));
   }
@@ -123,7 +130,6 @@ export async function commitLocked(
     });
     const rows = await applyLockedWrites(
       tx,
-      worker.id,
       planned.map(({ writer, run, plan, write }) => toPlannedWrite(writer, run, plan, write)),
     );
     const appliedTo = new Map(rows.map((row) => [row.runId, row]));

@@ -7,18 +7,7 @@ import {
   ProjectStates,
   targetOf,
 } from '@berthage/deployments';
-import {
-  Batcher,
-  Database,
-  HotPath,
-  isOutage,
-  keyReused,
-  newId,
-  type WaitLimit,
-  Problem,
-  type Rows,
-  Wakeups,
-} from '@berthage/platform';
+import { Database, isOutage, keyReused, newId, type WaitLimit, Problem, type Rows, Wakeups } from '@berthage/platform';
 import { scopeOf } from '@berthage/projects';
 import { Injectable } from '@nestjs/common';
 import { LRUCache } from 'lru-cache';
@@ -32,7 +21,8 @@ import { checkEnvironmentRuns } from './check-workflow';
 import { LaterStarts } from './later-starts';
 import { type InitialPlacement, placeRun } from './place-run';
 import { QueueLimit } from './queue-limit';
-import { type InsertedRun, type NewRunRow, SUBMIT_RUNS } from '../lifecycle/submit.store';
+import { RunInserter } from './run-inserter';
+import type { InsertedRun } from '../lifecycle/submit.store';
 import { findRunByKey } from '../runs.store';
 
 const PROJECT_TTL_MS = 500;
@@ -67,16 +57,10 @@ export class Submissions {
     ignoreFetchAbort: true,
     fetchMethod: (_id, _stale, { context }) => findWorkflowOptions(this.database.queries, ...context),
   });
-  private readonly inserts = new Batcher<NewRunRow, InsertedRun | undefined>(
-    (runs, owner) => this.insertBatch(runs, owner),
-    {
-      ownerOf: ({ environmentId }) => environmentId,
-    },
-  );
 
   constructor(
     private readonly database: Database,
-    private readonly hotPath: HotPath,
+    private readonly inserter: RunInserter,
     private readonly access: Access,
     private readonly states: ProjectStates,
     private readonly queueLimit: QueueLimit,
@@ -111,7 +95,7 @@ export class Submissions {
           ? this.results.toRun(Object.assign({}, accepted, completion))
           : this.results.ifEnded(caller, id);
       }
-      accepted = await this.insert(id, caller, request, destination);
+      accepted = await this.insert(id, caller, request, destination, waitLimit);
       if (accepted === undefined) {
         const earlier = await this.earlierRun(caller);
         if (earlier === undefined) throw Problem.notFound(`The environment ${destination.environment.name}`);
@@ -131,18 +115,6 @@ export class Submissions {
       if (accepted && isBusy) return this.results.toRun(accepted);
       throw error;
     }
-  }
-
-  /** A repeat of an idempotency key waits for any transaction that is changing the first run, so a batch can meet a lock. */
-  private async insertBatch(runs: NewRunRow[], owner: string | undefined): Promise<(InsertedRun | undefined)[]> {
-    const parameters = { runs: JSON.stringify(runs) };
-    const rows = await (owner === undefined
-      ? this.hotPath.tryOnce(SUBMIT_RUNS, parameters)
-      : this.hotPath.run(SUBMIT_RUNS, parameters, owner));
-    const inserted = new Map(rows.map((row) => [row.id, row]));
-    for (const environmentId of new Set(runs.map((run) => run.environmentId)))
-      this.wakeups.wake(`queue:${environmentId}`);
-    return runs.map(({ id }) => inserted.get(id));
   }
 
   private async admit(caller: Caller, request: Request): Promise<Destination> {
@@ -184,6 +156,7 @@ export class Submissions {
     caller: Caller,
     request: Request,
     { scope, environment, placement }: Destination,
+    waitLimit: WaitLimit,
   ): Promise<RunRow | undefined> {
     const { workflow, timeoutMs, startAt, tags, concurrencyKey } = request.body;
     const { input } = request;
@@ -205,7 +178,9 @@ export class Submissions {
       address: caller.address,
       requestId: caller.requestId,
     };
-    const inserted = await this.inserts.add(Object.assign(row, placement, caller.idempotency), input?.length);
+    const inserted = await this.inserter.insert(Object.assign(row, placement, caller.idempotency), {
+      awaitsEnd: waitLimit.timeoutMs > 0,
+    });
     if (inserted === undefined) return undefined;
     this.alarms.afterInsert(inserted);
     const { wakeAt } = inserted;
