@@ -16,6 +16,7 @@ test('register lists the features', async () => {
     'memory',
     'waits',
     'emit',
+    'channel',
   ]);
 });
 

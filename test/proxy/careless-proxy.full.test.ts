@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { Berthage } from '@berthage/sdk/client';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { customerAgent } from '../support/customer-hosted';
 import { readStream, told } from '../support/event-stream';
 import { newAgent, useSharedAgent, useSharedInstallation } from '../support/fixtures';
 import { startNginx } from '../support/nginx';
@@ -24,6 +25,7 @@ beforeAll(async () => {
       location /down/ { proxy_pass http://127.0.0.1:${closedPort}; }
       location /closed/ { deny all; }
       location /moved/ { return 301 https://berthage.example.com/sign-in?state=secret; }
+      location /unbuffered/ { proxy_pass ${site.url}/; proxy_http_version 1.1; proxy_request_buffering off; }
       location /hasty/ { proxy_pass ${site.url}/; }
       location ~ ^/hasty(/v1/(worker/claim|runs/.*))$ { proxy_pass ${site.url}$1$is_args$args; proxy_read_timeout 500ms; }
     }`,
@@ -176,3 +178,18 @@ test.each(['TypeScript', 'Python'])('a %s worker fails only what the proxy refus
   expect([LARGE, saying('The result of go could not be stored')]).toContainEqual(signal.output ?? signal.error.message);
   expect(worker.child.exitCode).toBe(null);
 });
+
+test.each(['', '/unbuffered'])(
+  'a busy worker goes on with requests if nginx%s holds back its channel',
+  async (path) => {
+    const { agent, start } = await customerAgent(site);
+    const worker = start({ BERTHAGE_URL: url + path });
+    const moves = times(15, (at) => ({ name: `step ${at}` }));
+    await until(async () => {
+      expect((await agent.run(moves)).attempts).toMatchObject([{ endReason: 'finished' }]);
+      return seen(`POST ${path}/v1/worker/channel`).length > 0;
+    });
+    expect((await agent.run(moves)).status).toBe('completed');
+    expect(worker.output).not.toContain('cannot reach');
+  },
+);

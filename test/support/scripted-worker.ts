@@ -25,7 +25,7 @@ export class ScriptedWorker {
   sequence = 0;
 
   static async register(site, token, description) {
-    const worker = Object.assign(new ScriptedWorker(), { client: site.clientFor(token) });
+    const worker = Object.assign(new ScriptedWorker(), { token, client: site.clientFor(token) });
     const body = { protocol: 1, sdk: 'scripted', workflows: ['script', 'echo'] };
     const { workerId, concurrency } = await worker.client.call('workerRegister', { body });
     worker.id = workerId;

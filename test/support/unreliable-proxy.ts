@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer, request as forward } from 'node:http';
+import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 
 /** Stands between workers and an api process. `dropsReply` loses an answer after the server has committed and given it. */
@@ -18,6 +19,7 @@ export class UnreliableProxy {
   }
 
   async relay(request, response) {
+    if (request.url === '/v1/worker/channel') return this.relayChannel(request, response);
     const exchange = { path: request.url, authorization: request.headers.authorization, body: await buffer(request) };
     const gone = new AbortController();
     response.on('close', () => response.writableFinished || gone.abort());
@@ -25,6 +27,37 @@ export class UnreliableProxy {
     this.onExchange(exchange);
     if (this.dropsReply(exchange)) response.destroy();
     else response.writeHead(exchange.status, { 'content-type': 'application/json' }).end(exchange.reply);
+  }
+
+  /** Each message on a channel counts as the request that it stands for. Dropping its reply cuts the whole channel. */
+  async relayChannel(request, response) {
+    const { authorization } = request.headers;
+    const outgoing = forward(this.target + request.url, { method: 'POST', headers: { authorization } });
+    const cut = () => [outgoing, response].forEach((end) => end.destroy());
+    const messages = new Map();
+    response.on('close', cut);
+    outgoing.on('error', cut).flushHeaders();
+    const [answer] = await once(outgoing, 'response');
+    answer.on('error', cut);
+    response.writeHead(answer.statusCode).flushHeaders();
+    request.pipe(outgoing);
+    createInterface(request)
+      .on('error', cut)
+      .on('line', (line) => {
+        const [, id, route, body] = /^(\d+) (\w+) (.*)/s.exec(line) ?? [];
+        if (id) messages.set(id, { path: `/v1/worker/${route}`, authorization, body, wasOnChannel: true });
+      });
+    for await (const line of createInterface(answer).on('error', cut)) {
+      const [, id, reply] = /^(\d+) (.*)/s.exec(line) ?? [];
+      if (messages.has(id)) {
+        const exchange = { ...messages.get(id), status: 200, reply };
+        messages.delete(id);
+        this.onExchange(exchange);
+        if (this.dropsReply(exchange)) break;
+      }
+      response.write(`${line}\n`);
+    }
+    cut();
   }
 
   /** Also sends a late copy of a request, as a network can. */

@@ -2,6 +2,7 @@ import * as http from 'node:http';
 import { setTimeout as pause } from 'node:timers/promises';
 import { urlToHttpOptions } from 'node:url';
 import type * as protocol from '@berthage/contracts';
+import { Channel, Timeout } from './channel.js';
 import { isTooLarge, ProxyError, withoutLargestChunks } from './proxy-error.js';
 
 const GIVE_UP_AFTER_MS = 10 * 60_000;
@@ -56,13 +57,13 @@ export class Refusal extends Error {
   }
 }
 
-class Timeout extends Error {}
-
 /** Speaks the worker protocol. Every request is safe to repeat, so each is repeated until it is answered. */
 export class Connection {
   private readonly servers: http.RequestOptions[];
   private readonly token: string;
   private preferred = 0;
+  /** One for each server. */
+  private channels: Channel[] = [];
 
   constructor({ url, token }: Address) {
     if (!url.split(',').every((one) => /^\s*https?:\/\//i.test(one)))
@@ -71,6 +72,21 @@ export class Connection {
       .split(',')
       .map((one) => urlToHttpOptions(new URL(`${one.trim().replace(/\/+$/, '')}/v1/worker/`)));
     this.token = token.trim();
+  }
+
+  /** Lets claims and records take a channel from now on, whenever there are many. */
+  async useChannels({ features }: protocol.Registered): Promise<void> {
+    if (!features?.includes('channel')) return;
+    const open = async ({ protocol: scheme, hostname, port, path }: http.RequestOptions): Promise<Channel> => {
+      const { request } = scheme === 'https:' ? await import('node:https') : http;
+      const headers = { authorization: `Bearer ${this.token}`, 'content-type': 'text/plain' };
+      return new Channel(() => request({ hostname, port, path: `${path ?? ''}channel`, method: 'POST', headers }));
+    };
+    this.channels = await Promise.all(this.servers.map(open));
+  }
+
+  closeChannels(): void {
+    for (const channel of this.channels.splice(0)) channel.close();
   }
 
   async send<Name extends keyof typeof PATHS>(
@@ -87,7 +103,10 @@ export class Connection {
       const rounds = name === 'workerHeartbeat' ? 0 : Math.floor(timeouts / this.servers.length);
       const limitMs = timeoutMs * Math.min(MAX_TIMEOUT_GROWTH, 2 ** rounds);
       try {
-        return (await this.post(at, PATHS[name], json, limitMs, signal)) as Exchanges[Name][1];
+        const channel = name === 'workerClaim' || name === 'workerRecord' ? this.channels[at] : undefined;
+        const answering = channel?.send(PATHS[name], json, limitMs, signal);
+        const answer = (answering && (await answering)) ?? (await this.post(at, PATHS[name], json, limitMs, signal));
+        return answer as Exchanges[Name][1];
       } catch (error) {
         if (error instanceof Refusal || isTooLarge(error) || signal?.aborted) throw error;
         // A proxy may cut every long poll short while the server is well. If it is not, the heartbeats give up.

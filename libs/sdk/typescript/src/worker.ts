@@ -74,6 +74,7 @@ export class Worker implements Host, Guarded {
     await this.monitor.isWatching;
     const description = descriptionOf(this.workflows, this.monitor.features);
     await this.connection.describe(this.limits, { ...description, baseMib: workingSetMib() });
+    await this.connection.useChannels(this.limits);
     for (let received = 0; !signal.aborted;) {
       // The server takes off the runs that are here when it answers, so slots that come free during the wait are filled too.
       const slots = this.directives.concurrency;
@@ -96,6 +97,7 @@ export class Worker implements Host, Guarded {
     }
     while (this.executions.size > 0) await this.nextChange();
     this.ended.abort();
+    this.connection.closeChannels();
     await this.monitor.stop();
     if (this.isUnwatched) await this.connection.leave(this.endProcess ? 'crashed' : 'drained');
     // After a drain, an exit with 0 would pass for a planned one, and the run would be tried again for ever.

@@ -20,7 +20,7 @@ export * from './http/drain';
 export * from './http/http-adapter';
 export * from './http/openapi';
 export { problemCounts, sendProblem } from './http/problem.filter';
-export { readBody } from './http/read-body';
+export { readBody, SMALL_BODY_BYTES } from './http/read-body';
 export * from './http/read-input';
 export * from './http/route';
 export type { RequestShare } from './http/shares/request-share';

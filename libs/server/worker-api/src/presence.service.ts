@@ -25,7 +25,7 @@ import { Injectable } from '@nestjs/common';
 /** The optional parts of the protocol. An SDK uses one only if it is listed. */
 const FEATURES = ['warn', 'drain'];
 /** A 0.1.0 server would refuse the requests that use these, so they are listed only once none is left. */
-const FEATURES_AFTER_FIRST_RELEASE = ['describe', 'memory', 'waits', 'emit'];
+const FEATURES_AFTER_FIRST_RELEASE = ['describe', 'memory', 'waits', 'emit', 'channel'];
 
 /** How a worker says that it is there, and learns what is wanted of it. */
 @Injectable()

@@ -10,15 +10,14 @@ import type {
   WaitOutcomes,
 } from '@berthage/contracts';
 import { Checked, HotPath, waitLimitOf, Problem, type RequestShare, Route, Settings } from '@berthage/platform';
-import { Claims, LiveOutput, Outcomes, parseAttemptToken, readJournalPages, Recorder, Warnings } from '@berthage/runs';
-import { isSpare } from '@berthage/workers';
+import { LiveOutput, Outcomes, parseAttemptToken, readJournalPages, Recorder, Warnings } from '@berthage/runs';
 import { Controller, UseGuards } from '@nestjs/common';
 import { Membership } from './membership.service';
 import { MemoryReports } from './memory-reports.service';
 import { Presence } from './presence.service';
+import { CLAIM_WAIT_MS, WorkerClaims } from './worker-claims.service';
 import { type WorkerCall, WorkerGuard } from './worker.guard';
 
-const CLAIM_WAIT_MS = 20_000;
 const OUTCOMES_WAIT_MS = 20_000;
 const HEARTBEATS_PER_LEASE = 4;
 
@@ -29,7 +28,7 @@ export class WorkerController {
     private readonly hotPath: HotPath,
     private readonly presence: Presence,
     private readonly membership: Membership,
-    private readonly claims: Claims,
+    private readonly claims: WorkerClaims,
     private readonly recorder: Recorder,
     private readonly outcomes: Outcomes,
     private readonly liveOutput: LiveOutput,
@@ -55,16 +54,8 @@ export class WorkerController {
   }
 
   @Route('workerClaim')
-  async claim(@Checked() { worker, body, reply, share }: WorkerCall<'workerClaim'>): Promise<Claim> {
-    if (worker.status === 'starting') await this.presence.makeReady(worker);
-    if (isSpare(worker.placement)) {
-      const assigned = await this.presence.awaitAssignment(worker, waitLimitOf(reply, CLAIM_WAIT_MS));
-      if (assigned === undefined) return { received: body.received, attempts: [], drain: false };
-      return this.claims.claim(assigned, body, waitLimitOf(reply, 0), share);
-    }
-    // A serverless call was made for a run that was waiting. If that has gone, nobody should pay for waiting.
-    const waitLimit = waitLimitOf(reply, worker.hosting === 'serverless' ? 0 : CLAIM_WAIT_MS);
-    return this.claims.claim(worker, body, waitLimit, share);
+  claim(@Checked() { worker, body, reply, share }: WorkerCall<'workerClaim'>): Promise<Claim> {
+    return this.claims.claim(worker, body, waitLimitOf(reply, CLAIM_WAIT_MS), share);
   }
 
   @Route('workerJournal')

@@ -75,7 +75,12 @@ export async function readInput<Name extends OperationName>(
     const text = (bodyText = await readBody(request.raw, maxBodyBytes(name, settings), share));
     const parse = (): unknown => {
       checkShape(name, text, settings, share);
-      return check(schema, parseJson(text, request), name, text.length > MAX_FULLY_CHECKED_LENGTH);
+      return check(
+        schema,
+        parseJson(text, request.headers['content-type']),
+        name,
+        text.length > MAX_FULLY_CHECKED_LENGTH,
+      );
     };
     body = text.length > SMALL_BODY_BYTES ? share.timed(parse) : parse();
   }
@@ -91,6 +96,21 @@ export async function readInput<Name extends OperationName>(
     reply,
     share,
   } as Input<Name>;
+}
+
+/** As `readInput`, for the small body of an operation that has come as a message on a lasting request. */
+export async function readMessage<Name extends OperationName>(
+  name: Name,
+  text: string,
+  settings: Settings,
+  share: RequestShare,
+): Promise<BodyOf<Name>> {
+  const { body: schema } = operations[name] as { body: z.ZodType };
+  checkShape(name, text, settings, share);
+  const body = check(schema, parseJson(text, 'application/json'), name, true) as BodyOf<Name>;
+  const answerBytes = presumedAnswerBytes(name, {}, settings);
+  if (answerBytes !== undefined) await share.reserveUpTo(answerBytes);
+  return body;
 }
 
 /** Parsing costs far more than counting, so what would be refused for its shape is refused first. */
@@ -111,9 +131,9 @@ function checkShape(name: OperationName, text: string, { maxPayloadDepth }: Sett
   if (text.length > SMALL_BODY_BYTES) share.hold(values * MEMORY_PER_VALUE_BYTES);
 }
 
-function parseJson(text: string, request: FastifyRequest): unknown {
+function parseJson(text: string, contentType = ''): unknown {
   if (text === '') return {};
-  if (!/^application\/([\w.-]+\+)?json\s*(;|$)/i.test(request.headers['content-type'] ?? '')) {
+  if (!/^application\/([\w.-]+\+)?json\s*(;|$)/i.test(contentType)) {
     throw new Problem('UNSUPPORTED_MEDIA_TYPE', 'Send the body as JSON, with "Content-Type: application/json".');
   }
   try {

@@ -25,6 +25,11 @@ export class RequestShare {
     this.account.openRequests++;
   }
 
+  /** For one of the messages that a lasting request carries, each of which counts as a request. */
+  forMessage(): RequestShare {
+    return new RequestShare(this.shares);
+  }
+
   /** Call before the body is read. `isIdle` is for what a worker sends even when it has nothing to do. */
   belongsTo(tenant: string, { maxOpen, isIdle = false }: { maxOpen: number; isIdle?: boolean }): void {
     const account = this.shares.accountOf(tenant);

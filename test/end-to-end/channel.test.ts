@@ -1,0 +1,99 @@
+import { once } from 'node:events';
+import { request } from 'node:http';
+import { createInterface } from 'node:readline';
+import { expect, test } from 'vitest';
+import { onTestFinished } from '../support/current-test';
+import { customerAgent } from '../support/customer-hosted';
+import { useSharedInstallation } from '../support/fixtures';
+import { finished, scriptedWorkers } from '../support/scripted-worker';
+import { UnreliableProxy } from '../support/unreliable-proxy';
+import { times, until } from '../support/wait';
+
+const site = useSharedInstallation();
+
+/** `send` resolves with the next line, or with undefined if the server has ended the channel. */
+async function openChannel(token) {
+  const headers = { authorization: `Bearer ${token}` };
+  const outgoing = request(`${site.url}/v1/worker/channel`, { method: 'POST', headers }).on('error', () => undefined);
+  onTestFinished(() => void outgoing.destroy());
+  outgoing.flushHeaders();
+  const [response] = await once(outgoing, 'response');
+  const lines = createInterface(response)
+    .on('error', () => undefined)
+    [Symbol.asyncIterator]();
+  const send = async (text) => {
+    outgoing.write(text);
+    return (await lines.next()).value;
+  };
+  const call = async (route, body) => {
+    const line = await send(`7 ${route} ${JSON.stringify(body)}\n`);
+    return line && JSON.parse(line.replace(/^7 /, ''));
+  };
+  expect([response.statusCode, await send('\n')]).toEqual([200, '']);
+  return { send, call };
+}
+
+test('a channel carries claims and records, which are fenced as requests are', async () => {
+  const { agent, workers } = await scriptedWorkers(site, 2);
+  const [own, other] = await Promise.all(workers.map(({ token }) => openChannel(token)));
+  const runId = await agent.submit([]);
+  const [{ token }] = (await own.call('claim', { slots: 1, received: 0 })).attempts;
+  const writes = [{ token, steps: [finished(0, '"größe"')], end: { outcome: 'completed', output: '1' } }];
+
+  expect((await other.call('record', { writes })).notices).toMatchObject([{ code: 'STALE_ATTEMPT' }]);
+  expect((await agent.get(runId)).status).toBe('running');
+  expect(await own.call('record', { writes })).toEqual({ notices: [] });
+  expect(await agent.get(runId)).toMatchObject({ status: 'completed', output: 1 });
+  expect((await agent.call('getStep', { runId, stepId: '0' })).result).toBe('größe');
+});
+
+test('a channel ends at anything that is large or refused, and a request then gives the answer', async () => {
+  const { agent, worker } = await scriptedWorkers(site);
+  const runId = await agent.submit([], { input: 'x'.repeat(70_000) });
+  expect(await (await openChannel(worker.token)).call('claim', { slots: 1, received: 0 })).toBeUndefined();
+  const [{ token, number }] = (await worker.claim(0)).attempts;
+  expect(number).toBe(1);
+
+  const record = (result) => `1 record ${JSON.stringify({ writes: [{ token, steps: [finished(0, result)] }] })}\n`;
+  for (const text of [
+    '1 leave {"reason":"drained"}\n',
+    '1 record {\n',
+    record('not JSON'),
+    record(`"${'x'.repeat(17_000)}"`),
+    Buffer.from(record('"é"'), 'latin1'),
+    'x'.repeat(17_000),
+    record('1').replace(token, `${runId}.9`).repeat(9),
+  ])
+    expect(await (await openChannel(worker.token)).send(text)).toBeUndefined();
+  expect(await agent.steps(runId)).toEqual([]);
+});
+
+test('a channel takes only the token of a live worker, and ends with it', async () => {
+  const { worker } = await scriptedWorkers(site);
+  const channel = await openChannel(worker.token);
+  // With a wrong count of attempts, a claim is answered at once.
+  const claim = () => channel.call('claim', { slots: 1, received: 1 });
+  expect(await claim()).toMatchObject({ received: 0 });
+  await worker.client.call('workerLeave', { body: { reason: 'drained' } });
+  expect(await claim()).toBeUndefined();
+
+  const headers = { authorization: `Bearer ${site.token}` };
+  expect((await fetch(`${site.url}/v1/worker/channel`, { method: 'POST', headers })).status).toBe(401);
+});
+
+test('a busy worker opens a channel, and repeats as requests what was unanswered when it was cut', async () => {
+  const proxy = await UnreliableProxy.start(site.url);
+  onTestFinished(() => proxy.close());
+  let wasCut = false;
+  proxy.dropsReply = ({ wasOnChannel, body }) => wasOnChannel && body.includes('"position"') && (wasCut = true);
+  const { agent, world, start } = await customerAgent(site);
+  start({ BERTHAGE_URL: proxy.url });
+
+  const moves = times(15, (at) => ({ name: `step ${at}` }));
+  await until(async () => {
+    const run = await agent.run(moves);
+    expect([run.status, run.attempts.length, run.stepCount]).toEqual(['completed', 1, 15]);
+    expect(world.effects.filter(({ runId }) => runId === run.id)).toHaveLength(15);
+    return wasCut;
+  });
+});
