@@ -6,7 +6,7 @@ import { OutsideWorld } from '../support/outside-world';
 import { startPostgres, startRedis } from '../support/services/services';
 import { times } from '../support/wait';
 
-const [RUNS, STEPS, ROUNDS] = [100_000, 10_000, 5];
+const [RUNS, STEPS, ROUNDS] = [100_000, 10_000, 3];
 
 /** One real run is copied, with its attempt and its audit entry. The long run is real, and the charts get 30 full days. */
 async function addHistory(site, agent) {

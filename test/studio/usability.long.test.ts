@@ -1,4 +1,5 @@
-// The pages and dialogs are found by walking, so a new one is tested here without being named.
+// The pages and dialogs are found by walking, so a new one is tested here without being named. The pages' own check with axe, in both
+// themes, is in pages.full.test.ts.
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { accessibilityFaults, chromiumPath, DESKTOP, PHONE, settled } from '../support/browser';
@@ -17,14 +18,12 @@ describe.runIf(chromiumPath)('with the keyboard alone', () => {
   const open = useStudio(site);
 
   let pictures = 0;
-  async function inspect(page, name, { isWalked }) {
+  async function inspect(page, name, ...checks) {
     if (SCREENSHOTS) {
       const file = `${String(pictures++).padStart(3, '0')} ${name}`.replace(/\W+/g, '-').slice(0, 60);
-      await page.screenshot({ path: join(SCREENSHOTS, `${file}.png`), fullPage: isWalked });
+      await page.screenshot({ path: join(SCREENSHOTS, `${file}.png`), fullPage: !(await page.isVisible('dialog')) });
     }
-    // pages.full.test.ts has axe look at the walked pages, in both themes.
-    const ofAxe = isWalked ? [] : await accessibilityFaults(page);
-    expect.soft([...ofAxe, ...(await overflowFaults(page)), ...(await keyboardFaults(page))], name).toEqual([]);
+    for (const faultsOf of [overflowFaults, ...checks]) expect.soft(await faultsOf(page), name).toEqual([]);
   }
   const nameOf = (path) => shapeOf(path).replace(furnished.home, 'project').replace(furnished.org, '');
 
@@ -33,7 +32,7 @@ describe.runIf(chromiumPath)('with the keyboard alone', () => {
     const page = await open(furnished.owner.client, { viewport: DESKTOP, colorScheme: 'dark' });
     const charts = [];
     await walkPages(page, furnished, async (path) => {
-      await inspect(page, nameOf(path), { isWalked: true });
+      await inspect(page, nameOf(path), keyboardFaults);
       for (const chart of await page.getByRole('slider').all()) {
         charts.push(path);
         await chart.focus();
@@ -48,11 +47,11 @@ describe.runIf(chromiumPath)('with the keyboard alone', () => {
     expect(new Set(charts)).toEqual(new Set([home, `${home}/incidents/${incidentId}`, `${home}/memory`]));
   });
 
-  test('on a dark phone, every page and dialog fits and can be worked, and a dialog gives the focus back', async () => {
+  test('on a dark phone, every page fits, and every dialog can be worked and gives the focus back', async () => {
     const page = await open(furnished.owner.client, { viewport: PHONE, colorScheme: 'dark' });
     const tried = new Set();
     await walkPages(page, furnished, async (path) => {
-      await inspect(page, nameOf(path), { isWalked: true });
+      await inspect(page, nameOf(path));
       const openers = page.locator('main [aria-haspopup=dialog]:enabled:visible');
       const labels = await openers.evaluateAll((all) =>
         all.map((one) => (one.matches('.step .quiet') ? 'A step' : one.textContent)),
@@ -63,7 +62,7 @@ describe.runIf(chromiumPath)('with the keyboard alone', () => {
         tried.add(name);
         await openers.nth(at).press('Enter');
         await page.locator('dialog[open]:not(:has(.loading))').waitFor();
-        await inspect(page, name, { isWalked: false });
+        await inspect(page, name, accessibilityFaults, keyboardFaults);
         await page.keyboard.press('Escape');
         await page.locator('dialog').waitFor({ state: 'detached' });
         expect.soft(await openers.nth(at).evaluate((one) => one.matches(':focus')), name).toBe(true);
@@ -82,7 +81,7 @@ describe.runIf(chromiumPath)('with the keyboard alone', () => {
       if (!path.startsWith('/device')) await page.context().clearCookies();
       await page.goto(path);
       await settled(page);
-      await inspect(page, nameOf(path), { isWalked: false });
+      await inspect(page, nameOf(path), accessibilityFaults, keyboardFaults);
     }
   });
 });

@@ -22,6 +22,7 @@ function watchTabs() {
     if (!focused.contains(onTop)) faults.push(`Out of sight with the focus: ${nameOf(focused)}`);
     if (getComputedStyle(focused).outlineStyle === 'none') faults.push(`No ring: ${nameOf(focused)}`);
   };
+  look();
   addEventListener('keyup', look);
   const left = () => [...unreached].filter((one) => one.isConnected);
   return {
