@@ -52,6 +52,7 @@ export class Installation {
     ownRedis = false,
     bin,
     worksLong,
+    launcher,
     workerApiUrl = (urls) => urls.join(','),
   }) {
     if (ownPostgres) postgres = this.postgres = await startPostgres({ ...ownPostgres });
@@ -84,6 +85,7 @@ export class Installation {
         new ServerProcess({
           bin,
           worksLong,
+          launcher,
           role,
           port: await freePort(),
           dataDir: join(this.folder, `data-${this.servers.length}`),

@@ -12,19 +12,20 @@ function nodeFlags({ worksLong }) {
   return ['--liftoff-only', '--wasm-lazy-compilation', ...(worksLong ? [] : ['--no-opt'])];
 }
 
-/** A `berthage server` that can be stopped, killed and started again on the same port and folder. */
+/** A `berthage server` that can be stopped, killed and started again on the same port and folder. `launcher` is a command that executes it. */
 export class ServerProcess {
   stdout = '';
   log = '';
 
-  constructor({ role, port, dataDir, env, bin = BIN, worksLong }) {
-    Object.assign(this, { role, port, dataDir, env, bin, worksLong, url: `http://127.0.0.1:${port}` });
+  constructor({ role, port, dataDir, env, bin = BIN, worksLong, launcher = [] }) {
+    Object.assign(this, { role, port, dataDir, env, bin, worksLong, launcher, url: `http://127.0.0.1:${port}` });
   }
 
   async start() {
     this.stdout = '';
     const args = [this.bin, 'server', '--role', this.role, '--port', String(this.port), '--data-dir', this.dataDir];
-    const child = (this.child = spawn(process.execPath, [...nodeFlags(this), ...args], {
+    const [program, ...words] = [...this.launcher, process.execPath, ...nodeFlags(this), ...args];
+    const child = (this.child = spawn(program, words, {
       env: this.env,
       stdio: ['ignore', 'pipe', 'pipe'],
     }));
