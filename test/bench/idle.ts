@@ -30,14 +30,17 @@ export async function postgresPid(site) {
   return statOf(checkpointer.pid).parent;
 }
 
+export async function redisPid(site) {
+  return /process_id:(\d+)/.exec(await redisCommand(site.controller.env.REDIS_URL, 'INFO', 'server'))[1];
+}
+
 /** The percent of a core that each part of an installation takes while nothing is asked of it. */
 export async function idleShares(site) {
-  const databasePid = await postgresPid(site);
-  const redisInfo = await redisCommand(site.controller.env.REDIS_URL, 'INFO', 'server');
+  const [databasePid, queuePid] = [await postgresPid(site), await redisPid(site)];
   const read = () => ({
     server: statOf(site.controller.child.pid).seconds,
     postgres: secondsWithChildren(databasePid),
-    redis: statOf(/process_id:(\d+)/.exec(redisInfo)[1]).seconds,
+    redis: statOf(queuePid).seconds,
   });
   await pause(SETTLE_SECONDS * 1000);
   const before = read();

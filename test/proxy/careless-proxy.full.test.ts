@@ -25,7 +25,7 @@ beforeAll(async () => {
       location /down/ { proxy_pass http://127.0.0.1:${closedPort}; }
       location /closed/ { deny all; }
       location /moved/ { return 301 https://berthage.example.com/sign-in?state=secret; }
-      location /unbuffered/ { proxy_pass ${site.url}/; proxy_http_version 1.1; proxy_request_buffering off; }
+      location /unbuffered/ { proxy_pass ${site.url}/; proxy_http_version 1.1; proxy_request_buffering off; proxy_buffering off; }
       location /hasty/ { proxy_pass ${site.url}/; }
       location ~ ^/hasty(/v1/(worker/claim|runs/.*))$ { proxy_pass ${site.url}$1$is_args$args; proxy_read_timeout 500ms; }
     }`,

@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { sql } from '../../support/services/services';
 import { cpuSeconds, deployAgent, startInstallation } from '../berthage';
 import { row } from '../figures';
-import { postgresPid, secondsWithChildren } from '../idle';
+import { postgresPid, redisPid, secondsWithChildren } from '../idle';
 import { applyRuns } from '../load';
 
 const WARM_UP_RUNS = 4000;
@@ -25,13 +25,13 @@ export async function measureCost(onEnd) {
 }
 
 /** An installation whose PostgreSQL counts statements. */
-export async function startCounted(onEnd, bin, options = {}) {
+async function startCounted(onEnd, bin) {
   const prepare = async (postgres) => {
     await sql(postgres.url, 'ALTER SYSTEM SET shared_preload_libraries = pg_stat_statements');
     await postgres.stop();
     await postgres.start();
   };
-  const site = await startInstallation(onEnd, { bin, prepare, ...options });
+  const site = await startInstallation(onEnd, { bin, prepare });
   await site.sql('CREATE SCHEMA counts; CREATE EXTENSION pg_stat_statements SCHEMA counts', null);
   return site;
 }
@@ -51,8 +51,8 @@ async function costsOf(site) {
   return costs;
 }
 
-export async function costOfOne(site, { agent }, runs, work) {
-  const [serverPid, databasePid] = [site.controller.child.pid, await postgresPid(site)];
+async function costOfOne(site, { agent }, runs, work) {
+  const [serverPid, databasePid, queuePid] = [site.controller.child.pid, await postgresPid(site), await redisPid(site)];
   const workerPids = (await agent.workers()).map(({ pid }) => pid);
   const totals = async () => {
     const [database] = await site.sql(`
@@ -66,6 +66,7 @@ export async function costOfOne(site, { agent }, runs, work) {
       'WAL bytes': database.wal,
       "The server's CPU ms": 1000 * cpuSeconds(serverPid),
       "PostgreSQL's CPU ms": 1000 * secondsWithChildren(databasePid),
+      "Redis's CPU ms": 1000 * cpuSeconds(queuePid),
       "The workers' CPU ms": 1000 * workerPids.reduce((sum, pid) => sum + cpuSeconds(pid), 0),
       "The load generator's CPU ms": 1000 * cpuSeconds(process.pid),
     };

@@ -25,7 +25,7 @@ import { descriptionOf } from './registration.js';
 const CLAIM_TIMEOUT_MS = 25_000;
 
 /** With more runs than this, half of them work while the other half's results are being committed. */
-const RUNS_FOR_ONE_OUTBOX = 24;
+const RUNS_FOR_ONE_OUTBOX = 12;
 
 /** Claims runs while it has room for them, until it is drained. */
 export class Worker implements Host, Guarded {
