@@ -1,7 +1,7 @@
 import type { CatalogueSize, MarkedSize, Resources, Size } from '@berthage/contracts';
 
 export interface Catalogue {
-  /** Smallest first, retired ones included. */
+  /** Every size, smallest first, including the retired ones. */
   sizes: readonly CatalogueSize[];
   /** The most memory that the runtime could ever give one worker. */
   maxWorkerMemoryMib: number | null;

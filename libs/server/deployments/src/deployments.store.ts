@@ -103,7 +103,7 @@ export async function failRollout(
   });
 }
 
-/** Completes the settings that came with a rollout's size, or takes them back with it. */
+/** Applies the settings that were waiting for a rollout if it succeeded, and restores the earlier ones if it failed. */
 async function finishTuning(
   tx: Queries,
   state: ProjectState,

@@ -71,7 +71,7 @@ function statesById(rows: readonly ProjectStatesRow[]): Map<string, OwnedProject
   );
 }
 
-/** Outside any transaction. Deleted projects are included. */
+/** Reads projects outside any transaction, including deleted ones. */
 export async function readProjectStates(
   hotPath: HotPath,
   ids: readonly string[],

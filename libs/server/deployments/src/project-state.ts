@@ -41,7 +41,10 @@ export interface Deployed {
   drainGraceMs: number | null;
   unsafeDrainGraceMs: number | null;
   sizeUndo: SizeUndo | null;
-  /** The settings that came with its size: `after` holds once the rollout has succeeded, and `before` if it fails. */
+  /**
+   * The settings that were changed together with the size. `after` applies if the rollout succeeds, and `before` if it
+   * fails.
+   */
   pendingTuning?: Record<'before' | 'after', Tuning> | null;
   rolledBackFrom: string | null;
   workflows: string[];
@@ -56,7 +59,7 @@ export interface EnvironmentState {
   legacyResources: Resources | null;
   ownSize: OwnSize;
   escalationSize: string | null;
-  /** Of its live workers that have a size of their own, or have grown. */
+  /** The sizes of the live workers that have grown, or that were started at another size than the environment's. */
   sideSizes: readonly Resources[];
   rollingOut: Deployed | null;
   active: Deployed | null;
@@ -79,7 +82,9 @@ export interface ProjectState {
   environments: readonly EnvironmentState[];
 }
 
-/** The deployment that the environment's workers are, or are becoming. Null unless it is running. */
+/**
+ * The deployment that the environment is rolling out, or else the active one. Null unless the environment is running.
+ */
 export function targetOf(environment: EnvironmentState): Deployed | null {
   return environment.rollingOut ?? environment.active;
 }

@@ -12,7 +12,7 @@ export class ProjectStates {
 
   constructor(private readonly hotPath: HotPath) {}
 
-  /** Undefined for a deleted project. It checks nobody's access to the project. */
+  /** Gives undefined for a deleted project. The caller has to check access to the project. */
   async find(projectId: string): Promise<OwnedProjectState | undefined> {
     const state = await this.reads.add(projectId);
     return state?.isDeleted ? undefined : state;

@@ -16,7 +16,10 @@ const RUNNING_WORKER_MIX = new Statement<NoParameters, WorkerMix>(
    FROM running GROUP BY size ORDER BY (size->>'memoryMib')::int, size`,
 );
 
-/** Each at its most workers. In mid-rollout it counts at the size with more memory. */
+/**
+ * The workers of all running environments, each at its max replicas. During a rollout, an environment counts at the
+ * size with more memory.
+ */
 export function runningEnvironments(db: Queries): Promise<WorkerMix[]> {
   return RUNNING_WORKER_MIX.rows(db, {});
 }

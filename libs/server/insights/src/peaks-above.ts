@@ -20,7 +20,7 @@ export async function peaksAbove(
       return [...groupBy(above, ({ workflow }) => workflow)].map(([workflow, rows]) => ({
         environment,
         workflow,
-        // A run that is still going is in no count yet, though its attempt is on record.
+        // A run that is still going is not counted yet, although its peak is on record, so the count is at least 1.
         runs: sumOf(rows, ({ runs }) => runs) || 1,
         peakMemoryMib: maxOf(rows, ({ maxMib }) => maxMib),
       }));

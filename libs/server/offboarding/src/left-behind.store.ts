@@ -29,7 +29,10 @@ async function findWebhooks(db: Queries, creator: Creator): Promise<LeftBehind['
   );
 }
 
-/** Someone else's change of an endpoint's timeout or path leaves its calls going to the same host. */
+/**
+ * An endpoint stays this person's if someone else changed only its timeout or path, since calls still go to the host
+ * that they chose.
+ */
 async function findEndpoints(db: Queries, creator: Creator): Promise<LeftBehind['endpoints']> {
   const rows = await db.endpoint.findMany({
     where: { environment: { deletedAt: null, project: liveProjects(creator) } },

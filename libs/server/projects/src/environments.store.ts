@@ -10,7 +10,7 @@ export async function getEnvironment(db: Queries, project: ProjectRecord, name: 
   return environment;
 }
 
-/** Across all the projects that the principal may read. */
+/** Lists the environments of all the projects that the principal may read. */
 export async function listEnvironments(
   db: Queries,
   principal: Principal,

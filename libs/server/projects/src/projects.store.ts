@@ -78,7 +78,7 @@ export async function isProjectOf(db: Queries, orgId: string, id: string): Promi
   return (await db.project.count({ where: { id, orgId, deletedAt: null } })) > 0;
 }
 
-/** Leaves out any that retention has removed. */
+/** Those of the ids whose projects retention has not yet removed. */
 export async function findExistingProjectIds(db: Queries, ids: string[]): Promise<string[]> {
   return (await db.project.findMany({ where: { id: { in: ids } }, select: { id: true } })).map(({ id }) => id);
 }

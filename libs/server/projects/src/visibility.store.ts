@@ -1,7 +1,7 @@
 import type { Principal } from '@berthage/access';
 import type { Prisma } from '@berthage/platform';
 
-/** The projects that the principal may know of. An operator knows of all, and can look into none by that alone. */
+/** The projects that the principal may know to exist. An operator knows of all, but needs a role to look inside one. */
 export function knownTo(principal: Principal): Prisma.ProjectWhereInput {
   if (principal.token) return { AND: [{ id: principal.token.projectId }] };
   return principal.user.operator ? {} : readableBy(principal);

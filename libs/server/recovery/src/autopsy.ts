@@ -1,7 +1,10 @@
 import type { Autopsy, MemoryReport } from '@berthage/contracts';
 import { attemptToken, type InterruptedRun } from '@berthage/runs';
 
-/** A worker that is short of memory reports each second, and a cluster can take several more to tell of its exit. */
+/**
+ * A report that is older than this at the exit is no evidence. A worker that is short of memory reports each second,
+ * but a cluster can take several more to tell of its exit.
+ */
 const STALE_AFTER_MS = 15_000;
 const RUNS_IN_TIMELINE = 8;
 
@@ -11,7 +14,7 @@ export type HeldRun = Pick<InterruptedRun, 'id' | 'attempt' | 'maxOpenSteps' | '
 /** What a report says of one run that the worker really held. */
 export interface MeasuredRun extends Omit<MemoryReport['runs'][number], 'token'> {
   run: HeldRun;
-  /** What it held at each moment of the timeline. Undefined for a run that is too light to be listed there. */
+  /** The run's memory at each moment of the timeline. Undefined for a run that is too light to be listed there. */
   history: number[] | undefined;
   processes: MemoryReport['processes'];
 }
@@ -20,7 +23,10 @@ export function isStale(report: StoredReport, exitedAt: Date): boolean {
   return exitedAt.getTime() - report.at.getTime() > STALE_AFTER_MS;
 }
 
-/** Largest first. A tenant's code writes the report, so it may name any run, in any order and more than once. */
+/**
+ * The held runs that the report has figures for, largest first. A tenant's code writes the report, so it may name any
+ * run, in any order and more than once.
+ */
 export function measuredRuns(report: MemoryReport, held: readonly HeldRun[]): MeasuredRun[] {
   return held
     .flatMap((run) => {

@@ -1,6 +1,6 @@
 import type { MemoryCause, Verdict } from '@berthage/contracts';
 
-/** At this many or fewer, running each suspect alone costs no more kills than halving again. */
+/** With this many suspects or fewer, running each alone costs no more kills than halving the group again. */
 const FEW_SUSPECTS = 4;
 
 export type Blame = { kind: 'nobody' } | { kind: 'culprit' } | { kind: 'suspects'; nextSharing: number };

@@ -5,7 +5,7 @@ import { isOutOfMemory } from './judge-exit';
 import type { Remedy } from './remedy/choose-remedy';
 
 /** A worker's death, and what could be done about it. */
-export interface Circumstances {
+export interface DeathContext {
   exit: Pick<WorkerExit, 'verdict' | 'evidence'>;
   environment: string;
   /** Null for a customer-hosted or serverless worker. */
@@ -15,26 +15,29 @@ export interface Circumstances {
   /** Whether a culprit may move to `largerSize`: escalation allows it, and the quota has room. */
   mayEscalate: boolean;
   incidentId: string;
-  /** These two are set if memory ran out. The sentence is the best that is known of the run that died, if it was alone. */
+  /**
+   * `diagnosis` and `summary` are set if memory ran out. `summary` is the best explanation so far of a run that died
+   * alone.
+   */
   diagnosis?: Diagnosis;
   summary?: string;
-  /** Set if a managed worker ran out of memory. */
+  /** What would prevent the next kill. It is set only if a managed worker ran out of memory. */
   remedy?: Remedy | undefined;
 }
 
-/** Whether the worker died of one request that no size could have met. */
-export function isAbsurdRequest({ diagnosis }: Pick<Circumstances, 'diagnosis'>): boolean {
+/** Whether the worker died because its code asked for more memory at once than any size has. */
+export function askedForMoreThanAnySize({ diagnosis }: Pick<DeathContext, 'diagnosis'>): boolean {
   return diagnosis?.autopsy?.refusedRequest?.fitsNoSize === true;
 }
 
-export function fixesFor({ exit, environment, size, remedy }: Circumstances): Fix[] {
+export function fixesFor({ exit, environment, size, remedy }: DeathContext): Fix[] {
   if (size !== null && exit.verdict === 'crashed')
     return [{ command: `berthage logs --env ${environment}`, description: 'shows what the worker printed' }];
   return remedy?.fixes ?? [];
 }
 
 /** The error of a run that was alone in `deaths` deaths, the last of them during `steps`. */
-export function culpritError(death: Circumstances, deaths: number, steps: readonly OpenStep[], sequel = ''): RunError {
+export function culpritError(death: DeathContext, deaths: number, steps: readonly OpenStep[], sequel = ''): RunError {
   const { exit, size, remedy, incidentId } = death;
   const fixes = fixesFor(death);
   const times = deaths === 1 ? '' : ` ${countOf(deaths, 'time')}`;
@@ -69,18 +72,18 @@ function quote({ setup, fixes, summary }: Remedy, killedOn: Size): string {
   return `${lead} ${fixes.map(({ command }) => command).join(' && ')}`;
 }
 
-export function hostPressureError({ incidentId }: Circumstances, kills: number): RunError {
+export function hostPressureError({ incidentId }: DeathContext, kills: number): RunError {
   const message = `The host ran short of memory ${countOf(kills, 'time')} before the run could finish a step. Its worker was within its own size, so a larger one will not help: the host needs more memory or fewer workers.`;
   return runError('HOST_MEMORY_LOW', message, { incidentId });
 }
 
-export function sharedDeathsError({ exit, incidentId }: Circumstances, deaths: number): RunError {
+export function sharedDeathsError({ exit, incidentId }: DeathContext, deaths: number): RunError {
   const message = `The run's worker died ${countOf(deaths, 'time')} before the run could finish a step, and no worker was idle to try it alone. The last time, ${exit.evidence}.`;
   return runError('WORKER_TERMINATED', message, { incidentId });
 }
 
 /** The error of runs whose own code cannot start on the size that they would get. */
-export function cannotStartError(death: Circumstances, times: number): RunError {
+export function cannotStartError(death: DeathContext, times: number): RunError {
   const { exit, size } = death;
   const where = size ? ` on ${size.label} (${formatResources(size)})` : '';
   const message = `The code that the run needs failed at start-up ${countOf(times, 'time')}${where}: ${exit.evidence}.`;

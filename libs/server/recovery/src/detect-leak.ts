@@ -2,20 +2,27 @@ import type { MemoryReport } from '@berthage/contracts';
 
 type Floor = MemoryReport['floors'][number];
 
-/** A runtime that warms up adds about this much, however its runs behave. */
+/** A smaller rise is not taken for a leak, because Node or Python adds about this much just by warming up. */
 const MIN_RISE_MIB = 24;
 const RECENT_FLOORS = 7;
 /** A worker is replaced once its floor is about to pass this share of its size, which leaves the rest to its open runs. */
 const REPLACE_AT_SHARE = 0.65;
 
-/** The MiB that each run leaves behind, or undefined if the floors show no leak. */
+/**
+ * The MiB that each run leaves behind, or undefined if there is no leak. A floor is the memory that the worker still
+ * held after some number of its runs had ended.
+ */
 export function detectLeak(floors: readonly Floor[]): number | undefined {
   const points = floors.filter((floor, at) => floor.endedRuns < (floors[at + 1]?.endedRuns ?? Infinity));
-  // The workflow that leaks may first be called late in the worker's life.
+  // The latest floors are also tried by themselves, since the workflow that leaks may first be called late in the
+  // worker's life.
   return steadyRise(points) ?? (points.length > RECENT_FLOORS ? steadyRise(points.slice(-RECENT_FLOORS)) : undefined);
 }
 
-/** A late import or a cache that fills once lifts the floor in one part of the span, so each third must have its share. */
+/**
+ * The rise in MiB per run, if it is steady. A late import or a cache that fills once lifts the floor only once, whereas
+ * a leak lifts it in each third of the span.
+ */
 function steadyRise(points: readonly Floor[]): number | undefined {
   const [first, last] = [points[0], points.at(-1)];
   if (points.length < 3 || !first || !last || last.endedRuns <= first.endedRuns) return undefined;
@@ -37,7 +44,7 @@ function steadyRise(points: readonly Floor[]): number | undefined {
   return isSteady && isLarge ? Number(typical.toPrecision(3)) : undefined;
 }
 
-/** In MiB per run. */
+/** How fast the floor rose between two measurements, in MiB per run. */
 export function riseRate(from: Floor, to: Floor): number {
   return (to.memoryMib - from.memoryMib) / Math.max(1, to.endedRuns - from.endedRuns);
 }

@@ -8,12 +8,12 @@ import { isOutOfMemory } from './judge-exit';
 export interface KillEvidence {
   exit: Pick<WorkerExit, 'verdict' | 'signal'>;
   exitedAt: Date;
-  /** Null for a worker that Berthage does not run. */
+  /** The worker's memory limit. Null for a worker that Berthage does not run. */
   limitMib: number | null;
   largestSizeMib: number;
-  /** Its SDK has the feature `memory`. */
+  /** Whether the worker's SDK measures each run, which it announces as the feature `memory`. */
   isMeasured: boolean;
-  /** It had been given other runs than those that it held at its end. */
+  /** Whether the worker had been given other runs before those that it held at its end. */
   hadEarlierRuns: boolean;
   runs: readonly HeldRun[];
   report: StoredReport | null;
@@ -46,7 +46,7 @@ export function diagnose(kill: KillEvidence): Diagnosis | null {
     memoryMib: refusal.memoryMib,
     fitsNoSize: (refusal.memoryMib ?? 0) > Math.max(kill.largestSizeMib, kill.limitMib ?? 0),
   };
-  // Python itself does not say how much it asked for.
+  // A plain MemoryError does not say how much was asked for, so such a request is taken to have been too large.
   const isOneRequest = refusal !== null && (refusal.memoryMib ?? Infinity) > (kill.limitMib ?? report.memoryMib);
   const leakMibPerRun = isOneRequest ? null : leakThatFilled(kill, report, runs);
   const finding: Finding = isOneRequest
@@ -76,7 +76,10 @@ function showsTheKill({ limitMib, runs, exit }: KillEvidence, report: MemoryRepo
   return report.memoryMib - Math.min(...lastSecond) >= limitMib / 10;
 }
 
-/** What follows without a report. An SDK that measures would have told of a worker that was filling up slowly. */
+/**
+ * The cause, if no report shows the kill. An SDK that measures would have reported a worker that was filling up slowly,
+ * so the memory went quickly.
+ */
 function deduce({ runs, hadEarlierRuns, isMeasured }: KillEvidence): Finding {
   const [run, neighbour] = runs;
   if (run === undefined) return hadEarlierRuns ? UNKNOWN : { cause: 'startup', hogs: [] };
@@ -92,7 +95,10 @@ function blameRequest(kill: KillEvidence, { refusal }: MemoryReport): Finding {
   return { cause: 'one_run', hogs: asker ? [asker.id] : [] };
 }
 
-/** The MiB per run, if what earlier runs left behind was still growing, and took about as much as all open runs or more. */
+/**
+ * The leak in MiB per run, if a leak filled the worker. That is so if what earlier runs left behind was still growing,
+ * and took about as much as all the open runs or more.
+ */
 function leakThatFilled(kill: KillEvidence, report: MemoryReport, runs: readonly MeasuredRun[]): number | null {
   const floors = [{ endedRuns: 0, memoryMib: report.baseMib }, ...report.floors.filter(({ endedRuns }) => endedRuns)];
   const [start, before, last] = [floors[0], floors.at(-2), floors.at(-1)];
@@ -129,7 +135,7 @@ function blameRuns(kill: KillEvidence, report: MemoryReport, runs: readonly Meas
   return { cause: 'crowding', hogs: areFew ? heavy.map(({ run }) => run.id) : [] };
 }
 
-/** The runs that had a part in the last tenth of the worker's memory. */
+/** The runs that grew while the last tenth of the worker's memory was being filled. */
 function stillGrowing({ timeline, memoryMib }: MemoryReport, runs: readonly MeasuredRun[]): MeasuredRun[] {
   const since = Math.max(
     0,

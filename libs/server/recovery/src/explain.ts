@@ -47,7 +47,10 @@ function sentenceOf({ cause, autopsy, hogs: [hogId] }: Diagnosis, { limitMib, ru
   }
 }
 
-/** The parts are the whole worker's, so a kind is named only if the others are too small to be most of this run. */
+/**
+ * Says whether a run's memory was objects or buffers. Those are measured only for the whole worker, so one is named
+ * only if the other is too small to be most of this run.
+ */
 function kindOf({ heapMib, buffersMib }: Autopsy, heldMib: number): string {
   // Python has one heap for both kinds.
   if (buffersMib === null) return '';

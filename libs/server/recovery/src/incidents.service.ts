@@ -69,7 +69,10 @@ export class Incidents {
   }
 }
 
-/** The remedy is chosen afresh, since later runs show how rare the heavy ones are, and the quota may have changed. */
+/**
+ * An incident with its fix. The remedy is chosen afresh at each read, since later runs show how rare the heavy ones
+ * are, and the quota may have changed.
+ */
 async function withFix(db: Queries, row: IncidentRow): Promise<Incident> {
   // The fix is read first, so that one which has completed is never shown on an incident that is still open.
   const fix = await findFix(db, row.id);

@@ -13,7 +13,7 @@ export interface ExitEvidence {
   watchdogKill: boolean;
   heapAbort: boolean;
   memoryError?: boolean;
-  /** An eviction, a lost node or a full scratch disk. */
+  /** Set if something outside ended the worker: an eviction, a lost node or a full scratch disk. */
   interruption?: Pick<WorkerExit, 'verdict' | 'evidence'>;
   lastLogLines: string[];
 }
@@ -24,7 +24,7 @@ export interface ExitContext {
   draining: boolean;
 }
 
-/** The first row that matches is the verdict. */
+/** Decides how a worker ended. The cases are in order of precedence, and the first that matches gives the verdict. */
 export function judgeExit(seen: ExitEvidence, { memoryMib, stopRequested, draining }: ExitContext): WorkerExit {
   const { exitCode, signal, kernelKill, interruption, lastLogLines } = seen;
   const ceiling = `its ceiling of ${formatMemory(memoryMib)}`;

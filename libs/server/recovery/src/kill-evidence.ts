@@ -11,7 +11,10 @@ const LAST_REPORT_WAIT_MS = 200;
 
 export type DeadWorker = WorkerRecord & { exit: WorkerExit };
 
-/** The exit can overtake the worker's last report. One that already shows a full worker is not worth waiting to improve on. */
+/**
+ * Gives the worker's last memory report time to arrive, since the news of its exit can come first. There is no wait if
+ * the stored report already shows a full worker.
+ */
 export async function waitForLastReport(db: Queries, worker: DeadWorker): Promise<void> {
   if (!isOutOfMemory(worker.exit.verdict) || !worker.features.includes('memory')) return;
   const report = await findMemoryReport(db, worker.id);

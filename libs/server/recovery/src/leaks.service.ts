@@ -24,11 +24,13 @@ export class Leaks {
       if (report.floors.length > 3 && status === 'ready') await withdrawLeak(db, workerId);
       return;
     }
-    // A planned exit has no back-off, so a worker that has done no work must not be able to ask for one this way.
+    // A worker that is replaced for a leak restarts with no back-off. If one that has done no work could report a leak,
+    // it could restart in a tight loop.
     if ((await countAttemptsGiven(db, workerId)) < 2) return;
     await saveLeak(db, { workerId, mibPerRun, sites: report.leakSites });
 
-    // Nobody may be there to start a customer's worker again. A size that it has grown to does not count: a leak fills any.
+    // A customer's worker is left running, since nobody may be there to restart it. The size that counts is the one
+    // that the worker started with, because a leak would fill a grown one too.
     if (size === null || !isDueForReplacement(report, mibPerRun, size.memoryMib)) return;
     const reason = `it was replaced because of a memory leak of about ${formatHeld(mibPerRun)} per run`;
     if (!(await markDrainingBecause(db, workerId, reason))) return;

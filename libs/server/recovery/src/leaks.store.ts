@@ -4,14 +4,17 @@ import { type Queries, Statement } from '@berthage/platform';
 export interface Leak {
   workerId: string;
   environmentId: string;
-  /** Null for a worker that Berthage does not run. */
+  /** The code that leaks. Null for a worker that Berthage does not run. */
   artifactId: string | null;
   mibPerRun: number;
   sites: AllocationSite[];
   seenAt: Date;
 }
 
-/** Every replacement of a leaking worker leaks as well, so only the first of a day is news. Known sites are never forgotten. */
+/**
+ * Records a leak. Every replacement of a leaking worker leaks as well, so only the first of a day is marked as news for
+ * webhooks. A report without allocation sites keeps those that are known.
+ */
 const SAVE_LEAK = new Statement<{ workerId: string; mibPerRun: number; sites: string }>(
   'save-leak',
   `INSERT INTO leaks AS old (id, project_id, environment_id, artifact_id, mib_per_run, sites, is_news, seen_at)
@@ -30,7 +33,7 @@ export async function saveLeak(
   await SAVE_LEAK.execute(db, { workerId, mibPerRun, sites: JSON.stringify(sites) });
 }
 
-/** For a floor that has stopped rising: a cache looks like a leak until it is full. */
+/** Takes back the finding of a leak when the memory has stopped rising. A cache looks like a leak until it is full. */
 export async function withdrawLeak(db: Queries, workerId: string): Promise<void> {
   await db.leak.updateMany({ where: { id: workerId, mibPerRun: { not: null } }, data: { mibPerRun: null } });
 }

@@ -22,7 +22,7 @@ import {
 } from '@berthage/workers';
 import { Injectable } from '@nestjs/common';
 import { blame } from './blame';
-import { cannotStartError, type Circumstances, fixesFor } from './death-errors';
+import { cannotStartError, type DeathContext, fixesFor } from './death-errors';
 import { diagnose } from './diagnose';
 import { explain, explainsBetter } from './explain';
 import { addRunsToIncident, findAccount, findStartupIncidentId, recordDeath } from './incidents.store';
@@ -34,7 +34,10 @@ import { settleRuns } from './settle-runs';
 
 const STARTS_TO_TRY = 3;
 
-/** Settles the runs of a worker that has exited, in one transaction. Run twice, the second finds it done. */
+/**
+ * The job `recover-worker`, which settles the runs of a worker that has exited, in one transaction. It is safe to run
+ * twice, because the second time finds the work done.
+ */
 @Injectable()
 export class RecoverWorker {
   constructor(
@@ -68,7 +71,7 @@ export class RecoverWorker {
     tx: Queries,
     project: ProjectRecord,
     worker: DeadWorker,
-  ): Promise<Circumstances | undefined> {
+  ): Promise<DeathContext | undefined> {
     if (!isOutOfMemory(worker.exit.verdict) || worker.size === null) return undefined;
     const state = await loadProjectState(tx, project);
     const kill = await loadKillEvidence(tx, worker, [], state.catalogue);
@@ -78,7 +81,7 @@ export class RecoverWorker {
     const earlier = (await findLatestWorkers(tx, worker, 10)).map(({ id }) => id);
     const incidentId = (await findStartupIncidentId(tx, earlier)) ?? newId('inc');
     const death = {
-      ...circumstancesOf(state, worker, incidentId),
+      ...contextOfDeath(state, worker, incidentId),
       diagnosis,
       remedy: await remedyOfDeath(tx, state, worker, diagnosis),
     };
@@ -94,12 +97,15 @@ export class RecoverWorker {
     return death;
   }
 
-  /** Old code and an experiment have no rollout to fail in their place, so their runs would wait for their timeout with nothing to say why. */
+  /**
+   * Fails the runs that wait for old code or an experiment whose workers cannot start. No rollout reports that failure
+   * for them, so they would otherwise wait until their timeout with no explanation.
+   */
   private async failRunsIfCodeCannotStart(
     tx: Queries,
     project: ProjectRecord,
     worker: DeadWorker,
-    startupKill: Circumstances | undefined,
+    startupKill: DeathContext | undefined,
   ): Promise<void> {
     const { placement, environmentId, deploymentId, artifactId } = worker;
     if (!placement || !(placement.artifactId ?? placement.size) || worker.readyAt !== null) return;
@@ -111,7 +117,7 @@ export class RecoverWorker {
       readyAt === null && exit !== null && exit.verdict !== 'planned' && exit.verdict !== 'host_pressure';
     if (failures.length < STARTS_TO_TRY || !failures.every(neverStarted)) return;
 
-    const death = startupKill ?? circumstancesOf(await loadProjectState(tx, project), worker, '');
+    const death = startupKill ?? contextOfDeath(await loadProjectState(tx, project), worker, '');
     const queue = { environmentId, placement: { ...placement, artifactId }, onlyExperiments: !placement.artifactId };
     const failed = await failRunsQueuedFor(tx, queue, worker.createdAt, cannotStartError(death, STARTS_TO_TRY));
     if (startupKill) await addRunsToIncident(tx, startupKill.incidentId, failed);
@@ -135,7 +141,7 @@ export class RecoverWorker {
       (!known || explainsBetter({ ...explanation, culpritRunId: culpritRunId ?? null }, known));
     const summary = (!explainsIncident && known?.culpritRunId === culpritRunId ? known : explanation)?.summary;
     const remedy = diagnosis && (await remedyOfDeath(tx, state, worker, diagnosis));
-    const death = { ...circumstancesOf(state, worker, ongoing ?? newId('inc')), diagnosis, summary, remedy };
+    const death = { ...contextOfDeath(state, worker, ongoing ?? newId('inc')), diagnosis, summary, remedy };
     const settlements = settleRuns(death, runs);
 
     const leavesDoubt = runs.some(({ openSteps }) => openSteps.some(isUnsafe));
@@ -167,7 +173,7 @@ export class RecoverWorker {
   }
 }
 
-function circumstancesOf(state: ProjectState, worker: DeadWorker, incidentId: string): Circumstances {
+function contextOfDeath(state: ProjectState, worker: DeadWorker, incidentId: string): DeathContext {
   const { exit, environmentId } = worker;
   const size = currentSizeOf(worker);
   const environment = state.environments.find(({ id }) => id === environmentId);

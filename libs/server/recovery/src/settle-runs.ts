@@ -8,10 +8,10 @@ import {
 } from '@berthage/runs';
 import { type Blame, blame } from './blame';
 import {
-  type Circumstances,
+  type DeathContext,
   culpritError,
   hostPressureError,
-  isAbsurdRequest,
+  askedForMoreThanAnySize,
   sharedDeathsError,
 } from './death-errors';
 import { isOutOfMemory } from './judge-exit';
@@ -21,12 +21,12 @@ const BUDGETS = { oomKills: 3, otherDeaths: 5, deathsWithoutProgress: 10 } as co
 type StepFate = Settlement['steps'][number];
 
 /** What becomes of each run that a worker held when it ended. */
-export function settleRuns(death: Circumstances, runs: readonly InterruptedRun[]): Settlement[] {
+export function settleRuns(death: DeathContext, runs: readonly InterruptedRun[]): Settlement[] {
   const verdict = blame(death.exit.verdict, runs.length, death.diagnosis?.cause);
   return runs.map((run) => settleRun(death, run, verdict));
 }
 
-function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): Settlement {
+function settleRun(death: DeathContext, run: InterruptedRun, verdict: Blame): Settlement {
   const { id, attempt, hasEnded, isExperiment, incidentId, hasHeldCall, openSteps, ...state } = run;
   const steps = openSteps.map((step) => settleStep(death, run, step, verdict));
   const isHeld = hasHeldCall || steps.some(({ status }) => status === 'held');
@@ -57,7 +57,8 @@ function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): S
   const isWide = isHog && death.diagnosis?.cause === 'wide_run';
   if (isWide) settlement.maxOpenSteps = narrowed(death, run);
 
-  // Without side workers, the count of deaths is what makes a worker take the run alone.
+  // A customer-hosted environment has no side workers. There, a high enough count of deaths is what makes a worker take
+  // the run alone.
   if (death.size === null) {
     const deathsWithoutProgress = run.deathsWithoutProgress + 1;
     const alone = { ...settlement, deathsWithoutProgress: Math.max(ALONE_AFTER_DEATHS, deathsWithoutProgress) };
@@ -76,7 +77,8 @@ function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): S
   const unrepeated = openSteps.filter((step) => fateOf(step) !== 'interrupted').map(({ name }) => name);
   const marked = { ...settlement, soloTools: [...new Set([...run.soloTools, ...unrepeated])] };
   if (verdict.kind === 'suspects') {
-    // With all that was open settled, nothing is left to try apart. With no step on record, anything may be the cause.
+    // If every open step was an unsafe call, none will run again, so there is nothing to try apart and the run is
+    // cleared. A run with no step on record stays a suspect, since any of its code may be the cause.
     const isCleared = steps.length > 0 && steps.every(({ status }) => status === 'unknown_outcome');
     if (isCleared) return { ...marked, suspect: false, maxSharing: run.ownSharing };
     if (isHog) return { ...marked, suspect: true, maxSharing: 1 };
@@ -88,7 +90,7 @@ function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): S
 
   const alone = { ...marked, suspect: true, maxSharing: 1 };
   if (isWide) return alone;
-  const needsMore = isOutOfMemory(death.exit.verdict) && !isAbsurdRequest(death);
+  const needsMore = isOutOfMemory(death.exit.verdict) && !askedForMoreThanAnySize(death);
   if (needsMore && death.mayEscalate && death.largerSize && !isExperiment) {
     return { ...alone, size: copyOf(death.largerSize), ownSharing: 1, escalated: true };
   }
@@ -96,19 +98,22 @@ function settleRun(death: Circumstances, run: InterruptedRun, verdict: Blame): S
 }
 
 /** Whether the evidence points away from the runs that it does not name. */
-function clearsNeighbours({ diagnosis }: Circumstances): boolean {
+function clearsNeighbours({ diagnosis }: DeathContext): boolean {
   if (diagnosis === undefined) return false;
   return diagnosis.hogs.length > 0 || diagnosis.cause === 'crowding' || diagnosis.cause === 'leak';
 }
 
-/** Half as many as were open. It is always fewer than the run was allowed, so narrowing comes to an end. */
-function narrowed({ diagnosis }: Circumstances, { id, openSteps, maxOpenSteps }: InterruptedRun): number {
+/**
+ * The run's new limit on open steps: half as many as were open. It is always lower than the last limit, so the halving
+ * ends.
+ */
+function narrowed({ diagnosis }: DeathContext, { id, openSteps, maxOpenSteps }: InterruptedRun): number {
   const reported = diagnosis?.autopsy?.runs.find(({ runId }) => runId === id)?.openSteps ?? 0;
   const open = Math.min(Math.max(reported, openSteps.length), maxOpenSteps ?? Infinity);
   return Math.max(1, Math.floor(open / 2));
 }
 
-function charge(death: Circumstances, openSteps: readonly OpenStep[], run: Settlement): Settlement {
+function charge(death: DeathContext, openSteps: readonly OpenStep[], run: Settlement): Settlement {
   const budget = isOutOfMemory(death.exit.verdict) ? 'oomKills' : 'otherDeaths';
   const charged = { ...run, charged: true, [budget]: run[budget] + 1 };
   if (charged[budget] < BUDGETS[budget]) return charged;
@@ -121,7 +126,7 @@ function fateOf({ policy, hasCheck }: OpenStep): StepFate['status'] {
   return policy === 'hold' ? 'held' : 'interrupted';
 }
 
-function settleStep(death: Circumstances, run: InterruptedRun, step: OpenStep, verdict: Blame): StepFate {
+function settleStep(death: DeathContext, run: InterruptedRun, step: OpenStep, verdict: Blame): StepFate {
   const fate = { index: step.index, status: fateOf(step) };
   if (step.policy !== 'unknown_outcome') return { ...fate, cutOffError: null };
 

@@ -76,7 +76,7 @@ export class IncidentFixes {
         deploymentId: rollingOut?.id ?? null,
         memoryMib: rollingOut?.size.memoryMib ?? 0,
         repeatUnknown: repeatUnknown || (earlier?.isWaiting === true && earlier.repeatUnknown),
-        // A retry that failed too is worth another only on another setup.
+        // A retry that has failed too is tried again only if this fix changes the setup.
         retryIds: changes ? [] : (earlier?.retryIds ?? []),
         skipped: [],
         error: null,

@@ -13,7 +13,7 @@ export interface SetupOutcome {
   state: ProjectState;
 }
 
-/** Changes an environment's size, workers and ceiling as one. */
+/** Changes an environment's size, replicas, concurrency and ceiling in one step. */
 @Injectable()
 export class Setups {
   constructor(

@@ -1,11 +1,11 @@
 import { type Queries, Statement, timeOfId } from '@berthage/platform';
-import { BATCH_ROWS, type IdRange, oldestFirst, type Pass, type Stretch } from './batches';
+import { BATCH_ROWS, type IdRange, oldestFirst, type Pass, type BatchResult } from './batches';
 
-/** Allows for a commit that is late, or a clock that is behind. */
+/** This margin allows for a commit that is late, or a clock that is behind. */
 const MARGIN_MS = 3_600_000;
 
 /** The age is checked by the database's clock too, as the table's trigger does. */
-const REMOVE_OLD_AUDIT_ENTRIES = new Statement<IdRange, Stretch>(
+const REMOVE_OLD_AUDIT_ENTRIES = new Statement<IdRange, BatchResult>(
   'remove-old-audit-entries',
   `WITH seen AS (
      SELECT id FROM audit_entries WHERE id > @after AND id < @before ORDER BY id LIMIT ${BATCH_ROWS}
@@ -21,7 +21,7 @@ export function removeOldAuditEntries(db: Queries, until: Date): Pass {
   return oldestFirst('aud', { until }, (range) => REMOVE_OLD_AUDIT_ENTRIES.one(db, range));
 }
 
-const REMOVE_AUDIT_ENTRIES_OF_GONE_RUNS = new Statement<IdRange, Stretch>(
+const REMOVE_AUDIT_ENTRIES_OF_GONE_RUNS = new Statement<IdRange, BatchResult>(
   'remove-audit-entries-of-gone-runs',
   `WITH seen AS (
      SELECT id FROM audit_entries WHERE id > @after AND id < @before ORDER BY id LIMIT ${BATCH_ROWS}
@@ -34,7 +34,10 @@ const REMOVE_AUDIT_ENTRIES_OF_GONE_RUNS = new Statement<IdRange, Stretch>(
    SELECT (SELECT max(id) FROM seen) AS last, (SELECT count(*)::int FROM gone) AS removed`,
 );
 
-/** The entries of submitted runs, once the run is gone. It remembers how far they are all gone, since the others stay for much longer. */
+/**
+ * Removes the audit entry of a run's submission once that run is gone. It remembers up to when all are gone, so that it
+ * need not read the other entries again, which stay for much longer.
+ */
 export class RunAuditEntries {
   private from = new Date(0);
 

@@ -7,7 +7,10 @@ export const BATCH_ROWS = 5000;
 
 export const ago = (ms: number): Date => new Date(Math.max(0, Date.now() - ms));
 
-/** If this fails for a reason of its own, the pass that it is a part of goes on with the next. */
+/**
+ * Calls `remove` until it removes nothing. If that fails for a reason of its own, the surrounding pass goes on with its
+ * next part.
+ */
 export async function* untilNoneLeft(remove: (limit: number) => Promise<number | { count: number }>): Pass {
   try {
     for (let removed = Infinity; removed > 0;) {
@@ -26,7 +29,7 @@ export interface IdRange {
   before: string;
 }
 
-export interface Stretch {
+export interface BatchResult {
   /** The last id that was looked at. Null if there was none. */
   last: string | null;
   removed: number;
@@ -39,7 +42,7 @@ export interface Stretch {
 export function oldestFirst(
   prefix: IdPrefix,
   { from = new Date(0), until }: { from?: Date; until: Date },
-  remove: (range: IdRange) => Promise<Stretch>,
+  remove: (range: IdRange) => Promise<BatchResult>,
 ): Pass {
   const idAt = (ms: number): string => firstIdAt(prefix, new Date(ms));
 

@@ -6,7 +6,10 @@ const DAY_MS = 86_400_000;
 /** An expired key stays in its list this long, so that its owner can see why it stopped working. */
 const KEEP_ENDED_CREDENTIALS_MS = 30 * DAY_MS;
 const KEEP_PEAKS_MS = 90 * DAY_MS;
-/** Longer than all of a delivery's tries take. Those of a suspended organization are not tried at all. */
+/**
+ * This is longer than all of a delivery's tries take, so it removes only deliveries that are not tried, such as a
+ * suspended organization's.
+ */
 const KEEP_PENDING_DELIVERIES_MS = 7 * DAY_MS;
 
 /** A secret's earlier value is kept only to mask it in the logs of workers that were started with it. */
@@ -26,7 +29,7 @@ const REMOVE_OPTIONS_OF_REMOVED_CODE = new Statement(
   `DELETE FROM workflow_options o WHERE artifact_id <> '' AND NOT EXISTS (SELECT FROM artifacts WHERE id = o.artifact_id)`,
 );
 
-/** Rows whose use has an end of its own. */
+/** Removes the rows that carry their own expiry. */
 export async function* removeExpired(db: Queries): Pass {
   const [past, longAgo] = [{ lt: new Date() }, { lt: ago(KEEP_ENDED_CREDENTIALS_MS) }];
   const expired = { expiresAt: past };
@@ -47,7 +50,7 @@ export async function* removeExpired(db: Queries): Pass {
   yield await REMOVE_REPLACED_SECRETS.execute(db, {});
 }
 
-/** Lines are numbered as they are stored, so only the first are looked at. */
+/** Log lines are numbered as they are stored, so the oldest are found by looking only at the lowest ids. */
 const REMOVE_OLD_LOGS = new Statement<{ until: Date; limit: number }>(
   'remove-old-logs',
   'DELETE FROM worker_logs WHERE at < @until AND id = ANY(ARRAY(SELECT id FROM worker_logs ORDER BY id LIMIT @limit))',
@@ -69,7 +72,7 @@ export function removeOldGrowths(db: Queries, until: Date): Pass {
   return untilNoneLeft((limit) => db.growth.deleteMany({ where: { endedAt: { lt: until } }, limit }));
 }
 
-/** An hour goes when all of it is old enough. */
+/** An hour's row is removed only when the end of that hour is old enough. */
 export async function* removeOldUsage(db: Queries, until: Date): Pass {
   const hoursBefore = (time: number): { hour: { lt: Date } } => ({ hour: { lt: new Date(time - 3_600_000) } });
   const where = hoursBefore(until.getTime());
@@ -79,7 +82,7 @@ export async function* removeOldUsage(db: Queries, until: Date): Pass {
   yield* untilNoneLeft((limit) => db.peakRollup.deleteMany({ where: peaks, limit }));
 }
 
-/** A minute goes when all of it is old enough. */
+/** A minute's row is removed only when the end of that minute is old enough. */
 export function removeOldHistory(db: Queries, until: Date): Pass {
   const where = { minute: { lt: new Date(until.getTime() - 60_000) } };
   return untilNoneLeft((limit) => db.historyRollup.deleteMany({ where, limit }));
@@ -100,7 +103,9 @@ export function foldAllEventCounts(db: Queries): Pass {
 const VACUUM = new Statement('vacuum', 'VACUUM');
 const CHECKPOINT = new Statement('checkpoint', 'CHECKPOINT');
 
-/** The embedded database has no background process to make the room of dead rows, or of its log, free for use again. */
+/**
+ * Frees the space of dead rows and of the write-ahead log. The embedded database has no background process to do that.
+ */
 export async function* reclaimRoom(db: Queries): Pass {
   yield await VACUUM.execute(db, {});
   yield await CHECKPOINT.execute(db, {});

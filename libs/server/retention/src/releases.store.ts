@@ -3,7 +3,7 @@ import { type Database, isLockBusy, type Queries, Statement } from '@berthage/pl
 import { lockProject } from '@berthage/projects';
 import { type Pass, untilNoneLeft } from './batches';
 
-/** Of each environment, however old. */
+/** Each environment keeps this many of its latest deployments, however old they are. */
 const KEPT_DEPLOYMENTS = 10;
 const PAGE = 200;
 
@@ -66,7 +66,10 @@ async function unlessLocked(
   }
 }
 
-/** The project's lock keeps a rollback, a promotion or an experiment from choosing one meanwhile. */
+/**
+ * This takes the project's lock, so that no rollback, promotion or experiment chooses a deployment that is being
+ * removed.
+ */
 export async function* removeOldDeployments(database: Database, until: Date): Pass {
   for (let after: string | undefined = ''; after !== undefined;) {
     const environments: EnvironmentRow[] = await FIND_OLD_DEPLOYMENTS.rows(database.queries, { after, until });
@@ -94,7 +97,9 @@ const NEWEST_DEPLOYMENT_OF_EACH_KIND = new Statement<{ environmentId: string }, 
    ORDER BY kind, number DESC`,
 );
 
-/** Those that the environment runs, takes its size from or would start again, and what a rollback from each would go to. */
+/**
+ * The deployments that the environment runs, takes its size from or would start again, and the rollback target of each.
+ */
 async function neededDeployments(db: Queries, environmentId: string): Promise<string[]> {
   const current = await NEWEST_DEPLOYMENT_OF_EACH_KIND.rows(db, { environmentId });
   const needed = current.map(({ id }) => id);
@@ -105,7 +110,10 @@ async function neededDeployments(db: Queries, environmentId: string): Promise<st
   return needed;
 }
 
-/** One at a time, since each takes its chunks and installs along. The project's lock keeps a deploy from choosing it meanwhile. */
+/**
+ * Artifacts are removed one at a time, since each takes its chunks and installs along. The project's lock keeps a
+ * deploy from choosing one meanwhile.
+ */
 export async function* removeUnusedArtifacts(database: Database, until: Date): Pass {
   const unused = { uploadedAt: { lt: until }, deployments: { none: {} } };
   for (let after: string | undefined = ''; after !== undefined;) {

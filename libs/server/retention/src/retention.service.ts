@@ -20,7 +20,7 @@ import { removeOldIncidents, removeOldRuns, removeOldWorkers } from './runs.stor
 
 const MINUTE_MS = 60_000;
 const HOUR_MS = 3_600_000;
-/** Until then, the cancelled runs of a deleted environment can still be read. */
+/** A deleted environment is kept for this long, so that its cancelled runs can still be read. */
 const KEEP_DELETED_MS = 24 * HOUR_MS;
 /** With a backlog, retention keeps one connection busy for two thirds of the time. */
 const WORK_MS = 1000;

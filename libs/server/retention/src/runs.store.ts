@@ -1,6 +1,6 @@
 // In these statements, `OFFSET 0` keeps each check a lookup by key. Without it the planner may join whole tables.
 import { type Queries, Statement } from '@berthage/platform';
-import { type IdRange, oldestFirst, type Pass, type Stretch } from './batches';
+import { type IdRange, oldestFirst, type Pass, type BatchResult } from './batches';
 
 const RUNS_PER_BATCH = 2000;
 const INCIDENTS_PER_BATCH = 100;
@@ -36,7 +36,7 @@ const DELETE_DOOMED_RUNS = `
     DELETE FROM runs WHERE id = ANY(ARRAY(SELECT id FROM doomed)) RETURNING id
   )`;
 
-const REMOVE_OLD_RUNS = new Statement<IdRange & { until: Date }, Stretch>(
+const REMOVE_OLD_RUNS = new Statement<IdRange & { until: Date }, BatchResult>(
   'remove-old-runs',
   `WITH listed AS (
      SELECT id, ${WEIGHT} + ${OUTPUT_WEIGHT} AS weight FROM runs WHERE id > @after AND id < @before ORDER BY id LIMIT ${RUNS_PER_BATCH}
@@ -71,7 +71,7 @@ export function removeOldRuns(db: Queries, until: Date): Pass {
   return oldestFirst('run', { until }, (range) => REMOVE_OLD_RUNS.one(db, { ...range, until }));
 }
 
-const REMOVE_RUNS_OF_ENVIRONMENT = new Statement<IdRange & { projectId: string; environmentId: string }, Stretch>(
+const REMOVE_RUNS_OF_ENVIRONMENT = new Statement<IdRange & { projectId: string; environmentId: string }, BatchResult>(
   'remove-runs-of-environment',
   `WITH listed AS (
      SELECT id, ${WEIGHT} + ${OUTPUT_WEIGHT} AS weight FROM runs
@@ -90,7 +90,7 @@ export function removeRunsOf(db: Queries, { id, projectId }: { id: string; proje
   );
 }
 
-const REMOVE_OLD_INCIDENTS = new Statement<IdRange, Stretch>(
+const REMOVE_OLD_INCIDENTS = new Statement<IdRange, BatchResult>(
   'remove-old-incidents',
   `WITH seen AS (
      SELECT id FROM incidents WHERE id > @after AND id < @before ORDER BY id LIMIT ${INCIDENTS_PER_BATCH}
@@ -110,7 +110,7 @@ export function removeOldIncidents(db: Queries, until: Date): Pass {
   return oldestFirst('inc', { until }, (range) => REMOVE_OLD_INCIDENTS.one(db, range));
 }
 
-const REMOVE_OLD_WORKERS = new Statement<IdRange & { until: Date }, Stretch>(
+const REMOVE_OLD_WORKERS = new Statement<IdRange & { until: Date }, BatchResult>(
   'remove-old-workers',
   `WITH seen AS (
      SELECT id FROM workers WHERE id > @after AND id < @before ORDER BY id LIMIT ${WORKERS_PER_BATCH}

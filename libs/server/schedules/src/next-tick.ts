@@ -21,7 +21,9 @@ export interface Timing {
   timezone: string;
 }
 
-/** Refuses a line or a zone that gives no ticks, and what the parser would accept by guessing. */
+/**
+ * Refuses a cron line or a time zone that gives no ticks, and anything that the parser would accept only by guessing.
+ */
 export function checkTiming({ cron, timezone }: Timing): void {
   const refuse = (field: keyof Timing, message: string): never => {
     throw Problem.invalid({ field, message });
@@ -65,7 +67,7 @@ export function checkTiming({ cron, timezone }: Timing): void {
  * given the wall clock as if that were UTC.
  */
 export function nextTick({ cron: written, timezone }: Timing, after: Date): Date {
-  // To the parser SUN is always 0, which cannot end a range.
+  // The parser reads SUN as 0, which cannot end a range, so a range such as FRI-SUN is written with 7.
   const cron = written.replace('@midnight', '@daily').replace(/(?<!SUN|0)-SUN/gi, '-7');
   const inZone = CronExpressionParser.parse(cron, { tz: timezone, currentDate: after });
   if (inZone.fields.hour.values.length === 24) return inZone.next().toDate();

@@ -72,7 +72,10 @@ export class Scheduler {
   }
 }
 
-/** What would have refused a submission refuses the tick. Any other error leaves the tick due, so that it is tried again. */
+/**
+ * Turns an error that would have refused a submission into a refused tick. Any other error is thrown, which leaves the
+ * tick due, so that it is tried again.
+ */
 function asRefusal(error: unknown): Outcome {
   if (!(error instanceof Problem) || error.code === 'UNAVAILABLE') throw error;
   return { outcome: 'refused', runId: null, reason: error.message };

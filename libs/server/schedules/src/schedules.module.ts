@@ -7,6 +7,6 @@ import { Schedules } from './schedules.service';
 @Module({ imports: [RunsModule], controllers: [SchedulesController], providers: [Schedules] })
 export class SchedulesModule {}
 
-/** The controller role's part. */
+/** Starts the runs of schedules. Only the controller role loads this module. */
 @Module({ imports: [RunsModule], providers: [Scheduler] })
 export class SchedulerModule {}

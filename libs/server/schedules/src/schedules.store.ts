@@ -18,7 +18,10 @@ const LOCK_SCHEDULE = new Statement<{ environmentId: string; name: string }>(
   'SELECT FROM schedules WHERE environment_id = @environmentId AND name = @name FOR UPDATE',
 );
 
-/** Waits for a tick that is being made, so that a change cannot bring that tick back. */
+/**
+ * Locks a schedule for a change. This waits for any tick that is being made, so that the change cannot make that tick
+ * due again.
+ */
 export async function lockSchedule(tx: Queries, environmentId: string, name: string): Promise<Rows.Schedule | null> {
   await LOCK_SCHEDULE.execute(tx, { environmentId, name });
   return findSchedule(tx, environmentId, name);
@@ -48,7 +51,10 @@ export interface DueSchedule {
   environment: string;
 }
 
-/** Projects take turns, so that one with a thousand schedules for midnight does not make the others late. */
+/**
+ * Finds the schedules that are due. Projects take turns, so that one with a thousand schedules for midnight does not
+ * make the others late.
+ */
 const DUE_SCHEDULES = new Statement<{ limit: number }, DueSchedule>(
   'due-schedules',
   `
@@ -67,7 +73,9 @@ const LOCK_DUE_SCHEDULE = new Statement<{ id: string }, { now: Date }>(
   'SELECT now() FROM schedules WHERE id = @id AND next_at <= now() FOR UPDATE SKIP LOCKED',
 );
 
-/** Undefined if another server has made this tick, or is making it. `now` is the database's time. */
+/**
+ * Locks a due schedule. Undefined if another server has made this tick, or is making it. `now` is the database's time.
+ */
 export async function lockIfDue(tx: Queries, id: string): Promise<{ schedule: Rows.Schedule; now: Date } | undefined> {
   const due = await LOCK_DUE_SCHEDULE.first(tx, { id });
   return due && { schedule: await tx.schedule.findUniqueOrThrow({ where: { id } }), now: due.now };

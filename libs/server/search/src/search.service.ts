@@ -16,7 +16,7 @@ const MAX_MATCHES = 20;
 const MAX_PROJECTS = 50;
 
 const WHOLE_IDS = /(?<![a-z])[a-z]{3}_[0-9a-z]{1,40}/g;
-/** As Studio shortens an id, or only its end. */
+/** Matches an id as Studio shortens it, or only the end of an id. */
 const SHORT_ID = /^(?:([a-z]{3})_)?(?:…|\.{2,3})?([0-9a-f]{6,16})$/;
 
 /** A match is shown only to a caller who could read it with this operation. */

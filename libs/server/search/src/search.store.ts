@@ -22,7 +22,9 @@ const FIND_PROJECTS_TO_SEARCH = new Statement<
    ORDER BY id IS NOT DISTINCT FROM @firstIn::text DESC, starts_with(slug, lower(@text::text)) DESC, id DESC LIMIT @limit::int`,
 );
 
-/** The project that was asked for, then those whose names match, and then the newest. */
+/**
+ * Chooses the projects to search: first the one that was asked for, then those whose names match, and then the newest.
+ */
 export async function findProjectsToSearch(
   db: Queries,
   within: { orgIds: string[]; projectIds: string[] },
@@ -49,7 +51,7 @@ const COMPLETE_SHORT_ID = new Statement<{ projectIds: string[]; prefix: string; 
    WHERE recent.id LIKE '%' || @ending::text LIMIT 20`,
 );
 
-/** `ending` is hexadecimal. An empty `prefix` means any kind. */
+/** Finds the ids that end in `ending`, which is hexadecimal. An empty `prefix` means ids of any kind. */
 export async function completeShortId(
   db: Queries,
   projectIds: string[],

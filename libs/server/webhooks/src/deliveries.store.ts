@@ -1,6 +1,6 @@
 import type { DeliveryAttempt, Page, QueryOf, WebhookDelivery, WebhookEvent } from '@berthage/contracts';
 import { newestFirst, newId, type Queries, type Rows, Statement, toPage } from '@berthage/platform';
-import type { Fate } from './plan-delivery';
+import type { DeliveryPlan } from './plan-delivery';
 
 const KEPT_ATTEMPTS = 20;
 
@@ -21,7 +21,7 @@ export async function queueDelivery(tx: Queries, webhookId: string, event: Webho
   );
 }
 
-/** Makes it due now. Undefined if the webhook has no such delivery. */
+/** Makes a delivery due now. Undefined if the webhook has no such delivery. */
 export async function requeueDelivery(
   tx: Queries,
   webhookId: string,
@@ -34,7 +34,7 @@ export async function requeueDelivery(
   return row && toDelivery(row);
 }
 
-/** Those of a deleted project or a suspended organization wait. */
+/** The webhooks that have a delivery to make. Those of a deleted project or a suspended organization are left out. */
 export function webhooksWithDueDeliveries(db: Queries): Promise<Rows.Webhook[]> {
   return db.webhook.findMany({
     where: {
@@ -53,7 +53,10 @@ const CLAIM_DELIVERIES = new Statement<{ webhookId: string; limit: number; lease
    RETURNING id, body, tries, attempts`,
 );
 
-/** Keeps other controllers off them for `leaseMs`. If this one dies, they simply fall due again. */
+/**
+ * Takes due deliveries, and keeps other controllers off them for `leaseMs`. If this controller dies, they fall due
+ * again.
+ */
 export function claimDeliveries(
   db: Queries,
   webhookId: string,
@@ -63,12 +66,12 @@ export function claimDeliveries(
   return CLAIM_DELIVERIES.rows(db, { webhookId, limit, leaseMs });
 }
 
-/** Does nothing if a later try has begun. */
+/** Stores the outcome of a try, unless a later try has begun. */
 export async function recordAttempt(
   db: Queries,
   { id, tries, attempts }: ClaimedDelivery,
   attempt: DeliveryAttempt,
-  fate: Fate,
+  fate: DeliveryPlan,
 ): Promise<void> {
   await db.webhookDelivery.updateMany({
     where: { id, tries },

@@ -71,7 +71,7 @@ export class Dispatcher implements BeforeApplicationShutdown {
     const leaseMs = this.settings.webhookTimeoutMs + LEASE_MARGIN_MS;
     const claimed = await claimDeliveries(db, id, DELIVERIES_AT_ONCE_PER_WEBHOOK, leaseMs);
     if (claimed.length === 0) return 0;
-    // A key that the server lacks shows in the delivery log, like any other reason for no answer.
+    // The secret is not awaited here, so that a missing key shows in the delivery log like any other failure.
     const secret = this.vault.open(db, projectId, id, sealedSecret);
     await Promise.all(claimed.map((delivery) => this.deliver(delivery, url, secret)));
     return claimed.length;

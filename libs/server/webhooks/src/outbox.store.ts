@@ -29,7 +29,7 @@ const TAKE_OUTBOX_EVENTS = new Statement<NoParameters, Event>(
    SELECT project_id AS "projectId", type, subject_id AS "subjectId", created_at AS "createdAt" FROM taken ORDER BY id`,
 );
 
-/** Turns the oldest events into a delivery for each webhook that wants them. Says how many it took. */
+/** Turns the oldest events into a delivery for each webhook that wants them, and returns the number of events. */
 export async function relayOutbox(tx: Queries): Promise<number> {
   const events = await TAKE_OUTBOX_EVENTS.rows(tx, {});
   for (const event of events) {
@@ -65,7 +65,10 @@ const AWAITED_SIGNALS_OF_EVENT = new Statement<{ runId: string }, { stepId: stri
    ORDER BY index`,
 );
 
-/** Undefined if there is no longer anything to say. No payload and no log line is sent out. */
+/**
+ * The `data` of an event, or undefined if there is no longer anything to report. It never holds a payload or a log
+ * line.
+ */
 async function dataOf(
   db: Queries,
   { type, projectId, subjectId: id }: Event,
@@ -101,7 +104,7 @@ async function dataOf(
       environment: row.environment.name,
       deploymentId: id,
       reason: row.reason,
-      // It may have been replaced since.
+      // A rollout that succeeded is reported as active, even if another has replaced it since.
       status: row.activatedAt ? 'active' : (row.status as Exclude<DeploymentStatus, 'rolling_out'>),
       error: error && { code: error.code, message: error.message },
     };

@@ -12,6 +12,6 @@ import { Webhooks } from './webhooks.service';
 })
 export class WebhooksModule {}
 
-/** The controller role's part. */
+/** Makes the deliveries. Only the controller role loads this module. */
 @Module({ imports: [SecretsModule], providers: [Dispatcher, Outbound] })
 export class DispatcherModule {}

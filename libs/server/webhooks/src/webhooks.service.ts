@@ -48,7 +48,7 @@ export class Webhooks {
         : [...DEFAULT_WEBHOOK_EVENT_TYPES];
       const sealedSecret = await this.vault.seal(tx, projectId, id, signingSecret);
       const webhook = await insertWebhook(tx, { id, projectId, url, events, sealedSecret });
-      // The path of a chat service's URL is its password.
+      // The audit entry has only the URL's origin, because for a chat service the path is the password.
       return {
         result: { ...webhook, signingSecret },
         audit: { target: id, after: { origin: new URL(url).origin, events } },
@@ -87,7 +87,7 @@ export class Webhooks {
     return listDeliveries(db, webhookId, query);
   }
 
-  /** It keeps its id, so a receiver that has handled it can tell. */
+  /** Sends a delivery again. It keeps its id, so a receiver can tell that it has already handled it. */
   retry(caller: Caller, { deliveryId: id, ...target }: ParamsOf<'retryWebhookDelivery'>): Promise<WebhookDelivery> {
     return this.projects.change(caller, target.projectId, async (tx) => {
       const { id: webhookId } = await getWebhook(tx, target);

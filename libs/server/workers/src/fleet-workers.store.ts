@@ -7,7 +7,7 @@ export async function findLiveWorkers(db: Queries, environmentId: string): Promi
   return (await db.worker.findMany({ where: { environmentId, exitedAt: null } })) as WorkerRecord[];
 }
 
-/** Those that count against the project's quota. */
+/** The live workers that count against the project's quota. */
 export async function findLiveManagedWorkers(db: Queries, projectId: string): Promise<WorkerRecord[]> {
   const where = { projectId, exitedAt: null, deploymentId: { not: null } };
   return (await db.worker.findMany({ where })) as WorkerRecord[];
@@ -21,7 +21,7 @@ export async function findParkedWorkers(db: Queries, environmentId: string): Pro
   return (await db.worker.findMany({ where: { environmentId, parkedAt: { not: null } } })) as WorkerRecord[];
 }
 
-/** Newest exit first. */
+/** The worker that exited last comes first. */
 export async function findWorkersExitedSince(
   db: Queries,
   environmentId: string,

@@ -25,7 +25,10 @@ const INSERT_GROWTH = new Statement<{
     CASE WHEN @status::growth_status = 'refused' THEN now() END)`,
 );
 
-/** The new size counts from its reservation, so that every attempt that may have used it records it. */
+/**
+ * Marks a growth as applied. The new size counts from when it was reserved, so that every attempt that may have used it
+ * records it.
+ */
 const APPLY_GROWTH = new Statement<{ workerId: string }>(
   'apply-growth',
   `WITH applied AS (
@@ -78,7 +81,7 @@ export async function findGrownWorkerIds(db: Queries): Promise<string[]> {
   return (await FIND_GROWN_WORKERS.rows(db, {})).map(({ id }) => id);
 }
 
-/** The size that the worker has, and the one that is reserved for it, as far as it has either. */
+/** The growth that the worker has now, and the one that is reserved for it. Either may be missing. */
 export async function findOpenGrowths(db: Queries, workerId: string): Promise<Growth[]> {
   return (await db.growth.findMany({ where: { workerId, endedAt: null } })) as Growth[];
 }
@@ -116,12 +119,12 @@ export function markGrowthReserved(tx: Queries, worker: WorkerRecord, size: Size
   return insertGrowth(tx, worker, size, 'reserved');
 }
 
-/** Also renews the worker's lease, which it could not do while it was frozen. */
+/** This also renews the worker's lease, which the worker could not do while it was frozen. */
 export async function markGrowthApplied(tx: Queries, workerId: string): Promise<void> {
   await countEvents(tx, 'worker_resized', 'grown', await APPLY_GROWTH.execute(tx, { workerId }));
 }
 
-/** A null size is the one that the worker started with. */
+/** `size` is null if the worker is back at the size that it started with. */
 export async function markShrunk(tx: Queries, worker: WorkerRecord, size: Size | null): Promise<void> {
   await endGrowths(tx, worker.id);
   if (size) await insertGrowth(tx, worker, size, 'applied');
@@ -144,7 +147,7 @@ export async function wasRefusedLately(
   return (await db.growth.count({ where: { workerId, endedAt, refusal: { path: ['reason'], equals: reason } } })) > 0;
 }
 
-/** For a growth that was never reserved. */
+/** Records the refusal of a growth that was never reserved. */
 export async function recordRefusal(
   tx: Queries,
   worker: WorkerRecord,
@@ -155,7 +158,10 @@ export async function recordRefusal(
   await countEvents(tx, 'growth_refused', refusal.reason, 1);
 }
 
-/** For a reserved growth. One that is not refused for good stays reserved, since the runtime may still apply it. */
+/**
+ * Records the refusal of a reserved growth. Unless the refusal is final, the reservation stays, since the runtime may
+ * still apply it.
+ */
 export async function markGrowthRefused(
   tx: Queries,
   growth: Growth,

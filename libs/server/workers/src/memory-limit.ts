@@ -16,7 +16,10 @@ export function memoryLimitOf(worker: Sized): MemoryLimit {
   return { limitMib, crowdedAboveMib: limitMib && Math.floor(limitMib * CROWDED_SHARE) };
 }
 
-/** Whether its SDK keeps garbage from filling a worker whose heap limit is far off. */
+/**
+ * Whether the worker's SDK supports growth. Such an SDK collects garbage by itself, which V8 would put off because the
+ * heap limit is far away.
+ */
 export function hasGrowFeature({ features }: Pick<WorkerRecord, 'features'>): boolean {
   return features.includes('grow');
 }

@@ -14,7 +14,7 @@ export async function listWorkers(
   return toPage(workers, query, ({ id }) => id, toWorker);
 }
 
-/** Those that are live or parked, and those that ran out of memory after `oomSince`. */
+/** The workers that are live or parked, and those that ran out of memory after `oomSince`. */
 export function findWorkersForHealth(db: Queries, environmentIds: string[], oomSince: Date): Promise<WorkerRecord[]> {
   const ranOutOfMemory = { exitedAt: { gt: oomSince }, exit: { path: ['verdict'], string_starts_with: 'oom' } };
   return findWorkers(db, { where: { environmentId: { in: environmentIds }, OR: [...LIVE_OR_PARKED, ranOutOfMemory] } });

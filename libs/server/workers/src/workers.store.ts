@@ -44,7 +44,10 @@ const MARK_WORKER_DRAINING = new Statement<{ id: string; stopAfter: Date | null;
   WHERE id = @id AND exited_at IS NULL`,
 );
 
-/** Its time in a place, which decides when it must give that up, counts from now. */
+/**
+ * Gives the spare worker its placement. `ready_at` starts afresh, because it decides when a side worker must give up
+ * its place.
+ */
 const ASSIGN_SPARE = new Statement<{ id: string; placement: string | null }>(
   'assign-spare',
   `UPDATE workers SET placement = @placement::jsonb, ready_at = CASE WHEN ready_at IS NOT NULL THEN now() END,
@@ -156,7 +159,7 @@ export async function markReady(db: Queries, id: string): Promise<boolean> {
   return (await MARK_WORKER_READY.execute(db, { id })) > 0;
 }
 
-/** Says whether the worker has just stopped being crowded. Undefined if it has exited. */
+/** Renews a worker's lease, and says whether it has just stopped being crowded. Undefined if it has exited. */
 export function renewLease(
   db: Queries,
   id: string,
@@ -176,7 +179,10 @@ export async function markDraining(tx: Queries, id: string, graces: DrainGraces 
   });
 }
 
-/** Only the long grace applies, so that one run's fault does not cut its neighbours' steps. A drain that has begun stays as it is. */
+/**
+ * Starts the drain that a worker asked for. Only the long grace applies, so that one run's fault does not cut off its
+ * neighbours' steps. A drain that has already begun stays as it is.
+ */
 export async function markDrainedItself(db: Queries, id: string, { unsafeDrainGraceMs }: DrainGraces): Promise<void> {
   await db.worker.updateMany({
     where: { id, status: { in: ['starting', 'ready'] } },
@@ -184,7 +190,7 @@ export async function markDrainedItself(db: Queries, id: string, { unsafeDrainGr
   });
 }
 
-/** A drain that cuts nothing, and whose reason the exit will give. False unless the worker was ready. */
+/** Starts a drain with no deadline, and stores the reason for the exit to give. False unless the worker was ready. */
 export async function markDrainingBecause(db: Queries, id: string, drainReason: string): Promise<boolean> {
   const data = { status: 'draining', drainReason } as const;
   return (await db.worker.updateMany({ where: { id, status: 'ready' }, data })).count > 0;

@@ -16,7 +16,10 @@ import { sumOf } from './peaks';
 
 type Pod = Estimate['pods'][number];
 
-/** Of the exact search, for all node types together. It runs on the server's event loop. */
+/**
+ * The budget of the exact search, for all node types together. It is small because the search runs on the server's
+ * event loop.
+ */
 const SEARCH_STEPS = 100_000;
 
 /** What the Helm chart asks for by default. To count others, switch these off and pass yours as `pods`. */

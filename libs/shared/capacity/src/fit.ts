@@ -1,6 +1,9 @@
 import { cpuQuantity, type LimitedBy, memoryQuantity, type QosClass, type Resources } from '@berthage/contracts';
 
-/** What the scheduler counts: of a node's room, or of one pod. A node's is Infinity where it is unknown. */
+/**
+ * The resources that the scheduler counts, of a node's room or of one pod. A node's figure is Infinity where it is
+ * unknown.
+ */
 export interface Space extends Resources {
   pods: number;
 }
@@ -38,7 +41,7 @@ export function howManyFit(room: Space, pod: Space): number {
 export interface Fit {
   workers: number;
   limitedBy: LimitedBy;
-  /** Why none fits. */
+  /** Why no worker fits. Null if one does. */
   reason: string | null;
 }
 

@@ -26,7 +26,7 @@ export function requestAbove(p95Mib: number): number {
 /** Why an operator's cap refuses this ceiling over this request. Undefined if it does not. */
 export function ratioRefusal(ceilingMib: number, requestMib: number, maxRatio: number | undefined): string | undefined {
   if (maxRatio === undefined || ceilingMib / requestMib <= maxRatio) return undefined;
-  // Shown so that it never looks equal to the cap.
+  // The ratio is rounded so that it never looks equal to the cap.
   const ratio = Math.max(Math.round((100 * ceilingMib) / requestMib) / 100, Math.round(maxRatio * 100 + 1) / 100);
   const least = Math.ceil(ceilingMib / maxRatio);
   return `a ceiling of ${ceilingMib} MiB over a request of ${requestMib} MiB is a ratio of ${ratio}, and the cap is ${maxRatio}: the request must be at least ${least} MiB`;
@@ -43,7 +43,10 @@ export interface PeakEstimate {
   line: { interceptMib: number; slope: number; maxErrorMib: number };
 }
 
-/** By least squares. Through (150.2, 828) and (600, 2178) the slope is 3.0, and a transcript of 256 MiB gives 1146. */
+/**
+ * Fits a line by least squares. Through (150.2, 828) and (600, 2178) the slope is 3.0, and a transcript of 256 MiB
+ * gives 1146.
+ */
 export function estimatePeak(points: readonly Measurement[], transcriptMib: number): PeakEstimate {
   const sizes = points.map((point) => point.transcriptMib);
   if (new Set(sizes).size < 2) throw new InputError('A line needs points at two different transcript sizes or more.');

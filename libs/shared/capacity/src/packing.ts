@@ -19,7 +19,10 @@ export function totalOf(batches: readonly Batch[]): Space {
   return total;
 }
 
-/** Each pod must fit such a node by itself. `least` equals `nodes` when no packing can be better. */
+/**
+ * The fewest nodes that were found to hold the pods, each of which must fit a node by itself. `least` is a lower bound,
+ * so if it equals `nodes`, no packing can be better.
+ */
 export function fewestNodes(
   room: Space,
   pods: readonly Batch[],
@@ -38,7 +41,7 @@ export function fewestNodes(
   }
 }
 
-/** False also if no way was found within `searchSteps`. */
+/** Whether the pods fit on the nodes. The answer is also false if no way was found within `searchSteps`. */
 export function fitsOnNodes(nodes: readonly Batch[], pods: readonly Batch[], searchSteps: number): boolean {
   const sorted = largestFirst(pods, totalOf(nodes));
   return packGreedily(nodes, sorted) < Infinity || new Search(sorted, searchSteps).fits(nodes) === true;
@@ -105,14 +108,14 @@ function packGreedily(nodes: readonly Batch[], pods: readonly Batch[]): number {
   return Math.min(pack(byBulk), pack(byShare));
 }
 
-/** Tries every way to fill one node after another. All its questions share one budget. */
+/** Tries every way to fill one node after another. All calls on one instance share its budget of steps. */
 class Search {
   constructor(
     private readonly pods: readonly Batch[],
     private steps: number,
   ) {}
 
-  /** Undefined if the budget ran out first. */
+  /** Whether the pods fit on these nodes. Undefined if the budget ran out first. */
   fits(batches: readonly Batch[]): boolean | undefined {
     if (sumOf(batches, ({ count }) => count) * (this.pods.length + 1) > MAX_SEARCH_DEPTH) return undefined;
     const nodes = batches.flatMap(({ space, count }) => Array.from({ length: count }, () => ({ space, count: 1 })));

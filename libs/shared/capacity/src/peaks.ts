@@ -9,7 +9,7 @@ export interface PeakGroup {
   maxMib: number;
   sumMib: number;
   runs: number;
-  /** They were killed at this figure, so they wanted more. */
+  /** Whether the runs were killed at this figure, which means that they wanted more. */
   killed: boolean;
 }
 
@@ -29,12 +29,12 @@ export function sumOf<Item>(items: readonly Item[], amount: (item: Item) => numb
   return items.reduce((sum, item) => sum + amount(item), 0);
 }
 
-/** 0 for none. Unlike a spread into `Math.max`, it takes a list of any length. */
+/** The highest amount, or 0 for an empty list. Unlike a spread into `Math.max`, it takes a list of any length. */
 export function maxOf<Item>(items: readonly Item[], amount: (item: Item) => number): number {
   return items.reduce((most, item) => Math.max(most, amount(item)), 0);
 }
 
-/** By nearest rank, so the answer is always a value that was seen. 0 for none. */
+/** The percentile by nearest rank, so always a value that was seen. It is 0 for an empty list. */
 export function percentile(values: readonly { value: number; weight: number }[], percent: number): number {
   let rank = Math.ceil((sumOf(values, ({ weight }) => weight) * percent) / 100);
   const sorted = values.filter(({ weight }) => weight > 0).sort((a, b) => a.value - b.value);

@@ -26,7 +26,10 @@ export class Artifacts {
     private readonly settings: Settings,
   ) {}
 
-  /** The same bytes give the same artifact. They go to a file first, so that no transaction waits on the network. */
+  /**
+   * Stores an upload as an artifact, and gives the same artifact for the same bytes. The upload goes to a file first,
+   * so that no transaction waits on the network.
+   */
   async upload(caller: Caller, projectId: string, request: IncomingMessage): Promise<Artifact> {
     const scope = scopeOf(await this.projects.open(caller, projectId));
     const { share } = caller;
@@ -67,7 +70,10 @@ export class Artifacts {
     );
   }
 
-  /** Not under the project's lock: storing a large artifact takes seconds, and would hold up its rollouts and recovery. */
+  /**
+   * This does not take the project's lock. Storing a large artifact takes seconds, which would hold up the project's
+   * rollouts and recovery.
+   */
   private store(
     caller: Caller,
     scope: ReturnType<typeof scopeOf>,

@@ -17,7 +17,10 @@ export async function saveArtifact(tx: Queries, fields: NewArtifact, file?: stri
   return tx.artifact.findUniqueOrThrow({ where: { projectId_digest: { projectId, digest } } });
 }
 
-/** Each counts as at least one chunk, which also bounds their number. */
+/**
+ * Sums the bytes of a project's artifacts. Each counts as at least one chunk, so a limit on the sum also bounds their
+ * number.
+ */
 const SUM_STORED_ARTIFACTS = new Statement<{ projectId: string }, { bytes: number }>(
   'sum-stored-artifacts',
   `SELECT coalesce(sum(greatest(packed_bytes, ${CHUNK_BYTES})), 0)::float8 AS bytes FROM artifacts WHERE project_id = @projectId`,

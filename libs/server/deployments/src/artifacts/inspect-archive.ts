@@ -6,13 +6,16 @@ import { Parser, type ReadEntry } from 'tar';
 import { sdkCanGrow } from './sdk-can-grow';
 
 const MAX_MANIFEST_BYTES = 64 * 1024;
-/** Room for an entry's header, a long name and padding. */
+/** What each entry adds to a tar file at most: its header, a long name and padding. */
 const OVERHEAD_BYTES_PER_ENTRY = 4096;
 const MAX_PATH_BYTES = 1024;
 const MAX_NAME_BYTES = 255;
 /** The paths are kept in memory. This allows 400 bytes for each of 100,000 files, and those in a node_modules have about 100. */
 const MAX_BYTES_OF_ALL_PATHS = 40 * 1024 * 1024;
-/** The tar parser would unpack a second layer of gzip or zstd by itself, beyond the count kept here. */
+/**
+ * The first bytes of gzip and of zstd. The tar parser would unpack such a second layer by itself, and those bytes would
+ * escape our limit on the unpacked size.
+ */
 const COMPRESSED_AGAIN = /^(1f8b|28b52ffd)/;
 
 export interface ArchiveLimits {
@@ -29,7 +32,7 @@ export interface ArchiveContents {
   sdkCanGrow: boolean;
 }
 
-/** Runs a piece of the work that keeps the event loop, perhaps after a rest. */
+/** Runs a piece of work that blocks the event loop. It may rest first, to give other tenants their turn. */
 export type Pace = <Result>(work: () => Result) => Result | Promise<Result>;
 
 const AT_ONCE: Pace = (work) => work();
@@ -70,7 +73,10 @@ export async function inspectArchive(
   };
 }
 
-/** Tenant code packs what an install leaves, so it gets the same scrutiny. Package managers need links, though. */
+/**
+ * Checks the archive of an installed folder as strictly as an upload, because tenant code packed it. Links are allowed,
+ * since package managers need them.
+ */
 export async function inspectInstalled(
   packed: Readable,
   limits: ArchiveLimits,
@@ -122,7 +128,7 @@ async function readEntries(
   if (refusal) throw refusal;
 }
 
-/** The paths seen so far. */
+/** The paths that an archive has listed so far, with their count and size. */
 class Tree {
   unpackedBytes = 0;
   fileCount = 0;
@@ -140,13 +146,13 @@ class Tree {
     return [...this.kinds.keys()];
   }
 
-  /** Returns the entry's path in its plain form. */
+  /** Checks and records an entry, and returns its normalized path. */
   add({ path, type, size, linkpath = '' }: ReadEntry): string {
     const shown = JSON.stringify(path.slice(0, 200));
     const pathBytes = Buffer.byteLength(path);
     if (pathBytes > MAX_PATH_BYTES || path.includes('\0')) throw malformed(`${shown} is not a usable file name`);
     const isPlainFile = type === 'File' || type === 'OldFile';
-    // A link counts as a file, so nothing can lie beneath it. A hard one may name only a file of the archive.
+    // A link counts as a file, so no entry can lie beneath it. A hard link may name only a file of the archive.
     const isLink = type === 'SymbolicLink' || (type === 'Link' && this.plainFiles.has(linkpath));
     const isFile = isPlainFile || (isLink && this.rules.allowsLinks);
     if (isPlainFile && this.rules.allowsLinks) this.plainFiles.add(path);
@@ -156,9 +162,9 @@ class Tree {
       );
     }
     if (/^([/\\]|[a-z]:)|(^|[/\\])\.\.([/\\]|$)/i.test(path)) throw malformed(`${shown} leads out of the archive`);
-    // Without the parts that are empty or ".".
+    // Normalizing drops the parts of the path that are empty or ".".
     const plain = `/${path}`.replace(/\/\.?(?=\/|$)/g, '').slice(1);
-    // A UTF-16 unit is at most three bytes, so a shorter name cannot be too long.
+    // A UTF-16 unit is at most three bytes, so only a name of 86 units or more can pass 255 bytes.
     const longNames = plain.match(/(?<![^/])[^/]{86,}/g) ?? [];
     if (longNames.some((name) => Buffer.byteLength(name) > MAX_NAME_BYTES) || (isFile && plain === ''))
       throw malformed(`${shown} is not a usable file name`);
@@ -193,7 +199,10 @@ class Tree {
     return plain;
   }
 
-  /** Goes up only as far as the first folder that is known, so that each folder costs one step however many files it has. */
+  /**
+   * Records a path and the folders above it. It stops at the first folder that is known, so that each folder costs one
+   * step however many files it has.
+   */
   private addWithFolders(path: string, ownKind: 'file' | 'folder'): void {
     for (let end = path.length, kind = ownKind; end > 0; end = path.lastIndexOf('/', end - 1), kind = 'folder') {
       const prefix = path.slice(0, end);

@@ -1,6 +1,6 @@
 import { GROWTH_MARKER } from '@berthage/contracts';
 
-/** A file that each SDK has had from its first release, with the folder that it lies in. */
+/** Matches a file that each SDK has had from its first release, and captures the SDK's folder. */
 const SDK_FILE = /^((?:.*\/)?node_modules\/@berthage\/sdk)\/package\.json$|^((?:.*\/)?berthage)\/_serve\.py$/;
 
 /** Whether these files hold an SDK, and every copy of one can grow. Only a worker can say which copy its code loads. */

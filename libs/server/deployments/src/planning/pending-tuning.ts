@@ -23,7 +23,9 @@ export function tuningDuringRollout(before: Tuning, after: Tuning): Tuning {
   };
 }
 
-/** The tuning that is due when the rollout ends. Undefined if it came with none, or somebody has changed it since. */
+/**
+ * The settings to apply when the rollout ends. Undefined if it came with none, or if somebody has changed them since.
+ */
 export function tuningAtEnd(environment: EnvironmentState, outcome: 'active' | 'failed'): Tuning | undefined {
   const pending = environment.rollingOut?.pendingTuning;
   if (!pending || !isDeepStrictEqual(tuningOf(environment), tuningDuringRollout(pending.before, pending.after)))

@@ -6,11 +6,13 @@ import { eachResource, placesOf, projectNeed, RESOURCES, sum } from './need';
 export interface Overrun {
   needed: Resources;
   exceeded: (keyof Resources)[];
-  /** Set if the need arises only once this environment is deployed. */
+  /** Names an environment that was never deployed, if the overrun would arise only once it is. */
   onceDeployed?: string;
 }
 
-/** Undefined if going from `before` to `after` is within quota. Only a need that rises can be refused. */
+/**
+ * How a change would exceed the quota, or undefined if it fits. A change that needs no more than before always fits.
+ */
 export function findOverrun(
   before: ProjectState,
   after: ProjectState,

@@ -22,7 +22,7 @@ export function fitsWithin(need: Resources, limit: Resources): boolean {
   return RESOURCES.every((resource) => need[resource] <= limit[resource]);
 }
 
-/** Its workers at their most, and one more for rolling updates. */
+/** How many workers an environment counts for in the quota: its max replicas, and one more for rollouts. */
 export function placesOf({ settings }: EnvironmentState): number {
   return settings.maxReplicas + 1;
 }
@@ -40,7 +40,10 @@ export function sizeOfPlace({ rollingOut, active }: EnvironmentState): Resources
   return eachResource((resource) => Math.max(rollingOut?.size[resource] ?? 0, active?.size[resource] ?? 0));
 }
 
-/** What its larger workers take beyond their places. It rises when the environment shrinks beneath them. */
+/**
+ * What an environment's larger workers need beyond its own size. This rises if the environment moves to a smaller size
+ * while they live.
+ */
 export function reservedBy(environment: EnvironmentState): Resources {
   const place = environment.stopped?.size ?? sizeOfPlace(environment);
   return sum(environment.sideSizes.map((size) => beyond(size, place)));

@@ -3,7 +3,10 @@ import { type CatalogueSize, formatMemory, type Size } from '@berthage/contracts
 import { Problem } from '@berthage/platform';
 import type { EnvironmentState } from '../project-state';
 
-/** The catalogue entry that a user named, if they may have it. A retired size is only for whoever is `alreadyOn` it. */
+/**
+ * Looks up the size that a user named, and throws if they may not have it. A retired size is allowed only if they are
+ * `alreadyOn` it.
+ */
 export function chooseSize(catalogue: Catalogue, name: string, alreadyOn: string | null): CatalogueSize {
   const size = findSize(catalogue, name);
   const offered = `The sizes on offer are ${availableSizes(catalogue)

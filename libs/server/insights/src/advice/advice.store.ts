@@ -7,7 +7,7 @@ import { findLatestLeak } from '@berthage/recovery';
 import type { Span } from '../usage/window';
 import type { WorkerFacts } from './evidence';
 
-/** Those that the principal may read and that have a current deployment. */
+/** Lists the environments that the principal may read and that have a current deployment. */
 export async function listDeployedEnvironments(
   db: Queries,
   principal: Principal,
@@ -36,7 +36,10 @@ const LATEST_KILL = new Statement<
    ORDER BY id DESC LIMIT 1`,
 );
 
-/** Kills and leaks of other code than the present have been dealt with, or will show again. */
+/**
+ * Only the kills and leaks of the present code count. Those of earlier code have either been mended, or will show
+ * again.
+ */
 export async function findWorkerFacts(db: Queries, environment: EnvironmentState, span: Span): Promise<WorkerFacts> {
   const environmentId = environment.id;
   const latest = await db.worker.findFirst({

@@ -5,7 +5,7 @@ import type { Evidence } from './evidence';
 
 export interface Choices {
   present: Setup;
-  /** Those on offer. */
+  /** The sizes that are on offer. */
   sizes: readonly Size[];
   headroom: string;
   limits: { maxReplicas: number; maxConcurrency: number; shrinkAfterMs: number };
@@ -19,7 +19,10 @@ export interface Choice {
   beyondQuota?: Size;
 }
 
-/** The least size that holds the busiest worker seen; failing that, whatever keeps the most runs going at once. */
+/**
+ * Chooses the smallest size that holds the busiest worker that was seen. If none does, it chooses the setup that keeps
+ * the most runs going at once.
+ */
 export function chooseSetup(evidence: Evidence, choices: Choices): Choice {
   const { present, headroom, fitsQuota } = choices;
   const { memory, takesByMemory } = evidence;
@@ -32,7 +35,7 @@ export function chooseSetup(evidence: Evidence, choices: Choices): Choice {
 
   const setups = sizesByPreference(evidence, choices, mayShrink)
     .map((size) => ({ ...present, size, concurrency: runsOn(size, present.concurrency) }))
-    // A few runs that fit are no ground to hold others back.
+    // While there are few runs to go by, and they have all fitted, the concurrency is not lowered.
     .map((setup) => (!evidence.isEnough && holdsNow ? { ...setup, concurrency: present.concurrency } : setup))
     .filter(({ concurrency }) => concurrency > 0);
   const slotsOf = ({ maxReplicas, concurrency }: Setup): number => maxReplicas * Math.min(concurrency, sharing);
@@ -48,7 +51,10 @@ export function chooseSetup(evidence: Evidence, choices: Choices): Choice {
   return { setup: affordable ?? wanted, beyondQuota: wanted.size };
 }
 
-/** Enough CPU comes first, then a request that covers p95, then the price, then the figures. */
+/**
+ * Sorts the sizes, best first: by whether they have enough CPU, then by whether their request covers p95, then by
+ * price, and then by their figures.
+ */
 function sizesByPreference(evidence: Evidence, { present, sizes }: Choices, mayShrink: boolean): Size[] {
   const now = present.size;
   const all = [now, ...sizes].filter(({ memoryMib }) => mayShrink || memoryMib >= now.memoryMib);
@@ -70,7 +76,10 @@ function sizesByPreference(evidence: Evidence, { present, sizes }: Choices, mayS
   });
 }
 
-/** Against a queue, twice the room: on the same workers if they have CPU and memory to spare, or else on more. */
+/**
+ * Adjusts the replicas and the concurrency. If runs queue, the room for them is doubled: on the same workers if those
+ * have CPU and memory to spare, and otherwise on more workers.
+ */
 export function scale(setup: Setup, evidence: Evidence, choices: Choices): Setup {
   if (evidence.isIdle) return { ...setup, minReplicas: 0 };
   if (evidence.backlogMs === undefined) return setup;

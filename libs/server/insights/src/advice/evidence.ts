@@ -14,7 +14,7 @@ const IDLE_SHARE = 0.05;
 
 /** What is known of the environment's workers beside their usage. */
 export interface WorkerFacts {
-  /** Those of the SDK that the latest worker has. */
+  /** The features of the latest worker's SDK. */
   features: readonly string[];
   /** The latest incident in which a worker of the present code and size was killed. */
   kill?: Pick<Shortage, 'cause' | 'autopsy'> | undefined;
@@ -34,13 +34,13 @@ export interface Evidence {
   failsToStart: boolean;
   kills: number;
   workerMs: number;
-  /** The share of their life in which workers had a run, at most. */
+  /** An upper bound on the share of their life in which workers had a run. */
   busyShare: number;
   /** The CPU that a worker needs guaranteed. Undefined if none was reported. */
   cpuMillis: number | undefined;
   /** The highest CPU limit at which workers were throttled, or 0. */
   throttledAtMillis: number;
-  /** Each of these is set only if it is a finding. */
+  /** Each of the following fields is set only if it is bad enough to be a finding. */
   killedAtMib?: number;
   throttledShare?: number;
   backlogMs?: number;
@@ -61,11 +61,12 @@ export function weighEvidence(
   const workerMs = sumOf(tallies.time, (row) => row.workerMs);
   const busyShare = Math.min(1, runMs / (workerMs || 1));
 
-  // What went wrong with less memory, CPU or room than today's has been dealt with.
+  // Trouble that arose with less memory, CPU or room than the environment has today is left out, since it has been
+  // dealt with.
   const emptyKillMib = maxOf(tallies.time, (row) => (row.emptyKills > 0 ? (row.size?.memoryMib ?? 0) : 0));
   const killedAtMib = Math.max(
     maxOf(tallies.peaks, (row) => (row.killed && row.runsOnWorker <= concurrency ? row.maxMib : 0)),
-    // No peak shows a kill after which no run died alone.
+    // If no run died alone after a kill, no run's peak shows that kill, so it counts at the present size.
     kill && needsMemory(kill) ? size.memoryMib : 0,
   );
   const failsToStart = emptyKillMib >= size.memoryMib;

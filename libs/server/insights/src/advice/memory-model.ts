@@ -14,7 +14,7 @@ export class MemoryModel {
   readonly baseMib: number;
   /** What a worker needs for one run alone, and how many runs needed that. */
   readonly needs: { value: number; weight: number }[];
-  /** The need of all but the rare runs. */
+  /** The memory that is enough for any run but the rare heavy ones. */
   readonly usualMib: number;
 
   /** `emptyKillMib` is the highest ceiling at which a worker was killed with no run on it. */
@@ -27,7 +27,8 @@ export class MemoryModel {
     const lowestBase = peaks.reduce((lowest, { baseMib }) => Math.min(lowest, baseMib ?? Infinity), Infinity);
     this.baseMib = lowestBase === Infinity ? 0 : lowestBase;
 
-    // A shared kill says nothing of one run. On the fullest workers, what grows only once is spread the thinnest.
+    // A kill of several runs says nothing about one of them, so it is left out. The fullest workers give the best
+    // estimate for one run, because memory that a worker takes only once is divided among the most runs there.
     const telling = peaks.filter(({ killed, runsOnWorker }) => !killed || runsOnWorker === 1);
     const fullest = maxOf(telling, ({ runsOnWorker }) => runsOnWorker);
     const parts = telling
@@ -42,7 +43,10 @@ export class MemoryModel {
     this.usualMib = Math.max(percentile(this.needs, USUAL_PERCENT) || this.peakWith(1), emptyKillMib + 1);
   }
 
-  /** Up to `sharing` this is the highest peak that was seen, and more than that where it was a kill. 0 with no evidence. */
+  /**
+   * The peak of a worker with this many runs, or 0 if nothing is known. Up to `sharing` runs, it is the highest peak
+   * that was seen, or more if that was a kill. Each further run adds a heavy run's memory.
+   */
   peakWith(runs: number): number {
     if (runs > this.sharing) return Math.ceil(this.peakWith(this.sharing) + (runs - this.sharing) * this.heavyRunMib);
     const aboveEmptyKill = this.emptyKillMib > 0 ? this.emptyKillMib + 1 : 0;
@@ -54,7 +58,7 @@ export class MemoryModel {
     );
   }
 
-  /** The most runs, up to `atMost`, with which a worker stays at or below this. 0 if not even one does. */
+  /** The most runs, up to `atMost`, with which a worker stays within `peakMib`. It is 0 if not even one run does. */
   runsWithin(peakMib: number, atMost: number): number {
     let [fits, tooMany] = [0, atMost + 1];
     while (tooMany - fits > 1) {

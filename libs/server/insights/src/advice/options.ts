@@ -6,7 +6,7 @@ import { HOUR_MS } from '../usage/window';
 import type { Choices } from './choose-setup';
 import type { Evidence } from './evidence';
 
-/** How many times less an option must reserve to be worth a rollout, and to be worth switching escalation on. */
+/** The factors by which an option must cut the reserved memory to be worth a rollout, and to be worth a new ceiling. */
 const WORTH_A_ROLLOUT = 1.1;
 const WORTH_A_CEILING = 1.2;
 
@@ -14,7 +14,10 @@ export interface Weighing extends Pick<Choices, 'present' | 'sizes' | 'headroom'
   plan: (setup: Setup) => SetupPlan;
 }
 
-/** How many runs a worker of the setup would take at once. One that can grow takes them by their median, and not by p95. */
+/**
+ * How many runs a worker of the setup would take at once. A worker that can grow counts each run at the median, and any
+ * other at p95.
+ */
 function placesOn({ size, escalation, concurrency }: Setup, { memory, canGrow }: Evidence): number {
   const runMib = canGrow && escalation ? memory.typicalRunMib : memory.heavyRunMib;
   const fitting = Math.floor((size.memoryMib - memory.baseMib) / Math.max(1, NEED_HEADROOM * runMib));
@@ -78,7 +81,10 @@ export function weighOptions(
   };
 }
 
-/** The size with enough workers to keep as many runs going as now, and a ceiling that holds the heaviest. */
+/**
+ * A setup on this size, with enough workers to keep as many runs going as now, and a ceiling that holds the heaviest
+ * run.
+ */
 function withCeiling(size: Size, evidence: Evidence, { present, headroom, limits, plan }: Weighing): Setup | undefined {
   if (!evidence.mayShrink && size.memoryMib < present.size.memoryMib) return undefined;
   const growing = { ...present, size, escalation: present.escalation ?? { maxSize: '' } };
@@ -93,7 +99,7 @@ function withCeiling(size: Size, evidence: Evidence, { present, headroom, limits
   return { ...setup, escalation: { maxSize: roomFor.name } };
 }
 
-/** Over how many workers of the setup the runs of one present worker would be spread. */
+/** How many workers of the setup it takes to hold the runs of one present worker. */
 function spreadOf(setup: Setup, evidence: Evidence, present: Setup): number {
   return Math.max(1, placesOn(present, evidence) / placesOn(setup, evidence));
 }

@@ -44,7 +44,10 @@ export class HistoryService {
   }
 }
 
-/** Widened to whole steps. Time of which nothing is known is cut off, since zeros there would say that nothing ran. */
+/**
+ * Widens a span to whole steps. Time for which nothing is stored is cut off, since zeros there would say that nothing
+ * ran.
+ */
 function stepsOf(span: Span, keepMs: number): Span & { stepMs: number } {
   const now = Date.now();
   const known = (time: Date): number => Math.min(now, Math.max(now - keepMs, time.getTime()));

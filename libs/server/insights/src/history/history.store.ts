@@ -4,7 +4,10 @@ import type { Span } from '../usage/window';
 
 const MAX_ENDS_PER_PASS = 50_000;
 
-/** Part of the roll-up of usage, whose WITH queries `ended` and `worker` it reads. So completed runs cost the hot path nothing. */
+/**
+ * A part of the statement that rolls up usage, whose WITH queries `ended` and `worker` it reads. Counting completed
+ * runs here keeps that cost off the hot path.
+ */
 export const ADD_HISTORY = `
   INSERT INTO history_rollups AS old (environment_id, minute, completed, kills, measured_attempts, sum_mib, peak_mib)
   SELECT environment_id, date_bin('1 min', at, 'epoch'),
@@ -21,7 +24,10 @@ export const ADD_HISTORY = `
     sum_mib = old.sum_mib + excluded.sum_mib,
     peak_mib = greatest(old.peak_mib, excluded.peak_mib)`;
 
-/** The trigger only appends. If it added to the minute's row itself, runs that fail together would wait for each other. */
+/**
+ * Moves the failures and cancels that a trigger has noted into the history. The trigger only appends, because runs that
+ * fail together would wait for each other if it updated the minute's row.
+ */
 const COUNT_ENDS = new Statement(
   'count-ends-in-history',
   `WITH taken AS (
@@ -40,7 +46,7 @@ export async function countFailedAndCancelled(tx: Queries): Promise<void> {
   await COUNT_ENDS.execute(tx, {});
 }
 
-/** The row with no time is the total. It is there even if nothing has ended. */
+/** The row whose `at` is null is the total, which is there even if no run has ended. */
 export type HistoryRow = HistoryFigures & { at: Date | null };
 
 const READ_HISTORY = new Statement<

@@ -2,7 +2,7 @@ import { Database, Loops, Settings } from '@berthage/platform';
 import { Injectable, Module, type OnApplicationBootstrap } from '@nestjs/common';
 import { rollUp } from './roll-up.store';
 
-/** Keeps the rollups up to date. */
+/** Rolls up usage every few seconds. */
 @Injectable()
 export class Meter implements OnApplicationBootstrap {
   constructor(
@@ -16,6 +16,6 @@ export class Meter implements OnApplicationBootstrap {
   }
 }
 
-/** The controller role's part of this library. */
+/** Only the controller role loads this module. */
 @Module({ providers: [Meter] })
 export class MeterModule {}

@@ -2,7 +2,10 @@ import { countEvents, type Queries, Statement } from '@berthage/platform';
 import { ADD_HISTORY, countFailedAndCancelled } from '../history/history.store';
 import { ACTIVITY_COLUMNS, PEAK_COLUMNS, TIME_COLUMNS, UNCOUNTED_USAGE, UNCOUNTED_WORKERS } from './uncounted.store';
 
-/** Time that has been rolled up cannot be taken back, and a worker that looks live may have just exited. */
+/**
+ * A live worker's time is counted only up to this long ago. The worker may have just exited, and time that has been
+ * rolled up cannot be taken back.
+ */
 const EXIT_COMMITTED_WITHIN_MS = 60_000;
 
 const TRY_LOCK_WATERMARK = new Statement(
@@ -70,13 +73,16 @@ const MOVE_CURSORS = `
     open_ordinals = excluded.open_ordinals,
     done = excluded.done`;
 
-/** Planning the roll-up takes milliseconds, which an installation with no workers is spared. */
+/**
+ * A cheap test of whether there is anything to roll up. Planning the roll-up itself takes milliseconds, even with no
+ * workers.
+ */
 const FIND_UNCOUNTED_WORKER = new Statement<{ lagMs: number }>(
   'find-uncounted-worker',
   `SELECT FROM (${UNCOUNTED_WORKERS}) worker LIMIT 1`,
 );
 
-/** Adds to the rollups and moves the cursors in one statement, so that nothing is counted twice or never. */
+/** Adds to the rollups and moves the cursors in one statement, so that everything is counted exactly once. */
 const ROLL_UP_USAGE = new Statement<{ lagMs: number }, { completedRuns: number }>(
   'roll-up-usage',
   `WITH worker AS MATERIALIZED (${UNCOUNTED_WORKERS}), ${UNCOUNTED_USAGE},

@@ -57,7 +57,7 @@ export interface Tallies {
 /** A field that is left out selects everything. */
 export interface Selection {
   environmentIds?: readonly string[];
-  /** What is in one of these organizations or is one of these projects. */
+  /** Selects the environments that are in one of these organizations or projects. */
   within?: { orgIds: readonly string[]; projectIds: readonly string[] };
   projectId?: string;
   org?: string;
@@ -81,7 +81,10 @@ const IS_SELECTED = `
 
 const IS_IN_SPAN = 'hour >= @from AND hour < @to';
 
-/** Only the workers' time says whose an environment is, so the other tallies are selected through it. */
+/**
+ * Only the rollups of workers' time name an environment's organization and project, so the other tallies are selected
+ * through those.
+ */
 const HAS_TIME = 'environment_id IN (SELECT "environmentId" FROM time_tally)';
 
 const TIME_TALLIES = `
@@ -130,7 +133,9 @@ const READ_TALLIES = new Statement<TallyParameters, Tallies>(
      (SELECT coalesce(json_agg(tally), '[]') FROM (${PEAK_TALLIES}) tally) AS peaks`,
 );
 
-/** The rollups and all that is not yet in them, from one snapshot. Peaks come only `by` workflow. */
+/**
+ * Reads the rollups, and the usage that is not yet in them, from one snapshot. Peaks are included only `by` workflow.
+ */
 export function readTallies(
   tx: Queries,
   { within, ...selection }: Selection,

@@ -4,19 +4,19 @@
 // Attempts are found by their worker and ordinal, an index that claims need anyway. Each LATERAL has a LIMIT or an
 // aggregate, which keeps it a lookup by key whatever the statistics say.
 
-/** Of each worker, in one statement. */
+/** The most attempts of one worker that one statement counts. */
 const MAX_ATTEMPTS = 20_000;
 
-/** Those of `usage_rollups` and `new_activity`. */
+/** The columns of `usage_rollups` and `new_activity`. */
 export const ACTIVITY_COLUMNS = `environment_id, hour, workflow, cpu_millis, slots,
   runs, attempts, killed_attempts, first_attempts, queue_ms, max_queue_ms, backlog_ms,
   run_ms, tool_ms, step_ms, cpu_measured_ms, cpu_ms, throttled_ms, peak_memory_mib, saved_worker_ms`;
 
-/** Those of `peak_rollups` and `new_peaks`. */
+/** The columns of `peak_rollups` and `new_peaks`. */
 export const PEAK_COLUMNS = `environment_id, hour, workflow, runs_on_worker, killed, bucket_mib,
   attempts, runs, sum_mib, max_mib, base_mib, is_own`;
 
-/** Those of `worker_rollups` and `new_time`. */
+/** The columns of `worker_rollups` and `new_time`. */
 export const TIME_COLUMNS = `environment_id, hour, size, org_id, project_id, org, project, environment,
   worker_ms, kills, empty_kills`;
 
@@ -107,7 +107,9 @@ const NEW_ACTIVITY = `
         FROM steps s WHERE s.run_id = a.run_id AND s.attempt = a.number) timed
     ) steps`;
 
-/** Every attempt is evidence. A run is counted once, when it has ended, at the highest peak of its attempts. */
+/**
+ * Each attempt adds its peak, but a run is counted only once: when it has ended, at the highest peak of its attempts.
+ */
 const PEAKS = `
   SELECT environment_id, hour, workflow, is_own, is_lower_bound, need_mib, base_memory_mib, runs_on_worker,
     1 AS attempts, (is_last AND number = 1)::int AS runs
@@ -151,7 +153,7 @@ const NEW_TIME = `
   FROM worker w, LATERAL (${SPANS_OF_WORKER}) span,
     generate_series(date_bin('1 hour', span.since, 'epoch'), span.until, '1 hour') hour`;
 
-/** Follows a WITH query named `worker`, which holds some or all of `UNCOUNTED_WORKERS`. */
+/** These WITH queries must follow one named `worker`, which holds some or all of `UNCOUNTED_WORKERS`. */
 export const UNCOUNTED_USAGE = `
   seen AS MATERIALIZED (${SEEN_ATTEMPTS}),
   ended AS MATERIALIZED (${ENDED_ATTEMPTS}),

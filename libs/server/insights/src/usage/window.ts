@@ -16,7 +16,7 @@ export function spanOf(window: Window, defaultMs: number): Span {
   return { from, to };
 }
 
-/** Widened to whole hours, which is what the rollups hold. */
+/** Widens a window to whole hours, since the rollups are by the hour. */
 export function hoursOf(window: Window): Span {
   const { from, to } = spanOf(window, DEFAULT_MS);
   return {

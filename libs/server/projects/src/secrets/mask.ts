@@ -1,9 +1,14 @@
-/** Masking "1" or "true" would garble every log, and show the value by what is missing. */
+/**
+ * Shorter values are not masked. Masking "1" or "true" would garble every log, and the gaps would give the value away.
+ */
 const MIN_LENGTH = 6;
 const MASK = '***';
-/** What a line begins or ends with where it was cut. */
+/** The mark at the start or the end of a line that has been split. */
 const CUT = '…';
-/** A line that ends in this much of a value's start, or begins with this much of its end, was cut there, whether it says so or not. */
+/**
+ * If a line ends with this many of a value's first characters, or begins with this many of its last, it is taken to
+ * have been split inside the value, even without the mark.
+ */
 const SURELY_CUT_LENGTH = 16;
 
 export type Mask = (line: string) => string;

@@ -16,23 +16,26 @@ import {
 } from './secrets.store';
 import { Vault } from './vault';
 
-/** A project's and an environment's together must fit in what a kernel lets a process be started with. */
+/**
+ * The limit on the secrets of one project or environment. A worker gets both sets, and they must fit in the environment
+ * that the kernel allows a process.
+ */
 const MAX_BYTES = 256 * 1024;
-/** With the values that were replaced, this many times as much may be stored. */
+/** Replaced values are kept for masking. Together with them, this many times the limit may be stored. */
 const KEPT_FACTOR = 4;
 /** What encrypting adds to a value: its key's id, a nonce and a tag, before base64. */
 const SEALED_OVERHEAD_BYTES = 53;
 
 const labelOf = ({ environmentId, name }: SecretPlace): string => `secret ${environmentId ?? 'project'} ${name}`;
 
-/** Stores secrets, and gives them to those who start workers. Callers have been let into the project. */
+/** Stores secrets, and gives them to the code that starts workers. The caller has to check access to the project. */
 @Injectable()
 export class Secrets {
   private readonly masks = new LRUCache<string, Mask>({ maxSize: 8 * 1024 * 1024 });
 
   constructor(private readonly vault: Vault) {}
 
-  /** For an environment, those that its workers get; for the project, all of them. */
+  /** Lists the secrets that an environment's workers get, or with no environment, all the project's. */
   async list(db: Queries, projectId: string, environmentId?: string): Promise<Secret[]> {
     const rows = await listSecrets(db, projectId, environmentId);
     const inEffect = environmentId === undefined ? rows : lastOfEachName(rows);
@@ -44,12 +47,12 @@ export class Secrets {
     }));
   }
 
-  /** The caller holds the project's lock. Returns the names of those that had a value. */
+  /** Removes secrets, and returns the names of those that had a value. The caller holds the project's lock. */
   remove(tx: Queries, scope: SecretScope, names: string[]): Promise<string[]> {
     return markSecretsReplaced(tx, scope, names);
   }
 
-  /** The caller holds the project's lock, and has removed the values before. */
+  /** The caller holds the project's lock, and has already removed any earlier values of these names. */
   async add(tx: Queries, scope: SecretScope, secrets: NewSecrets, createdBy: string): Promise<void> {
     const stored = await findSecretsStoredAt(tx, scope);
     if (stored.length + secrets.length > KEPT_FACTOR * MAX_SECRETS || bytesOf(stored) > KEPT_FACTOR * MAX_BYTES) {
@@ -99,7 +102,7 @@ export class Secrets {
       try {
         return valueOf(row);
       } catch (error) {
-        // A lost key must not also stop the recording of logs and exits.
+        // A value whose key is lost goes unmasked. Throwing here would also stop logs and exits from being recorded.
         if (error instanceof Problem) return [];
         throw error;
       }

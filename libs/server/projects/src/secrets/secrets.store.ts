@@ -7,14 +7,17 @@ export interface SecretScope {
   environmentId: string | null;
 }
 
-/** What tells one secret from another. Its replaced values share it. */
+/** Identifies one secret. Its earlier values have the same place. */
 export interface SecretPlace extends SecretScope {
   name: string;
 }
 
 const PROJECT_WIDE_FIRST = { environmentId: { sort: 'asc', nulls: 'first' } } as const;
 
-/** The project's own secrets, with those of one environment or of all. By name, and within a name the project's first. */
+/**
+ * Lists the project's own secrets, with those of one environment or of all. They are sorted by name, and for one name
+ * the project's comes first.
+ */
 export function listSecrets(
   db: Queries,
   projectId: string,
@@ -31,7 +34,7 @@ export function listSecrets(
   });
 }
 
-/** All that are stored for the project as a whole, or for one environment, replaced values included. */
+/** Every secret that is stored for the project as a whole, or for one environment, including replaced values. */
 export function findSecretsStoredAt(db: Queries, { projectId, environmentId }: SecretScope): Promise<Rows.Secret[]> {
   return db.secret.findMany({ where: { projectId, environmentId } });
 }
@@ -65,7 +68,7 @@ export async function insertSecrets(
   await tx.secret.createMany({ data: secrets.map((secret) => ({ id: newId('sec'), ...secret })) });
 }
 
-/** Returns the names of those that had a value. */
+/** Marks the present values as replaced, and returns the names of the secrets that had one. */
 export async function markSecretsReplaced(tx: Queries, scope: SecretScope, names: string[]): Promise<string[]> {
   const replaced = await tx.secret.updateManyAndReturn({
     where: { ...scope, name: { in: names }, replacedAt: null },

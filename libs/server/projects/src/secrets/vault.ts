@@ -21,7 +21,7 @@ import {
 export class Vault {
   constructor(private readonly keyring: Keyring) {}
 
-  /** `label` says what the text is for, and has to be given again to open it. */
+  /** Encrypts a text. `label` says what the text is for, and the same label is needed to decrypt it. */
   async seal(db: Queries, projectId: string, label: string, text: string): Promise<string> {
     return (await this.sealerFor(db, projectId))(label, text);
   }
@@ -56,7 +56,10 @@ export class Vault {
     };
   }
 
-  /** Projects' keys are retired too, so that the old key and an old dump open nothing that is set from now on. */
+  /**
+   * Encrypts every project's keys under the current master key. It also retires them, so that the old master key and an
+   * old dump open nothing that is set from now on.
+   */
   async rotate(tx: Queries): Promise<void> {
     await lockProjectKeys(tx);
     if (this.keyring.source === 'file') this.keyring.addKey();

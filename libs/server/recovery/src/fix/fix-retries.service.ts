@@ -7,7 +7,10 @@ import { Injectable } from '@nestjs/common';
 import { findIncident, runsFailedBy } from '../incidents.store';
 import { findDecidingRollout, findFix, type FixRecord, hasStaleWorkers, saveFix } from './fixes.store';
 
-/** A worker that could not be replaced by then can still grow, and only a run that fills its heap would be killed. */
+/**
+ * How long the retries wait for workers with the old heap limit to be replaced. After that they start anyway: such a
+ * worker can still grow, and kills only a run that fills its heap.
+ */
 const STALE_WORKERS_WAIT_MS = 60_000;
 
 export type RetryPreview = Pick<FixReport, 'runIds' | 'unknownCalls' | 'skipped'>;
@@ -20,7 +23,10 @@ export class FixRetries {
     private readonly retries: Retries,
   ) {}
 
-  /** A run that is being retried already, or has been with success, is in none of the lists. */
+  /**
+   * Sorts the incident's failed runs by what the fix would do with them. A run whose retry is under way or has
+   * completed is left out.
+   */
   async preview(db: Queries, { incidentId, repeatUnknown, retryIds }: FixRecord): Promise<RetryPreview> {
     const preview: RetryPreview = { runIds: [], unknownCalls: [], skipped: [] };
     for (const { id: runId, status } of await runsFailedBy(db, incidentId)) {
@@ -56,7 +62,7 @@ export class FixRetries {
     return started;
   }
 
-  /** The job `finish-fix`. Run twice, the second finds it done. */
+  /** The job `finish-fix`. It is safe to run twice, because the second time finds the work done. */
   async finish(incidentId: string, slot: Slot): Promise<void> {
     const incident = await findIncident(this.database.jobs.queries, incidentId);
     if (incident === null) return;

@@ -19,7 +19,7 @@ const DUE_FIXES = new Statement<NoParameters, { id: string }>(
    ORDER BY f.requested_at LIMIT 100`,
 );
 
-/** The incidents whose fix has waited for a rollout that has now ended, either way. */
+/** The incidents whose fix was waiting for a rollout that has now succeeded or failed. */
 export async function findIncidentsWithDueFix(db: Queries): Promise<string[]> {
   return (await DUE_FIXES.rows(db, {})).map(({ id }) => id);
 }

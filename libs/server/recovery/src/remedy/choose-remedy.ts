@@ -26,14 +26,16 @@ export interface Shortage {
   /** What a worker needs for any one of `USUAL_PERCENT` of the runs. */
   usualMib: number;
   wasKilled: boolean;
-  /** Whether the SDK lets a worker grow. With any other, escalation costs a kill each time. */
+  /** Whether the SDK lets a worker grow. If it does not, each escalation costs a kill. */
   canGrow: boolean;
-  /** What there is of an autopsy. */
+  /** The incident's autopsy, or as much of it as is known. */
   autopsy?: Partial<Autopsy> | null;
 }
 
 export interface Remedy {
-  /** The present setup if no setting should change. Undefined if no size is large enough. */
+  /**
+   * The setup to move to, which is the present one if no setting should change. Undefined if no size is large enough.
+   */
   setup: Setup | undefined;
   fixes: Fix[];
   /** What to do, in a sentence or two. */
@@ -67,7 +69,7 @@ export function needsMemory(kill: Pick<Shortage, 'cause' | 'autopsy'>): boolean 
   return remedyWithoutSetting(kill) === undefined;
 }
 
-/** For the causes that more memory would only put off, or that Berthage deals with by itself. */
+/** The remedy for a cause that more memory would only put off, or that Berthage deals with by itself. */
 function remedyWithoutSetting({
   cause,
   autopsy,
@@ -110,7 +112,7 @@ function moreMemory(
   headroom: string,
   plan: (setup: Setup) => SetupPlan,
 ): Setup | undefined {
-  // Somebody has chosen a larger size since the kill.
+  // If somebody has chosen a larger size since the kill, nothing more is needed.
   if (wasKilled && present.size.memoryMib >= heaviestMib) return present;
 
   const sizes = [present.size, ...availableSizes(catalogue).filter((size) => size.memoryMib > present.size.memoryMib)];

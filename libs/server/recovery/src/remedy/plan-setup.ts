@@ -73,7 +73,8 @@ export function planSetup(start: ProjectState, environment: string, from: Setup,
       ? needOnceDeployed(state, environment)
       : projectNeed(state);
 
-  // Reservations come and go, so they do not count against a ceiling. A worker that grows takes no more CPU.
+  // Other workers' reservations are temporary, so they are left out when working out the room for growth. Only memory
+  // matters, since a worker that grows takes no more CPU.
   const calm = { ...end, environments: end.environments.map((one) => ({ ...one, sideSizes: [] })) };
   const roomMib = start.quota.memoryMib - needOf(calm).memoryMib;
   const larger = availableSizes(start.catalogue).filter(
@@ -89,7 +90,7 @@ export function planSetup(start: ProjectState, environment: string, from: Setup,
   };
 }
 
-/** The setup with as many of its workers as fit, and at least `atLeast`. */
+/** The setup with the most replicas that fit the quota. Undefined if not even `atLeast` of them fit. */
 export function mostReplicas(setup: Setup, atLeast: number, fits: (setup: Setup) => boolean): Setup | undefined {
   for (let maxReplicas = setup.maxReplicas; maxReplicas >= atLeast; maxReplicas--) {
     const fewer = { ...setup, maxReplicas, minReplicas: Math.min(setup.minReplicas, maxReplicas) };

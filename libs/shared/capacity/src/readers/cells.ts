@@ -5,12 +5,12 @@ export type DecimalMark = '.' | ',';
 
 /** A number as a spreadsheet writes it, with the unit that follows it. */
 export interface Amount {
-  /** For `1,234`, which can be read two ways, this takes the mark for a decimal one. */
+  /** `1,234` can be read in two ways. For such a number, this is the value with the mark as a decimal mark. */
   value: number;
   unit: string;
-  /** The decimal mark that the way it is written proves. */
+  /** Set if the number can be read in only one way, which shows the file's decimal mark. */
   proves?: DecimalMark;
-  /** The mark that may be a decimal one, or may separate thousands. */
+  /** Set to the mark if it could be a decimal mark or a separator of thousands. */
   doubtful?: DecimalMark;
 }
 
@@ -33,12 +33,12 @@ export function parseAmount(cell: string): Amount | undefined {
   return { value: valueOf(whole, fraction), unit, ...(isDoubtful ? { doubtful: mark } : { proves: mark }) };
 }
 
-/** Digits, perhaps in groups: of three, or of two and then three as in India. */
+/** Whether this is a whole number. Its digits may be in groups of three, or of two and then three as in India. */
 function isWhole(digits: string): boolean {
   return /^(\d*|\d{1,3}([.,'’\s])(\d{2,3}\2)*\d{3})$/.test(digits);
 }
 
-/** The MiB in one of a unit. Undefined if it is no unit of memory. */
+/** How many MiB one of this unit is. Undefined if it is no unit of memory. */
 export function mibPer(unit: string): number | undefined {
   const spelled = /^(ki|me|gi)(?:lo|ga|bi)bytes?$/i.exec(unit)?.[1];
   // French spreadsheets count in octets.
@@ -55,7 +55,10 @@ export function wordsOf(heading: string): string[] {
     .filter(Boolean);
 }
 
-/** As in `peak_mib`, `peakMemoryMiB` and `Peak (GB)`. A single letter counts only in brackets. */
+/**
+ * Finds the unit in a heading such as `peak_mib`, `peakMemoryMiB` or `Peak (GB)`. A single letter counts only in
+ * brackets.
+ */
 export function unitInHeading(heading: string): number | undefined {
   if (/[([]B[)\]]/.test(heading)) return 1 / MIB;
   return wordsOf(heading)

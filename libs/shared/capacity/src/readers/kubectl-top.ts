@@ -5,7 +5,7 @@ export const SNAPSHOT_WARNING =
   'This is a snapshot, and a snapshot hides the tail: the highest peak of a week can be several times the highest here. Prefer max_over_time(container_memory_working_set_bytes[7d]).';
 
 const HEADER = /^\s*(?:[a-z]+\s+){1,3}CPU\(cores\)\s.*MEMORY\(bytes\)/i;
-/** Up to three names, the CPU and the memory. With no header, that is all there is to know it by. */
+/** A row has up to three names, the CPU and the memory. Output with no header is recognized by this shape alone. */
 const ROW = /^\s*((?:[a-z\d][\w.-]*\s+){1,3})\d+m\s+(\d+[KMG]i)(?:\s+(?:\d+[KMG]i|<unknown>))?\s*$/i;
 
 export function isKubectlTop(head: string): boolean {

@@ -8,10 +8,10 @@ export interface ClusterNode {
   name: string;
   instanceType: string | undefined;
   allocatable: Space;
-  /** What the pods on it request. Undefined if the file does not say. */
+  /** What the pods on the node request. Undefined if the file does not say. */
   requested: Space | undefined;
   unschedulable: boolean;
-  /** As `key=value:Effect`. */
+  /** Each taint is written as `key=value:Effect`. */
   taints: string[];
 }
 

@@ -5,9 +5,9 @@ import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 export const MIB = 1024 * 1024;
 
 export interface PeakOptions {
-  /** The MiB in one of what a bare number counts. */
+  /** The unit of a number that has none, in MiB. */
   unitMib?: number;
-  /** A heading, or a number from 1. */
+  /** The column to read: a heading, or a number from 1. */
   column?: string;
   decimal?: 'point' | 'comma';
   container?: string;
@@ -34,7 +34,9 @@ export function refuseBinary(text: string): void {
   if (text.includes('\0')) throw new InputError('It is not text, or it is UTF-16 with no byte-order mark.');
 }
 
-/** Without what a terminal, a chat or a web page adds: colours and non-breaking spaces. */
+/**
+ * Splits a text into lines, and drops the colours and non-breaking spaces that a terminal, a chat or a web page adds.
+ */
 export function linesOf(text: string): string[] {
   return (
     text
@@ -64,7 +66,7 @@ export function jsonIn(text: string): unknown {
   }
 }
 
-/** For a message: short, whatever the file held. */
+/** Quotes a piece of the file for a message, and keeps it short. */
 export function quoted(text: string): string {
   return JSON.stringify(text.length > 60 ? `${text.slice(0, 60)}…` : text);
 }

@@ -4,11 +4,14 @@ import { type PeakFile, type PeakOptions, quoted, someOf } from './pasted';
 import { cellAt, isBlank, type Layout } from './table-layout';
 
 const TOTAL = /^((grand |sub)?totals?|summe|gesamt)\s*:?$/i;
-/** These may also be the name of a workflow, so they mark a summary only at the foot of the table. */
+/** Labels of a summary row. They could also name a workflow, so they count only at the foot of the table. */
 const FOOTER = /^(sum|average|avg|mean|median|max(imum)?|min(imum)?|count|p\d\d)\s*:?$/i;
 const MARK_NAMES = { '.': 'point', ',': 'comma' } as const;
 
-/** Whether `1,234` is about one or about a thousand is settled last, by the rest of the column. */
+/**
+ * Collects the peaks of one column. Whether `1,234` is about one or about a thousand is decided at the end, by the rest
+ * of the column.
+ */
 export class PeakColumn {
   private readonly peaksMib: number[] = [];
   private readonly doubtful: Record<DecimalMark, number[]> = { '.': [], ',': [] };
@@ -44,8 +47,9 @@ export class PeakColumn {
       throw new InputError(
         `${contrary[1]}, with a decimal ${MARK_NAMES[contrary[0]]}, but ${proved[1].replace('Line', 'line')}.`,
       );
-    // A lone point is a decimal one, unless the cells are separated as where it is not, or it would make a peak of 1.125 MiB
-    // among peaks like 950.
+    // Nothing has shown which mark is the decimal one. A point is taken for it, unless the cells are separated by
+    // semicolons, as they are where commas are decimal, or unless that would put a peak of 1.125 MiB among peaks like
+    // 950.
     const points = this.doubtful['.'];
     const isAmongWhole = points.length < this.peaksMib.length && points.some((at) => (this.peaksMib[at] ?? 0) < 1000);
     const isPoint = this.doubtful[','].length === 0 && (delimiter === ',' || (delimiter !== ';' && !isAmongWhole));

@@ -5,7 +5,7 @@ import { fieldOf, listOf, MIB, type PeakFile, type PeakOptions, quoted, someOf }
 
 interface Series {
   labels: Partial<Record<string, string>>;
-  /** Its highest value. NaN if it has none. */
+  /** The highest value of the series. NaN if it has none. */
   highest: number;
 }
 
@@ -81,7 +81,10 @@ function subjectOf(one: Series): string {
   return [one.labels.cluster, podOf(one), containerOf(one)].filter(Boolean).join('/');
 }
 
-/** A container that restarted has several series under one of these, and each is a peak of its own. */
+/**
+ * Identifies the scrape that a series came from. A container that restarted has several series in one scrape, and each
+ * is a peak of its own.
+ */
 function scrapeOf({ labels }: Series): string {
   return [labels.job, labels.service, labels.metrics_path, labels.prometheus_replica].join();
 }

@@ -11,7 +11,7 @@ const HEAD_BYTES = 256 * 1024;
 /** The largest size that the catalogue takes. */
 const MAX_PEAK_MIB = 4_194_304;
 
-/** Tells the kind of file by what it holds. */
+/** Reads the peaks from a file, whose format is recognized by its content. */
 export async function readPeaks(file: Uint8Array, options: PeakOptions = {}): Promise<PeakFile> {
   const bytes = asUtf8(file);
   const head = bytes.toString('utf8', 0, HEAD_BYTES);
@@ -30,7 +30,10 @@ export async function readPeaks(file: Uint8Array, options: PeakOptions = {}): Pr
   return read;
 }
 
-/** UTF-8 with no byte-order mark. A file that is so already is not copied, since it may have hundreds of megabytes. */
+/**
+ * Converts a file to UTF-8 with no byte-order mark. One that is so already is not copied, since it may have hundreds of
+ * megabytes.
+ */
 function asUtf8(file: Uint8Array): Buffer {
   if (isUtf8(file) && !getBOMEncoding(file)) return Buffer.from(file.buffer, file.byteOffset, file.byteLength);
   return Buffer.from(textOf(file));

@@ -5,7 +5,7 @@ import { type PeakOptions, quoted, someOf } from './pasted';
 
 /** NUL stands for a table of one column, since no text holds it. */
 const DELIMITERS = ['\t', ';', ',', '|', '\0'];
-/** The score of a heading that says "peak", and less than that of one that says "memory". */
+/** A heading to which `scoreOf` gives this much or more is taken to name the column of peaks. */
 const TELLING = 2;
 
 export const CSV_OPTIONS = { relax_column_count: true, relax_quotes: true, record_delimiter: ['\r\n', '\n', '\r'] };
@@ -13,14 +13,14 @@ export const CSV_OPTIONS = { relax_column_count: true, relax_quotes: true, recor
 /** Where the peaks are in a table. */
 export interface Layout {
   delimiter: string;
-  /** From 0: the header, or the first row if there is none. */
+  /** The line of the header, or of the first row if there is no header, counted from 0. */
   firstLine: number;
   header: string[] | undefined;
   column: number;
   /** How many cells the header or the first row has. */
   width: number;
   unitColumn: number | undefined;
-  /** From the heading, or else from a title above it. */
+  /** The unit that the heading names, or else a title above it. */
   unitMib: number | undefined;
 }
 
@@ -90,7 +90,7 @@ function split(line: string, delimiter: string): string[] {
     const [row = []] = parse(line, { ...CSV_OPTIONS, delimiter });
     return delimiter !== '\0' && row.length < 2 ? [] : row.map((_, at) => cellAt(row, at));
   } catch {
-    // A quote is left open.
+    // The line leaves a quote open, so it is no row of this table.
     return [];
   }
 }
@@ -117,9 +117,9 @@ function scoreOf(heading: string): number {
 interface Header {
   firstLine: number;
   header: string[];
-  /** Those that are equally likely to hold the peaks. */
+  /** The columns that are equally likely to hold the peaks. */
   columns: number[];
-  /** Whether a heading says so. */
+  /** Whether a heading says that its column holds peaks. */
   isTelling: boolean;
   /** How many rows with text lie between it and the first figure. */
   gap: number;
@@ -153,7 +153,8 @@ function headersIn(rows: readonly string[][], { column: wanted }: PeakOptions): 
     );
     if (wanted !== undefined || found.gap !== 0 || isAmongFigures || header.some((cell) => parseAmount(cell)))
       return [];
-    // A column that says it is of peaks and holds none is a fault to report, and no reason to take another.
+    // If a heading promises peaks but its column has none, that is an error to report, and no reason to read another
+    // column.
     const promised = header.findIndex((heading) => scoreOf(heading) >= TELLING);
     return promised === -1 ? found : { ...found, columns: [promised] };
   });
