@@ -26,7 +26,7 @@ export function durationMs(text: string): number {
   return ms;
 }
 
-/** A duration from now, or a date with a time. Without an offset, that is this machine's local time. */
+/** Reads a duration from now, or a date with a time. A time with no offset is this machine's local time. */
 export function startTime(text: string): string {
   const fromNowMs = parseDuration(text);
   const time = fromNowMs === undefined ? parseDateTime(text.trim()) : Date.now() + fromNowMs;
@@ -36,13 +36,13 @@ export function startTime(text: string): string {
   return new Date(time).toISOString();
 }
 
-/** `Date.parse` alone finds a date in almost any text, and takes 30 February for a day in March. */
+/** Parses strictly. `Date.parse` alone finds a date in almost any text, and takes 30 February for a day in March. */
 function parseDateTime(text: string): number {
   const day = /^(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?$/i.exec(text)?.[1];
   return day !== undefined && new Date(day).getUTCDate() === Number(day.slice(-2)) ? Date.parse(text) : NaN;
 }
 
-/** Lets commander name the flag in front of a reader's message. */
+/** Wraps a parser so that commander puts the flag's name in front of its error message. */
 export function argument<Value>(read: (text: string) => Value): (text: string) => Value {
   return (text) => {
     try {

@@ -18,14 +18,14 @@ export interface Io {
 /** One use of the CLI. Commands read and write through it, so that several can run in one process at once. */
 export class Invocation {
   readonly console: Console;
-  /** For a command that prints its result and yet has failed. Others throw a `Failure`. */
+  /** A command sets this if it prints its result and yet has failed. Other commands throw a `Failure`. */
   exitCode = 0;
 
   constructor(readonly io: Io) {
     this.console = new Console(io.stdout, io.stderr);
   }
 
-  /** The way to a file that the user named. Where possible it stays as typed, since messages quote it. */
+  /** Resolves a path that the user typed. Where possible it stays as typed, since messages quote it. */
   path(typed: string): string {
     return this.io.workingFolder === undefined ? typed : resolve(this.io.workingFolder, typed);
   }

@@ -11,7 +11,7 @@ export interface Login {
   token: string;
   /** Where the key came from. */
   source: string;
-  /** Signing in made the key, so nothing else uses it and signing out may revoke it. */
+  /** Whether signing in made the key, in which case nothing else uses it and signing out may revoke it. */
   isOwnKey?: boolean;
 }
 

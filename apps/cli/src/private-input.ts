@@ -17,7 +17,7 @@ export async function readPrivate(invocation: Invocation, question: string): Pro
   return typed;
 }
 
-/** Typed twice in a terminal, since it cannot be seen. */
+/** In a terminal, this asks for the password twice, since it cannot be seen. */
 export async function readNewPassword(invocation: Invocation): Promise<string> {
   const password = await readPrivate(invocation, 'New password');
   if (invocation.io.stdin.isTTY && password !== (await readPrivate(invocation, 'The same again')))
@@ -25,7 +25,10 @@ export async function readNewPassword(invocation: Invocation): Promise<string> {
   return password;
 }
 
-/** CI runners and agents leave standard input open and silent, and reading it would then never end. */
+/**
+ * Whether standard input has anything within `ms`. CI runners and agents leave it open and silent, so reading it would
+ * never end.
+ */
 export async function inputArrivesWithin({ stdin }: Io, ms: number): Promise<boolean> {
   try {
     await once(stdin, 'readable', { signal: AbortSignal.timeout(ms) });

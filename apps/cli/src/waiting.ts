@@ -8,7 +8,7 @@ import { signalLines, statusView } from './views/waits';
 
 const POLL_MS = 150;
 const RUN_WAIT_SECONDS = 1;
-/** Most of a rollout's waits are over sooner, and are not worth a line. */
+/** What a rollout waits for is printed only after this long, since most waits are over sooner. */
 const TELL_WAIT_AFTER_MS = 3000;
 
 export async function waitForRollout(

@@ -1,5 +1,6 @@
-// Bringing in a workspace's root runs its scripts and uploads its settings, which can break an agent that works without it.
-// So each reason here is one for which the agent alone is sure to fail. A doubt is no reason.
+// Bundling a workspace's root runs its scripts and uploads its settings, which can break an agent that works without
+// it. So this file finds only the reasons for which the agent alone is sure to fail. In a doubtful case, it is bundled
+// alone.
 
 import { join } from 'node:path';
 import { NODE_SDK_FOLDER } from '@berthage/contracts';
@@ -43,7 +44,9 @@ function importsFileFromOutside(node: NodeProject, ownFiles: readonly BundleFile
   );
 }
 
-/** A loader such as tsx drops the import of such a file. */
+/**
+ * Whether a file exports only types. A loader such as tsx drops the import of such a file, so it need not be bundled.
+ */
 function hasOnlyTypes(file = ''): boolean {
   const source = /\.[cm]?ts$/.test(file) ? (textOf(file) ?? '') : '';
   return /^export /m.test(source) && !/^export (?!type|interface|declare)/m.test(source);

@@ -11,7 +11,7 @@ const IGNORE_FILES = ['.gitignore', '.berthageignore'];
 const NEVER = /(^|\/)(\.git|\.env|\.env\.[^/]*|[^/]*\.env|node_modules\/\.bin|__pycache__)$/i;
 
 export interface BundleFile {
-  /** Its path in the bundle. */
+  /** The file's path in the bundle. */
   name: string;
   source: string;
   bytes: number;
@@ -119,7 +119,7 @@ function rulesAbove(root: string): Rules[] {
   return above.filter((rules) => !ruleAgainst(root, true, [rules]));
 }
 
-/** The nearest ignore file that has a say decides. */
+/** Finds the rule that ignores a path. Of the ignore files that match it, the nearest decides. */
 function ruleAgainst(
   path: string,
   isDirectory: boolean,

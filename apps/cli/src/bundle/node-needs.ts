@@ -78,7 +78,7 @@ function sourcesNeededBy(node: NodeProject, importedFiles: readonly string[]): N
 /** An installer wants to see every package that is listed. Of one whose code is not needed, its package.json is enough. */
 function addListedPackages(needs: Needs, { folder, root, workspace, manager }: NodeProject): void {
   const whole = [folder, ...needs.folders];
-  // These two refuse a lockfile that names a member which is not there.
+  // Modern Yarn and Bun refuse a lockfile that names a member of the workspace which is not there.
   const members = manager === 'modern yarn' || manager === 'bun' ? [...(workspace?.members.values() ?? [])] : [];
   const listed = allLocalDependenciesOf([...whole, root, ...members], workspace).map(({ path }) => path);
   for (const path of [...members, ...listed]) {

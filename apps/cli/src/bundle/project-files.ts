@@ -19,7 +19,7 @@ export function isWithin(folder: string, path: string): boolean {
   return (path + sep).startsWith(folder.endsWith(sep) ? folder : folder + sep);
 }
 
-/** From the nearest to the farthest. */
+/** The folders above a path, from the nearest to the farthest. */
 export function foldersAbove(path: string): string[] {
   const parent = dirname(path);
   return parent === path ? [] : [parent, ...foldersAbove(parent)];

@@ -70,7 +70,8 @@ export function pythonNeeds(folder: string, { install = '', bundle }: Manifest):
   const outsideFor = (script: string, withGroups: boolean): string[] =>
     closureOf([folder, ...pathsGivenToPip(folder, script)], withGroups).filter((path) => !isWithin(folder, path));
 
-  // An install may leave out a group of dependencies, or get by without a call, so neither is a sure need.
+  // Only the install's required calls count. It may leave out a group of dependencies, or get by without some call, so
+  // neither is sure to be needed.
   const cannotWorkAlone =
     outsideFor(requiredCallsOf(install).join('\n'), false).length > 0 ||
     (workspace !== undefined && /^uv .*--(frozen|locked)\b/.test(firstRequiredCallOf(install)));

@@ -97,7 +97,10 @@ export function findSource(path: string): string {
   return candidates.find(isFile) ?? path;
 }
 
-/** Undefined where the answer depends on a pattern, or on how the package is loaded. */
+/**
+ * The file that an import of a package leads to. Undefined where that depends on a pattern, or on how the package is
+ * loaded.
+ */
 function entryOf(folder: string, subpath: string): string | undefined {
   const { exports, main = 'index.js' } = readPackage(folder) ?? {};
   if (exports === undefined) return subpath === '.' ? main : subpath;

@@ -26,7 +26,7 @@ export function onlyFetches(install: string): boolean {
 
 /** The package manager with which a script installs Node packages. */
 export function nodeInstallerIn(script: string): string | undefined {
-  // The last, since npm may first be used to fetch another.
+  // The last one counts, since npm may first be used to fetch another package manager.
   const last = [...script.matchAll(NODE_INSTALL)].at(-1);
   return last?.[1] ?? last?.[2];
 }

@@ -6,7 +6,7 @@ import { type BundleFile, listFiles } from './list-files';
 // Relative to the built file, which is in dist/.
 const DIST = fileURLToPath(new URL('.', import.meta.url));
 
-/** What a package manager can install. */
+/** The folders of the SDKs, in the form that npm and pip can install. */
 export const SDK_PACKAGES = { typescript: join(DIST, 'sdk'), python: join(DIST, 'sdk-python') };
 
 export const NODE_SDK = { source: SDK_PACKAGES.typescript, inBundle: NODE_SDK_FOLDER };
@@ -15,7 +15,7 @@ export const PYTHON_SDK = {
   inBundle: `${PYTHON_SDK_PATH}/berthage`,
 };
 
-/** Those that a project needs and has no copy of. */
+/** The SDKs that a project needs and has no copy of. */
 export function sdksFor(files: readonly BundleFile[]): (typeof NODE_SDK)[] {
   const has = (folder: string): boolean => files.some(({ name }) => name.startsWith(`${folder}/`));
   const own = files.filter(({ name }) => !name.includes('node_modules/'));

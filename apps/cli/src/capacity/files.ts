@@ -60,7 +60,7 @@ export function print<Body>(
     context.console.error(`${paint('yellow', 'Warning:', context.invocation.io.stderr)} ${plain(warning)}`);
 }
 
-/** What a calculator refuses came from a flag. */
+/** Runs a calculation whose input came from flags, so that what it refuses is reported as wrong usage. */
 export function fromFlags<Result>(calculate: () => Result): Result {
   try {
     return calculate();

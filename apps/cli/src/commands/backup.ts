@@ -41,7 +41,10 @@ export function addBackupCommands(program: Command, version: string): void {
     );
 }
 
-/** The name appears only once the file is whole and on disk, so a failure leaves an earlier backup as it was. */
+/**
+ * Writes a file that gets its name only once it is whole and on disk, so that a failure leaves an earlier backup as it
+ * was.
+ */
 async function replaceFile<Result>(
   file: string,
   mayReplace: boolean | undefined,

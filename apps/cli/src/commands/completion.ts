@@ -10,7 +10,7 @@ export function addCompletionCommand(program: Command): void {
     .addArgument(new Argument('<shell>').choices(Object.keys(SCRIPTS)))
     .action(act(({ console }, shell: keyof typeof SCRIPTS) => console.log(SCRIPTS[shell])));
 
-  // What the scripts call, so that a saved script still fits after an upgrade.
+  // The completion scripts call this command, so that a saved script still fits after an upgrade.
   program
     .command('__complete', { hidden: true })
     .argument('[words...]')

@@ -27,7 +27,10 @@ export function withRunFilters(command: Command): Command {
     .option('--since <time>', 'only runs made within this time, such as 2h or 7d', durationMs);
 }
 
-/** Commander would keep the last of several, and a cancel would then reach more runs than were meant. */
+/**
+ * Refuses a second `--tag`. Commander would keep only the last, and a cancel would then reach more runs than were
+ * meant.
+ */
 function oneTag(tag: string, earlier: string | undefined): string {
   if (earlier !== undefined) throw new InvalidArgumentError('Runs can be filtered by one tag at a time.');
   return tag;

@@ -45,7 +45,7 @@ export function addBulkCommands(runs: Command): void {
   }
 }
 
-/** A filter or `--dry-run` that was ignored would have the command do more than was asked. */
+/** Refuses a filter or `--dry-run` beside a run's id. Ignoring one would have the command do more than was asked. */
 export function refuseBulkOptions(runId: string, options: BulkOptions): void {
   if (hasFilter(options) || options.all || options.dryRun)
     throw new UsageFailure(`Filters, --all and --dry-run are for many runs. Leave out either them or ${plain(runId)}.`);

@@ -5,7 +5,10 @@ import { Failure, UsageFailure } from '../failure';
 import { withDataDir } from '../local';
 import { defaultDataDir } from '../login';
 
-/** npm passes Ctrl-C on to its script, which has just had it from the terminal too. */
+/**
+ * A second signal within this time counts as the same one. Under npm, Ctrl-C arrives twice: from the terminal, and from
+ * npm.
+ */
 const SAME_SIGNAL_MS = 500;
 
 interface Options {
@@ -62,7 +65,7 @@ async function serve({ demo, ...options }: Options, version: string): Promise<vo
   } finally {
     await server.stop(hurry);
   }
-  // A library may still be reconnecting to a Redis that has gone.
+  // The process exits explicitly, since a library may still be reconnecting to a Redis that has gone.
   process.exit();
 }
 

@@ -1,4 +1,6 @@
-/** Each passes the words up to the cursor to the CLI, and completes file names if it has nothing to offer. */
+/**
+ * Each script passes the words up to the cursor to the CLI, and completes file names if the CLI has nothing to offer.
+ */
 export const SCRIPTS = {
   bash: `# In ~/.bashrc: eval "$(berthage completion bash)"
 _berthage() {

@@ -4,7 +4,10 @@ import { join } from 'node:path';
 import { Failure } from '../failure';
 import { readTextFile } from '../text-file';
 
-/** A script of package.json. It is not `build`, which in many projects is slow or builds something else. */
+/**
+ * The script of package.json that runs before each start. It is not `build`, which in many projects is slow or builds
+ * something else.
+ */
 export const BUILD_SCRIPT = 'berthage:predev';
 
 const COMMAND_NOT_FOUND = 127;

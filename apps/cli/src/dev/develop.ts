@@ -106,7 +106,8 @@ function ownFiles(folder: string): BundleFile[] {
 function fingerprintOf(folder: string): string {
   try {
     const files = ownFiles(folder).map(({ source }) => `${source} ${statSync(source).mtimeMs}`);
-    // This time also moves when a file that could not be read is given other permissions.
+    // For .env the ctime is used, because it also changes when a file that could not be read is given other
+    // permissions.
     return [...files, statSync(join(folder, '.env'), { throwIfNoEntry: false })?.ctimeMs].join('\n');
   } catch (error) {
     // A file went while it was being listed, or a link leads nowhere.

@@ -21,7 +21,7 @@ export class LocalWorker {
   /** How its process ended, once it has. */
   ending: string | undefined;
   private wasAskedToStop = false;
-  /** The server counts it as gone, although its process may still be running the code after `serve`. */
+  /** Whether the server counts the worker as gone. Its process may still be running the code after `serve`. */
   private hasLeft = false;
   private wasKilled = false;
   private readonly ended: Promise<string>;
@@ -49,7 +49,7 @@ export class LocalWorker {
       BERTHAGE_WORKER_ID: joined.workerId,
       BERTHAGE_WORKER_TOKEN: joined.token,
     };
-    // In a group of its own, so that Ctrl-C reaches only the CLI, which drains it.
+    // The worker gets a process group of its own, so that Ctrl-C reaches only the CLI, which drains it.
     const child = spawn('/bin/sh', ['-c', replacingItsShell(command)], {
       cwd: folder,
       env,
@@ -63,7 +63,7 @@ export class LocalWorker {
     return this.joined.workerId;
   }
 
-  /** Drains it. Resolves with how it ended, once the server knows that it is gone. */
+  /** Drains the worker, and resolves with how it ended once the server knows that it is gone. */
   stop(): Promise<string> {
     this.wasAskedToStop = true;
     // After `serve` has returned, the signal would cut off the code that follows it.
@@ -94,7 +94,7 @@ export class LocalWorker {
       while (!this.wasKilled && this.signalGroup(0)) await pause(50);
     }
     this.kill();
-    // Refused if the worker has said so itself.
+    // This reports the exit. The server refuses it if the worker has already said that it left.
     await asWorker
       .call('workerLeave', { body: { reason: this.wasAskedToStop ? 'drained' : 'crashed' } })
       .catch(() => undefined);
@@ -124,7 +124,7 @@ export class LocalWorker {
     return Math.max(MIN_TIME_TO_EXIT_MS, (await this.client.call('getEnvironment', this.target)).drainGraceMs);
   }
 
-  /** False if nothing is left of its process group. The signal 0 only asks. */
+  /** Signals the worker's process group, and returns false if nothing is left of it. The signal 0 only checks that. */
   private signalGroup(signal: 'SIGKILL' | 0): boolean {
     try {
       return this.child.pid !== undefined && process.kill(-this.child.pid, signal);

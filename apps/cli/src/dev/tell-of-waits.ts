@@ -8,7 +8,10 @@ import { say, sayBelowOutput } from './say';
 const LOOK_EVERY_MS = 1000;
 const NEWEST_RUNS = 20;
 
-/** A run that waits has left the worker, whose output would give no sign of why nothing happens. */
+/**
+ * Prints a line when a run begins to wait. It has then left the worker, whose output would give no sign of why nothing
+ * happens.
+ */
 export async function tellOfWaits(
   client: Client,
   { projectId, environment }: Target,

@@ -21,7 +21,7 @@ const TEMPLATES: Record<TemplateName, (has: Has, name: string) => Template | Pro
 /** Writes a template, unless the folder has a manifest. With a server at hand, it also creates the project. */
 export async function init(context: Context, templateName: TemplateName): Promise<void> {
   const folder = context.invocation.path('.');
-  // A link that leads nowhere is the user's too.
+  // A broken symbolic link counts as a file of the user's too, and is not overwritten.
   const has: Has = (file) => lstatSync(join(folder, file), { throwIfNoEntry: false }) !== undefined;
   const manifest = has(MANIFEST_FILE) ? readManifest(folder) : undefined;
   const wanted = checkProjectName(context.options.project ?? manifest?.project ?? slugOf(folder));
@@ -64,7 +64,7 @@ function slugOf(folder: string): string {
   return slug || 'agent';
 }
 
-/** The name goes into the manifest even when no server is there to refuse it. */
+/** The name is checked here, because it goes into the manifest even when there is no server to refuse it. */
 function checkProjectName(name: string): string {
   const { org, slug } = splitProjectName(name);
   const isValid = Id.safeParse(name).success || [org ?? slug, slug].every((part) => Slug.safeParse(part).success);

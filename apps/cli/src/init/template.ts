@@ -5,7 +5,7 @@ export type TemplateName = (typeof TEMPLATE_NAMES)[number];
 export type Has = (file: string) => boolean;
 
 export interface Template {
-  /** By path. Only those that the folder lacks are written. */
+  /** The files to write, by path. Those that the folder already has are skipped. */
   files: Record<string, string | Buffer>;
   command: string;
   install?: string;

@@ -28,7 +28,7 @@ export function errorView({ id, error }: RunSummary): string {
     ...(error.incidentId === null
       ? []
       : [{ command: `berthage incidents show ${error.incidentId}`, description: 'shows the evidence' }]),
-    // A retry has the same input.
+    // Invalid input gets no hint to retry, since a retry would have the same input.
     ...(error.code === 'INVALID_INPUT' || error.fixes.some(({ command }) => command.includes('runs retry'))
       ? []
       : [{ command: `berthage runs retry ${id}`, description: 'goes on from the finished steps' }]),

@@ -8,7 +8,10 @@ import { Outbox } from './outbox.js';
 import { OutputSender } from './output-sender.js';
 import { descriptionOf, registrationOf } from './registration.js';
 
-/** The usual cause is a wrong address, and the platform bills for the wait. */
+/**
+ * An invocation soon gives up on reaching the server. The usual cause is a wrong address, and the platform bills for
+ * the wait.
+ */
 const REACH_SERVER_WITHIN_MS = 5000;
 
 export class ServerUnreachable extends Error {}
@@ -35,11 +38,11 @@ export class Invocation implements Host {
   static async run(connection: Connection, workflows: ReadonlyMap<string, Workflow>): Promise<void> {
     // A proxy may deliver the request twice, and only one of the two may run the attempt.
     const registration = { ...registrationOf(workflows), instance: randomUUID() };
-    const patience = AbortSignal.timeout(REACH_SERVER_WITHIN_MS);
+    const deadline = AbortSignal.timeout(REACH_SERVER_WITHIN_MS);
     const registered = await connection
-      .send('workerRegister', registration, undefined, patience)
+      .send('workerRegister', registration, undefined, deadline)
       .catch((error: unknown) => {
-        throw patience.aborted ? new ServerUnreachable() : error;
+        throw deadline.aborted ? new ServerUnreachable() : error;
       });
     await connection.describe(registered, descriptionOf(workflows, []));
     const [attempt] = (await connection.send('workerClaim', { slots: 1, received: 0 })).attempts;

@@ -24,7 +24,7 @@ export class OutputSender {
     if (output.isAwaited) this.endPause();
     if (this.isBusy) return;
     this.isBusy = true;
-    // It serves every run, so it must not belong to the one that happens to start it.
+    // The sending serves every run, so it must not belong to the one that happens to start it.
     ownership.exit(() => setImmediate(() => void this.drain()));
   }
 

@@ -39,7 +39,7 @@ export async function serve(options: ServeOptions): Promise<void> {
 
 async function addressFor(options: ServeOptions): Promise<Address> {
   const { BERTHAGE_URL, BERTHAGE_WORKER_TOKEN, BERTHAGE_TOKEN, BERTHAGE_ENVIRONMENT } = process.env;
-  // A worker that Berthage started is that worker, whatever its code or its secrets say.
+  // A worker that Berthage started uses the token that it was given, whatever its options or its secrets say.
   if (BERTHAGE_URL && BERTHAGE_WORKER_TOKEN) return { url: BERTHAGE_URL, token: BERTHAGE_WORKER_TOKEN };
 
   const { url = BERTHAGE_URL, token = BERTHAGE_TOKEN, environment = BERTHAGE_ENVIRONMENT } = options;

@@ -20,7 +20,7 @@ export function createHandler(options: HandlerOptions): (request: Request) => Pr
   const workflows = byName(options.workflows);
 
   return async (request) => {
-    // Read late, since frameworks import a route while they build, with no secrets set.
+    // The secret is read at each request, since frameworks import a route while they build, with no secrets set.
     const secret = options.signingSecret ?? process.env.BERTHAGE_SIGNING_SECRET;
     if (!secret) return new Response('BERTHAGE_SIGNING_SECRET is not set.', { status: 500 });
     const body = await bodyOf(request);
@@ -51,7 +51,7 @@ async function bodyOf({ body }: Request): Promise<Buffer> {
   return bytes;
 }
 
-/** By the rules of Standard Webhooks. */
+/** Verifies the signature by the rules of Standard Webhooks. */
 function isSigned(secret: string, body: Buffer, headers: Headers): boolean {
   const [id, timestamp, signatures] = ['id', 'timestamp', 'signature'].map((name) => headers.get(`webhook-${name}`));
   const key = Buffer.from(secret.trim().replace(/^whsec_/, ''), 'base64');

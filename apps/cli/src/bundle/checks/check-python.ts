@@ -7,7 +7,10 @@ import { explainMissing } from './explain-missing';
 
 const TOP_LEVEL_IMPORT = /^(?:import|from) +(\w+)/gm;
 
-/** These are only warnings, since the Python that workers run on may have any package. */
+/**
+ * Looks for Python modules that the bundle lacks. These are only warnings, since the Python that workers run on may
+ * have any package.
+ */
 export function checkPython(contents: Contents): Finding[] {
   return [...uninstalledLockfile(contents), ...ignoredModules(contents)].map((message) => ({ message, isSure: false }));
 }

@@ -2,7 +2,7 @@ import { textOf } from '../project-files';
 import type { Contents, Finding } from './contents';
 
 const SETTINGS_FILE = /(^|\/)(\.npmrc|\.yarnrc(\.yml)?|bunfig\.toml|pnpm-workspace\.yaml|uv\.toml)$/;
-/** A value that begins with a dollar sign names a variable. */
+/** Matches a credential that is written out. A value that begins with a dollar sign only names a variable. */
 const LITERAL_SETTING =
   /(?<![\w-])(_authToken|_auth|_password|npmAuthToken|npmAuthIdent|token|password)["']?[ \t]*[=: ][ \t]*["']?[^\s"'$=:]/i;
 const PASSWORD_IN_URL = /:\/\/[^\s/:@]*:[^\s/@$][^\s/@]*@/;

@@ -44,7 +44,8 @@ function howToInclude(contents: Contents, path: string, exclusion: Exclusion): s
   }
   const owner = contents.packageOf(path);
   const pattern = `!/${posix(relative(owner, exclusion.path))}`;
-  // An ignore file further up has its own say on each file in a folder.
+  // One line in .berthageignore may not bring back a folder, since an ignore file further up also applies to each file
+  // in it.
   const isOneLineEnough = !isFolder(path) && (exclusion.path === path || dirname(exclusion.ignoreFile) === owner);
   const lines = isOneLineEnough ? `the line "${pattern}"` : `the lines "${pattern}" and "${pattern}/**"`;
   return `To upload it, add ${lines} to ${contents.shown(join(owner, '.berthageignore'))}.`;

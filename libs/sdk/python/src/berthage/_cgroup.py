@@ -40,7 +40,7 @@ def read_working_set() -> tuple[int, int]:
 
 
 def container_limit_mib() -> int | None:
-    """For a worker that has no size. Inside a container, the root of the cgroup tree is the container's own."""
+    """The limit of a worker with no size. Inside a container, the root of the cgroup tree is the container's own."""
     folders = [_FOLDER] if _FOLDER else ["/sys/fs/cgroup", "/sys/fs/cgroup/memory"]
     limits = [read_file(f"{one}/{name}").strip() for one in folders for name in ("memory.max", "memory.limit_in_bytes")]
     # For no limit, v2 says "max" and v1 gives a number near 2**63.

@@ -46,7 +46,7 @@ def stack_of(error: BaseException) -> str:
     except Exception:
         # The class has a __getattr__ that raises something other than AttributeError.
         lines = traceback.format_tb(error.__traceback__)
-    # A traceback ends with what matters most.
+    # A long traceback is cut at its start, since its end matters most.
     return "".join(lines)[-_MAX_TEXT_LENGTH:]
 
 
@@ -69,7 +69,7 @@ def _fields_of(error: BaseException) -> Json:
 
 
 def _hidden_fields_of(error: BaseException) -> Json:
-    """The built-in errors keep these outside their __dict__."""
+    """The attributes that the built-in errors keep outside their __dict__."""
     fields: Json = {"errno": attribute_of(error, "errno")}
     if isinstance(error, SystemExit):
         fields["code"] = error.code
@@ -132,7 +132,7 @@ def _depth_of(value: Any) -> int:
 
 
 def summarize(error: BaseException) -> str:
-    """Its name and message, and those of its causes."""
+    """An error's name and message, and those of its causes."""
     record = _record(_unwrap(error), [])
     headline = _headline(record)
     # Libraries wrap an error in another that says the same.

@@ -74,7 +74,7 @@ def attribute_of(error: BaseException, name: str) -> Any:
 
 
 def members_of(error: BaseException) -> list[BaseException]:
-    """Those of an ExceptionGroup, or of the backport that libraries use on Python 3.10."""
+    """The members of an ExceptionGroup, or of the backport that libraries use on Python 3.10."""
     members = attribute_of(error, "exceptions")
     return [one for one in members if isinstance(one, BaseException)] if isinstance(members, tuple) else []
 

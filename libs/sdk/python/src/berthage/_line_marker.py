@@ -18,7 +18,7 @@ class Author(NamedTuple):
     label: str
     """`RUN_ID` or `RUN_ID:STEP_ID`."""
     is_over: Callable[[], bool]
-    """Its step or its attempt has ended, so a line that it has begun may never be finished."""
+    """Whether the step or the attempt has ended, so that a line which it has begun may never be finished."""
 
 
 class LineMarker:
@@ -68,7 +68,7 @@ class LineMarker:
         return f"{abandoned}\n"
 
     def _release_abandoned(self) -> str:
-        """These get no newline, because the server looks for a secret that one step began and the next one finished."""
+        """Gives the lines of ended authors with no newline, so that a secret which spans two steps is still masked."""
         released = ""
         # A finalizer or a signal handler may print in the middle of this loop.
         for label, (author, text) in list(self._unfinished.items()):

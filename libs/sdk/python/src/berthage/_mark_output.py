@@ -44,7 +44,7 @@ _marked_streams: list[_MarkedStream] = []
 
 
 def mark_output() -> None:
-    """Only a server that reads the worker's output, and takes the marks out again, sets the variable."""
+    """Does nothing without BERTHAGE_LOG_KEY, which is set only by a server that takes the marks out again."""
     key = os.environ.get("BERTHAGE_LOG_KEY")
     if not key or _marked_streams:
         return

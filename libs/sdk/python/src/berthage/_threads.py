@@ -18,7 +18,7 @@ _tasks: set["asyncio.Task[Any]"] = set()
 
 
 def spawn(work: Coroutine[Any, Any, Result]) -> "asyncio.Task[Result]":
-    """The event loop itself holds a task only weakly."""
+    """Starts a task and keeps a reference to it, since the event loop holds a task only weakly."""
     task = asyncio.get_running_loop().create_task(work)
     # What becomes of the SDK's own tasks is never a run's stray error.
     set_owner(task, None)
@@ -28,13 +28,13 @@ def spawn(work: Coroutine[Any, Any, Result]) -> "asyncio.Task[Result]":
 
 
 def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: object) -> None:
-    """From another thread, which may outlive the loop."""
+    """Schedules a callback from another thread. It does nothing if the loop has closed."""
     with contextlib.suppress(RuntimeError):
         loop.call_soon_threadsafe(callback, *args)
 
 
 def in_thread(work: Callable[..., Result], *args: object) -> "asyncio.Future[Result]":
-    """Not the loop's executor: that has few threads, and one that never returns keeps the process from exiting."""
+    """Runs `work` on a new thread. The loop's executor has few threads, and a stuck one keeps the process alive."""
     future, run = _job(work, *args)
     threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
     return future
@@ -66,7 +66,7 @@ class SpareThreads:
     def _serve(self, inbox: "SimpleQueue[Callable[[], None] | None]") -> None:
         while run := inbox.get():
             run()
-            # Or the request and its answer would stay in memory until the next.
+            # Otherwise the request and its answer would stay in memory until the next one.
             del run
             if len(self._spare) >= _MAX_SPARE_THREADS:
                 return
@@ -109,7 +109,7 @@ def arguments_for(function: Callable[..., Any], *offered: object) -> tuple[objec
 
 
 def _positional_parameters(function: Callable[..., Any]) -> tuple[Sequence[str], int]:
-    """Their names, and how many of them have no default."""
+    """The names of a function's positional parameters, and how many of them have no default."""
     # inspect.signature takes a tenth of a trivial step's time, and is needed only for decorators, methods and the like.
     if type(function) is FunctionType and not vars(function):
         code = function.__code__

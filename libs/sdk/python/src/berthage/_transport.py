@@ -37,7 +37,7 @@ class BerthageError(Exception):
         return self.message
 
 
-class PassingError(Exception):
+class TransientError(Exception):
     """A failure after which the request may be made again."""
 
     def __init__(self, error: BerthageError, retry_after_s: float = 0) -> None:
@@ -85,7 +85,7 @@ class Transport:
 
     @contextlib.contextmanager
     def open(self, request: urllib.request.Request, content_type: str) -> Iterator[http.client.HTTPResponse]:
-        """One try. A failure while the answer is read counts as one of the request."""
+        """Makes one try of a request. A failure while the answer is read counts as a failure of the request."""
         try:
             try:
                 response = self._opener.open(request, timeout=_SILENCE_S)
@@ -100,15 +100,15 @@ class Transport:
         except (OSError, http.client.HTTPException) as error:
             raise self.unreachable(getattr(error, "reason", error)) from error
 
-    def unreachable(self, reason: object) -> PassingError:
-        return PassingError(BerthageError("UNREACHABLE", f"Cannot reach {self._url} ({reason})."))
+    def unreachable(self, reason: object) -> TransientError:
+        return TransientError(BerthageError("UNREACHABLE", f"Cannot reach {self._url} ({reason})."))
 
     def _json(self, request: urllib.request.Request, retries: "Retries") -> Json:
         while True:
             try:
                 with self.open(request, "application/json") as response:
                     return dict(json.loads(response.read()))
-            except PassingError as failure:
+            except TransientError as failure:
                 retries.wait_or_raise(failure)
                 # The next try asks for an answer at once. Otherwise a proxy that cuts every wait short would pass for
                 # an outage.
@@ -125,11 +125,11 @@ class Transport:
             if status == 413:
                 return BerthageError("PAYLOAD_TOO_LARGE", message, status)
             error, may_pass = BerthageError("UNREACHABLE", message), status == 429 or status >= 500
-        return PassingError(error, int(retry_after) if retry_after.isdecimal() else 0) if may_pass else error
+        return TransientError(error, int(retry_after) if retry_after.isdecimal() else 0) if may_pass else error
 
 
 class Retries:
-    """Those of one request. Its time counts from its first failure, and one that waits for a run gets longer."""
+    """The retries of one request. Their time counts from the first failure, and is longer if it waits for a run."""
 
     def __init__(self, transport: Transport, *, is_wait: bool = False, deadline: float = float("inf")) -> None:
         self._transport = transport
@@ -138,7 +138,7 @@ class Retries:
         self._failures = 0
         self._since = 0.0
 
-    def wait_or_raise(self, failure: PassingError) -> None:
+    def wait_or_raise(self, failure: TransientError) -> None:
         if self._failures == 0:
             self._since = time.monotonic()
         back_off_s = min(_MAX_RETRY_DELAY_S, 0.05 * 2 ** min(self._failures, 10)) * (0.5 + random.random())

@@ -71,7 +71,7 @@ def to_json(value: object) -> bytes:
 
 
 def encode(what: str, value: object, limits: Limits) -> str:
-    """As plain JSON. `what` names the value in the error, such as "The output of the run"."""
+    """Encodes a value as plain JSON. `what` names the value in the error, such as "The output of the run"."""
     return _encode(what, value, limits, lambda _: False).text
 
 

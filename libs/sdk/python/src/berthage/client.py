@@ -8,12 +8,12 @@ from datetime import datetime
 from typing import Any, Literal
 
 from ._definitions import Workflow
-from ._transport import BerthageError, PassingError, Retries, Transport, fields, segment
+from ._transport import BerthageError, TransientError, Retries, Transport, fields, segment
 from ._values import Json
 
 __all__ = ["Berthage", "BerthageError", "Event", "RunFailedError", "RunHandle"]
 
-# Short enough for the timeouts of most proxies.
+# Each request of a wait lasts this long, which is within the timeouts of most proxies.
 _WAIT_S = 20
 _RUNS_PER_PAGE = 100
 
@@ -92,7 +92,7 @@ class RunHandle:
                         if event.run and event.run["endedAt"] is not None:
                             return
                 raise self._transport.unreachable("the answer ended early")
-            except PassingError as failure:
+            except TransientError as failure:
                 retries.wait_or_raise(failure)
 
     def step(self, step_id: str) -> Json:

@@ -30,7 +30,8 @@ __all__ = ["Handler"]
 
 _TOLERANCE_S = 300
 _MAX_BODY_BYTES = 64 * 1024
-# The usual cause is a wrong address, and the platform bills for the wait.
+# An invocation soon gives up on reaching the server. The usual cause is a wrong address, and the platform bills for the
+# wait.
 _REACH_SERVER_WITHIN_S = 5
 _SLOW_SERVER_S = 55
 
@@ -104,7 +105,7 @@ async def _register(connection: Connection, registration: Json) -> Json:
 
 
 def _is_signed(secret: str, body: bytes, headers: Mapping[str, str]) -> bool:
-    """By the rules of Standard Webhooks."""
+    """Verifies the signature by the rules of Standard Webhooks."""
     timestamp = headers.get("webhook-timestamp", "")
     try:
         is_fresh = abs(time.time() - int(timestamp)) <= _TOLERANCE_S
@@ -142,7 +143,7 @@ class _Invocation:
         await in_thread(self._connection.leave, reason)
 
     def exit_unless_shared(self, execution: Execution, code: int, is_stuck: bool) -> None:
-        """The process always is shared, with the web server."""
+        """Never exits, because the process is always shared with the web server."""
 
     def on_crashed(self, execution: Execution, code: int) -> None:
         self._has_crashed = True

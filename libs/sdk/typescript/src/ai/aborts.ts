@@ -5,11 +5,11 @@ import { ownership } from '../execution/ownership.js';
 export interface Abort {
   name: string;
   message: string;
-  /** It came from a timeout or from the run's own code. */
+  /** Whether the abort came from a timeout or from the run's own code. */
   isOwn: boolean;
 }
 
-/** Call this inside a step, and the function that it gives when the step's work is over. */
+/** Call this inside a step, and call the function that it returns when the step's work is over. */
 export function watchAbort(signal: AbortSignal | undefined): () => Abort | undefined {
   const execution = ownership.getStore()?.execution;
   let isOwn = false;
@@ -52,7 +52,10 @@ export class RunSignals {
   private readonly recordedAborts = new WeakMap<AbortSignal, Abort>();
   private readonly byToolCall = new Map<string, AbortSignal>();
 
-  /** For a result that was recorded after `signal` had been aborted, which is where the agent's loop ended. */
+  /**
+   * Aborts `signal` again on a replay, if the result was recorded after an abort. The agent's loop then ends at the
+   * same place.
+   */
   restore(signal: AbortSignal | undefined, abort: Abort | undefined): void {
     if (signal === undefined || abort === undefined) return;
     repeatAbort(signal, abort);

@@ -18,7 +18,10 @@ interface Denial {
   reason: string | undefined;
 }
 
-/** Its input shows a person the call. Its result names a signal for that call alone, so no answer reaches another. */
+/**
+ * This step's input shows a person the call. Its result names a signal for that call alone, so that an answer cannot
+ * reach another.
+ */
 const request = tool(
   'approval_request',
   { recoveryPolicy: 'idempotent_retry' },

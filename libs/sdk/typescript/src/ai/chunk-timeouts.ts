@@ -3,7 +3,7 @@
 import type { CallSettings } from './call-settings.js';
 import type { Part } from './stream-parts.js';
 
-/** It restarts the timer of `ai` 6, which shows it to nobody. */
+/** An empty part, which restarts the chunk timer of `ai` 6 and is not passed on to the user's code. */
 export const HEARTBEAT = { type: 'stream-start', warnings: [] };
 
 const WHOLE_CONTENT = ['tool-call', 'file', 'reasoning-file'];

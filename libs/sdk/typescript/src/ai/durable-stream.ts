@@ -29,7 +29,7 @@ export async function durableStream(
   let onHeartbeat = (): void => undefined;
   const firstHeartbeat = new Promise<void>((resolve) => (onHeartbeat = resolve));
   let output: ReadableStreamDefaultController<Part> | undefined;
-  // Bound to the caller's context, or the AI SDK's pipeline would go on as a part of the step.
+  // This is bound to the caller's context. Otherwise the AI SDK's pipeline would run as a part of the step.
   const beat = AsyncResource.bind(() => {
     if (output?.desiredSize) output.enqueue(HEARTBEAT);
     onHeartbeat();
@@ -101,7 +101,7 @@ function withResponseMetadata(parts: RecordedPart[]): RecordedPart[] {
   });
 }
 
-/** The step has used up the retries for such an error, and `ai` 7 would make as many again. */
+/** Marks an error as not retryable. The step has used up its retries, and `ai` 7 would make as many again. */
 function withoutFurtherRetries(error: unknown): unknown {
   if (!isTransient(error)) return error;
   const outer = error as { error?: unknown };

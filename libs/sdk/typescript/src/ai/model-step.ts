@@ -18,8 +18,8 @@ export interface CallOptions {
 }
 
 /** What is recorded beside an answer or an error. The 0.1.0 adapter recorded none of it. */
-interface Circumstances {
-  /** For the ids that the AI SDK makes up as it handles the answer. */
+interface CallDetails {
+  /** The seed of the ids that the AI SDK makes up as it handles the answer. */
   seed?: string;
   abort?: Abort;
   /** The provider had begun to stream. */
@@ -27,7 +27,7 @@ interface Circumstances {
 }
 
 /** An answer, or the error that came instead. A stream with an error in it has both. */
-export type Outcome<Answer> = Circumstances & { answer?: Answer; error?: unknown };
+export type Outcome<Answer> = CallDetails & { answer?: Answer; error?: unknown };
 
 export interface Request<Answer> {
   options: CallOptions;
@@ -59,7 +59,8 @@ export class ModelStep {
         const endWatch = watchAbort(timeout && given ? anySignal(given, timeout) : given);
         const seed = randomBytes(12).toString('base64url');
         const step = ownership.getStore()?.step;
-        // The caller's own signal or timeout could not end a wait that is off the worker.
+        // A retry's delay is spent off the worker only if the caller gave no signal or timeout, since those could not
+        // end it there.
         const longWaits = {
           earlierTries: tryNumber - 1,
           leaveFor: given ? undefined : step?.waitForNextTry.bind(step),
@@ -79,12 +80,12 @@ export class ModelStep {
           throw failureOf(error, { abort, wasOpen: wasOpen?.() || undefined });
         }
       });
-      const { seed, abort, ...answer } = recorded as Circumstances;
+      const { seed, abort, ...answer } = recorded as CallDetails;
       if (seed === undefined) return { answer: readLegacyAnswer(recorded) as Answer };
       this.signals.restore(given, abort);
       return { answer: answer as Answer, seed };
     } catch (failure) {
-      const { thrown: error, details } = readFailure<Circumstances & { answer: Answer }>(failure);
+      const { thrown: error, details } = readFailure<CallDetails & { answer: Answer }>(failure);
       repeatAbort(given, details.abort);
       // The retries are over, and the AI SDK would begin its own for a retryable error that it knew as one of its classes.
       const { isRetryable, name } = (error ?? {}) as { isRetryable?: unknown; name?: unknown };
@@ -94,7 +95,7 @@ export class ModelStep {
   }
 
   /** Call this just before the AI SDK gets the parts of an answer. */
-  beforeHandling(parts: Part[], { seed }: Circumstances, { abortSignal }: CallOptions): void {
+  beforeHandling(parts: Part[], { seed }: CallDetails, { abortSignal }: CallOptions): void {
     if (seed !== undefined) seedRandom(seed);
     for (const { type, toolCallId } of parts)
       if (type === 'tool-call' && toolCallId !== undefined && abortSignal)
@@ -113,7 +114,10 @@ function emitTokens({ type, delta, text = delta }: Part, emit: Call['emit']): vo
   }
 }
 
-/** For a provider that leaves these out. The AI SDK would make up others on each replay. */
+/**
+ * An id and a time for a provider that leaves them out. They are recorded, since the AI SDK would make up others on
+ * each replay.
+ */
 export function responseDefaults(): { id: string; timestamp: Date } {
   return { id: `aitxt-${randomBytes(12).toString('hex')}`, timestamp: new Date() };
 }

@@ -17,7 +17,7 @@ export interface Model {
 export interface DurableModelOptions {
   /** The name of its steps. The default is `model`. */
   name?: string;
-  /** For errors that are worth another try. The default is the call's own `maxRetries` on `ai` 7, and 2 on `ai` 6. */
+  /** How often a retryable error is retried. The default is the call's own `maxRetries` on `ai` 7, and 2 on `ai` 6. */
   maxRetries?: number;
   /** False keeps the model's tokens out of the run's live output. */
   emit?: boolean;
@@ -69,7 +69,8 @@ async function durableGenerate(
   doGenerate: (options: CallOptions) => PromiseLike<GenerateResult>,
 ): Promise<GenerateResult> {
   const ask = async (abortSignal: AbortSignal, show: (part: Part) => void): Promise<GenerateResult> => {
-    // The request holds the whole conversation, which would make the journal grow with its square.
+    // The request is not recorded. It holds the whole conversation, so the journal would grow with the square of its
+    // length.
     const { request, response = {}, ...result } = await doGenerate({ ...options, abortSignal });
     result.content?.forEach(show);
     const defaults = responseDefaults();

@@ -30,7 +30,7 @@ export class ErrorInStream<Answer> extends Error {
 interface LongWaits {
   /** The tries that were made before the last long wait. */
   earlierTries?: number;
-  /** Throws if the step can wait off the worker. */
+  /** Turns a delay into a wait off the worker, by throwing. It returns if the step cannot do that. */
   leaveFor?: ((delayMs: number, tries: number) => void) | undefined;
 }
 

@@ -13,7 +13,7 @@ export interface ToolRecord {
   preliminary?: unknown[];
   /** What `toModelOutput` made of an output that the journal cannot give back whole. */
   modelOutput?: unknown;
-  /** Of the tool's own signal, and of the one that the agent's loop looks at. */
+  /** Why the tool's own signal was aborted, and why the one that the agent's loop looks at was. */
   abort?: Abort;
   loopAbort?: Abort;
 }
@@ -41,7 +41,10 @@ export function fromStepResult(result: unknown): ToolRecord {
   return isEnvelope(result) ? (result as ToolRecord) : { output: result };
 }
 
-/** A generator may yield its whole state on each change, which adds up to far more than its output. */
+/**
+ * Keeps the newest preliminary results that fit. A generator may yield its whole state on each change, which adds up to
+ * far more than its output.
+ */
 export function newestThatFit(preliminary: unknown[] = []): unknown[] | undefined {
   let room = MAX_PRELIMINARY_LENGTH;
   const lastTooMany = preliminary.findLastIndex((one) => (room -= tryEncode([one])?.json?.length ?? Infinity) < 0);

@@ -144,7 +144,10 @@ export function callOf(options: object): Call {
   return call;
 }
 
-/** A key is lent only to a call with byte-equal input, and a model does not always write the fields in one order. */
+/**
+ * Sorts an input's fields. A key is reused only for a call with byte-equal input, and a model does not always write the
+ * fields in one order.
+ */
 function sorted(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(sorted);
   if (typeof value !== 'object' || value === null || 'toJSON' in value) return value;

@@ -19,7 +19,8 @@ export async function* follow(
         if (!hasContent) retry = transport.retrier(request);
         hasContent = true;
         unread += text;
-        // Otherwise a large chunk would be searched again with each part of it that arrives.
+        // Parsing waits for a line's end. Otherwise a large chunk would be searched again with each part of it that
+        // arrives.
         if (!text.includes('\n')) continue;
         const blocks = unread.split('\n\n');
         unread = blocks.pop() ?? '';
@@ -39,7 +40,7 @@ export async function* follow(
   }
 }
 
-/** Comments, and the types that a later server may add, give nothing. */
+/** Parses one event. A comment, or a type that a later server may add, gives an empty list. */
 function parseEvent(block: string): RunEvent | [] {
   const field = (name: string): string =>
     block

@@ -3,7 +3,7 @@ import { follow } from './follow.js';
 import { segment, type Transport } from './transport.js';
 import type { Abortable, FollowOptions, Repeatable, Run, RunEvent, RunToken, RunTokenOptions, Step } from './types.js';
 
-/** Short enough for the timeouts of most proxies. */
+/** Each request of a wait lasts this long, which is within the timeouts of most proxies. */
 const WAIT_SECONDS = 20;
 
 /** One run. It holds nothing but the id, so any process can make one with `berthage.run(id)`. */

@@ -14,12 +14,12 @@ export interface Request extends Repeatable {
   headers?: Record<string, string>;
   /** A request with a body is a POST. */
   body?: object;
-  /** It waits for a run, and so sits out a longer outage. */
+  /** Whether the request waits for a run, and so keeps trying through a longer outage. */
   isWait?: boolean;
 }
 
 /** A failure after which the request may be made again. */
-class PassingFailure extends Error {
+class TransientFailure extends Error {
   constructor(
     readonly error: BerthageError,
     readonly retryAfterMs = 0,
@@ -44,7 +44,7 @@ export class Transport {
   }
 
   async json<Answer>(request: Request): Promise<Answer> {
-    // Not `randomUUID`, which a browser offers only over HTTPS.
+    // `randomUUID` is not used, because a browser offers it only over HTTPS.
     const idempotencyKey =
       request.body && (request.idempotencyKey ?? crypto.getRandomValues(new Uint32Array(4)).join('-'));
     const retry = this.retrier(request);
@@ -67,7 +67,7 @@ export class Transport {
     let since: number | undefined;
     return async (error = this.unreachable(new Error('the answer ended early'))) => {
       signal?.throwIfAborted();
-      if (!(error instanceof PassingFailure)) throw error;
+      if (!(error instanceof TransientFailure)) throw error;
       const retryForMs = RETRY_FOR_MS[this.hasBeenAnswered ? (isWait ? 'wait' : 'request') : 'firstContact'];
       const backOffMs = Math.min(MAX_RETRY_DELAY_MS, 50 * 2 ** failures++) * (0.5 + Math.random());
       const delayMs = error.retryAfterMs + backOffMs;
@@ -76,7 +76,9 @@ export class Transport {
     };
   }
 
-  /** One try, whose answer it gives as that arrives. An answer with no content gives nothing. */
+  /**
+   * Makes one try of a request, and yields the answer's text as it arrives. An answer with no content yields nothing.
+   */
   async *read(request: Request, type: string): AsyncGenerator<string> {
     const { path, query = {}, body, signal, idempotencyKey } = request;
     signal?.throwIfAborted();
@@ -141,12 +143,12 @@ export class Transport {
           : new BerthageError('UNREACHABLE', detail);
     }
     const mayPass = status === 429 || (problem ? status === 503 : status >= 500);
-    return mayPass ? new PassingFailure(error, 1000 * (Number(headers.get('retry-after')) || 0)) : error;
+    return mayPass ? new TransientFailure(error, 1000 * (Number(headers.get('retry-after')) || 0)) : error;
   }
 
-  private unreachable(cause: unknown): PassingFailure {
+  private unreachable(cause: unknown): TransientFailure {
     const { message } = ((cause as Error).cause ?? cause) as Error;
-    return new PassingFailure(new BerthageError('UNREACHABLE', `Cannot reach ${this.url} (${message}).`, 0, { cause }));
+    return new TransientFailure(new BerthageError('UNREACHABLE', `Cannot reach ${this.url} (${message}).`, 0, { cause }));
   }
 }
 

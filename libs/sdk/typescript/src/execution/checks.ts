@@ -87,7 +87,8 @@ export function checkStep(
 ): void {
   if (typeof run !== 'function')
     throw new TypeError(`The step ${name} needs a function, not its result: ctx.step(name, () => ...).`);
-  // With a recoveryPolicy here, its author would take the step for one that is never repeated.
+  // Unknown options are refused. Someone who gave a step a recoveryPolicy would otherwise believe that it is never
+  // repeated.
   const unknown = Object.keys(options ?? {}).find((option) => option !== 'retry' && option !== 'timeout');
   if (unknown !== undefined)
     throw new TypeError(`The step ${name} has an unknown option ${unknown}. The options are retry and timeout.`);

@@ -34,11 +34,11 @@ export function createContext(
     checkName(kind, name);
 
     // A key says "the nth such call", not "step n", so that it is the same in a retry whose branches interleave differently.
-    const likeness = hashOf(`${name}\n${inputHash ?? ''}`).slice(0, 16);
-    const occurrence = (occurrences.get(likeness) ?? 0) + 1;
-    occurrences.set(likeness, occurrence);
+    const callHash = hashOf(`${name}\n${inputHash ?? ''}`).slice(0, 16);
+    const occurrence = (occurrences.get(callHash) ?? 0) + 1;
+    occurrences.set(callHash, occurrence);
     const key =
-      (work.wait ? undefined : deliveries.borrowKey(name, inputHash)) ?? `${keyScope}-${likeness}-${occurrence}`;
+      (work.wait ? undefined : deliveries.borrowKey(name, inputHash)) ?? `${keyScope}-${callHash}-${occurrence}`;
 
     const header = {
       index: called++,
@@ -124,7 +124,10 @@ function plainJsonOf(value: unknown): string | undefined {
   }
 }
 
-/** Not an async function, whose promise would be a second one that could go unhandled. */
+/**
+ * Turns an error that the call throws into a rejection. An async function would do that too, but its promise would be a
+ * second one that could go unhandled.
+ */
 function rejectingMisuse(call: () => Promise<never>): Promise<never> {
   try {
     return call();

@@ -31,7 +31,10 @@ export class Deliveries {
     return at === -1 ? undefined : this.lendableKeys.splice(at, 1)[0]?.key;
   }
 
-  /** The step behind an error that ended the workflow: its own, its cause's, or else the one that had just failed. */
+  /**
+   * Finds the step behind an error that ended the workflow: the one that threw that error or its cause, or else the one
+   * that had just failed.
+   */
   stepBehind(error: unknown): number | undefined {
     for (let cause = error, depth = 0; cause instanceof Error && depth < 10; cause = cause.cause, depth++) {
       if (this.sources.has(cause)) return this.sources.get(cause);

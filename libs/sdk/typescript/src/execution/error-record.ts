@@ -4,7 +4,7 @@ import { StepError } from '../errors.js';
 const MAX_TEXT_LENGTH = 8000;
 const MAX_FIELDS = 20;
 const MAX_SHORT_FIELD_LENGTH = 1000;
-/** Of the causes and the members of AggregateErrors, all together. */
+/** The most inner errors that are recorded, counting causes and the members of AggregateErrors together. */
 const MAX_INNER_ERRORS = 8;
 
 /** A field of a step's error that is recorded at any length that fits. The AI SDK adapter keeps JSON there. */
@@ -24,12 +24,12 @@ export function isError(value: unknown): value is Error {
   return value instanceof Error || types.isNativeError(value);
 }
 
-/** Never cuts between the halves of a surrogate pair. */
+/** Shortens a text, and never cuts between the halves of a surrogate pair. */
 export function shorten(text: string, length = MAX_TEXT_LENGTH): string {
   return text.length <= length ? text : `${text.slice(0, length).replace(/[\ud800-\udbff]$/, '')}…`;
 }
 
-/** Anything can be thrown, including an error whose fields are not strings. */
+/** Describes a thrown value as an error. Anything can be thrown, including an error whose fields are not strings. */
 export function describe(thrown: unknown): { name: string; message: string; stack?: string } {
   const asText = (value: unknown): string => shorten(typeof value === 'string' ? value : inspect(value));
   if (!isError(thrown)) return { name: 'Error', message: asText(thrown) };
@@ -121,7 +121,10 @@ function plain(value: unknown): unknown {
   return typeof value === 'number' || typeof value === 'boolean' ? value : undefined;
 }
 
-/** The long ones, such as a command's `stderr`, are counted apart, so that they push no short one out. */
+/**
+ * The fields that are worth recording. Long ones, such as a command's `stderr`, are counted apart, so that they crowd
+ * out no short one.
+ */
 function plainFieldsOf(value: object): Record<string, unknown> {
   const names = value instanceof StepError ? Object.getOwnPropertyNames(value) : Object.keys(value);
   const fields = names

@@ -26,17 +26,17 @@ export interface Host {
   limits: Limits;
   outputSender: OutputSender;
   memory?: MemoryMeter | undefined;
-  /** A run leaves even for a wait so short that staying would cost less. */
+  /** Makes a run leave its worker for any wait, even one so short that staying would cost less. */
   leavesAtOnce?: boolean;
   readJournal(token: string, after: number): Promise<JournalPage>;
   awaitOutcomes(token: string, after: number, signal: AbortSignal): Promise<WaitOutcome[]>;
   usageOf(execution: Execution): Pick<AttemptEnd, 'peakMemoryMib' | 'runsOnWorker'>;
-  /** Never rejects. */
+  /** Puts a warning on the run. It never rejects. */
   sendWarning(token: string, warning: string): Promise<void>;
   onEnded(execution: Execution): void;
   /** The run's code has called `process.exit` or the like. `isOpen` says that the server still counts the attempt as running. */
   onExit?(execution: Execution, end: EndProcess, isOpen: boolean): void;
-  /** A run's fault may have left the process unsound. */
+  /** Asks for the worker to be replaced, because a run's fault may have damaged the process. */
   retire?(): void;
   onFatal(error: unknown): void;
 }
@@ -72,7 +72,7 @@ export class Execution {
   private outcome: AttemptEnd | undefined;
   private endEntry: Entry | undefined;
   hasEnded = false;
-  /** Set by the meter of memory, like a step's. */
+  /** The attempt's memory account, which `MemoryMeter` opens when it is first needed. */
   account: Account | undefined;
 
   constructor(
@@ -112,7 +112,7 @@ export class Execution {
     return this.host.memory;
   }
 
-  /** Made on first use, since most runs emit nothing. */
+  /** The live output is created on first use, since most runs emit nothing. */
   get output(): LiveOutput {
     return (this.liveOutput ??= new LiveOutput(this.attempt.token, this.host.limits, this.host.outputSender));
   }
@@ -138,7 +138,8 @@ export class Execution {
     if (attempt.hasJournal) void this.replayJournal();
     const context = createContext(this, this.host.limits, this.deliveries, (step) => this.onCall(step));
     try {
-      // The scope is its own, so that what it sets with `enterWith` does not reach the runs that begin after it.
+      // The workflow gets an async scope of its own, so that what it sets with `enterWith` does not reach the runs that
+      // begin after it.
       const returned: unknown = await new AsyncResource('BerthageRun').runInAsyncScope(() =>
         runAs({ execution: this }, () => {
           const run = (input: unknown): unknown => workflow.run(input as never, context);
@@ -167,7 +168,7 @@ export class Execution {
     if (!this.hasEnded) this.warnings.add(warning);
   }
 
-  /** For an error that the run's code let escape outside the workflow's own chain of awaits. */
+  /** Fails the run with an error that its code let escape outside the workflow's own chain of awaits. */
   failByStrayError(headline: string, error: unknown): void {
     const { message, stack } = summarize(error);
     if (this.outcome) this.warn(`${headline}: ${message}`);
@@ -181,7 +182,10 @@ export class Execution {
     this.host.onExit?.(this, end, wasOpen);
   }
 
-  /** A step has ignored its timeout for the whole grace. Only the end of the process stops it, where that is ours to end. */
+  /**
+   * Called when a step has ignored its timeout for the whole grace. Only ending the process can stop it, which a
+   * serverless handler or a test may not do.
+   */
   onOverdue({ header, isUnsafe }: Step): void {
     if (this.host.retire === undefined) return;
     console.error(
@@ -191,7 +195,10 @@ export class Execution {
     else this.host.retire();
   }
 
-  /** This run's safe steps may be waiting for the callback that threw, so they run again elsewhere. */
+  /**
+   * Has the worker replaced after an uncaught exception. This run's safe steps are abandoned and run again elsewhere,
+   * since they may be waiting for the callback that threw.
+   */
   retireHost(): void {
     this.host.retire?.();
     this.live.abandonSafeSteps();
@@ -212,7 +219,7 @@ export class Execution {
     else this.dispatch(step);
   }
 
-  /** A wait is no open step, so it does not queue for a place. */
+  /** Starts a step, or queues it under `maxOpenSteps`. A wait does not count as an open step, so it never queues. */
   private dispatch(step: Step): void {
     if (step.wait || this.unsettled.get(step.header.index)?.status === 'waiting') this.start(step);
     else this.queue.add(step);
@@ -231,7 +238,8 @@ export class Execution {
       if (recorded?.status === 'waiting') return this.waits.add(step, recorded.dueInMs, false, this.onEndOf(step));
       if (step.wait) return this.beginWait(step, step.wait);
       this.live.start(step, recorded, this.carried.get(step.header.key));
-      // Once only: a call that repeats one of unknown outcome has the same key, and is made.
+      // A carried outcome is used only once. A later call with the same key is a repeat after an unknown outcome, and
+      // has to be made.
       this.carried.delete(step.header.key);
     } catch (error) {
       this.fail(error);
@@ -281,7 +289,7 @@ export class Execution {
       return this.conclude({ outcome: 'failed', code: 'REPLAY_MISMATCH', message });
     }
     if (error instanceof InvalidInput) {
-      // A server without waits does not know the code.
+      // A server that is too old for waits does not know INVALID_INPUT either.
       const code = this.canWait ? 'INVALID_INPUT' : 'WORKFLOW_ERROR';
       return this.conclude({ outcome: 'failed', code, message: error.message });
     }
@@ -303,7 +311,10 @@ export class Execution {
     this.endIfDone();
   }
 
-  /** A run that owes a call which cannot start here is handed back, even if its workflow has returned. */
+  /**
+   * Ends the attempt once no step is open. If the run still has to make an unsafe call that cannot start here, it is
+   * handed back, even if its workflow has returned.
+   */
   private endIfDone(): void {
     if (this.live.count > 0) return;
     if (this.outcome && this.owed.size === 0) this.end(this.outcome);

@@ -8,7 +8,10 @@ const BYTES_PER_ENTRY = 30;
 export interface OutputBatch {
   write: OutputWrite;
   bytes: number;
-  /** The commits that the write must follow. The journal can say that a step has emitted only if it has that step. */
+  /**
+   * The commits of the steps' starts, which must come before this write. The server can note that a step has emitted
+   * only if it has that step.
+   */
   stepStarts: Promise<unknown>[];
   onSent: () => void;
 }
@@ -42,7 +45,10 @@ export class LiveOutput {
     return this.waiters.length > 0;
   }
 
-  /** Says whether the entry will be sent. Once the server is sure to have truncated the output, only resets are. */
+  /**
+   * Queues an entry, and says whether it will be sent. Once the output is sure to be past its limit, only resets are
+   * sent.
+   */
   add(entry: OutputEntry, stepStart: Promise<unknown>): boolean {
     const isPastBound = this.emittedBytes > (this.limits.maxLiveOutputBytes ?? Infinity);
     if (!this.isOpen || (isPastBound && entry.value !== undefined)) return false;
@@ -76,7 +82,7 @@ export class LiveOutput {
     return { write, bytes, stepStarts, onSent: () => this.release((this.sentCount += count)) };
   }
 
-  /** The server takes nothing more for an attempt that has ended. */
+  /** Drops what is unsent, since the server takes nothing more for an attempt that has ended. */
   close(): void {
     this.isOpen = false;
     this.entries = [];

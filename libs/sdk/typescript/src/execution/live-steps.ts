@@ -45,12 +45,15 @@ export class LiveSteps {
     this.closeAfter(step, work);
   }
 
-  /** A wait is not open meanwhile. Nothing rests on this commit, since its outcome can only come after it. */
+  /**
+   * Records the start of a wait, which does not count as an open step. The commit is not awaited, since the wait's
+   * outcome can only come after it.
+   */
   recordWait(step: Step, request: WaitRequest): void {
     this.report(step, { status: 'waiting', input: step.input, ...request });
   }
 
-  /** Gives the outcome of a wait its position. */
+  /** Records the outcome of a wait, at the next position in the journal. */
   settleWait(step: Step, status: 'completed' | 'failed', result: string | null): void {
     this.open.add(step);
     this.closeAfter(step, this.settle(step, { status, result: result ?? undefined }));
@@ -60,7 +63,7 @@ export class LiveSteps {
     for (const step of this.open) step.abort();
   }
 
-  /** They are no longer waited for, and their results are not recorded. If the run goes on, they run again. */
+  /** Stops waiting for the open safe steps, and records no result for them. If the run goes on, they run again. */
   abandonSafeSteps(): void {
     for (const step of this.open) {
       if (step.isUnsafe) continue;
@@ -116,7 +119,7 @@ export class LiveSteps {
       if (step.hasTimedOut) return this.settleTimedOut(step);
       outcome = { status: 'failed', result: encodeError(error, this.setup.limits.maxPayloadBytes) };
     }
-    // A quick step ends before its start has left, and the two are sent as one.
+    // If the step ended before its start was sent, the start and the end go out as one write.
     if (this.setup.outbox.withdraw(start.entry)) {
       outcome.input = step.input;
       outcome.durationMs = Math.max(0, Date.now() - startedAt);
@@ -130,7 +133,7 @@ export class LiveSteps {
       this.setup.onWarning(warning);
       return { status: 'completed', result: json };
     } catch (error) {
-      // The mark keeps a retry from taking this for a call that failed.
+      // `tookEffect` keeps a retry of the run from taking this for a call that failed, and making it again.
       return {
         status: 'failed',
         result: encodeError(Object.assign(error as Error, { tookEffect: true }), this.setup.limits.maxPayloadBytes),

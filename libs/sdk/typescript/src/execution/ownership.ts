@@ -10,7 +10,7 @@ export interface Owner {
 
 export const ownership = new AsyncLocalStorage<Owner>();
 
-/** Runs the owner's code, and tells the meter of memory, which otherwise hears only of callbacks. */
+/** Runs code as this owner's, and tells the memory meter, which would otherwise notice only when a callback begins. */
 export function runAs<Result>(owner: Owner, work: () => Result): Result {
   const { memory } = owner.execution;
   memory?.enter(owner);

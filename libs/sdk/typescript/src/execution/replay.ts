@@ -66,7 +66,10 @@ export class Replay {
     }
   }
 
-  /** For a workflow that has returned after making `called` steps: the mismatch, if the journal shows that it made more. */
+  /**
+   * Checks a workflow that has returned after `called` steps. It gives a mismatch if the journal has more steps than
+   * that.
+   */
   mismatchOnReturn(called: number): ReplayMismatch | undefined {
     const missed = this.page.findLast(({ index }) => index >= called);
     return (

@@ -1,7 +1,10 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { Step } from './step.js';
 
-/** The open steps may be waiting for one that has not started, as a consumer waits for its producer. */
+/**
+ * If no step ends for this long, one more starts. The open steps may be waiting for one that is queued, as a consumer
+ * waits for its producer.
+ */
 const START_ANOTHER_AFTER_MS = 60_000;
 
 /** Starts a run's steps in the order in which they were called, and keeps no more than `maxOpenSteps` of them open. */

@@ -13,7 +13,7 @@ import { WaitPromise } from './wait-promise.js';
 
 const DEFAULT_RETRY_DELAY_MS = 1000;
 const MAX_RETRY_DELAY_MS = 60_000;
-/** A longer delay is a wait. */
+/** A longer delay between two tries becomes a wait, for which the run can leave its worker. */
 const MAX_PAUSE_MS = 1000;
 
 export type StepHeader = Pick<
@@ -46,7 +46,7 @@ export class Step {
   readonly promise: Promise<unknown>;
   resolve!: (value: unknown) => void;
   reject!: (error: unknown) => void;
-  private abortion: AbortController | undefined;
+  private abortController: AbortController | undefined;
   private processes: ChildProcesses | undefined;
   /** Its function has been called, and has not ended. */
   isRunning = false;
@@ -54,12 +54,15 @@ export class Step {
   isSettled = false;
   /** An unsafe call was cut off by its timeout, and its code has stopped. */
   hasTimedOut = false;
-  /** Followers have chunks of it, which a reset takes back before it runs again. */
+  /** Whether followers have chunks of this step, which a reset has to take back before it runs again. */
   hasEmitted = false;
   /** The try that is running, and the commit of the step's start. */
   private emitting: { tryNumber: number; start: Promise<unknown> } | undefined;
   private mustFlush = false;
-  /** Set by the meter of memory. In a WeakMap, each step would outlive two collections, and so double their cost. */
+  /**
+   * The step's memory account, which `MemoryMeter` sets. Keeping these in a WeakMap instead would make each step
+   * outlive two garbage collections, and double their cost.
+   */
   account: Account | undefined;
 
   constructor(
@@ -88,21 +91,23 @@ export class Step {
     return this.work.wait;
   }
 
-  /** Only a wait can tell. */
+  /**
+   * Whether the workflow has awaited this step. That is tracked only for waits, so any other step counts as awaited.
+   */
   get isAwaited(): boolean {
     return !(this.promise instanceof WaitPromise) || this.promise.isAwaited;
   }
 
   get wasAborted(): boolean {
-    return this.abortion?.signal.aborted ?? false;
+    return this.abortController?.signal.aborted ?? false;
   }
 
   abort(): void {
     if (this.isSettled || this.wasAborted) return;
-    // The processes come first, while they still have the parents by which they are found.
+    // The step's processes are ended first, while they still have the parents by which they are found.
     this.processes?.terminate();
     // The signal's listeners are the step's own code, whoever asks for the abort.
-    ownership.run({ execution: this.execution, step: this }, () => (this.abortion ??= new AbortController()).abort());
+    ownership.run({ execution: this.execution, step: this }, () => (this.abortController ??= new AbortController()).abort());
   }
 
   /** Takes note of a process that the step is about to start. After an abort, that gets a moment to clean up. */
@@ -158,7 +163,9 @@ export class Step {
     throw new RetryLater(Math.ceil(delayMs));
   }
 
-  /** A check can only confirm. One that throws has confirmed nothing. */
+  /**
+   * Runs the tool's `check`, and gives the result if it confirms the call. A check that throws has confirmed nothing.
+   */
   async check(): Promise<{ result: unknown } | undefined> {
     try {
       const answer = this.work.check && (await this.inside(this.work.check, this.callFor(1)));
@@ -215,7 +222,9 @@ export class Step {
     }
   }
 
-  /** A timer or a stream that outlives its try may still call this, and is not heard. */
+  /**
+   * Sends a chunk of live output. A timer or a stream that outlives its try may still call this, and is then ignored.
+   */
   private emit(tryNumber: number, value: unknown): void {
     const { emitting, execution, header } = this;
     if (emitting?.tryNumber !== tryNumber || this.wasAborted) return;
@@ -226,7 +235,7 @@ export class Step {
 
   private callFor(tryNumber: number): Call {
     // Made on first use, since most steps never ask for it.
-    const signal = (): AbortSignal => (this.abortion ??= new AbortController()).signal;
+    const signal = (): AbortSignal => (this.abortController ??= new AbortController()).signal;
     return {
       idempotencyKey: this.header.key,
       runId: this.execution.attempt.runId,

@@ -35,7 +35,7 @@ export class Tagger {
   readonly taggedTypes = new Set<string>();
   /** Functions, symbols and instances of classes, of which only the enumerable fields are kept. */
   readonly lostTypes = new Set<string>();
-  /** Those of the lost types that have no such field, so that nothing of them is left. */
+  /** The lost types that have no enumerable field, so that nothing of them is left. */
   readonly emptyTypes = new Set<string>();
   /** An object was replaced by what its `toJSON` returned. */
   usedToJson = false;
@@ -70,7 +70,10 @@ export class Tagger {
     return this.tag(hasToJson ? { ...json, toJSON: undefined } : json, depth + 1);
   }
 
-  /** Code that was written for 0.1.0 may count on null here, as in `result.retries ?? 3`. It never saw inside a Map or a Set. */
+  /**
+   * NaN and Infinity become null outside a Map or a Set, because code that was written for 0.1.0 may count on that, as
+   * in `result.retries ?? 3`. Such code never saw inside a Map or a Set, so there they are kept.
+   */
   private tagNonFinite(value: number): unknown {
     if (this.keepsDates || this.openCollections > 0) return this.tagged('Number', String(value));
     this.lose(String(value), true);
@@ -103,7 +106,7 @@ export class Tagger {
   private tagCollection(collection: Map<unknown, unknown> | Set<unknown>, type: string, depth: number): Fields {
     const kind = types.isMap(collection) ? 'Map' : 'Set';
     if (type !== kind) this.lose(type, false);
-    // It is noted before its members, which may turn out to be a cycle.
+    // The type is noted before the members are tagged, since they may turn out to hold a cycle.
     this.taggedTypes.add(kind);
     const member = (one: unknown): unknown => (one === undefined ? { [TAG]: 'Undefined' } : this.tag(one, depth));
     this.openCollections++;
@@ -153,7 +156,7 @@ export class Tagger {
   }
 }
 
-/** An iterator has no class of its own, but names itself in another way. */
+/** The name of a value's class. An iterator has no class of its own, so its `Symbol.toStringTag` is used. */
 function typeNameOf(value: object): string {
   const { constructor, [Symbol.toStringTag]: label } = value as {
     constructor?: unknown;

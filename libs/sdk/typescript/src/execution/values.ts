@@ -8,9 +8,9 @@ export type Limits = Pick<
 >;
 
 export interface Encoded {
-  /** Undefined for undefined. */
+  /** Undefined if the value is undefined. */
   json: string | undefined;
-  /** Says what the JSON does not hold. */
+  /** Says what was lost in encoding the value. */
   warning?: string;
   /** Whether the JSON holds tagged objects, and so differs from what `JSON.stringify` gives. */
   isTagged?: boolean;
@@ -18,7 +18,10 @@ export interface Encoded {
   usedToJson?: boolean;
 }
 
-/** For a step's result or a tool's input, which `decodeValue` gives back. `what` names it, such as "The result of plan". */
+/**
+ * Encodes a step's result or a tool's input, for `decodeValue` to give back. `what` names the value, such as "The
+ * result of plan".
+ */
 export function encodeValue(what: string, value: unknown, limits: Limits): Encoded {
   if (needsNoTag(value)) return { json: encode(what, value, limits) };
   const tagger = new Tagger(limits.maxPayloadDepth);
@@ -68,7 +71,7 @@ export function encodeOutput(value: unknown, limits: Limits): Encoded {
   return { json, warning: `${what} is plain JSON, which cannot hold its ${lost.join(', ')}. ${advice}` };
 }
 
-/** Plain JSON within the limits. Undefined stays undefined. */
+/** Encodes a value as plain JSON, and throws if that passes the limits. Undefined stays undefined. */
 export function encode(what: string, value: unknown, { maxPayloadBytes, maxPayloadDepth }: Limits): string | undefined {
   let json;
   try {

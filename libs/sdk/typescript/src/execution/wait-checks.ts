@@ -2,7 +2,8 @@ import { inspect, types } from 'node:util';
 import { MAX_WAIT_MS, parseDuration, type StepRecord } from '@berthage/contracts';
 import type { ChildOptions } from '../definitions.js';
 
-// The server refuses a bad write, and that ends the worker. So all that it would refuse is refused here, to the one run.
+// These checks repeat the server's. A write that the server refuses ends the whole worker, whereas an error here fails
+// only the one run.
 
 const MAX_TAGS = 10;
 const MAX_TEXT_LENGTH = 200;
@@ -24,7 +25,7 @@ export function deadlineOf(what: string, time: unknown): Deadline {
   return types.isDate(time) ? { waitUntilMs: fromZero } : { waitMs: fromZero };
 }
 
-/** For a length of time, which a Date is not. */
+/** Reads a length of time. Unlike `deadlineOf`, it refuses a Date. */
 export function durationMs(what: string, time: unknown): number {
   const ms = typeof time === 'string' ? parseDuration(time) : time;
   if (typeof ms !== 'number' || !Number.isFinite(ms) || ms < 0)

@@ -1,4 +1,7 @@
-/** Knows whether the workflow has awaited it. For a subclass, `await` and `Promise.all` both go through `then`. */
+/**
+ * A promise that knows whether the workflow has awaited it. That works because `await` and `Promise.all` both call
+ * `then` on a subclass of Promise.
+ */
 export class WaitPromise extends Promise<unknown> {
   isAwaited = false;
 

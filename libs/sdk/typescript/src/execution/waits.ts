@@ -3,9 +3,12 @@ import type { Step } from './step.js';
 
 /** A wait that ends within this time keeps its run on the worker. */
 const SHORT_WAIT_MS = 500;
-/** How long after its deadline such a wait's outcome is waited for. */
+/** A run stays on its worker for this long after a short wait's deadline, for the outcome to arrive. */
 const LATE_OUTCOME_MS = 1000;
-/** After a result, the workflow may be busy in code of its own before it makes its next call. */
+/**
+ * A run stays for this long after a result, since the workflow may be busy in its own code before it makes its next
+ * call.
+ */
 const OWN_CODE_MS = 500;
 /** However many outcomes arrive, a run that makes no new call leaves after this time. */
 const MAX_STAY_MS = 1500;
@@ -33,7 +36,10 @@ export class Waits {
   private readonly open = new Map<number, OpenWait>();
   /** For each short wait, until when the run stays for it. */
   private readonly short = new Map<number, number>();
-  /** Last first. An outcome stays here until the workflow has made its call, and so do those that came after it. */
+  /**
+   * The outcomes that are not yet delivered, newest first. One stays here until the workflow has made its call, and
+   * holds back those that came after it.
+   */
   private received: WaitOutcome[] = [];
   private lastNumber = 0;
   private newest: { step: Step; isNew: boolean } | undefined;
@@ -69,7 +75,7 @@ export class Waits {
     this.listening?.abort();
   }
 
-  /** The workflow first gets to run as far as it can. */
+  /** Reviews the waits after the workflow has run as far as it can. */
   private reviewSoon(): void {
     if (this.isReviewDue) return;
     this.isReviewDue = true;

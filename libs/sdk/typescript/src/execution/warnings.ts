@@ -5,7 +5,10 @@ const MAX_WARNING_LENGTH = 990;
 
 /** The warnings of one attempt. Each is printed, and put on the run, once. */
 export class Warnings {
-  /** The server takes no warning for an attempt that has ended, so the end waits for this. */
+  /**
+   * The warnings that are being sent. The attempt's end waits for them, since the server takes none for an attempt that
+   * has ended.
+   */
   sending: Promise<void> | undefined;
   private readonly given = new Set<string>();
 

@@ -10,7 +10,7 @@ const KILL_AFTER_MS = 1000;
  */
 const OWN_GROUP = process.env.BERTHAGE_CGROUP_DIR ? { detached: true } : {};
 
-/** Node publishes a child before it calls this method of it, which has no public type. */
+/** Node announces a child process on its diagnostics channel before it calls this method, which has no public type. */
 interface Unstarted {
   spawn(options: { envPairs?: string[]; detached?: boolean }): unknown;
 }
@@ -31,7 +31,10 @@ export class ChildProcesses {
       spawn({ ...options, ...OWN_GROUP, envPairs: [...(options.envPairs ?? []), this.mark] });
   }
 
-  /** No other run's code can run during a blocking call, so the mark can go through the process's own environment. */
+  /**
+   * Marks the processes that a blocking call starts. No other run's code can run meanwhile, so the mark can be put in
+   * the worker's own environment.
+   */
   markDuring(call: () => unknown): unknown {
     process.env.BERTHAGE_STARTED_BY = this.id;
     try {
@@ -51,7 +54,10 @@ export class ChildProcesses {
     setTimeout(() => signal(this.find(known), 'SIGKILL'), KILL_AFTER_MS);
   }
 
-  /** Only Linux has /proc. Elsewhere the step's own children are found, and not theirs. */
+  /**
+   * Finds the step's processes with all their descendants. That needs /proc, so outside Linux it finds only the direct
+   * children.
+   */
   private find(known: readonly number[]): number[] {
     const all = process.platform === 'linux' ? readdirSync('/proc').map(Number).filter(Number.isInteger) : [];
     const found = new Set([

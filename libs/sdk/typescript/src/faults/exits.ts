@@ -2,7 +2,10 @@
 import { constants } from 'node:os';
 import { ownership } from '../execution/ownership.js';
 
-/** These end no process, except for SIGKILL, which stays what it is for anyone who wants to try a real kill. */
+/**
+ * These signals are sent at once, because they end no process. SIGKILL does, but is left alone so that anyone can try a
+ * real kill.
+ */
 const NOT_PUT_OFF = /^SIG(KILL|CHLD|CONT|URG|WINCH|PIPE|USR1|STOP|TSTP|TTIN|TTOU)$/;
 
 /** An exception inside a listener of `uncaughtException` ends the process at once. */

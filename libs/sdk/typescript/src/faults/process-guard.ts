@@ -16,7 +16,7 @@ export interface Guarded {
 export const guardedWorkers = new Set<Guarded>();
 let isInstalled = false;
 
-/** It stays for the life of the process, since a run's timers can fire long after the run. */
+/** Installs the guard for the life of the process, since a run's timers can fire long after the run has ended. */
 export function guardProcess(): void {
   if (isInstalled) return;
   isInstalled = true;
@@ -26,7 +26,8 @@ export function guardProcess(): void {
   subscribe('child_process', (message) =>
     ownership.getStore()?.step?.adopt((message as { process: ChildProcess }).process),
   );
-  // Node publishes no child of these, though one may leave a job in the background.
+  // Node does not announce the children of these blocking calls, although one may leave a job running in the
+  // background.
   for (const name of ['execSync', 'execFileSync', 'spawnSync'] as const) {
     childProcess[name] = new Proxy(childProcess[name], {
       apply(original, self, args): unknown {
@@ -54,7 +55,8 @@ function onStrayError(error: unknown, origin: NodeJS.UncaughtExceptionOrigin): v
   if (step?.isSettled) execution.warn(`${headline(owner, origin)}: ${summarize(error).message}`);
   // What an aborted step leaves behind is no longer the run's work, and often fails because of the abort itself.
   else if (!step?.wasAborted) execution.failByStrayError(headline(owner, origin), error);
-  // An exception has cut a callback short, perhaps one of a library that all the runs use. A rejection has not.
+  // An exception has cut a callback short, perhaps in a library that all the runs use, so the worker is replaced. A
+  // rejection cuts nothing short.
   if (origin === 'uncaughtException') execution.retireHost();
 }
 

@@ -11,7 +11,7 @@ export interface Author {
   runId: string;
   /** `RUN_ID` or `RUN_ID:STEP_ID`. */
   label: string;
-  /** Its step or its attempt has ended, so a line that it has begun may never be finished. */
+  /** Whether the step or the attempt has ended, so that a line which it has begun may never be finished. */
   isOver(): boolean;
 }
 
@@ -59,7 +59,10 @@ export class LineMarker {
     return `${abandoned}\n`;
   }
 
-  /** These get no newline, because the server looks for a secret that one step began and the next one finished. */
+  /**
+   * Gives the unfinished lines of authors that have ended. They get no newline, so that the server can still mask a
+   * secret that one step began and the next one finished.
+   */
   private releaseAbandoned(): string {
     let released = '';
     for (const [label, { author, text }] of this.unfinished) {

@@ -7,7 +7,10 @@ type Write = (chunk: unknown, encoding?: unknown, done?: unknown) => boolean;
 
 const markedStreams: { marker: LineMarker; write: Write }[] = [];
 
-/** Only a server that reads the worker's output, and takes the marks out again, sets the variable. */
+/**
+ * Does nothing unless BERTHAGE_LOG_KEY is set. Only a server that reads the worker's output, and takes the marks out
+ * again, sets it.
+ */
 export function markOutput(): void {
   const key = process.env.BERTHAGE_LOG_KEY;
   if (!key || markedStreams.length > 0) return;

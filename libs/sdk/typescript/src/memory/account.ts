@@ -20,16 +20,24 @@ export class Account {
   other = 0;
   children = 0;
   threads = 0;
-  /** How long its code has run since `other` was last looked at. */
+  /** How long this account's code has run since `other` was last measured. */
   busyMs = 0;
-  /** The heap that its last callback allocated, which stands in for a callback in which the collector ran. */
+  /**
+   * How much heap this account's last callback allocated. It is used as the estimate for a callback during which the
+   * collector ran.
+   */
   lastHeapRise = 0;
-  /** Where its code last asked Node for work whose results Node allocates later, with none of that code on the stack. */
+  /**
+   * The stack at which this account's code last asked Node for I/O. Node allocates the result later, with none of that
+   * code on the stack.
+   */
   lastRequest: Stack = [];
   hasEnded = false;
   private isMerged = false;
 
-  /** The heir gets what is left after the end: a step's goes to its run, and a run's to the worker. */
+  /**
+   * `heir` gets the memory that is left when this account ends. A step's heir is its run, and a run's is the worker.
+   */
   constructor(
     private readonly heir?: Account,
     readonly run?: RunMemory,
@@ -58,7 +66,7 @@ export class Account {
       heir[kind].fresh += this[kind].fresh;
     }
     heir.other += this.other;
-    // Whether a run's processes have outlived it is for the next scan to say.
+    // An ended run's child processes are not passed on. The next scan shows whether they are still alive.
     if (heir.run) heir.children += this.children;
     heir.threads += this.threads;
   }
@@ -69,7 +77,7 @@ export class RunMemory {
   readonly accounts = new Set<Account>();
   readonly account: Account;
   peak = 0;
-  /** The share of what it has allocated that outlived the collections so far. */
+  /** The share of the run's allocations that has survived garbage collection so far. */
   survival: number | undefined;
   private collected = { fresh: 0, kept: 0 };
 
@@ -97,7 +105,10 @@ export class RunMemory {
     this.notePeak(1);
   }
 
-  /** Counts this share of the open accounts' fresh memory as held. What an ended step held was counted at its end. */
+  /**
+   * Updates the peak, counting the share `survival` of fresh memory as held. An ended step is left out, since it was
+   * counted at its end.
+   */
   notePeak(survival: number): void {
     const held = (account: Account): number =>
       account.hasEnded ? account.children : account.total - account.fresh * (1 - survival);

@@ -12,12 +12,17 @@ interface Sample extends Allocation {
 /** Follows some buffers until they are collected. The heap profiler cannot, since their bytes lie outside the heap. */
 export class BufferSamples {
   live: Sample[] = [];
-  /** The reference is to a token that lives as long as the buffer, so that it never keeps the buffer itself. */
+  /**
+   * A sample refers weakly to a token that lives as long as the buffer, so that it never keeps the buffer itself alive.
+   */
   private readonly tokens = new WeakMap<object, object>();
   private turn = 0;
   private nextTurn: NodeJS.Immediate | undefined;
 
-  /** A weak reference keeps its target until the event loop has had a turn, so a newer sample proves nothing. */
+  /**
+   * The samples that are known to be alive. A weak reference keeps its target until the event loop has had a turn, so a
+   * newer sample proves nothing.
+   */
   get proven(): Sample[] {
     return this.live.filter(({ turn }) => turn < this.turn);
   }
@@ -43,7 +48,7 @@ export class BufferSamples {
     for (const sample of this.live) sample.account = sample.account.current;
   }
 
-  /** Of two like samples in a row, one comes to stand for both. If that is not enough, the smallest go. */
+  /** Makes room for more samples by merging similar neighbours. If that is not enough, it drops the smallest. */
   private thin(): void {
     this.dropCollected();
     if (this.live.length <= MAX_SAMPLES / 2) return;

@@ -1,16 +1,19 @@
 import { MIB } from '../monitor/shared.js';
 
-/** Less than this changes no figure that matters. */
+/** An amount below this is too small to change any figure that matters. */
 export const NOTABLE_BYTES = 8 * MIB;
 /** Above this share of the limit, garbage is collected whatever it costs, so that only live memory can reach the limit. */
 const PRESSED_SHARE = 0.65;
-/** A collection that nothing urges waits this many times as long as the last one took. */
-export const REST = { close: 15, thrifty: 500 };
+/** A collection that is not urgent waits this many times as long as the last one took. */
+export const REST = { detailed: 15, coarse: 500 };
 
 export interface Situation {
   /** What a collection might free: fresh memory, and that of steps and runs which have ended. */
   doubtful: number;
-  /** The part of that which is likely to be alive, or to be given back for certain. */
+  /**
+   * The part of `doubtful` that is likely to be alive, or is sure to be freed. Collecting it would change a run's
+   * figure.
+   */
   likelyNews: number;
   held: number;
   /** The working set, or what it will be once the counted memory has been touched. */
@@ -18,16 +21,16 @@ export interface Situation {
   limit: number;
   /** The time since the last full collection, as a multiple of the time that it took. */
   rest: number;
-  isThrifty: boolean;
+  isCoarse: boolean;
 }
 
 /** Only a full collection tells what a run holds from what it has dropped. It stops the worker for a time that grows with the heap. */
-export function isCollectionDue({ doubtful, likelyNews, held, used, limit, rest, isThrifty }: Situation): boolean {
-  // Memory that has kept turning out to be alive is given a longer stride.
+export function isCollectionDue({ doubtful, likelyNews, held, used, limit, rest, isCoarse }: Situation): boolean {
+  // If the memory has kept turning out to be alive, more of it may build up between collections.
   const stride = limit / (likelyNews > doubtful / 2 ? 10 : 20);
   if (used > PRESSED_SHARE * limit && doubtful >= stride) return true;
   if (doubtful < NOTABLE_BYTES) return false;
-  if (isThrifty) return rest >= REST.thrifty;
-  // Collections at each doubling cost, in all, about twice as much as the last one.
-  return likelyNews >= Math.max(NOTABLE_BYTES, held) || rest >= REST.close;
+  if (isCoarse) return rest >= REST.coarse;
+  // Collecting whenever the memory has doubled costs, in all, about twice as much as the last collection.
+  return likelyNews >= Math.max(NOTABLE_BYTES, held) || rest >= REST.detailed;
 }

@@ -1,26 +1,26 @@
 import { LATEST_MIB, limitIn, MIB } from '../monitor/shared.js';
 import { type Account, sum } from './account.js';
-import type { Books } from './books.js';
+import type { AllocationTracker } from './allocation-tracker.js';
 import { isCollectionDue, REST } from './collection-policy.js';
 import type { Floors } from './floors.js';
 import type { OpenAccounts } from './open-accounts.js';
 
-/** Collects garbage when the books need setting right, or the floor needs another look. */
+/** Collects garbage when the accounts have become too uncertain, or when another floor is due. */
 export class Collector {
   private last = { endedAt: 0, tookMs: 0 };
 
   constructor(
-    private readonly books: Books,
+    private readonly tracker: AllocationTracker,
     private readonly open: OpenAccounts,
     private readonly floors: Floors,
     private readonly baseMib: number,
     private readonly cells: Int32Array,
   ) {}
 
-  isDue(isClose: boolean): boolean {
+  isDue(isDetailed: boolean): boolean {
     const rest = (performance.now() - this.last.endedAt) / this.last.tookMs;
-    if (this.floors.isDue(this.open.endedRuns) && rest >= (isClose ? REST.close : REST.thrifty)) return true;
-    const { accounts, fresh, ended, held, remains } = this.books.ledger;
+    if (this.floors.isDue(this.open.endedRuns) && rest >= (isDetailed ? REST.detailed : REST.coarse)) return true;
+    const { accounts, fresh, ended, held, remains } = this.tracker.ledger;
     const survival = (account: Account): number => (account === remains ? 0 : (account.run?.survival ?? 1));
     return isCollectionDue({
       doubtful: fresh + ended,
@@ -29,22 +29,22 @@ export class Collector {
       used: Math.max(Atomics.load(this.cells, LATEST_MIB) * MIB, this.baseMib * MIB + held + ended + fresh),
       limit: limitIn(this.cells),
       rest,
-      isThrifty: !isClose,
+      isCoarse: !isDetailed,
     });
   }
 
   /** Tries the young generation first. Says whether it took a full collection. */
-  collect(isClose: boolean): boolean {
-    this.books.collectYoung();
+  collect(isDetailed: boolean): boolean {
+    this.tracker.collectYoung();
     const startedAt = performance.now();
-    if (!this.isDue(isClose)) {
+    if (!this.isDue(isDetailed)) {
       // All that was in doubt has died young, as it does under a steady load, so there is no use in asking again soon.
-      if (!isClose) this.last.endedAt = startedAt;
+      if (!isDetailed) this.last.endedAt = startedAt;
       return false;
     }
-    this.books.collect(this.open.runs);
+    this.tracker.collect(this.open.runs);
     this.last = { endedAt: performance.now(), tookMs: performance.now() - startedAt };
-    this.floors.add(this.open.endedRuns, this.books.ledger.remains);
+    this.floors.add(this.open.endedRuns, this.tracker.ledger.remains);
     return true;
   }
 }

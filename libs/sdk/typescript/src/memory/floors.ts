@@ -6,7 +6,10 @@ const MAX_FLOORS = 32;
 const RISE_MIB = 3;
 const MIN_RUNS_BETWEEN = 5;
 
-/** What stayed after each collection, against the count of runs that had ended. The server tells a leak from a cache by it. */
+/**
+ * A floor is the memory that stayed after a full collection, with the number of runs that had ended by then. The server
+ * tells a leak from a cache by how the floors rise.
+ */
 export class Floors {
   list: MemoryReport['floors'];
   private outsideV8 = 0;
@@ -28,7 +31,10 @@ export class Floors {
     return this.isNotable && last - before >= RISE_MIB;
   }
 
-  /** A floor that has risen is looked at again, ever more rarely, so that one which has stopped rising shows that. */
+  /**
+   * Whether to measure another floor. After a rise, that is done at growing intervals, so that it shows if the rise has
+   * stopped.
+   */
   isDue(endedRuns: number): boolean {
     const [before = 0, last = 0] = this.list.slice(-2).map((floor) => floor.endedRuns);
     return this.isNotable && endedRuns - last >= Math.max(MIN_RUNS_BETWEEN, 1.5 * (last - before));
@@ -42,7 +48,7 @@ export class Floors {
     if (endedRuns === 0) return;
     if (this.list.at(-1)?.endedRuns === endedRuns) this.list.pop();
     this.list.push({ endedRuns, memoryMib: this.baseMib + Math.round(aboveBaseMib) });
-    // The newer half stays whole, since it says whether the floor is still rising.
+    // Only the older half is thinned out, since the newer half says whether the floor is still rising.
     if (this.list.length > MAX_FLOORS) this.list = this.list.filter((_, at) => at % 2 === 0 || at > MAX_FLOORS / 2);
   }
 }

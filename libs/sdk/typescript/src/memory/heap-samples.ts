@@ -46,9 +46,9 @@ export class HeapSamples {
   /** As of the last `read`. */
   live: (Allocation & { account: Account })[] = [];
   private session: Session | undefined;
-  /** Those whose place among the samples is known, oldest first. */
+  /** The segments whose place among the samples is known, oldest first. */
   private placed: Segment[] = [];
-  /** Each begins with the marker of its index. */
+  /** The newer segments. Each begins with the marker that has its index. */
   private marked: Segment[] = [];
   private markers: unknown[][] = [];
   private latest: Segment = { shares: new Map() };
@@ -61,7 +61,7 @@ export class HeapSamples {
   start(): void {
     if (this.session || !process.features.inspector) return;
     const inspector = process.getBuiltinModule('node:inspector');
-    // A process has one such profiler, and its owner's use of it comes first.
+    // A process has only one heap profiler, so this leaves it to a debugger or to --heap-prof.
     if (inspector.url() !== undefined || process.execArgv.includes('--heap-prof')) return;
     try {
       const session = new inspector.Session();
@@ -79,7 +79,7 @@ export class HeapSamples {
     this.session?.post('HeapProfiler.stopSampling');
     this.session?.disconnect();
     this.session = undefined;
-    // They name the accounts of runs that have ended, and so would keep those runs in memory.
+    // The segments refer to the accounts of runs that have ended, and so would keep those runs in memory.
     this.forgetSegments();
   }
 
@@ -100,7 +100,10 @@ export class HeapSamples {
     return true;
   }
 
-  /** V8 makes a full collection for this. Without a profiler there is none, and the answer is false. */
+  /**
+   * Reads which samples are alive, for which V8 makes a full collection. With no profiler, it returns false and nothing
+   * is collected.
+   */
   read(): boolean {
     let profile = undefined as Profile | undefined;
     // A session on the thread that it inspects is answered at once.

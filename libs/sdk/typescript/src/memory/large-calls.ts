@@ -1,4 +1,5 @@
-// Nothing can interrupt a native call, and one may fill the worker. So the usual ones say where they are beforehand.
+// Nothing can interrupt a native call, and a single one may fill the worker. So the usual ones are wrapped, to report
+// their stack before they allocate.
 import { MIB } from '../monitor/shared.js';
 import { sum } from './account.js';
 

@@ -3,12 +3,15 @@ import { Account, type Kind, type Pool, sum } from './account.js';
 /** An ended account with less than this is not worth keeping apart until the next collection. */
 const SMALL_BYTES = 2 ** 20;
 
-/** Shares out V8's counters. A rise belongs to the code that was running. A fall does not, since the collector frees anyone's garbage. */
+/**
+ * Divides V8's memory counters among the accounts. A rise is charged to the code that was running. A fall is shared out
+ * by a guess, since the collector frees anyone's garbage.
+ */
 export class Ledger {
   /** What ended runs have left, and what code outside any run has allocated. */
   readonly remains = new Account();
   readonly accounts = new Set([this.remains]);
-  /** The sum over all accounts, kept here because it is asked for after every callback. */
+  /** The fresh memory of all accounts. It is kept as a running sum, because it is read after every callback. */
   fresh = 0;
 
   /** What accounts that have ended had held. Most of it is garbage by now. */
@@ -16,7 +19,7 @@ export class Ledger {
     return sum(this.accounts, (account) => (account.hasEnded ? account.total - account.fresh : 0));
   }
 
-  /** What the other accounts had at the last collection, as far as V8 counts it. */
+  /** What the open accounts held at the last collection, as far as V8 counts it. */
   get held(): number {
     return sum(this.accounts, ({ hasEnded, heap, buffers }) => (hasEnded ? 0 : heap.held + buffers.held));
   }
@@ -37,7 +40,10 @@ export class Ledger {
     this.fresh += bytes;
   }
 
-  /** Most objects die young, so fresh memory goes first. In a full collection, what has ended goes before that. */
+  /**
+   * Takes freed memory off the accounts. Most objects die young, so fresh memory goes first. In a full collection, the
+   * memory of ended accounts goes before that.
+   */
   free(kind: Kind, bytes: number, isFull = false): void {
     const all = [...this.accounts].map((account) => account[kind]);
     const ended = [...this.accounts].filter(({ hasEnded }) => hasEnded).map((account) => account[kind]);

@@ -7,7 +7,7 @@ import { hasCgroup, residentBytes, tmpfsBytes, workingSetMib } from '../monitor/
 import type { RunningCode } from '../monitor/running-code.js';
 import * as shared from '../monitor/shared.js';
 import { type Account, type Kind, type RunMemory } from './account.js';
-import { Books } from './books.js';
+import { AllocationTracker } from './allocation-tracker.js';
 import { NOTABLE_BYTES } from './collection-policy.js';
 import { Collector } from './collector.js';
 import { Floors } from './floors.js';
@@ -15,27 +15,37 @@ import { type LargeCallListener, listenToLargeCalls } from './large-calls.js';
 import { OpenAccounts, openRunOf } from './open-accounts.js';
 import { withoutNodesLookup } from './source-maps.js';
 import { captureStack, type Stack } from './stacks.js';
-import { type GiantCall, StatementWriter } from './statement.js';
-import { Thrift } from './thrift.js';
+import { type GiantCall, SummaryWriter } from './summary-writer.js';
+import { DetailThrottle } from './detail-throttle.js';
 
 const { MIB } = shared;
 const TICK_MS = 500;
-/** Reading V8's counters takes a microsecond, so one owner's short callbacks are read together. */
-const READ_AFTER_MS = { close: 0.05, thrifty: 4 };
+/**
+ * Reading V8's counters takes a microsecond, so one owner's short callbacks share a reading until this much time has
+ * passed.
+ */
+const READ_AFTER_MS = { detailed: 0.05, coarse: 4 };
 const LONG_STRETCH_MS = 1;
 const REVIEW_EVERY_BYTES = 2 * MIB;
-/** Each statement wakes the monitor thread, which reports no more often than this anyway. */
-const STATEMENTS_PER_LIMIT = 40;
-const MAX_UNSTATED_BYTES = 16 * MIB;
+/**
+ * Each summary wakes the monitor thread, so one is sent for each 40th of the limit. The monitor reports no more often
+ * than that anyway.
+ */
+const SUMMARIES_PER_LIMIT = 40;
+const MAX_BYTES_BETWEEN_SUMMARIES = 16 * MIB;
 
-/** On the main thread: follows whose code is running, and charges it with what V8 allocates meanwhile. */
+/**
+ * Follows whose code is running on the main thread, and charges that run with what V8 allocates meanwhile. In detailed
+ * mode, an async hook sees every callback. In coarse mode, which `DetailThrottle` chooses on a busy worker, the hook is
+ * off.
+ */
 export class MemoryMeter implements LargeCallListener {
-  private readonly books = new Books(ownBytes());
-  private readonly ledger = this.books.ledger;
+  private readonly tracker = new AllocationTracker(ownBytes());
+  private readonly ledger = this.tracker.ledger;
   private readonly baseMib = workingSetMib();
   private readonly floors: Floors;
-  private readonly thrift = new Thrift();
-  private readonly statements: StatementWriter;
+  private readonly throttle = new DetailThrottle();
+  private readonly summaries: SummaryWriter;
   private readonly collector: Collector;
   private readonly accounts = new OpenAccounts(this.ledger, this);
   private readonly parents = new Map<string, Account>();
@@ -57,11 +67,11 @@ export class MemoryMeter implements LargeCallListener {
   private enteredAt = 0;
   private readAt = 0;
   private nextReviewAt = 0;
-  private nextStatementAt = 0;
-  private isClose = false;
-  /** The monitor thread knows that no run is open. */
+  private nextSummaryAt = 0;
+  private isDetailed = false;
+  /** Whether the monitor thread has been told that no run is open. */
   private isKnownIdle = false;
-  /** An interrupt can come in the middle of this class's own code. */
+  /** Guards against re-entry, since an interrupt can come in the middle of this class's own code. */
   private isAtWork = false;
   private giantCall: GiantCall | undefined;
 
@@ -71,21 +81,21 @@ export class MemoryMeter implements LargeCallListener {
     private readonly runningCode: RunningCode,
   ) {
     this.floors = new Floors(this.baseMib, Math.max(12, Math.min(shared.limitIn(this.cells) / MIB / 32, 32)));
-    this.statements = new StatementWriter(this.books, this.floors, this.baseMib);
-    this.collector = new Collector(this.books, this.accounts, this.floors, this.baseMib, cells);
-    port.on('message', (bytes: shared.ChildBytes) => this.guarded(() => this.bookChildren(bytes))).unref();
+    this.summaries = new SummaryWriter(this.tracker, this.floors, this.baseMib);
+    this.collector = new Collector(this.tracker, this.accounts, this.floors, this.baseMib, cells);
+    port.on('message', (bytes: shared.ChildBytes) => this.guarded(() => this.chargeChildren(bytes))).unref();
     process.on('worker', this.onThread);
     Reflect.defineProperty(globalThis, Symbol.for(shared.ON_INTERRUPT), {
       value: this.onInterrupt,
       configurable: true,
     });
     listenToLargeCalls(this);
-    this.watchClosely(true);
+    this.setDetailed(true);
   }
 
   stop(): void {
     clearInterval(this.timer);
-    this.watchClosely(false);
+    this.setDetailed(false);
     listenToLargeCalls(undefined);
     process.off('worker', this.onThread);
     Reflect.deleteProperty(globalThis, Symbol.for(shared.ON_INTERRUPT));
@@ -95,14 +105,17 @@ export class MemoryMeter implements LargeCallListener {
   begin(executions: readonly Execution[]): void {
     this.guarded(() => {
       this.isKnownIdle = false;
-      if (executions.some(({ attempt }) => attempt.recordStarts)) this.watchClosely(true);
-      if (!this.isClose) return;
+      if (executions.some(({ attempt }) => attempt.recordStarts)) this.setDetailed(true);
+      if (!this.isDetailed) return;
       for (const execution of executions) this.accounts.of({ execution });
-      this.state();
+      this.sendSummary();
     });
   }
 
-  /** The most that the run has held. A buffer that was never written to counts for V8, and not for the worker's peak. */
+  /**
+   * The most that the run has held. It is capped at the worker's peak, because V8 also counts a buffer that was never
+   * written to.
+   */
   peakMibOf(execution: Execution, workerPeakMib = Infinity): number {
     const run = openRunOf(execution);
     if (run === undefined) return 0;
@@ -116,7 +129,8 @@ export class MemoryMeter implements LargeCallListener {
     const isNotable = run && run.total >= NOTABLE_BYTES;
     this.guarded(() => this.accounts.end(execution));
     for (const [mark, account] of this.parents) if (account.run === run) this.parents.delete(mark);
-    // By the next turn nothing of the SDK's refers to the run any more.
+    // The review waits for the next turn of the event loop, when the SDK no longer refers to the run and its memory can
+    // be collected.
     if (isNotable) setImmediate(() => this.guarded(() => this.review()));
   }
 
@@ -136,19 +150,19 @@ export class MemoryMeter implements LargeCallListener {
     if (openRunOf(execution) === undefined) return;
     this.parents.set(mark, account);
     const { index, name } = step.header;
-    this.post({ parentage: { mark, token: execution.attempt.token, step: { index, name }, isBlocking } });
+    this.post({ childOwner: { mark, token: execution.attempt.token, step: { index, name }, isBlocking } });
   }
 
   enter(owner: Owner | undefined): void {
-    if (!this.isClose) return this.switchThriftily(owner);
+    if (!this.isDetailed) return this.switchCoarsely(owner);
     const account = this.accounts.of(owner);
     this.entered.push(account);
-    this.thrift.callbacks++;
+    this.throttle.callbacks++;
     this.switchTo(account);
   }
 
   leave(): void {
-    if (!this.isClose) return this.switchThriftily(undefined);
+    if (!this.isDetailed) return this.switchCoarsely(undefined);
     this.entered.pop();
     this.switchTo(this.entered.at(-1));
   }
@@ -158,7 +172,7 @@ export class MemoryMeter implements LargeCallListener {
       this.findRunning();
       this.read();
       this.giantCall = { kind, stack: captureStack() };
-      this.state();
+      this.sendSummary();
     });
   }
 
@@ -172,18 +186,18 @@ export class MemoryMeter implements LargeCallListener {
 
   onRequest(): void {
     this.guarded(() => {
-      const stack = this.isClose && this.running.run ? captureStack() : [];
+      const stack = this.isDetailed && this.running.run ? captureStack() : [];
       if (stack.length > 0) this.running.lastRequest = stack;
     });
   }
 
   onBufferSample(buffer: ArrayBufferLike, bytes: number): void {
     this.guarded(() => {
-      if (this.books.bufferSamples.has(buffer)) return;
+      if (this.tracker.bufferSamples.has(buffer)) return;
       this.findRunning();
       const callers = this.giantCall?.stack ?? captureStack();
       const stack = callers.length > 0 ? callers : this.running.lastRequest;
-      this.books.bufferSamples.add(buffer, this.running, { stack, bytes });
+      this.tracker.bufferSamples.add(buffer, this.running, { stack, bytes });
       this.read(stack);
       Atomics.add(this.cells, shared.SAMPLED_KIB, bytes / 1024);
       if (this.giantCall === undefined) this.reviewIfDue();
@@ -208,12 +222,15 @@ export class MemoryMeter implements LargeCallListener {
     thread.once('exit', () => account.current.threads--);
   };
 
-  /** Without the hook, only a long stretch of one owner's code is charged to it, so a light run needs no account. */
-  private switchThriftily(next: Owner | undefined): void {
+  /**
+   * Switches owners in coarse mode. Only a long stretch of one owner's code is charged to it, so a light run needs no
+   * account.
+   */
+  private switchCoarsely(next: Owner | undefined): void {
     const [now, { owner }] = [performance.now(), this];
-    if (now - this.readAt >= READ_AFTER_MS.thrifty) {
+    if (now - this.readAt >= READ_AFTER_MS.coarse) {
       this.guarded(() => {
-        this.books.read(now - this.enteredAt >= LONG_STRETCH_MS ? this.accounts.of(owner) : this.ledger.remains);
+        this.tracker.read(now - this.enteredAt >= LONG_STRETCH_MS ? this.accounts.of(owner) : this.ledger.remains);
         this.readAt = now;
         this.reviewIfDue();
       });
@@ -224,21 +241,22 @@ export class MemoryMeter implements LargeCallListener {
     else this.runningCode.clear();
   }
 
-  /** With no account, the thread goes back to its event loop. */
+  /** Switches accounts in detailed mode. Undefined means that the thread goes back to its event loop. */
   private switchTo(account: Account | undefined): void {
     if (this.isAtWork) return;
     this.isAtWork = true;
     const now = performance.now();
-    const isLate = now - this.readAt >= READ_AFTER_MS.close;
+    const isLate = now - this.readAt >= READ_AFTER_MS.detailed;
     this.running.busyMs += now - this.enteredAt;
     this.enteredAt = now;
     if (isLate || (account && account !== this.unread)) {
-      // What a socket has read is allocated just before the callback that gets it.
+      // Node allocates what a socket has read just before the callback that gets it, so those buffers are charged to
+      // that callback.
       const wasIdle = account !== undefined && this.entered.length === 1 && isLate;
-      this.books.read(this.unread.current, wasIdle ? account : this.unread.current);
+      this.tracker.read(this.unread.current, wasIdle ? account : this.unread.current);
       this.readAt = now;
       this.reviewIfDue();
-      if (account?.run) this.books.markBefore(account);
+      if (account?.run) this.tracker.markBefore(account);
     }
     this.setRunning(account);
     this.isAtWork = false;
@@ -247,24 +265,24 @@ export class MemoryMeter implements LargeCallListener {
   private setRunning(account: Account | undefined): void {
     this.running = account ?? this.ledger.remains;
     // Without the hook, nothing says when other code begins to run.
-    if (account || !this.isClose) this.unread = this.running;
+    if (account || !this.isDetailed) this.unread = this.running;
     const execution = account?.run?.execution;
     if (execution && openRunOf(execution))
       this.runningCode.set(execution.attempt.token, execution.openSteps, account.step);
     else this.runningCode.clear();
   }
 
-  /** For code that is running, and whose start the hook may not have seen. */
+  /** Finds the account of the running code from its async context, in case the hook did not see that code start. */
   private findRunning(): void {
     const account = this.accounts.of(ownership.getStore());
     if (account === this.running) return;
-    this.watchClosely(true);
+    this.setDetailed(true);
     this.enteredAt = performance.now();
     this.setRunning(account);
   }
 
   private read(stack?: Stack): void {
-    this.books.read(this.unread.current, undefined, stack);
+    this.tracker.read(this.unread.current, undefined, stack);
     this.readAt = performance.now();
     this.running.busyMs += this.readAt - this.enteredAt;
     this.enteredAt = this.readAt;
@@ -272,11 +290,11 @@ export class MemoryMeter implements LargeCallListener {
 
   private notePeak(run: RunMemory): void {
     for (let next; this.parents.size > 0 && (next = receiveMessageOnPort(this.port));)
-      this.bookChildren(next.message as shared.ChildBytes);
+      this.chargeChildren(next.message as shared.ChildBytes);
     run.notePeak(run.survival ?? 1);
   }
 
-  private bookChildren(byMark: shared.ChildBytes): void {
+  private chargeChildren(byMark: shared.ChildBytes): void {
     for (const account of this.ledger.accounts) account.children = 0;
     for (const [mark, bytes] of byMark) (this.parents.get(mark)?.current ?? this.ledger.remains).children += bytes;
     for (const run of this.accounts.runs) run.notePeak(run.survival ?? 0);
@@ -284,66 +302,66 @@ export class MemoryMeter implements LargeCallListener {
 
   private lookAtProcess(): void {
     const bytes = ownBytes();
-    this.books.lookAtOtherMemory(bytes);
-    if (this.thrift.isRise(bytes)) this.watchClosely(true);
+    this.tracker.lookAtOtherMemory(bytes);
+    if (this.throttle.isRise(bytes)) this.setDetailed(true);
   }
 
   private tick(): void {
     if (isIdle(this.cells) && this.isKnownIdle && this.ledger.fresh + this.ledger.ended < NOTABLE_BYTES)
-      return this.watchClosely(!this.thrift.isCalledFor(this.accounts.endedRuns, this.isClose));
+      return this.setDetailed(!this.throttle.shouldThrottle(this.accounts.endedRuns, this.isDetailed));
     this.read();
     this.lookAtProcess();
     const isNeeded = [...this.accounts.runs].some(
       (run) => run.execution.attempt.recordStarts || run.total - run.fresh >= NOTABLE_BYTES,
     );
-    this.watchClosely(
-      !this.thrift.isCalledFor(this.accounts.endedRuns, this.isClose) || isNeeded || this.floors.isRising,
+    this.setDetailed(
+      !this.throttle.shouldThrottle(this.accounts.endedRuns, this.isDetailed) || isNeeded || this.floors.isRising,
     );
     this.review();
   }
 
-  private watchClosely(isClose: boolean): void {
-    if (isClose === this.isClose) return;
-    this.isClose = isClose;
+  private setDetailed(isDetailed: boolean): void {
+    if (isDetailed === this.isDetailed) return;
+    this.isDetailed = isDetailed;
     this.entered.length = 0;
     this.owner = undefined;
-    if (isClose) {
+    if (isDetailed) {
       this.hook.enable();
-      this.books.heapSamples.start();
+      this.tracker.heapSamples.start();
     } else {
       this.hook.disable();
-      this.books.heapSamples.stop();
+      this.tracker.heapSamples.stop();
       this.setRunning(undefined);
     }
   }
 
   private reviewIfDue(): void {
-    const { allocated } = this.books;
-    if (allocated >= this.nextReviewAt) this.review(this.isClose && allocated >= this.nextStatementAt);
+    const { allocated } = this.tracker;
+    if (allocated >= this.nextReviewAt) this.review(this.isDetailed && allocated >= this.nextSummaryAt);
   }
 
   /** Collects garbage if that is due, and tells the monitor thread how things stand. */
-  private review(isToBeStated = true): void {
-    // A review takes the longer the more there is.
-    const stride = Math.max(REVIEW_EVERY_BYTES * (this.isClose ? 1 : 4), this.ledger.held / 50);
-    this.nextReviewAt = this.books.allocated + stride;
-    if (this.ledger.fresh > Math.min(48 * MIB, shared.limitIn(this.cells) / 6)) this.watchClosely(true);
+  private review(isSummaryDue = true): void {
+    // A review takes longer with more memory, so the reviews then come further apart.
+    const stride = Math.max(REVIEW_EVERY_BYTES * (this.isDetailed ? 1 : 4), this.ledger.held / 50);
+    this.nextReviewAt = this.tracker.allocated + stride;
+    if (this.ledger.fresh > Math.min(48 * MIB, shared.limitIn(this.cells) / 6)) this.setDetailed(true);
     for (const run of this.accounts.runs) run.notePeak(run.survival ?? 0);
-    if (this.collector.isDue(this.isClose)) {
-      // A collection takes time, in which a kill may come from elsewhere.
-      this.state();
+    if (this.collector.isDue(this.isDetailed)) {
+      // The summary goes out first, because the worker could be killed during the collection.
+      this.sendSummary();
       this.read();
-      if (this.collector.collect(this.isClose)) this.statements.forgetSites();
+      if (this.collector.collect(this.isDetailed)) this.summaries.forgetSites();
       this.running = this.running.current;
-    } else if (!isToBeStated) return;
-    this.state();
+    } else if (!isSummaryDue) return;
+    this.sendSummary();
   }
 
-  private state(): void {
+  private sendSummary(): void {
     this.isKnownIdle = isIdle(this.cells);
-    this.nextStatementAt =
-      this.books.allocated + Math.min(shared.limitIn(this.cells) / STATEMENTS_PER_LIMIT, MAX_UNSTATED_BYTES);
-    this.post({ statement: this.statements.write([...this.accounts.runs], this.giantCall) });
+    this.nextSummaryAt =
+      this.tracker.allocated + Math.min(shared.limitIn(this.cells) / SUMMARIES_PER_LIMIT, MAX_BYTES_BETWEEN_SUMMARIES);
+    this.post({ summary: this.summaries.write([...this.accounts.runs], this.giantCall) });
   }
 
   private post(message: shared.ToReporter): void {

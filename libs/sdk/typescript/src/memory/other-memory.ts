@@ -1,7 +1,10 @@
 import { type Account, sum } from './account.js';
 import type { Ledger } from './ledger.js';
 
-/** An account that has run for this share of all the runs' time, and of the clock's, is the only one at work. */
+/**
+ * An account is taken to be the only one at work if its code has had these shares of all runs' time and of the elapsed
+ * time.
+ */
 const SHARE_OF_RUNS = 0.8;
 const SHARE_OF_CLOCK = 0.05;
 
@@ -30,7 +33,7 @@ export class OtherMemory {
       const filled = Math.max(0, Math.min(this.notResident, rise, residentRise));
       this.notResident -= filled;
       const added = Math.min(rise, residentRise) - filled;
-      // Beside much allocation, such a rise is only the slack of the allocators.
+      // While V8 allocates much, a smaller rise is only the allocators' slack, and is charged to nobody.
       if (added > 2 * allocated) {
         const owners = this.likelyOwners();
         for (const owner of owners) owner.other += added / owners.length;
@@ -41,7 +44,10 @@ export class OtherMemory {
     for (const account of this.ledger.accounts) account.busyMs = 0;
   }
 
-  /** Empty if it is not clear. The run that merely happens to be running is no answer. */
+  /**
+   * The accounts that are likely to have caused a rise, or none if that is unclear. A run is not chosen merely because
+   * it is running now.
+   */
   private likelyOwners(): Account[] {
     const open = [...this.ledger.accounts].filter(({ run, hasEnded }) => run && !hasEnded);
     const withThreads = open.filter(({ threads }) => threads > 0);

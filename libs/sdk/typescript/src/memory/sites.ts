@@ -44,7 +44,10 @@ export function placeOf(stack: Stack): Place | undefined {
   return places.get(stack);
 }
 
-/** The innermost function of the agent's own. A package's function is named only if none of those led to it. */
+/**
+ * Picks the innermost function of the agent's own code. A package's function is picked only if the stack has none of
+ * the agent's.
+ */
 function findPlace(stack: Stack): Place | undefined {
   const isInPackage = ({ url }: { url: string | URL }): boolean =>
     String(url).replaceAll('\\', '/').includes('/node_modules/');

@@ -3,7 +3,7 @@ import { findSourceMap, SourceMap, type SourceMapPayload, type SourceMapping } f
 import { pathToFileURL } from 'node:url';
 import type { Frame, Position } from './stacks.js';
 
-/** Reading a map takes several times its size, at a moment when memory is short. */
+/** Larger source maps are not read. Reading one takes several times its size, at a moment when memory is short. */
 const MAX_FILE_BYTES = 4 * 2 ** 20;
 const MAX_MINIFIED_NAME = 3;
 const LINK_PREFIX = '//# sourceMappingURL=';
@@ -18,7 +18,10 @@ const maps = new Map<string, Mapped | undefined>();
 const askedOfNode = new Set<string>();
 let mayAskNode = true;
 
-/** Node's own lookup runs a regular expression, which an interrupt must not. Meanwhile only maps that a file names are found. */
+/**
+ * Runs `work` without Node's own lookup of source maps, which runs a regular expression, as an interrupt must not.
+ * Meanwhile only the maps that a file names are found.
+ */
 export function withoutNodesLookup(work: () => void): void {
   mayAskNode = false;
   try {

@@ -9,11 +9,11 @@ function reader(folder: string | undefined, ...names: string[]): (() => string) 
   for (const name of folder === undefined ? [] : names) {
     try {
       const file = openSync(`${folder ?? ''}/${name}`, 'r');
-      // Each has its own, since an interrupt may read one file in the middle of the reading of another.
+      // Each file has its own buffer, since an interrupt may read one file while another is being read.
       const buffer = Buffer.alloc(8192);
       return () => buffer.toString('latin1', 0, readSync(file, buffer, 0, buffer.length, 0));
     } catch {
-      // It belongs to the other version of cgroups, or to another system.
+      // The file belongs to the other version of cgroups, or this system has none.
     }
   }
   return undefined;
@@ -46,7 +46,7 @@ export function tmpfsBytes(): number | undefined {
   return readStat && figureIn(readStat(), 'shmem ');
 }
 
-/** This is the first to show that the worker has been grown. */
+/** The cgroup's present limit. After a growth, it changes before the server says so. */
 export function cgroupLimitMib(): number | undefined {
   return asLimitMib(Number(readLimit?.()));
 }
@@ -56,14 +56,14 @@ export function containerLimitMib(): number | undefined {
   return asLimitMib(process.constrainedMemory());
 }
 
-/** A cgroup with no limit gives a word or an absurd number. */
+/** Undefined for a cgroup with no limit, which shows as "max" or as a huge number. */
 function asLimitMib(bytes: number): number | undefined {
   return bytes > 0 && bytes < 2 ** 50 ? Math.floor(bytes / MIB) : undefined;
 }
 
 export function cgroupPids(): number[] | undefined {
   try {
-    // The kernel keeps its list for as long as the file is open.
+    // This file is opened afresh each time, since the kernel does not update the list while it stays open.
     return hasCgroup
       ? readFileSync(`${memoryFolder}/cgroup.procs`, 'latin1')
           .match(/[1-9]\d*/g)
@@ -100,7 +100,7 @@ export function cpuTimes(): CpuTimes {
   };
 }
 
-/** A child counts once it has ended. */
+/** The CPU time of this process, and of its children that have ended. */
 function processCpuMs(): number {
   const { user, system } = process.cpuUsage();
   const stat = readProcessStat?.() ?? '';

@@ -1,32 +1,35 @@
 import type { MemoryReport } from '@berthage/contracts';
 import type { Running } from './running-code.js';
-import { MIB, type Parentage, type Statement } from './shared.js';
+import { MIB, type ChildOwner, type MemorySummary } from './shared.js';
 
 const MAX_RUNS = 100;
-/** Where the memory has no site, a tiny one must not pass for the first. */
+/**
+ * A site with a smaller share of the memory is left out. If most of the memory has no site, a tiny one would otherwise
+ * be named as the cause.
+ */
 const MIN_SITE_SHARE = 0.02;
 
 export interface Observation {
-  statement: Statement;
+  summary: MemorySummary;
   /** The worker's working set. Like the other figures, it is in bytes. */
   used: number;
   resident: number;
   /** Set if the main thread has been in one callback since the sample before. */
   stuckIn: Running | undefined;
-  children: { bytes: number; parentage: Parentage | undefined }[];
+  children: { bytes: number; childOwner: ChildOwner | undefined }[];
 }
 
 export const toMib = (bytes: number): number => Math.max(0, Math.round(bytes / MIB));
 
-/** Adds to the main thread's last statement what it could not know: its children, and the rise within a call that has not returned. */
+/** Adds to the main thread's last summary what it could not know: its children, and the rise within a call that has not returned. */
 export function compose({
-  statement,
+  summary,
   used,
   resident,
   stuckIn,
   children,
 }: Observation): Pick<MemoryReport, 'runs' | 'sites' | 'heapMib' | 'buffersMib'> {
-  const runs = statement.runs.map(({ step, ...run }) => ({ ...run, children: 0, steps: step ? [{ ...step }] : [] }));
+  const runs = summary.runs.map(({ step, ...run }) => ({ ...run, children: 0, steps: step ? [{ ...step }] : [] }));
   const add = (token: string, step: Running['step'], bytes: number): (typeof runs)[number] => {
     const run = runs.find((one) => one.token === token) ?? { token, bytes: 0, openSteps: 1, children: 0, steps: [] };
     if (!runs.includes(run)) runs.push(run);
@@ -36,24 +39,24 @@ export function compose({
     else if (step) run.steps.push({ ...step, bytes });
     return run;
   };
-  for (const { bytes, parentage } of children)
-    if (parentage) add(parentage.token, parentage.step, bytes).children += bytes;
-  const rise = stuckIn ? Math.max(0, resident - statement.resident) : 0;
+  for (const { bytes, childOwner } of children)
+    if (childOwner) add(childOwner.token, childOwner.step, bytes).children += bytes;
+  const rise = stuckIn ? Math.max(0, resident - summary.resident) : 0;
   if (stuckIn) add(stuckIn.token, stuckIn.step, rise).openSteps = stuckIn.openSteps;
 
-  const { kind, place } = statement.giantCall ?? {};
-  const sites = statement.sites.map((site) => ({ ...site }));
+  const { kind, place } = summary.giantCall ?? {};
+  const sites = summary.sites.map((site) => ({ ...site }));
   const site = sites.find((one) => one.function === place?.function && one.file === place.file);
   if (site) site.memoryMib += toMib(rise);
   else if (place && toMib(rise) > 0) sites.push({ ...place, memoryMib: toMib(rise) });
 
   // V8 counts a buffer from its allocation, and the kernel only once it has been written to.
   const inUse = (bytes: number, most = used): number => toMib(Math.min(bytes, most));
-  const aboveBase = Math.max(used - statement.baseMib * MIB, used / 2);
-  const heap = statement.heap + (kind === 'heap' ? rise : 0);
+  const aboveBase = Math.max(used - summary.baseMib * MIB, used / 2);
+  const heap = summary.heap + (kind === 'heap' ? rise : 0);
   return {
     heapMib: inUse(heap),
-    buffersMib: inUse(statement.buffers + (kind === 'buffers' ? rise : 0), Math.min(aboveBase, used - heap)),
+    buffersMib: inUse(summary.buffers + (kind === 'buffers' ? rise : 0), Math.min(aboveBase, used - heap)),
     runs: runs
       .sort((a, b) => b.bytes - a.bytes)
       .slice(0, MAX_RUNS)

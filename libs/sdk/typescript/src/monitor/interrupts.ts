@@ -1,6 +1,6 @@
 import { INTERRUPTS, ON_INTERRUPT } from './shared.js';
 
-/** One that finds the stack full is never answered. */
+/** An interrupt that finds the stack full is never answered, so another is sent after this long. */
 const GIVE_UP_AFTER_MS = 2000;
 const EXPRESSION = `globalThis[Symbol.for(${JSON.stringify(ON_INTERRUPT)})]?.()`;
 
@@ -17,7 +17,7 @@ export class Interrupts {
 
   constructor(private readonly cells: Int32Array) {}
 
-  /** Says whether one was sent. None is while the last is unanswered. */
+  /** Sends an interrupt unless the last one is still unanswered, and says whether it did. */
   send(): boolean {
     const [at, answered] = [performance.now(), Atomics.load(this.cells, INTERRUPTS)];
     if (!this.isPossible || (answered === this.last.answered && at - this.last.at < GIVE_UP_AFTER_MS)) return false;

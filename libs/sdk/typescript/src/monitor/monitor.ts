@@ -36,7 +36,7 @@ export class Monitor {
   private readonly startMeter: (() => MemoryMeter) | undefined;
   /** Set from the first run on, if this worker measures its runs' memory. */
   memory: MemoryMeter | undefined;
-  /** A run that began before the thread is at work could fill the worker and leave no evidence. */
+  /** Resolves when the thread has started. A run that began before then could fill the worker and leave no evidence. */
   readonly isWatching: Promise<void>;
 
   constructor(
@@ -60,7 +60,7 @@ export class Monitor {
       execArgv: [],
       resourceLimits: { maxYoungGenerationSizeMb: 2 },
     });
-    // The garbage of start-up would be taken off the first run's figure when it is collected.
+    // The garbage of start-up is collected now. Otherwise it would be subtracted from the first run's figure.
     if (this.startMeter) collectGarbage('major');
     this.thread.on('error', onFatal);
     this.isWatching = new Promise((resolve) => {
@@ -111,7 +111,7 @@ export class Monitor {
   private collectGarbage(): void {
     // Memory that the last collection could not free is in use, and collecting after every run would only cost time.
     if (Atomics.load(this.cells, LATEST_MIB) < this.collectedToMib * 1.25) return;
-    // The second pass waits for the first to finish releasing buffers.
+    // Collecting twice makes the first pass finish releasing its buffers.
     collectGarbage('major');
     collectGarbage('major');
     this.collectedToMib = workingSetMib();

@@ -7,7 +7,7 @@ const MAX_COMMAND_LENGTH = 4096;
 export interface Descendant {
   pid: number;
   bytes: number;
-  /** That of the step which started it or its ancestor, or the empty string. */
+  /** The mark of the step that started this process or an ancestor of it, or the empty string. */
   mark: string;
 }
 
@@ -50,7 +50,7 @@ export class ProcessTable {
   }
 }
 
-/** A long one is cut between words, because the server could not mask half a secret. */
+/** A process's command line. A long one is cut between words, because the server could not mask half a secret. */
 export function commandOf(pid: number): string {
   const command = Buffer.from(readProcFile(pid, 'cmdline'), 'latin1').toString().replaceAll('\0', ' ').trim();
   if (command.length <= MAX_COMMAND_LENGTH) return command;

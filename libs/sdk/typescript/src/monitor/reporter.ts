@@ -11,14 +11,17 @@ import {
   type ChildBytes,
   LIMIT_MIB,
   MIB,
-  type Parentage,
+  type ChildOwner,
   SAMPLED_KIB,
-  type Statement,
+  type MemorySummary,
   type ToReporter,
 } from './shared.js';
 
 const REPORT_ABOVE_SHARE = 0.4;
-/** V8's limit includes the young generation, so the heap gives out well before it. */
+/**
+ * Reports begin at this share of the heap limit. That limit includes the young generation, so the heap runs out well
+ * before it.
+ */
 const REPORT_ABOVE_HEAP_SHARE = 0.25;
 const REPORT_EVERY_MS = 1000;
 const NOTCHES = 32;
@@ -33,9 +36,9 @@ export class Reporter {
   private readonly runningCode: RunningCode;
   private readonly interrupts: Interrupts;
   private readonly table = new ProcessTable();
-  private readonly parentages = new Map<string, Parentage>();
+  private readonly childOwners = new Map<string, ChildOwner>();
   private readonly startLimitMib: number;
-  private statement: Statement | undefined;
+  private summary: MemorySummary | undefined;
   private blockingMark = '';
   private running: Running | undefined;
   private descendants: Descendant[] = [];
@@ -71,8 +74,8 @@ export class Reporter {
 
   onSample(workingSetMib: number): void {
     for (let next; (next = receiveMessageOnPort(this.port));) this.receive(next.message as ToReporter);
-    const { statement } = this;
-    if (statement === undefined) return;
+    const { summary } = this;
+    if (summary === undefined) return;
     const now = performance.now();
     const [before, running] = [this.running, (this.running = this.runningCode.get())];
     const stuckIn = running?.switches === before?.switches ? running : undefined;
@@ -83,18 +86,18 @@ export class Reporter {
     this.interruptIfDue(now, mib, stuckIn !== undefined);
 
     const isWanted =
-      statement.isUrgent ||
+      summary.isUrgent ||
       mib > REPORT_ABOVE_SHARE * this.startLimitMib ||
-      statement.heap > REPORT_ABOVE_HEAP_SHARE * statement.heapLimit;
-    const limitMib = Math.min(Atomics.load(this.cells, LIMIT_MIB) || Infinity, statement.heapLimit / MIB);
+      summary.heap > REPORT_ABOVE_HEAP_SHARE * summary.heapLimit;
+    const limitMib = Math.min(Atomics.load(this.cells, LIMIT_MIB) || Infinity, summary.heapLimit / MIB);
     const last = this.timeline.at(-1);
     const isMoment =
       last === undefined || now - last.at >= TIMELINE.everyMs || Math.abs(mib - last.mib) >= limitMib / NOTCHES;
     if (!isMoment && !isWanted) return;
 
-    const children = this.descendants.map(({ bytes, mark }) => ({ bytes, parentage: this.parentages.get(mark) }));
+    const children = this.descendants.map(({ bytes, mark }) => ({ bytes, childOwner: this.childOwners.get(mark) }));
     const observation: Observation = {
-      statement,
+      summary,
       used: mib * MIB,
       resident: stuckIn ? residentBytes() : 0,
       stuckIn,
@@ -108,7 +111,7 @@ export class Reporter {
 
     const [top] = parts.runs;
     const gist = top && top.memoryMib >= limitMib / NOTCHES ? `${top.token} ${parts.sites[0]?.function}` : '';
-    const floors = statement.areFloorsNotable ? JSON.stringify(statement.floors.at(-1)) : '';
+    const floors = summary.areFloorsNotable ? JSON.stringify(summary.floors.at(-1)) : '';
     const { reported } = this;
     const isDue = isWanted
       ? !reported.wasWanted ||
@@ -119,22 +122,23 @@ export class Reporter {
         reported.wasWanted;
     if (this.isSending || !(isDue || floors !== reported.floors)) return;
     this.reported = { at: now, mib, gist, floors, wasWanted: isWanted };
-    const report = this.reportOf(now, mib, statement, parts);
-    // The report from before the kill is the evidence, and must stay the last.
+    const report = this.reportOf(now, mib, summary, parts);
+    // After a child has been killed, no report is sent. The one from before the kill is the evidence, and must stay the
+    // last.
     if (!wasAChildKilled()) void this.send(report);
   }
 
   private receive(message: ToReporter): void {
-    if ('parentage' in message) {
-      const { mark, isBlocking } = message.parentage;
-      this.parentages.set(mark, message.parentage);
+    if ('childOwner' in message) {
+      const { mark, isBlocking } = message.childOwner;
+      this.childOwners.set(mark, message.childOwner);
       this.blockingMark = isBlocking ? mark : '';
       return;
     }
-    this.statement = message.statement;
+    this.summary = message.summary;
     this.blockingMark = '';
-    const open = new Set(message.statement.runs.map(({ token }) => token));
-    for (const [mark, { token }] of this.parentages) if (!open.has(token)) this.parentages.delete(mark);
+    const open = new Set(message.summary.runs.map(({ token }) => token));
+    for (const [mark, { token }] of this.childOwners) if (!open.has(token)) this.childOwners.delete(mark);
   }
 
   private interruptIfDue(now: number, mib: number, isStuck: boolean): void {
@@ -156,24 +160,24 @@ export class Reporter {
 
   private scanChildren(now: number, mib: number): void {
     const hasRisen = hasCgroup && mib - this.scan.mib >= INTERRUPT_EVERY_MIB;
-    const isExpected = this.parentages.size + this.descendants.length > 0;
+    const isExpected = this.childOwners.size + this.descendants.length > 0;
     // A rise may come from a process that was started outside any step, which only a cgroup shows.
     const isDue = hasRisen || (isExpected && now >= this.scan.dueAt);
     this.scan.mib = Math.min(this.scan.mib, mib);
     if (!isDue || process.platform !== 'linux') return;
 
-    this.descendants = this.table.scan((mark) => this.parentages.has(mark), this.blockingMark);
+    this.descendants = this.table.scan((mark) => this.childOwners.has(mark), this.blockingMark);
     // Processes that were forked from one another share pages, which each of them counts.
     const total = sum(this.descendants, ({ bytes }) => bytes);
     const share = !hasCgroup ? 1 : Math.min(1, Math.max(0, mib * MIB - residentBytes()) / (total || 1));
     const byMark: ChildBytes = new Map();
     for (const one of this.descendants) addTo(byMark, one.mark, (one.bytes *= share));
-    const told = [...byMark].map(([mark, bytes]) => `${mark} ${this.parentages.has(mark)} ${toMib(bytes)}`).join();
+    const told = [...byMark].map(([mark, bytes]) => `${mark} ${this.childOwners.has(mark)} ${toMib(bytes)}`).join();
     if (told !== this.scan.told) this.port.postMessage(byMark);
     this.scan = { dueAt: now + Math.min(500, 50 * (performance.now() - now)), mib, told };
   }
 
-  private reportOf(now: number, mib: number, statement: Statement, parts: ReturnType<typeof compose>): MemoryReport {
+  private reportOf(now: number, mib: number, summary: MemorySummary, parts: ReturnType<typeof compose>): MemoryReport {
     const tmpfs = tmpfsBytes();
     const charted = parts.runs.slice(0, TIMELINE.runs);
     const moments = [...this.timeline.filter(({ at }) => at < now), { at: now, mib, runs: charted }];
@@ -181,7 +185,7 @@ export class Reporter {
       ...parts,
       sequence: ++this.sequence,
       memoryMib: mib,
-      baseMib: statement.baseMib,
+      baseMib: summary.baseMib,
       childrenMib: process.platform === 'linux' ? toMib(sum(this.descendants, ({ bytes }) => bytes)) : null,
       tmpfsMib: tmpfs === undefined ? null : toMib(tmpfs),
       processes: this.descendants
@@ -191,15 +195,15 @@ export class Reporter {
         .map(({ pid, bytes, mark }) => ({
           command: commandOf(pid),
           memoryMib: toMib(bytes),
-          token: this.parentages.get(mark)?.token ?? null,
+          token: this.childOwners.get(mark)?.token ?? null,
         })),
       timeline: moments.map(({ at, mib: memoryMib, runs }) => ({
         agoMs: Math.round(now - at),
         memoryMib,
         runsMib: charted.map(({ token }) => runs.find((run) => run.token === token)?.memoryMib ?? 0),
       })),
-      floors: statement.floors,
-      leakSites: statement.leakSites,
+      floors: summary.floors,
+      leakSites: summary.leakSites,
       // V8 refuses an absurd request with an ordinary error, which the step records, and the worker lives on.
       refusal: null,
     };
@@ -214,7 +218,10 @@ export class Reporter {
   }
 }
 
-/** Each report costs the server time, so they come often only near the limit, where the next may be the last. */
+/**
+ * Whether the memory has changed enough for another report. Each costs the server time, so they come often only near
+ * the limit, where the next may be the last.
+ */
 function isNews(reportedMib: number, mib: number, limitMib: number): boolean {
   const nearMib = GROW_ON_REPORT_SHARE * limitMib;
   if (reportedMib < nearMib && mib >= nearMib) return true;

@@ -7,7 +7,7 @@ const NAME_AT = TOKEN_AT + 64;
 const SIZE = NAME_AT + 600;
 
 export interface Running {
-  /** Differs for each callback. */
+  /** Counts the switches between callbacks, so that two readings show whether the same callback is still running. */
   switches: number;
   token: string;
   openSteps: number;

@@ -38,9 +38,9 @@ export interface StepName {
   name: string;
 }
 
-/** The main thread's account of its own process. Figures are in bytes unless they say otherwise. */
-export interface Statement extends Pick<MemoryReport, 'baseMib' | 'sites' | 'leakSites' | 'floors'> {
-  /** The resident size that this statement explains. */
+/** What the main thread knows of its own process's memory. Figures are in bytes unless they say otherwise. */
+export interface MemorySummary extends Pick<MemoryReport, 'baseMib' | 'sites' | 'leakSites' | 'floors'> {
+  /** The resident size that this summary explains. */
   resident: number;
   heap: number;
   heapLimit: number;
@@ -54,15 +54,18 @@ export interface Statement extends Pick<MemoryReport, 'baseMib' | 'sites' | 'lea
     { kind: 'heap' | 'buffers'; place: Omit<MemoryReport['sites'][number], 'memoryMib'> | undefined } | undefined;
 }
 
-/** A step is about to start a process, whose environment will have this mark unless it is started by a blocking call. */
-export interface Parentage {
+/**
+ * Says which step is about to start a process. The process will have this mark in its environment, unless a blocking
+ * call starts it.
+ */
+export interface ChildOwner {
   mark: string;
   token: string;
   step: StepName;
   isBlocking: boolean;
 }
 
-export type ToReporter = { statement: Statement } | { parentage: Parentage };
+export type ToReporter = { summary: MemorySummary } | { childOwner: ChildOwner };
 
 /** The bytes of child processes by their mark. Those with none are under the empty string. */
 export type ChildBytes = Map<string, number>;

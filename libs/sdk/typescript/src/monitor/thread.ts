@@ -39,14 +39,17 @@ function sample(): void {
   nextSample = setTimeout(sample, reporter?.isHurried ? HURRIED_SAMPLE_MS : usualMs);
 }
 
-/** The main thread deals with a step's timeout itself, unless it never gets a turn. */
+/**
+ * Ends the process if a step is past its timeout and its grace. The main thread normally does that itself, but cannot
+ * while code never yields.
+ */
 function endIfStuck(): void {
   const endsAt = Atomics.load(nextGraceEnd, 0);
   overdueSince = endsAt !== 0n && process.hrtime.bigint() > endsAt ? (overdueSince ?? sampledAt) : undefined;
   if (overdueSince === undefined || sampledAt - overdueSince < KILL_IF_STUCK_MS) return;
   overdueSince = undefined;
   writeSync(2, "berthage: code did not yield by the end of a step's timeout and its grace, so this worker ends.\n");
-  // SIGKILL would be taken for a lack of memory.
+  // The signal is not SIGKILL, which the server would take for a lack of memory.
   process.kill(process.pid, 'SIGALRM');
 }
 

@@ -4,13 +4,13 @@ import type { StoredStep, TestJournal } from './test-journal.js';
 
 interface OpenWait {
   step: StepRecord;
-  /** For a child it is infinite. */
+  /** A wait for a child has an infinite deadline. */
   deadline: number;
 }
 
 /** Does what the server would: decides how one run's waits end, and in which order. */
 export class SimulatedWaits {
-  /** Those that no wait has taken, oldest first. */
+  /** The signals that no wait has taken, oldest first. */
   readonly signals = new Set<{ name: string; value: string | null }>();
   readonly open = new Map<number, OpenWait>();
   decided: WaitOutcome[] = [];

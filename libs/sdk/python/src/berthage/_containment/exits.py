@@ -9,7 +9,8 @@ from .._ownership import current_owner
 from .signals import interrupts
 from .wrapping import wrap
 
-# These end no process, except for SIGKILL, which stays what it is for anyone who wants to try a real kill.
+# These signals are sent at once, because they end no process. SIGKILL does, but is left alone so that anyone can try a
+# real kill.
 _NOT_PUT_OFF = {0} | {
     getattr(signal, f"SIG{name}", 0)
     for name in ("KILL", "CHLD", "CONT", "URG", "WINCH", "STOP", "TSTP", "TTIN", "TTOU")

@@ -23,7 +23,7 @@ def install() -> None:
 def _before() -> None:
     _forking.is_for_run = current_owner() is not None
     if _forking.is_for_run:
-        # Or the child would print it again.
+        # Buffered output is written now, or the child would print it again.
         flush_output()
     # A pool may send SIGTERM to a child that has not yet dropped the worker's handlers.
     _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED)

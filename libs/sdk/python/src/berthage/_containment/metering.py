@@ -9,7 +9,7 @@ from .._ownership import Owner
 
 
 def meter_thread_for(thread: threading.Thread, owner: Owner | None, is_new: bool = False) -> None:
-    """On that thread itself. It must be called with None before the thread ends."""
+    """Call this on the thread itself, and call it again with None before the thread ends."""
     meter = vars(thread).pop("_berthage_meter", None)
     if meter:
         meter.close()

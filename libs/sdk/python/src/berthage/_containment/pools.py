@@ -14,7 +14,7 @@ class OwnedPool:
 
     def __init__(self, pool: Any) -> None:
         self.is_shared = False
-        """Another step has used it, so it outlives an abort."""
+        """Whether another step has used the pool, in which case it outlives this step's abort."""
         self._pool = weakref.ref(pool)
         self._workers = pool._processes if isinstance(pool, ProcessPoolExecutor) else pool._pool
 
@@ -22,17 +22,17 @@ class OwnedPool:
         return [process for worker in self._listed() if (process := vars(worker).get("_berthage_process"))]
 
     def pids(self) -> list[int]:
-        """Also of the workers that were started outside any run."""
+        """The pids of the pool's workers, including those that were started outside any run."""
         return [popen.pid for worker in self._listed() if (popen := vars(worker).get("_popen"))]
 
     def _listed(self) -> list[Any]:
         return list(self._workers.values() if isinstance(self._workers, dict) else self._workers or ())
 
     def terminate(self) -> bool:
-        """False for an executor, which notices the end of its workers by itself."""
+        """Returns False for an executor, which is left to notice the end of its workers by itself."""
         pool = self._pool()
         if isinstance(pool, Pool):
-            # It waits for workers that may ignore SIGTERM.
+            # terminate() gets a thread of its own, since it waits for workers that may ignore SIGTERM.
             threading.Thread(target=pool.terminate, daemon=True).start()
         return isinstance(pool, Pool)
 

@@ -31,7 +31,7 @@ class StepProcesses:
         self._is_aborted = False
 
     def family(self) -> "Family":
-        """The family that a new process joins. One that is started after the abort, as to clean up, gets a second."""
+        """The family that a new process joins. One that starts after the abort, as to clean up, may live a second."""
         family = self._family
         if family is None or family.is_ending:
             family = self._family = Family(self)
@@ -48,7 +48,7 @@ class StepProcesses:
         return self._family.births() if self._family else []
 
     def note_start(self) -> None:
-        """On the thread that has just started a process for this step, or given work to a pool."""
+        """Call this on the thread that has just started a process for this step, or given work to a pool."""
         owner = current_owner()
         if owner and owner.account:
             owner.account.ledger.note_process(self, owner.account)

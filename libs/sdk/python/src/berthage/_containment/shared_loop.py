@@ -15,7 +15,7 @@ def install() -> None:
 
 
 def _all_tasks(original: Callable[..., set["asyncio.Task[Any]"]], loop: Any = None) -> set["asyncio.Task[Any]"]:
-    """Whoever asks usually goes on to cancel them or to wait for them, so a step is shown only its own."""
+    """Shows a step only its own tasks, since a caller usually goes on to cancel them or to wait for them."""
     tasks, owner = original(loop), running_now.get()
     if owner is None or (loop or asyncio.get_running_loop()) is not owner.run.loop:
         return tasks

@@ -69,7 +69,7 @@ def draining_on_signals(drain: Callable[[], None], retire: Callable[[str], None]
 
 
 def _carry_on(number: int, frame: FrameType | None) -> None:
-    """Unlike SIG_IGN, a handler is not inherited by the programs that this one starts."""
+    """Ignores a signal. Unlike SIG_IGN, a handler is not inherited by the programs that this one starts."""
 
 
 def is_ctrl_c(error: BaseException) -> bool:

@@ -86,7 +86,7 @@ async def _create_subprocess(original: _Original, /, *args: Any, **options: Any)
 def _system(original: _Original, command: Any) -> Any:
     if not _running_step():
         return original(command)
-    # The original does not say which process it started. Like it, this returns a wait status.
+    # The original os.system does not say which process it started, so this replaces it, and returns the same status.
     code = subprocess.call(os.fspath(command), shell=True, close_fds=False)
     return code << 8 if code >= 0 else -code
 

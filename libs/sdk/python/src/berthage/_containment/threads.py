@@ -40,7 +40,7 @@ def _live(thread: Any, owner: Owner) -> None:
 
 def _submit(original: _Function, pool: ThreadPoolExecutor, work: _Function, /, *args: Any, **kwargs: Any) -> Any:
     """A pool's threads serve many runs, so there it is each piece of work that has an owner."""
-    # That pool's work is pickled, which an owner cannot be.
+    # An InterpreterPoolExecutor pickles its work, and an owner cannot be pickled.
     if type(pool).__name__ == "InterpreterPoolExecutor":
         return original(pool, work, *args, **kwargs)
     owner, job = current_owner(), object()

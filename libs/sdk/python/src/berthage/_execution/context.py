@@ -31,7 +31,7 @@ def _refuse_misuse(run: Faults) -> None:
 
 
 def _named(name: str, call: Coroutine[Any, Any, Any]) -> Coroutine[Any, Any, Any]:
-    """This is the name in the warning, if the workflow forgets to await the call."""
+    """Names the coroutine, for the warning that appears if the workflow forgets to await it."""
     call.__qualname__ = name
     return call
 
@@ -191,5 +191,5 @@ class ThreadContext:
         try:
             return asyncio.run_coroutine_threadsafe(step, self._loop).result()
         except concurrent.futures.CancelledError:
-            # The attempt is over. Unlike the one caught here, this passes through `except Exception`.
+            # The attempt is over. Unlike the error caught here, asyncio's passes through `except Exception`.
             raise asyncio.CancelledError from None

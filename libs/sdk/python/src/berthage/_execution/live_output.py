@@ -16,7 +16,7 @@ class OutputBatch(NamedTuple):
     write: Json
     size: int
     step_starts: "set[asyncio.Future[Any]]"
-    """The commits that the write must follow. The journal can say that a step has emitted only if it has that step."""
+    """The commits of the steps' starts. The server can note that a step has emitted only if it has that step."""
 
 
 class LiveOutput:
@@ -85,7 +85,7 @@ class LiveOutput:
         self._release(self._sent_count)
 
     def close(self) -> None:
-        """The server takes nothing more for an attempt that has ended."""
+        """Drops what is unsent, since the server takes nothing more for an attempt that has ended."""
         with self._lock:
             self._is_open = False
             self._entries.clear()

@@ -57,11 +57,11 @@ class LiveSteps:
         step.start(self._see_through(step, recorded, carried))
 
     def record_wait(self, step: Step, request: Json) -> None:
-        """A wait is not open meanwhile. Nothing rests on this commit, since its outcome can only come after it."""
+        """Records the start of a wait. The commit is not awaited, since the wait's outcome can only come after it."""
         self._report(step, {"status": "waiting", "input": step.input, **request})
 
     def settle_wait(self, step: Step, outcome: Json) -> None:
-        """Gives the outcome of a wait its position."""
+        """Records the outcome of a wait, at the next position in the journal."""
         self._ending.add(step)
         step.start(self._see_through(step, None, outcome))
 
@@ -70,7 +70,7 @@ class LiveSteps:
             step.abort()
 
     def abandon_safe_steps(self) -> None:
-        """They are no longer waited for, and their results are not recorded. If the run goes on, they run again."""
+        """Stops waiting for the open safe steps, and records no result. If the run goes on, they run again."""
         for step in [step for step in self._open if not step.is_unsafe]:
             step.abort()
             self._open.remove(step)
@@ -133,7 +133,7 @@ class LiveSteps:
             if step.has_timed_out:
                 return await self._settle_timed_out(step)
             outcome = {"status": "failed", "result": encode_error(error, self._setup.limits)}
-        # A quick step ends before its start has left, and the two are sent as one.
+        # If the step ended before its start was sent, the start and the end go out as one write.
         if self._setup.outbox.withdraw(start):
             outcome |= {"input": step.input, "durationMs": round((time.monotonic() - started_at) * 1000)}
         return await self._settle(step, outcome)
@@ -143,7 +143,7 @@ class LiveSteps:
         try:
             encoded = encode_result(f"The result of {step.header['name']}", value, limits)
         except (TypeError, ValueError) as error:
-            # The mark keeps a retry from taking this for a call that failed.
+            # `tookEffect` keeps a retry of the run from taking this for a call that failed, and making it again.
             return {"status": "failed", "result": encode_error(error, limits, tookEffect=True)}
         for loss in encoded.losses if step in self._open else ():
             self._setup.on_warning(loss)
@@ -209,7 +209,8 @@ class LiveSteps:
                 committed.set_result(notice)
 
         given = {name: value for name, value in fields.items() if value is not None}
-        entry = Entry(self._setup.token, on_commit, functools.partial(self._shrink, step), step={**step.header, **given})
+        shrink = functools.partial(self._shrink, step)
+        entry = Entry(self._setup.token, on_commit, shrink, step={**step.header, **given})
         if self._is_closed:
             committed.set_result(None)
         else:

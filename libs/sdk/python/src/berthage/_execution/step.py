@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .._memory.accounts import Account
 
 _MAX_RETRY_DELAY_MS = 60_000
-# A longer delay is a wait.
+# A longer delay between two tries becomes a wait, for which the run can leave its worker.
 _MAX_PAUSE_MS = 1000
 # After a timeout's grace, the event loop has this long to give up on a safe step itself.
 _LOOP_FIRST_S = 1
@@ -77,7 +77,7 @@ class Step:
         self.is_settled = False
         # An unsafe call was cut off by its timeout, and its code has stopped.
         self.has_timed_out = False
-        # Followers have chunks of it, which a reset takes back before it runs again.
+        # Whether followers have chunks of this step, which a reset has to take back before it runs again.
         self.has_emitted = False
         # The try that is running: its number, where it emits to, and the commit of the step's start.
         self._emitting: tuple[int, LiveOutput, asyncio.Future[Any]] | None = None
@@ -98,7 +98,7 @@ class Step:
 
     @property
     def is_owed(self) -> bool:
-        """The workflow does not end without such a call's result, awaited or not."""
+        """Whether the workflow may not end without this call's result, even if it does not await it."""
         return self.is_unsafe or bool(self.wait and self.wait.get("child", {}).get("detached"))
 
     @property
@@ -165,7 +165,7 @@ class Step:
             try_number += 1
 
     async def check(self) -> Confirmed[Any] | None:
-        """A check can only confirm. One that raises has confirmed nothing."""
+        """Runs the tool's check, and gives the result if it confirms the call. One that raises confirms nothing."""
         try:
             answer = self._work.check and await self._inside(self._work.check, 1)
             if answer is None or isinstance(answer, Confirmed):
@@ -181,7 +181,7 @@ class Step:
     async def _try_within(self, timeout_ms: float, grace_ms: int, try_number: int) -> Any:
         kind, name, retire = self.header["kind"], self.header["name"], self._run.retire
         self._cancelled = threading.Event()
-        # A thread, since the step may never let the event loop run. It is none of the step's own.
+        # The watchdog is a thread, since the step may never let the event loop run. It does not belong to the step.
         watchdog = threading.Timer((timeout_ms + grace_ms) / 1000 + _LOOP_FIRST_S, self._crash)
         watchdog.daemon = True
         if retire:
@@ -213,7 +213,7 @@ class Step:
         raise StepTimeoutError(f"The {kind} {name} timed out after {timeout_ms:.0f} ms.")
 
     def _emit(self, try_number: int, value: object) -> None:
-        """A thread or a task that outlives its try may still call this, and is not heard."""
+        """Sends a chunk. A thread or a task that outlives its try may still call this, and is then ignored."""
         emitting = self._emitting
         if emitting is None or emitting[0] != try_number or self.was_aborted:
             return
@@ -222,7 +222,7 @@ class Step:
             self.has_emitted = self._must_flush = True
 
     def _crash(self) -> None:
-        """Only the end of the process stops code that has ignored its timeout."""
+        """Ends the process, which is the only way to stop code that has ignored its timeout."""
         with contextlib.suppress(HardExit):
             self._run.on_hard_exit(f"{self.header['name']}, which did not stop at its timeout", 1)
 

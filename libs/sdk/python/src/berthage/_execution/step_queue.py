@@ -26,7 +26,7 @@ class StepQueue:
         self._advance()
 
     def on_room(self) -> None:
-        """A step has ended, or has been abandoned."""
+        """Call this when a step has ended, or has been abandoned."""
         self._stop_timer()
         self._advance()
 
@@ -41,7 +41,7 @@ class StepQueue:
             self._stall = asyncio.get_running_loop().call_later(_STALL_S, self._start_another)
 
     def _start_another(self) -> None:
-        """The open steps may be waiting for one that has not started, as a consumer does for its producer."""
+        """Starts one step past the limit. The open ones may be waiting for it, as a consumer waits for its producer."""
         while self._waiting and not self._start(self._waiting.popleft()):
             pass
         self.on_room()

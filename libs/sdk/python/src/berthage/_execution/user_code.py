@@ -1,4 +1,4 @@
-"""The two doors through which a workflow, a step or a check is run. Only a result or an Exception comes back out."""
+"""Runs the function of a workflow, a step or a check, and lets out only a result or an Exception."""
 
 import asyncio
 import threading
@@ -12,7 +12,7 @@ from .._errors import EscapedError
 
 
 def call_user_code(worker_pid: int, function: Callable[..., Any], *args: object) -> Any:
-    """It is the last thing that its thread does."""
+    """Calls a plain function. This must be the last thing that the calling thread does."""
     try:
         value = function(*args)
     except BaseException as error:

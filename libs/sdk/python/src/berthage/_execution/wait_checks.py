@@ -1,4 +1,4 @@
-"""The server refuses a bad write, and that ends the worker. So all that it would refuse is refused here, to one run."""
+"""These checks repeat the server's. A write that it refuses ends the worker, but an error here fails one run."""
 
 import math
 from datetime import datetime, timedelta, timezone

@@ -14,7 +14,7 @@ from .workflow_tasks import is_at_work, is_stuck
 
 # A wait that ends within this time keeps its run on the worker.
 _SHORT_WAIT_MS = 500
-# How long after its deadline such a wait's outcome is waited for.
+# A run stays on its worker for this long after a short wait's deadline, for the outcome to arrive.
 _LATE_OUTCOME_S = 1.0
 # One outcome is often followed by more, as when children end.
 _NEXT_OUTCOME_S = 0.5
@@ -33,7 +33,7 @@ class WaitsSetup:
     is_idle: Callable[[], bool]
     """Whether no step is open, and no result is on its way to the workflow."""
     other_tasks: Callable[[], list["asyncio.Task[object]"]]
-    """Those that the workflow has started, and that have not ended."""
+    """The tasks that the workflow has started, and that have not ended."""
     on_outcome: Callable[[Step, Json], None]
     on_leave: Callable[[int], None]
     on_error: Callable[[Exception], None]
@@ -89,7 +89,8 @@ class Waits:
     def review_soon(self) -> None:
         if self._open and not self._is_review_due:
             self._is_review_due = True
-            # It must not pass for the workflow's own code, whose rest it waits for.
+            # The review gets an empty context. It waits for the workflow's code to come to rest, so must not count as
+            # that.
             contextvars.Context().run(spawn, self._review())
 
     async def _review(self) -> None:

@@ -18,12 +18,12 @@ _EFFORT_FADES_S = 0.1
 
 
 class Account:
-    """An open step's, or a run's own, which also takes over what its finished steps have left."""
+    """The memory of one open step or one run. A run's account also takes over what its finished steps have left."""
 
     # The defaults are on the class, because most accounts never change them and each step makes one.
     heap = tmpfs = children = slot = 0
     faults = 0
-    """Since the ledger was last settled."""
+    """The page faults of this account's code since the ledger was last settled."""
     active_in = -2
     """The number of the last settlement before which its code had run."""
     _effort = _effort_at = 0.0
@@ -31,7 +31,7 @@ class Account:
     is_open = True
     is_traced = False
     is_churning = False
-    """It has been seen to free most of what it allocates."""
+    """Whether this account's code has been seen to free most of what it allocates."""
     # These two are kept for a run, and include its steps.
     total = peak = 0
 
@@ -60,11 +60,11 @@ class Account:
 
     @property
     def effort(self) -> float:
-        """Its time in the kernel of late, which is the sign of memory that came without a page fault for each page."""
+        """Recent time in the kernel, which is the sign of memory that came without a page fault for each page."""
         return self._effort * math.exp((self._effort_at - time.monotonic()) / _EFFORT_FADES_S)
 
     def add_effort(self, cpu_s: float, kernel_s: float) -> None:
-        # The kernel's own share is known only by the tick, so other time counts a little too.
+        # Time in the kernel is known only to the clock tick, so a tenth of all CPU time counts too.
         self._effort, self._effort_at = self.effort + kernel_s + cpu_s / 10, time.monotonic()
 
     def gain(self, size: int) -> None:
@@ -100,7 +100,7 @@ class Account:
 
 
 def share_rise(rise: int, active: Sequence[Account], all_faults: int) -> dict[Account, int]:
-    """Each gets the pages that it touched. `all_faults` also counts those of code that belongs to no run."""
+    """Gives each account the pages that it touched. `all_faults` includes those of code that belongs to no run."""
     shares = {account: account.faults * PAGE for account in active if account.faults}
     # One fault can bring a huge page, which numpy asks for. Clearing those pages takes time.
     beyond = rise - all_faults * PAGE
@@ -111,7 +111,7 @@ def share_rise(rise: int, active: Sequence[Account], all_faults: int) -> dict[Ac
 
 
 def share_fall(fall: int, holdings: dict[Account, int], first: Sequence[Account], now: int) -> dict[Account, int]:
-    """Nothing says who freed memory. It is likely to be code that has just run, up to settlement number `now`."""
+    """Guesses who freed memory, since nothing says so. Code that ran just before settlement `now` is likeliest."""
 
     def likelihood(account: Account) -> tuple[int, ...]:
         recency = max(0, 2 + account.active_in - now)

@@ -40,7 +40,7 @@ BOARD_BYTES = _LABELS_AT + (SLOTS + _NAMES) * _LABEL_BYTES
 
 
 def place_of(run_slot: int, step_index: int = -1, name_number: int = 0) -> int:
-    """Says in one figure, which takes one store to post, for which run and step a thread is working."""
+    """Packs the run and the step that a thread works for into one number, which can be posted in a single write."""
     return ((step_index + 1) * NAME_NUMBERS + name_number) * SLOTS + run_slot
 
 
@@ -65,14 +65,14 @@ class Board:
         self.thread_id, self.thread_place, self.thread_faults = columns[5:]
 
     def write_label(self, slot: int, label: str) -> None:
-        """A run's token, or a step's name."""
+        """The label is a run's token, or a step's name."""
         self._write(_LABELS_AT + slot * _LABEL_BYTES, _LABEL_BYTES, label)
 
     def read_label(self, slot: int) -> Any:
         return self._read(_LABELS_AT + slot * _LABEL_BYTES, _LABEL_BYTES)
 
     def write_name(self, number: int, name: str) -> None:
-        """Steps that have no slot are named from here, where later names in time replace earlier ones."""
+        """Posts the name of a step that has no slot. The list is a ring, so later names replace earlier ones."""
         self._write(_LABELS_AT + (SLOTS + number % _NAMES) * _LABEL_BYTES, _LABEL_BYTES, (number, name))
 
     def read_name(self, number: int) -> Any:
@@ -91,7 +91,7 @@ class Board:
             self._memory[at : at + 8 + len(data)] = (binascii.crc32(data) << 32 | len(data)).to_bytes(8, "big") + data
 
     def _read(self, at: int, room: int) -> Any:
-        """None if it is just being written."""
+        """Gives None if the value is being written at this moment."""
         checksum, length = divmod(int.from_bytes(self._memory[at : at + 8], "big"), 1 << 32)
         data = self._memory[at + 8 : at + min(room, 8 + length)]
         return marshal.loads(data) if data and binascii.crc32(data) == checksum else None

@@ -20,7 +20,7 @@ class Child(NamedTuple):
 
 
 def measure_children(steps: Mapping[StepProcesses, Account]) -> list[Child]:
-    """Largest first. One that belongs to none of these steps has no account."""
+    """Lists the child processes, largest first. One that belongs to none of these steps has no account."""
     table = {process.pid: process for process in _candidates() if not process.is_zombie}
     worker = table.get(os.getpid())
     started = {birth: account for step, account in steps.items() for birth in step.births()}
@@ -29,7 +29,7 @@ def measure_children(steps: Mapping[StepProcesses, Account]) -> list[Child]:
     found: dict[int, tuple[bool, Account | None]] = {os.getpid(): (True, None)}
 
     def find(process: Process | None) -> tuple[bool, Account | None]:
-        """Whether it is one of the worker's, and whose."""
+        """Says whether the process descends from the worker, and which account it belongs to."""
         if process is None or worker is None or process.birth < worker.birth:
             return False, None
         if process.pid not in found:
@@ -60,7 +60,7 @@ def _candidates() -> list[Process]:
 
 
 def _pool_workers(steps: Mapping[StepProcesses, Account]) -> dict[int, Account | None]:
-    """A pool that runs share is a run's only while no other run uses it."""
+    """Maps each pool process to its account. A shared pool is charged to a run only while no other run uses it."""
     users: dict[int, Account | None] = {}
     for step, account in steps.items():
         for pool in list(step.borrowed_pools.values()) if account.is_open else ():

@@ -22,7 +22,7 @@ def _touched() -> int:
 
 
 class Collector:
-    """Python collects by the number of new objects, so a few large ones in cycles can stay for ever."""
+    """Python collects by the number of new objects, so a few large ones in cycles could stay for ever without this."""
 
     def __init__(self, ledger: Ledger, base: int) -> None:
         self.floors = [(0, base)]
@@ -39,7 +39,7 @@ class Collector:
         self._has_told = False
 
     def collect_if_due(self, beside_heap: int) -> bool:
-        """`beside_heap` is the rest of the working set. Returns whether there is a floor that is worth telling."""
+        """`beside_heap` is the rest of the working set. Returns whether there is a floor that is worth reporting."""
         if not self._is_due(beside_heap) or not self._is_at_work.acquire(blocking=False):
             return False
         try:
@@ -60,7 +60,7 @@ class Collector:
         left = self._floor() - floor if ledger.ended_runs > ended_then else 0
         if left >= limit / 16:
             return rested_s >= cost_s
-        # Nothing presses, so a program with many objects gives no more than a twentieth of its time to this.
+        # Memory is not short, so a program with many objects spends at most a twentieth of its time on collections.
         if rested_s < cost_s * (20 if cost_s > _QUICK_S else 0 if self._was_fruitful else 2):
             return False
         # While what the runs hold proves to be alive, it may double between collections.
@@ -81,7 +81,7 @@ class Collector:
         ledger = self._ledger
         ledger.settle()
         before, touched_before, started_s = ledger.heap, _touched(), time.thread_time()
-        # It runs the program's finalizers, so the ledger must not be locked meanwhile.
+        # A collection runs the program's finalizers, so the ledger must not be locked meanwhile.
         collect_and_return_pages()
         self._took_s = time.thread_time() - started_s
         with ledger.lock:

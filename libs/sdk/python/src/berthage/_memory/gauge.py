@@ -113,7 +113,7 @@ class Gauge:
             self.wakeup.set()
 
     def take_next_sample(self) -> int:
-        """Waits until one is due, on a thread that waits for nothing else. Returns the working set in MiB."""
+        """Blocks until a sample is due, so it needs a thread of its own. Returns the working set in MiB."""
         self._figures[at.SAMPLER] = threading.get_native_id()
         self._figures[at.SAMPLE_DUE_MS] = int((time.monotonic() + self._pause_s) * 1000)
         if self.wakeup.wait(self._pause_s):
@@ -147,7 +147,7 @@ class Gauge:
         self._pause_s = _MOVING_SAMPLE_S if ledger.is_moving else _RESTING_SAMPLE_S if is_resting else _BUSY_SAMPLE_S
 
     def report_refusal(self, error: BaseException) -> None:
-        """Blocks until the server has it. It never raises, which would change how the worker ends."""
+        """Reports a MemoryError, and blocks until the server has it. Raising here would change how the worker ends."""
         with contextlib.suppress(Exception):
             self._refusal = _refusal_in(error)
             self._ledger.settle()
@@ -167,7 +167,7 @@ class Gauge:
             self._wake_watcher()
 
     def _measure_beside_heap(self, now: float) -> bool:
-        """Child processes and tmpfs. Returns whether they have changed."""
+        """Measures child processes and tmpfs, and returns whether they have changed."""
         has_moved = False
         if CGROUP_FOLDER:
             before = self._ledger.read_heap()
@@ -178,7 +178,7 @@ class Gauge:
             else:
                 self._beside_heap += tmpfs - self._tmpfs if abs(tmpfs - self._tmpfs) >= MIB else 0
             has_moved = abs(tmpfs - self._tmpfs) >= MIB and self._share_tmpfs(tmpfs)
-        # A look at all the processes is costly, so it waits for a sign that they have changed, and then for a rest.
+        # Scanning all the processes is costly, so that waits for a sign of change, and for a pause since the last scan.
         has_changed = abs(self._beside_heap - self._tmpfs - self._beside_heap_at_look) >= 2 * MIB
         is_stale = now - self._looked_at >= (0.25 if CGROUP_FOLDER else 0.03)
         is_wanted = has_changed or self._ledger.has_new_process or (is_stale and self._has_children())
@@ -191,7 +191,7 @@ class Gauge:
         return has_moved
 
     def _note_growth_of_children(self) -> None:
-        """A child can reach its peak and end between two looks."""
+        """Checks the known children between full scans, since a child can peak and end between two of those."""
         growth: dict[Account, int] = {}
         for child in self._children[:10]:
             if account := _open_account(child):
@@ -237,7 +237,7 @@ class Gauge:
         return abs(total - before) >= MIB
 
     def _share_tmpfs(self, tmpfs: int) -> bool:
-        """Writing a file touches no page of the writer's, so the sign of who did it is time spent in the kernel."""
+        """Charges a change in tmpfs by time spent in the kernel, since writing a file causes no page faults."""
         ledger = self._ledger
         with ledger.lock:
             change, self._tmpfs = tmpfs - self._tmpfs, tmpfs
@@ -303,7 +303,7 @@ class Gauge:
             if self._watcher:
                 self._watcher.send(b"\n", socket.MSG_NOSIGNAL)
         except OSError as error:
-            # If it has been killed, the worker reports for itself.
+            # If the watcher has been killed, the worker reports for itself.
             self._is_watched = isinstance(error, BlockingIOError)
 
     def _report_if_due(self) -> None:

@@ -11,7 +11,7 @@ def to_mib(size: float) -> int:
 
 
 def read_file(path: str) -> bytes:
-    """Empty if the process or the thread has gone."""
+    """Reads a file of /proc or of a cgroup. It gives no bytes if the process or the thread has gone."""
     try:
         with open(path, "rb", buffering=0) as file:
             return file.read()
@@ -32,7 +32,7 @@ def activity_in(stat: bytes) -> tuple[bool, int, float]:
 
 
 def amounts_in(table: bytes, *names: bytes) -> int:
-    """Adds up those lines of a table such as `memory.stat`."""
+    """Adds up the lines with these names in a table such as `memory.stat`."""
     lines = b"\n" + table
     starts = [at for name in names if (at := lines.find(b"\n" + name + b" ")) >= 0]
     return sum(int(lines[at : at + 80].split(None, 2)[1]) for at in starts)

@@ -90,7 +90,7 @@ class Ledger:
         return run
 
     def open_step(self, run: Account, index: int, name: str) -> Account:
-        """Most steps never hold anything, so one is entered in the ledger only once it is seen to be at work."""
+        """Most steps never hold anything, so a step is entered in the ledger only once it is seen to be at work."""
         number = self._name_numbers.get(name) or self._number_name(name)
         step = Account(self, name, place_of(run.slot, index, number), run)
         if name in self._traces_left or run.is_traced:
@@ -130,7 +130,7 @@ class Ledger:
             self.has_new_process = True
 
     def meter_this_thread(self, is_new: bool) -> ThreadMeter | None:
-        """It takes no lock, because the thread that waits for this one to start may hold it."""
+        """This takes no lock, because the thread that waits for this one to start may hold it."""
         try:
             row = self._free_rows.pop()
         except IndexError:
@@ -151,7 +151,7 @@ class Ledger:
         return self.is_moving or self.has_new_process or bool(self._counted)
 
     def count(self, account: Account, faults: int, cpu_s: float, kernel_s: float, site: "Site | None") -> None:
-        """It takes no lock, because a tracer calls it from the midst of any code."""
+        """This takes no lock, because a tracer calls it in the middle of any code."""
         self._counted.append((account, faults, cpu_s, kernel_s, site))
         self._counted_faults += faults
         self._counted_cpu_s += cpu_s
@@ -162,7 +162,7 @@ class Ledger:
             self._on_moved()
 
     def settle(self, freed_by: Sequence[Account] = ()) -> bool:
-        """Shares out the change in the heap, and says whether that was of any size."""
+        """Shares out the change in the heap among the accounts, and says whether it was large enough to matter."""
         with self.lock:
             self._counted_faults, self._counted_cpu_s = 0, 0
             if (
@@ -203,7 +203,7 @@ class Ledger:
         self._take_counted()
 
     def _highest_since(self, highest_kib: int) -> int:
-        """One call can allocate and free much before any thread of this process gets to look."""
+        """The heap's peak since the last reading. One call can allocate and free much before any thread looks."""
         figures = self.board.figures
         seen, figures[at.HEAP_SEEN] = figures[at.HEAP_SEEN], 0
         if highest_kib > self._highest_kib and not self._statm.closed:
@@ -245,7 +245,7 @@ class Ledger:
         return touched
 
     def _taker_of_unowned(self, size: int) -> Account:
-        """Threads that a native library starts have no owner, but with one run open they can only work for that."""
+        """Memory from a native library's threads has no owner, but if only one run is open, it is that run's."""
         is_clear = self._owns_process and size >= MIB and len({account.run for account in self.accounts}) == 1
         return next(reversed(self.accounts)) if is_clear else self._nobody
 
@@ -266,7 +266,7 @@ class Ledger:
                 account.last_site = max(account.faults_by_site, key=account.faults_by_site.__getitem__)
 
     def _holder_for(self, account: Account) -> Account:
-        """What a finished step does is its run's."""
+        """The account to charge. What a finished step still does is charged to its run."""
         if not account.run.is_open:
             return self.left_behind
         if account.is_open and account not in self.accounts:
@@ -325,7 +325,7 @@ class Ledger:
                 self.board.thread_place[meter.row] = worked_for.run.slot
 
     def _take_slot(self, is_for_run: bool) -> int:
-        """0 if none is left. Such a step is counted in its run, but cannot be named."""
+        """Gives a free slot, or 0 if none is left. A step without a slot is counted in its run, but cannot be named."""
         if len(self.accounts) >= (SLOTS if is_for_run else SLOTS - _SLOTS_KEPT_FOR_RUNS):
             return 0
         if self._free_slots:

@@ -22,7 +22,7 @@ except (ImportError, OSError, AttributeError, TypeError):
 
 
 def read_at_once(file: int) -> bytes:
-    """After `os.pread`, a thread would wait 5 ms or more to get the GIL back from one that allocates."""
+    """Reads without releasing the GIL. After `os.pread`, getting it back from a busy thread takes 5 ms or more."""
     if not _HAS_LIBC:
         return os.pread(file, 512, 0)
     buffer = ctypes.create_string_buffer(512)
@@ -58,7 +58,7 @@ def share_one_arena() -> None:
 
 
 def return_freed_pages() -> None:
-    """glibc keeps them, so they would pass for a leak, and the next run would use them unseen. musl keeps none."""
+    """glibc keeps freed pages, which would pass for a leak, and the next run would use unseen. musl keeps none."""
     if _HAS_LIBC and hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)
 

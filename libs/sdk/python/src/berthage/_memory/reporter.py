@@ -53,7 +53,7 @@ class Reporter:
 
     @property
     def pause_s(self) -> float:
-        """How long the next look can wait."""
+        """How long to wait before the next measurement."""
         if time.monotonic() - self._moved_at < 0.5:
             return 0.004
         room = max(self._report_above - self._total, 2 * self._notch)
@@ -75,7 +75,7 @@ class Reporter:
         elif is_high:
             is_due = self._is_news(change) or now - self._told_at >= 1
         else:
-            # Or the last report would go on blaming a run for memory that it has given back.
+            # One more report follows a fall. Otherwise the last would blame a run for memory that it has given back.
             is_due = self._was_high
         if is_due or (not unanswered and figures[at.NEWS] != self._told_news):
             self._was_high = is_high

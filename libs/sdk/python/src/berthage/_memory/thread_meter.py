@@ -28,7 +28,7 @@ _NOTABLE_CPU_S = 0.002
 
 
 class ThreadMeter:
-    """Made on the thread that it measures."""
+    """Counts one thread's page faults. It must be created on that thread."""
 
     account: Account | None = None
     # A new thread's counts start from nothing.
@@ -79,7 +79,7 @@ class ThreadMeter:
             sys.setprofile(self._on_event)
 
     def read(self, frame: FrameType | None) -> int:
-        """On the thread itself. Returns the number of new faults."""
+        """Returns the number of new faults. It must be called on the thread that it measures."""
         usage = resource.getrusage(resource.RUSAGE_THREAD)
         return self._count(usage.ru_minflt, usage.ru_utime + usage.ru_stime, usage.ru_stime, frame)
 

@@ -32,7 +32,7 @@ def main() -> None:
     stacks = _StuckThreads(board, setup["pid"])
     reporter = Reporter(board, setup["pid"], setup["cgroup"], stacks.find_site)
     requests = _Requests(board, setup["servers"], setup["authorization"])
-    # It must not be the worker's child, or a step that waits for all its children would wait for ever.
+    # The watcher must not be the worker's child, or a step that waits for all its children would wait for ever.
     if os.fork():
         os._exit(0)
     while True:
@@ -74,7 +74,7 @@ class _StuckThreads:
         return self._site
 
     def _is_gil_held(self, due_ms: int) -> bool:
-        """The sampler is late, and not for lack of a CPU."""
+        """Whether the worker's sampler is late although it could have had a CPU, so it must lack the GIL."""
         return (
             time.monotonic() * 1000 > due_ms + _STUCK_AFTER_MS
             and heap_in(read_file(f"/proc/{self._pid}/statm")) > self._figures[at.HEAP] + 32 * MIB
@@ -89,7 +89,7 @@ def _frame_in(line: str) -> Site | None:
 
 
 class _Requests:
-    """Just enough HTTP. `http.client` and `json` would treble the memory of this process."""
+    """A minimal HTTP client. Importing `http.client` and `json` would treble the memory of this process."""
 
     def __init__(self, board: Board, servers: list[tuple[bool, str, int, str, str]], authorization: str) -> None:
         self.unanswered: dict[Any, tuple[float, bytes]] = {}
@@ -153,7 +153,7 @@ def _connect(host: str, port: int) -> _socket.socket:
 
 
 def _receive(link: Any) -> bytes | None:
-    """Empty at the end, and None if TLS has had only a message of its own."""
+    """Gives no bytes at the end of the stream, and None if all that arrived was a message of TLS itself."""
     try:
         return bytes(link.recv(65536))
     except OSError as error:

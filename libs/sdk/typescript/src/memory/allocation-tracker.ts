@@ -8,19 +8,25 @@ import { Ledger } from './ledger.js';
 import { OtherMemory } from './other-memory.js';
 import type { Allocation, Stack } from './stacks.js';
 
-/** A rise this large between two readings is one call's, which needed all of it at once. */
+/**
+ * A rise this large between two readings is taken to come from one call, which needed all of it at once, so it counts
+ * toward the peak even if it is garbage now.
+ */
 const ONE_CALL_BYTES = 32 * MIB;
 const MIN_SIGHTING_BYTES = MIB / 4;
 const MAX_SIGHTINGS = 256;
 
-/** Code that was interrupted just after it had allocated. Nothing says whether that memory is still held. */
+/**
+ * The stack of code that was interrupted just after it had allocated. Unlike a sample, it does not show whether that
+ * memory is still held.
+ */
 interface Sighting extends Allocation {
   account: Account;
   kind: Kind;
 }
 
 /** Reads V8's counters into the ledger, and checks the ledger against samples of what is really alive. */
-export class Books {
+export class AllocationTracker {
   readonly ledger = new Ledger();
   readonly heapSamples = new HeapSamples();
   readonly bufferSamples = new BufferSamples();
@@ -35,15 +41,18 @@ export class Books {
     this.otherMemory = new OtherMemory(this.ledger, resident, this.counted);
   }
 
-  /** Charges what was allocated since the last reading. `stack` is where the account's code is now, if that is telling. */
+  /**
+   * Charges the account with what was allocated since the last reading. `stack` is where its code is now, if that is
+   * likely to be where it allocated.
+   */
   read(account: Account, buffersAccount = account, stack?: Stack): void {
     const before = this.counters;
     this.counters = getHeapStatistics();
     const heapRise = this.counters.used_heap_size - before.used_heap_size;
     if (heapRise > 0) account.lastHeapRise = heapRise;
     this.heapSamples.note(account, account.lastHeapRise);
-    this.book(account, 'heap', heapRise, stack);
-    this.book(buffersAccount, 'buffers', this.counters.external_memory - before.external_memory, stack);
+    this.recordChange(account, 'heap', heapRise, stack);
+    this.recordChange(buffersAccount, 'buffers', this.counters.external_memory - before.external_memory, stack);
   }
 
   /** Call after a reading, when another account's code is about to run. */
@@ -57,13 +66,13 @@ export class Books {
   }
 
   collectYoung(): void {
-    // The second pass waits for the first to finish releasing buffers.
+    // Collecting twice makes the first pass finish releasing its buffers.
     collectGarbage('minor');
     collectGarbage('minor');
     this.readOwnWork(false);
   }
 
-  /** Afterwards the accounts hold only what is alive. */
+  /** Makes a full garbage collection, after which the accounts hold only what is alive. */
   collect(runs: Iterable<RunMemory>): void {
     const before = [...runs].map((run) => ({ run, total: run.total, fresh: run.fresh }));
     const isSampled = this.heapSamples.read();
@@ -78,7 +87,10 @@ export class Books {
     this.sightings = this.sightings.filter(({ account, kind }) => account.current[kind].held >= MIB);
   }
 
-  /** Where these accounts' memory was allocated. Samples come first, and what they leave open goes to the sightings. */
+  /**
+   * Where these accounts' memory was allocated. Samples are used first, and whatever they do not explain is put down to
+   * the sightings.
+   */
   allocationsOf(accounts: Iterable<Account>): Allocation[] {
     const samples = { heap: byAccount(this.heapSamples.live), buffers: byAccount(this.bufferSamples.live) };
     const sightings = byAccount(this.sightings);
@@ -88,7 +100,8 @@ export class Books {
         const sampled = samples[kind].get(account) ?? [];
         const sighted = sightings.get(account)?.filter((sighting) => sighting.kind === kind) ?? [];
         const rest = bytes - bytesOf(sampled);
-        // An interrupt may come just after the function has returned, and the profiler is about to know better.
+        // Heap sightings are not trusted until the profiler has samples, because an interrupt may come just after the
+        // allocating function has returned.
         const isTooEarly = kind === 'heap' && this.heapSamples.isOn && bytesOf(sampled) < MIB;
         if (bytes < MIB / 4 || isTooEarly) return [];
         if (rest <= 0) return scaled(sampled, bytes);
@@ -102,7 +115,7 @@ export class Books {
     return this.counters.total_physical_size + this.counters.external_memory;
   }
 
-  private book(account: Account, kind: Kind, rise: number, stack: Stack | undefined): void {
+  private recordChange(account: Account, kind: Kind, rise: number, stack: Stack | undefined): void {
     if (rise < 0) this.ledger.free(kind, -rise);
     if (rise <= 0) return;
     this.ledger.charge(account, kind, rise);
@@ -113,7 +126,7 @@ export class Books {
     this.sightings = this.sightings.sort((a, b) => b.bytes - a.bytes).slice(0, MAX_SIGHTINGS / 2);
   }
 
-  /** A reading after a collection or a marker, for which no run is to be charged. */
+  /** Reads the counters after a collection or a marker, and charges no run with the change. */
   private readOwnWork(isFull: boolean): void {
     const before = this.counters;
     this.counters = getHeapStatistics();

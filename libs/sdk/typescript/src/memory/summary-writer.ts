@@ -1,7 +1,7 @@
 import { residentBytes } from '../monitor/cgroup.js';
-import type { Statement } from '../monitor/shared.js';
+import type { MemorySummary } from '../monitor/shared.js';
 import { type Account, type Kind, type RunMemory, sum } from './account.js';
-import type { Books } from './books.js';
+import type { AllocationTracker } from './allocation-tracker.js';
 import { NOTABLE_BYTES } from './collection-policy.js';
 import type { Floors } from './floors.js';
 import { RecentSites } from './recent-sites.js';
@@ -16,28 +16,28 @@ export interface GiantCall {
 
 const inProcess = (account: Account): number => account.total - account.children;
 
-/** Sums up the books for the monitor thread, which cannot read them. */
-export class StatementWriter {
+/** Summarizes the accounts for the monitor thread, which cannot read the main thread's objects. */
+export class SummaryWriter {
   private readonly sites = new RecentSites();
   private readonly leakSites = new RecentSites();
 
   constructor(
-    private readonly books: Books,
+    private readonly tracker: AllocationTracker,
     private readonly floors: Floors,
     private readonly baseMib: number,
   ) {}
 
-  write(runs: readonly RunMemory[], giantCall: GiantCall | undefined): Statement {
-    const { books, floors } = this;
+  write(runs: readonly RunMemory[], giantCall: GiantCall | undefined): MemorySummary {
+    const { tracker, floors } = this;
     return {
       baseMib: this.baseMib,
-      resident: residentBytes() + books.otherMemory.notResident,
-      heap: books.counters.used_heap_size,
-      heapLimit: books.counters.heap_size_limit,
-      buffers: books.counters.external_memory,
+      resident: residentBytes() + tracker.otherMemory.notResident,
+      heap: tracker.counters.used_heap_size,
+      heapLimit: tracker.counters.heap_size_limit,
+      buffers: tracker.counters.external_memory,
       runs: runs.map(lineOf),
-      sites: this.sitesOf(books.ledger.accounts, this.sites),
-      leakSites: floors.isNotable ? this.sitesOf([books.ledger.remains], this.leakSites) : [],
+      sites: this.sitesOf(tracker.ledger.accounts, this.sites),
+      leakSites: floors.isNotable ? this.sitesOf([tracker.ledger.remains], this.leakSites) : [],
       floors: floors.list,
       areFloorsNotable: floors.isNotable,
       isUrgent: runs.some(({ execution }) => execution.attempt.recordStarts),
@@ -52,13 +52,13 @@ export class StatementWriter {
   }
 
   /** Finding sites reads source maps, which is not worth it for a worker that holds little. */
-  private sitesOf(accounts: Iterable<Account>, recent: RecentSites): Statement['sites'] {
+  private sitesOf(accounts: Iterable<Account>, recent: RecentSites): MemorySummary['sites'] {
     const bytes = sum(accounts, (account) => inProcess(account) - (account.run ? 0 : account.fresh));
-    return bytes >= NOTABLE_BYTES ? recent.of(bytes, () => topSites(this.books.allocationsOf(accounts))) : [];
+    return bytes >= NOTABLE_BYTES ? recent.of(bytes, () => topSites(this.tracker.allocationsOf(accounts))) : [];
   }
 }
 
-function lineOf({ execution, accounts }: RunMemory): Statement['runs'][number] {
+function lineOf({ execution, accounts }: RunMemory): MemorySummary['runs'][number] {
   const steps = [...accounts].filter(({ step, hasEnded }) => step && !hasEnded);
   const most = steps.reduce((a, b) => (a && a.total >= b.total ? a : b), steps[0]);
   return {
