@@ -16,7 +16,7 @@ test('advice from 1,000 heavy-tailed runs leaves under 1% of the next 1,000 abov
     );
   };
   expect(loads.filter(({ advice }) => advice >= 0.01)).toEqual([]);
-  // The mean and the worst, as docs/guides/advice.md gives them.
+  // The mean and the worst, as docs/reference/advice.md gives them.
   expect({ advice: percent('advice'), p90: percent('p90'), mean: percent('mean') }).toEqual({
     advice: ['0.07', '0.70'],
     p90: ['5.58', '8.50'],

@@ -10,7 +10,7 @@ export function cliReference(program: Command): string {
   return `${[
     '# CLI reference',
     '<!-- `npm run surface` writes this page from the command tree. -->',
-    '[API and CLI](api.md#the-cli) covers signing in, output and exit codes. Every command takes:',
+    '[API and CLI conventions](api.md#the-cli) covers signing in, output and exit codes. Every command takes:',
     program.options.map((option) => `- ${describe(option.flags, option)}`).join('\n'),
     ...groups.flatMap((group) => [
       `## ${group.name()}`,

@@ -1,12 +1,13 @@
 // npm run surface   records additions to the API, the CLI and the SDKs, writes their references, and refuses any break
 // npm run surface -- --check   fails instead of writing
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { problemStatus, runErrorCodes } from '@berthage/contracts';
 import { buildProgram } from '../../apps/cli/src/program';
 import { cliReference } from './cli-reference';
+import { errorReference } from './error-reference';
 import { breaksOf } from './history';
 import { currentRecords } from './records';
+import { routeReference } from './route-reference';
 
 const HARMLESS = 'test/compatibility/harmless-changes.txt';
 
@@ -26,9 +27,12 @@ fail(
   breaks,
 );
 
-const stale = [...records, { file: 'docs/reference/cli.md', text: cliReference(buildProgram('')) }].filter(
-  ({ file, text }) => breaks.length === 0 && read(file) !== text,
-);
+const references = [
+  { file: 'docs/reference/cli.md', text: cliReference(buildProgram('')) },
+  { file: 'docs/reference/errors.md', text: errorReference() },
+  { file: 'docs/reference/routes.md', text: routeReference() },
+];
+const stale = [...records, ...references].filter(({ file, text }) => breaks.length === 0 && read(file) !== text);
 if (process.argv[2] === '--check') {
   fail(
     'Nothing breaks, but these are behind the code. "npm run surface" writes them.',
@@ -41,15 +45,3 @@ if (process.argv[2] === '--check') {
     console.log(`Wrote ${file}`);
   }
 }
-
-const docs = readdirSync('docs', { recursive: true, encoding: 'utf8' })
-  .map((name) => (name.endsWith('.md') ? read(`docs/${name}`) : ''))
-  .join('\n');
-fail('The docs lack these error codes:', [
-  ...Object.entries(problemStatus).flatMap(([code, status]) =>
-    new RegExp(`^\\| ${status} .*\`${code}\``, 'm').test(read('docs/reference/api.md'))
-      ? []
-      : `${code}, under ${status}`,
-  ),
-  ...runErrorCodes.filter((code) => !docs.includes(`\`${code}\``)),
-]);
