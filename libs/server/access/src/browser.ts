@@ -18,7 +18,10 @@ export function readCookie(request: FastifyRequest, origin: string, name: Cookie
   return header === undefined ? undefined : parse(header)[fullName(name, origin)];
 }
 
-/** Lax, since a link from elsewhere, or the way back from a provider, has to arrive signed in. */
+/**
+ * Cookies are SameSite=Lax, since someone who follows a link from elsewhere, or comes back from a provider, has to
+ * arrive signed in.
+ */
 export function setCookie(reply: FastifyReply, origin: string, name: CookieName, value: string, lifeMs: number): void {
   const options = { httpOnly: true, sameSite: 'lax', secure: isSecure(origin), path: '/' } as const;
   reply.header(

@@ -3,7 +3,7 @@ import { Problem, type RateCounters, type Settings } from '@berthage/platform';
 import type { FastifyRequest } from 'fastify';
 import { LRUCache } from 'lru-cache';
 
-/** Of an address's limit. */
+/** This share of an address's limit on unknown tokens is looked up one by one, and the rest in batches. */
 const LOOKED_UP_ALONE_SHARE = 0.1;
 const BATCH_EVERY_MS = 250;
 const MAX_BATCH_TOKENS = 5000;

@@ -20,7 +20,10 @@ export function isMiscopied(token: string): boolean {
   return token.startsWith('bth_') && !token.endsWith(checksumOf(token.slice(0, -CHECKSUM_LENGTH)));
 }
 
-/** Enough to tell one's keys apart. The first operator's key may be of their own choosing, and then shows nothing. */
+/**
+ * The start of a token, which is enough to tell one's keys apart. The first operator's key may be of their own
+ * choosing, and then nothing of it is shown.
+ */
 export function hintOf(token: string): string {
   return `${/^bth_[a-z]+_[0-9a-f]{4}(?=[0-9a-f]{52}$)/.exec(token)?.[0] ?? ''}…`;
 }

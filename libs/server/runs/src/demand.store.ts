@@ -15,9 +15,9 @@ export interface WorkerLoad {
   runs: number;
   /** Unsafe calls that are open, leaving out those of runs that were cancelled or timed out. */
   unsafeCalls: number;
-  /** When the earliest ended of the runs that it has been told to drop and still holds. */
+  /** If the worker still holds runs that it was told to drop, when the earliest of them ended. */
   holdsEndedRunSince: number | null;
-  /** When its latest attempt ended, or else began. Null if it has never had one. */
+  /** When the worker's latest attempt ended, or else began. Null if it has never had one. */
   lastBusyAt: number | null;
 }
 
@@ -96,7 +96,7 @@ const ENVIRONMENTS_WITH_QUEUED_RUNS = new Statement<{ fromMs: number; toMs: numb
     OR EXISTS (SELECT FROM deployments WHERE environment_id = e.id AND ended_at IS NULL)`,
 );
 
-/** Those in which the oldest run of some lane has waited for a time within these bounds. */
+/** The environments in which the oldest run of some lane has waited for a time within these bounds. */
 export async function environmentsWithQueuedRuns(db: Queries, fromMs: number, toMs: number | null): Promise<string[]> {
   return (await ENVIRONMENTS_WITH_QUEUED_RUNS.rows(db, { fromMs, toMs })).map(({ id }) => id);
 }

@@ -33,7 +33,10 @@ export class Endings {
     });
   }
 
-  /** It cancels one batch. No sweep looks at waiting runs, so it asks for the reconcile that cancels the next. */
+  /**
+   * Cancels one batch of a deleted environment's runs. No sweep looks at waiting runs, so this asks for the reconcile
+   * that cancels the next batch.
+   */
   async cancelRunsOfDeleted(tx: Queries, environmentId: string): Promise<void> {
     const cancelled = await cancelEnvironmentRuns(tx, environmentId);
     this.announce(tx, cancelled);

@@ -6,7 +6,7 @@ export interface PayloadLimits {
   maxPayloadDepth: number;
 }
 
-/** This builds nothing, so it can come before `json` is known to be valid. */
+/** Checks a payload's size and depth. It does not parse the text, so it is safe before `json` is known to be valid. */
 export function checkPayload(field: string, json: string, { maxPayloadBytes, maxPayloadDepth }: PayloadLimits): string {
   if (Buffer.byteLength(json) > maxPayloadBytes) {
     throw new Problem('PAYLOAD_TOO_LARGE', `${field} is larger than the limit of ${formatBytes(maxPayloadBytes)}.`);

@@ -37,13 +37,16 @@ export async function insertTrust(tx: Queries, data: NewTrustRow): Promise<Trust
   return toTrust(await tx.trust.create({ data }));
 }
 
-/** Also revokes the tokens that CI jobs got through it. */
+/** Deletes a trust, and revokes the tokens that CI jobs got through it. */
 export async function deleteTrust(tx: Queries, { orgId, projectId }: ProjectIds, id: string): Promise<void> {
   await tx.trust.delete({ where: { id } });
   await revokeCredentialsIn(tx, { orgId, projectId, trustId: id });
 }
 
-/** Makes a deletion of the trust wait for the commit, and so revoke the token that is issued meanwhile. False if it is gone. */
+/**
+ * Locks a trust, so that its deletion waits for the commit and then revokes the token that is issued meanwhile. False
+ * if the trust is gone.
+ */
 export async function lockTrust(tx: Queries, id: string): Promise<boolean> {
   return (await LOCK_TRUST.execute(tx, { id })) > 0;
 }

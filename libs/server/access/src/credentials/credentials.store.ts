@@ -96,7 +96,10 @@ export function revokeOtherSessions(tx: Queries, userId: string, keptId: string)
   return revokeWhere(tx, { userId, kind: 'session', id: { not: keptId } });
 }
 
-/** Revokes all that were made for an organization, or only those of one of its projects, environments or trusts. */
+/**
+ * Revokes all the credentials that were made for an organization, or only those of one of its projects, environments or
+ * trusts.
+ */
 export function revokeCredentialsIn(
   tx: Queries,
   scope: { orgId: string; projectId?: string; environmentId?: string; trustId?: string },

@@ -6,7 +6,10 @@ import { issueLink } from '../sign-in/links.store';
 import { toUser } from '../users.store';
 import { findOperators } from './operators.store';
 
-/** For someone who has the database but no credential. `who` is an operator's id or email; by default, the first. */
+/**
+ * Makes a sign-in link for someone who has the database but no credential. `who` is an operator's id or email, and by
+ * default the first operator.
+ */
 export async function issueRecoveryLink(
   tx: Queries,
   who: string | undefined,

@@ -57,7 +57,9 @@ export async function removeFromOrg(tx: Queries, orgId: string, userId: string):
   await saveRole(tx, { orgId, projectId: null }, userId, null);
 }
 
-/** Without `projectId`, those to the organization and to each of its projects. */
+/**
+ * Deletes a user's invitations. Without `projectId`, that takes those to the organization and to each of its projects.
+ */
 async function deleteInvitationsTo(
   tx: Queries,
   userId: string,

@@ -7,7 +7,10 @@ export function isRunToken(token: string): boolean {
   return token.startsWith('bth_rt_');
 }
 
-/** An `EventSource` can send no header. A URL may end up in a proxy's log, so no other credential is taken from there. */
+/**
+ * Takes a run token from the query, since an `EventSource` can send no header. No other credential is taken from there,
+ * because a URL may end up in a proxy's log.
+ */
 export function runTokenInQuery(request: FastifyRequest, operation: OperationName): string | undefined {
   const { token } = request.query as { token?: unknown };
   if (operation !== 'followRun' || token === undefined) return undefined;
@@ -19,7 +22,10 @@ export function refuseIfExpired({ expiresAt }: RunToken): void {
   if (expiresAt.getTime() <= Date.now()) throw new Problem('UNAUTHENTICATED', 'That run token has expired.');
 }
 
-/** Whether its maker may make the request is checked afterwards, as for any credential. */
+/**
+ * Refuses a request that the run token does not cover. Whether the token's maker may make the request is checked
+ * afterwards, as for any credential.
+ */
 export function refuseBeyondRunToken(runToken: RunToken, operation: OperationName, request: FastifyRequest): void {
   refuseIfExpired(runToken);
   const { runTokenScope }: Operation = operations[operation];

@@ -58,7 +58,10 @@ export class OidcProvider {
     return { issuer: iss, subject: sub, name: typeof name === 'string' ? name : undefined };
   }
 
-  /** On first use, so that a provider that is down does not keep the server from starting. */
+  /**
+   * Fetches the provider's configuration on first use, so that a provider that is down does not keep the server from
+   * starting.
+   */
   private async discovered(): Promise<openid.Configuration> {
     const { oidc } = this.settings;
     if (oidc === undefined) throw new Problem('INVALID_STATE', 'This server has no OpenID provider.');

@@ -29,7 +29,10 @@ export class OidcController {
     return { url };
   }
 
-  /** A person is looking at this answer, so a refusal too leads to a page. It gets the code, never text to show. */
+  /**
+   * A person is looking at this answer, so a refusal too leads to a page. That page is given only the error's code, and
+   * never text to show.
+   */
   @Route('finishOidc')
   async finish(@Checked() call: PublicCall<'finishOidc'>): Promise<void> {
     const { visitor, reply } = call;

@@ -14,14 +14,14 @@ export async function hashPassword(password: string): Promise<string> {
   return ['scrypt', COST.N, COST.r, COST.p, salt.toString('base64url'), hash.toString('base64url')].join('$');
 }
 
-/** Takes as long with no hash as with one, so that the time does not tell who has an account. */
+/** This takes as long with no stored hash as with one, so that the time does not tell who has an account. */
 export async function isPassword(password: string, stored: string | null | undefined): Promise<boolean> {
   const [, N = COST.N, r = COST.r, p = COST.p, salt = '', hash] = stored?.split('$') ?? [];
   const derived = await derive(password, Buffer.from(salt, 'base64url'), { N: Number(N), r: Number(r), p: Number(p) });
   return hash !== undefined && timingSafeEqual(derived, Buffer.from(hash, 'base64url'));
 }
 
-/** One at a time, so that a flood of sign-ins takes neither every core nor the thread pool. */
+/** Hashes one password at a time, so that a flood of sign-ins takes neither every core nor the thread pool. */
 async function derive(password: string, salt: Buffer, cost: typeof COST): Promise<Buffer> {
   if (waiting >= MAX_WAITING) throw new Problem('UNAVAILABLE', 'Too many people are signing in. Try again.');
   const options = { ...cost, maxmem: 256 * cost.N * cost.r };

@@ -7,7 +7,10 @@ import { VIEW_CLAIM } from './claim-view.store';
 import { planClaim } from './plan-claim';
 import { weighClaim } from './weigh-claim';
 
-/** The claim of a worker whose memory may not hold all that its concurrency allows: read, plan, and take what was chosen. */
+/**
+ * Claims runs for a worker whose memory may not hold as many as its concurrency allows. It reads the queue, lets
+ * `planClaim` choose, and takes the chosen runs.
+ */
 @Injectable()
 export class Admission {
   constructor(

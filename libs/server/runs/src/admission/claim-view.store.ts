@@ -7,7 +7,7 @@ const LOOK_AHEAD_RUNS = 100;
 export interface ViewedRun {
   id: string;
   workflow: string;
-  /** What the run itself states. */
+  /** The memory that the run itself states, if it does. */
   memoryMib: number | null;
   isSentBack: boolean;
 }
@@ -15,18 +15,21 @@ export interface ViewedRun {
 /** What `planClaim` rests on. Times are milliseconds since the epoch. */
 export interface ClaimView extends Pick<ClaimRow, 'status' | 'given' | 'room'> {
   now: number;
-  /** Null unless the worker takes runs by memory. It is the size that the worker started with, so that a grown one can shrink. */
+  /**
+   * The size that the worker started with, so that a grown one is not kept full and can shrink. Null unless the worker
+   * takes runs by memory.
+   */
   sizeMib: number | null;
   baseMib: number;
   canGrow: boolean;
   isMain: boolean;
   passingOverSince: number | null;
   isFirstToPassOver: boolean;
-  /** Its latest `MemoryReport`, as JSON text. */
+  /** The worker's latest `MemoryReport`, as JSON text. */
   report: string | null;
   open: ViewedRun[];
   queued: (ViewedRun & { waitingSince: number; isNew: boolean })[];
-  /** Those of the runs above. `history` is a `NeedHistory`, as JSON text. */
+  /** The workflows of the runs above. `history` is a `NeedHistory`, as JSON text. */
   workflows: { name: string; statedMib: number | null; history: string | null }[];
 }
 
@@ -45,7 +48,9 @@ const WORKFLOWS = `
     (SELECT history FROM workflow_needs n WHERE n.environment_id = @environmentId AND n.workflow = seen.workflow) AS history
   FROM (SELECT workflow FROM open UNION SELECT workflow FROM queued) seen`;
 
-/** Locks no run. The statement that takes the chosen ones checks that they are still queued. */
+/**
+ * Reads a `ClaimView`, and locks no run. The statement that takes the chosen ones checks that they are still queued.
+ */
 export const VIEW_CLAIM = new Statement<ClaimParameters & { freshLane: string | null }, ClaimView>(
   'view-claim',
   `

@@ -13,7 +13,7 @@ const SAVE_EVERY_MS = 5000;
 /** Learns each workflow's need from the attempts that end. What a crash of the server loses here is learned again. */
 @Injectable()
 export class Learner implements OnApplicationBootstrap {
-  /** Light runs wait here, so that they cost no statement of their own. */
+  /** The measurements of light runs gather here, so that each does not cost a statement. */
   private readonly unsaved = new Map<string, News>();
   private readonly saves = new Batcher<News, NeedHistory | undefined>(async (news) => {
     const histories = await this.database.transaction((tx) => saveNews(tx, news));
@@ -32,7 +32,10 @@ export class Learner implements OnApplicationBootstrap {
     this.loops.every(SAVE_EVERY_MS, 'Saving what runs needed', () => this.saveUnsaved());
   }
 
-  /** Waits for the database only where the attempt may change how the next runs are taken. It never rejects. */
+  /**
+   * Learns from an attempt that has ended. It waits for the database only if that may change how the next runs are
+   * taken, and never rejects.
+   */
   async observe(worker: WorkerRecord, end: CommittedWrite, attempt: number, mib: number): Promise<void> {
     const { runId, workflow, statesMemory, workerIsPassingOver } = end.applied;
     const isLight = mib <= LIGHT_MIB;

@@ -15,7 +15,7 @@ export interface Sample {
   mib: number | null;
   /** The run killed its worker, so `mib` is that worker's limit, and the run needs more. */
   killed?: true;
-  /** Kept where a later attempt of the same run may say more. */
+  /** The run's id is kept only if a later attempt of the same run may replace this sample. */
   runId?: string;
   artifactId: string | null;
   at: number;
@@ -69,7 +69,10 @@ function addObservation(history: NeedHistory, { sample, kill, crowding }: Observ
   return next;
 }
 
-/** Of two attempts of one run. A later attempt replays the steps that have finished, so its being light proves nothing. */
+/**
+ * Chooses between the samples of two attempts of one run. A later attempt replays the steps that have finished, so its
+ * being light proves nothing.
+ */
 function moreTelling(earlier: Sample, later: Sample): Sample {
   if (later.mib === null) return earlier;
   if (earlier.killed && !later.killed) return later.mib > LIGHT_MIB ? later : earlier;

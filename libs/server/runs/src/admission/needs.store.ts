@@ -56,7 +56,9 @@ export async function deleteNeeds(tx: Queries, environmentId: string, workflow: 
   await tx.workflowNeed.deleteMany({ where: { environmentId, workflow } });
 }
 
-/** Those that state their memory are left out. They are taken by that figure, and must not set it for the others. */
+/**
+ * Runs that state their own memory are left out. They are admitted by that figure, and must not set it for the others.
+ */
 export function findRunsToLearnFrom(db: Queries, ids: string[]): Promise<{ id: string; workflow: string }[]> {
   return db.run.findMany({ where: { id: { in: ids }, memoryMib: null }, select: { id: true, workflow: true } });
 }
@@ -69,7 +71,10 @@ export interface OrdinaryWorker {
   concurrency: number;
 }
 
-/** The size and the code are the latest deployment's. The rest is from the latest worker, so it holds at zero workers. */
+/**
+ * Describes the environment's ordinary worker. The size and the code are the latest deployment's, and the rest is from
+ * the latest worker, so there is an answer even at zero workers.
+ */
 const FIND_ORDINARY_WORKER = new Statement<{ environmentId: string }, OrdinaryWorker>(
   'find-ordinary-worker',
   `
@@ -93,7 +98,7 @@ export async function findHistories(db: Queries, environmentId: string): Promise
   return new Map(rows.map(({ workflow, history }) => [workflow, JSON.parse(history) as NeedHistory]));
 }
 
-/** Something was learned of it, or the code that is deployed has it. */
+/** Whether something was learned of this workflow, or the deployed code has it. */
 export async function isWorkflowKnown(db: Queries, environmentId: string, workflow: string): Promise<boolean> {
   if ((await db.workflowNeed.count({ where: { environmentId, workflow } })) > 0) return true;
   return (await db.deployment.count({ where: { environmentId, endedAt: null, workflows: { has: workflow } } })) > 0;

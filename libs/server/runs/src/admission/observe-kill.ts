@@ -6,9 +6,9 @@ const BEYOND_CROWDING = 3;
 
 export interface KilledRun {
   id: string;
-  /** What it held by the worker's last report. Null if that does not name it. */
+  /** What the run held by the worker's last report. Null if the report does not name it. */
   memoryMib: number | null;
-  /** It died alone, or the report says that it held the memory. */
+  /** Whether the run died alone, or the report says that it held the memory. */
   isHog: boolean;
 }
 
@@ -19,10 +19,10 @@ export interface Kill<Run extends KilledRun = KilledRun> {
 
 export interface KilledWorker {
   artifactId: string | null;
-  /** The limit at which it was killed, and what that left for runs. */
+  /** The limit at which the worker was killed, and how much of that was left for runs. */
   limitMib: number;
   roomMib: number;
-  /** The size that it started with, if that is its environment's own. */
+  /** The size that the worker started with, if that is its environment's own. */
   ordinaryMib: number | null;
 }
 

@@ -1,4 +1,4 @@
-// Both give 0 for no figures.
+// Both functions give 0 for an empty list.
 
 export function median(figures: readonly number[]): number {
   return atRank(figures, Math.floor(figures.length / 2) + 1);

@@ -4,7 +4,7 @@ import type { Weight } from './weigh-workflow';
 export const PASS_OVER_MS = 10_000;
 
 export interface OpenRun extends Pick<Weight, 'needMib' | 'mayKill'> {
-  /** Another run's kill interrupted it, and it has yet to get through the step that it was in. */
+  /** Whether another run's kill interrupted this one, and it has yet to get through the step that it was in. */
   isSentBack: boolean;
 }
 
@@ -16,21 +16,21 @@ export interface QueuedRun extends OpenRun, Pick<Weight, 'startsAlone'> {
 /** One worker and the head of its queue. Times are milliseconds since the epoch. */
 export interface ClaimState {
   now: number;
-  /** How many more runs its concurrency allows. */
+  /** How many more runs the worker's concurrency allows. */
   slots: number;
   roomMib: number;
   open: readonly OpenRun[];
-  /** In the order in which they are due. */
+  /** The queued runs, in the order in which they are due. */
   queued: readonly QueuedRun[];
-  /** Since when it has been leaving runs in the queue for lack of memory. */
+  /** Since when the worker has been leaving runs in the queue for lack of memory. */
   passingOverSince: number | null;
-  /** No other worker of the same queue has been doing so for longer. */
+  /** Whether no other worker of the same queue has been passing runs over for longer. */
   isFirstToPassOver: boolean;
 }
 
 export interface ClaimPlan {
   take: string[];
-  /** These go to side workers, one each. */
+  /** The runs that get a side worker each. */
   setApart: string[];
   isPassingOver: boolean;
 }
@@ -54,7 +54,8 @@ export function planClaim(state: ClaimState): ClaimPlan {
       const passedOverMs = now - Math.max(run.waitingSince, passingOverSince ?? now);
       if (isFirstToPassOver && passedOverMs >= PASS_OVER_MS) break;
     } else if (run.isSentBack ? hasRisky : hasSentBack && run.mayKill) {
-      // A second kill would make suspects of the runs that were sent back, and move them all to side workers.
+      // This run may kill the worker again. That would make suspects of the runs that were sent back, and move them all
+      // to side workers.
       isPassingOver = true;
     } else {
       take.push(run.id);

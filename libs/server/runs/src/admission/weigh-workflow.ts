@@ -1,9 +1,9 @@
 import { figuresOf, type NeedHistory, type Sample, withoutOld } from './need-history';
 import { highPercentile, median } from './percentiles';
 
-/** A run's own memory is an estimate, and leaves out its garbage. */
+/** A need is this many times the measured memory, because that is an estimate and leaves out the run's garbage. */
 export const NEED_HEADROOM = 1.25;
-/** A figure this small is noise from the run's neighbours. Counted, it would keep a worker from a high concurrency. */
+/** A figure this small is noise from the run's neighbours. Counting it would keep a worker from a high concurrency. */
 const NOISE_MIB = 2;
 /** A run that was killed at some limit is taken to need this many times as much. */
 const BEYOND_KILL = 1.5;
@@ -12,7 +12,7 @@ const LATEST_RUNS = 10;
 export const JUST_KILLED_MS = 60_000;
 /** For this long after crowding has killed it, a worker is not trusted to grow in time. */
 const DISTRUST_GROWTH_MS = 3_600_000;
-/** For a worker whose SDK has not said what it holds with no run. */
+/** The memory that a worker is taken to hold with no run, if its SDK has not said. */
 export const ASSUMED_BASE_MIB = 64;
 
 export interface WorkerMemory {
@@ -25,9 +25,9 @@ export interface WorkerMemory {
 export interface Weight {
   /** What a worker sets aside for one run. 0 for a workflow that is unknown or light. */
   needMib: number;
-  /** Its runs kill workers of this size, so each starts on a side worker of its own. */
+  /** Whether the workflow's runs kill workers of this size, so that each starts on a side worker of its own. */
   startsAlone: boolean;
-  /** One of its runs has just killed a worker, so the next may do so too. */
+  /** Whether one of the workflow's runs has just killed a worker, so that the next may do so too. */
   mayKill: boolean;
 }
 
@@ -58,7 +58,7 @@ export function weighWorkflow(stored: NeedHistory, worker: WorkerMemory, now: nu
   };
 }
 
-/** At least the `needMib` that `weighWorkflow` gives on any worker. */
+/** An upper bound on the `needMib` that `weighWorkflow` gives on any worker. */
 export function boundOf({ samples, crowding }: NeedHistory): number {
   return withHeadroom(highPercentile(needsOf(samples)), crowding);
 }

@@ -73,7 +73,7 @@ export class BulkActions {
     return toBulkAction((await this.open(caller, params)).record);
   }
 
-  /** What it has done stays done. Stopping one that has ended is harmless. */
+  /** Stops a bulk action. What it has done stays done, and stopping one that has ended is harmless. */
   async stop(caller: Caller, params: ParamsOf<'stopBulkAction'>): Promise<BulkAction> {
     const { bulkActionId: id } = params;
     await this.projects.change(caller, await this.open(caller, params), async (tx) => {

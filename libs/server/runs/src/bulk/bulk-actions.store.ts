@@ -12,7 +12,7 @@ export type BulkProgress = Pick<BulkActionRecord, 'lastRunId' | 'done' | 'skippe
 
 type NewBulkAction = Omit<BulkActionRecord, keyof BulkProgress | 'status' | 'dueAt' | 'endedAt'>;
 
-/** It is rounded as a run's `created_at` is, so that every run which has been committed is no later. */
+/** The database's time, rounded as a run's `created_at` is, so that no run which has been committed is later. */
 const DATABASE_TIME = new Statement<NoParameters, { now: Date }>(
   'database-time',
   'SELECT now()::timestamptz(3) AS now',
@@ -22,7 +22,7 @@ export async function databaseTime(db: Queries): Promise<Date> {
   return (await DATABASE_TIME.one(db, {})).now;
 }
 
-/** One that has nothing to do is completed from the start. */
+/** An action that matches no run is stored as completed. */
 export async function insertBulkAction(tx: Queries, action: NewBulkAction): Promise<BulkActionRecord> {
   const ended = action.total === 0 && !action.isCapped && { status: 'completed' as const, endedAt: action.createdAt };
   return (await tx.bulkAction.create({ data: { ...action, ...ended, dueAt: action.createdAt } })) as BulkActionRecord;

@@ -22,7 +22,7 @@ import { findRetryTargets, lockMatchingRuns, type SelectedRun, type Selection, s
 const LOOK_EVERY_MS = 500;
 /** The loop returns this often, which is when it notices that the server is stopping. */
 const WORK_MS = 2000;
-/** Requests that wait for the project's lock, or for the embedded database, get their turn in between. */
+/** The rest between batches lets in the requests that wait for the project's lock, or for the embedded database. */
 const REST_MS = 10;
 const RUNS_PER_BATCH = { retry: 50, cancel: 500 };
 /** A retry copies a journal of any size, so a batch of retries also ends by the clock. */
@@ -143,7 +143,7 @@ export class BulkProcessor {
   }
 }
 
-/** Any other error leaves the batch to be tried again. */
+/** Whether an error is the refusal of one run. Any other error leaves the batch to be tried again. */
 function isRefusal(error: unknown): error is Problem {
   return error instanceof Problem && error.code !== 'UNAVAILABLE';
 }

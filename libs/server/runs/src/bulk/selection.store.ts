@@ -47,7 +47,7 @@ const LOCK_MATCHING_RUNS = new Statement<FilterParameters & { runIds: readonly s
   `SELECT r.id FROM runs r WHERE r.id = ANY(@runIds::text[]) AND ${MATCHES_FILTER} ORDER BY r.id FOR NO KEY UPDATE`,
 );
 
-/** Those of the runs that still match, since a status may have changed after they were selected. */
+/** Locks those of the runs that still match, since a status may have changed after they were selected. */
 export async function lockMatchingRuns(
   tx: Queries,
   filter: FilterParameters,
@@ -59,7 +59,7 @@ export async function lockMatchingRuns(
 export interface RetryTarget {
   /** The run that was selected. */
   selectedId: string;
-  /** The run to retry for it. Null if that has been retried already. */
+  /** The run to retry in its place. Null if that has been retried already. */
   id: string | null;
   isOnWorker: boolean;
 }

@@ -38,7 +38,7 @@ export class Children {
     private readonly settings: Settings,
   ) {}
 
-  /** Call before the transaction that starts them, since it reads on connections of its own. */
+  /** Call this before the transaction that starts the children, since it reads on connections of its own. */
   async destinationFor({ projectId, environmentId, artifactId }: WorkerRecord, count: number): Promise<Destination> {
     const state = await this.states.find(projectId);
     const environment = state?.environments.find(({ id }) => id === environmentId);

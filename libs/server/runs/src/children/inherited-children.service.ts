@@ -50,7 +50,7 @@ export class InheritedChildren {
     });
   }
 
-  /** A child that it leaves unattached is due again in a moment. */
+  /** Goes on with one inherited child. If that leaves the child unattached, it is due again in a moment. */
   private async continueOne(tx: Queries, state: ProjectState, parent: Rows.Run, due: DueChild): Promise<void> {
     const parentage = { parentId: parent.id, parentStep: due.index, depth: parent.depth + 1 };
     const child = await findLatestRetry(tx, due.childId);

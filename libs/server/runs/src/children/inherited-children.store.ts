@@ -51,7 +51,7 @@ export async function findRetryWithDueChildren(db: Queries): Promise<string | un
 
 export type DueChild = Pick<Rows.InheritedChild, 'runId' | 'key' | 'childId' | 'repeatUnknown'> & { index: number };
 
-/** Until they are settled they are due again in a moment. */
+/** Takes the children that are due. Until they are settled, they become due again in a moment. */
 const TAKE_DUE_CHILDREN = new Statement<{ runId: string }, DueChild>(
   'take-due-children',
   `
@@ -65,13 +65,13 @@ export function takeDueChildren(tx: Queries, runId: string): Promise<DueChild[]>
   return TAKE_DUE_CHILDREN.rows(tx, { runId });
 }
 
-/** Lets other retries go first. */
+/** Puts this retry's children off for a moment, so that other retries go first. */
 export async function putOffDueChildren(db: Queries, runId: string): Promise<void> {
   const data = { dueAt: new Date(Date.now() + LOOK_AGAIN_MS) };
   await db.inheritedChild.updateMany({ where: { runId, dueAt: { not: null } }, data });
 }
 
-/** For a retry that has ended. Its own retry inherits them in turn. */
+/** Stops continuing the children of a retry that has ended. Its own retry inherits them in turn. */
 export async function leaveDueChildren(tx: Queries, runId: string): Promise<void> {
   await tx.inheritedChild.updateMany({ where: { runId, dueAt: { not: null } }, data: { dueAt: null } });
 }
@@ -89,7 +89,7 @@ const LATEST_RETRY = new Statement<{ runId: string }, ChildState>(
   FROM runs WHERE id = (SELECT id FROM line ORDER BY length DESC LIMIT 1)`,
 );
 
-/** The run itself, unless somebody has retried it from its steps. */
+/** The latest retry that went on from a run's steps, or the run itself if there is none. */
 export function findLatestRetry(db: Queries, runId: string): Promise<ChildState | undefined> {
   return LATEST_RETRY.first(db, { runId });
 }

@@ -31,7 +31,8 @@ export function planRetry(steps: readonly RecordedStep[], endedBy: number | null
   const isKept = (step: RecordedStep): boolean => {
     if (step === ending || follows(step)) return false;
     if (step.status === 'failed') return isUnsafe(step) || (step.position ?? 0) < endingAt;
-    // One that the workflow caught and went on from stays unknown, since later steps rest on that.
+    // A call of unknown outcome that the workflow caught and went on from stays unknown, since later steps rest on
+    // that.
     return !(isInDoubt(step) && repeatUnknown) || (step.position ?? Infinity) <= lastSeen;
   };
   const kept = began.filter(isKept);

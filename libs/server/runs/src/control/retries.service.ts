@@ -129,7 +129,9 @@ function endingStepOf({ error }: Pick<Rows.Run, 'error'>): number | null {
   return stepId === null ? null : Number(stepId);
 }
 
-/** No worker of such code would ever take the retry. */
+/**
+ * Refuses to retry a run that has waits on code whose SDK has none, since no worker of that code would ever take it.
+ */
 async function checkCodeHasWaits(tx: Queries, { id, environmentId }: Rows.Run, artifactId: string): Promise<void> {
   if ((await findFeaturesOfCode(tx, environmentId, artifactId))?.includes('waits') ?? true) return;
   throw new Problem('INVALID_STATE', `${id} has waits in its journal, and the SDK of the present code has no waits.`, {

@@ -11,7 +11,10 @@ const MAX_OFFSET = 2_000_000_000;
 
 export interface JournalEntry {
   index: number;
-  /** That of its result. For an open step, that of the last result before it was called. */
+  /**
+   * The journal position of the step's result. For an open step, it is that of the last result before the step was
+   * called.
+   */
   position: number;
   json: string;
 }
@@ -26,7 +29,7 @@ export interface ProgressPage extends OutputPage {
   moreOpenAfter: number | undefined;
 }
 
-/** Thirty bits, which V8 holds without allocating. */
+/** A digest has thirty bits, which V8 holds without allocating. */
 const digestOf = (json: string): number => crc32(json) >>> 2;
 
 /**
@@ -37,12 +40,12 @@ const digestOf = (json: string): number => crc32(json) >>> 2;
 export class EventCursor {
   position = 0;
   offset = 0;
-  /** That of the run when the follower was last up to date. */
+  /** The run's version when the follower was last up to date. */
   version = '';
   /** The last text ended within a large chunk, and nothing else may be written until that is complete. */
   isInsideEvent = false;
   private eventCount = 0;
-  /** By step index. The run comes first, so that every id has its digest. */
+  /** The digests by step index. The run's own comes first, so that every id has it. */
   private readonly digests = new Map([[RUN, 0]]);
   private digestsInId: string | undefined;
   private resumedDigests: Set<number> | undefined;
@@ -87,7 +90,10 @@ export class EventCursor {
     return { text, isComplete: reach === Infinity };
   }
 
-  /** The quick way while a step streams. It stops before output that must follow an event of a step, which it does not have. */
+  /**
+   * The quick way to send output while a step streams. It stops before any output that must follow a step's event,
+   * which an `OutputPage` does not have.
+   */
   outputOnlyEvents({ pieces, nextPosition }: OutputPage): { text: string; isComplete: boolean } {
     let text = '';
     for (const piece of pieces) {

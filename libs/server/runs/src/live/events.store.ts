@@ -10,7 +10,7 @@ const OUTPUT_BYTES_PER_PAGE = 64 * 1024;
 
 export interface OutputPiece {
   end: number;
-  /** It was committed after the result at this position of the journal, and before the next. */
+  /** The piece was committed after the result at this position of the journal, and before the next. */
   position: number;
   stepIndexes: number[];
   text: string;
@@ -18,7 +18,7 @@ export interface OutputPiece {
 
 export interface OutputPage {
   pieces: OutputPiece[];
-  /** That of the first piece after this page, if there is one. */
+  /** The position of the first piece after this page, if there is one. */
   nextPosition: number | null;
 }
 

@@ -33,7 +33,7 @@ export class Follower {
   private progressNotBefore = 0;
   private progressTimer: NodeJS.Timeout | undefined;
   private rightsTimer: NodeJS.Timeout | undefined;
-  /** The part of a look that is left when a run has more open steps than fit on a page. */
+  /** Where to go on reading if the run has more open steps than fit on a page. */
   private rest: (Pick<ProgressPage, 'run' | 'version'> & { afterIndex: number }) | undefined;
 
   constructor(
@@ -65,7 +65,7 @@ export class Follower {
     this.lookAtProgressIn(this.progressNotBefore - Date.now());
   }
 
-  /** Until then, the check could still be answered from the cache. */
+  /** Checks the caller's rights again after a delay, since an earlier check could still be answered from the cache. */
   onRightsChanged(): void {
     clearTimeout(this.rightsTimer);
     this.rightsTimer = setTimeout(() => {
@@ -78,14 +78,14 @@ export class Follower {
     if (this.isIdle && !this.cursor.isInsideEvent) this.write(KEEP_ALIVE);
   }
 
-  /** The reader gets what has been written, if it takes that in time. */
+  /** Ends the stream. The reader gets what has been written, if it takes that in time. */
   end(): void {
     if (this.response.statusCode !== 204) this.write('');
     this.stalledSince ??= Date.now();
     this.response.end();
   }
 
-  /** A reset also frees what the kernel holds for the connection. */
+  /** Resets the connection, which also frees what the kernel holds for it. */
   drop(): void {
     if (!this.response.destroyed) this.response.socket?.resetAndDestroy();
   }

@@ -10,7 +10,10 @@ import { planAppend, type StoredOutput } from './plan-append';
 
 /** The first plan assumes room, the second knows how much there is, and the third allows for a twin request. */
 const MAX_PLANS = 3;
-/** So an environment makes about a thousand writes a second at most, until the pause is at its longest. */
+/**
+ * Workers pause for this long for each emitting run, so an environment makes at most about a thousand writes a second,
+ * until the pause is at its longest.
+ */
 const PAUSE_PER_RUN_MS = 1;
 const MAX_PAUSE_MS = 250;
 const COUNT_RUNS_OVER_MS = 1000;

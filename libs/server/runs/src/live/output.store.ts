@@ -6,7 +6,7 @@ export interface Append extends Writer, AppendPlan {
   sequence: number;
 }
 
-/** Beside these, it has the output as it was before the statement. */
+/** The outcome of one append, with the output as it was before the statement. */
 export interface Appended extends StoredOutput {
   at: number;
   wasStored: boolean;
@@ -14,7 +14,10 @@ export interface Appended extends StoredOutput {
   isUnwanted: boolean;
 }
 
-/** The fence. It compares rows so that PostgreSQL finds the attempt by its run, and not by searching its worker's attempts. */
+/**
+ * The fence, which requires that the attempt is open and is this worker's. It compares rows so that PostgreSQL finds
+ * the attempt by its run, and not by searching its worker's attempts.
+ */
 const OPEN_ATTEMPT = `
   SELECT FROM attempts a WHERE a.run_id = w."runId" AND a.number = w.attempt
     AND (a.worker_id, a.ended_at IS NULL) IS NOT DISTINCT FROM (w."workerId", true)`;

@@ -9,10 +9,16 @@ import { EventReader } from './event-reader';
 import { Follower } from './follower';
 
 const PASS_EVERY_MS = 250;
-/** A wake-up is lost if its process dies just after the commit, and a 0.1.0 server sends none for a step. */
+/**
+ * Missed events are looked for this often. A wake-up is lost if its process dies just after the commit, and a 0.1.0
+ * server sends none for a step.
+ */
 const FIND_MISSED_EVERY_MS = 5000;
 const KEEP_ALIVE_MS = 15_000;
-/** Each holds a page and a full socket. Past this number, they are not given the time that `SlowClients` gives any client. */
+/**
+ * Each stalled follower holds a page and a full socket. Past this number, they are dropped without the time that
+ * `SlowClients` gives any client.
+ */
 const MAX_STALLED_PER_PROJECT = 50;
 const STALLED_AFTER_MS = 1000;
 
@@ -114,7 +120,7 @@ export class RunEvents implements OnModuleInit {
     if (now >= this.findMissedAt || this.wakeups.isRedisAway) await this.findMissed();
   }
 
-  /** The net under the wake-ups. It is one statement for all of this process's streams. */
+  /** Finds the followers that have missed a wake-up, in one statement for all of this process's streams. */
   private async findMissed(): Promise<void> {
     this.findMissedAt = Date.now() + FIND_MISSED_EVERY_MS;
     const idle = [...this.followers.keys()].filter(({ isIdle }) => isIdle);

@@ -20,7 +20,7 @@ export interface SummaryRow {
   tags: string[];
   concurrencyKey: string | null;
   error: string | null;
-  /** Those that its workers sent. */
+  /** The warnings that the run's workers sent. */
   warnings: string[];
   stepCount: number;
   journalBytes: number;
@@ -73,7 +73,7 @@ const MAX_SHOWN_ATTEMPTS = 10_000;
 const ATTEMPT_BYTES = 500;
 
 export interface SizedRunRow extends RunRow {
-  /** Of its payloads and attempts. */
+  /** The size of the run's payloads and attempts. */
   bytes: number;
 }
 

@@ -35,7 +35,7 @@ export class Arrivals {
     this.checkScale(environmentId);
   }
 
-  /** The first of a burst asks for a reconcile at once, and all the others share one a moment later. */
+  /** Asks for a reconcile. The first run of a burst does so at once, and all the others share one a moment later. */
   checkScale(environmentId: string): void {
     const isInBurst = this.recentlyScaled.has(environmentId);
     this.recentlyScaled.set(environmentId, isInBurst);

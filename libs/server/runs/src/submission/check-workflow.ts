@@ -12,7 +12,7 @@ export function checkWorkflow(workflow: string, { workflows }: { workflows: stri
 
 /** In mid-rollout the old workers still take new runs, so it is their workflows that count. */
 export function checkEnvironmentRuns(environment: EnvironmentState, workflow: string): void {
-  // What code the customer runs, or is about to, only the worker that takes the run can tell.
+  // In a customer-hosted or serverless environment, only the worker that takes the run knows which workflows exist.
   if (environment.hosting !== 'managed') return;
   checkWorkflow(workflow, environment.active ?? deployed(environment), environment.name);
 }

@@ -6,7 +6,9 @@ import { sizeOfAllRuns, sumStoredRuns } from './stored-runs.store';
 
 const MAX_REST_MS = 60_000;
 const MIN_REST_MS = 250;
-/** Faster than a project can store anything, so it is measured again before it can have used up its room. */
+/**
+ * This is faster than a project can store anything, so a project is measured again before it can have used up its room.
+ */
 const FILL_BYTES_PER_MS = 100_000;
 /** A project is measured for at most this share of the time, however many runs it has. */
 const MEASURING_SHARE = 0.02;

@@ -55,7 +55,10 @@ export class Alarms implements OnModuleDestroy {
 
   constructor(private readonly loops: Loops) {}
 
-  /** An alarm only has the waker look. Whether a run is due is up to the database's clock. */
+  /**
+   * Sets the alarms for a new run. An alarm only makes the waker look, and the database's clock decides whether a run
+   * is due.
+   */
   afterInsert({ wakeAt, isLimited }: { wakeAt: Date | null; isLimited: boolean }): void {
     if (wakeAt !== null) this.deadlines.ringIn(wakeAt.getTime() - Date.now());
     if (isLimited) this.limits.ringIn(0);

@@ -14,7 +14,7 @@ export interface NextWork {
   hasLimitChecks: boolean;
 }
 
-/** It reads one entry of each of five indexes, however many runs wait. */
+/** Finds when the waker next has work. It reads one entry of each of five indexes, however many runs wait. */
 export const FIND_NEXT_WORK = new Statement<NoParameters, NextWork>(
   'find-next-work',
   `
@@ -50,7 +50,10 @@ const LOCK_DUE_RUNS_IN_TURNS = new Statement<NoParameters, { id: string }>(
     FOR NO KEY UPDATE SKIP LOCKED) due`,
 );
 
-/** Several servers each get different runs. `inTurns` costs a lookup for every project that has a deadline, due or not. */
+/**
+ * Locks runs that are due, and gives each server different ones. `inTurns` costs a lookup for every project that has a
+ * deadline, due or not.
+ */
 export async function lockDueRuns(tx: Queries, inTurns: boolean): Promise<string[]> {
   return (await (inTurns ? LOCK_DUE_RUNS_IN_TURNS : LOCK_DUE_RUNS).rows(tx, {})).map(({ id }) => id);
 }

@@ -41,7 +41,7 @@ export class Outcomes {
       for (const { run, plan } of planned) {
         this.wakeups.wake(`progress:${run.id}`);
         if (run.status === 'running' && plan.outcomes.length > 0) this.wakeups.wake(`outcomes:${run.id}`);
-        // A claim passes over a queued run while it is locked.
+        // A claim skips a queued run while it is locked, as this one is, so workers have to be told to look again.
         if (plan.isReady || run.status === 'queued') this.arrivals.announce(run.environmentId);
       }
     });

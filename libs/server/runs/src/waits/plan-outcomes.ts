@@ -93,7 +93,10 @@ export function keyWithoutScope(key: string): string {
   return key.slice(key.indexOf('-') + 1);
 }
 
-/** In the order in which they happened, so that a race has the same winner however late the server looks. */
+/**
+ * The waits that have ended, in the order in which they did, so that a race has the same winner however late the server
+ * looks.
+ */
 function newOutcomes(run: WaitsState): Outcome[] {
   const signalled = takeSignals(run);
   const isSignalled = new Set(signalled.map(({ index }) => index));
@@ -126,7 +129,10 @@ function errorOf({ id, workflow, error }: { id: string; workflow: string; error:
   return childRunError(code, id, `The child run ${id} (${workflow}) failed: ${message}`);
 }
 
-/** Wake-ups for children are merged, or a parent of n children would be replayed n times. The last child is not. */
+/**
+ * When to queue the run again. Wake-ups for children are merged, or a parent of n children would be replayed n times.
+ * The last child wakes it at once.
+ */
 function resumeTime(run: WaitsState, outcomes: readonly Outcome[]): number | null {
   const { nowMs, resumeAtMs } = run;
   if (outcomes.length === 0) return resumeAtMs ?? (run.hasOpenWaits ? null : nowMs);

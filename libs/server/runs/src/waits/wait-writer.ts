@@ -28,7 +28,7 @@ export class WaitWriter {
     private readonly outcomes: Outcomes,
   ) {}
 
-  /** By token. A stale write is left out. */
+  /** Commits the writes, and gives their results by token. A stale write is left out. */
   async commit(worker: WorkerRecord, writes: readonly AttemptWrite[]): Promise<Map<string, CommittedWrite>> {
     const byToken = new Map(writes.map((write) => [write.token, write]));
     if (byToken.size < writes.length) throw Problem.invalid({ field: 'writes', message: 'names an attempt twice' });

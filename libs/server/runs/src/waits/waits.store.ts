@@ -34,7 +34,10 @@ export function lockRunsOfWriters(tx: Queries, writers: readonly Writer[]): Prom
   return LOCK_RUNS_OF_WRITERS.rows(tx, { writers: JSON.stringify(writers) });
 }
 
-/** With neither `waitMs` nor `waitUntilMs` it has no deadline. `outcome` and `result` are what it ends with at its deadline. */
+/**
+ * A wait with neither `waitMs` nor `waitUntilMs` has no deadline. `outcome` and `result` are what it ends with at its
+ * deadline.
+ */
 export interface NewWait extends Omit<StepRecord, 'status' | 'child'> {
   runId: string;
   attempt: number;

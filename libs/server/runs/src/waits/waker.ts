@@ -14,7 +14,10 @@ const REST_MS = 5;
 const REST_MS_PER_CHILD = 4;
 const MAX_REST_MS = 60;
 const MAX_BACK_OFF_MS = 100;
-/** In a burst it rests this many times as long as a pass took. The busier the machine, the more it leaves to other tenants. */
+/**
+ * In a burst, the waker rests this many times as long as a pass took. So the busier the machine, the more it leaves to
+ * other tenants.
+ */
 const RESTS_PER_PASS_IN_A_BURST = 2;
 
 /** Ends the waits that no request ends: those whose time has come, and those for children. It runs in every server. */
