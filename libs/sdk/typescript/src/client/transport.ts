@@ -148,7 +148,9 @@ export class Transport {
 
   private unreachable(cause: unknown): TransientFailure {
     const { message } = ((cause as Error).cause ?? cause) as Error;
-    return new TransientFailure(new BerthageError('UNREACHABLE', `Cannot reach ${this.url} (${message}).`, 0, { cause }));
+    return new TransientFailure(
+      new BerthageError('UNREACHABLE', `Cannot reach ${this.url} (${message}).`, 0, { cause }),
+    );
   }
 }
 

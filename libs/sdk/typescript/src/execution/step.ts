@@ -107,7 +107,9 @@ export class Step {
     // The step's processes are ended first, while they still have the parents by which they are found.
     this.processes?.terminate();
     // The signal's listeners are the step's own code, whoever asks for the abort.
-    ownership.run({ execution: this.execution, step: this }, () => (this.abortController ??= new AbortController()).abort());
+    ownership.run({ execution: this.execution, step: this }, () =>
+      (this.abortController ??= new AbortController()).abort(),
+    );
   }
 
   /** Takes note of a process that the step is about to start. After an abort, that gets a moment to clean up. */
