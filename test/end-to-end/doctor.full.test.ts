@@ -8,7 +8,8 @@ import { host, newAgent, useInstallation } from '../support/fixtures';
 import { redisCommand, startRedis } from '../support/services/services';
 import { freePort, until } from '../support/wait';
 
-const site = useInstallation();
+// As in production: TLS, a role that is no superuser, and a password for each service.
+const site = useInstallation({ ownPostgres: { tls: true }, ownRedis: { password: true } });
 
 const onHost = (env) => doctor(site, ['--data-dir', site.controller.dataDir], { ...site.controller.env, ...env });
 
@@ -23,6 +24,9 @@ test('a sound installation is healthy', async () => {
     data_folder: like(/^ok/),
     disk: like(/free for the data folder/),
     database: like(/^warning: PostgreSQL \d+, with fsync off/),
+    schema: like(/^ok: public, as the role test_/),
+    connections: like(/^ok: .* up to 30 connections, and there is room for 13 /),
+    passwords: like(/^ok/),
     migrations: 'ok: All are applied',
     secret_key: like(/^ok/),
     redis: like(/^ok: Redis \d/),
@@ -45,6 +49,7 @@ test('it names the wrong key for secrets, a Redis that evicts, and too little di
     healthy: false,
     secret_key: like(/^failed: Secrets are encrypted under \w{12}/),
     redis: like(/^warning: .* evicts by allkeys-lru/),
+    passwords: like(/^failed: Any worker can use Redis at 127.0.0.1:\d+, with no password$/),
     disk: like(/^warning: .* one worker may write/),
     limits: like(/^warning: watchdog/),
   });
@@ -72,10 +77,27 @@ test('before the first start it makes nothing, and names a database in the wrong
   expect(await doctor(site, ['--data-dir', dataDir], { DATABASE_URL })).toMatchObject({
     database: like(/^failed: .* in LATIN1/),
     migrations: like(/^ok: The database is new/),
+    passwords: like(/^failed: Any worker can use PostgreSQL at 127.0.0.1:\d+, with no password$/),
   });
   expect(existsSync(dataDir)).toBe(false);
 });
 
-test('it names a bad setting', async () => {
-  expect((await onHost({ BERTHAGE_LEASE_MS: 'soon' })).settings).toMatch(/^failed: .*BERTHAGE_LEASE_MS/);
+test('it and the boot name every bad setting at once', async () => {
+  const env = {
+    BERTHAGE_LEASE_MS: 'soon',
+    BERTHAGE_RUNTIME: 'podman',
+    BERTHAGE_SECRET_KEY: 'short',
+    DATABASE_URL: 'postgres://app:hunter2@127.0.0.1/app?sslmode=verify',
+    OTEL_TRACES_EXPORTER: 'zipkin',
+  };
+  const names = (lines) => lines.map((line) => line.split(' ')[0]).sort();
+  const [boot, checked] = await Promise.all([
+    site.cli('server --port 0', { env }),
+    site.cli('doctor --json --role all', { env }),
+  ]);
+  expect(boot.code).toBe(1);
+  expect(names(boot.stderr.trim().split('\n'))).toEqual(Object.keys(env));
+  const failures = JSON.parse(checked.stdout).checks.filter(({ status }) => status === 'failed');
+  expect(names(failures.map(({ detail }) => detail))).toEqual(Object.keys(env));
+  expect(boot.stderr + checked.stdout).not.toContain('hunter2');
 });

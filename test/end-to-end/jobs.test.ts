@@ -29,7 +29,7 @@ async function emptyQueue(backend) {
 
 /** A consumer of `queue`. `calls` lists what came through the queue, since a slow machine may also run a job without it. */
 function consume(queue, handler = () => undefined) {
-  const jobs = new Jobs(...queue, { failure: () => undefined }, new NoTracing());
+  const jobs = new Jobs(...queue, { failure: () => undefined, warn: () => undefined }, new NoTracing());
   const calls = [];
   jobs.handle(JOB, async (id, { isFromQueue, askedAt }) => {
     if (!isFromQueue) return;
@@ -43,7 +43,7 @@ function consume(queue, handler = () => undefined) {
 
 /** A producer without handlers, like the api role. */
 async function produce(queue) {
-  const jobs = new Jobs(...queue, {}, new NoTracing());
+  const jobs = new Jobs(...queue, { warn: () => undefined }, new NoTracing());
   onTestFinished(() => jobs.beforeApplicationShutdown());
   await until(() => jobs.queue.add('pulse', { id: 'probe' }, { removeOnComplete: true }).catch(() => false));
   return jobs;

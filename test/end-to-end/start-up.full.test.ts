@@ -12,8 +12,14 @@ test('a worker that never serves fails its rollout, and is killed', async () => 
 });
 
 test('a server that cannot start says why in one line', async () => {
+  // The tests' PostgreSQL does without fsync, of which a server warns.
+  const quiet = { BERTHAGE_LOG_LEVEL: 'error' };
   const boot = async (args, env) =>
-    (await runCli(`server --data-dir ${site.folder}/unused ${args}`, { env: cleanEnv(site.folder, env) })).stderr;
+    (
+      await runCli(`server --data-dir ${site.folder}/unused ${args}`, {
+        env: cleanEnv(site.folder, { ...quiet, ...env }),
+      })
+    ).stderr;
   const database = { DATABASE_URL: site.databaseUrl };
   expect(await boot('--port 0', { BERTHAGE_LEASE_MS: '15s' })).toBe(
     'BERTHAGE_LEASE_MS must be a whole number of at least 1000, not "15s".\n',
@@ -21,7 +27,7 @@ test('a server that cannot start says why in one line', async () => {
   expect(await boot('--role api', {})).toMatch(/^--role api needs DATABASE_URL and REDIS_URL.*\n$/);
   expect(await boot(`--port ${site.controller.port}`, database)).toMatch(/^Port \d+ is in use.*\n$/);
   expect(await boot('--port 0', { DATABASE_URL: `${site.databaseUrl}_none` })).toMatch(
-    /^The database at DATABASE_URL cannot be used: .*does not exist\n$/,
+    /^The database at DATABASE_URL cannot be used: .*does not exist\. Create it.*\n$/,
   );
   const noEngine = {
     BERTHAGE_RUNTIME: 'docker',

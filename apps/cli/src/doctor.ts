@@ -4,7 +4,8 @@ import { Failure } from './failure';
 import type { Environment } from './invocation';
 import { findLogin, localLogin, type Login } from './login';
 
-const TIMEOUT_MS = 5000;
+/** A server builds its OpenAPI document when that is first asked for, which takes seconds on a busy host. */
+const TIMEOUT_MS = 20_000;
 
 /** As `engines` in package.json. */
 export function checkNode(version: string): Check {
@@ -65,11 +66,17 @@ async function checkServer(url: string, ownVersion: string, isRemote: boolean): 
       `${what} is not ready: ${readiness.detail ?? ''}`,
       'Run "berthage doctor" on its host, and read its log.',
     );
+  if (readiness.jobs === 'stalled')
+    return failed(
+      'server',
+      `${what} answers, but no controller is at work, so no worker starts or is replaced`,
+      'Start "berthage server --role controller", or read its log.',
+    );
   if (readiness.jobs !== 'consumed')
     return warning(
       'server',
       `${what} is ready, but no job comes through its queue`,
-      'Check that a controller and Redis are running.',
+      "Check that Redis is running, and read the controller's log.",
     );
   if (version === ownVersion) return ok('server', `${what} is ready`);
   return warning(

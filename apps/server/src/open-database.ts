@@ -9,28 +9,28 @@ import {
   startEmbeddedDatabase,
   StartupError,
 } from '@berthage/platform';
+import { DatabaseUnusable } from './connect-postgres';
 
 // Both are relative to the built file, which is in dist/.
 export const EMBEDDED_THREAD = new URL('./embedded-database.js', import.meta.url);
 export const MIGRATIONS = fileURLToPath(new URL('../prisma/migrations', import.meta.url));
 
-/** Connects to PostgreSQL, or starts the embedded database, and migrates it. */
+/** Migrates the database at `postgres`. Without one, it first starts the embedded database. */
 export async function openDatabase(
-  { databaseUrl, databaseDeadlines, server }: Settings,
+  postgres: DatabaseAddress | undefined,
+  { databaseDeadlines, server }: Settings,
   options: MigrateOptions,
 ): Promise<EmbeddedDatabase> {
-  const database =
-    databaseUrl === undefined
-      ? await startEmbeddedDatabase(join(server.dataDir, 'database'), EMBEDDED_THREAD)
-      : { address: new DatabaseAddress({ connectionString: databaseUrl }), stop: () => Promise.resolve() };
+  const embedded = postgres
+    ? undefined
+    : await startEmbeddedDatabase(join(server.dataDir, 'database'), EMBEDDED_THREAD);
+  const address = postgres ?? new DatabaseAddress(embedded?.address.config ?? {}, databaseDeadlines);
+  const stop = async (): Promise<void> => embedded?.stop();
   try {
-    const address = new DatabaseAddress(database.address.config, databaseDeadlines);
     await migrate(address, MIGRATIONS, options);
-    return { ...database, address };
+    return { address, stop };
   } catch (error) {
-    await database.stop();
-    if (error instanceof StartupError || databaseUrl === undefined) throw error;
-    const { message, code } = error as NodeJS.ErrnoException;
-    throw new StartupError(`The database at DATABASE_URL cannot be used: ${message || (code ?? '')}`);
+    await stop();
+    throw error instanceof StartupError || embedded ? error : DatabaseUnusable.of(error as Error);
   }
 }

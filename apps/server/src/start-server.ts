@@ -9,10 +9,8 @@ import {
   fullDiskOf,
   lockFolder,
   Log,
-  misspeltSettings,
   openApiDocument,
   type ServerOptions,
-  Settings,
   startTracing,
   StartupError,
 } from '@berthage/platform';
@@ -26,6 +24,8 @@ import { NestFactory } from '@nestjs/core';
 import type { NestFastifyApplication } from '@nestjs/platform-fastify';
 import { type OpenAPIObject, SwaggerModule } from '@nestjs/swagger';
 import { AppModule } from './app.module';
+import { checkAtBoot } from './checks/check-at-boot';
+import { readAllSettings } from './checks/check-settings';
 import { openDatabase } from './open-database';
 import { serveStudio } from './serve-studio';
 import { drainAndClose } from './stop-server';
@@ -43,9 +43,8 @@ export interface RunningServer {
 
 /** `signal` gives up a migration that is under way, or the wait for one. */
 export async function startServer(options: ServerOptions, signal?: AbortSignal): Promise<RunningServer> {
-  const settings = new Settings(options);
+  const settings = readAllSettings(options);
   const log = new Log(settings);
-  for (const warning of misspeltSettings()) log.warn(warning);
   const { role, dataDir } = options;
   const undo: (() => void | Promise<void>)[] = [];
   const close = async (): Promise<void> => {
@@ -53,12 +52,13 @@ export async function startServer(options: ServerOptions, signal?: AbortSignal):
   };
 
   try {
+    const postgres = await checkAtBoot(settings, log);
     const tracing = await startTracing(settings, log);
     undo.push(() => tracing.close());
     // Api processes keep nothing in the folder, so any number of them can share one.
     mkdirSync(dataDir, { recursive: true, mode: 0o700 });
     if (role !== 'api') undo.push(lockFolder(dataDir));
-    const database = await openDatabase(settings, { log, signal });
+    const database = await openDatabase(postgres, settings, { log, signal });
     undo.push(() => database.stop());
 
     const app = await NestFactory.create<NestFastifyApplication>(

@@ -1,15 +1,17 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import {
-  DatabaseAddress,
+  type DatabaseAddress,
   findEmbeddedDatabase,
   lockFolder,
+  type ServerOptions,
   type ServerRole,
   Settings,
   startEmbeddedDatabase,
   StartupError,
 } from '@berthage/platform';
 import pg from 'pg';
+import { connectPostgres, DatabaseUnusable } from '../connect-postgres';
 import { EMBEDDED_THREAD } from '../open-database';
 
 /** Where a command finds an installation without going through its API: this folder, and the server's own variables. */
@@ -18,9 +20,11 @@ export interface Host {
   version: string;
 }
 
-export function settingsOf(host: Host, role: ServerRole = 'all'): Settings {
-  return new Settings({ ...host, role, host: '127.0.0.1', port: 4820 });
+export function serverOptionsOf(host: Host, role: ServerRole): ServerOptions {
+  return { ...host, role, host: '127.0.0.1', port: 4820 };
 }
+
+export const settingsOf = (host: Host): Settings => new Settings(serverOptionsOf(host, 'all'));
 
 export const embeddedFolder = ({ server }: Settings): string => join(server.dataDir, 'database');
 
@@ -33,11 +37,11 @@ export async function withDatabase<Result>(
   const { databaseUrl } = settings;
   try {
     if (databaseUrl === undefined) return await withEmbedded(settings, work, mayCreate);
-    return await work(new DatabaseAddress({ connectionString: databaseUrl }));
+    return await work((await connectPostgres(databaseUrl, settings)).address);
   } catch (error) {
     if (!isFromDatabase(error)) throw error;
-    const which = databaseUrl === undefined ? 'The embedded database' : 'The database at DATABASE_URL';
-    throw new StartupError(`${which} cannot be used: ${error.message || (error.code ?? '')}`);
+    if (databaseUrl !== undefined) throw DatabaseUnusable.of(error);
+    throw new StartupError(`The embedded database cannot be used: ${error.message || (error.code ?? '')}`);
   }
 }
 

@@ -53,10 +53,17 @@ export interface ProcessRuntimeOptions {
   scratchMib: number;
 }
 
+/** What this host offers workers. Each `summary` is for people to read. */
+export interface HostFacts {
+  limits: { hasCgroups: boolean; summary: string; warnings: string[] };
+  confinement: { gap: ConfinementGap | undefined; switchesUid: boolean; summary: string };
+}
+
 /** Runs workers as processes of this host. It adopts those that an earlier server with the same data folder left. */
 export class ProcessRuntime implements Runtime {
   readonly id: string;
   readonly bootLines: readonly string[];
+  readonly host: HostFacts;
   readonly growsAtShare = FREEZE_AT_SHARE;
   readonly canShrink = true;
   private readonly confinement: Confinement;
@@ -93,10 +100,15 @@ export class ProcessRuntime implements Runtime {
       pool instanceof Pool
         ? pool.describe()
         : `watchdog, which polls memory every ${POLL_MS} ms and does not limit CPU (${pool})`;
+    const { gap, switchesUid } = this.confinement;
+    this.host = {
+      limits: { hasCgroups: this.pool !== undefined, summary: limits, warnings: this.pool?.warnings() ?? [] },
+      confinement: { gap, switchesUid, summary: this.confinement.describe() },
+    };
     this.bootLines = [
       `Limits: ${limits}`,
-      `Confinement: ${this.confinement.describe()}`,
-      ...(this.pool?.warnings() ?? []),
+      `Confinement: ${this.host.confinement.summary}`,
+      ...this.host.limits.warnings.map((warning) => `Warning: ${warning}`),
     ];
 
     for (const id of this.folder.workerIds()) {

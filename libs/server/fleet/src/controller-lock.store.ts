@@ -1,4 +1,5 @@
 import { type DatabaseAddress, type NoParameters, Statement } from '@berthage/platform';
+import type pg from 'pg';
 
 const CONTROLLER_LOCK = 48_200_001;
 
@@ -25,4 +26,14 @@ const TRY_CONTROLLER_LOCK = new Statement<NoParameters, { held: boolean }>(
 export async function tryControllerLock(session: LockSession): Promise<boolean> {
   const rows = await TRY_CONTROLLER_LOCK.rowsOn(session, {});
   return rows[0]?.held === true;
+}
+
+const FIND_CONTROLLER_LOCK = new Statement<NoParameters, { pid: number | null }>(
+  'find-controller-lock',
+  `SELECT pid FROM pg_locks JOIN pg_database ON pg_database.oid = database
+  WHERE datname = current_database() AND locktype = 'advisory' AND objid = ${CONTROLLER_LOCK} AND granted`,
+);
+
+export async function isControllerLockHeld(session: pg.ClientBase): Promise<boolean> {
+  return (await FIND_CONTROLLER_LOCK.rowsOn(session, {})).length > 0;
 }

@@ -1,3 +1,4 @@
+export { isControllerLockHeld } from './controller-lock.store';
 export * from './fleet.module';
 export * from './fleet.service';
-export { probeRuntime } from './open-runtime';
+export { probeRuntime, type RuntimeFacts } from './open-runtime';

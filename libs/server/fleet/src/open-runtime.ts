@@ -6,6 +6,7 @@ import { type Database, type Log, type Settings, StartupError } from '@berthage/
 import {
   ContainerRuntime,
   DockerEngine,
+  type HostFacts,
   loadKubernetesEngine,
   ProcessRuntime,
   type Runtime,
@@ -18,13 +19,22 @@ export async function openRuntime(settings: Settings, database: Database, log: L
   return open(settings, settings.server.dataDir, await readInstallationId(database.queries), warn);
 }
 
-/** The boot lines of the runtime, from one with a folder and an identity of its own, which adopts no worker. */
-export async function probeRuntime(settings: Settings): Promise<readonly string[]> {
+export interface RuntimeFacts {
+  summary: string;
+  /** Only of the process runtime. */
+  host: HostFacts | undefined;
+}
+
+/** Opens a runtime with a folder and an identity of its own, which adopts no worker. */
+export async function probeRuntime(settings: Settings): Promise<RuntimeFacts> {
   const dataDir = mkdtempSync(join(tmpdir(), 'berthage-probe-'));
   try {
     const runtime = await open(settings, dataDir, randomUUID(), () => undefined);
     await runtime.close({ removeWorkers: settings.runtime === 'process' });
-    return runtime.bootLines;
+    return {
+      summary: runtime.bootLines.join('. '),
+      host: runtime instanceof ProcessRuntime ? runtime.host : undefined,
+    };
   } finally {
     rmSync(dataDir, { recursive: true, force: true });
   }

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { StartupError } from './settings';
 
@@ -17,6 +17,13 @@ function birthOf(pid: number): string | undefined {
   }
 }
 
+/** The pid of the living process that has locked the folder. */
+export function holderOfFolder(folder: string): string | undefined {
+  const file = join(folder, 'lock');
+  const [pid, birth] = existsSync(file) ? readFileSync(file, 'utf8').split('\n') : [];
+  return birth !== undefined && birthOf(Number(pid)) === birth ? pid : undefined;
+}
+
 /** Keeps a second server out of a data folder. A lock whose holder has died is taken over. Returns the release. */
 export function lockFolder(folder: string): () => void {
   const file = join(folder, 'lock');
@@ -27,12 +34,9 @@ export function lockFolder(folder: string): () => void {
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;
     }
-    const [pid, birth] = readFileSync(file, 'utf8').split('\n');
-    if (birth !== undefined && birthOf(Number(pid)) === birth) {
-      throw new StartupError(
-        `Another server (pid ${pid ?? ''}) is using ${folder}. Stop it, or pass another --data-dir.`,
-      );
-    }
+    const pid = holderOfFolder(folder);
+    if (pid !== undefined)
+      throw new StartupError(`Another server (pid ${pid}) is using ${folder}. Stop it, or pass another --data-dir.`);
     rmSync(file, { force: true });
   }
 }

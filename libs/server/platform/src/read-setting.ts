@@ -16,6 +16,32 @@ export class StartupError extends Error {}
 /** Each variable that has been read, with its default. It is complete once `Settings` has been constructed. */
 export const settingDefaults = new Map<string, string | number | readonly string[] | undefined>();
 
+/** What is wrong with the values that have been read. They are reported together, so that one restart can mend them all. */
+const problems = new Set<string>();
+
+/** Notes a problem, and returns a stand-in value with which the reading can go on. */
+export function refuse<Value>(problem: string, standIn: Value): Value {
+  problems.add(problem);
+  return standIn;
+}
+
+/** For a reader that throws a `StartupError`. */
+export function refuseIfThrown(readOrThrow: () => unknown): void {
+  try {
+    readOrThrow();
+  } catch (error) {
+    if (!(error instanceof StartupError)) throw error;
+    problems.add(error.message);
+  }
+}
+
+/** Throws the problems that have been noted, one to a line. */
+export function throwIfRefused(): void {
+  const lines = [...problems];
+  problems.clear();
+  if (lines.length > 0) throw new StartupError(lines.join('\n'));
+}
+
 function read(name: string, fallback?: string | number | readonly string[]): string | undefined {
   settingDefaults.set(name, fallback ?? settingDefaults.get(name));
   return process.env[name]?.trim() || undefined;
@@ -47,7 +73,7 @@ export function optionalWhole(name: string, min = 1): number | undefined {
   const value = read(name);
   if (value === undefined) return undefined;
   if (/^\d{1,15}$/.test(value) && Number(value) >= min) return Number(value);
-  throw new StartupError(`${name} must be a whole number of at least ${min}, not "${value}".`);
+  return refuse(`${name} must be a whole number of at least ${min}, not "${value}".`, min);
 }
 
 export function whole(name: string, fallback: number, min = 1): number {
@@ -58,7 +84,7 @@ export function whole(name: string, fallback: number, min = 1): number {
 export function timerMs(name: string, fallback: number, min = 1): number {
   const value = whole(name, fallback, min);
   if (value <= MAX_TIMER_MS) return value;
-  throw new StartupError(`${name} must be at most ${MAX_TIMER_MS}, which is 24 days, not "${value}".`);
+  return refuse(`${name} must be at most ${MAX_TIMER_MS}, which is 24 days, not "${value}".`, fallback);
 }
 
 /** Given in days, which may have a fraction. Returns milliseconds. */
@@ -67,28 +93,31 @@ export function days(name: string, fallback: number, min = 0): number {
   const count = /^\d+(\.\d+)?$/.test(value) ? Number(value) : 0;
   if (count > 0 && count >= min && count <= MAX_DAYS) return Math.ceil(count * DAY_MS);
   const range = min > 0 ? `from ${min} to ${MAX_DAYS}` : `above 0 and at most ${MAX_DAYS}, such as 30 or 0.5`;
-  throw new StartupError(`${name} must be a number of days ${range}, not "${value}".`);
+  return refuse(`${name} must be a number of days ${range}, not "${value}".`, fallback * DAY_MS);
 }
 
 export function optionalRatio(name: string): number | undefined {
   const value = read(name);
   if (value === undefined) return undefined;
   if (/^\d{1,6}(\.\d{1,6})?$/.test(value) && Number(value) >= 1) return Number(value);
-  throw new StartupError(`${name} must be a number of at least 1, such as 4 or 2.5, not "${value}".`);
+  return refuse(`${name} must be a number of at least 1, such as 4 or 2.5, not "${value}".`, 1);
 }
 
 export function choice<const Choice extends string>(name: string, choices: readonly [Choice, ...Choice[]]): Choice {
   const value = text(name, choices[0]);
   const chosen = choices.find((option) => option === value);
-  if (chosen === undefined) throw new StartupError(`${name} must be ${choices.join(' or ')}, not "${value}".`);
-  return chosen;
+  return chosen ?? refuse(`${name} must be ${choices.join(' or ')}, not "${value}".`, choices[0]);
 }
 
-export function optionalUrl(name: string, schemes: RegExp): string | undefined {
+/** `check` looks at the rest of a URL whose scheme fits, and throws a `StartupError`. */
+export function optionalUrl(name: string, schemes: string[], check?: (url: string) => unknown): string | undefined {
   const value = read(name);
+  if (value === undefined) return undefined;
+  const beginnings = schemes.map((scheme) => `${scheme}://`);
   // The value is left out of the message, since it may hold a password.
-  if (value !== undefined && !schemes.test(value))
-    throw new StartupError(`${name} does not start with a scheme that fits it.`);
+  if (!beginnings.some((beginning) => value.startsWith(beginning)))
+    return refuse(`${name} must start with ${beginnings.join(' or ')}.`, value);
+  refuseIfThrown(() => check?.(value));
   return value;
 }
 
@@ -105,6 +134,9 @@ export function json<Value>(name: string, schema: z.ZodType<Value>, example: str
   try {
     return value === undefined ? undefined : schema.parse(JSON.parse(value));
   } catch {
-    throw new StartupError(`${name} must be JSON such as ${example}, not ${value ?? ''}.`);
+    return refuse<Value | undefined>(
+      `${name} must be JSON such as ${example}, not ${value?.replace(/\s+/g, ' ') ?? ''}.`,
+      undefined,
+    );
   }
 }

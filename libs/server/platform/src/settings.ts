@@ -1,6 +1,8 @@
 import { GITHUB_ACTIONS } from '@berthage/contracts';
 import { z } from 'zod';
 import { DEFAULT_DEADLINES } from './database/connection';
+import { DEFAULT_CONNECTIONS, LEAST_CONNECTIONS } from './database/connection-budget';
+import { readDatabaseUrl } from './database/libpq/connection-options';
 import { parseRange } from './outbound/address-rule';
 import {
   choice,
@@ -11,8 +13,10 @@ import {
   optionalText,
   optionalUrl,
   optionalWhole,
+  refuse,
   StartupError,
   text,
+  throwIfRefused,
   timerMs,
   whole,
 } from './read-setting';
@@ -36,40 +40,47 @@ export interface ServerOptions {
 function namespacePrefix(name: string): string {
   const value = text(name, 'berthage');
   if (/^[a-z\d][a-z\d-]{0,29}$/.test(value)) return value;
-  throw new StartupError(`${name} must be at most 30 small letters, digits and hyphens, not "${value}".`);
+  return refuse(`${name} must be at most 30 small letters, digits and hyphens, not "${value}".`, value);
 }
 
 function addresses(name: string): string[] {
   const entries = list(name);
   const wrong = entries.find((entry) => parseRange(entry) === undefined);
   if (wrong === undefined) return entries;
-  throw new StartupError(`${name} must list addresses or CIDR ranges, such as 127.0.0.1,10.0.0.0/8, not "${wrong}".`);
+  return refuse(`${name} must list addresses or CIDR ranges, such as 127.0.0.1,10.0.0.0/8, not "${wrong}".`, []);
 }
 
 /** Signing keys are fetched from an issuer, so plain HTTP will do only on this host. */
 function issuerUrl(name: string, value: string): string {
   if (URL.canParse(value) && /^(https:\/\/|http:\/\/(127\.0\.0\.1|localhost)([:/]|$))/.test(value)) return value;
-  throw new StartupError(`${name} must be an https:// URL, not "${value}".`);
+  return refuse(`${name} must be an https:// URL, not "${value}".`, value);
 }
 
-/** The client would throw an error that quotes the URL, password and all. */
 function redisUrl(name: string): string | undefined {
-  const value = optionalUrl(name, /^rediss?:\/\//);
-  if (value === undefined || URL.canParse(value)) return value;
-  throw new StartupError(`${name} is not a URL. In a password, write / as %2F, # as %23 and ? as %3F.`);
+  const value = optionalUrl(name, ['redis', 'rediss', 'valkey', 'valkeys'], (url) => {
+    // The client would throw an error that quotes the URL, password and all.
+    try {
+      const { username, password } = new URL(url);
+      decodeURIComponent(username + password);
+    } catch {
+      throw new StartupError(`${name} is not a URL. In a password, write / as %2F, # as %23, ? as %3F and % as %25.`);
+    }
+  });
+  return value?.replace(/^valkey/, 'redis');
 }
 
 function httpUrls(name: string): string | undefined {
   const value = optionalText(name);
   if (value?.split(',').every((url) => /^\s*https?:\/\//.test(url) && URL.canParse(url)) ?? true) return value;
-  throw new StartupError(`${name} must be http:// or https:// URLs, separated by commas.`);
+  return refuse(`${name} must be http:// or https:// URLs, separated by commas.`, value);
 }
 
 function origin(name: string): string | undefined {
-  const value = optionalUrl(name, /^https?:\/\//)?.replace(/\/$/, '');
+  const value = optionalText(name)?.replace(/\/$/, '');
   if (value === undefined) return undefined;
-  if (URL.canParse(value) && new URL(value).pathname === '/') return new URL(value).origin;
-  throw new StartupError(`${name} must be a scheme and a host with no path, such as https://berthage.example.com.`);
+  if (/^https?:\/\//.test(value) && URL.canParse(value) && new URL(value).pathname === '/')
+    return new URL(value).origin;
+  return refuse(`${name} must be a scheme and a host with no path, such as https://berthage.example.com.`, value);
 }
 
 export interface OidcProvider {
@@ -85,8 +96,9 @@ function oidcProvider(): OidcProvider | undefined {
   const label = text('BERTHAGE_OIDC_LABEL', 'single sign-on');
   if (issuer === undefined && clientId === undefined) return undefined;
   if (issuer === undefined || clientId === undefined || optionalText('BERTHAGE_PUBLIC_URL') === undefined)
-    throw new StartupError(
+    return refuse<OidcProvider | undefined>(
       'OpenID Connect needs BERTHAGE_OIDC_ISSUER, BERTHAGE_OIDC_CLIENT_ID and BERTHAGE_PUBLIC_URL.',
+      undefined,
     );
   return { issuer: issuerUrl('BERTHAGE_OIDC_ISSUER', issuer), clientId, clientSecret, label };
 }
@@ -94,19 +106,22 @@ function oidcProvider(): OidcProvider | undefined {
 /** Only the docker runtime judges it: a developer's shell may name an engine that Berthage cannot use. */
 function dockerHost(isUsed: boolean): string {
   const host = text('DOCKER_HOST', 'unix:///var/run/docker.sock');
-  if (isUsed) optionalUrl('DOCKER_HOST', /^(unix|tcp):\/\//);
+  if (isUsed) optionalUrl('DOCKER_HOST', ['unix', 'tcp']);
   return host;
 }
 
 function token(name: string): string | undefined {
   const value = optionalText(name);
   if (value === undefined || /^[\x21-\x7e]{16,200}$/.test(value)) return value;
-  throw new StartupError(`${name} must be 16 to 200 printable ASCII characters, with no spaces.`);
+  return refuse(`${name} must be 16 to 200 printable ASCII characters, with no spaces.`, value);
 }
+
+export const readSecretKeys = (): string[] => list('BERTHAGE_SECRET_KEY');
 
 /** Everything that an operator can set. docs/reference/server.md says what each one means. */
 export class Settings {
-  readonly databaseUrl = optionalUrl('DATABASE_URL', /^postgres(ql)?:\/\//);
+  readonly databaseUrl = optionalUrl('DATABASE_URL', ['postgres', 'postgresql'], readDatabaseUrl);
+  readonly databaseConnections = whole('BERTHAGE_DATABASE_CONNECTIONS', DEFAULT_CONNECTIONS, LEAST_CONNECTIONS);
   readonly databaseDeadlines = {
     silenceMs: timerMs('BERTHAGE_DATABASE_SILENCE_MS', DEFAULT_DEADLINES.silenceMs, 200),
     timeoutMs: timerMs('BERTHAGE_DATABASE_TIMEOUT_MS', DEFAULT_DEADLINES.timeoutMs, 1000),
@@ -121,7 +136,7 @@ export class Settings {
 
   readonly publicUrl = origin('BERTHAGE_PUBLIC_URL');
   readonly trustedProxies = addresses('BERTHAGE_TRUSTED_PROXIES');
-  readonly secretKeys = list('BERTHAGE_SECRET_KEY');
+  readonly secretKeys = readSecretKeys();
   readonly oidc = oidcProvider();
   readonly ciIssuers = list('BERTHAGE_CI_ISSUERS', [GITHUB_ACTIONS, 'https://gitlab.com']).map((issuer) =>
     issuerUrl('BERTHAGE_CI_ISSUERS', issuer),
@@ -219,7 +234,7 @@ export class Settings {
 
   constructor(readonly server: ServerOptions) {
     if (server.role !== 'all' && (this.databaseUrl === undefined || this.redisUrl === undefined)) {
-      throw new StartupError(`--role ${server.role} needs DATABASE_URL and REDIS_URL, which the two roles share.`);
+      refuse(`--role ${server.role} needs DATABASE_URL and REDIS_URL, which the two roles share.`, null);
     }
     if (
       server.role !== 'api' &&
@@ -227,8 +242,9 @@ export class Settings {
       (server.role === 'controller' || this.runtime !== 'process')
     ) {
       const who = server.role === 'controller' ? '--role controller' : `BERTHAGE_RUNTIME=${this.runtime}`;
-      throw new StartupError(`${who} needs BERTHAGE_WORKER_API_URL: the address at which workers reach the api role.`);
+      refuse(`${who} needs BERTHAGE_WORKER_API_URL: the address at which workers reach the api role.`, null);
     }
+    throwIfRefused();
   }
 
   /** With the embedded database, nobody would be left to serve the workers. */

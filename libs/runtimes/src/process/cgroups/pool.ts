@@ -68,7 +68,7 @@ export class Pool {
     return bytes === null
       ? []
       : [
-          `Warning: the service has a soft memory limit of ${bytes} bytes (${file}), which throttles the server too. Set only a ceiling (MemoryMax=)`,
+          `the service has a soft memory limit of ${bytes} bytes (${file}), which throttles the server too. Set only a ceiling (MemoryMax=)`,
         ];
   }
 

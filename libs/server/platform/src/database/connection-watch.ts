@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import { setTimeout as pause } from 'node:timers/promises';
 import { formatDuration } from '@berthage/contracts';
 import pg from 'pg';
+import type { Connector } from './libpq/connector';
 import { timedOut } from './outage';
 import { endSessions, findWorkingSessions } from './sessions.store';
 
@@ -41,9 +42,9 @@ export class ConnectionWatch {
   private isProbing = false;
   private isUnreachable = false;
 
-  /** Without `probeConfig` nothing is asked, and only `maxSilenceMs` drops a connection. */
+  /** Without a `connector` nothing is asked, and only `maxSilenceMs` drops a connection. */
   constructor(
-    private readonly probeConfig: pg.ClientConfig | undefined,
+    private readonly connector: Connector | undefined,
     silenceMs: number,
   ) {
     this.checkEveryMs = silenceMs / CHECKS_PER_SILENCE;
@@ -86,14 +87,13 @@ export class ConnectionWatch {
 
   /** Never rejects. */
   private async probe(overdue: readonly WatchedConnection[]): Promise<void> {
-    if (this.isProbing || this.probeConfig === undefined) return;
+    if (this.isProbing || this.connector === undefined) return;
     this.isProbing = true;
     const bytesBefore = overdue.map(bytesOf);
     const stillSilent = (): WatchedConnection[] => overdue.filter((one, at) => bytesOf(one) === bytesBefore[at]);
-    const timeouts = { connectionTimeoutMillis: PROBE_TIMEOUT_MS, query_timeout: PROBE_TIMEOUT_MS };
-    const client = new pg.Client({ ...this.probeConfig, ...timeouts }).on('error', () => undefined);
+    let client: pg.Client | undefined;
     try {
-      await client.connect();
+      client = await this.connector.connect(PROBE_TIMEOUT_MS);
       const working = await findWorkingSessions(client);
       this.isUnreachable = false;
       // The answer of a statement that has just ended may still be on its way.
@@ -106,7 +106,7 @@ export class ConnectionWatch {
       this.isUnreachable = !(error instanceof pg.DatabaseError);
       if (this.isUnreachable) this.dropWithIdleNeighbours(stillSilent());
     } finally {
-      void client.end();
+      void client?.end();
       this.isProbing = false;
     }
   }

@@ -7,13 +7,10 @@ import { preparedNameOf } from './statement';
 
 export { afterCommit, type Queries, type Slot } from './pool-share';
 
-const SHARES = {
-  general: { connections: 10, connectionsPerOwner: 4 },
-  /** A project's jobs would take turns at its lock anyway. */
-  jobs: { connections: 4, connectionsPerOwner: 1 },
-  heartbeats: { connections: 4, connectionsPerOwner: 2 },
-  uploads: { connections: 2, connectionsPerOwner: 1, isSlow: true },
-} satisfies Record<string, ShareLimits>;
+/** One owner gets only a `part` of the connections, and always one. */
+function limits(connections: number, part: number): ShareLimits {
+  return { connections, connectionsPerOwner: Math.max(1, Math.floor(connections * part)) };
+}
 
 /** One pool, divided so that no kind of work can starve another. Whatever has no share of its own uses the general one. */
 @Injectable()
@@ -25,18 +22,21 @@ export class Database extends PoolShare implements OnApplicationShutdown {
   readonly uploads: PoolShare;
 
   constructor(address: DatabaseAddress) {
-    const pool = address.servingPool(Object.values(SHARES).reduce((sum, share) => sum + share.connections, 0));
+    const { general, jobs, heartbeats, uploads } = address.connections;
+    const pool = address.servingPool(general + jobs + heartbeats + uploads);
     const adapter = new PrismaPg(pool, {
       disposeExternalPool: true,
+      schema: address.config.schema,
       // The embedded database is one session, in which names from different connections would collide.
-      statementNameGenerator: address.config.connectionString ? ({ sql }) => preparedNameOf(sql) : undefined,
+      statementNameGenerator: address.isEmbedded ? undefined : ({ sql }) => preparedNameOf(sql),
     });
     // With any other format, Prisma takes a stack trace for every query, in case it fails.
     const client = new PrismaClient({ adapter, errorFormat: 'minimal' });
-    super(client, address, SHARES.general);
-    this.jobs = new PoolShare(client, address, SHARES.jobs);
-    this.heartbeats = new PoolShare(client, address, SHARES.heartbeats);
-    this.uploads = new PoolShare(client, address, SHARES.uploads);
+    super(client, address, limits(general, 0.4));
+    // A project's jobs would take turns at its lock anyway.
+    this.jobs = new PoolShare(client, address, { connections: jobs, connectionsPerOwner: 1 });
+    this.heartbeats = new PoolShare(client, address, limits(heartbeats, 0.5));
+    this.uploads = new PoolShare(client, address, { connections: uploads, connectionsPerOwner: 1, isSlow: true });
   }
 
   async onApplicationShutdown(): Promise<void> {

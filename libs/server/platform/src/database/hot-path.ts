@@ -10,7 +10,6 @@ import type { Statement } from './statement';
 const INDEX_PLANS_ONLY = `SET plan_cache_mode = force_generic_plan; SET enable_bitmapscan = off;
   SET enable_hashjoin = off; SET enable_mergejoin = off`;
 
-const CONNECTIONS = 8;
 const CONNECTIONS_PER_OWNER = 2;
 
 /**
@@ -26,7 +25,7 @@ export class HotPath implements OnApplicationShutdown {
     private readonly address: DatabaseAddress,
     private readonly settings: Settings,
   ) {
-    this.pool = address.servingPool(CONNECTIONS, settings.isEmbedded ? '' : INDEX_PLANS_ONLY);
+    this.pool = address.servingPool(address.connections.hotPath, settings.isEmbedded ? '' : INDEX_PLANS_ONLY);
   }
 
   /** Name the `owner` if the statement is likely to meet a lock. It then takes turns with that owner's others from the start. */

@@ -25,7 +25,7 @@ export function migrate(address: DatabaseAddress, folder: string, options: Migra
     options.signal?.addEventListener('abort', disconnect);
     try {
       // All clients of the embedded database share one session, which must never end.
-      if (address.config.connectionString !== undefined) await session.query(END_IDLE_SESSION);
+      if (!address.isEmbedded) await session.query(END_IDLE_SESSION);
       await lockMigrations(session, options);
       await applyPending(session, known, options);
     } catch (error) {

@@ -2,9 +2,9 @@ import { Problem } from '../problem';
 
 // Connection failures, a standby, shutdown, too few resources, timeouts and lost races: SQLSTATEs, Prisma's codes and Node's.
 const PASSING_CODE =
-  /^(08|25006|25P03|53|55P03|57|40001|40P01|P10(01|02|08|17)|P20(24|28|34|37)|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN)/;
+  /^(08|25006|25P03|53|55P03|57|40001|40P01|P10(01|02|08|17)|P20(24|28|34|37)|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN|E(HOST|NET)UNREACH)/;
 const PASSING_MESSAGE =
-  /Connection terminated|connection error|timeout exceeded when trying to connect|Query read timeout|terminating connection|database system is|Can't reach database|closed the connection|connect ENOENT|ECONNREFUSED|ECONNRESET|EPIPE|deadlock detected/;
+  /Connection terminated|connection error|error establishing an SSL|timeout exceeded when trying to connect|Query read timeout|terminating connection|database system is|Can't reach database|closed the connection|connect ENOENT|ECONNREFUSED|ECONNRESET|EPIPE|deadlock detected/;
 
 // Inside a transaction, Prisma lets its adapter's errors through as they are, with the kind as their message.
 const PASSING_KIND =

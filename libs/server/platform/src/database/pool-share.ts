@@ -1,6 +1,7 @@
 import type { Prisma, PrismaClient } from '../generated/client';
-import { CONNECT_TIMEOUT_MS, type DatabaseAddress } from './connection';
+import type { DatabaseAddress } from './connection';
 import { KeyedSemaphore } from './keyed-semaphore';
+import { CONNECT_TIMEOUT_MS } from './libpq/connector';
 import { LockRetries } from './lock-retries';
 import { Statement } from './statement';
 

@@ -7,15 +7,47 @@ const SESSION_ID = `concat(pid, ' ', date_part('epoch', backend_start))`;
 export interface Session {
   id: string;
   isOnStandby: boolean;
+  isReadOnly: boolean;
 }
 
 const DESCRIBE_SESSION = new Statement<NoParameters, Session>(
   'describe-session',
-  `SELECT ${SESSION_ID} AS id, pg_is_in_recovery() AS "isOnStandby" FROM pg_stat_get_activity(pg_backend_pid())`,
+  `SELECT ${SESSION_ID} AS id, pg_is_in_recovery() AS "isOnStandby",
+    current_setting('transaction_read_only')::boolean AS "isReadOnly"
+  FROM pg_stat_get_activity(pg_backend_pid())`,
 );
 
 export async function describeSession(client: pg.ClientBase): Promise<Session | undefined> {
   return (await DESCRIBE_SESSION.rowsOn(client, {}))[0];
+}
+
+interface Backend {
+  pid: number;
+  schema: string | null;
+}
+
+const DESCRIBE_BACKEND = new Statement<NoParameters, Backend>(
+  'describe-backend',
+  'SELECT pg_backend_pid() AS pid, current_schema()::text AS schema',
+);
+
+export async function describeBackend(client: pg.ClientBase): Promise<Backend> {
+  const [backend] = (await DESCRIBE_BACKEND.rowsOn(client, {})) as [Backend];
+  return backend;
+}
+
+/** Some poolers share a session only until its client sets something in it. This is a SET that leaves nothing behind. */
+export async function markSessionAsChanged(client: pg.ClientBase): Promise<void> {
+  await client.query('SET jit TO DEFAULT');
+}
+
+const SET_SEARCH_PATH = new Statement<{ schema: string }, { path: string }>(
+  'set-search-path',
+  `SELECT set_config('search_path', @schema, false) AS path`,
+);
+
+export async function setSearchPath(client: pg.ClientBase, schema: string): Promise<void> {
+  await SET_SEARCH_PATH.rowsOn(client, { schema });
 }
 
 const FIND_WORKING_SESSIONS = new Statement<NoParameters, { id: string }>(

@@ -12,6 +12,8 @@ import { JobSlots } from './job-slots';
 
 /** A frozen Redis refuses nothing, so a queue that has not answered by then counts as away. */
 const ADD_TIMEOUT_MS = 1000;
+/** A broken queue fails every job, and the worker's every poll. */
+const LOG_ERRORS_EVERY_MS = 60_000;
 
 export interface JobOrigin {
   isFromQueue: boolean;
@@ -43,6 +45,7 @@ export class Jobs implements BeforeApplicationShutdown {
   private readonly slots = new JobSlots(JOBS_AT_ONCE);
   private readonly runningWithoutQueue = new Set<string>();
   private readonly delayedUntil = new LRUCache<string, number>({ max: 10_000 });
+  private errorLoggedAt = 0;
   private closing = false;
 
   constructor(
@@ -51,7 +54,7 @@ export class Jobs implements BeforeApplicationShutdown {
     private readonly log: Log,
     private readonly tracing: Tracing,
   ) {
-    this.queue = openJobQueue(settings, address);
+    this.queue = openJobQueue(settings, address, (error) => this.logQueueError(error));
   }
 
   handle(name: JobName, handler: Handler): void {
@@ -158,6 +161,12 @@ export class Jobs implements BeforeApplicationShutdown {
     const timeout = setTimeout(giveUp, ADD_TIMEOUT_MS).unref();
     await this.queue.add(name, data, options).catch(giveUp);
     clearTimeout(timeout);
+  }
+
+  private logQueueError({ message }: Error): void {
+    if (this.closing || Date.now() - this.errorLoggedAt < LOG_ERRORS_EVERY_MS) return;
+    this.errorLoggedAt = Date.now();
+    this.log.warn('The job queue failed. No work is lost, but some may start late', { cause: message });
   }
 
   /** BullMQ takes seconds to notice that a job's process has died, and until then the job would hold up all others of its id. */

@@ -43,10 +43,13 @@ export class WakeupRelay {
       if (this.isAway) log.info('Redis is back');
       this.isAway = false;
     });
+    let cause: string | undefined;
+    this.subscriber.on('error', ({ message, code }: NodeJS.ErrnoException) => (cause = message || code));
     this.subscriber.on('close', () => {
       if (this.isAway || this.closing) return;
       this.isAway = true;
-      log.warn('Redis cannot be reached; polling the database until it is back');
+      log.warn('Redis cannot be reached; polling the database until it is back', { cause });
+      cause = undefined;
       receiver.onGap();
     });
   }

@@ -12,7 +12,7 @@ const SHAPES = [
   /(\bBearer )[\w.~+/=-]{16,}/gi,
   /()\beyJ[\w-]+\.[\w-]+\.[\w-]*/g,
   /(:\/\/[^\s/:@]*:)[^\s/]*(?=@)/g,
-  /([?&](?:password|code|token)=)[^\s&]+/gi,
+  /([?&](?:(?:ssl)?password|code|token)=)[^\s&]+/gi,
 ];
 
 export type Redact = (text: string) => string;

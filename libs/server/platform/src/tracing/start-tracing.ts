@@ -6,11 +6,11 @@ const variable = (name: string): string | undefined => process.env[name]?.trim()
 const ofExporter = (name: string): string | undefined =>
   variable(`OTEL_EXPORTER_OTLP_TRACES_${name}`) ?? variable(`OTEL_EXPORTER_OTLP_${name}`);
 
-/** Traces if OpenTelemetry's standard variables ask for it. Its SDK reads the rest of them. */
-export async function startTracing({ server }: Settings, log: Log): Promise<Tracing> {
+/** Undefined unless OpenTelemetry's standard variables ask for traces. Its SDK reads the rest of them. */
+export function readTraceProtocol(): 'http/protobuf' | 'http/json' | undefined {
   const endpoint = ofExporter('ENDPOINT');
   const exporter = variable('OTEL_TRACES_EXPORTER') ?? (endpoint === undefined ? 'none' : 'otlp');
-  if (exporter === 'none' || variable('OTEL_SDK_DISABLED')?.toLowerCase() === 'true') return new NoTracing();
+  if (exporter === 'none' || variable('OTEL_SDK_DISABLED')?.toLowerCase() === 'true') return undefined;
 
   const protocol = ofExporter('PROTOCOL') ?? 'http/protobuf';
   if (exporter !== 'otlp') throw new StartupError(`OTEL_TRACES_EXPORTER must be otlp or none, not "${exporter}".`);
@@ -19,6 +19,12 @@ export async function startTracing({ server }: Settings, log: Log): Promise<Trac
   // The SDK would send the spans to localhost instead.
   if (endpoint !== undefined && !(/^https?:\/\//.test(endpoint) && URL.canParse(endpoint)))
     throw new StartupError('OTEL_EXPORTER_OTLP_ENDPOINT must be an http:// or https:// URL.');
+  return protocol;
+}
+
+export async function startTracing({ server }: Settings, log: Log): Promise<Tracing> {
+  const protocol = readTraceProtocol();
+  if (protocol === undefined) return new NoTracing();
 
   const [{ OpenTelemetry }, { OTLPTraceExporter }] = await Promise.all([
     import('./open-telemetry'),

@@ -54,7 +54,7 @@ export class Keyring {
 export const keyFileIn = (dataDir: string): string => join(dataDir, 'secret-key');
 
 /** Of the keys that a server with these settings would hold. Unlike a `Keyring`, it makes none. */
-export function heldKeyIds({ secretKeys, server }: Settings): string[] {
+export function heldKeyIds({ secretKeys, server }: Pick<Settings, 'secretKeys' | 'server'>): string[] {
   const file = keyFileIn(server.dataDir);
   const keys = secretKeys.length > 0 ? parseKeys(secretKeys, 'BERTHAGE_SECRET_KEY') : parseKeys(linesOf(file), file);
   return keys.map(({ id }) => id);
@@ -64,8 +64,9 @@ function linesOf(file: string): string[] {
   try {
     return readFileSync(file, 'utf8').split(/\s+/).filter(Boolean);
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return [];
-    throw error;
+    const { code = '' } = error as NodeJS.ErrnoException;
+    if (code === 'ENOENT' || code === 'ENOTDIR') return [];
+    throw new StartupError(`This user cannot read ${file} (${code}). Run as its owner, or set BERTHAGE_SECRET_KEY.`);
   }
 }
 
