@@ -198,7 +198,7 @@ export class ProcessRuntime implements Runtime {
       saveJson(join(home, 'facts.json'), facts);
       this.pool?.addWorker(id, size, this.options.maxWorkerProcesses);
       const mounts = {
-        readOnly: [code, this.folder.bin, ...(cgroup ? foldersOf(cgroup) : [])],
+        readOnly: [code, this.folder.bin, this.folder.lib, ...(cgroup ? foldersOf(cgroup) : [])],
         writable: [scratch],
         hidden: [this.options.dataDir],
         temporary: scratch,

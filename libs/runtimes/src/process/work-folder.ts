@@ -2,7 +2,6 @@ import { randomBytes } from 'node:crypto';
 import {
   chmodSync,
   chownSync,
-  copyFileSync,
   existsSync,
   lstatSync,
   mkdirSync,
@@ -19,6 +18,7 @@ import { createGunzip } from 'node:zlib';
 import { extract, type ReadEntry } from 'tar';
 import type { ArtifactSource } from '../runtime';
 import type { Confinement } from './confinement';
+import { copyNode } from './copy-node';
 import { loadJson, saveJson } from './files';
 
 const KEEP_UNUSED_ARTIFACT_MS = 10 * 60_000;
@@ -35,6 +35,7 @@ interface Identity {
 export class WorkFolder {
   readonly path: string;
   readonly bin: string;
+  readonly lib: string;
   private readonly identity: Identity;
   private readonly identityFile: string;
   private readonly unpacking = new Map<string, Promise<void>>();
@@ -54,14 +55,16 @@ export class WorkFolder {
     // A worker with a uid of its own could not pass through the data folder, or through root's home above it.
     this.path = confinement.switchesUid ? join('/var/tmp', `berthage-${this.id}`) : join(dataDir, 'work');
     this.bin = join(this.path, 'bin');
+    this.lib = join(this.path, 'lib');
     mkdirSync(this.path, { recursive: true });
     const made = lstatSync(this.path);
     if (!made.isDirectory() || made.uid !== process.getuid?.()) throw new Error(`${this.path} belongs to someone else`);
-    for (const folder of ['.', 'bin', 'artifacts', 'workers']) makeFolder(join(this.path, folder), PASSABLE);
+    for (const folder of ['.', 'bin', 'lib', 'artifacts', 'workers']) makeFolder(join(this.path, folder), PASSABLE);
 
     const node = join(this.bin, 'node');
     rmSync(node, { force: true });
-    (confinement.hides(process.execPath) ? copyFileSync : symlinkSync)(process.execPath, node);
+    if (confinement.hides(process.execPath)) copyNode(process.execPath, this.path);
+    else symlinkSync(process.execPath, node);
   }
 
   get id(): string {
