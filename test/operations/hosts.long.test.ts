@@ -96,7 +96,7 @@ describe.runIf(canSimulate)('as an ordinary user, on a host like Ubuntu 24.04', 
     );
     const advice = { status: 'warning', detail: expect.stringContaining(CAUSE), fix: expect.stringMatching(FIX) };
     expect(JSON.parse(stdout).checks.filter(({ name }) => ['confinement', 'tenants'].includes(name))).toEqual([
-      { name: 'confinement', ...advice, fix: expect.any(String) },
+      { name: 'confinement', ...advice },
       { name: 'tenants', ...advice },
     ]);
   });
