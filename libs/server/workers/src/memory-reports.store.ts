@@ -3,7 +3,7 @@ import { type Queries, Statement } from '@berthage/platform';
 import type { WorkerRecord } from './workers.store';
 
 /** What may have changed since a worker's row was cached. `isLatest` is false if a later report has arrived already. */
-type Saved = Pick<WorkerRecord, 'status' | 'grownSize' | 'exitedAt'> & { isLatest: boolean };
+type Saved = Pick<WorkerRecord, 'status' | 'features' | 'grownSize' | 'exitedAt'> & { isLatest: boolean };
 
 const SAVE_MEMORY_REPORT = new Statement<{ workerId: string; sequence: number; report: string }, Saved>(
   'save-memory-report',
@@ -13,7 +13,8 @@ const SAVE_MEMORY_REPORT = new Statement<{ workerId: string; sequence: number; r
     WHERE old.sequence < excluded.sequence
     RETURNING 1
   )
-  SELECT status, grown_size AS "grownSize", exited_at AS "exitedAt", EXISTS (SELECT FROM saved) AS "isLatest"
+  SELECT status, coalesce(features, '{}') AS features, grown_size AS "grownSize", exited_at AS "exitedAt",
+    EXISTS (SELECT FROM saved) AS "isLatest"
   FROM workers WHERE id = @workerId`,
   { staysPrepared: true },
 );
