@@ -13,7 +13,6 @@ export function chartTests(guest, plane) {
   test('the story plays with a Python agent, on a private image, by the name of the Service and within its NetworkPolicy', async () => {
     const [postgres, redis] = await Promise.all([startPostgres(), startRedis()]);
     onTestFinished(() => Promise.all([postgres.dispose(), redis.dispose()]));
-    await guest.giveServerImageToKubelet();
     await startServices(guest, plane);
     onTestFinished(await enforcePolicies(guest, plane));
     const { host, user, password } = PRIVATE_REGISTRY;
@@ -41,7 +40,7 @@ export function chartTests(guest, plane) {
       api: { replicas: 1, resources },
       controller: { replicas: 0, resources },
       workers: { image: `${host}/python:test`, imagePullSecrets: [{ name: 'registry' }], egress: [index] },
-      settings: PATIENT,
+      settings: { ...PATIENT, BERTHAGE_KUBERNETES_SCRATCH_REQUEST_MIB: 256 },
     });
     await plane.kubectl(
       `expose service story -n agents --name outside --external-ip ${NODE_ADDRESS} --port ${guest.ports.server} --target-port http`,
@@ -51,19 +50,20 @@ export function chartTests(guest, plane) {
     await plane.kubectl('scale -n agents deployment/story-controller --replicas 1');
     await rollOut(guest, plane, 'agents', 'story-controller');
 
-    const { agent, run, expectToReach } = await deployPythonAgent(
-      siteInGuest(guest, settings.BERTHAGE_ADMIN_TOKEN),
-      guest,
-    );
-    const [controller] = await plane.items('pods -n agents -l app.kubernetes.io/component=controller');
-    // The kubelet reaches the controller's port, and the controller reaches the last two.
-    await expectToReach({
-      'story.agents.svc:4820': true,
-      [`${HOST_ADDRESS}:${guest.portOf('index')}`]: true,
-      [`${controller.status.podIP}:4820`]: false,
-      [`${HOST_ADDRESS}:${guest.portOf('postgres')}`]: false,
-      [`${KUBERNETES_SERVICE_ADDRESS}:443`]: false,
-    });
-    await playStory(agent, () => run('triage', { logsMib: 320 }), { searchedMib: 320, matches: 20 });
-  }, 2_400_000);
+    await playInCluster(guest, plane, settings.BERTHAGE_ADMIN_TOKEN);
+  }, 3_600_000);
+}
+
+async function playInCluster(guest, plane, token) {
+  const { agent, run, expectToReach } = await deployPythonAgent(siteInGuest(guest, token), guest);
+  const [controller] = await plane.items('pods -n agents -l app.kubernetes.io/component=controller');
+  // The kubelet reaches the controller's port, and the controller reaches the last two.
+  await expectToReach({
+    'story.agents.svc:4820': true,
+    [`${HOST_ADDRESS}:${guest.portOf('index')}`]: true,
+    [`${controller.status.podIP}:4820`]: false,
+    [`${HOST_ADDRESS}:${guest.portOf('postgres')}`]: false,
+    [`${KUBERNETES_SERVICE_ADDRESS}:443`]: false,
+  });
+  await playStory(agent, () => run('triage', { logsMib: 320 }), { searchedMib: 320, matches: 20 });
 }

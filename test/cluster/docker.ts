@@ -4,6 +4,11 @@ import { redisCommand, sql, startPostgres, startRedis } from '../support/service
 import { CONTRACT_SETTINGS, imageContract, runtimeContract } from './contract';
 import { NODE_IMAGE, PATIENT, REGISTRY } from './guest';
 
+/** Asked of the engine, since each start of its CLI costs the guest seconds. */
+async function listContainers(guest, query) {
+  return (await fetch(`http://127.0.0.1:${guest.ports.docker}/containers/json?${query}`)).json();
+}
+
 /** The engine has no image at first, so the first worker's is pulled. */
 export function dockerTests(guest) {
   const site = useInstallation(() => ({
@@ -18,10 +23,9 @@ export function dockerTests(guest) {
     },
   }));
 
-  /** Asked of the engine, since each start of its CLI costs the guest seconds. */
-  const list = async (query) => (await fetch(`http://127.0.0.1:${guest.ports.docker}/containers/json?${query}`)).json();
   async function containers(workerId, all) {
-    const found = await list(
+    const found = await listContainers(
+      guest,
       new URLSearchParams({ all, filters: JSON.stringify({ label: [`berthage.worker=${workerId}`] }) }),
     );
     return found.map(({ Id }) => Id).join();
@@ -36,7 +40,9 @@ export function dockerTests(guest) {
   };
   runtimeContract(place);
   imageContract(place);
+}
 
+export function testcontainersTests(guest) {
   test("the tests' own PostgreSQL and Redis start on an engine, and come back after a crash", async () => {
     const services = `${REGISTRY}/services:test`;
     await guest.sh(`docker pull ${services}; docker tag ${services} postgres:17; docker tag ${services} redis:7`);
@@ -47,7 +53,7 @@ export function dockerTests(guest) {
     // Docker Desktop does the same for the ports that its virtual machine publishes.
     const forwarded = new Set();
     const forwarding = setInterval(async () => {
-      for (const { PublicPort: port } of (await list('')).flatMap(({ Ports }) => Ports)) {
+      for (const { PublicPort: port } of (await listContainers(guest, '')).flatMap(({ Ports }) => Ports)) {
         if (port && !forwarded.has(port)) guest.forward(port);
         forwarded.add(port);
       }
@@ -68,7 +74,7 @@ export function dockerTests(guest) {
     ]);
     expect(await redisCommand(redis.url, 'PING')).toBe('PONG');
     await Promise.all([postgres.dispose(), redis.dispose()]);
-    const left = await list('all=true');
+    const left = await listContainers(guest, 'all=true');
     expect([forwarded.size, left.filter(({ Image }) => /^(postgres|redis):/.test(Image))]).toEqual([2, []]);
   });
 }

@@ -1,9 +1,9 @@
-// One guest serves all of these in turn, since booting it and building the server's image take minutes. Choose one with `-t`.
+// One guest serves all of these in turn, since it is slow to boot. Choose one with `-t`.
 import { afterAll, beforeAll, describe } from 'vitest';
 import { chartTests } from './chart';
 import { composeTests } from './compose';
 import { ControlPlane } from './control-plane';
-import { dockerTests } from './docker';
+import { dockerTests, testcontainersTests } from './docker';
 import { Guest } from './guest';
 import { joinNode, leaveCluster } from './kubelet';
 import { kubernetesTests } from './kubernetes';
@@ -12,14 +12,6 @@ import { processTests } from './process';
 const guest = new Guest();
 beforeAll(() => guest.boot());
 afterAll(() => guest.dispose());
-
-describe('on an engine', () => {
-  beforeAll(() => guest.startDocker());
-  afterAll(() => guest.stopDocker());
-
-  describe('docker', () => dockerTests(guest));
-  describe('compose', () => composeTests(guest));
-});
 
 describe('on a node', () => {
   const plane = new ControlPlane();
@@ -34,3 +26,12 @@ describe('on a node', () => {
 });
 
 describe('process', () => processTests(guest));
+
+describe('on an engine', () => {
+  beforeAll(() => guest.startDocker());
+  afterAll(() => guest.stopDocker());
+
+  describe('docker', () => dockerTests(guest));
+  describe('compose', () => composeTests(guest));
+  describe('testcontainers', () => testcontainersTests(guest));
+});

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -16,9 +16,24 @@ const FIRST_DOOR_PORT = 7000;
 export const REGISTRY = 'localhost:5000';
 export const PRIVATE_REGISTRY = { host: 'localhost:5001', user: 'berthage', password: 'registry-password' };
 export const NODE_IMAGE = `${REGISTRY}/node:test`;
-export const SERVER_IMAGE = 'localhost/berthage:test';
+export const SERVER_IMAGE = `${REGISTRY}/berthage:test`;
 /** Leases and deadlines for an emulated processor. */
-export const PATIENT = { BERTHAGE_LEASE_MS: '120000', BERTHAGE_READY_TIMEOUT_MS: '300000' };
+export const PATIENT = {
+  BERTHAGE_LEASE_MS: '120000',
+  BERTHAGE_READY_TIMEOUT_MS: '600000',
+  BERTHAGE_START_TIMEOUT_MS: '900000',
+  BERTHAGE_INSTALL_TIMEOUT_MS: '1800000',
+  BERTHAGE_DATABASE_TIMEOUT_MS: '120000',
+};
+
+const KERNEL_ARGUMENTS = [
+  'console=ttyS0 quiet panic=-1 net.ifnames=0',
+  'mitigations=off init_on_alloc=0 apparmor=0 audit=0 systemd.setenv=GOGC=400',
+  // With the same addresses each time, QEMU translates a program once, however often it starts.
+  'nokaslr norandmaps',
+  // On a busy machine the kernel would distrust this clock, and take one that is many times slower to read.
+  'tsc=reliable',
+];
 
 /** A virtual machine with cgroup v2, systemd, Docker and a kubelet. It forgets everything when it ends. */
 export class Guest {
@@ -29,14 +44,14 @@ export class Guest {
 
   async boot() {
     await installTools();
-    const build = (script) => run('bash', [join(RECIPE, script), CACHE]);
+    const build = (script, ...args) => run('bash', [join(RECIPE, script), CACHE, ...args]);
     await cached('system', [join(RECIPE, 'build-system.sh')], () => build('build-system.sh'));
-    await cached('disk', [RECIPE], () => build('build-disk.sh'));
     const app = join(this.folder, 'app');
     await run('sh', ['deploy/assemble.sh', app]);
-    // Optimizing Prisma's WebAssembly would cost each server in the guest minutes, which it does not live to earn back.
-    await run('sed', ['-i', '1c#!/bin/node --liftoff-only', join(app, 'bin/berthage')]);
-    await run('tar', ['-cf', `${app}.tar`, '-C', app, '.']);
+    // Optimizing its code would cost each server in the guest minutes, which it does not live to earn back.
+    const node = 'node --liftoff-only --wasm-lazy-compilation --no-opt';
+    writeFileSync(join(app, 'bin/berthage'), `#!/bin/sh\nexec ${node} /opt/berthage/dist/cli.js "$@"\n`);
+    await cached('disk', [RECIPE, app], () => build('build-disk.sh', app));
 
     for (const name of ['shell', 'docker', 'kubelet', 'server']) this.ports[name] = await freePort();
     const { shell, ...open } = this.ports;
@@ -60,13 +75,9 @@ export class Guest {
         '-serial',
         `file:${this.folder}/console`,
       ],
-      ...[
-        '-append',
-        'console=ttyS0 quiet panic=-1 mitigations=off nokaslr init_on_alloc=0 apparmor=0 net.ifnames=0 norandmaps',
-      ],
+      ...['-append', KERNEL_ARGUMENTS.join(' ')],
       ...['-monitor', `unix:${this.folder}/monitor,server,nowait`],
       ...['-drive', `file=${CACHE}/system.img,format=raw,if=virtio,snapshot=on,cache=unsafe`],
-      ...['-drive', `file=${app}.tar,format=raw,if=virtio,readonly=on`],
       ...['-nic', ['user,model=virtio-net-pci,restrict=on', ...forwards].join(), '-device', 'virtio-rng-pci'],
     ];
     this.qemu = spawnTied('qemu-system-x86_64', args, ['ignore', 'ignore', 'inherit']);
@@ -106,40 +117,23 @@ export class Guest {
     return this.sh(`mkdir -p "$(dirname ${path})"; base64 -d >${path} <<<${Buffer.from(contents).toString('base64')}`);
   }
 
-  installBerthage() {
-    return this.sh('mkdir /opt/berthage && tar -xf /dev/vdb -C /opt/berthage && ln -s /usr/local/bin/node /bin/node');
-  }
-
   startDocker() {
     return this.sh(`systemctl start docker registry
       systemd-run -q --unit docker-port socat -t 60 TCP-LISTEN:${this.ports.docker},fork,reuseaddr UNIX:/run/docker.sock`);
   }
 
-  /** With the server's image saved, if there is one, since Docker takes long to start again. */
-  async stopDocker() {
-    if (this.serverImage) await this.sh(`docker save ${SERVER_IMAGE} -o /opt/server.tar`);
-    await this.sh('systemctl stop docker-port docker.socket docker; iptables -P FORWARD ACCEPT');
+  stopDocker() {
+    return this.sh('systemctl stop docker-port docker.socket docker; iptables -P FORWARD ACCEPT');
   }
 
   /** The Dockerfile's last stage. What its first would make is made on this machine, since the guest cannot reach npm. */
-  buildServerImage() {
+  async buildServerImage() {
     const dockerfile = readFileSync('deploy/Dockerfile', 'utf8');
     const lastStage = dockerfile
       .slice(dockerfile.lastIndexOf('FROM '))
       .replace('COPY --from=build /opt/berthage', 'ADD app.tar');
-    return (this.serverImage ??= this.write('/opt/image/Dockerfile', `ARG NODE_IMAGE\n${lastStage}`).then(() =>
-      this.sh(`cp /dev/vdb /opt/image/app.tar
-        docker build --network none --build-arg NODE_IMAGE=${NODE_IMAGE} --tag ${SERVER_IMAGE} /opt/image`),
-    ));
-  }
-
-  async giveServerImageToKubelet() {
-    if (!this.serverImage) {
-      await this.startDocker();
-      await this.buildServerImage();
-      await this.stopDocker();
-    }
-    await this.sh('ctr -n k8s.io images import /opt/server.tar');
+    await this.write('/opt/image/Dockerfile', `ARG NODE_IMAGE\n${lastStage}`);
+    await this.sh(`docker build --network none --build-arg NODE_IMAGE=${NODE_IMAGE} --tag ${SERVER_IMAGE} /opt/image`);
   }
 
   async dispose() {

@@ -30,7 +30,7 @@ export async function joinNode(guest, plane) {
     systemctl set-property --runtime system.slice CPUWeight=20
     modprobe overlay
     iptables -t nat -A POSTROUTING -o eth0 -j MASQUERADE
-    systemd-run -q --unit kubelet kubelet --config /etc/kubelet/config --kubeconfig /etc/kubelet/kubeconfig --node-ip ${NODE_ADDRESS}`);
+    systemd-run -q --unit kubelet kubelet --config /etc/kubelet/config --kubeconfig /etc/kubelet/kubeconfig --housekeeping-interval 1m --node-ip ${NODE_ADDRESS}`);
   await until(async () => /\sReady/.test(await plane.kubectl('get nodes')));
 }
 

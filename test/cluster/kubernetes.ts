@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { afterAll, expect, test } from 'vitest';
 import { charges, endReasons, useInstallation } from '../support/fixtures';
 import { until } from '../support/wait';
 import { agentIn, CONTRACT_SETTINGS, imageContract, runtimeContract } from './contract';
@@ -6,6 +6,8 @@ import { NODE_IMAGE, PATIENT } from './guest';
 
 /** The servers run on this machine, with the settings and the rights that the chart gives them. */
 export function kubernetesTests(guest, plane) {
+  // The controller is killed before it has removed the last workers.
+  afterAll(() => plane.kubectl('delete pods -A -l berthage.worker --force'));
   const site = useInstallation(async () => {
     const settings = await plane.installChart({
       api: { replicas: 0 },
@@ -41,34 +43,31 @@ export function kubernetesTests(guest, plane) {
   imageContract(place);
 
   test('kubectl drain needs no force, waits for an unsafe call, and costs no run anything', async () => {
-    const paying = await agentIn(place);
-    const stuck = await agentIn(place, { unsafeDrainGraceMs: 15_000 });
-    await Promise.all([paying.agent.deploy(), stuck.agent.deploy()]);
-    const payment = await paying.agent.submit([
-      { name: 'charge', policy: 'default', gate: 'charge' },
-      { name: 'after' },
-    ]);
-    const search = await stuck.agent.submit([{ name: 'slow', gate: 'evicted' }]);
-    const [[charge]] = [await paying.world.reached('charge'), await stuck.world.reached('slow')];
+    const { agent, world } = await agentIn(place, { minReplicas: 1, maxReplicas: 1, unsafeDrainGraceMs: 45_000 });
+    await agent.deploy();
+    const payment = await agent.submit([{ name: 'charge', policy: 'default', gate: 'charge' }, { name: 'after' }]);
+    const search = await agent.submit([{ name: 'slow', gate: 'evicted' }]);
+    const [[{ workerId }]] = [await world.reached('charge'), await world.reached('slow')];
 
     const drained = plane.kubectl('drain localhost --delete-emptydir-data');
-    await until(async () => (await paying.agent.workers('draining')).length === 1);
-    // The worker with the shorter grace is killed, and the other goes on waiting.
-    const endOfSearch = await until(async () => endReasons(await stuck.agent.get(search))[0]);
-    expect([endOfSearch, await place.hasEnded(charge.workerId)]).toEqual(['host_pressure', false]);
-    paying.world.open('charge');
+    await until(async () => (await agent.workers('draining')).length === 1);
+    const [{ metadata }] = await plane.items(`pods -A -l berthage.worker=${workerId}`);
+    expect(metadata.deletionGracePeriodSeconds).toBe(47);
+    world.open('charge');
+    // The search never ends on this worker, which is killed when its grace is over.
     expect(await drained).toContain('node/localhost drained');
     await plane.kubectl('uncordon localhost');
-    stuck.world.open('evicted');
+    world.open('evicted');
 
-    const runs = [await paying.agent.ended(payment), await stuck.agent.ended(search)];
+    const runs = await agent.allEnded([payment, search]);
     expect(runs.map((run) => [run.status, charges(run)])).toEqual([
       ['completed', 0],
       ['completed', 0],
     ]);
-    expect(paying.world.effects.map(({ name, workerId }) => [name, workerId === charge.workerId])).toEqual([
-      ['charge', true],
-      ['after', false],
+    expect(endReasons(runs[1])).toEqual(['host_pressure', 'finished']);
+    expect(['charge', 'after'].map((name) => world.of(name).map((effect) => effect.workerId === workerId))).toEqual([
+      [true],
+      [false],
     ]);
   });
 }

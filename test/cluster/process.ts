@@ -47,7 +47,6 @@ function useGuestController(guest, launch) {
 }
 
 export function processTests(guest) {
-  beforeAll(() => guest.installBerthage());
   describe('as root', () => asRoot(guest));
   describe('as a user, from the systemd unit', () => asUser(guest));
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Adds Node, Kubernetes, Compose and the images to the system in FOLDER, and makes its disk. The images are made here.
+# Adds Node, Kubernetes, Compose, the images and the server in APP to the system in FOLDER, and makes its disk.
+# The images are made here. Usage: build-disk.sh FOLDER APP
 set -euo pipefail
 here=$(realpath "$(dirname "$0")")
 cd "$1"
@@ -49,9 +50,15 @@ image node '{"Env":["PATH=/bin"],"Cmd":["sh","-c","echo from its own entrypoint;
 
 # Like the default image, it has Debian's Python and no pip.
 mkdir images/python
-tar -c -C root usr/bin/python3 usr/bin/python3.11 usr/lib/python3.11 | tar -x -C images/python
+tar -c -C root --exclude='config-3.*' usr/bin/python3 usr/bin/python3.11 usr/lib/python3.11 | tar -x -C images/python
 add_libraries images/python /usr/bin/python3 $(cd root && printf '/%s\n' usr/lib/python3.11/lib-dynload/*.so)
 image python '{"Env":["PATH=/bin:/usr/bin"]}' node
+
+# The chart's image has what the Dockerfile's would. Only Compose's is built in the guest, which takes minutes.
+rm -rf root/opt/berthage && cp -a "$2" root/opt/berthage
+mkdir -p images/berthage/opt root/opt/image && cp -al root/opt/berthage images/berthage/opt/
+tar -cf root/opt/image/app.tar -C root/opt/berthage .
+image berthage '{"User":"1000:1000","Env":["PATH=/opt/berthage/bin:/bin"],"Entrypoint":["berthage"]}' node
 
 mkdir images/coredns
 cp conda/bin/coredns images/coredns/
@@ -83,7 +90,7 @@ unshare --mount --net --pid --fork sh -c 'mount --bind root root && exec chroot 
   registry=$!
   containerd --log-level error &
   until [ -S /run/containerd/containerd.sock ] && ss -ltn | grep -q :5000; do kill -0 $registry $! && sleep 0.1 || exit 1; done
-  for image in pause node coredns; do ctr -n k8s.io images import /opt/$image.tar; done
+  for image in pause node berthage coredns; do ctr -n k8s.io images import /opt/$image.tar; done
   for image in node python services; do
     ctr images import --no-unpack /opt/$image.tar
     ctr images push --plain-http localhost:5000/$image:test >/dev/null
