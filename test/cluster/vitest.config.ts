@@ -1,7 +1,7 @@
 import { defineConfig } from 'vitest/config';
 
 // The guest's processor is emulated, so everything in it takes many times as long.
-const PATIENCE_MS = 600_000;
+const PATIENCE_MS = 1_200_000;
 
 export default defineConfig({
   resolve: { tsconfigPaths: true },
