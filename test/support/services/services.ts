@@ -1,4 +1,4 @@
-import { execFile, execFileSync, spawn } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
@@ -45,7 +45,7 @@ function asProcess({ folder, env }, program, args, { stopSignal, ...options }) {
 }
 
 async function asContainer(image, containerPort, port, environment, command) {
-  const { GenericContainer, Wait } = await import('testcontainers');
+  const { GenericContainer, getContainerRuntimeClient, Wait } = await import('testcontainers');
   const definition = new GenericContainer(image)
     .withExposedPorts({ container: containerPort, host: port })
     .withEnvironment(environment)
@@ -59,7 +59,7 @@ async function asContainer(image, containerPort, port, environment, command) {
       if (container) await container.restart();
       else container = await definition.start();
     },
-    stop: () => execFileSync('docker', ['kill', container.getId()], { stdio: 'ignore' }),
+    stop: async () => (await getContainerRuntimeClient()).container.getById(container.getId()).kill(),
     remove: () => container.stop(),
   };
 }
@@ -192,7 +192,7 @@ export async function startRedis({ program = 'redis-server', password = false, s
         cwd: folder,
         stopSignal: 'SIGKILL',
       })
-    : await asContainer('redis:7', 6379, port, {}, [program, ...args]);
+    : await asContainer('redis:7', 6379, port, {}, [program, '--protected-mode', 'no', ...args]);
   return running(url, host, () => redisCommand(url, 'PING'), folder);
 }
 
