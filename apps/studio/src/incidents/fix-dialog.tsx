@@ -30,6 +30,7 @@ export function FixDialog({ incident, close }: { incident: Incident; close: () =
     >
       {incident.unknownCalls.length > 0 && (
         <Check
+          name="repeatUnknown"
           label="Repeat calls of unknown outcome"
           hint="They may already have taken effect. Each keeps its idempotency key."
           checked={repeatUnknown}
