@@ -186,6 +186,16 @@ describe('a confirmed preview', () => {
     expect(refusalOf(running, change, '').code).toBe('DRY_RUN_STALE');
   });
 
+  it.each([[{ settings: { concurrency: 3 } }], [{ settings: {}, escalationSize: 'medium-2x' }]])(
+    'of advice is refused after %j, which it would undo',
+    (edit) => {
+      const tuning = { minReplicas: 1, maxReplicas: 1, concurrency: 2, escalationSize: null };
+      const advice = { kind: 'set_up', environment: 'production', size: null, tuning };
+      const edited = after(running, { kind: 'configure', environment: 'production', ...edit });
+      expect(refusalOf(edited, advice, planChange(running, advice).etag).code).toBe('DRY_RUN_STALE');
+    },
+  );
+
   it('outlasts a rollout that finishes and a reservation', () => {
     const rolling = begin(running, deploy('production', 'art_3'));
     const finished = activate(rolling, 'production');

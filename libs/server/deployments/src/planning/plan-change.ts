@@ -36,7 +36,7 @@ export function planChange(state: ProjectState, change: Change, ifMatch?: string
   if (ifMatch !== undefined && !matches(ifMatch, etag)) {
     throw new Problem(
       'DRY_RUN_STALE',
-      'Sizes, deployments or replica counts have changed since the preview. Nothing was changed; preview again.',
+      'Sizes, deployments or settings have changed since the preview. Nothing was changed; preview again.',
     );
   }
   // Workers that are added once a new size has rolled out need their room too.
@@ -72,8 +72,11 @@ export function whyCannotStart(state: ProjectState, name: string): string | unde
 /** Covers the change and what its outcome rests on, but not a rollout merely finishing or a reservation coming and going. */
 function etagOf(state: ProjectState, change: Change, changes: readonly EnvironmentChange[]): string {
   const environments = state.environments.map((environment) => {
-    const { id, ownSize, settings } = environment;
-    return [id, ownSize, settings.minReplicas, settings.maxReplicas, targetOf(environment)?.id];
+    const { id, name, ownSize, settings, escalationSize } = environment;
+    // These kinds write the concurrency and the ceiling too, and would undo a change to either.
+    const isTuned = (change.kind === 'set_up' || change.kind === 'configure') && change.environment === name;
+    const tuning = isTuned ? [settings.concurrency, escalationSize] : [];
+    return [id, ownSize, settings.minReplicas, settings.maxReplicas, targetOf(environment)?.id, ...tuning];
   });
   const intent = change.kind === 'set_size' ? [change.environment, change.size] : change;
   const basis = JSON.stringify([state.id, intent, changes, state.defaultSizeName, state.quota, environments]);
