@@ -25,7 +25,7 @@ beforeAll(async () => {
       location /down/ { proxy_pass http://127.0.0.1:${closedPort}; }
       location /closed/ { deny all; }
       location /moved/ { return 301 https://berthage.example.com/sign-in?state=secret; }
-      location /unbuffered/ { proxy_pass ${site.url}/; proxy_http_version 1.1; proxy_request_buffering off; proxy_buffering off; }
+      location /unbuffered/ { proxy_pass ${site.url}/; proxy_http_version 1.1; proxy_request_buffering off; client_max_body_size 20k; }
       location /hasty/ { proxy_pass ${site.url}/; }
       location ~ ^/hasty(/v1/(worker/claim|runs/.*))$ { proxy_pass ${site.url}$1$is_args$args; proxy_read_timeout 500ms; }
     }`,
@@ -179,17 +179,17 @@ test.each(['TypeScript', 'Python'])('a %s worker fails only what the proxy refus
   expect(worker.child.exitCode).toBe(null);
 });
 
-test.each(['', '/unbuffered'])(
-  'a busy worker goes on with requests if nginx%s holds back its channel',
-  async (path) => {
-    const { agent, start } = await customerAgent(site);
-    const worker = start({ BERTHAGE_URL: url + path });
-    const moves = times(15, (at) => ({ name: `step ${at}` }));
-    await until(async () => {
-      expect((await agent.run(moves)).attempts).toMatchObject([{ endReason: 'finished' }]);
-      return seen(`POST ${path}/v1/worker/channel`).length > 0;
-    });
-    expect((await agent.run(moves)).status).toBe('completed');
-    expect(worker.output).not.toContain('cannot reach');
-  },
-);
+test.each([
+  ['holds back', '', false],
+  ['passes on and then cuts', '/unbuffered', true],
+])('a busy worker loses nothing if nginx %s its channel', async (_, path, carriesAnswers) => {
+  const { agent, start } = await customerAgent(site);
+  const worker = start({ BERTHAGE_URL: url + path });
+  const moves = times(15, (at) => ({ name: `step ${at}` }));
+  const run = async () => expect((await agent.run(moves)).attempts).toMatchObject([{ endReason: 'finished' }]);
+  // nginx logs a request when it has ended, with the size of its answer after the status.
+  const line = await until(() => run().then(() => seen(`POST ${path}/v1/worker/channel`)[0]));
+  expect(Number(/" \d+ (\d+)/.exec(line)[1]) > 500).toBe(carriesAnswers);
+  await run();
+  expect(worker.output).not.toContain('cannot reach');
+});

@@ -32,8 +32,14 @@ export class Channel {
     private readonly share: RequestShare,
     private readonly answer: (message: Message) => Promise<object>,
   ) {
-    // The connection cannot serve another request, since this one's body does not end.
-    response.writeHead(200, { 'content-type': 'text/plain', 'cache-control': 'no-store', connection: 'close' });
+    response.writeHead(200, {
+      'content-type': 'text/plain',
+      'cache-control': 'no-store',
+      // This asks nginx to pass each line on at once.
+      'x-accel-buffering': 'no',
+      // The connection cannot serve another request, since this one's body does not end.
+      connection: 'close',
+    });
     response.flushHeaders();
     request.on('data', (chunk: Buffer) => this.receive(chunk)).on('close', () => this.end());
   }
