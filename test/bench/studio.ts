@@ -1,6 +1,6 @@
 // npm run bench:studio   times each page of Studio in a project with a long history
 import { Agent } from '../support/agent';
-import { launchBrowser, openTab, settled } from '../support/browser';
+import { launchBrowser, openTab } from '../support/browser';
 import { Installation } from '../support/installation';
 import { OutsideWorld } from '../support/outside-world';
 import { startPostgres, startRedis } from '../support/services/services';
@@ -32,6 +32,12 @@ async function addHistory(site, agent) {
   await site.sql('ANALYZE');
   if (long.stepCount !== STEPS) throw new Error(`The long run took ${long.stepCount} steps: ${long.error?.message}`);
   return { long, incidentId: killed.error.incidentId };
+}
+
+/** Runs in the page, and looks at every frame. Playwright's own waiting would soon look only twice a second. */
+async function timeOfSettling() {
+  while (!document.querySelector('main:has(h1):not(:has(.loading))')) await new Promise(requestAnimationFrame);
+  return performance.now();
 }
 
 const [postgres, redis, world, browser] = [
@@ -67,8 +73,7 @@ try {
     const rounds = [];
     while (rounds.length < ROUNDS) {
       await page.goto(path, { waitUntil: 'commit' });
-      await settled(page);
-      rounds.push(Math.round(await page.evaluate('performance.now()')));
+      rounds.push(Math.round(await page.evaluate(timeOfSettling)));
     }
     console.log(`${String(rounds.sort((a, b) => a - b)[(ROUNDS - 1) / 2]).padStart(6)} ms  ${path}`);
   }

@@ -1,18 +1,11 @@
-import { type KeyboardEvent, lazy, type PointerEvent, type ReactNode, Suspense, useCallback, useState } from 'react';
+import { type KeyboardEvent, type PointerEvent, type ReactNode, useCallback, useState } from 'react';
 import { Loading } from '../ui/loaded';
-import type { PlotProps } from './plot';
+import { Plot } from './plot';
 import { type ChartData, type Colour, MARGIN, type Series } from './series';
 import { percent, type Range, shareAtPointer, shareOf, useDragToZoom, valueAt, type Zoom } from './zoom';
 
 const MAX_READ_OUT = 8;
 const PX_PER_LETTER = 6.5;
-
-// After an upgrade the server no longer has the file that an open page asks for.
-const Plot = lazy<(props: PlotProps) => ReactNode>(() =>
-  import('./plot').catch(() => ({
-    default: () => <p role="alert">The chart could not be loaded. Reload the page.</p>,
-  })),
-);
 
 /** An upright line. */
 export interface Mark {
@@ -75,9 +68,7 @@ export function Chart({ label, data, zoom, marks = [], height = 240 }: Props): R
 
   return (
     <div ref={measure} className="chart" style={{ height }}>
-      <Suspense fallback={<Loading />}>
-        {width > 0 ? <Plot label={label} data={data} view={view} width={width} height={height} /> : <Loading />}
-      </Suspense>
+      {width > 0 ? <Plot label={label} data={data} view={view} width={width} height={height} /> : <Loading />}
       <div
         className="chart-input"
         style={MARGIN}

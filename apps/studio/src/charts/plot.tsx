@@ -1,4 +1,4 @@
-// The only file that imports uPlot. It is loaded with the first chart.
+// The only file that imports uPlot.
 import { type ReactNode, useEffect, useRef, useSyncExternalStore } from 'react';
 import uPlot from 'uplot';
 import { type ChartData, MARGIN, type Series } from './series';
@@ -8,7 +8,7 @@ import type { Range } from './zoom';
 /** One failure among thousands of runs, or the tail that kills, must still show. */
 const LEAST_BAR_PX = 2;
 
-export interface PlotProps {
+interface Props {
   label: string;
   data: ChartData;
   view: Range;
@@ -16,7 +16,7 @@ export interface PlotProps {
   height: number;
 }
 
-export default function Plot({ label, data, view: { from, to }, width, height }: PlotProps): ReactNode {
+export function Plot({ label, data, view: { from, to }, width, height }: Props): ReactNode {
   const holder = useRef<HTMLDivElement>(null);
   const theme = useSyncExternalStore(onThemeChange, () => getComputedStyle(document.body).color);
   useEffect(() => {

@@ -22,7 +22,7 @@ export function WorkingSetChart({
 }): ReactNode {
   const { workers } = samples;
   const data = useMemo(() => dataOf(samples), [samples]);
-  const zoom = useZoom(timeOf(samples), 3 * samples.stepMs);
+  const zoom = useZoom(timeOf(samples), MIN_SPAN_MS / 2);
   if (workers.length === 0) return <Empty>No worker has run in this time.</Empty>;
 
   const kills = countOf(workers.filter(wasKilled).length, 'kill');
