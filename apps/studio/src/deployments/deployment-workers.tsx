@@ -26,7 +26,7 @@ export function DeploymentWorkers({ deployment }: { deployment: Deployment }): R
     worker.deploymentId === id ||
     (endedAt === null && (worker.exitedAt === null || (isEarlier(worker) && worker.exitedAt > createdAt)));
   const originOf = (worker: Worker): ReactNode => {
-    if (worker.deploymentId === id) return worker.role === 'side' ? 'this one (side)' : 'this one';
+    if (worker.deploymentId === id) return worker.role === 'main' ? 'this one' : `this one (${worker.role})`;
     return <Link href={`/deployments/${worker.deploymentId ?? ''}`}>{isEarlier(worker) ? 'earlier' : 'later'}</Link>;
   };
   return (

@@ -92,7 +92,7 @@ function Settings({
             label="Escalation"
             name="escalation"
             defaultValue={escalation?.maxSize}
-            hint="A run that runs out of memory is tried again on a larger worker of its own."
+            hint="A worker that nears its memory limit may grow up to this size."
             choices={[
               ['', 'Off'],
               ...sizes
