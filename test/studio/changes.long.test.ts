@@ -12,6 +12,7 @@ import { ask, button, link, row, shows, useStudio } from './use-studio';
 
 const hog = [{ name: 'hog', does: 'allocate', amount: 300, policy: 'default' }];
 
+// `dialogs.long.test.ts` tries what all dialogs have in common. These are about what one of them says and leaves behind.
 describe.runIf(chromiumPath)('In Studio', () => {
   const site = useInstallation({ env: { BERTHAGE_ALLOW_INTERNAL_ADDRESSES: '127.0.0.1' } });
   const open = useStudio(site);
