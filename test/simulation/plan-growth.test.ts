@@ -97,6 +97,7 @@ describe('giving the size back', () => {
     ['part of the way', grown('medium-1x', 50), lately(359), 'shrink small-2x'],
     ['not while it is rising again', grown('medium-1x', 800), lately(50), undefined],
     ['a container', grown('medium-1x', 50), { runtime: CONTAINERS, ...lately(50) }, 'replace'],
+    ['idle since its peak', grown('medium-1x', 50, { runs: 0 }), lately(1500, { wasIdle: true }), 'shrink small-1x'],
     ['idle and still full', grown('medium-1x', 1500, { runs: 0 }), lately(1500, { wasIdle: true }), 'replace'],
     ['busy with light runs and still full', grown('medium-1x', 1500), keeps, 'replace'],
     [

@@ -296,6 +296,8 @@ export class ProcessRuntime implements Runtime {
       await announce(memoryMib);
       return { isApplied: true };
     }
+    // A worker that has just been killed uses no memory, and its verdict must name the limit at which it died.
+    if (worker.isEnding()) return notApplied;
     // From here on the guard freezes the worker before it can reach the lower limit, where cgroup v2 would kill it.
     await announce(memoryMib);
     if ((this.memoryOf(workerId)?.usedMib ?? 0) < FREEZE_AT_SHARE * memoryMib) {

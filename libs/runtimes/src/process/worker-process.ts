@@ -90,6 +90,11 @@ export class WorkerProcess {
     this.stop(0);
   }
 
+  /** It has died or been killed, which `poll` may not have seen yet. */
+  isEnding(): boolean {
+    return !this.supervisorIsAlive() || this.enclosure.check().breached;
+  }
+
   /** Enforces the limit and the grace. Once nothing of the worker is left, sets `exit` and answers true. */
   poll(): boolean {
     const hasEnded = !this.supervisorIsAlive();

@@ -112,7 +112,8 @@ function planLarger(state: GrowthState): GrowthStep | undefined {
 function planSmaller(state: GrowthState): GrowthStep | undefined {
   const { worker, lately, runtime } = state;
   if (!runtime.canShrink || lately === null) return undefined;
-  const size = smallerSizeFor(state, Math.max(lately.peakMib, worker.usedMib));
+  // The samples reach a little further back than the idleness, so an idle worker's peak may be that of an earlier run.
+  const size = smallerSizeFor(state, Math.max(lately.wasIdle ? 0 : lately.peakMib, worker.usedMib));
   return size && { kind: 'shrink', size };
 }
 
