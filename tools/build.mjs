@@ -56,10 +56,13 @@ await build({
 });
 
 const sdkEntries = ['index', 'ai', 'client', 'serverless', 'testing'];
+const entriesOf = (names) => Object.fromEntries(names.map((name) => [name, `./libs/sdk/typescript/src/${name}.ts`]));
+// A browser loads the client as one file, so it must share no chunk with the other entries.
+await build({ ...common, input: entriesOf(['client']), output: { dir: 'dist/sdk' } });
 await build({
   ...common,
   input: {
-    ...Object.fromEntries(sdkEntries.map((name) => [name, `./libs/sdk/typescript/src/${name}.ts`])),
+    ...entriesOf(sdkEntries.filter((name) => name !== 'client')),
     monitor: './libs/sdk/typescript/src/monitor/thread.ts',
   },
   output: { dir: 'dist/sdk', chunkFileNames: '[name].js' },
