@@ -7,7 +7,7 @@ import { RecordPage } from '../project/record-page';
 import { Notice } from '../ui/notice';
 import { Facts, Section } from '../ui/page';
 import { Lines, Payload } from '../ui/payload';
-import { Badge, durationBetween, ShortId, When } from '../ui/text';
+import { Badge, durationBetween, Sentence, ShortId, When } from '../ui/text';
 import { Children } from './children';
 import { HeldCalls } from './held-calls';
 import { LiveOutput } from './live-output';
@@ -48,7 +48,8 @@ function Details({ run, text }: { run: Run; text: string }): ReactNode {
       {error && (
         <Notice tone="bad">
           <p>
-            <strong>{error.code}</strong> {error.message}
+            <strong>{error.code}</strong>{' '}
+            {error.code === 'WORKFLOW_ERROR' ? error.message : <Sentence>{error.message}</Sentence>}
           </p>
           {error.stack && <Lines label="Stack">{error.stack}</Lines>}
           {error.incidentId && <Link href={`/incidents/${error.incidentId}`}>See the incident, and fix it</Link>}

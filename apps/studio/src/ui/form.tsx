@@ -41,10 +41,16 @@ export function Form<Result>(props: FormProps<Result>): ReactNode {
     const control = form && field !== undefined ? controlOf(form, field) : null;
     (control ?? button.current)?.focus();
   }, [state, form]);
+  // A dialog that had to load its form has given the focus to the only button that it had.
+  useEffect(() => {
+    if (document.activeElement?.matches('dialog .dismiss')) form?.querySelector<HTMLElement>('input, select')?.focus();
+  }, [form]);
 
   // Until it is known what became of a change, a dialog can only ask for the same again.
   const isInDoubt = state.status === 'uncertain' && onCancel !== undefined;
   const isSending = state.status === 'sending';
+  // Beside "Cancel run", a button named "Cancel" could mean either.
+  const dismissal = submit.startsWith('Cancel') ? 'Go back' : 'Cancel';
   return (
     <form
       ref={setForm}
@@ -68,7 +74,7 @@ export function Form<Result>(props: FormProps<Result>): ReactNode {
       <div className="row buttons">
         {onCancel && (
           <button type="button" disabled={isSending} onClick={onCancel}>
-            {isInDoubt ? 'Close' : 'Cancel'}
+            {isInDoubt ? 'Close' : dismissal}
           </button>
         )}
         <button

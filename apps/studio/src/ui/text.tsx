@@ -96,3 +96,8 @@ export function When({ at, otherwise = '' }: { at: string | null; otherwise?: st
 export function durationBetween(from: string, to: string | null): string {
   return to === null ? '' : formatDuration(Math.max(0, Date.parse(to) - Date.parse(from)));
 }
+
+/** A sentence of Berthage's own, with the names and commands that it quotes in backticks set as code. */
+export function Sentence({ children }: { children: string }): ReactNode {
+  return children.split(/`([^`]*)`/).map((piece, at) => (at % 2 === 1 ? <code key={at}>{piece}</code> : piece));
+}
