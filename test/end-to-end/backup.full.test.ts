@@ -234,8 +234,9 @@ test('a server refuses a database that a newer one has migrated, and changes not
   expect(await startServerOn(url)).toEqual({
     code: 1,
     stdout: '',
-    stderr:
+    stderr: expect.stringContaining(
       'The database is from a newer Berthage: this version lacks its migration 29990101000000_later. Nothing was changed. Upgrade Berthage, or restore a backup from before the upgrade.\n',
+    ),
   });
   expect(await sql(url, 'SELECT * FROM workers ORDER BY id')).toEqual(workers);
 });

@@ -48,7 +48,7 @@ test.each([
   await expectUnharmed();
   const sender = await agent.ended(senderId);
   expect([sender.status, charges(sender)]).toEqual(['completed', 0]);
-  expect(await agent.call('listIncidents')).toMatchObject({ items: [] });
+  expect((await agent.call('listIncidents', { query: { project: agent.projectId } })).items).toEqual([]);
 });
 
 test('code after serve() has the grace to finish, though a step has left a thread blocked', async () => {

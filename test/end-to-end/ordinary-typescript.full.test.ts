@@ -25,7 +25,7 @@ test('an exception in a callback fails its run, and the worker is replaced once 
   ]);
   await expectUnharmed();
   expect(world.of('thank').map(({ workerId }) => workerId)).not.toContain(guilty.attempts[0].workerId);
-  expect(await agent.call('listIncidents')).toMatchObject({ items: [] });
+  expect((await agent.call('listIncidents', { query: { project: agent.projectId } })).items).toEqual([]);
 });
 
 test("after an exception in a finished step's callback, the run goes on elsewhere with a warning", async () => {

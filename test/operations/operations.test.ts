@@ -17,7 +17,7 @@ test('the log reports a misspelt setting, with the nearest name', () => {
   expect(logLines(site.controller)).toContainEqual({
     level: 'warn',
     time: expect.stringMatching(/^\d{4}-.*Z$/),
-    msg: 'BERTHAGE_LEESE_MS is not a setting, and has no effect. Did you mean BERTHAGE_LEASE_MS?',
+    msg: 'BERTHAGE_LEESE_MS is not a setting, and has no effect. Did you mean BERTHAGE_LEASE_MS? Correct the name, or unset it.',
   });
 });
 

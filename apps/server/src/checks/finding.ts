@@ -9,7 +9,7 @@ export function fatal(name: string, detail: string, fix: string): Finding {
   return { ...failed(name, detail, fix), stopsBoot: true };
 }
 
-const sentences = ({ detail, fix }: Check): string => `${detail.replace(/\.$/, '')}. ${fix ?? ''}`;
+const sentences = ({ detail, fix }: Check): string => `${detail.replace(/[^.?]$/, '$&.')} ${fix ?? ''}`;
 
 /** Throws one error with all the fatal findings, or else logs those that are not `ok`. */
 export function actOn(findings: readonly Finding[], log: Pick<Log, 'warn'>): void {
