@@ -60,7 +60,8 @@ test('the commands of the guides for everyday work succeed, in the order of thei
     expect(commands.length).toBeGreaterThan(0);
     for (const { command } of commands) {
       const status = command.includes('$RUN') && runIs(command);
-      if (status) await agent.becomes((variables.RUN = await agent.submit([], { workflow: status, input: command })), status);
+      if (status)
+        await agent.becomes((variables.RUN = await agent.submit([], { workflow: status, input: command })), status);
       await berthage(command);
     }
   }

@@ -192,7 +192,9 @@ test('a project with hundreds of due runs takes turns with another, and deleting
 test('two servers that find the same ticks at the same moment start one run for each', async () => {
   // A controller that stands by also makes ticks. The process runtime has no such thing, so this one is told that it has Docker.
   const info = { Name: 'none', MemTotal: 2 ** 32, MemoryLimit: true };
-  const docker = await loopbackServer((_, response) => response.setHeader('api-version', '1.41').end(JSON.stringify(info)));
+  const docker = await loopbackServer((_, response) =>
+    response.setHeader('api-version', '1.41').end(JSON.stringify(info)),
+  );
   const { env, dataDir } = site.controller;
   const standby = new ServerProcess({
     role: 'controller',
