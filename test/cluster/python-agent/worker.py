@@ -2,8 +2,9 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import wheel
-from berthage import Context, serve, workflow
 from incident import triage
+
+from berthage import Context, serve, workflow
 
 
 def can_reach(address: str) -> bool:

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from ._definitions import Workflow
-from ._transport import BerthageError, TransientError, Retries, Transport, fields, segment
+from ._transport import BerthageError, Retries, TransientError, Transport, fields, segment
 from ._values import Json
 
 __all__ = ["Berthage", "BerthageError", "Event", "RunFailedError", "RunHandle"]
