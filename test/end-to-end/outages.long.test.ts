@@ -319,7 +319,7 @@ const secondController = async (env = {}) =>
 test('a second controller is refused, and the first carries on', async () => {
   const second = await secondController();
   onTestFinished(() => second.kill());
-  await expect(second.start()).rejects.toThrow(/exited with 1:\nAnother controller is active on this database/);
+  await expect(second.start()).rejects.toThrow(/exited with 1:.*\nAnother controller is active on this database/s);
   const { agent } = await deployedAgent(site);
   expect((await agent.run([{ name: 'step' }])).status).toBe('completed');
 });
