@@ -5,6 +5,7 @@ export type { Engine, Warn } from './containers/engine';
 export * from './docker/docker-engine';
 export { type AttributedText, logKeyOf, readMarks } from './log-marks';
 export { CUT } from './log-text';
+export type { HostFacts } from './process/host-facts';
 export * from './process/process-runtime';
 export * from './runtime';
 

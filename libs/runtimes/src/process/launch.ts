@@ -1,8 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync } from 'node:fs';
-import { replacingItsShell } from '@berthage/contracts';
-import { USE_INSTALLED } from '../install-script';
 import type { LogFiles } from './log-files';
 
 // The supervisor outlives the server and writes down how the worker ended. The worker joins its cgroups before any of
@@ -15,8 +13,6 @@ const SUPERVISOR = `
     shift; exec "$@"
   )
   echo $? > "$exit_file"`;
-
-const SECRET_PREFIX = 'BERTHAGE_SECRET_';
 
 export interface Launch {
   command: readonly string[];
@@ -51,20 +47,4 @@ export async function launchSupervisor({
     closeSync(stdout);
     closeSync(stderr);
   }
-}
-
-/** A secret named LD_PRELOAD must not act on the supervisor, which may be root. `inShell` gives each its name back. */
-export function disguised(secrets: Record<string, string>): Record<string, string> {
-  return Object.fromEntries(Object.entries(secrets).map(([name, value]) => [SECRET_PREFIX + name, value]));
-}
-
-/** This shell runs as the tenant, so it is here that the tenant's variables and programs come into effect. */
-export function inShell(command: string, secretNames: readonly string[]): string[] {
-  const unusable = secretNames.find((name) => !/^[A-Za-z_]\w*$/.test(name));
-  if (unusable !== undefined) throw new Error(`${JSON.stringify(unusable)} cannot be the name of a variable`);
-  const exports = secretNames.map(
-    (name) => `export ${name}="$${SECRET_PREFIX}${name}"; unset ${SECRET_PREFIX}${name}; `,
-  );
-  const ownPath = 'export PATH="$BERTHAGE_OWN_PATH:$PATH"; unset BERTHAGE_OWN_PATH; ';
-  return ['/bin/sh', '-c', `${ownPath}${USE_INSTALLED}\n${exports.join('')}${replacingItsShell(command)}`];
 }

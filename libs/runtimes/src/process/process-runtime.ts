@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import type { ConfinementGap, Size } from '@berthage/contracts';
 import { INSTALL_FOLDER, INSTALL_RESULT, INSTALL_SCRIPT, installScriptInputs } from '../install-script';
-import { nodeOptionsFor } from '../node-options';
 import type {
   ArtifactSource,
   ExitReport,
@@ -20,8 +19,6 @@ import type {
   WorkerSpec,
 } from '../runtime';
 import { ScratchGuard } from '../scratch-guard';
-import { threadPoolVariables } from '../thread-pools';
-import { foldersOf } from './cgroups/locate';
 import { openPool } from './cgroups/open-pool';
 import { Pool, removeFormerPool } from './cgroups/pool';
 import { workingSetIn } from './cgroups/worker-cgroup';
@@ -29,13 +26,14 @@ import { Confinement } from './confinement';
 import { copyTenantFile, loadJson, MIB, removeTenantFolder, saveJson } from './files';
 import { FREEZE_AT_SHARE } from './growth/limit-watch';
 import { MemoryGuard } from './growth/memory-guard';
-import { disguised, inShell, launchSupervisor } from './launch';
-import { LogFiles } from './log-files';
+import { bootLinesOf, type HostFacts, hostFactsOf } from './host-facts';
+import { launchSupervisor } from './launch';
 import { NeighbourGuard } from './neighbour-guard';
 import { findProcess } from './process-table';
 import { measureFolders } from './scratch';
 import { Toolchain } from './toolchain';
 import { WorkFolder } from './work-folder';
+import { workerLaunch } from './worker-launch';
 import { NEVER_LAUNCHED, type WorkerFacts, WorkerProcess } from './worker-process';
 
 const POLL_MS = 50;
@@ -51,12 +49,6 @@ export interface ProcessRuntimeOptions {
   firstWorkerUid: number;
   maxWorkerProcesses: number;
   scratchMib: number;
-}
-
-/** What this host offers workers. Each `summary` is for people to read. */
-export interface HostFacts {
-  limits: { hasCgroups: boolean; summary: string; warnings: string[] };
-  confinement: { gap: ConfinementGap | undefined; switchesUid: boolean; summary: string };
 }
 
 /** Runs workers as processes of this host. It adopts those that an earlier server with the same data folder left. */
@@ -96,20 +88,8 @@ export class ProcessRuntime implements Runtime {
       measure: () => this.measureScratch(),
       interrupt: (id, interruption) => this.workers.get(id)?.interrupt(interruption),
     });
-    const limits =
-      pool instanceof Pool
-        ? pool.describe()
-        : `watchdog, which polls memory every ${POLL_MS} ms and does not limit CPU (${pool})`;
-    const { gap, switchesUid } = this.confinement;
-    this.host = {
-      limits: { hasCgroups: this.pool !== undefined, summary: limits, warnings: this.pool?.warnings() ?? [] },
-      confinement: { gap, switchesUid, summary: this.confinement.describe() },
-    };
-    this.bootLines = [
-      `Limits: ${limits}`,
-      `Confinement: ${this.host.confinement.summary}`,
-      ...this.host.limits.warnings.map((warning) => `Warning: ${warning}`),
-    ];
+    this.host = hostFactsOf(pool, this.confinement, POLL_MS);
+    this.bootLines = bootLinesOf(this.host);
 
     for (const id of this.folder.workerIds()) {
       const facts = loadJson(join(this.folder.workerFolder(id), 'facts.json')) as WorkerFacts | undefined;
@@ -177,55 +157,26 @@ export class ProcessRuntime implements Runtime {
   }
 
   async start(spec: WorkerSpec): Promise<StartedWorker> {
-    const { id, projectId, artifactId, size, secrets = {} } = spec;
+    const { id, projectId, artifactId, size } = spec;
     if (spec.image !== undefined) throw new Error('the process runtime runs no images');
-    const home = this.folder.workerFolder(id);
-    const code = this.folder.artifactFolder(projectId, artifactId);
-    const cgroup = this.pool?.pathsOf(id) ?? null;
-
+    const { folder, confinement, toolchain } = this;
+    const home = folder.workerFolder(id);
     const facts: WorkerFacts = {
       projectId,
       artifactId,
       memoryMib: size.memoryMib,
       mayGrow: spec.ceilingMib !== undefined,
-      cgroup,
-      depth: this.confinement.depth,
+      cgroup: this.pool?.pathsOf(id) ?? null,
+      depth: confinement.depth,
       supervisor: null,
     };
     try {
-      const scratch = this.folder.addWorker(id, projectId);
+      folder.addWorker(id, projectId);
       // Written before the cgroup exists, so that whatever a dying server leaves behind can be found.
       saveJson(join(home, 'facts.json'), facts);
       this.pool?.addWorker(id, size, this.options.maxWorkerProcesses);
-      const mounts = {
-        readOnly: [code, this.folder.bin, this.folder.lib, ...(cgroup ? foldersOf(cgroup) : [])],
-        writable: [scratch],
-        hidden: [this.options.dataDir],
-        temporary: scratch,
-      };
-      const supervisor = await launchSupervisor({
-        command: this.confinement.wrap(
-          inShell(spec.command, Object.keys(secrets)),
-          this.folder.uidOf(projectId),
-          mounts,
-        ),
-        cwd: code,
-        env: {
-          ...this.toolchain.variablesFor(code),
-          HOME: scratch,
-          TMPDIR: scratch,
-          LANG: 'C.UTF-8',
-          NODE_OPTIONS: nodeOptionsFor(size.memoryMib, spec.ceilingMib),
-          ...threadPoolVariables(size, secrets),
-          ...(cgroup && { BERTHAGE_CGROUP_DIR: cgroup.folders.memory }),
-          ...(cgroup?.folders.cpu && { BERTHAGE_CPU_CGROUP_DIR: cgroup.folders.cpu }),
-          ...spec.env,
-          ...disguised(secrets),
-        },
-        cgroupFolders: cgroup ? foldersOf(cgroup) : [],
-        exitFile: join(home, 'exit'),
-        logs: new LogFiles(home),
-      });
+      const host = { folder, confinement, toolchain, dataDir: this.options.dataDir };
+      const supervisor = await launchSupervisor(workerLaunch(spec, facts.cgroup, host));
       const pid = supervisor.pid as number;
       facts.supervisor = { pid, birth: findProcess(pid)?.birth ?? '' };
       saveJson(join(home, 'facts.json'), facts);
