@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { emptyDatabase } from '../support/databases';
 import { doctor, like } from '../support/doctor';
 import { host, newAgent, useInstallation } from '../support/fixtures';
+import { Installation } from '../support/installation';
 import { redisCommand, startRedis } from '../support/services/services';
 import { freePort, until } from '../support/wait';
 
@@ -52,6 +53,24 @@ test('it names the wrong key for secrets, a Redis that evicts, and too little di
     passwords: like(/^failed: Any worker can use Redis at 127.0.0.1:\d+, with no password$/),
     disk: like(/^warning: .* one worker may write/),
     limits: like(/^warning: watchdog/),
+  });
+});
+
+test('it says that a second controller with another data folder would be refused', async () => {
+  const elsewhere = ['--data-dir', join(site.folder, 'rival')];
+  expect(await doctor(site, elsewhere, site.controller.env)).toMatchObject({
+    healthy: false,
+    controller: like(/^failed: A controller with another data folder than .*rival is active/),
+  });
+  expect(await doctor(site, [...elsewhere, '--role', 'api'], site.controller.env)).not.toHaveProperty('controller');
+});
+
+test('it says that an API process is not enough, while no controller is at work', async () => {
+  const apiOnly = await Installation.start({ roles: ['api'] });
+  onTestFinished(() => apiOnly.dispose());
+  expect(await doctor(apiOnly, [])).toMatchObject({
+    healthy: false,
+    server: like(/^failed: .* answers, but no controller is at work/),
   });
 });
 
