@@ -1,7 +1,7 @@
 import json
 import threading
 import unittest
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from berthage.client import Berthage, BerthageError
@@ -43,3 +43,6 @@ class Client(unittest.TestCase):
             berthage.run("run_1").get()
         with self.assertRaisesRegex(ValueError, "needs a time zone"):
             berthage.start("count", start_at=datetime(2030, 1, 1))
+        for not_a_time in (timedelta(hours=1), date(2030, 1, 1)):
+            with self.assertRaisesRegex(TypeError, "startAt takes a datetime"):
+                berthage.start("count", start_at=not_a_time)

@@ -10,7 +10,7 @@ import urllib.error
 import urllib.request
 import uuid
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -155,6 +155,8 @@ def fields(**given: object) -> Json:
     for name, value in given.items():
         if isinstance(value, datetime) and value.utcoffset() is None:
             raise ValueError(f"{name} needs a time zone, as in datetime.now(timezone.utc).")
+        if isinstance(value, (date, timedelta)) and not isinstance(value, datetime):
+            raise TypeError(f"{name} takes a datetime, as in datetime.now(timezone.utc) + timedelta(hours=1).")
     return {
         name: value.isoformat() if isinstance(value, datetime) else value
         for name, value in given.items()
