@@ -1,6 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
+import { readProcFile } from '../proc-file.js';
 
 const KILL_AFTER_MS = 1000;
 
@@ -68,15 +69,6 @@ export class ChildProcesses {
     const parents = all.map((pid) => [pid, Number(/^PPid:\s+(\d+)/m.exec(readProcFile(pid, 'status'))?.[1])] as const);
     for (const ancestor of found) for (const [pid, parent] of parents) if (parent === ancestor) found.add(pid);
     return [...found];
-  }
-}
-
-export function readProcFile(pid: number, name: string): string {
-  try {
-    return readFileSync(`/proc/${pid}/${name}`, 'latin1');
-  } catch {
-    // The process has ended, or is another user's.
-    return '';
   }
 }
 

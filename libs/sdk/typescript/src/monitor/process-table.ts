@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { readProcFile } from '../faults/child-processes.js';
+import { readProcFile } from '../proc-file.js';
 import { cgroupPids, hasCgroup, residentBytesIn } from './cgroup.js';
 
 const MAX_COMMAND_LENGTH = 4096;
