@@ -1,6 +1,7 @@
 import { countOf, type DeploymentError, formatResources } from '@berthage/contracts';
 import { isOutOfMemory, LEFT_WITHOUT_WORKING } from '@berthage/recovery';
 import { laneOf, type Placement } from '@berthage/workers';
+import { ordinaryBacklog } from './desired-replicas';
 import type { FleetState, Goal, RecentExit, Start } from './fleet-state';
 import { NEVER_CLAIMED } from './plan-endings';
 
@@ -8,6 +9,7 @@ import { NEVER_CLAIMED } from './plan-endings';
 export const REFUSED = 'it was not started, because ';
 const FIRST_BACK_OFF_MS = 250;
 const MAX_BACK_OFF_MS = 30_000;
+const REST_AFTER_LONE_DEATH_MS = 2000;
 const FAILURES_TO_FAIL_ROLLOUT = 3;
 
 /**
@@ -39,8 +41,18 @@ export function backOffEndsAt(
   const exits = exitsLike(state, deploymentId, placement);
   const firstOther = exits.findIndex((exit) => !diedIdle(exit));
   const streak = firstOther === -1 ? exits.length : firstOther;
-  if (streak === 0) return null;
-  return (exits[0]?.exitedAt ?? 0) + Math.min(MAX_BACK_OFF_MS, FIRST_BACK_OFF_MS * 2 ** (streak - 1));
+  const [last] = exits;
+  if (last === undefined) return null;
+  if (streak > 0) return last.exitedAt + Math.min(MAX_BACK_OFF_MS, FIRST_BACK_OFF_MS * 2 ** (streak - 1));
+  return mustRestAfter(state, last) ? last.exitedAt + REST_AFTER_LONE_DEATH_MS : null;
+}
+
+/**
+ * Runs that kill their worker even alone would keep a core busy with starting workers and filling them. So while ordinary runs
+ * are queued, each such death is followed by a rest.
+ */
+function mustRestAfter(state: FleetState, { placement, exit }: RecentExit): boolean {
+  return placement?.maxSharing === 1 && exit.verdict !== 'planned' && ordinaryBacklog(state).length > 0;
 }
 
 export function isBackingOff(state: FleetState, start: Start): boolean {
