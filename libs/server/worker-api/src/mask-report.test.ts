@@ -26,6 +26,19 @@ it.each([
   ['ffmpeg -i /data/in.mp4 -vf scale=1280:720 -p 4 out.mp4', 'ffmpeg -i /data/in.mp4 -vf scale=1280:720 -p 4 out.mp4'],
 ])('shows the command %s as %s', (command, shown) => expect(masked(command).processes[0].command).toBe(shown));
 
+it.each([
+  ['a Python literal', `it's-my"Tulip`, String.raw`it\'s-my"Tulip`],
+  ["Python's shlex.quote", `it's-my"Tulip`, `it'"'"'s-my"Tulip`],
+  ['single quotes', `it's-my"Tulip`, String.raw`it'\''s-my"Tulip`],
+  ['double quotes', 'my$"Tulip', String.raw`my\$\"Tulip`],
+  ["bash's printf %q", 'my Tulip!(1)', String.raw`my\ Tulip\!\(1\)`],
+  ['a shell that splits it into words', 'purple  monkey\tdish', 'purple monkey dish'],
+  ['a shell that takes its quotes out', 'my"Tulip"garden', 'myTulipgarden'],
+])('hides a secret that has been through %s', (_, secret, spelled) => {
+  const report = { sites: [], leakSites: [], runs: [], processes: [{ command: `dump ${spelled} 400` }] };
+  expect(maskReport(report, maskOf([secret])).processes[0].command).toBe('dump *** 400');
+});
+
 it('hides a secret in every text, wherever a length limit has cut it', () => {
   expect(JSON.stringify(masked(`use ${SECRET}`)).match(/use \*\*\*"/g)).toHaveLength(7);
   expect(masked(`use ${SECRET.slice(0, 8)}`).refusal.message).toBe('use ***');

@@ -20,7 +20,7 @@ interface NeedleIndex {
   longest: number;
 }
 
-/** Hides the values in a line of a log: as they are, line by line, and as JSON, a URL and base64 spell them. */
+/** Hides the values in a line of a log: as they are, line by line, and as JSON, a URL, base64, a shell and Python spell them. */
 export function maskOf(values: readonly string[]): Mask {
   const needles = [...new Set(values.filter(isLongEnough).flatMap(spellingsOf).filter(isLongEnough))];
   const index = {
@@ -76,6 +76,25 @@ function spellingsOf(value: string): string[] {
     encodeURIComponent(value),
     new URLSearchParams({ '': value }).toString().slice(1),
     ...base64Spellings(value),
+    ...commandSpellings(value),
+  ];
+}
+
+/** What becomes of a value with quotes or spaces on its way into a command line. */
+function commandSpellings(value: string): string[] {
+  const words = (text: string): string => text.trim().split(/\s+/).join(' ');
+  return [
+    // A shell splits what is not quoted into words, and takes quotes and backslashes out of a script's text.
+    words(value),
+    words(value.replace(/['"]/g, '')),
+    words(value.replace(/['"\\]/g, '')),
+    // These are the usual ways to quote it for a shell: in single quotes, in double quotes, and with backslashes.
+    value.replaceAll("'", `'\\''`),
+    value.replaceAll("'", `'"'"'`),
+    value.replace(/["$`\\]/g, '\\$&'),
+    value.replace(/[^\w@%+=:,./-]/g, '\\$&'),
+    // Python's repr and Node's inspect write it like JSON, but in single quotes.
+    JSON.stringify(value).slice(1, -1).replaceAll('\\"', '"').replaceAll("'", "\\'"),
   ];
 }
 
