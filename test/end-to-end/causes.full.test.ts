@@ -98,14 +98,16 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
 
   test('wide_run: the run completes with fewer steps open, and spends no budget', async () => {
     const { agent, submit } = await memoryAgent(site, 'js');
-    const load = async () => agent.ended(await submit('wide', { steps: 8, mib: 35, mibPerSecond: 50, ms: 300 }));
+    const load = async () => agent.ended(await submit('wide', { steps: 16, mib: 35, mibPerSecond: 50, ms: 300 }));
     const run = await load();
 
+    // It dies with 16 steps open and again with 8, so only the advice of the second death cures it.
     const [incident] = await incidentsOf(agent);
     expect(incident).toMatchObject({ cause: 'wide_run', summary: expect.stringContaining('8 steps open at once') });
-    expect([run.output, endReasons(run)[0], charges(run)]).toEqual([8, 'oom', 0]);
+    expect([run.output, endReasons(run)[0], charges(run)]).toEqual([16, 'oom', 0]);
 
     expect(await agreedFix(agent, incident.id)).toEqual([]);
+    expect((await agent.cli(`incidents fix ${incident.id} --yes`)).stdout).toMatch(/No setting was changed.*\n$/);
     const maxOpenSteps = Number(/maxOpenSteps of (\d+)/.exec(incident.fixes[0].description)[1]);
     const edit = (code) =>
       code.replace('workflow(name, run)', `workflow(name, { maxOpenSteps: ${maxOpenSteps} }, run)`);
@@ -137,6 +139,29 @@ describe.runIf(host.hasCgroups)('the cause of a kill', () => {
     const advice = await agent.call('getAdvice');
     expect(advice).toMatchObject({ diagnosis: 'leak', size: { name: 'micro' }, fixes: [] });
     expect([incident.fixes, Math.round(advice.leakMibPerRun / 15)]).toEqual([[], 1]);
+  });
+
+  test('a run that dies beside a model that an earlier run loaded is not charged, and its own site is named', async () => {
+    const edit = (code) =>
+      code.replace(
+        /^const leak = .*$/m,
+        `const loadModel = () => (leaked[0] ??= Buffer.alloc(130 * MIB, 1)).length;
+        const leak = (input, ctx) => ctx.step('classify', loadModel);`,
+      );
+    const { agent, submit } = await memoryAgent(site, 'js', { edit });
+    const load = async () => {
+      await agent.ended(await submit('leak'));
+      return agent.ended(await submit('hold', { mib: 130, mibPerSecond: 300 }));
+    };
+    const run = await load();
+
+    const [incident] = await incidentsOf(agent);
+    expect([run.status, endReasons(run)[0], charges(run)]).toEqual(['completed', 'oom', 0]);
+    expect(incident).toMatchObject({ cause: 'one_run', culpritRunId: null });
+    expect(incident.summary).toMatch(/allocated in `allocateBuffers`.*, beside 1\d\d MiB that the worker had kept/);
+    await cure(agent, incident.id, load);
+    const { stdout } = await agent.cli('worker-size escalate micro --env production');
+    expect(stdout).toContain('has no effect');
   });
 
   test('startup: the rollout fails, and its kills are one incident', async () => {

@@ -51,7 +51,10 @@ test('an incident whose retry fails too stays open until it is closed, and the f
   const onSameSize = { incidentId, body: { ...body, size: 'micro' } };
   await agent.call('fixIncident', onSameSize);
   const { status, fix } = await fixEnded(agent, incidentId);
-  expect([status, fix.error]).toEqual(['open', '1 of 1 failed run did not complete.']);
+  expect([status, fix.error]).toEqual([
+    'open',
+    expect.stringMatching(/^1 of 1 failed run did not complete. "berthage runs show run_/),
+  ]);
   expect(await agent.call('fixIncident', onSameSize)).toMatchObject({
     runIds: [],
     skipped: [{ runId: fix.retries[0].id }],

@@ -40,7 +40,9 @@ test('two workers that grow at once share what the quota has, and the kill of th
   );
   expect(runs.map((run) => endsOf(run)[0]).sort()).toEqual(['null on small-2x', 'oom on small-1x']);
   expect(await usedMib(agent)).toBeLessThanOrEqual(quota.memoryMib);
-  expect((await agent.workers('exited')).at(-1).exit.evidence).toContain('its ceiling of 0.5 GB');
+  expect((await agent.workers('exited')).at(-1).exit.evidence).toContain(
+    "its ceiling of 0.5 GB, and it could not grow: the project's quota",
+  );
 
   const ofType = (type) => webhook.received.filter((event) => event.type === type).map(({ data }) => data);
   await until(() => ofType('worker.growth_refused').length > 0 && ofType('worker.grown').length >= 3);

@@ -17,7 +17,7 @@ function estimate({ random }: World, held: Run[]) {
     ...(suspect.maxSharing === 1 ? [] : ['leak']),
   ]);
   const hogs = cause === 'one_run' || cause === 'wide_run' ? [suspect.id] : [];
-  return { cause, hogs, autopsy: null, ownMemoryMib: {} };
+  return { cause, hogs, hadLeftovers: cause === 'leak', autopsy: null, ownMemoryMib: {} };
 }
 
 /** The `RecoverWorker` job for one exit. */

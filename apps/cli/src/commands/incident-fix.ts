@@ -48,7 +48,10 @@ async function fix(context: Context, incidentId: string, options: FixOptions): P
   if (!options.wait) return context.print(applied, () => `To see how far it is: berthage incidents show ${incidentId}`);
   const progress = await context.withProgress((shown) => waitForFix(client, incidentId, shown));
   const body = { ...applied.body, progress };
-  context.print({ body, text: JSON.stringify(body) }, () => fixProgressView(progress));
+  const didNothing = progress.status === 'completed' && body.change === null && body.runIds.length === 0;
+  context.print({ body, text: JSON.stringify(body) }, () =>
+    didNothing ? 'No setting was changed, and no further run was retried.' : fixProgressView(progress),
+  );
   if (progress.status !== 'completed') context.markFailed();
 }
 

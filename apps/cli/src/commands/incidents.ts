@@ -67,7 +67,17 @@ async function list(context: Context, { env, limit }: { env?: string; limit: num
 function incidentView(incident: Incident): string {
   const { id, deaths, runs, unknownCalls, size } = incident;
   const openIn = (death: Incident['deaths'][number]): string =>
-    plain([...new Set(death.openSteps.map(({ name }) => name))].slice(0, 5).join(', '));
+    // A safe step's start is not always on record, but the autopsy has it.
+    plain(
+      [
+        ...new Set([
+          ...(death.autopsy?.runs.flatMap(({ stepName }) => stepName ?? []) ?? []),
+          ...death.openSteps.map(({ name }) => name),
+        ]),
+      ]
+        .slice(0, 5)
+        .join(', '),
+    );
   const oneAction = isFixOffered(incident)
     ? [{ command: `berthage incidents fix ${id}`, description: 'applies the fix, and retries the runs that failed' }]
     : [];

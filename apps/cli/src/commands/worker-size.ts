@@ -69,7 +69,7 @@ export function addWorkerSizeCommands(program: Command): void {
   );
 
   withExpect(group.command('escalate [size]'), 'escalation=null')
-    .description('let a run that runs out of memory move up, as far as this size')
+    .description('set a ceiling: workers grow, and runs move up, as far as this size')
     .requiredOption('--env <name>', 'the environment')
     .option('--off', 'switch escalation off')
     .action(act(escalate));
@@ -176,9 +176,11 @@ async function escalate(
   const answer = await (maxSize === undefined
     ? context.client.send('clearEscalation', request)
     : context.client.send('setEscalation', { ...request, body: { maxSize } }));
-  context.print(answer, ({ escalation }) =>
-    escalation
-      ? `Runs in ${environment} may move up to ${escalation.maxSize}.`
-      : `Escalation is off in ${environment}.`,
-  );
+  const ceiling = (await context.client.all('listSizes', {})).find(({ name }) => name === maxSize);
+  context.print(answer, ({ escalation, size }) => {
+    if (!escalation) return `Escalation is off in ${environment}.`;
+    return size && ceiling && ceiling.memoryMib <= size.memoryMib
+      ? `The ceiling of ${environment} is ${ceiling.name}. That has no effect while its size is ${size.name}, which has at least as much memory.`
+      : `Workers in ${environment} may grow, and runs may move up, as far as ${escalation.maxSize}.`;
+  });
 }

@@ -63,7 +63,7 @@ export function adviceView(advice: Advice): string {
           return [name, Size, Escalation, Workers, String(memoryGibHours)];
         }),
       ),
-    fixes.length > 0 ? fixLines(fixes) : advised && 'Nothing to change.',
+    fixes.length > 0 ? fixLines(fixes) : advised && 'No setting needs to change.',
     fixes.length > 0 && quota.fits && `As one change: berthage worker-size advise --env ${environment} --apply`,
   );
 }

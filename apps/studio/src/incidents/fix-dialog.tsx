@@ -8,7 +8,7 @@ import { Check, Select } from '../ui/form';
 import { Loaded } from '../ui/loaded';
 import { Notice } from '../ui/notice';
 import { PreviewedForm } from '../ui/previewed-form';
-import { Badge, ShortId } from '../ui/text';
+import { Badge, Sentence, ShortId } from '../ui/text';
 import { RunLink } from './run-link';
 
 const RETRIES_SHOWN = 20;
@@ -58,7 +58,9 @@ function FixPreview({ report }: { report: FixReport }): ReactNode {
   return (
     <>
       <p>
-        <strong>{summary}</strong>
+        <strong>
+          <Sentence>{summary}</Sentence>
+        </strong>
       </p>
       {change && <SetupPreview report={change} />}
       <p>

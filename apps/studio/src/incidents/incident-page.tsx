@@ -6,7 +6,7 @@ import { LastLines } from '../ui/logs';
 import { Fixes } from '../ui/notice';
 import { Facts, Section } from '../ui/page';
 import { Table } from '../ui/table';
-import { Badge, ShortId, SizeText, When, wordsFor } from '../ui/text';
+import { Badge, Sentence, ShortId, SizeText, When, wordsFor } from '../ui/text';
 import { AutopsySections } from './autopsy';
 import { FixStatus } from './fix-dialog';
 import { IncidentActions } from './incident-actions';
@@ -39,7 +39,11 @@ function Details({ incident }: { incident: Incident }): ReactNode {
     <>
       <div className="card verdict stack tight">
         <Summary incident={incident} />
-        {!incident.fix && incident.remedy && <p className="muted">{incident.remedy}</p>}
+        {!incident.fix && incident.remedy && (
+          <p className="muted">
+            <Sentence>{incident.remedy}</Sentence>
+          </p>
+        )}
       </div>
       {incident.fix && <FixStatus fix={incident.fix} />}
       {incident.autopsy && <AutopsySections autopsy={incident.autopsy} />}

@@ -9,6 +9,7 @@ import {
   endGrowths,
   findMemoryReport,
   findOpenGrowths,
+  findRecentRefusal,
   findWorker,
   lockWorker,
   markExited,
@@ -129,6 +130,8 @@ export class Exits {
       if (worker?.exitedAt !== null) return;
       const seen = judge(await this.endGrowth(tx, worker));
       if (seen.verdict === 'planned') seen.evidence = worker.drainReason ?? seen.evidence;
+      const refusal = seen.verdict === 'oom' ? await findRecentRefusal(tx, workerId) : undefined;
+      if (refusal) seen.evidence += `, and it could not grow: ${refusal.message}`;
       const exit = worker.drainedItself
         ? judgeOwnDrain(seen, await loadWorkAtExit(tx, workerId), worker.stopRequestedAt !== null)
         : seen;

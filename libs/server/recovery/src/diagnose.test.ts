@@ -41,6 +41,7 @@ function kill(runs, report = {}, more = {}) {
 const many = (count, run) => Array(count).fill(run);
 const lights = many(9, { mib: 1, before: 1 });
 const floors = (...mibs) => ({ floors: mibs.map((memoryMib, at) => ({ endedRuns: at + 1, memoryMib })) });
+const sameSite = { leakSites: [SITE] };
 const refusal = { message: 'Unable to allocate 182 TiB', memoryMib: 182 * 2 ** 20, token: 'run_1.1' };
 
 describe('the cause', () => {
@@ -73,7 +74,8 @@ describe('the cause', () => {
       [0],
     ],
     ['a leak', kill([{ mib: 20 }], floors(80, 110, 140, 170, 200, 230)), 'leak', []],
-    ['a leak that kills the second run', kill([{ mib: 80 }], floors(170)), 'leak', []],
+    ['a leak that kills the second run', kill([{ mib: 80 }], { ...floors(170), ...sameSite }), 'leak', []],
+    ['a model that the first run loaded', kill([{ mib: 80 }], floors(170)), 'one_run', [0]],
     ['a hog after a small leak', kill([{ mib: 170 }], floors(60, 70, 80)), 'one_run', [0]],
     ['a full cache', kill([{ mib: 80 }], floors(170, 170, 171, 171, 171)), 'one_run', [0]],
     [
@@ -128,8 +130,16 @@ it.each([
   [kill([{ mib: 190 }], { heapMib: null, buffersMib: null, sites: [] }), 'run_0 held 190 MiB.'],
   [kill(many(10, { mib: 20 })), 'Each of these 10 runs fits in 256 MiB alone, but not all 10 together.'],
   [
-    kill([{ mib: 80 }], floors(170)),
-    'The worker filled up because each run left about 120 MiB behind, allocated in `remember`, worker.js:12.',
+    kill([{ mib: 40 }], floors(130, 210)),
+    'The worker filled up because each run left about 80 MiB behind, allocated in `remember`, worker.js:12.',
+  ],
+  [
+    kill([{ mib: 80 }], floors(170, 170, 170)),
+    'run_0 held 80 MiB of buffers, allocated in `loadLogs`, worker.js:12, beside 170 MiB that the worker had kept from earlier runs.',
+  ],
+  [
+    kill([{ mib: 190, childrenMib: 180 }], { processes: many(4, { command: 'python3 pool.py', memoryMib: 45 }) }),
+    'run_0 held 190 MiB, most of it in 4 child processes of `python3 pool.py`.',
   ],
   [kill(lights, { refusal }), 'run_1 asked for more memory at once than any size has: "Unable to allocate 182 TiB".'],
 ])('has one sentence for the kill (%#)', (evidence, sentence) => {
@@ -148,4 +158,12 @@ it('lets a later death explain the incident only if its evidence is better', () 
       if (at !== other) expect(explainsBetter(next, known)).toBe(at > other);
   expect([explainsBetter(proof, estimate), explainsBetter(unmeasured, estimate)]).toEqual([true, false]);
   expect(explainsBetter({ ...proof, culpritRunId: 'run_7' }, proof)).toBe(false);
+});
+
+it('lets the narrowest death explain a wide run, however much each was seen to hold', () => {
+  const wide = (openSteps, mib) => explained(kill([{ mib, openSteps, stepMib: 30 }]), 'run_0');
+  expect([explainsBetter(wide(10, 180), wide(20, 200)), explainsBetter(wide(20, 200), wide(10, 180))]).toEqual([
+    true,
+    false,
+  ]);
 });

@@ -24,6 +24,8 @@ export interface Diagnosis {
   autopsy: Autopsy | null;
   /** The runs to try alone at once, largest first. This is an estimate, so it never decides who is charged. */
   hogs: string[];
+  /** Earlier runs had left much memory on the worker, so even a lone run might have fitted on a fresh one. */
+  hadLeftovers?: boolean;
   /** The most that each run held, where that was measured. */
   ownMemoryMib: Record<string, number>;
 }
@@ -48,7 +50,8 @@ export function diagnose(kill: KillEvidence): Diagnosis | null {
   };
   // A plain MemoryError does not say how much was asked for, so such a request is taken to have been too large.
   const isOneRequest = refusal !== null && (refusal.memoryMib ?? Infinity) > (kill.limitMib ?? report.memoryMib);
-  const leakMibPerRun = isOneRequest ? null : leakThatFilled(kill, report, runs);
+  const hadLeftovers = !isOneRequest && kill.hadEarlierRuns && leftoverMib(report, runs) >= 0.3 * roomOf(kill, report);
+  const leakMibPerRun = hadLeftovers ? leakThatFilled(report, runs) : null;
   const finding: Finding = isOneRequest
     ? blameRequest(kill, report)
     : leakMibPerRun === null
@@ -56,6 +59,7 @@ export function diagnose(kill: KillEvidence): Diagnosis | null {
       : { cause: 'leak', hogs: [] };
   return {
     ...finding,
+    hadLeftovers,
     autopsy: autopsyOf(report, runs, { limitMib: kill.limitMib, leakMibPerRun, refusedRequest }),
     ownMemoryMib: Object.fromEntries(
       runs.map(({ run, memoryMib, history = [] }) => [run.id, Math.max(memoryMib, ...history)]),
@@ -95,16 +99,21 @@ function blameRequest(kill: KillEvidence, { refusal }: MemoryReport): Finding {
   return { cause: 'one_run', hogs: asker ? [asker.id] : [] };
 }
 
+function leftoverMib({ floors, memoryMib, baseMib }: MemoryReport, runs: readonly MeasuredRun[]): number {
+  return Math.min(floors.at(-1)?.memoryMib ?? baseMib, memoryMib - totalOf(runs)) - baseMib;
+}
+
 /**
  * The leak in MiB per run, if a leak filled the worker. That is so if what earlier runs left behind was still growing,
  * and took about as much as all the open runs or more.
  */
-function leakThatFilled(kill: KillEvidence, report: MemoryReport, runs: readonly MeasuredRun[]): number | null {
+function leakThatFilled(report: MemoryReport, runs: readonly MeasuredRun[]): number | null {
   const floors = [{ endedRuns: 0, memoryMib: report.baseMib }, ...report.floors.filter(({ endedRuns }) => endedRuns)];
   const [start, before, last] = [floors[0], floors.at(-2), floors.at(-1)];
-  if (!kill.hadEarlierRuns || !start || !before || !last) return null;
-  const leftMib = Math.min(last.memoryMib, report.memoryMib - totalOf(runs)) - start.memoryMib;
-  if (leftMib < 0.3 * roomOf(kill, report) || leftMib < 0.75 * totalOf(runs)) return null;
+  if (!start || !before || !last || leftoverMib(report, runs) < 0.75 * totalOf(runs)) return null;
+  // One run cannot show a trend, and may have loaded a model for all the others. It takes the same function allocating again.
+  const [[site], [leakSite]] = [report.sites, report.leakSites];
+  if (last.endedRuns === 1 && site && leakSite && site.function !== leakSite.function) return null;
 
   // A large leak kills the worker before there are enough floors for `detectLeak`.
   const average = riseRate(start, last);

@@ -16,7 +16,9 @@ export function explain(diagnosis: Diagnosis, kill: Kill): Explanation {
   return { cause: diagnosis.cause, autopsy: diagnosis.autopsy, summary: sentenceOf(diagnosis, kill) };
 }
 
-function sentenceOf({ cause, autopsy, hogs: [hogId] }: Diagnosis, { limitMib, runs, exit }: Kill): string {
+function sentenceOf(diagnosis: Diagnosis, { limitMib, runs, exit }: Kill): string {
+  const { cause, autopsy } = diagnosis;
+  const [hogId] = diagnosis.hogs;
   const limit = limitMib === null ? 'the worker' : formatHeld(limitMib);
   const who = hogId ?? 'A run';
   const request = autopsy?.refusedRequest;
@@ -43,7 +45,7 @@ function sentenceOf({ cause, autopsy, hogs: [hogId] }: Diagnosis, { limitMib, ru
         return `${who} held ${formatHeld(autopsy.tmpfsMib ?? 0)} of files in tmpfs, which count as memory.`;
       if (hog.memoryMib < autopsy.memoryMib / 5)
         return `${who} was alone on a worker that ran out of memory, and held ${formatHeld(hog.memoryMib)} of its ${formatHeld(autopsy.memoryMib)}.`;
-      return `${who} held ${formatHeld(hog.memoryMib)}${kindOf(autopsy, hog.memoryMib)}${allocatedIn(autopsy)}.`;
+      return `${who} held ${formatHeld(hog.memoryMib)}${kindOf(autopsy, hog.memoryMib)}${allocatedIn(autopsy)}${besideLeftovers(diagnosis)}.`;
   }
 }
 
@@ -64,11 +66,20 @@ function allocatedIn(autopsy: Autopsy | null): string {
   return site ? `, allocated in \`${site.function}\`, ${formatSite(site)}` : '';
 }
 
+function besideLeftovers({ hadLeftovers, autopsy }: Diagnosis): string {
+  if (!hadLeftovers || autopsy === null) return '';
+  const restMib = autopsy.runs.reduce((rest, { memoryMib }) => rest - memoryMib, autopsy.memoryMib);
+  return `, beside ${formatHeld(restMib)} that the worker had kept from earlier runs`;
+}
+
 function processOf(autopsy: Autopsy | null): string {
-  const command = autopsy?.processes[0]?.command;
+  const processes = autopsy?.processes ?? [];
+  const command = processes[0]?.command;
   if (command === undefined) return 'child processes';
+  const copies = processes.filter((process) => process.command === command).length;
+  const what = copies === 1 ? 'the child process' : `${copies} child processes of`;
   const isLong = command.length > MAX_COMMAND_LENGTH;
-  return `the child process \`${isLong ? `${command.slice(0, MAX_COMMAND_LENGTH).toWellFormed()}…` : command}\``;
+  return `${what} \`${isLong ? `${command.slice(0, MAX_COMMAND_LENGTH).toWellFormed()}…` : command}\``;
 }
 
 /** An explanation, with the run that had died alone when it was given. */
@@ -81,6 +92,10 @@ export function explainsBetter(next: Account, known: Account): boolean {
   if (next.cause === 'unknown') return known.cause === 'unknown' && known.autopsy === null && next.autopsy !== null;
   if (known.culpritRunId !== null && known.culpritRunId !== next.culpritRunId) return false;
   if (known.cause === 'unknown') return true;
+  // The advice is half the width of the explaining death, which cures only if that death is the narrowest.
+  const widthOf = ({ autopsy }: Account): number => autopsy?.runs[0]?.openSteps ?? 0;
+  if (next.cause === 'wide_run' && known.cause === 'wide_run' && widthOf(next) !== widthOf(known))
+    return widthOf(next) < widthOf(known);
   const seenMib = ({ autopsy }: Account): number => autopsy?.memoryMib ?? 0;
   if (next.culpritRunId === null) return seenMib(next) > 1.2 * seenMib(known);
 

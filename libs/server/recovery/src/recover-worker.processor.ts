@@ -132,7 +132,8 @@ export class RecoverWorker {
     const state = await loadProjectState(tx, project);
     const kill = await loadKillEvidence(tx, worker, runs, state.catalogue);
     const diagnosis = diagnose(kill) ?? undefined;
-    const culpritRunId = blame(verdict, runs.length, diagnosis?.cause).kind === 'culprit' ? runs[0]?.id : undefined;
+    const culpritRunId =
+      blame(verdict, runs.length, diagnosis?.hadLeftovers).kind === 'culprit' ? runs[0]?.id : undefined;
 
     const explanation = diagnosis && explain(diagnosis, kill);
     const known = explanation && ongoing ? await findAccount(tx, ongoing) : undefined;

@@ -220,7 +220,10 @@ it('charges nobody for a planned stop, host pressure or a shared death, and lets
 
 describe('a kill whose cause is known', () => {
   const because = (cause, hogs = [], more = {}, autopsy = null) =>
-    death('oom', { diagnosis: { cause, hogs, autopsy, ownMemoryMib: { run_1: 900 } }, ...more });
+    death('oom', {
+      diagnosis: { cause, hogs, autopsy, hadLeftovers: cause === 'leak', ownMemoryMib: { run_1: 900 } },
+      ...more,
+    });
   const ten = (more) => Array.from({ length: 10 }, (_, at) => run({ id: `run_${at + 1}`, ...more }));
 
   it.each(['one_run', 'child_process'])(

@@ -22,7 +22,7 @@ type StepFate = Settlement['steps'][number];
 
 /** What becomes of each run that a worker held when it ended. */
 export function settleRuns(death: DeathContext, runs: readonly InterruptedRun[]): Settlement[] {
-  const verdict = blame(death.exit.verdict, runs.length, death.diagnosis?.cause);
+  const verdict = blame(death.exit.verdict, runs.length, death.diagnosis?.hadLeftovers);
   return runs.map((run) => settleRun(death, run, verdict));
 }
 

@@ -147,6 +147,12 @@ export async function wasRefusedLately(
   return (await db.growth.count({ where: { workerId, endedAt, refusal: { path: ['reason'], equals: reason } } })) > 0;
 }
 
+/** Why the worker did not get the size that it last asked for, if that was a moment ago. */
+export async function findRecentRefusal(db: Queries, workerId: string): Promise<GrowthRefusal | null> {
+  const where = { workerId, endedAt: { gt: new Date(Date.now() - REPEAT_REFUSAL_AFTER_MS) } };
+  return ((await db.growth.findFirst({ where, orderBy: { id: 'desc' } })) as Growth | null)?.refusal ?? null;
+}
+
 /** Records the refusal of a growth that was never reserved. */
 export async function recordRefusal(
   tx: Queries,

@@ -171,6 +171,8 @@ export class MemoryMeter implements LargeCallListener {
     this.guarded(() => {
       this.findRunning();
       this.read();
+      // The call before this one may have filled its buffer since the last look.
+      this.lookAtProcess();
       this.giantCall = { kind, stack: captureStack() };
       this.sendSummary();
     });

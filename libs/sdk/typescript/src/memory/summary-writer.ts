@@ -29,6 +29,8 @@ export class SummaryWriter {
 
   write(runs: readonly RunMemory[], giantCall: GiantCall | undefined): MemorySummary {
     const { tracker, floors } = this;
+    // What earlier runs have left has its own list. In this one, a model that one of them loaded would pass for an open run's.
+    const owners = [...tracker.ledger.accounts].filter(({ run }) => run !== undefined || !floors.isNotable);
     return {
       baseMib: this.baseMib,
       resident: residentBytes() + tracker.otherMemory.notResident,
@@ -36,7 +38,7 @@ export class SummaryWriter {
       heapLimit: tracker.counters.heap_size_limit,
       buffers: tracker.counters.external_memory,
       runs: runs.map(lineOf),
-      sites: this.sitesOf(tracker.ledger.accounts, this.sites),
+      sites: this.sitesOf(owners, this.sites),
       leakSites: floors.isNotable ? this.sitesOf([tracker.ledger.remains], this.leakSites) : [],
       floors: floors.list,
       areFloorsNotable: floors.isNotable,

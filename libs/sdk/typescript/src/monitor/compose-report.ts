@@ -53,6 +53,8 @@ export function compose({
   // V8 counts a buffer from its allocation, and the kernel only once it has been written to.
   const inUse = (bytes: number, most = used): number => toMib(Math.min(bytes, most));
   const aboveBase = Math.max(used - summary.baseMib * MIB, used / 2);
+  // Nor can a run hold what was there before it. That figure may itself count unwritten buffers, so it is not trusted fully.
+  const aboveFloor = Math.min(aboveBase, Math.max(used - (summary.floors.at(-1)?.memoryMib ?? 0) * MIB, used / 4));
   const heap = summary.heap + (kind === 'heap' ? rise : 0);
   return {
     heapMib: inUse(heap),
@@ -64,16 +66,16 @@ export function compose({
         const [step] = steps.sort((a, b) => b.bytes - a.bytes);
         return {
           token,
-          memoryMib: inUse(bytes, aboveBase),
-          childrenMib: inUse(childBytes, aboveBase),
+          memoryMib: inUse(bytes, aboveFloor),
+          childrenMib: inUse(childBytes, aboveFloor),
           openSteps,
-          step: step ? { index: step.index, name: step.name, memoryMib: inUse(step.bytes, aboveBase) } : null,
+          step: step ? { index: step.index, name: step.name, memoryMib: inUse(step.bytes, aboveFloor) } : null,
         };
       }),
     sites: sites
       .filter(({ memoryMib }) => memoryMib * MIB >= MIN_SITE_SHARE * used)
       .sort((a, b) => b.memoryMib - a.memoryMib)
       .slice(0, 10)
-      .map((one) => ({ ...one, memoryMib: inUse(one.memoryMib * MIB, aboveBase) })),
+      .map((one) => ({ ...one, memoryMib: inUse(one.memoryMib * MIB, aboveFloor) })),
   };
 }

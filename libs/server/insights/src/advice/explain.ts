@@ -60,7 +60,7 @@ function describe(finding: Diagnosis, advice: Figures, evidence: Evidence): stri
       return `Each run leaves about ${formatHeld(advice.leakMibPerRun ?? 0)} behind on its worker.`;
     case 'out_of_memory':
       if (evidence.killedAtMib === undefined)
-        return `${countOf(Math.max(1, peaks.kills), 'worker')} ran out of memory, for a reason that no size would cure.`;
+        return `${countOf(Math.max(1, peaks.kills), 'worker')} ran out of memory, for a reason that does not call for a larger size.`;
       return `${countOf(Math.max(1, peaks.kills), 'worker')} ran out of memory, at up to ${formatMemory(evidence.killedAtMib)}. A kill is only a lower bound, and more CPU will not help.`;
     case 'not_enough_data':
       return `Not enough data: ${countOf(peaks.count, 'run')} in the window. No smaller size is advised on fewer than ${ENOUGH_RUNS}.`;

@@ -29,5 +29,8 @@ export function progressOf(fix: FixRecord, lines: readonly FailedLine[]): FixPro
   if (left.some(({ status }) => status !== 'failed' && status !== 'cancelled')) return at('retrying');
   return left.length === 0
     ? at('completed')
-    : at('failed', `${left.length} of ${countOf(lines.length, 'failed run')} did not complete.`);
+    : at(
+        'failed',
+        `${left.length} of ${countOf(lines.length, 'failed run')} did not complete. "berthage runs show ${left[0]?.id}" says why.`,
+      );
 }

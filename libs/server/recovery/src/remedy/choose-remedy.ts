@@ -84,7 +84,7 @@ function remedyWithoutSetting({
     };
   if (cause === 'wide_run') {
     const summary =
-      'Give the workflow the option maxOpenSteps. Until then, Berthage resumes such a run with fewer steps open.';
+      "Limit the workflow's open steps with maxOpenSteps (max_open_steps in Python). Until then, Berthage resumes such a run with fewer steps open.";
     const wide = autopsy?.runs?.[0];
     if (wide === undefined) return { fixes: [], summary };
     const description = `had ${countOf(wide.openSteps, 'step')} open; give its workflow a maxOpenSteps of ${Math.max(1, Math.floor(wide.openSteps / 2))} or less`;
