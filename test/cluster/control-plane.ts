@@ -6,7 +6,7 @@ import { stringify } from 'yaml';
 import { JsonApi } from '../../libs/runtimes/src/containers/json-api';
 import { endProcess, freePort, until } from '../support/wait';
 import { HOST_ADDRESS } from './guest';
-import { installTools, run, spawnTied, tool } from './tools';
+import { run, spawnTied, tool } from './tools';
 
 export const KUBERNETES_SERVICE_ADDRESS = '10.96.0.1';
 
@@ -19,7 +19,6 @@ export class ControlPlane {
   file = (name) => join(this.folder, name);
 
   async start() {
-    await installTools();
     const [etcd, peers, port] = [await freePort(), await freePort(), await freePort()];
     const [cert, key] = [this.file('cert.pem'), this.file('key.pem')];
     this.url = `https://127.0.0.1:${port}`;

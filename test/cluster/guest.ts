@@ -1,13 +1,12 @@
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { endProcess, freePort, until } from '../support/wait';
-import { CACHE, cached, installTools, run, spawnTied } from './tools';
+import { CACHE, spawnTied } from './tools';
 
-const RECIPE = 'test/cluster/guest';
 /** The guest's only way out: each of these leads to one server that the tests started on this machine's loopback. */
 export const HOST_ADDRESS = '10.0.2.100';
 const DOORS = ['api', 'world', 'postgres', 'redis', 'kubernetes', 'index'];
@@ -43,16 +42,6 @@ export class Guest {
   ports = {};
 
   async boot() {
-    await installTools();
-    const build = (script, ...args) => run('bash', [join(RECIPE, script), CACHE, ...args]);
-    await cached('system', [join(RECIPE, 'build-system.sh')], () => build('build-system.sh'));
-    const app = join(this.folder, 'app');
-    await run('sh', ['deploy/assemble.sh', app]);
-    // Optimizing its code would cost each server in the guest minutes, which it does not live to earn back.
-    const node = 'node --liftoff-only --wasm-lazy-compilation --no-opt';
-    writeFileSync(join(app, 'bin/berthage'), `#!/bin/sh\nexec ${node} /opt/berthage/dist/cli.js "$@"\n`);
-    await cached('disk', [RECIPE, app], () => build('build-disk.sh', app));
-
     for (const name of ['shell', 'docker', 'kubelet', 'server']) this.ports[name] = await freePort();
     const { shell, ...open } = this.ports;
     const forwards = [
@@ -120,10 +109,6 @@ export class Guest {
   startDocker() {
     return this.sh(`systemctl start docker registry
       systemd-run -q --unit docker-port socat -t 60 TCP-LISTEN:${this.ports.docker},fork,reuseaddr UNIX:/run/docker.sock`);
-  }
-
-  stopDocker() {
-    return this.sh('systemctl stop docker-port docker.socket docker; iptables -P FORWARD ACCEPT');
   }
 
   /** The Dockerfile's last stage. What its first would make is made on this machine, since the guest cannot reach npm. */

@@ -34,11 +34,6 @@ export async function joinNode(guest, plane) {
   await until(async () => /\sReady/.test(await plane.kubectl('get nodes')));
 }
 
-export function leaveCluster(guest) {
-  return guest.sh(`systemctl stop kubelet kube-proxy containerd registry private-registry || true
-    echo 1 > /sys/fs/cgroup/kubepods/cgroup.kill`);
-}
-
 /** Waits for a Deployment. Its pod asks for no CPU, and so would get next to none beside a busy worker, but for this. */
 export async function rollOut(guest, plane, namespace, name) {
   const { metadata } = await until(async () =>

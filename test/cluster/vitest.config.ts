@@ -7,11 +7,12 @@ export default defineConfig({
   resolve: { tsconfigPaths: true },
   test: {
     include: ['test/cluster/*.test.ts'],
-    globalSetup: 'test/support/global-setup.ts',
+    globalSetup: ['test/cluster/build-guest.ts', 'test/support/global-setup.ts'],
     env: { BERTHAGE_TEST_GIVE_UP_MS: String(PATIENCE_MS), BERTHAGE_TEST_LOOK_EVERY_MS: '500' },
     testTimeout: 2 * PATIENCE_MS,
     hookTimeout: 3 * PATIENCE_MS,
-    fileParallelism: false,
+    // Each of the two guests keeps one core busy.
+    maxWorkers: 2,
     reporters: 'verbose',
   },
 });
