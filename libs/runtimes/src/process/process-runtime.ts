@@ -37,6 +37,7 @@ import { workerLaunch } from './worker-launch';
 import { NEVER_LAUNCHED, type WorkerFacts, WorkerProcess } from './worker-process';
 
 const POLL_MS = 50;
+const LAST_PROCESS_POLL_MS = 3;
 const SCRATCH_EVERY_MS = 1000;
 const INSTALL_LOGS_EVERY_MS = 100;
 const REMOVE_TIMEOUT_MS = 60_000;
@@ -180,7 +181,7 @@ export class ProcessRuntime implements Runtime {
       const pid = supervisor.pid as number;
       facts.supervisor = { pid, birth: findProcess(pid)?.birth ?? '' };
       saveJson(join(home, 'facts.json'), facts);
-      supervisor.once('exit', () => this.poll(id));
+      supervisor.once('exit', () => void this.pollUntilGone(id));
     } finally {
       this.watch(id, new WorkerProcess(home, facts));
     }
@@ -348,6 +349,15 @@ export class ProcessRuntime implements Runtime {
   /** With no cgroup, the operator's figure still keeps workers from starting. */
   private poolMib(bytes: number | null | undefined): number | null {
     return bytes ? Math.floor(bytes / MIB) : (this.options.poolMemoryMib ?? null);
+  }
+
+  /** The sandbox's own processes outlive the supervisor by a moment, and recovery should not wait a whole round for them. */
+  private async pollUntilGone(workerId: string): Promise<void> {
+    for (let waitedMs = 0; waitedMs < POLL_MS; waitedMs += LAST_PROCESS_POLL_MS) {
+      this.poll(workerId);
+      if (this.exitOf(workerId) !== undefined) return;
+      await pause(LAST_PROCESS_POLL_MS);
+    }
   }
 
   private poll(workerId: string): void {

@@ -3,6 +3,7 @@ import { type Address, Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
 import { guardedWorkers, guardProcess } from './faults/process-guard.js';
 import { markOutput } from './logs/mark-output.js';
+import { startMonitorThread } from './monitor/monitor.js';
 import { byName, registrationOf } from './registration.js';
 import { Worker } from './worker.js';
 
@@ -22,8 +23,14 @@ export async function serve(options: ServeOptions): Promise<void> {
   const workflows = byName(options.workflows);
   const address = await addressFor(options);
   const connection = new Connection(address);
-  const registered = await connection.send('workerRegister', registrationOf(workflows));
-  const worker = new Worker(address, connection, registered, workflows);
+  const registration = registrationOf(workflows);
+  // The thread takes longer to start than the server takes to answer, and no run can begin before both.
+  const monitorThread = startMonitorThread();
+  const registered = await connection.send('workerRegister', registration).catch(async (error: unknown) => {
+    await monitorThread.terminate();
+    throw error;
+  });
+  const worker = new Worker(address, monitorThread, connection, registered, workflows);
   const drain = (): void => worker.drainUnasked();
   process.on('SIGTERM', drain);
   guardProcess();

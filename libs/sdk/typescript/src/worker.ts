@@ -1,3 +1,4 @@
+import type { Worker as Thread } from 'node:worker_threads';
 import type {
   AttemptWrite,
   ClaimedAttempt,
@@ -54,6 +55,7 @@ export class Worker implements Host, Guarded {
 
   constructor(
     address: Address,
+    monitorThread: Thread,
     private readonly connection: Connection,
     readonly limits: Registered,
     private readonly workflows: ReadonlyMap<string, Workflow>,
@@ -64,7 +66,7 @@ export class Worker implements Host, Guarded {
       return connection.send('workerRecord', { writes });
     };
     this.outboxes = [new Outbox(record, this.onFatal), new Outbox(record, this.onFatal)];
-    this.monitor = new Monitor(address, limits, (directives) => this.obey(directives), this.onFatal);
+    this.monitor = new Monitor(monitorThread, address, limits, (directives) => this.obey(directives), this.onFatal);
     this.meter = new UsageMeter(this.monitor);
   }
 

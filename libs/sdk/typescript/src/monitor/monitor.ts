@@ -26,10 +26,18 @@ export interface Reading extends CpuTimes {
   peakMib: number;
 }
 
+/** The thread loads its code, and then waits until a `Monitor` has sent it its setup. */
+export function startMonitorThread(): Worker {
+  // The path is that of the built file, which lies beside the SDK's own.
+  return new Worker(new URL('./monitor.js', import.meta.url), {
+    execArgv: [],
+    resourceLimits: { maxYoungGenerationSizeMb: 2 },
+  });
+}
+
 /** The main thread's side of the monitor thread. */
 export class Monitor {
   private readonly cells = new Int32Array(new SharedArrayBuffer(CELL_COUNT * Int32Array.BYTES_PER_ELEMENT));
-  private readonly thread: Worker;
   private sampledAt = 0;
   private cpu = cpuTimes();
   private collectedToMib = 0;
@@ -40,26 +48,21 @@ export class Monitor {
   readonly isWatching: Promise<void>;
 
   constructor(
+    private readonly thread: Worker,
     address: Address,
     private readonly registered: Registered,
     onDirectives: (directives: Directives) => void,
     onFatal: (error: unknown) => void,
   ) {
-    const workerData: MonitorSetup = { address, registered, cells: this.cells, nextGraceEnd, memory: undefined };
+    const setup: MonitorSetup = { address, registered, cells: this.cells, nextGraceEnd, memory: undefined };
     if (registered.features?.includes('memory') && process.env.BERTHAGE_MEASURE_MEMORY !== 'false' && !isMeasuring) {
       isMeasuring = true;
       const [{ port1, port2 }, runningCode] = [new MessageChannel(), new RunningCode()];
       Atomics.store(this.cells, LIMIT_MIB, registered.limitMib ?? containerLimitMib() ?? 0);
-      workerData.memory = { port: port2, runningCode: runningCode.shared };
+      setup.memory = { port: port2, runningCode: runningCode.shared };
       this.startMeter = () => new MemoryMeter(this.cells, port1, runningCode);
     }
-    // The path is that of the built file, which lies beside the SDK's own.
-    this.thread = new Worker(new URL('./monitor.js', import.meta.url), {
-      workerData,
-      transferList: workerData.memory && [workerData.memory.port],
-      execArgv: [],
-      resourceLimits: { maxYoungGenerationSizeMb: 2 },
-    });
+    thread.postMessage(setup, setup.memory && [setup.memory.port]);
     // The garbage of start-up is collected now. Otherwise it would be subtracted from the first run's figure.
     if (this.startMeter) collectGarbage('major');
     this.thread.on('error', onFatal);

@@ -1,6 +1,7 @@
 // Renews the lease and samples memory on a thread of its own, so that neither waits for code that does not yield.
+import { once } from 'node:events';
 import { writeSync } from 'node:fs';
-import { parentPort, workerData } from 'node:worker_threads';
+import { type MessagePort, parentPort } from 'node:worker_threads';
 import type { Directives } from '@berthage/contracts';
 import { Connection } from '../connection.js';
 import { workingSetMib } from './cgroup.js';
@@ -12,7 +13,8 @@ const BUSY_SAMPLE_MS = 20;
 const IDLE_SAMPLE_MS = 100;
 const KILL_IF_STUCK_MS = 2000;
 
-const { address, registered, cells, nextGraceEnd, memory } = workerData as MonitorSetup;
+const [setup] = (await once(parentPort as MessagePort, 'message')) as [MonitorSetup];
+const { address, registered, cells, nextGraceEnd, memory } = setup;
 const connection = new Connection(address);
 const post = (message: MonitorMessage): void => parentPort?.postMessage(message);
 const isCrowded = (mib: number): boolean => mib > (registered.crowdedAboveMib ?? Infinity);
