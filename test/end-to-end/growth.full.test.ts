@@ -94,6 +94,18 @@ test('a ceiling that is set on a running environment cuts no step, covers object
   ).toBe('oom on micro');
 });
 
+test.runIf(host.hasCgroups)('a Node worker shrinks in place, though a few buffers outlive the many', async () => {
+  const agent = await growingAgent(site, { ceiling: 'small-1x', maxReplicas: 1 });
+  const [{ id: workerId }] = await agent.settlesAt(1);
+  // Left to itself, glibc changes its ways once it has freed a large block.
+  await memoryRun(agent, 'garbage', { mib: 64 });
+  const keptId = await submitMemoryRun(agent, 'leak', { mib: 16, mibPerSecond: 8 });
+  expect(endsOf(await memoryRun(agent, 'hold', { mib: 300, ms: 1000 }))).toEqual(['finished on small-1x']);
+  await agent.ended(keptId);
+  await until(async () => (await usedMib(agent)) === 2 * 256);
+  expect(await agent.workers()).toMatchObject([{ id: workerId, size: { name: 'micro' } }]);
+});
+
 /** Holds up the commit of a reservation, so that the controller can be killed after it has asked for it. */
 async function holdReservations() {
   const session = new pg.Client(site.databaseUrl);

@@ -141,6 +141,8 @@ export interface Runtime {
   /** Says whether a worker may grow, to a runtime that watches those from outside. It starts as `ceilingMib` implies. */
   setMayGrow?(workerId: string, mayGrow: boolean): void;
   memoryOf(workerId: string): WorkerMemory | undefined;
+  /** The highest working set since then, from a runtime that has watched the worker closely for all that time. */
+  peakMibSince?(workerId: string, since: Date): number | undefined;
   /** Changes a running worker's memory, and nothing else. It is safe to repeat. */
   resize(workerId: string, size: Size, projectLimit: Resources): Promise<ResizeResult>;
   /** Hands over the lines written since the last call that succeeded. */

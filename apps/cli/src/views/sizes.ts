@@ -131,6 +131,6 @@ export function quotaView({ limit, used, source, environments }: Quota): string 
         ],
       ],
     ),
-    'A running managed environment counts its most workers, and one more for rolling updates.',
+    'A running managed environment counts its most workers, and one more for rolling updates. A worker that has grown adds the difference while it lasts.',
   );
 }

@@ -26,7 +26,13 @@ export function FixDialog({ incident, close }: { incident: Incident; close: () =
       submit="Apply the fix"
       close={close}
       preview={(report) => <FixPreview report={report} />}
-      after={({ progress }) => progress && <FollowedFix incidentId={incidentId} first={progress} />}
+      after={({ progress, change, runIds }) =>
+        progress?.status === 'completed' && change === null && runIds.length === 0 ? (
+          <Notice tone="plain">No setting was changed, and no further run was retried.</Notice>
+        ) : (
+          progress && <FollowedFix incidentId={incidentId} first={progress} />
+        )
+      }
     >
       {incident.unknownCalls.length > 0 && (
         <Check

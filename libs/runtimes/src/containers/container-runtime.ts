@@ -3,7 +3,7 @@ import { finished } from 'node:stream/promises';
 import { setTimeout as pause } from 'node:timers/promises';
 import { formatDuration, GROW_ON_REPORT_SHARE, type Resources, type Size } from '@berthage/contracts';
 import { INSTALL_VARIABLES, installScriptInputs } from '../install-script';
-import { nodeOptionsFor } from '../node-options';
+import { memoryVariables } from '../memory-variables';
 import {
   type ArtifactSource,
   type ExitReport,
@@ -225,7 +225,7 @@ export class ContainerRuntime implements Runtime {
     const container = new Container(id, size.memoryMib, this.engine);
     const env = {
       LANG: 'C.UTF-8',
-      NODE_OPTIONS: nodeOptionsFor(size.memoryMib, spec.ceilingMib),
+      ...memoryVariables(spec),
       ...threadPoolVariables(size, spec.secrets),
       PYTHONUNBUFFERED: '1',
       BERTHAGE_CGROUP_DIR: '/sys/fs/cgroup',

@@ -230,6 +230,10 @@ export class ProcessRuntime implements Runtime {
     return { limitMib: worker.limitMib, usedMib: Math.ceil(usedBytes / MIB) };
   }
 
+  peakMibSince(workerId: string, since: Date): number | undefined {
+    return this.workers.get(workerId)?.recentPeaks.since(since.getTime());
+  }
+
   /** The guard and the next server must never take the limit for higher than it is, which decides the order of the steps. */
   async resize(workerId: string, { memoryMib }: Size): Promise<ResizeResult> {
     const notApplied = { isApplied: false, obstacle: undefined, isFinal: false } as const;

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { replacingItsShell } from '@berthage/contracts';
 import { USE_INSTALLED } from '../install-script';
-import { nodeOptionsFor } from '../node-options';
+import { memoryVariables } from '../memory-variables';
 import type { WorkerSpec } from '../runtime';
 import { threadPoolVariables } from '../thread-pools';
 import { type CgroupPaths, foldersOf } from './cgroups/locate';
@@ -40,7 +40,7 @@ export function workerLaunch(spec: WorkerSpec, cgroup: CgroupPaths | null, host:
       HOME: scratch,
       TMPDIR: scratch,
       LANG: 'C.UTF-8',
-      NODE_OPTIONS: nodeOptionsFor(size.memoryMib, spec.ceilingMib),
+      ...memoryVariables(spec),
       ...threadPoolVariables(size, secrets),
       ...(cgroup && { BERTHAGE_CGROUP_DIR: cgroup.folders.memory }),
       ...(cgroup?.folders.cpu && { BERTHAGE_CPU_CGROUP_DIR: cgroup.folders.cpu }),

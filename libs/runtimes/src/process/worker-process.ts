@@ -8,6 +8,7 @@ import { MIB, readIfThere, saveJson } from './files';
 import type { LimitWatch } from './growth/limit-watch';
 import { LogFiles } from './log-files';
 import { eldestChildOf, findProcess, signalIfAlive } from './process-table';
+import { RecentPeaks } from './recent-peaks';
 import { Watchdog } from './watchdog';
 
 /** What the next server needs in order to adopt a worker. */
@@ -37,6 +38,7 @@ export const NEVER_LAUNCHED: WorkerFacts = {
 export class WorkerProcess {
   readonly logs: LogFiles;
   readonly enclosure: Enclosure;
+  readonly recentPeaks = new RecentPeaks(Date.now());
   exit: ExitReport | undefined;
   workingSetBytes = 0;
   /** Set for a worker under the watchdog that may grow. One in a cgroup is watched by the guard's thread. */
@@ -102,6 +104,7 @@ export class WorkerProcess {
     const { workingSetBytes, breached } = this.enclosure.check();
     this.workingSetBytes = workingSetBytes;
     this.peakBytes = Math.max(this.peakBytes, workingSetBytes);
+    this.recentPeaks.add(Date.now(), Math.ceil(workingSetBytes / MIB));
     if (!hasEnded && !breached && Date.now() < this.killAt) return false;
 
     if (!hasEnded) this.sentSignals.add('SIGKILL');

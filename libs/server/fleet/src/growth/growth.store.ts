@@ -52,17 +52,19 @@ export type StoredGrowthState = Omit<GrowthState, 'roomOnHostMib' | 'runtime' | 
   worker: Omit<GrowthState['worker'], 'limitMib'>;
 };
 
-/** `measuredMib` is the runtime's own reading. Without one, the worker's latest word is taken. */
+/**
+ * `measuredMib` and `measuredPeakMib` are the runtime's own readings, of now and of the time from `since` on. Without
+ * them, the worker's word is taken, which comes seconds late.
+ */
 export async function loadGrowthState(
   tx: Queries,
   project: ProjectState,
   worker: WorkerRecord,
   growths: readonly Growth[],
-  { measuredMib, shrinkAfterMs }: { measuredMib: number | null; shrinkAfterMs: number },
+  { since, measuredMib, measuredPeakMib }: { since: Date; measuredMib: number | null; measuredPeakMib?: number },
 ): Promise<StoredGrowthState> {
   const { id: workerId, environmentId, crowdedSince, grownSize } = worker;
   const now = Date.now();
-  const since = new Date(now - shrinkAfterMs);
   const hasSettled = growths.length > 0 && growths.every(({ createdAt }) => createdAt <= since);
 
   const { runs, experiments, hasQueue } = await LOAD_GROWTH_DEMAND.one(tx, { workerId, environmentId });
@@ -94,7 +96,7 @@ export async function loadGrowthState(
     },
     lately: recent
       ? {
-          peakMib: recent.peakMib,
+          peakMib: measuredPeakMib ?? recent.peakMib,
           neededMib: report ? report.baseMib + Math.max(openRunsMib, recent.runsMib) : null,
           wasIdle: runs === 0 && recent.attempts === 0,
         }

@@ -2,8 +2,11 @@ import { availableSizes, type Catalogue, copyOf, findSize } from '@berthage/cata
 import { type CatalogueSize, formatMemory, type GrowthRefusal, type Size } from '@berthage/contracts';
 import { type EnvironmentState, type ProjectState, roomToReserve, sizeOfPlace, targetOf } from '@berthage/deployments';
 
-/** A worker goes back to a size only if it would fill no more than this, which is below every share at which it grows. */
-const SHRINK_TO_SHARE = 0.7;
+/**
+ * A worker goes back to a size only if it would fill no more than this share of it, and so would not grow again at once.
+ * Runs are packed into 80% of a worker, so with a lower share a busy worker would never shrink.
+ */
+const FITS_SHARE = { toShrink: 0.8, toBeReplaced: 0.7 };
 
 /** All that the planner knows of one live worker. */
 export interface GrowthState {
@@ -127,20 +130,20 @@ function planReplacement(state: GrowthState): GrowthStep | undefined {
     return replace('it has grown past the present ceiling');
   if (lately === null) return undefined;
 
-  const fits = (mib: number): boolean => mib <= SHRINK_TO_SHARE * worker.ownSize.memoryMib;
+  const fits = (mib: number): boolean => mib <= FITS_SHARE.toBeReplaced * worker.ownSize.memoryMib;
   if (lately.wasIdle || (!runtime.canShrink && smallerSizeFor(state, Math.max(lately.peakMib, worker.usedMib))))
     return replace('it no longer needs the size that it grew to');
   // If the memory is a cache that the runs use, the replacement fills it again, and must then be left in peace.
-  if (lately.neededMib !== null && fits(lately.neededMib) && !state.followsReplacement)
-    return replace('it keeps memory that its runs no longer hold');
-  return undefined;
+  const keepsMemory = lately.neededMib !== null && fits(lately.neededMib) && !fits(worker.usedMib);
+  return keepsMemory && !state.followsReplacement ? replace('it keeps memory that its runs no longer hold') : undefined;
 }
 
 function smallerSizeFor(state: GrowthState, usedMib: number): Size | undefined {
   const { ownSize, grownSize, reservedSize } = state.worker;
   const presentMib = (reservedSize ?? grownSize ?? ownSize).memoryMib;
+  const share = state.runtime.canShrink ? FITS_SHARE.toShrink : FITS_SHARE.toBeReplaced;
   return [ownSize, ...sizesAbove(state)].find(
-    ({ memoryMib }) => memoryMib < presentMib && usedMib <= SHRINK_TO_SHARE * memoryMib,
+    ({ memoryMib }) => memoryMib < presentMib && usedMib <= share * memoryMib,
   );
 }
 

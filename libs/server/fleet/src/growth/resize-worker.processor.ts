@@ -102,9 +102,11 @@ export class ResizeWorker {
     const memory = this.runtime.memoryOf(id);
     if (!record || worker?.exitedAt !== null || !memory || this.runtime.exitOf(id)) return undefined;
     const project = await loadProjectState(tx, record);
+    const since = new Date(Date.now() - this.settings.shrinkAfterMs);
     const stored = await loadGrowthState(tx, project, worker, await findOpenGrowths(tx, id), {
+      since,
       measuredMib: memory.usedMib,
-      shrinkAfterMs: this.settings.shrinkAfterMs,
+      measuredPeakMib: this.runtime.peakMibSince?.(id, since),
     });
     const step = planGrowth({
       ...stored,
