@@ -158,13 +158,13 @@ describe('side workers', () => {
     expect(planFleet(state)).toMatchObject([{ kind: 'start', artifactId: 'art_0', size: OLD.size }]);
   });
 
-  it('rest for 2 s after a run has died alone, but only while ordinary runs are queued', () => {
+  it('rest for 4 s after a run has run out of memory alone, but only while ordinary runs are queued', () => {
     const afterDeath = (agoMs, ...ordinary) => {
       const death = { placement: alone, wasReady: true, runsAtExit: 1 };
       const recentExits = [exited(OLD, 'oom', { ...death, exitedAt: NOW - agoMs })];
       return planFleet(fleet(1, 1, { workers: [main], recentExits, backlog: [backlog(1, alone), ...ordinary] })).length;
     };
-    expect([afterDeath(0), afterDeath(1999, backlog(1)), afterDeath(2000, backlog(1))]).toEqual([1, 0, 1]);
+    expect([afterDeath(0), afterDeath(3999, backlog(1)), afterDeath(4000, backlog(1))]).toEqual([1, 0, 1]);
   });
 
   it('leave ordinary runs a place, even at min 0', () => {

@@ -9,7 +9,7 @@ import { NEVER_CLAIMED } from './plan-endings';
 export const REFUSED = 'it was not started, because ';
 const FIRST_BACK_OFF_MS = 250;
 const MAX_BACK_OFF_MS = 30_000;
-const REST_AFTER_LONE_DEATH_MS = 2000;
+const REST_AFTER_LONE_DEATH_MS = 4000;
 const FAILURES_TO_FAIL_ROLLOUT = 3;
 
 /**
@@ -48,11 +48,11 @@ export function backOffEndsAt(
 }
 
 /**
- * Runs that kill their worker even alone would keep a core busy with starting workers and filling them. So while ordinary runs
+ * Runs that fill their worker even alone would keep a core busy with starting workers and filling them. So while ordinary runs
  * are queued, each such death is followed by a rest.
  */
 function mustRestAfter(state: FleetState, { placement, exit }: RecentExit): boolean {
-  return placement?.maxSharing === 1 && exit.verdict !== 'planned' && ordinaryBacklog(state).length > 0;
+  return placement?.maxSharing === 1 && exit.verdict === 'oom' && ordinaryBacklog(state).length > 0;
 }
 
 export function isBackingOff(state: FleetState, start: Start): boolean {
