@@ -132,13 +132,11 @@ export class Exits {
       if (seen.verdict === 'planned') seen.evidence = worker.drainReason ?? seen.evidence;
       const refusal = seen.verdict === 'oom' ? await findRecentRefusal(tx, workerId) : undefined;
       if (refusal) seen.evidence += `, and it could not grow: ${refusal.message}`;
-      const work = await loadWorkAtExit(tx, workerId);
-      const exit = worker.drainedItself ? judgeOwnDrain(seen, work, worker.stopRequestedAt !== null) : seen;
+      const exit = worker.drainedItself
+        ? judgeOwnDrain(seen, await loadWorkAtExit(tx, workerId), worker.stopRequestedAt !== null)
+        : seen;
       await markExited(tx, workerId, exit, peakMemoryMib);
       await releaseReservation(tx, workerId);
-      // Neighbours wait for the replacement, so it starts while they are being settled. A run that died alone waits for a
-      // side worker instead, which can be planned only afterwards.
-      if (work.heldRuns > 1) this.jobs.enqueueAfterCommit(tx, 'reconcile-environment', worker.environmentId);
       this.jobs.enqueueAfterCommit(tx, 'recover-worker', workerId);
       afterCommit(tx, () => {
         this.wakeups.wake(`worker:${workerId}`);
