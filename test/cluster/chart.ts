@@ -5,7 +5,7 @@ import { startPostgres, startRedis } from '../support/services/services';
 import { playStory } from './contract';
 import { KUBERNETES_SERVICE_ADDRESS } from './control-plane';
 import { HOST_ADDRESS, PATIENT, PRIVATE_REGISTRY, SERVER_IMAGE } from './guest';
-import { NODE_ADDRESS, rollOut, startServices } from './kubelet';
+import { NODE_ADDRESS, rollOut, setCpuWeight, startServices } from './kubelet';
 import { enforcePolicies } from './network-policies';
 import { deployPythonAgent, siteInGuest } from './python-agent';
 
@@ -46,9 +46,11 @@ export function chartTests(guest, plane) {
       `expose service story -n agents --name outside --external-ip ${NODE_ADDRESS} --port ${guest.ports.server} --target-port http`,
     );
     // One after the other: on a shared emulated processor, their connections to the database time out.
-    await rollOut(guest, plane, 'agents', 'story-api');
+    const api = await rollOut(guest, plane, 'agents', 'story-api');
     await plane.kubectl('scale -n agents deployment/story-controller --replicas 1');
-    await rollOut(guest, plane, 'agents', 'story-controller');
+    const controller = await rollOut(guest, plane, 'agents', 'story-controller');
+    // Under emulation the servers' polling can take all the CPU that it is given, and a worker would need minutes to start.
+    for (const pod of [api, controller]) await setCpuWeight(guest, pod, 5);
 
     await playInCluster(guest, plane, settings.BERTHAGE_ADMIN_TOKEN);
   }, 3_600_000);

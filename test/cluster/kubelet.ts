@@ -34,15 +34,21 @@ export async function joinNode(guest, plane) {
   await until(async () => /\sReady/.test(await plane.kubectl('get nodes')));
 }
 
-/** Waits for a Deployment. Its pod asks for no CPU, and so would get next to none beside a busy worker, but for this. */
+/** The smallest worker has a weight of 10. */
+export function setCpuWeight(guest, podUid, weight) {
+  return guest.sh(`echo ${weight} > /sys/fs/cgroup/kubepods/burstable/pod${podUid}/cpu.weight`);
+}
+
+/** Waits for a Deployment, and returns its pod's uid. The pod asks for no CPU, and so needs a weight to get any beside a busy one. */
 export async function rollOut(guest, plane, namespace, name) {
   const { metadata } = await until(async () =>
     (await plane.list(`/api/v1/namespaces/${namespace}/pods`)).find(
       ({ metadata, status }) => metadata.name.startsWith(name) && status.phase === 'Running',
     ),
   );
-  await guest.sh(`echo 100 > /sys/fs/cgroup/kubepods/burstable/pod${metadata.uid}/cpu.weight`);
+  await setCpuWeight(guest, metadata.uid, 100);
   await plane.kubectl(`rollout status -n ${namespace} deployment/${name} --timeout 15m`);
+  return metadata.uid;
 }
 
 /** kube-proxy and CoreDNS, so that Services have addresses and names. */
