@@ -12,6 +12,7 @@ export async function measureAgentRuns(onEnd) {
   const berthage = await deployAgent(await startInstallation(onEnd));
   const contenders = [berthage, await startRestate(onEnd), (await startDbos(onEnd)).direct];
   const under = (inFlight, durationMs) => (contender) => applyAgentRuns(contender, inFlight, durationMs);
+  for (const contender of contenders) await applyAgentRuns(contender, 16, WARM_UP_MS);
   const [busy, restate, dbos] = await inTurns(contenders, under(16, 1.6 * ROUND_MS));
   const [alone, restateAlone, dbosAlone] = await inTurns(contenders, under(1, 0.6 * ROUND_MS));
   return [
