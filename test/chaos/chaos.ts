@@ -14,10 +14,17 @@ import { startHostileNeighbour } from './hostile-neighbour';
 import { MovableDatabase, networkFaultsFor } from './network-faults';
 import { WAITING_AGENT, WaitingLoad } from './waiting-load';
 
-const SETTINGS = { minReplicas: 2, maxReplicas: 3, concurrency: 15, drainGraceMs: 500 };
-const QUOTA = { cpuMillis: 2000, memoryMib: 2048 };
+/**
+ * Each death of a worker leaves several suspects whose unsafe calls need a side worker each. With fewer places than this, they
+ * come faster than they can be served, and a run's delay would measure the length of the storm.
+ */
+const SETTINGS = { minReplicas: 2, maxReplicas: 7, concurrency: 15, drainGraceMs: 500 };
+/** Exactly what those places take at `small-1x`. */
+const QUOTA = { cpuMillis: 4000, memoryMib: 4096 };
 const POLICIES = [undefined, undefined, 'idempotent_retry', 'default', 'hold'];
 const CLIENTS = 30;
+/** Runs arrive with the faults, and both pause while this many are queued. Otherwise a slow machine would fall ever further behind. */
+const MAX_QUEUED = 60;
 /** One run in this many holds enough to make a worker of the smallest size grow. It fits, so a growth that a fault stops costs no kill. */
 const HEAVY_EVERY = 25;
 const HEAVY_STEP = { name: 'heavy', does: 'allocate', amount: 215, catches: true };
@@ -67,6 +74,7 @@ class Storm {
   faultCount = 0;
   lateCopies = 0;
   isOver = false;
+  isBehind = false;
   waiting = new WaitingLoad(this);
 
   constructor(fields) {
@@ -77,13 +85,14 @@ class Storm {
     const stopHostileNeighbour = this.isShort ? undefined : await startHostileNeighbour(this.site);
     const { toWorkers, toServers } = faultsFor({ ...this, random: new Random(this.seed) });
     if (!this.isShort) Object.assign(toServers, networkFaultsFor({ ...this, random: new Random(this.seed + 5) }));
-    const background = [this.resolveHeldCalls(), this.sendLateCopies()];
+    const background = [this.resolveHeldCalls(), this.sendLateCopies(), this.watchQueue()];
     await Promise.all([
       this.submitRuns(),
       this.waiting.play(),
       this.strike(toWorkers, new Random(this.seed + 1)),
       this.strike(toServers, new Random(this.seed + 2), this.outages),
     ]);
+    this.calmAt = Date.now();
     if (stopHostileNeighbour)
       this.report(`The hostile tenant's answers: ${JSON.stringify(await stopHostileNeighbour())}`);
 
@@ -106,6 +115,7 @@ class Storm {
       this.faultCount >= this.faults && this.accepted.length >= this.runs && names.every((name) => this.struck[name]);
     while (!isDone()) {
       for (const [, name] of names.map((one) => [random.fraction(), one]).sort()) {
+        await until(() => !this.isBehind).catch(() => this.violations.push('late: the queue stayed full'));
         const from = Date.now();
         if (isDone() || (await faults[name]()) === false) continue;
         spans.push({ from, to: Date.now() });
@@ -113,6 +123,15 @@ class Storm {
         this.report(`Fault ${++this.faultCount}: ${name} (${this.accepted.length} runs accepted)`);
         await pause(random.between(500, 2000));
       }
+    }
+  }
+
+  /** While no server answers, the last answer stands, so faults still strike during an outage. */
+  async watchQueue() {
+    const path = `/v1/projects/${this.agent.projectId}/runs?workflow=script&status=queued&limit=${MAX_QUEUED}`;
+    for (; !this.isOver && !this.isShort; await pause(500)) {
+      const { items } = await this.request('GET', path);
+      if (items) this.isBehind = items.length === MAX_QUEUED;
     }
   }
 
@@ -244,6 +263,11 @@ class Storm {
     violations.push(...waiting.violations);
     runs.push(...waiting.runs);
 
+    const endedAt = runs.reduce((last, run) => Math.max(last, Date.parse(run.endedAt) || 0), 0);
+    const healedAfterMs = Math.max(0, endedAt - this.calmAt);
+    if (healedAfterMs > MAX_DELAY_MS && !this.isShort)
+      violations.push(`late: the last run ended ${healedAfterMs} ms after the last fault of all`);
+
     const completed = runs.filter(({ status }) => status === 'completed').length;
     if (completed < 0.99 * runs.length) violations.push(`only ${completed} of ${runs.length} runs completed`);
     const moved = runs.filter(({ attempts }) => attempts?.length > 1).length;
@@ -253,6 +277,7 @@ class Storm {
       completed,
       moved,
       longestDelayMs: delays.reduce((longest, { ms }) => Math.max(longest, ms), 0),
+      healedAfterMs,
       growths: growths.length,
       effects: this.world.effects.length,
       ...waiting.figures,
