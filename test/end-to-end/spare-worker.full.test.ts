@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { version } from '../support/agent';
-import { deployedAgent, newAgent, useSharedInstallation } from '../support/fixtures';
+import { deployedAgent, host, newAgent, useSharedInstallation } from '../support/fixtures';
 import { until } from '../support/wait';
 
 const site = useSharedInstallation();
@@ -58,4 +58,28 @@ test('only a managed environment keeps a spare worker', async () => {
   expect((await agent.in('own').refusal('updateEnvironment', { body: { spareWorker: true } })).code).toBe(
     'INVALID_STATE',
   );
+});
+
+test.runIf(host.hasCgroups)('after two shared kills, a spare is kept for as long as runs are queued', async () => {
+  const { agent, world } = await deployedAgent(site, { concurrency: 2 });
+  for (const name of ['first', 'second']) {
+    const neighbour = await agent.submit([{ name, gate: name }]);
+    await world.reached(name);
+    const hog = await agent.submit([{ name: 'hog', does: 'allocate', amount: 300, policy: 'default' }]);
+    await world.reached(name, 2);
+    world.open(name);
+    await agent.allEnded([neighbour, hog]);
+  }
+  await agent.settlesAt(1);
+  // On a busy machine, the first kill may be too long ago by now.
+  await site.sql('UPDATE workers SET exited_at = now() WHERE project_id = $1 AND exited_at IS NOT NULL', [
+    agent.projectId,
+  ]);
+
+  const queue = [];
+  while (queue.length < 3) queue.push(await agent.submit([{ name: 'busy', gate: 'busy' }]));
+  await spareOf(agent);
+  world.open('busy');
+  await agent.allEnded(queue);
+  expect(await agent.settlesAt(1)).toMatchObject([{ role: 'main' }]);
 });

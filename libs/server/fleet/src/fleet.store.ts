@@ -24,6 +24,7 @@ import {
 import { ceilingAbove } from './growth/plan-growth';
 import type { FleetState, Goal, LiveWorker, RecentExit } from './planner/fleet-state';
 import type { HostState } from './planner/plan-on-host';
+import { expectsAnotherKill } from './planner/plan-spare-worker';
 
 const RECENT_EXITS_MS = 5 * 60_000;
 const RECENT_EXITS = 50;
@@ -38,9 +39,6 @@ export async function loadFleetState(
   limits: Settings,
 ): Promise<FleetState> {
   const { id: environmentId, minReplicas, maxReplicas, concurrency, drainGraceMs, unsafeDrainGraceMs } = environment;
-  // A 0.1.0 server would not know what to tell a spare worker.
-  const spareWorker = environment.spareWorker && !(await isFirstReleaseServing(tx, limits.leaseMs));
-  const settings = { minReplicas, maxReplicas, concurrency, drainGraceMs, unsafeDrainGraceMs, spareWorker };
   const now = Date.now();
 
   const state = project.environments.find(({ id }) => id === environmentId);
@@ -71,10 +69,14 @@ export async function loadFleetState(
     return { ...worker, grownSize: record.grownSize, mayGrow: ceiling !== undefined, hasStaleHeapLimit };
   });
 
+  const wantsSpare = environment.spareWorker || expectsAnotherKill(now, activity.recentExits, activity.demand);
+  // A 0.1.0 server would not know what to tell a spare worker.
+  const spareWorker = wantsSpare && !(await isFirstReleaseServing(tx, limits.leaseMs));
+
   return {
     now,
     timing: limits,
-    settings,
+    settings: { minReplicas, maxReplicas, concurrency, drainGraceMs, unsafeDrainGraceMs, spareWorker },
     rollingOut: goalOf(state?.rollingOut),
     active: goalOf(state?.active),
     workers,

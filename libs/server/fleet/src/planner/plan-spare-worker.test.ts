@@ -4,6 +4,7 @@ import { backlog, exited, fleet, NEW, NOW, OLD, size, worker } from './fleet.fix
 import { nextReconcileAt } from './next-reconcile';
 import { planFleet } from './plan-fleet';
 import { planOnHost } from './plan-on-host';
+import { expectsAnotherKill } from './plan-spare-worker';
 
 const HOST = { isLow: false, parkAfterMs: 3_600_000, parked: [], heldBackSince: null };
 const MAIN = worker('wrk_main', OLD);
@@ -21,6 +22,18 @@ it('starts a spare once the other workers are ready, and then neither acts nor p
   expect(plan(withSpare(1, 1, { workers: [MAIN] }))).toMatchObject([{ kind: 'start', placement: SPARE }]);
   const settled = withSpare(1, 1, { workers: [MAIN, THE_SPARE] });
   expect([plan(settled), nextReconcileAt(settled, HOST)]).toEqual([[], null]);
+});
+
+it('expects another kill after two that runs shared, for 30 s and while ordinary runs are queued', () => {
+  const kill = (more) => exited(OLD, 'oom', { wasReady: true, runsAtExit: 2, ...more });
+  const expects = (second, queued = backlog(1)) => expectsAnotherKill(NOW, [kill(), second], [queued]);
+  expect(expects(kill({ exitedAt: NOW - 29_999 }))).toBe(true);
+  expect([
+    expects(kill({ exitedAt: NOW - 30_000 })),
+    expects(kill({ runsAtExit: 1 })),
+    expects(exited(OLD, 'crashed', { wasReady: true, runsAtExit: 2 })),
+    expects(kill(), backlog(1, { maxSharing: 1 })),
+  ]).toEqual([false, false, false, false]);
 });
 
 it('starts none past the quota, or straight after one has died', () => {

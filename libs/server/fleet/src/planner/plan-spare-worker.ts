@@ -2,13 +2,39 @@ import { sameNumbers } from '@berthage/catalogue';
 import { fitsWithin, NOTHING, sum } from '@berthage/deployments';
 import { isSpare, SPARE } from '@berthage/workers';
 import { desiredReplicas, ordinaryBacklog } from './desired-replicas';
-import { type Action, drain, type FleetState, type LiveWorker, mainWorkers, type Start } from './fleet-state';
+import {
+  type Action,
+  type Backlog,
+  drain,
+  type FleetState,
+  type LiveWorker,
+  mainWorkers,
+  type RecentExit,
+  type Start,
+} from './fleet-state';
 import { planEndings } from './plan-endings';
 import { planFleet } from './plan-fleet';
 import { isBackingOff } from './start-failures';
 
 /** A spare worker has never had a run, so it has nothing to finish. */
 const NO_GRACE = { drainGraceMs: 0, unsafeDrainGraceMs: 0 };
+const SERIES_OF_KILLS = { count: 2, withinMs: 30_000 };
+
+/**
+ * Whether heavy runs keep killing the workers that they share, and the queue may hold more of them. The environment then
+ * keeps a spare worker though it has not asked for one, so that the neighbours do not wait for a start each time.
+ */
+export function expectsAnotherKill(now: number, exits: readonly RecentExit[], backlog: readonly Backlog[]): boolean {
+  const sharedKills = exits.filter(
+    ({ placement, exit, runsAtExit, exitedAt }) =>
+      placement === null &&
+      exit.verdict === 'oom' &&
+      (runsAtExit ?? 0) > 1 &&
+      now - exitedAt < SERIES_OF_KILLS.withinMs,
+  );
+  const hasOrdinaryRuns = backlog.some(({ size, maxSharing }) => size === null && maxSharing === null);
+  return hasOrdinaryRuns && sharedKills.length >= SERIES_OF_KILLS.count;
+}
 
 /**
  * `planFleet`, in an environment that may keep a spare worker in a free place. The plan is made as if that place were empty.
