@@ -53,17 +53,17 @@ describe.each(useMemoryAgents())('memory in $name', (sdk) => {
       });
       expect((await server.end(token)).ownMemoryMib).toEqual(near(90));
     });
+  });
 
-    test('reports a floor that rises, and where the memory that stays was allocated', async () => {
-      const server = await start();
-      const { endedRuns = 0 } = server.sent('memory').at(-1)?.floors.at(-1) ?? {};
-      for (let run = 0; run < 6; run++) await server.run({ kind: 'buffers', mib: 16 }, { workflow: 'leak' });
-      const report = await server.until(() =>
-        server.sent('memory').find(({ floors, baseMib }) => floors.at(-1)?.memoryMib >= baseMib + 60),
-      );
-      expect(report.floors.at(-1).endedRuns).toBeGreaterThan(endedRuns);
-      expect(report.leakSites[0].function).toEqual(named('buffers'));
-    });
+  // The worker is a fresh one, since Python can only guess whose garbage was freed, and earlier runs' sites could stay listed.
+  test('reports a floor that rises, and where the memory that stays was allocated', async () => {
+    const server = await ScriptedServer.start(sdk, { features: FEATURES, limitMib: 1024 });
+    for (let run = 0; run < 6; run++) await server.run({ kind: 'buffers', mib: 16 }, { workflow: 'leak' });
+    const report = await server.until(() =>
+      server.sent('memory').find(({ floors, baseMib }) => floors.at(-1)?.memoryMib >= baseMib + 60),
+    );
+    expect(report.floors.at(-1).endedRuns).toBeGreaterThan(0);
+    expect(report.leakSites[0].function).toEqual(named('buffers'));
   });
 
   test('names the run and the function while the code never yields', async () => {
