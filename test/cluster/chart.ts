@@ -49,15 +49,16 @@ export function chartTests(guest, plane) {
     const api = await rollOut(guest, plane, 'agents', 'story-api');
     await plane.kubectl('scale -n agents deployment/story-controller --replicas 1');
     const controller = await rollOut(guest, plane, 'agents', 'story-controller');
-    // Under emulation the servers' polling can take all the CPU that it is given, and a worker would need minutes to start.
-    for (const pod of [api, controller]) await setCpuWeight(guest, pod, 5);
 
-    await playInCluster(guest, plane, settings.BERTHAGE_ADMIN_TOKEN);
-  }, 3_600_000);
+    const deployed = await deployPythonAgent(siteInGuest(guest, settings.BERTHAGE_ADMIN_TOKEN), guest);
+    // Under emulation the servers' polling takes all the CPU that it is given, and each worker would need minutes to start.
+    // This comes after the install, beside which so small a weight would starve them.
+    for (const pod of [api, controller]) await setCpuWeight(guest, pod, 5);
+    await playInCluster(guest, plane, deployed);
+  }, 5_400_000);
 }
 
-async function playInCluster(guest, plane, token) {
-  const { agent, run, expectToReach } = await deployPythonAgent(siteInGuest(guest, token), guest);
+async function playInCluster(guest, plane, { agent, run, expectToReach }) {
   const [controller] = await plane.items('pods -n agents -l app.kubernetes.io/component=controller');
   // The kubelet reaches the controller's port, and the controller reaches the last two.
   await expectToReach({
