@@ -37,7 +37,8 @@ test('one run in a thousand spikes to 900 MiB, and the advice covers it with one
   expect(stdout).toMatch(/^Give production the size .* a ceiling of medium-2x.* \d+% less memory\.$/m);
   expect(stdout).toMatch(/One large size +medium-1x .* off .*\nA small size, and a ceiling .* up to medium-2x /);
   if (!host.hasCgroups) return;
-  expect((await agent.cli('worker-size advise --env production --apply --yes --watch')).code).toBe(0);
+  const applied = await agent.cli('worker-size advise --env production --apply --yes --watch');
+  expect(applied.code, applied.stdout + applied.stderr).toBe(0);
   expect(endReasons(await agent.run([does('allocate', 900)]))).toEqual(['finished']);
   const { sizes } = (await agent.call('getUsage')).workers;
   expect(sizes.find(({ size }) => size.memoryMib === 1024).hours).toBeGreaterThan(0);

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { echoes } from '../support/advice';
 import { version } from '../support/agent';
 import { deployedAgent, http, newAgent, useSharedInstallation } from '../support/fixtures';
+import { loopbackServer } from '../support/loopback-server';
 import { until } from '../support/wait';
 
 const site = useSharedInstallation();
@@ -17,6 +18,25 @@ test('three runs are not enough data', async () => {
     peaks: { count: 3 },
     fixes: [],
   });
+});
+
+test('--apply --yes takes the latest advice, though the project has changed since the CLI first asked', async () => {
+  const { agent } = await deployedAgent(site, { size: 'medium-1x' });
+  await echoes(agent, 100);
+  const url = await loopbackServer(async (request, response) => {
+    const { method, url: path, headers } = request;
+    const answer = await fetch(site.url + path, { method, headers });
+    if (path.includes('dryRun=true')) await agent.call('updateEnvironment', { body: { minReplicas: 0 } });
+    response.writeHead(answer.status, Object.fromEntries(answer.headers)).end(await answer.text());
+  });
+
+  const { code, stdout, stderr } = await agent.cli('worker-size advise --env production --apply --yes --watch', {
+    env: { BERTHAGE_URL: url },
+  });
+  expect(code, stderr).toBe(0);
+  const { size, minReplicas } = await agent.call('getEnvironment');
+  expect([size.memoryMib < 2048, minReplicas]).toEqual([true, 0]);
+  expect(stdout).toMatch(new RegExp(`^Size +medium-1x .* ${size.name} `, 'm'));
 });
 
 test('workers that die before any sample are advised above the ceiling that they hit', async () => {

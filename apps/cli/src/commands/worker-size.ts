@@ -117,9 +117,15 @@ async function applyAdvice(context: Context, options: AdviseOptions): Promise<vo
   const preview = await client.send('applyAdvice', { ...request, query: { ...query, dryRun: true } });
   if (options.dryRun || setupDifferences(preview.body.from, preview.body.to).length === 0)
     return context.print(preview, setupView);
-  if (!(context.isJson && options.yes)) context.say(`${setupView(preview.body)}\n`);
+  if (!options.yes) context.say(`${setupView(preview.body)}\n`);
   await context.confirm('Apply this change?', options.yes);
-  const applied = await client.send('applyAdvice', { ...request, query, ifMatch: preview.etag });
+  // Advice can change from one moment to the next. Whoever was not asked gets the latest, and is shown what that was.
+  const applied = await client.send('applyAdvice', {
+    ...request,
+    query,
+    ifMatch: options.yes ? undefined : preview.etag,
+  });
+  if (options.yes && !context.isJson) context.say(`${setupView(applied.body)}\n`);
   await followChange(context, applied, `The advice is applied to ${environment}.`, options);
 }
 
