@@ -74,7 +74,7 @@ class Storm {
   faultCount = 0;
   lateCopies = 0;
   isOver = false;
-  isBehind = false;
+  queued = [];
   waiting = new WaitingLoad(this);
 
   constructor(fields) {
@@ -115,12 +115,16 @@ class Storm {
       this.faultCount >= this.faults && this.accepted.length >= this.runs && names.every((name) => this.struck[name]);
     while (!isDone()) {
       for (const [, name] of names.map((one) => [random.fraction(), one]).sort()) {
-        await until(() => !this.isBehind).catch(() => this.violations.push('late: the queue stayed full'));
+        await until(() => this.queued.length < MAX_QUEUED).catch(() =>
+          this.violations.push('late: the queue stayed full'),
+        );
         const from = Date.now();
         if (isDone() || (await faults[name]()) === false) continue;
         spans.push({ from, to: Date.now() });
         this.struck[name] = (this.struck[name] ?? 0) + 1;
-        this.report(`Fault ${++this.faultCount}: ${name} (${this.accepted.length} runs accepted)`);
+        this.report(
+          `Fault ${++this.faultCount}: ${name} (${this.accepted.length} runs accepted, ${this.describeQueue()})`,
+        );
         await pause(random.between(500, 2000));
       }
     }
@@ -128,11 +132,17 @@ class Storm {
 
   /** While no server answers, the last answer stands, so faults still strike during an outage. */
   async watchQueue() {
-    const path = `/v1/projects/${this.agent.projectId}/runs?workflow=script&status=queued&limit=${MAX_QUEUED}`;
+    const path = `/v1/projects/${this.agent.projectId}/runs?status=queued&limit=${MAX_QUEUED}`;
     for (; !this.isOver && !this.isShort; await pause(500)) {
       const { items } = await this.request('GET', path);
-      if (items) this.isBehind = items.length === MAX_QUEUED;
+      this.queued = items ?? this.queued;
     }
+  }
+
+  describeQueue() {
+    const ageMs = Math.max(0, ...this.queued.map(({ createdAt }) => Date.now() - Date.parse(createdAt)));
+    const scripts = this.queued.filter(({ workflow }) => workflow === 'script').length;
+    return `${this.queued.length} queued, of them ${scripts} scripts, the oldest for ${Math.round(ageMs / 1000)} s`;
   }
 
   async submitRuns() {
@@ -231,7 +241,9 @@ class Storm {
     const effects = new Map(this.accepted.map((runId) => [runId, []]));
     for (const effect of this.world.effects) effects.get(effect.runId)?.push(effect);
     const runs = [];
-    for (const id of this.accepted) runs.push(await agent.get(id).catch(({ problem }) => ({ id, problem })));
+    const read = (id) => agent.get(id).catch(({ problem }) => ({ id, problem }));
+    for (let at = 0; at < this.accepted.length; at += CLIENTS)
+      runs.push(...(await Promise.all(this.accepted.slice(at, at + CLIENTS).map(read))));
     violations.push(...runs.flatMap((run) => violationsOfRun(run, effects.get(run.id))));
 
     const stored = (await this.site.sql(`SELECT FROM runs WHERE workflow = 'script'`)).length;
