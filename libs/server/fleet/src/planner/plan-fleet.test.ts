@@ -158,13 +158,13 @@ describe('side workers', () => {
     expect(planFleet(state)).toMatchObject([{ kind: 'start', artifactId: 'art_0', size: OLD.size }]);
   });
 
-  it('rest for 4 s after a run has run out of memory alone, but only while ordinary runs are queued', () => {
+  it('rest for 10 s after a run has run out of memory alone, but only while ordinary runs are queued', () => {
     const afterDeath = (agoMs, ...ordinary) => {
       const death = { placement: alone, wasReady: true, runsAtExit: 1 };
       const recentExits = [exited(OLD, 'oom', { ...death, exitedAt: NOW - agoMs })];
       return planFleet(fleet(1, 1, { workers: [main], recentExits, backlog: [backlog(1, alone), ...ordinary] })).length;
     };
-    expect([afterDeath(0), afterDeath(3999, backlog(1)), afterDeath(4000, backlog(1))]).toEqual([1, 0, 1]);
+    expect([afterDeath(0), afterDeath(9999, backlog(1)), afterDeath(10_000, backlog(1))]).toEqual([1, 0, 1]);
   });
 
   it('leave ordinary runs a place, even at min 0', () => {
@@ -172,6 +172,36 @@ describe('side workers', () => {
       'start side',
       'start side',
     ]);
+  });
+
+  describe('for suspects that have waited 10 s', () => {
+    const mains = (count) => Array.from({ length: count }, (_, at) => worker(`main${at}`, OLD, { runs: 10 }));
+    const busy = (min, workers, lane, more) =>
+      steps(fleet(min, 7, { workers, backlog: [backlog(100), lane], ...more })).join();
+    const suspects = (queued, waitedMs = 10_000) => backlog(queued, { ...alone, waitingSince: NOW - waitedMs });
+    const starts = (main, side) => [...Array(main).fill('start dep_old'), ...Array(side).fill('start side')].join();
+
+    it('get up to half of the places, however many ordinary runs are queued', () => {
+      expect(busy(1, mains(3), suspects(6, 9999))).toBe(starts(4, 1));
+      expect(busy(1, mains(3), suspects(1))).toBe(starts(4, 1));
+      expect(busy(1, mains(3), suspects(2))).toBe(starts(3, 2));
+      expect(busy(1, mains(3), suspects(6))).toBe(starts(1, 4));
+      expect(busy(6, mains(3), suspects(6))).toBe(starts(3, 2));
+    });
+
+    it('take no busy main worker away', () => {
+      expect(busy(1, mains(7), suspects(6))).toBe(starts(0, 1));
+    });
+
+    it('hold no place back while they rest', () => {
+      const recentExits = [exited(OLD, 'oom', { placement: alone, wasReady: true, runsAtExit: 1 })];
+      expect(busy(1, mains(3), suspects(6), { recentExits })).toBe(starts(4, 0));
+    });
+
+    it('go on beside a rollout', () => {
+      const workers = [...mains(4), worker('new', NEW, { status: 'starting' })];
+      expect(busy(1, workers, suspects(6), { rollingOut: NEW })).toBe(starts(0, 3));
+    });
   });
 
   it('are fresh for each run that must be alone', () => {

@@ -9,6 +9,7 @@ import {
   mainWorkers,
   type StartRequest,
 } from './fleet-state';
+import { placesForMainWorkers } from './places-for-main-workers';
 
 export interface MainPlan {
   wanted: number;
@@ -35,7 +36,7 @@ export function planMainWorkers(state: FleetState, goal: Goal): MainPlan {
     .filter((worker) => !current.includes(worker) && !obsolete.includes(worker))
     .sort((a, b) => Number(isProven(a)) - Number(isProven(b)));
 
-  const needed = desiredReplicas(state);
+  const needed = Math.min(desiredReplicas(state), placesForMainWorkers(state, active ?? goal));
   // A rollout has to prove one worker, even in an environment that has scaled to zero.
   const wanted = rollingOut ? Math.max(1, needed) : needed;
 

@@ -70,7 +70,7 @@ export function planSideWorkers(state: FleetState, base: Goal): { drains: Drain[
 }
 
 /** Runs that have begun on the present code and runs that have not begun can share a worker, so they count as one lane. */
-function lanesOf(state: FleetState, base: Goal): Map<string, Backlog> {
+export function lanesOf(state: FleetState, base: Goal): Map<string, Backlog> {
   const lanes = new Map<string, Backlog>();
   for (const backlog of state.backlog.filter((candidate) => !isOrdinary(state, candidate))) {
     const placement: Placement = {

@@ -24,9 +24,9 @@ it('starts a spare once the other workers are ready, and then neither acts nor p
   expect([plan(settled), nextReconcileAt(settled, HOST)]).toEqual([[], null]);
 });
 
-it('expects another kill after two that runs shared, for 30 s and while ordinary runs are queued', () => {
+it('expects another kill after one that runs shared, for 30 s and while ordinary runs are queued', () => {
   const kill = (more) => exited(OLD, 'oom', { wasReady: true, runsAtExit: 2, ...more });
-  const expects = (second, queued = backlog(1)) => expectsAnotherKill(NOW, [kill(), second], [queued]);
+  const expects = (exit, queued = backlog(1)) => expectsAnotherKill(NOW, [exit], [queued]);
   expect(expects(kill({ exitedAt: NOW - 29_999 }))).toBe(true);
   expect([
     expects(kill({ exitedAt: NOW - 30_000 })),

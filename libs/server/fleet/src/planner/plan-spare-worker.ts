@@ -18,22 +18,19 @@ import { isBackingOff } from './start-failures';
 
 /** A spare worker has never had a run, so it has nothing to finish. */
 const NO_GRACE = { drainGraceMs: 0, unsafeDrainGraceMs: 0 };
-const SERIES_OF_KILLS = { count: 2, withinMs: 30_000 };
+const NEXT_KILL_WITHIN_MS = 30_000;
 
 /**
- * Whether heavy runs keep killing the workers that they share, and the queue may hold more of them. The environment then
- * keeps a spare worker though it has not asked for one, so that the neighbours do not wait for a start each time.
+ * Whether a heavy run has just killed a worker that it shared, and the queue may hold more like it. The environment then
+ * keeps a spare worker though it has not asked for one, so that the next one's neighbours do not wait for a start.
  */
 export function expectsAnotherKill(now: number, exits: readonly RecentExit[], backlog: readonly Backlog[]): boolean {
-  const sharedKills = exits.filter(
+  const hadSharedKill = exits.some(
     ({ placement, exit, runsAtExit, exitedAt }) =>
-      placement === null &&
-      exit.verdict === 'oom' &&
-      (runsAtExit ?? 0) > 1 &&
-      now - exitedAt < SERIES_OF_KILLS.withinMs,
+      placement === null && exit.verdict === 'oom' && (runsAtExit ?? 0) > 1 && now - exitedAt < NEXT_KILL_WITHIN_MS,
   );
   const hasOrdinaryRuns = backlog.some(({ size, maxSharing }) => size === null && maxSharing === null);
-  return hasOrdinaryRuns && sharedKills.length >= SERIES_OF_KILLS.count;
+  return hasOrdinaryRuns && hadSharedKill;
 }
 
 /**

@@ -9,7 +9,7 @@ import { NEVER_CLAIMED } from './plan-endings';
 export const REFUSED = 'it was not started, because ';
 const FIRST_BACK_OFF_MS = 250;
 const MAX_BACK_OFF_MS = 30_000;
-const REST_AFTER_LONE_DEATH_MS = 4000;
+const REST_AFTER_LONE_DEATH_MS = 10_000;
 const FAILURES_TO_FAIL_ROLLOUT = 3;
 
 /**
@@ -55,7 +55,7 @@ function mustRestAfter(state: FleetState, { placement, exit }: RecentExit): bool
   return placement?.maxSharing === 1 && exit.verdict === 'oom' && ordinaryBacklog(state).length > 0;
 }
 
-export function isBackingOff(state: FleetState, start: Start): boolean {
+export function isBackingOff(state: FleetState, start: Pick<Start, 'deploymentId' | 'placement'>): boolean {
   return state.now < (backOffEndsAt(state, start) ?? 0);
 }
 
