@@ -69,14 +69,10 @@ export async function loadFleetState(
     return { ...worker, grownSize: record.grownSize, mayGrow: ceiling !== undefined, hasStaleHeapLimit };
   });
 
-  const wantsSpare = environment.spareWorker || expectsAnotherKill(now, activity.recentExits, activity.demand);
-  // A 0.1.0 server would not know what to tell a spare worker.
-  const spareWorker = wantsSpare && !(await isFirstReleaseServing(tx, limits.leaseMs));
-
-  return {
+  const fleet: FleetState = {
     now,
     timing: limits,
-    settings: { minReplicas, maxReplicas, concurrency, drainGraceMs, unsafeDrainGraceMs, spareWorker },
+    settings: { minReplicas, maxReplicas, concurrency, drainGraceMs, unsafeDrainGraceMs, spareWorker: false },
     rollingOut: goalOf(state?.rollingOut),
     active: goalOf(state?.active),
     workers,
@@ -86,6 +82,10 @@ export async function loadFleetState(
     roomToReserve: roomToReserve(project),
     apiUpSince: time(await apiUpSince(tx, limits.leaseMs)),
   };
+  const isSpareUnasked = !environment.spareWorker && expectsAnotherKill(fleet);
+  // A 0.1.0 server would not know what to tell a spare worker.
+  const spareWorker = (environment.spareWorker || isSpareUnasked) && !(await isFirstReleaseServing(tx, limits.leaseMs));
+  return { ...fleet, settings: { ...fleet.settings, spareWorker }, isSpareUnasked };
 }
 
 /** What more the project's live workers may take. One that is about to grow counts at the size that is reserved for it. */

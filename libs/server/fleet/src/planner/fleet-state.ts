@@ -79,6 +79,8 @@ export interface FleetState {
   now: number;
   timing: Timing;
   settings: EnvironmentSettings;
+  /** `settings.spareWorker` is on only because another kill for memory is expected. */
+  isSpareUnasked?: boolean;
   rollingOut: Goal | null;
   active: Goal | null;
   workers: readonly LiveWorker[];

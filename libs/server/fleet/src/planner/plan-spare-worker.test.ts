@@ -24,9 +24,12 @@ it('starts a spare once the other workers are ready, and then neither acts nor p
   expect([plan(settled), nextReconcileAt(settled, HOST)]).toEqual([[], null]);
 });
 
-it('expects another kill after one that runs shared, for 30 s and while ordinary runs are queued', () => {
+it('expects another kill after one that runs shared, for 30 s and while ordinary runs are queued or fill a worker', () => {
   const kill = (more) => exited(OLD, 'oom', { wasReady: true, runsAtExit: 2, ...more });
-  const expects = (exit, queued = backlog(1)) => expectsAnotherKill(NOW, [exit], [queued]);
+  const expects = (exit, queued = backlog(1)) =>
+    expectsAnotherKill(fleet(1, 1, { recentExits: [exit], backlog: [queued] }));
+  const holding = (runs) => expectsAnotherKill(fleet(1, 1, { recentExits: [kill()], workers: [{ ...MAIN, runs }] }));
+  expect([holding(9), holding(10)]).toEqual([false, true]);
   expect(expects(kill({ exitedAt: NOW - 29_999 }))).toBe(true);
   expect([
     expects(kill({ exitedAt: NOW - 30_000 })),
@@ -34,6 +37,17 @@ it('expects another kill after one that runs shared, for 30 s and while ordinary
     expects(exited(OLD, 'crashed', { wasReady: true, runsAtExit: 2 })),
     expects(kill(), backlog(1, { maxSharing: 1 })),
   ]).toEqual([false, false, false, false]);
+});
+
+it('keeps an unasked spare from runs that keep dying alone, unless they have a place of their own', () => {
+  const alone = { artifactId: null, size: null, maxSharing: 1 };
+  const loneKill = exited(OLD, 'oom', { placement: alone, wasReady: true, runsAtExit: 1, exitedAt: NOW - 10_000 });
+  const state = { workers: [MAIN, THE_SPARE], backlog: [backlog(1, alone)], recentExits: [loneKill] };
+  const kinds = (max, more) => plan(withSpare(1, max, { ...state, ...more })).map(({ kind }) => kind);
+  expect(kinds(1, { isSpareUnasked: true })).toEqual([]);
+  expect(kinds(1, { isSpareUnasked: true, recentExits: [] })).toEqual(['assign_spare']);
+  expect(kinds(2, { isSpareUnasked: true })).toEqual(['assign_spare']);
+  expect(kinds(1)).toEqual(['assign_spare']);
 });
 
 it('starts none past the quota, or straight after one has died', () => {

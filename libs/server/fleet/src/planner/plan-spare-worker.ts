@@ -2,35 +2,29 @@ import { sameNumbers } from '@berthage/catalogue';
 import { fitsWithin, NOTHING, sum } from '@berthage/deployments';
 import { isSpare, SPARE } from '@berthage/workers';
 import { desiredReplicas, ordinaryBacklog } from './desired-replicas';
-import {
-  type Action,
-  type Backlog,
-  drain,
-  type FleetState,
-  type LiveWorker,
-  mainWorkers,
-  type RecentExit,
-  type Start,
-} from './fleet-state';
+import { type Action, drain, type FleetState, type LiveWorker, mainWorkers, type Start } from './fleet-state';
 import { planEndings } from './plan-endings';
 import { planFleet } from './plan-fleet';
-import { isBackingOff } from './start-failures';
+import { exitsLike, isBackingOff, isLoneKill } from './start-failures';
 
 /** A spare worker has never had a run, so it has nothing to finish. */
 const NO_GRACE = { drainGraceMs: 0, unsafeDrainGraceMs: 0 };
 const NEXT_KILL_WITHIN_MS = 30_000;
 
 /**
- * Whether a heavy run has just killed a worker that it shared, and the queue may hold more like it. The environment then
+ * Whether a heavy run has just killed a worker that it shared, and the load may hold more like it. The environment then
  * keeps a spare worker though it has not asked for one, so that the next one's neighbours do not wait for a start.
  */
-export function expectsAnotherKill(now: number, exits: readonly RecentExit[], backlog: readonly Backlog[]): boolean {
-  const hadSharedKill = exits.some(
+export function expectsAnotherKill(state: FleetState): boolean {
+  const hadSharedKill = state.recentExits.some(
     ({ placement, exit, runsAtExit, exitedAt }) =>
-      placement === null && exit.verdict === 'oom' && (runsAtExit ?? 0) > 1 && now - exitedAt < NEXT_KILL_WITHIN_MS,
+      placement === null &&
+      exit.verdict === 'oom' &&
+      (runsAtExit ?? 0) > 1 &&
+      state.now - exitedAt < NEXT_KILL_WITHIN_MS,
   );
-  const hasOrdinaryRuns = backlog.some(({ size, maxSharing }) => size === null && maxSharing === null);
-  return hasOrdinaryRuns && hadSharedKill;
+  const isFull = ({ runs }: LiveWorker): boolean => runs >= state.settings.concurrency;
+  return hadSharedKill && (ordinaryBacklog(state).length > 0 || mainWorkers(state).some(isFull));
 }
 
 /**
@@ -50,11 +44,12 @@ export function planWithSpareWorker(state: FleetState): Action[] {
   const leave = (reason: string): Action[] => [...endings, drain(spare, NO_GRACE, reason)];
   if (!wantsSpare(state) || spare.deploymentId !== state.active?.id) return leave('no such spare worker is wanted now');
 
-  const planned = planFleet({
+  const asIfEmpty = planFleet({
     ...state,
     workers: state.workers.filter((worker) => worker !== spare),
     roomToRun: sum([state.roomToRun, spare.size]),
   });
+  const planned = state.isSpareUnasked ? withoutLoneTriesInItsPlace(state, asIfEmpty) : asIfEmpty;
   const starts = planned.filter((action) => action.kind === 'start');
   const taken = startToReplace(state, spare, starts);
   if (taken) {
@@ -64,6 +59,21 @@ export function planWithSpareWorker(state: FleetState): Action[] {
     );
   }
   return fitBeside(state, starts) ? planned : leave('another worker needs its place');
+}
+
+/**
+ * A spare that is kept for the next kill's neighbours is not given up to runs that keep dying alone. Those get its place
+ * once it has been used, or when no more kills are expected.
+ */
+function withoutLoneTriesInItsPlace(state: FleetState, planned: Action[]): Action[] {
+  const starts = planned.filter((action) => action.kind === 'start');
+  if (fitBeside(state, starts)) return planned;
+  return planned.filter(
+    (action) =>
+      action.kind !== 'start' ||
+      action.placement?.size !== null ||
+      !isLoneKill(exitsLike(state, action.deploymentId, action.placement)[0]),
+  );
 }
 
 /** An environment that has scaled to zero keeps none, since it is meant to cost nothing. */

@@ -51,8 +51,13 @@ export function backOffEndsAt(
  * Runs that fill their worker even alone would keep a core busy with starting workers and filling them. So while ordinary runs
  * are queued, each such death is followed by a rest.
  */
-function mustRestAfter(state: FleetState, { placement, exit }: RecentExit): boolean {
-  return placement?.maxSharing === 1 && exit.verdict === 'oom' && ordinaryBacklog(state).length > 0;
+function mustRestAfter(state: FleetState, last: RecentExit): boolean {
+  return isLoneKill(last) && ordinaryBacklog(state).length > 0;
+}
+
+/** Whether a side worker for one run alone was killed for memory. */
+export function isLoneKill(recent: RecentExit | undefined): boolean {
+  return recent?.placement?.maxSharing === 1 && recent.exit.verdict === 'oom';
 }
 
 export function isBackingOff(state: FleetState, start: Pick<Start, 'deploymentId' | 'placement'>): boolean {
