@@ -215,6 +215,20 @@ describe.runIf(chromiumPath)('In Studio', () => {
     expect((await agent.get(fix.retries[0].id)).attempts).toMatchObject([{ size: { name: 'small-1x' } }]);
   });
 
+  test('a fix says so if somebody else has applied it meanwhile', async () => {
+    const { agent } = await deployedAgent(site);
+    const { incidentId } = (await agent.run(hog)).error;
+    await agent.resize('small-1x');
+    await agent.settlesAt(1);
+    const { page, dialog } = await pageOf(agent, `/incidents/${incidentId}`);
+    await button(page, /^(Fix and retry|Retry these runs)$/).click();
+    await shows(dialog, 'No run will be retried.');
+    const { progress } = await agent.call('fixIncident', { incidentId, body: { repeatUnknown: true } });
+    await agent.ended(progress.retries[0].id);
+    await button(dialog, 'Apply the fix').click();
+    await shows(dialog, 'No setting was changed, and no further run was retried.');
+  });
+
   test('a token is shown even if its dialog was cancelled or left while it was being made', async () => {
     const { agent } = await newAgent(site);
     const { page, dialog } = await pageOf(agent, '/settings/secrets');
