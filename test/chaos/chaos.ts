@@ -7,7 +7,7 @@ import { startRedis } from '../support/services/services';
 import { TcpProxy } from '../support/tcp-proxy';
 import { UnreliableProxy } from '../support/unreliable-proxy';
 import { times, until } from '../support/wait';
-import { violationsOfFence, violationsOfQuota, violationsOfRun } from './check';
+import { isBrokenConnection, violationsOfFence, violationsOfQuota, violationsOfRun } from './check';
 import { delayOf, MAX_DELAY_MS } from './check-delay';
 import { faultsFor, LEASE_MS } from './faults';
 import { startHostileNeighbour } from './hostile-neighbour';
@@ -244,7 +244,14 @@ class Storm {
     const read = (id) => agent.get(id).catch(({ problem }) => ({ id, problem }));
     for (let at = 0; at < this.accepted.length; at += CLIENTS)
       runs.push(...(await Promise.all(this.accepted.slice(at, at + CLIENTS).map(read))));
-    violations.push(...runs.flatMap((run) => violationsOfRun(run, effects.get(run.id))));
+    const wrong = runs.filter((run) => violationsOfRun(run, effects.get(run.id)).length > 0);
+    violations.push(...wrong.flatMap((run) => violationsOfRun(run, effects.get(run.id))));
+    // The database is gone once this ends, and a rare violation may take hours to come again.
+    for (const run of wrong.slice(0, 20)) {
+      const steps = await this.site.sql('SELECT * FROM steps WHERE run_id = $1 ORDER BY index', [run.id]);
+      this.report(JSON.stringify({ run, steps, effects: effects.get(run.id) }));
+    }
+    const brokenConnections = runs.flatMap(({ output }) => output?.filter(isBrokenConnection) ?? []);
 
     const stored = (await this.site.sql(`SELECT FROM runs WHERE workflow = 'script'`)).length;
     if (stored !== this.runs) violations.push(`${stored} runs exist for ${this.runs} keys`);
@@ -292,6 +299,7 @@ class Storm {
       healedAfterMs,
       growths: growths.length,
       effects: this.world.effects.length,
+      brokenConnections,
       ...waiting.figures,
       faults: this.faultCount,
       struck: this.struck,

@@ -5,6 +5,8 @@ import { TcpProxy } from '../support/tcp-proxy';
 import { until } from '../support/wait';
 
 const CONTROLLER_LOCK = 48_200_001;
+/** Only a controller's jobs start a managed worker or recover a worker's runs. The hostile tenant's workers join through the api. */
+const JOBS_DONE = `SELECT count(*) FILTER (WHERE hosting = 'managed') + count(runs_at_exit) AS count FROM workers`;
 const CAN_FAIL_OVER = await canStartStandby();
 
 /** PostgreSQL behind an address that outlives a failover. `stop` and `start` act on whichever server is the primary. */
@@ -61,9 +63,7 @@ export function networkFaultsFor({ site, postgres, redisAddress, violations, ran
     await rival.connect();
     try {
       await rival.query('SELECT pg_advisory_lock($1)', [CONTROLLER_LOCK]);
-      // Only a controller's jobs start a worker, or recover the runs of one.
-      const jobsDone = async () =>
-        (await rival.query('SELECT count(*) + count(runs_at_exit) AS count FROM workers')).rows[0].count;
+      const jobsDone = async () => (await rival.query(JOBS_DONE)).rows[0].count;
       const before = await jobsDone();
       await postgres.promoteStandby();
       await until(() => site.controller.child.exitCode === 1);
