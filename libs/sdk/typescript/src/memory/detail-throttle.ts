@@ -5,9 +5,9 @@ const MAX_RUNS_PER_SECOND = 30;
 const MAX_CALLBACKS_PER_SECOND = 20_000;
 /**
  * After a burst of runs, measuring stays coarse for this long. Otherwise each burst would pay for detailed measuring
- * until its rate had been noticed.
+ * until its rate had been noticed, and V8 would compile the busiest code again after each switch.
  */
-const NEXT_BURST_WITHIN_MS = 10_000;
+const NEXT_BURST_WITHIN_MS = 60_000;
 const CALM_AFTER_MS = 2000;
 /**
  * Callbacks are not counted in coarse mode, so after this long the meter returns to detailed mode to count them again.
