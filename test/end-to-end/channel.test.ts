@@ -30,7 +30,7 @@ async function openChannel(token) {
     return line && JSON.parse(line.replace(/^7 /, ''));
   };
   expect([response.statusCode, await send('\n')]).toEqual([200, '']);
-  return { send, call };
+  return { send, call, write: (bytes) => outgoing.write(bytes) };
 }
 
 test('a channel carries claims and records, which are fenced as requests are', async () => {
@@ -66,6 +66,71 @@ test('a channel ends at anything that is large or refused, and a request then gi
   ])
     expect(await (await openChannel(worker.token)).send(text)).toBeUndefined();
   expect(await agent.steps(runId)).toEqual([]);
+});
+
+/** A record whose payloads follow it, in the order of the `+` marks that stand for them. */
+function withLines(writes, ...payloads) {
+  const lines = Buffer.concat(payloads.flatMap((payload) => [Buffer.from(payload), Buffer.from('\n')]));
+  return Buffer.concat([Buffer.from(`1 record+${lines.length} ${JSON.stringify({ writes })}\n`), lines]);
+}
+
+test('long payloads follow a record on lines of their own, however the bytes are cut', async () => {
+  const { agent, worker } = await scriptedWorkers(site);
+  const channel = await openChannel(worker.token);
+  const runId = await agent.submit([]);
+  const [{ token }] = (await worker.claim(0)).attempts;
+  const [input, result, output] = ['in "put"', 'größe\n'.repeat(50_000), 'out\\put'];
+
+  const first = withLines(
+    [{ token, steps: [{ ...finished(0, '+'), input: '+' }] }],
+    ...[input, result].map((text) => JSON.stringify(text)),
+  );
+  for (const byte of first.subarray(0, 600)) channel.write(Buffer.of(byte));
+  expect(await channel.send(first.subarray(600))).toBe('1 {"notices":[]}');
+  // A message may begin in the same piece in which the lines of the last one end.
+  const stale = withLines([{ token: `${runId}.9`, steps: [finished(1, '+')] }], '2');
+  const last = withLines([{ token, steps: [], end: { outcome: 'completed', output: '+' } }], JSON.stringify(output));
+  const answers = [await channel.send(Buffer.concat([stale, last])), await channel.send('')];
+  expect(answers.toSorted()).toEqual(['1 {"notices":[]}', expect.stringContaining('STALE_ATTEMPT')]);
+
+  expect(await agent.call('getStep', { runId, stepId: '0' })).toMatchObject({ input, result });
+  expect(await agent.get(runId)).toMatchObject({ status: 'completed', output, stepCount: 1 });
+});
+
+test('a channel ends, and stores nothing, if the lines do not fit their record', async () => {
+  const { agent, worker } = await scriptedWorkers(site);
+  const runId = await agent.submit([]);
+  const [{ token }] = (await worker.claim(0)).attempts;
+  const writes = [{ token, steps: [finished(0, '+'), finished(1, '+')] }];
+  for (const bytes of [
+    withLines(writes, '1'),
+    withLines(writes, '1', '2', '3'),
+    withLines(writes, '1', 'not JSON'),
+    withLines(writes, '1', Buffer.from('"é"', 'latin1')),
+    withLines(writes, '1', `"${'x'.repeat(2 ** 20)}"`).subarray(0, 2000),
+    `1 record ${JSON.stringify({ writes })}\n`,
+    '1 claim+2 {"slots":1,"received":0}\n1\n',
+    // The rest never comes, so this channel ends by its silence.
+    withLines(writes, '1', '2222').subarray(0, -2),
+  ])
+    expect(await (await openChannel(worker.token)).send(bytes)).toBeUndefined();
+  expect(await agent.steps(runId)).toEqual([]);
+});
+
+test('a busy worker sends long results on its channel, and they are stored whole', async () => {
+  const proxy = await UnreliableProxy.start(site.url);
+  onTestFinished(() => proxy.close());
+  const { agent, start } = await customerAgent(site);
+  start({ BERTHAGE_URL: proxy.url });
+
+  const texts = times(15, (at) => `${at} "größe" 🙂\n`.repeat(500));
+  const moves = texts.map((amount, at) => ({ name: `step ${at}`, does: 'return', amount }));
+  await until(async () => {
+    const { id: runId, output } = await agent.run(moves);
+    expect(output).toEqual(texts);
+    expect((await agent.call('getStep', { runId, stepId: '14' })).result).toBe(texts[14]);
+    return proxy.messagesWithLines >= 15;
+  });
 });
 
 test('a channel takes only the token of a live worker, and ends with it', async () => {

@@ -7,6 +7,8 @@ import { buffer } from 'node:stream/consumers';
 export class UnreliableProxy {
   dropsReply = () => false;
   onExchange = () => undefined;
+  /** Counts the messages on channels that lines of payloads follow. Those are passed on, and are no exchanges. */
+  messagesWithLines = 0;
 
   static async start(target) {
     const proxy = Object.assign(new UnreliableProxy(), { target });
@@ -45,6 +47,7 @@ export class UnreliableProxy {
       .on('error', cut)
       .on('line', (line) => {
         const [, id, route, body] = /^(\d+) (\w+) (.*)/s.exec(line) ?? [];
+        if (/^\d+ record\+/.test(line)) this.messagesWithLines++;
         if (id) messages.set(id, { path: `/v1/worker/${route}`, authorization, body, wasOnChannel: true });
       });
     for await (const line of createInterface(answer).on('error', cut)) {

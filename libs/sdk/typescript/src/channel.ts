@@ -1,5 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { ClientRequest } from 'node:http';
+import { MAX_PAYLOAD_LINES_BYTES } from '@berthage/contracts';
+import type { ChannelMessage } from './payload-lines.js';
 
 /** A worker is busy once it has sent this many messages with no longer gap. Before that, a channel would save little. */
 const BUSY = { messages: 20, maxGapMs: 1000 };
@@ -38,16 +40,20 @@ export class Channel {
   constructor(private readonly startRequest: () => ClientRequest) {}
 
   /** Undefined, at once or later, if the message has to go as an ordinary request. Rejects if the server is too slow. */
-  send(route: string, json: string, timeoutMs: number, signal?: AbortSignal): Promise<unknown> | undefined {
-    if (json.length > MAX_MESSAGE_BYTES || Buffer.byteLength(json) > MAX_MESSAGE_BYTES || signal?.aborted) return;
+  send(route: string, message: ChannelMessage, timeoutMs: number, signal?: AbortSignal): Promise<unknown> | undefined {
     const { request } = this;
     if (request === undefined) this.openIfBusy();
-    if (request === undefined || !this.isReady) return;
+    if (request === undefined || !this.isReady || signal?.aborted) return;
+    const { body, payloadLines = [] } = message;
+    const json = JSON.stringify(body);
+    const payloadBytes = payloadLines.reduce((bytes, line) => bytes + Buffer.byteLength(line), 0);
+    if (Buffer.byteLength(json) > MAX_MESSAGE_BYTES || payloadBytes > MAX_PAYLOAD_LINES_BYTES) return;
 
     // Only the end of the channel tells the server that nobody waits for this answer any more.
     if (signal) this.closeOn(signal);
     const id = ++this.lastId;
-    request.write(`${id} ${route} ${json}\n`);
+    request.write(`${id} ${route}${payloadBytes > 0 ? `+${payloadBytes}` : ''} ${json}\n`);
+    for (const line of payloadLines) request.write(line);
     return new Promise((resolve, reject) => {
       this.unanswered.set(id, { resolve, reject, timer: setTimeout(this.onTimeout, timeoutMs) });
     });

@@ -3,6 +3,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { urlToHttpOptions } from 'node:url';
 import type * as protocol from '@berthage/contracts';
 import { Channel, Timeout } from './channel.js';
+import { withPayloadsApart } from './payload-lines.js';
 import { isTooLarge, ProxyError, withoutLargestChunks } from './proxy-error.js';
 
 const GIVE_UP_AFTER_MS = 10 * 60_000;
@@ -27,6 +28,10 @@ const PATHS = {
   workerWarn: 'warn',
 } as const;
 
+interface RecordRequest {
+  writes: protocol.AttemptWrite[];
+}
+
 interface Exchanges {
   workerJoin: [protocol.JoinRequest, protocol.Joined];
   workerDrain: [protocol.Empty, protocol.Empty];
@@ -35,7 +40,7 @@ interface Exchanges {
   workerHeartbeat: [protocol.Heartbeat, protocol.Directives];
   workerClaim: [protocol.ClaimRequest, protocol.Claim];
   workerJournal: [protocol.JournalRequest, protocol.JournalPage];
-  workerRecord: [{ writes: protocol.AttemptWrite[] }, protocol.Recorded];
+  workerRecord: [RecordRequest, protocol.Recorded];
   workerOutcomes: [protocol.JournalRequest, protocol.WaitOutcomes];
   workerEmit: [{ writes: protocol.OutputWrite[] }, protocol.Emitted];
   workerWarn: [{ token: string; warnings: string[] }, protocol.Empty];
@@ -95,7 +100,6 @@ export class Connection {
     timeoutMs = TIMEOUT_MS,
     signal?: AbortSignal,
   ): Promise<Exchanges[Name][1]> {
-    const json = JSON.stringify(body);
     let giveUpAt = Date.now() + GIVE_UP_AFTER_MS;
     for (let failures = 0, timeouts = 0; ; failures++) {
       const at = this.preferred;
@@ -104,8 +108,9 @@ export class Connection {
       const limitMs = timeoutMs * Math.min(MAX_TIMEOUT_GROWTH, 2 ** rounds);
       try {
         const channel = name === 'workerClaim' || name === 'workerRecord' ? this.channels[at] : undefined;
-        const answering = channel?.send(PATHS[name], json, limitMs, signal);
-        const answer = (answering && (await answering)) ?? (await this.post(at, PATHS[name], json, limitMs, signal));
+        const message = name === 'workerRecord' ? withPayloadsApart((body as RecordRequest).writes) : { body };
+        const answering = channel?.send(PATHS[name], message, limitMs, signal);
+        const answer = (answering && (await answering)) ?? (await this.post(at, PATHS[name], body, limitMs, signal));
         return answer as Exchanges[Name][1];
       } catch (error) {
         if (error instanceof Refusal || isTooLarge(error) || signal?.aborted) throw error;
@@ -157,12 +162,7 @@ export class Connection {
   /** Tried once, since the next report says more. Resolves with nothing if it was lost or refused. */
   async reportMemory(report: protocol.MemoryReport): Promise<protocol.MemoryLimit | undefined> {
     try {
-      return (await this.post(
-        this.preferred,
-        'memory',
-        JSON.stringify(report),
-        REPORT_TIMEOUT_MS,
-      )) as protocol.MemoryLimit;
+      return (await this.post(this.preferred, 'memory', report, REPORT_TIMEOUT_MS)) as protocol.MemoryLimit;
     } catch {
       return undefined;
     }
@@ -170,17 +170,18 @@ export class Connection {
 
   /** Tried once: if it is lost, the lease says the same a little later. */
   async leave(reason: protocol.LeaveRequest['reason']): Promise<void> {
-    await this.post(this.preferred, 'leave', JSON.stringify({ reason }), TIMEOUT_MS).catch(() => undefined);
+    await this.post(this.preferred, 'leave', { reason }, TIMEOUT_MS).catch(() => undefined);
   }
 
   /** Node's own client with its keep-alive agent: `fetch` would add milliseconds to every run. */
   private async post(
     at: number,
     route: string,
-    json: string,
+    body: object,
     timeoutMs: number,
     signal?: AbortSignal,
   ): Promise<unknown> {
+    const json = JSON.stringify(body);
     const { protocol: scheme, hostname, port, path } = this.servers[at] ?? {};
     const { request } = scheme === 'https:' ? await import('node:https') : http;
     const headers = { authorization: `Bearer ${this.token}`, 'content-type': 'application/json' };

@@ -6,6 +6,7 @@ import { Injectable, type OnModuleInit } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { Channel, type Message } from './channel';
+import { insertPayloads } from './payload-lines';
 import { WorkerAccess } from './worker-access';
 import { CLAIM_WAIT_MS, WorkerClaims } from './worker-claims.service';
 
@@ -53,7 +54,7 @@ export class Channels implements OnModuleInit {
 
   /** Each message is checked as a request would be, so a channel gives a worker nothing that it has lost meanwhile. */
   private async answer(
-    { route, json, share }: Message,
+    { route, json, share, readPayloadLines }: Message,
     tokenHash: string,
     request: FastifyRequest,
     channel: Channel,
@@ -63,7 +64,14 @@ export class Channels implements OnModuleInit {
     await this.access.count(route === 'claim' ? 'workerClaim' : 'workerRecord', tokenHash, worker.projectId, share);
     if (route === 'record') {
       const { writes } = await readMessage('workerRecord', json, this.settings, share);
-      return { notices: await this.recorder.record(worker, writes) };
+      if (readPayloadLines === undefined) return { notices: await this.recorder.record(worker, writes) };
+      const lines = await readPayloadLines();
+      // The payloads are all parsed before the write first awaits anything, and their tenant is charged for that time.
+      const notices = share.timed(() => {
+        insertPayloads(writes, lines);
+        return this.recorder.record(worker, writes);
+      });
+      return { notices: await notices };
     }
     const waitLimit = { timeoutMs: CLAIM_WAIT_MS, abandoned: () => channel.hasEnded };
     return this.claims.claim(worker, await readMessage('workerClaim', json, this.settings, share), waitLimit, share);

@@ -35,6 +35,7 @@ export * from './memory-needs';
 export * from './memory-report';
 export * from './names';
 export * from './operations';
+export * from './payload-lines';
 export * from './permissions';
 export * from './proxy-answers';
 export * from './quantity';
