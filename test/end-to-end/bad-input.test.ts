@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import { request } from 'node:http';
+import { json } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { operations } from '@berthage/contracts';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -18,6 +21,15 @@ afterAll(() => agent.call('deleteProject', { query: { force: true } }));
 
 describe('a request', () => {
   const nested = (depth) => `{"workflow":"echo","input":${'['.repeat(depth)}${']'.repeat(depth)}}`;
+
+  test('that comes one byte at a time is read whole', async () => {
+    const input = Array.from({ length: 700 }, (_, at) => `é${at}`).join();
+    const headers = { authorization: `Bearer ${site.token}`, 'content-type': 'application/json' };
+    const sent = request(`${site.url}${agent.path}/runs?wait=60`, { method: 'POST', headers });
+    for (const byte of Buffer.from(JSON.stringify({ workflow: 'echo', input }))) sent.write(Buffer.of(byte));
+    const [answer] = await once(sent.end(), 'response');
+    expect(await json(answer)).toMatchObject({ status: 'completed', output: input });
+  });
 
   test.each([
     ['that is not JSON', 'post', '/runs', '{"workflow": ', 400, /body: is not JSON/],

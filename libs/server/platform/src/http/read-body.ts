@@ -8,6 +8,9 @@ const ARRIVAL_MS = 120_000;
 /** A body up to this size is not counted, and never waits. */
 export const SMALL_BODY_BYTES = 16 * 1024;
 
+/** A sender may cut a body into single bytes, and each piece takes far more memory than it holds. So pieces are joined as they come. */
+const JOIN_EVERY_CHUNKS = 1000;
+
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 /** Reads a body as text. This happens after authentication, so that a stranger cannot make the server hold one. */
@@ -25,7 +28,7 @@ function receive(request: IncomingMessage, maxBytes: number, share: RequestShare
   return new Promise((resolve, reject) => {
     const declaredBytes = Number(request.headers['content-length']);
     const chunks: Buffer[] = [];
-    let bytes = 0;
+    let [bytes, count] = [0, 0];
     let reserved: Promise<unknown> | undefined;
     const refuse = (problem: Problem): void => {
       request.off('data', keep);
@@ -41,6 +44,7 @@ function receive(request: IncomingMessage, maxBytes: number, share: RequestShare
       bytes += chunk.length;
       if (bytes > maxBytes) return tooLarge();
       chunks.push(chunk);
+      if (++count % JOIN_EVERY_CHUNKS === 0) chunks.push(Buffer.concat(chunks.splice(-JOIN_EVERY_CHUNKS)));
       if (bytes <= SMALL_BODY_BYTES || reserved) return;
       // The rest stays with the sender until its tenant has room for it.
       request.pause();
