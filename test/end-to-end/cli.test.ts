@@ -9,6 +9,19 @@ import { newOrg, quickMember } from '../support/members';
 
 const site = useSharedInstallation();
 
+test('starting the CLI loads no package but commander, and no schema', () => {
+  const [loaded, packages] = [new Map([['./cli.js', '']]), new Set()];
+  for (const file of loaded.keys()) {
+    loaded.set(file, readFileSync(join('dist', file), 'utf8'));
+    for (const [, name] of loaded.get(file).matchAll(/^import (?:.* from )?"(.+)";$/gm)) {
+      if (name.startsWith('./')) loaded.set(name, loaded.get(name) ?? '');
+      else if (!name.startsWith('node:')) packages.add(name);
+    }
+  }
+  expect([...packages]).toEqual(['commander']);
+  expect([...loaded].filter(([, code]) => code.includes('ZodError')).map(([file]) => file)).toEqual([]);
+});
+
 test('init, deploy and run work in an empty folder, from two files', async () => {
   const cwd = join(site.folder, 'My First Agent');
   mkdirSync(cwd);

@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import {
-  decodeTextFile,
   InputError,
   MAX_WAIT_MS,
   parseDuration,
@@ -100,7 +99,7 @@ export async function readText(invocation: Invocation, path: string): Promise<st
   } catch (error) {
     throw new UsageFailure(`Cannot read ${path}: ${(error as Error).message}`);
   }
-  const text = decodeTextFile(bytes);
+  const text = (await import('./text-file')).decodeTextFile(bytes);
   if (text === undefined)
     throw new UsageFailure(`${path === '-' ? 'Standard input' : path} is not UTF-8 or UTF-16 text.`);
   return text;

@@ -1,13 +1,7 @@
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { NODE_SDK_FOLDER, PYTHON_SDK_PATH } from '@berthage/contracts';
 import { type BundleFile, listFiles } from './list-files';
-
-// Relative to the built file, which is in dist/.
-const DIST = fileURLToPath(new URL('.', import.meta.url));
-
-/** The folders of the SDKs, in the form that npm and pip can install. */
-export const SDK_PACKAGES = { typescript: join(DIST, 'sdk'), python: join(DIST, 'sdk-python') };
+import { SDK_PACKAGES } from './sdk-packages';
 
 export const NODE_SDK = { source: SDK_PACKAGES.typescript, inBundle: NODE_SDK_FOLDER };
 export const PYTHON_SDK = {

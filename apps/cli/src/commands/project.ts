@@ -1,7 +1,7 @@
 import type { Answer, Client } from '@berthage/client';
 import { formatResources, type Project } from '@berthage/contracts';
 import { Argument, type Command } from 'commander';
-import { SDK_PACKAGES } from '../bundle/shipped-sdks';
+import { SDK_PACKAGES } from '../bundle/sdk-packages';
 import { act, Context, splitProjectName } from '../context';
 import { UsageFailure } from '../failure';
 import { ago, table } from '../terminal/text';

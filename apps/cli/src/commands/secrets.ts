@@ -1,5 +1,5 @@
 import type { Answer } from '@berthage/client';
-import { countOf, readSecretsFile, type Secret, type SecretChange } from '@berthage/contracts';
+import { countOf, type Secret, type SecretChange } from '@berthage/contracts';
 import type { Command } from 'commander';
 import { readText } from '../arguments';
 import { act, type Context } from '../context';
@@ -76,9 +76,8 @@ async function set(
 
 async function importFile(context: Context, file: string, { env, restart, ...options }: Options): Promise<void> {
   const source = file === '-' ? 'standard input' : file;
-  const { secrets, refusals } = readSecretsFile(await readText(context.invocation, file));
-  if (refusals.length > 0)
-    throw new UsageFailure(`Nothing was imported from ${source}:\n${indent(refusals.join('\n'))}`);
+  const { secretsIn } = await import('../secrets-file');
+  const secrets = secretsIn(await readText(context.invocation, file), source);
 
   const request = {
     projectId: await context.projectId(),

@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { create } from 'tar';
-import { SDK_PACKAGES } from '../bundle/shipped-sdks';
+import { SDK_PACKAGES } from '../bundle/sdk-packages';
 import { BUILD_SCRIPT } from '../dev/build';
 import { javascriptTemplate } from './javascript-template';
 import type { Has, Template } from './template';

@@ -21,3 +21,5 @@ export const NODE_SDK_FOLDER = 'node_modules/@berthage/sdk';
 export const PYTHON_SDK_PATH = '.berthage/sdk';
 /** A file in the folder of an SDK that can grow. */
 export const GROWTH_MARKER = 'can-grow';
+
+export const MANIFEST_FILE = 'berthage.yaml';

@@ -1,7 +1,5 @@
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 
-export const MANIFEST_FILE = 'berthage.yaml';
-
 /** Reads UTF-8, or the UTF-16 that Windows tools write, without the byte-order mark. Undefined if it is neither. */
 export function decodeTextFile(bytes: Uint8Array): string | undefined {
   try {
