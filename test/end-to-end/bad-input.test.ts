@@ -9,6 +9,7 @@ import { archive, BRACKETS_MANIFEST, MANIFEST, tar } from '../support/archives';
 import { expectArchiveRefused } from '../support/expect-archive-refused';
 import { http, useSharedInstallation } from '../support/fixtures';
 import { newOrg, quickMember } from '../support/members';
+import { scriptedWorkers } from '../support/scripted-worker';
 
 const site = useSharedInstallation();
 
@@ -23,12 +24,13 @@ describe('a request', () => {
   const nested = (depth) => `{"workflow":"echo","input":${'['.repeat(depth)}${']'.repeat(depth)}}`;
 
   test('that comes one byte at a time is read whole', async () => {
+    const { agent: own } = await scriptedWorkers(site);
     const input = Array.from({ length: 700 }, (_, at) => `é${at}`).join();
     const headers = { authorization: `Bearer ${site.token}`, 'content-type': 'application/json' };
-    const sent = request(`${site.url}${agent.path}/runs?wait=60`, { method: 'POST', headers });
+    const sent = request(`${site.url}${own.path}/runs`, { method: 'POST', headers });
     for (const byte of Buffer.from(JSON.stringify({ workflow: 'echo', input }))) sent.write(Buffer.of(byte));
     const [answer] = await once(sent.end(), 'response');
-    expect(await json(answer)).toMatchObject({ status: 'completed', output: input });
+    expect(await json(answer)).toMatchObject({ status: 'queued', input });
   });
 
   test.each([
