@@ -7,7 +7,7 @@ import { startRedis } from '../support/services/services';
 import { TcpProxy } from '../support/tcp-proxy';
 import { UnreliableProxy } from '../support/unreliable-proxy';
 import { times, until } from '../support/wait';
-import { isBrokenConnection, violationsOfFence, violationsOfQuota, violationsOfRun } from './check';
+import { violationsOfFence, violationsOfQuota, violationsOfRun } from './check';
 import { delayOf, MAX_DELAY_MS } from './check-delay';
 import { faultsFor, LEASE_MS } from './faults';
 import { startHostileNeighbour } from './hostile-neighbour';
@@ -251,7 +251,6 @@ class Storm {
       const steps = await this.site.sql('SELECT * FROM steps WHERE run_id = $1 ORDER BY index', [run.id]);
       this.report(JSON.stringify({ run, steps, effects: effects.get(run.id) }));
     }
-    const brokenConnections = runs.flatMap(({ output }) => output?.filter(isBrokenConnection) ?? []);
 
     const stored = (await this.site.sql(`SELECT FROM runs WHERE workflow = 'script'`)).length;
     if (stored !== this.runs) violations.push(`${stored} runs exist for ${this.runs} keys`);
@@ -299,7 +298,6 @@ class Storm {
       healedAfterMs,
       growths: growths.length,
       effects: this.world.effects.length,
-      brokenConnections,
       ...waiting.figures,
       faults: this.faultCount,
       struck: this.struck,

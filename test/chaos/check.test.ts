@@ -14,8 +14,6 @@ test('the checker sees each kind of violation', () => {
   ];
 
   expect(violationsOfRun(run, [a, b])).toEqual([]);
-  expect(violationsOfRun({ ...run, output: [1, 'Error: read ECONNRESET'] }, [a, b])).toEqual([]);
-  expect(violationsOfRun({ ...run, output: [1, 'AbortError: The operation was aborted'] }, [a, b])).toHaveLength(1);
   expect(kinds(violationsOfRun({ ...run, endedAt: null }, []))).toEqual(['stuck']);
   expect(kinds(violationsOfRun(run, [a, { ...b, saw: 9 }]))).toEqual(['result changed after it was used']);
   expect(kinds(violationsOfRun(run, [a, b, { ...a, number: 3, key: 'other' }]))).toEqual([

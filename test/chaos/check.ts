@@ -1,8 +1,5 @@
 const isUnsafe = ({ policy }) => policy === 'default' || policy === 'hold';
 
-/** The step could not reach the outside world, and that error is its true result. */
-export const isBrokenConnection = (result) => /^Error: (socket hang up|(connect|read|write) E[A-Z]+)/.test(result);
-
 /** Compares what Berthage says of a run with what the outside world saw. */
 export function violationsOfRun(run, effects) {
   if (run.problem) return [`lost: ${run.id}`];
@@ -22,8 +19,7 @@ export function violationsOfRun(run, effects) {
     if (run.status !== 'completed') continue;
     const result = run.output[at];
     const expected = move.does === 'allocate' ? move.amount : own.at(-1)?.number;
-    if (result !== 'unknown' && result !== expected && !isBrokenConnection(result))
-      violation('result is not that of the last execution');
+    if (result !== 'unknown' && result !== expected) violation('result is not that of the last execution');
     if (next.some(({ saw }) => saw !== result)) violation('result changed after it was used');
   }
   return found;
