@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { decodeTextFile } from '@berthage/contracts';
 import { Failure } from './failure';
 
-// A command that seldom reads a file loads the decoder from here when it does, without the rest of the contracts.
+// `readText` imports the decoder from here on first use. Importing it from the contracts that way would load every schema.
 export { decodeTextFile };
 
 /**

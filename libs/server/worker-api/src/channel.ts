@@ -5,6 +5,7 @@ import { NEWLINE, utf8 } from './payload-lines';
 
 /** An SDK has a claim and two records open at most. */
 const MAX_OPEN_MESSAGES = 8;
+/** Such as `7 claim `, `8 record `, or `9 record+20013 ` for a record that 20,013 bytes of payloads follow. */
 const MESSAGE_HEAD = /^(\d{1,15}) (claim|record)(?:(?<=record)\+([1-9]\d*))? /;
 
 export interface Message {
