@@ -1,7 +1,5 @@
-import { once } from 'node:events';
-import { request } from 'node:http';
-import { createInterface } from 'node:readline';
 import { expect, test } from 'vitest';
+import { openChannel, withLines } from '../support/channel';
 import { onTestFinished } from '../support/current-test';
 import { customerAgent } from '../support/customer-hosted';
 import { useSharedInstallation } from '../support/fixtures';
@@ -11,31 +9,9 @@ import { times, until } from '../support/wait';
 
 const site = useSharedInstallation();
 
-/** `send` resolves with the next line, or with undefined if the server has ended the channel. */
-async function openChannel(token) {
-  const headers = { authorization: `Bearer ${token}` };
-  const outgoing = request(`${site.url}/v1/worker/channel`, { method: 'POST', headers }).on('error', () => undefined);
-  onTestFinished(() => void outgoing.destroy());
-  outgoing.flushHeaders();
-  const [response] = await once(outgoing, 'response');
-  const lines = createInterface(response)
-    .on('error', () => undefined)
-    [Symbol.asyncIterator]();
-  const send = async (text) => {
-    outgoing.write(text);
-    return (await lines.next()).value;
-  };
-  const call = async (route, body) => {
-    const line = await send(`7 ${route} ${JSON.stringify(body)}\n`);
-    return line && JSON.parse(line.replace(/^7 /, ''));
-  };
-  expect([response.statusCode, await send('\n')]).toEqual([200, '']);
-  return { send, call, write: (bytes) => outgoing.write(bytes) };
-}
-
 test('a channel carries claims and records, which are fenced as requests are', async () => {
   const { agent, workers } = await scriptedWorkers(site, 2);
-  const [own, other] = await Promise.all(workers.map(({ token }) => openChannel(token)));
+  const [own, other] = await Promise.all(workers.map(({ token }) => openChannel(site, token)));
   const runId = await agent.submit([]);
   const [{ token }] = (await own.call('claim', { slots: 1, received: 0 })).attempts;
   const writes = [{ token, steps: [finished(0, '"größe"')], end: { outcome: 'completed', output: '1' } }];
@@ -50,7 +26,7 @@ test('a channel carries claims and records, which are fenced as requests are', a
 test('a channel ends at anything that is large or refused, and a request then gives the answer', async () => {
   const { agent, worker } = await scriptedWorkers(site);
   const runId = await agent.submit([], { input: 'x'.repeat(70_000) });
-  expect(await (await openChannel(worker.token)).call('claim', { slots: 1, received: 0 })).toBeUndefined();
+  expect(await (await openChannel(site, worker.token)).call('claim', { slots: 1, received: 0 })).toBeUndefined();
   const [{ token, number }] = (await worker.claim(0)).attempts;
   expect(number).toBe(1);
 
@@ -64,19 +40,13 @@ test('a channel ends at anything that is large or refused, and a request then gi
     'x'.repeat(17_000),
     record('1').replace(token, `${runId}.9`).repeat(9),
   ])
-    expect(await (await openChannel(worker.token)).send(text)).toBeUndefined();
+    expect(await (await openChannel(site, worker.token)).send(text)).toBeUndefined();
   expect(await agent.steps(runId)).toEqual([]);
 });
 
-/** A record whose payloads follow it, in the order of the `+` marks that stand for them. */
-function withLines(writes, ...payloads) {
-  const lines = Buffer.concat(payloads.flatMap((payload) => [Buffer.from(payload), Buffer.from('\n')]));
-  return Buffer.concat([Buffer.from(`1 record+${lines.length} ${JSON.stringify({ writes })}\n`), lines]);
-}
-
 test('long payloads follow a record on lines of their own, however the bytes are cut', async () => {
   const { agent, worker } = await scriptedWorkers(site);
-  const channel = await openChannel(worker.token);
+  const channel = await openChannel(site, worker.token);
   const runId = await agent.submit([]);
   const [{ token }] = (await worker.claim(0)).attempts;
   const [input, result, output] = ['in "put"', 'größe\n'.repeat(50_000), 'out\\put'];
@@ -113,7 +83,7 @@ test('a channel ends, and stores nothing, if the lines do not fit their record',
     // The rest never comes, so this channel ends by its silence.
     withLines(writes, '1', '2222').subarray(0, -2),
   ])
-    expect(await (await openChannel(worker.token)).send(bytes)).toBeUndefined();
+    expect(await (await openChannel(site, worker.token)).send(bytes)).toBeUndefined();
   expect(await agent.steps(runId)).toEqual([]);
 });
 
@@ -135,7 +105,7 @@ test('a busy worker sends long results on its channel, and they are stored whole
 
 test('a channel takes only the token of a live worker, and ends with it', async () => {
   const { worker } = await scriptedWorkers(site);
-  const channel = await openChannel(worker.token);
+  const channel = await openChannel(site, worker.token);
   // With a wrong count of attempts, a claim is answered at once.
   const claim = () => channel.call('claim', { slots: 1, received: 1 });
   expect(await claim()).toMatchObject({ received: 0 });
