@@ -4,8 +4,10 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { RawJson } from '@berthage/contracts';
 import { Agent } from '../../support/agent';
+import { inBulk } from '../../support/bulk';
 import { unique } from '../../support/installation';
 import { until } from '../../support/wait';
+import { recordAnswers } from './answers';
 
 /** What `fill` needs of the installation. */
 export const FILL_OPTIONS = { env: { BERTHAGE_ALLOW_INTERNAL_ADDRESSES: '127.0.0.1' } };
@@ -47,9 +49,10 @@ async function fillProject(site, language, url) {
   const deployed = await agent.cli(['deploy', folder, '--env', 'production', '--json']);
   if (deployed.code !== 0) throw new Error(deployed.stdout + deployed.stderr);
 
-  const submit = async (input) => (await agent.call('submitRun', { body: { workflow: 'order', input } })).id;
-  const stall = async (policy) => {
-    const runId = await submit({ policy, stalls: true });
+  const waits = await fillWaits(agent);
+  const submit = (input, fields) => start(agent, 'order', { input, ...fields });
+  const stall = async (policy, fields) => {
+    const runId = await submit({ policy, stalls: true }, fields);
     await agent.journalShows(runId, 'completed', 'running');
     return { runId, nonce: (await agent.call('getStep', { runId, stepId: '0' })).result.nonce };
   };
@@ -60,23 +63,47 @@ async function fillProject(site, language, url) {
     () => agent.call('listWebhookDeliveries', { webhookId }),
     ({ items }) => items[0]?.status === 'delivered',
   );
-  const running = await stall('idempotent_retry');
-  const [queued, cancelled] = [await submit({ policy: 'hold', stalls: false }), await submit({})];
-  await agent.call('cancelRun', { runId: cancelled });
+  const running = await stall('idempotent_retry', { concurrencyKey: 'customer:3' });
+  const limited = await submit({ policy: 'hold', stalls: false }, { concurrencyKey: 'customer:3' });
+  const [queued, cancelled] = [
+    await submit({ policy: 'hold', stalls: false }),
+    await submit({}, { tags: ['unwanted'] }),
+  ];
+  const { id: bulkActionId } = await inBulk(agent, 'cancelRuns', { tag: 'unwanted' });
 
-  const reads = [
+  const answers = await recordAnswers(agent, [
     ['getRun', { runId: completed }],
     ['getRun', { runId: cancelled }],
     ['listSteps', { runId: completed }],
     ['listWebhookDeliveries', { webhookId }],
-    ...['getSizeSettings', 'listProjectSecrets', 'listWebhooks', 'listProjectAuditEntries'].map((name) => [name, {}]),
-  ];
-  const answers = [];
-  for (const [operation, request] of reads)
-    answers.push({ operation, request, body: withoutTimes((await agent.send(operation, request)).text) });
-  return { projectId, token, secret, held, running, queued, completed, input: ODD_INPUT, answers };
+    ['getBulkAction', { bulkActionId }],
+    ['listRuns', { query: { tag: 'unwanted' } }],
+    ...['getSizeSettings', 'listProjectSecrets', 'listWebhooks', 'listProjectAuditEntries', 'listSchedules'].map(
+      (name) => [name, {}],
+    ),
+  ]);
+  return { projectId, token, secret, held, running, queued, completed, input: ODD_INPUT, answers, limited, waits };
 }
 
-function withoutTimes(json) {
-  return JSON.parse(json, (key, value) => (key === 'input' || /^\d{4}-\d\d-\d\dT/.test(value) ? undefined : value));
+/** Leaves a run in each kind of wait, a signal that no wait has taken yet, and a paused schedule. */
+async function fillWaits(agent) {
+  const [parent, sleeping] = [await start(agent, 'review'), await start(agent, 'nap')];
+  const input = { policy: 'hold', stalls: false };
+  const later = await start(agent, 'order', { input, startAt: new Date(Date.now() + 86_400_000).toISOString() });
+  await agent.call('signalRun', { runId: parent, body: { name: 'note', value: 'sent early' } });
+  const [child] = await until(
+    async () => (await agent.call('listRuns', { query: { parentId: parent } })).items,
+    (children) => children.length > 0,
+  );
+  for (const runId of [parent, child.id, sleeping]) await agent.becomes(runId, 'waiting');
+
+  const schedule = { cron: '* * * * * *', timezone: 'Europe/Berlin', workflow: 'order', input, paused: true };
+  await agent.call('setSchedule', { name: 'every-second', body: schedule });
+  const { token: runToken } = await agent.call('createRunToken', { runId: parent, body: {} });
+  const { result: nonce } = await agent.call('getStep', { runId: parent, stepId: '0' });
+  return { parent, child: child.id, sleeping, later, nonce, runToken };
+}
+
+async function start(agent, workflow, fields) {
+  return (await agent.call('submitRun', { body: { workflow, ...fields } })).id;
 }

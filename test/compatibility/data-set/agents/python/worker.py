@@ -1,11 +1,11 @@
-"""The same workflow as the TypeScript agent's."""
+"""The same workflows as the TypeScript agent's."""
 
 import asyncio
 import hashlib
 import os
 import uuid
 
-from berthage import serve, tool, workflow
+from berthage import Concurrency, serve, tool, workflow
 
 WORKER = os.environ["BERTHAGE_WORKER_ID"]
 
@@ -26,7 +26,7 @@ async def pay(call):
     return await act(call)
 
 
-@workflow
+@workflow(concurrency=Concurrency(per_key=1))
 async def order(input, ctx):
     first = await ctx.step("begin", lambda: {"began": WORKER, "nonce": str(uuid.uuid4())})
     chosen = pay if input["policy"] == "hold" else look_up
@@ -35,4 +35,26 @@ async def order(input, ctx):
     return {"nonce": first["nonce"], "result": result, "secret": secret}
 
 
-serve([order])
+@workflow
+async def approval(_, ctx):
+    return await ctx.wait_for("approval")
+
+
+def draft(call):
+    call.emit("drafting")
+    return str(uuid.uuid4())
+
+
+@workflow
+async def review(_, ctx):
+    nonce = await ctx.step("draft", draft)
+    return {"nonce": nonce, "approval": await ctx.run(approval, None), "note": await ctx.wait_for("note")}
+
+
+@workflow
+async def nap(_, ctx):
+    await ctx.sleep("nap", "3d")
+    return "awake"
+
+
+serve([order, approval, review, nap])

@@ -9,11 +9,26 @@ const tools = {
   hold: tool('pay', { recoveryPolicy: 'hold' }, act),
 };
 
-const order = workflow('order', async ({ policy, stalls }, ctx) => {
+const order = workflow('order', { concurrency: { perKey: 1 } }, async ({ policy, stalls }, ctx) => {
   const { began, nonce } = await ctx.step('begin', () => ({ began: worker, nonce: randomUUID() }));
   const result = await ctx.call(tools[policy], { stallsOn: stalls ? began : null });
   const secret = await ctx.step('end', () => createHash('sha256').update(process.env.API_KEY).digest('hex'));
   return { nonce, result, secret };
 });
 
-await serve({ workflows: [order] });
+const approval = workflow('approval', (_, ctx) => ctx.waitFor('approval'));
+
+const review = workflow('review', async (_, ctx) => {
+  const nonce = await ctx.step('draft', ({ emit }) => {
+    emit('drafting');
+    return randomUUID();
+  });
+  return { nonce, approval: await ctx.run(approval, null), note: await ctx.waitFor('note') };
+});
+
+const nap = workflow('nap', async (_, ctx) => {
+  await ctx.sleep('nap', '3d');
+  return 'awake';
+});
+
+await serve({ workflows: [order, approval, review, nap] });

@@ -1,0 +1,27 @@
+import { Agent } from '../../support/agent';
+import { MEMORY_AGENT, memoryRun, setCeiling } from '../../support/growth';
+import { until } from '../../support/wait';
+import { recordAnswers } from './answers';
+
+/** Adds a project in which one run has made its worker grow, and another was too large even so. It needs cgroups. */
+export async function fillMemory(site) {
+  const agent = await Agent.create(site, undefined, { org: 'acme' });
+  await setCeiling(agent, 'small-1x');
+  await agent.deploy(MEMORY_AGENT.typescript);
+  const grown = await memoryRun(agent, 'hold', { mib: 300, mibPerSecond: 200, ms: 500 });
+  const killed = await memoryRun(agent, 'heavy', { mib: 900 });
+  if (!grown.attempts[0].grownFrom || killed.error?.code !== 'WORKER_OOM_KILLED')
+    throw new Error(`No worker grew, or none was killed: ${JSON.stringify([grown, killed])}`);
+
+  const [incident] = await until(
+    async () => (await agent.call('listIncidents', { query: { project: agent.projectId } })).items,
+    (incidents) => incidents.length > 0,
+  );
+  // The workflows' memory needs are not read, because they are forgotten after a week.
+  const answers = await recordAnswers(agent, [
+    ['getRun', { runId: grown.id }],
+    ['getRun', { runId: killed.id }],
+    ['getIncident', { incidentId: incident.id }],
+  ]);
+  return { projectId: agent.projectId, answers };
+}
