@@ -16,7 +16,7 @@ from ._definitions import (
 from ._errors import ChildRunError, StepError, UnknownOutcomeError, WaitTimeoutError
 from ._serve import serve, serve_async
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BlockingContext",
