@@ -16,7 +16,7 @@ export interface Entry {
 
 /** Keeps one request in flight, and lets what all the runs report meanwhile form the next. */
 export class Outbox {
-  private readonly unsent = new Set<Entry>();
+  private unsent = new Set<Entry>();
   private busy = false;
 
   constructor(
@@ -49,6 +49,8 @@ export class Outbox {
       batch.push(entry);
       this.unsent.delete(entry);
     }
+    // A set that lasts would keep its past entries from being collected early, as `ArraySet` explains.
+    if (this.unsent.size === 0) this.unsent = new Set();
 
     if (batch.length > 0) {
       await this.commit(batch);

@@ -187,3 +187,14 @@ test('live output shows a reset after a kill, and nothing from a step that is ov
   const chunk = { type: 'chunk', stepId: '0', value: '1970-01-01T00:00:00.000Z' };
   expect(run.liveOutput).toEqual([chunk, { type: 'reset', stepId: '0' }, chunk]);
 });
+
+test("a copy of a step's call has the step's own signal, and nothing but the documented fields", async () => {
+  const calls = [];
+  const keep = (call) => void calls.push({ call, copy: { ...call } });
+  await new TestRun(workflow('copies', (_, ctx) => Promise.all([ctx.step('a', keep), ctx.step('b', keep)]))).finish();
+  const [first, second] = calls;
+  expect(Reflect.ownKeys(first.copy)).toEqual(['idempotencyKey', 'runId', 'tryNumber', 'emit', 'signal']);
+  expect(first.copy.signal).toBeInstanceOf(AbortSignal);
+  expect(first.copy.signal).toBe(first.call.signal);
+  expect(second.copy.signal).not.toBe(first.call.signal);
+});

@@ -8,6 +8,7 @@ import type {
   Registered,
   WaitOutcome,
 } from '@berthage/contracts';
+import { ArraySet } from './array-set.js';
 import type { Address, Connection } from './connection.js';
 import type { Workflow } from './definitions.js';
 import { Execution, type Host } from './execution/execution.js';
@@ -34,7 +35,7 @@ export class Worker implements Host, Guarded {
   private readonly outboxes: readonly [Outbox, Outbox];
   private begun = 0;
   private readonly monitor: Monitor;
-  private readonly executions = new Set<Execution>();
+  private readonly executions = new ArraySet<Execution>();
   private readonly meter: UsageMeter;
   private readonly draining = new AbortController();
   private readonly ended = new AbortController();
@@ -165,17 +166,17 @@ export class Worker implements Host, Guarded {
   }
 
   usageOf(execution: Execution): Partial<Usage> {
-    const usage = this.meter.usageOf(execution);
+    const usage = this.meter.usageOf(execution.attempt.token);
     usage.ownMemoryMib = this.memory?.peakMibOf(execution, usage.peakMemoryMib);
     // Its successor may arrive before the answer to its end does, and the two are no neighbours.
-    this.meter.end(execution);
+    this.meter.end(execution.attempt.token);
     return usage;
   }
 
   onEnded(execution: Execution): void {
     this.executions.delete(execution);
     finishLinesOf(execution.attempt.runId);
-    this.meter.end(execution);
+    this.meter.end(execution.attempt.token);
     this.memory?.end(execution);
     if (this.executions.size === 0) this.monitor.setBusy(false);
     this.onChange();
@@ -198,7 +199,7 @@ export class Worker implements Host, Guarded {
       (attempt) => new Execution(attempt, this, this.outboxes[isBusy && this.begun++ % 2 === 1 ? 1 : 0]),
     );
     for (const execution of executions) this.executions.add(execution);
-    this.meter.begin(executions);
+    this.meter.begin(attempts.map(({ token }) => token));
     this.memory?.begin(executions);
 
     for (const execution of executions) {

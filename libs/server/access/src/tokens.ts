@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { hash, randomBytes } from 'node:crypto';
 
 /** A personal key, a service token, a managed worker's token, a browser's session, a link, a device's code, a run token. */
 type TokenKind = 'pk' | 'st' | 'wk' | 'ses' | 'lnk' | 'dev' | 'rt';
@@ -12,7 +12,7 @@ export function newToken(kind: TokenKind): string {
 
 /** Tokens are random and long, so a fast hash is enough, and it lets one be looked up. */
 export function hashToken(token: string): string {
-  return createHash('sha256').update(token).digest('hex');
+  return hash('sha256', token);
 }
 
 /** The checksum tells a token that was copied badly from one that is unknown, and lets a scanner be sure of a find. */

@@ -325,7 +325,8 @@ export class Execution {
     if (this.hasEnded) return;
     this.stop();
     if (end === undefined) return this.host.onEnded(this);
-    const whole = { ...end, ...this.host.usageOf(this) };
+    // With `...` in place of `assign`, V8 makes new hidden classes for every run.
+    const whole = Object.assign({}, end, this.host.usageOf(this));
     const entry: Entry = (this.endEntry = {
       token: this.attempt.token,
       end: whole,

@@ -1,5 +1,5 @@
 import type { ChildProcess } from 'node:child_process';
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
 import type { StepRecord } from '@berthage/contracts';
 import type { Call, StepOptions } from '../definitions.js';
@@ -15,6 +15,19 @@ const DEFAULT_RETRY_DELAY_MS = 1000;
 const MAX_RETRY_DELAY_MS = 60_000;
 /** A longer delay between two tries becomes a wait, for which the run can leave its worker. */
 const MAX_PAUSE_MS = 1000;
+
+const STEP = Symbol('step');
+/**
+ * All calls share this getter. V8 keeps an object literal's own getter until its next full garbage collection, and with it
+ * the step and its whole run. The property is the call's own, so that a copy made with `...` has the signal too.
+ */
+const SIGNAL_OF_CALL = {
+  enumerable: true,
+  configurable: true,
+  get(this: { [STEP]: Step }): AbortSignal {
+    return this[STEP].signal;
+  },
+};
 
 export type StepHeader = Pick<
   StepRecord,
@@ -38,7 +51,7 @@ export class RetryLater extends Error {
 }
 
 export function hashOf(text: string): string {
-  return createHash('sha256').update(text).digest('hex').slice(0, 32);
+  return hash('sha256', text).slice(0, 32);
 }
 
 /** One call of a method of `ctx`, from when the workflow makes it until its result reaches the workflow. */
@@ -96,6 +109,11 @@ export class Step {
    */
   get isAwaited(): boolean {
     return !(this.promise instanceof WaitPromise) || this.promise.isAwaited;
+  }
+
+  /** It is made on first use, since most steps never ask for it. */
+  get signal(): AbortSignal {
+    return (this.abortController ??= new AbortController()).signal;
   }
 
   get wasAborted(): boolean {
@@ -236,16 +254,13 @@ export class Step {
   }
 
   private callFor(tryNumber: number): Call {
-    // Made on first use, since most steps never ask for it.
-    const signal = (): AbortSignal => (this.abortController ??= new AbortController()).signal;
-    return {
+    const call = {
       idempotencyKey: this.header.key,
       runId: this.execution.attempt.runId,
       tryNumber,
-      emit: (value) => this.emit(tryNumber, value),
-      get signal() {
-        return signal();
-      },
+      emit: (value: unknown) => this.emit(tryNumber, value),
     };
+    Object.defineProperty(call, STEP, { value: this });
+    return Object.defineProperty(call, 'signal', SIGNAL_OF_CALL) as Call;
   }
 }

@@ -8,22 +8,23 @@ export type Usage = Pick<
 
 /** What the worker used while each attempt was on it. */
 export class UsageMeter {
-  private readonly open = new Map<object, { start: Reading; peakMemoryMib: number; runsOnWorker: number }>();
+  /** By the attempt's token. An execution as the key would be kept alive, as `ArraySet` explains. */
+  private readonly open = new Map<string, { start: Reading; peakMemoryMib: number; runsOnWorker: number }>();
   private baseMemoryMib: number | undefined;
 
   constructor(private readonly monitor: Monitor) {}
 
-  begin(attempts: readonly object[]): void {
+  begin(tokens: readonly string[]): void {
     // The peak from before these attempts came is not theirs.
     const start = this.read();
     this.baseMemoryMib ??= start.latestMib;
-    for (const attempt of attempts) this.open.set(attempt, { start, peakMemoryMib: start.latestMib, runsOnWorker: 0 });
+    for (const token of tokens) this.open.set(token, { start, peakMemoryMib: start.latestMib, runsOnWorker: 0 });
     for (const seen of this.open.values()) seen.runsOnWorker = Math.max(seen.runsOnWorker, this.open.size);
   }
 
-  usageOf(attempt: object): Usage {
+  usageOf(token: string): Usage {
     const now = this.read();
-    const seen = this.open.get(attempt);
+    const seen = this.open.get(token);
     if (seen === undefined) return {};
     return {
       peakMemoryMib: seen.peakMemoryMib,
@@ -34,8 +35,8 @@ export class UsageMeter {
     };
   }
 
-  end(attempt: object): void {
-    this.open.delete(attempt);
+  end(token: string): void {
+    this.open.delete(token);
   }
 
   private read(): Reading {

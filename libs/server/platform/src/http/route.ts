@@ -12,7 +12,8 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { WaitLimit } from '../jobs/wakeups';
 
 const OPERATION = 'berthage:operation';
-const calls = new WeakMap<FastifyRequest, unknown>();
+/** The call is a property of its request. In a WeakMap, both would outlive several garbage collections. */
+const CALL = Symbol('call');
 
 /** Serves an operation of the contracts, which give its method, path, status, schemas and access rule. */
 export function Route(name: OperationName): MethodDecorator {
@@ -31,11 +32,11 @@ export function operationOf(context: ExecutionContext): OperationName {
 
 /** A guard leaves the authenticated, validated call here for `@Checked()`. */
 export function admit(request: FastifyRequest, call: unknown): void {
-  calls.set(request, call);
+  Reflect.set(request, CALL, call);
 }
 
 export const Checked = createParamDecorator((_: unknown, context: ExecutionContext): unknown => {
-  const call = calls.get(context.switchToHttp().getRequest<FastifyRequest>());
+  const call: unknown = Reflect.get(context.switchToHttp().getRequest<FastifyRequest>(), CALL);
   if (call === undefined) throw new Error(`No guard admitted ${operationOf(context)}`);
   return call;
 });

@@ -11,10 +11,11 @@ import { TenantShares } from './tenant-shares';
 export const SMALL_ANSWER_BYTES = 64 * 1024;
 const MAX_PIPELINED_REQUESTS = 100;
 
-const requestShares = new WeakMap<FastifyRequest, RequestShare>();
+/** A WeakMap from requests to shares would make garbage collection slower. */
+const SHARE = Symbol('share');
 
 export function shareOf(request: FastifyRequest): RequestShare {
-  return requestShares.get(request) as RequestShare;
+  return Reflect.get(request, SHARE) as RequestShare;
 }
 
 /** Gives every request a `RequestShare`, counts its answer toward that, and watches its client. */
@@ -30,14 +31,14 @@ export function shareRequests(fastify: FastifyInstance, settings: Settings): voi
   fastify.addHook('onRequest', (request, reply, done) =>
     afterEarlierRequests(reply, () => {
       const share = new RequestShare(shares);
-      requestShares.set(request, share);
+      Reflect.set(request, SHARE, share);
       watchUntilClosed(slowClients, share, reply.raw);
       done();
     }),
   );
 
   fastify.addHook('onSend', (request, reply, payload, done) => {
-    const share = requestShares.get(request);
+    const share = Reflect.get(request, SHARE) as RequestShare | undefined;
     const isLarge = (typeof payload === 'string' || Buffer.isBuffer(payload)) && payload.length > SMALL_ANSWER_BYTES;
     if (share === undefined || !isLarge) {
       share?.answer(0);
