@@ -4,6 +4,7 @@ import type { Execution } from '../execution/execution.js';
 import { type Owner, ownership } from '../execution/ownership.js';
 import type { Step } from '../execution/step.js';
 import { hasCgroup, residentBytes, tmpfsBytes, workingSetMib } from '../monitor/cgroup.js';
+import { disablePretenuring } from '../monitor/garbage.js';
 import type { RunningCode } from '../monitor/running-code.js';
 import * as shared from '../monitor/shared.js';
 import { type Account, type Kind, type RunMemory } from './account.js';
@@ -90,6 +91,7 @@ export class MemoryMeter implements LargeCallListener {
       configurable: true,
     });
     listenToLargeCalls(this);
+    disablePretenuring();
     this.setDetailed(true);
   }
 

@@ -16,3 +16,11 @@ export function collectGarbage(type: 'minor' | 'major'): void {
   if (type === 'minor') collect({ type });
   else collect();
 }
+
+/**
+ * V8 notes where the objects that survive a collection were allocated, and from then on keeps all from that place until a full one.
+ * The collections that measuring forces would mislead it into doing so with every run's objects.
+ */
+export function disablePretenuring(): void {
+  setFlagsFromString('--no-allocation-site-pretenuring');
+}
