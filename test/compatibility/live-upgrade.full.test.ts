@@ -11,6 +11,7 @@ import { endReasons, newAgent, useInstallation } from '../support/fixtures';
 import { unique } from '../support/installation';
 import { until } from '../support/wait';
 import { playEveryMove } from './live-upgrade/every-move';
+import { workWithCli } from './live-upgrade/first-cli';
 import { firstRelease } from './live-upgrade/first-release';
 
 let release;
@@ -128,4 +129,6 @@ test('an installation of 0.1.0 is upgraded one server at a time, with runs in fl
     [...(await agent.workers()), ...(await agent.workers('exited'))].map(({ id, role }) => [id, role]),
   );
   expect([neighbour.status, roleOf.get(neighbour.attempts[1].workerId)]).toEqual(['completed', 'side']);
+
+  await Promise.all(['typescript', 'python'].map((language) => workWithCli(site, release.bin, language)));
 }, 600_000);

@@ -21,7 +21,7 @@ export async function firstRelease() {
   });
   const sharesPackages = hasSamePackages(JSON.parse(stdout));
   const folder = resolve(`node_modules/.cache/berthage-${VERSION}${sharesPackages ? '' : '-with-packages'}`);
-  const stamp = join(folder, '.built');
+  const stamp = join(folder, '.complete');
   if (!existsSync(stamp)) {
     const source = mkdtempSync(join(tmpdir(), 'berthage-release-'));
     await buildRelease(source, folder, sharesPackages).finally(() => rmSync(source, { recursive: true, force: true }));
@@ -66,6 +66,9 @@ async function buildRelease(source, folder, sharesPackages) {
   const sdkSource = './libs/sdk-typescript/src';
   await bundle(source, { index: `${sdkSource}/index.ts`, monitor: `${sdkSource}/monitor/thread.ts` }, sdk);
   writeFileSync(join(sdk, 'package.json'), JSON.stringify({ version: VERSION, type: 'module', exports: './index.js' }));
+  // The CLI puts these into the bundles that it deploys.
+  cpSync(sdk, join(folder, 'dist/sdk'), { recursive: true });
+  cpSync(join(source, 'libs/sdk-python'), join(folder, 'dist/sdk-python'), { recursive: true });
 }
 
 /** With the options of that release's tools/build.mjs, which would also build Studio and the SDK's types. */
