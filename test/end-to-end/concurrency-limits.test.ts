@@ -61,6 +61,8 @@ test("with a total alone, one key's backlog does not delay another key", async (
   await submit('a'.repeat(50));
   await placed();
   await submit('b');
+  // If this arrival were acted on together with the departure below, the older run would win the tie.
+  expect(await placed()).toBe('aa');
   await complete(worker, await worker.take());
   expect(await placed()).toBe('ab');
 });
