@@ -108,6 +108,17 @@ def forked(mib, gate):
     process.join()
 
 
+def forked_by_late_parent(mib, gate):
+    """On a busy host, a child can fill its memory before its parent comes back from the fork."""
+    subprocess.run(["true"], check=True)
+    os.register_at_fork(after_in_parent=lambda: wait_at(f"{gate}-parent"))
+    forked(mib, gate)
+
+
+def in_shared_pool(mib, gate):
+    shared_processes.submit(hold_in_child, mib, gate).result()
+
+
 def process_pool(mib, gate):
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as processes:
         processes.submit(hold_in_child, mib, gate).result()
@@ -155,4 +166,7 @@ if __name__ == "__main__":
         import uvloop
 
         asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
+    if os.environ.get("SHARED_POOL_HOLDS_MIB"):
+        shared_processes = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+        shared_processes.submit(remember, int(os.environ["SHARED_POOL_HOLDS_MIB"])).result()
     serve([plain, on_loop, child, light])

@@ -1,8 +1,10 @@
 """A real worker process, and a server that hands it runs and keeps what it says."""
 
+import contextlib
 import json
 import os
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -28,7 +30,8 @@ class ScriptedWorker:
             [*command, os.path.basename(agent)],
             cwd=os.path.dirname(agent),
             env={**os.environ, "BERTHAGE_URL": url, "BERTHAGE_WORKER_TOKEN": "worker", **(env or {})},
-            stderr=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
         )
         until(self._is_claiming.is_set)
 
@@ -48,8 +51,10 @@ class ScriptedWorker:
     def close(self):
         self._closed.set()
         self._offered.put(None)
-        self.process.kill()
-        self.process.communicate()
+        # The whole group is killed, so that a test that fails leaves no child processes behind.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
         self._server.shutdown()
         self._server.server_close()
 

@@ -100,6 +100,21 @@ class MemoryTest(unittest.TestCase):
                 self.assertGreaterEqual(report["runs"][0]["childrenMib"], 48)
                 self.assertEqual(report["processes"][0]["token"], report["runs"][0]["token"])
 
+    def test_counts_all_of_a_child_that_was_measured_before_its_step_knew_of_it(self):
+        worker = self.start()
+        with tempfile.TemporaryDirectory() as folder:
+            gate = os.path.join(folder, "gate")
+            hog = worker.offer("child", {"form": "forked_by_late_parent", "mib": 64, "gate": gate})
+            unowned = worker.report_where(lambda one: one["childrenMib"] >= 64)
+            self.assertIsNone(unowned["processes"][0]["token"])
+            os.mkdir(f"{gate}-parent")
+            report = worker.report_where(lambda one: one["processes"] and one["processes"][0]["token"] == hog)
+        self.assertGreaterEqual(report["runs"][0]["childrenMib"], 64)
+
+    def test_does_not_count_what_a_shared_pool_held_before_the_run_used_it(self):
+        self.start(env={"SHARED_POOL_HOLDS_MIB": "40"})
+        self.hold_beside_light_runs("child", form="in_shared_pool")
+
     def test_shows_a_leak_on_a_worker_that_is_never_idle(self):
         worker = self.start()
         worker.offer("light", "/never")

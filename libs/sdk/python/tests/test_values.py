@@ -147,7 +147,9 @@ class AsJsonHasThem(unittest.TestCase):
                 seen, run = both_results(lambda value=value: value)
                 self.assertEqual(repr(seen), repr([back, back]))
                 self.assertEqual(run.warnings, [f"The result of tested holds {words}."])
-                self.assertEqual(stderr.getvalue(), f"berthage: run_test: {run.warnings[0]}\n")
+                # In development mode, asyncio also writes there whenever the host has stalled a callback.
+                printed = [line for line in stderr.getvalue().splitlines() if line.startswith("berthage:")]
+                self.assertEqual(printed, [f"berthage: run_test: {run.warnings[0]}"])
 
     def test_a_tuple_is_a_list_without_a_warning(self):
         seen, run = both_results(lambda: (1, (b"x",)))

@@ -17,6 +17,8 @@ class Child(NamedTuple):
     command: str
     size: int
     heap: int
+    is_borrowed: bool
+    """Whether it works for a pool that the step uses, and so may hold memory from before that use."""
 
 
 def measure_children(steps: Mapping[StepProcesses, Account]) -> list[Child]:
@@ -43,9 +45,14 @@ def measure_children(steps: Mapping[StepProcesses, Account]) -> list[Child]:
             found[process.pid] = is_ours or account is not None, account
         return found[process.pid]
 
+    def is_borrowed(process: Process | None) -> bool:
+        if process is None or process is worker or (process.pid, process.birth) in started:
+            return False
+        return process.pid in borrowed or (find(process)[0] and is_borrowed(table.get(process.parent)))
+
     own_command = read_file("/proc/self/cmdline")
     children = [
-        _measure(process.pid, find(process)[1], own_command)
+        Child(process.pid, find(process)[1], *_measure(process.pid, own_command), is_borrowed(process))
         for process in table.values()
         if process is not worker and find(process)[0] and not _borrows_memory(process)
     ]
@@ -78,7 +85,8 @@ def _borrows_memory(process: Process) -> bool:
     return has_not_execed and read_file(f"/proc/{process.pid}/statm") == read_file(f"/proc/{process.parent}/statm")
 
 
-def _measure(pid: int, account: Account | None, own_command: bytes) -> Child:
+def _measure(pid: int, own_command: bytes) -> tuple[str, int, int]:
+    """The command line, the size and the heap of a process."""
     command = read_file(f"/proc/{pid}/cmdline")
     heap = heap_in(read_file(f"/proc/{pid}/statm"))
     pages = read_file(f"/proc/{pid}/smaps_rollup")
@@ -87,4 +95,4 @@ def _measure(pid: int, account: Account | None, own_command: bytes) -> Child:
     size = min(heap, amounts_in(pages, name) * 1024) if name in pages else heap
     # A secret that was cut in two could no longer be masked, so only whole arguments are kept.
     shown = command if len(command) <= 2000 else command[:2000].rpartition(b"\0")[0]
-    return Child(pid, account, shown.replace(b"\0", b" ").decode(errors="replace").strip(), size, heap)
+    return shown.replace(b"\0", b" ").decode(errors="replace").strip(), size, heap

@@ -80,6 +80,8 @@ class Gauge:
             os.close(self._board_file)
         return_freed_pages()
         self._ledger.settle()
+        # The program may have started a pool before it began to serve.
+        self._ledger.has_new_process = self._owns_process
         self._measure_beside_heap(time.monotonic())
         self._overhead = self._beside_heap - self._unowned_beside_heap()
         self._collector = Collector(self._ledger, self._ledger.heap + self._beside_heap)
@@ -212,15 +214,18 @@ class Gauge:
         ledger = self._ledger
         ledger.has_new_process, self._beside_heap_at_look = False, self._beside_heap - self._tmpfs
         children = measure_children(ledger.spawners)
-        # What a shared pool's worker held before a run began to use it is not that run's.
-        before_use = self._unowned_sizes
-        self._unowned_sizes = {one.pid: before_use.get(one.pid, 0) if one.account else one.size for one in children}
+        # What a shared pool's worker held before a run began to use it is not that run's. If a step has turned to a
+        # pool during this scan, a worker that seemed unowned may already have been working for it.
+        before_use, is_outdated = self._unowned_sizes, ledger.has_new_process
+        self._unowned_sizes = {
+            one.pid: before_use.get(one.pid, 0) if one.account or is_outdated else one.size for one in children
+        }
         with ledger.lock:
             sizes = dict.fromkeys(ledger.accounts, 0)
             by_run = dict.fromkeys(ledger.accounts, 0)
             for child in children:
                 if account := _open_account(child):
-                    added = max(0, child.size - self._unowned_sizes[child.pid])
+                    added = max(0, child.size - self._unowned_sizes[child.pid]) if child.is_borrowed else child.size
                     sizes[account] += added
                     by_run[account.run] += added
             for account, size in sizes.items():
@@ -259,9 +264,9 @@ class Gauge:
         with self._ledger.lock:
             self._posted_at = time.monotonic()
             processes = [
-                (child.pid, account.place, account.run.name, *child[2:])
+                (child.pid, account.place, account.run.name, child.command, child.size, child.heap)
                 if (account := _open_account(child))
-                else (child.pid, 0, None, *child[2:])
+                else (child.pid, 0, None, child.command, child.size, child.heap)
                 for child in self._children[:10]
             ]
             notes = {
