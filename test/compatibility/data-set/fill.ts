@@ -9,11 +9,22 @@ import { unique } from '../../support/installation';
 import { until } from '../../support/wait';
 import { recordAnswers } from './answers';
 
+const CI_ISSUER = 'https://ci.example.com';
+
 /** What `fill` needs of the installation. */
-export const FILL_OPTIONS = { env: { BERTHAGE_ALLOW_INTERNAL_ADDRESSES: '127.0.0.1' } };
+export const FILL_OPTIONS = { env: { BERTHAGE_ALLOW_INTERNAL_ADDRESSES: '127.0.0.1', BERTHAGE_CI_ISSUERS: CI_ISSUER } };
 
 /** Whatever a careless copy would change: a 64-bit number, NUL, a lone surrogate, line ends, quotes and key order. */
 const ODD_INPUT = String.raw`{"stalls":false,"policy":"hold","z":18446744073709551615,"a":"\u0000\ud800 \\N '\"\n${'\u2028'}é😀"}`;
+
+const SETTINGS_READS = [
+  'getSizeSettings',
+  'listProjectSecrets',
+  'listWebhooks',
+  'listProjectAuditEntries',
+  'listSchedules',
+  'listTrusts',
+];
 
 /** Gives an installation a bit of everything, with runs in flight in both SDKs. Returns what `finish` should find. */
 export async function fill(site) {
@@ -42,6 +53,9 @@ async function fillProject(site, language, url) {
   await agent.in('edge').call('setEndpoint', { body: { url } });
   const { id: webhookId } = await agent.call('createWebhook', { body: { url, events: ['run.held'] } });
   const { token } = await agent.call('createServiceToken', { body: { name: 'app', scopes: ['read', 'run'] } });
+  const trust = { name: 'ci', issuer: CI_ISSUER, claims: { repository_id: '74' }, scopes: ['deploy'] };
+  await agent.call('createTrust', { body: trust });
+  await agent.call('setProjectSize', { body: { size: 'micro' } });
 
   // From a copy, so that the deployment names no commit of this repository.
   const folder = join(site.folder, language);
@@ -78,9 +92,7 @@ async function fillProject(site, language, url) {
     ['listWebhookDeliveries', { webhookId }],
     ['getBulkAction', { bulkActionId }],
     ['listRuns', { query: { tag: 'unwanted' } }],
-    ...['getSizeSettings', 'listProjectSecrets', 'listWebhooks', 'listProjectAuditEntries', 'listSchedules'].map(
-      (name) => [name, {}],
-    ),
+    ...SETTINGS_READS.map((name) => [name, {}]),
   ]);
   return { projectId, token, secret, held, running, queued, completed, input: ODD_INPUT, answers, limited, waits };
 }

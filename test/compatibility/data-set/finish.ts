@@ -8,7 +8,7 @@ import { sql } from '../../support/services/services';
 import { until } from '../../support/wait';
 
 /** Starts a server on a restored database that `fill` had filled, and sees everything through. What 0.1.0 could not store is optional. */
-export async function finish(databaseUrl, { secretKey, token, member, projects, memory }) {
+export async function finish(databaseUrl, { secretKey, token, member, projects, memory, leak }) {
   const oldWorkers = (await sql(databaseUrl, 'SELECT id FROM workers')).map(({ id }) => id);
   const env = { DATABASE_URL: databaseUrl, BERTHAGE_SECRET_KEY: secretKey };
   const site = await Installation.start({ env });
@@ -20,6 +20,7 @@ export async function finish(databaseUrl, { secretKey, token, member, projects, 
   expect((await site.clientFor().call('signIn', { body: member })).user.email).toBe(member.email);
   const agentOf = ({ projectId }) => new Agent({ site, projectId, environment: 'production' });
   if (memory) await expectAnswers(agentOf(memory), memory);
+  if (leak) expect(await agentOf(leak).call('getAdvice')).toMatchObject(leak.advice);
   await Promise.all(projects.map((project) => finishProject(agentOf(project), project)));
 }
 

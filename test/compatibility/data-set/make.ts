@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { Installation } from '../../support/installation';
 import { fill, FILL_OPTIONS } from './fill';
-import { fillMemory } from './fill-memory';
+import { fillLeak, fillMemory } from './fill-memory';
 
 const name = process.argv[2] ?? '';
 const folder = join('test/compatibility/data-sets', name);
@@ -15,7 +15,7 @@ mkdirSync(folder);
 
 const site = await Installation.start({ ...FILL_OPTIONS, embedded: true });
 try {
-  const expected = { ...(await fill(site)), memory: await fillMemory(site) };
+  const expected = { ...(await fill(site)), memory: await fillMemory(site), leak: await fillLeak(site) };
   const [{ env, dataDir }, draft] = [site.controller, join(site.folder, 'backup.gz')];
   const { code, stderr } = await site.cli(['backup', draft, '--data-dir', dataDir]);
   if (code !== 0) throw new Error(stderr);
