@@ -1,10 +1,14 @@
 """Holds memory in the ways that people write. Each form is a function of a number of MiB."""
 
 import asyncio
+import contextlib
 import csv
+import ctypes
+import importlib
 import io
 import itertools
 import json
+import mmap
 import multiprocessing
 import os
 import subprocess
@@ -80,6 +84,19 @@ def never_returns(mib):
     return list(itertools.chain(map(bytearray, [MIB] * mib), filter(None, itertools.repeat(0))))
 
 
+def spike_of_huge_pages(mib, gate):
+    """Fills and frees the memory while it keeps the GIL, so that only the watcher can see it."""
+    libc = ctypes.PyDLL(None)
+    pages = mmap.mmap(-1, mib * MIB, flags=mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    for offset in range(0, len(pages), mmap.PAGESIZE):
+        pages[offset] = 1
+    while libc.access(gate.encode(), os.F_OK):
+        libc.usleep(1000)
+    pages.madvise(mmap.MADV_DONTNEED)
+
+
 def remember(mib):
     cache[len(cache)] = b"x" * int(mib * MIB)
 
@@ -152,6 +169,11 @@ def child(input, ctx):
 
 
 @workflow
+def spike(input, ctx):
+    return ctx.step("spike", lambda: spike_of_huge_pages(input["mib"], input["gate"]))
+
+
+@workflow
 async def light(gate, ctx):
     async def chatter():
         while gate and not os.path.exists(gate):
@@ -166,7 +188,11 @@ if __name__ == "__main__":
         import uvloop
 
         asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
+    if os.environ.get("IMPORT_NUMPY"):
+        importlib.import_module("numpy")
+    if os.environ.get("NEVER_SWITCH_THREADS"):
+        sys.setswitchinterval(60)
     if os.environ.get("SHARED_POOL_HOLDS_MIB"):
         shared_processes = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
         shared_processes.submit(remember, int(os.environ["SHARED_POOL_HOLDS_MIB"])).result()
-    serve([plain, on_loop, child, light])
+    serve([plain, on_loop, child, spike, light])

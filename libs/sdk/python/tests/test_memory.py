@@ -10,6 +10,11 @@ AGENT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "memory_agent.p
 HAS_NUMPY = importlib.util.find_spec("numpy") is not None
 
 
+def _shows(report, token, with_site):
+    is_held = any(run["token"] == token and run["memoryMib"] >= 52 for run in report["runs"])
+    return is_held and (not with_site or any(site["memoryMib"] >= 24 for site in report["sites"]))
+
+
 def _is_steady(report):
     return any(moment["agoMs"] > 500 and sum(moment["runsMib"]) >= 52 for moment in report["timeline"][-2:])
 
@@ -22,15 +27,13 @@ class MemoryTest(unittest.TestCase):
         return self.worker
 
     def hold_beside_light_runs(self, workflow, **input):
-        """Has a run hold 64 MiB, and returns the report that shows it."""
+        """Has a run hold 64 MiB, and returns the report that shows it, with its site if the worker itself holds it."""
         with tempfile.TemporaryDirectory() as folder:
             gate = os.path.join(folder, "gate")
             light = [self.worker.offer("light", gate) for _ in range(3)]
             hog = self.worker.offer(workflow, {"mib": 64, "gate": gate, **input})
             try:
-                report = self.worker.report_where(
-                    lambda one: any(run["token"] == hog and run["memoryMib"] >= 52 for run in one["runs"])
-                )
+                report = self.worker.report_where(lambda one: _shows(one, hog, with_site=workflow != "child"))
                 if workflow == "child":
                     # Children are only sampled. A report that repeats the figure comes a second later.
                     self.worker.report_where(lambda one: one["sequence"] > report["sequence"] and _is_steady(one))
@@ -72,10 +75,9 @@ class MemoryTest(unittest.TestCase):
         ]
         for workflow, form, function, turns in cases:
             with self.subTest(workflow=workflow, form=form):
-                self.start()
-                self.hold_beside_light_runs(workflow, form=form, turns=turns)
-                report = self.worker.report_where(lambda one: one["sites"] and one["sites"][0]["memoryMib"] >= 24)
-                site = report["sites"][0]
+                # A step is traced only for its first calls, and importing numpy inside it would use those up.
+                self.start(env={"IMPORT_NUMPY": "1"} if form == "array" else {})
+                site = self.hold_beside_light_runs(workflow, form=form, turns=turns)["sites"][0]
                 self.assertEqual((site["function"], site["file"]), (function, "memory_agent.py"))
 
     @unittest.skipUnless(importlib.util.find_spec("uvloop"), "It needs uvloop.")
@@ -91,6 +93,16 @@ class MemoryTest(unittest.TestCase):
         report = worker.report_where(lambda one: one["sites"] and one["runs"][0]["memoryMib"] >= 90)
         self.assertEqual((report["runs"][0]["token"], report["runs"][0]["step"]["name"]), (hog, "hold"))
         self.assertEqual(report["sites"][0]["function"], "never_returns")
+
+    def test_counts_a_spike_of_huge_pages_that_no_thread_could_see(self):
+        worker = self.start(env={"NEVER_SWITCH_THREADS": "1"})
+        with tempfile.TemporaryDirectory() as folder:
+            gate = os.path.join(folder, "gate")
+            light, hog = worker.offer("light", gate), worker.offer("spike", {"mib": 64, "gate": gate})
+            worker.report_where(lambda one: one["memoryMib"] - one["baseMib"] >= 56)
+            os.mkdir(gate)
+            self.assertAlmostEqual(worker.end_of(hog)["ownMemoryMib"], 64, delta=16)
+            self.assertLess(worker.end_of(light)["ownMemoryMib"], 8)
 
     def test_counts_child_processes(self):
         self.start()

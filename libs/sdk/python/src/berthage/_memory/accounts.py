@@ -4,7 +4,7 @@ import functools
 import math
 import time
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from .kernel import MIB, PAGE
 
@@ -24,6 +24,8 @@ class Account:
     heap = tmpfs = children = slot = 0
     faults = 0
     """The page faults of this account's code since the ledger was last settled."""
+    faulting_s = 0.0
+    """The CPU time of its turns that may have brought huge pages. Time in the kernel counts twice."""
     active_in = -2
     """The number of the last settlement before which its code had run."""
     _effort = _effort_at = 0.0
@@ -60,7 +62,7 @@ class Account:
 
     @property
     def effort(self) -> float:
-        """Recent time in the kernel, which is the sign of memory that came without a page fault for each page."""
+        """Recent time in the kernel, which is the sign of memory that came without page faults."""
         return self._effort * math.exp((self._effort_at - time.monotonic()) / _EFFORT_FADES_S)
 
     def add_effort(self, cpu_s: float, kernel_s: float) -> None:
@@ -99,14 +101,24 @@ class Account:
             del self.sites[min(self.sites, key=self.sites.__getitem__)]
 
 
-def share_rise(rise: int, active: Sequence[Account], all_faults: int) -> dict[Account, int]:
-    """Gives each account the pages that it touched. `all_faults` includes those of code that belongs to no run."""
+class Rise(NamedTuple):
+    """What the heap has gained since the ledger was last settled. After a fall, the size is negative."""
+
+    size: int
+    faults: int
+    """The page faults of the whole process, with those of code that belongs to no run."""
+    during_reading: int
+    """The part of the size that came while the threads were being read, so that its faults may not be counted yet."""
+
+
+def share_rise(rise: Rise, active: Iterable[Account]) -> dict[Account, int]:
+    """Gives each account the pages that it touched."""
     shares = {account: account.faults * PAGE for account in active if account.faults}
     # One fault can bring a huge page, which numpy asks for. Clearing those pages takes time.
-    beyond = rise - all_faults * PAGE
-    able = [account for account in shares if account.faults * _HUGE_PAGE >= beyond >= MIB]
+    beyond = rise.size - rise.faults * PAGE
+    able = [account for account in shares if account.faults * _HUGE_PAGE + rise.during_reading >= beyond >= MIB]
     if able:
-        shares[max(able, key=lambda account: account.effort)] += beyond
+        shares[max(able, key=lambda account: account.faulting_s)] += beyond
     return shares
 
 

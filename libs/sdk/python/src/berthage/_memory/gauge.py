@@ -62,7 +62,7 @@ class Gauge:
         self._examine_at = 0.0
         self._examined_size = self._overhead = self._unowned_children = 0
         self._beside_heap = self._tmpfs = self._beside_heap_at_look = 0
-        self._looked_at = self._moved_at = self._busy_at = self._posted_at = 0.0
+        self._looked_at = self._busy_at = self._posted_at = 0.0
         self._refusal: Json | None = None
         self._watcher: socket.socket | None = None
         self._is_watched = False
@@ -130,13 +130,15 @@ class Gauge:
 
     def _examine(self, now: float) -> None:
         figures, ledger = self._figures, self._ledger
-        has_moved = ledger.settle()
-        if self._measure_beside_heap(now) or has_moved:
-            self._moved_at = now
+        ledger.settle()
+        if self._measure_beside_heap(now):
+            ledger.moved_at = time.monotonic()
+        # The ledger may also have been settled elsewhere, by code that posted nothing.
+        if ledger.moved_at > self._posted_at:
             self._post_notes()
         self._collector.unowned_beside_heap = self._overhead + self._unowned_beside_heap()
         self._collect_if_due()
-        ledger.is_moving = now - self._moved_at < _STILL_AFTER_S
+        ledger.is_moving = now - ledger.moved_at < _STILL_AFTER_S
         if figures[at.CROWDED_ABOVE_MIB]:
             self._registered["crowdedAboveMib"] = figures[at.CROWDED_ABOVE_MIB]
         if not self._is_watched:
@@ -157,8 +159,7 @@ class Gauge:
             self._send(self._reporter.report())
 
     def _on_moved(self) -> None:
-        self._moved_at = time.monotonic()
-        if self._moved_at - self._posted_at > _MOVING_SAMPLE_S:
+        if self._ledger.moved_at - self._posted_at > _MOVING_SAMPLE_S:
             self._post_notes()
         self._collect_if_due()
 

@@ -5,13 +5,14 @@ import os
 import resource
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING
 
 from . import board as at
-from .accounts import Account, share_fall, share_rise
+from .accounts import Account, Rise, share_fall, share_rise
 from .board import NAME_NUMBERS, SLOTS, THREADS, Board, place_of
 from .kernel import MIB, PAGE, heap_in
 from .native import read_at_once, return_freed_pages
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     from .sites import Site
 
 _SETTLE_AFTER_FAULTS = MIB // PAGE
-_SETTLE_AFTER_CPU_S = 0.005
+# Several MiB of huge pages can come in this time, and a later settlement could not tell whose they are.
+_SETTLE_AFTER_CPU_S = 0.001
 _NOTABLE_BYTES = MIB // 2
 _TRACE_ABOVE_FAULTS = 64
 _HEAVY_BYTES = 4 * MIB
@@ -42,6 +44,7 @@ class Ledger:
         self.lock = threading.RLock()
         self.is_moving = False
         """While it is set, even the shortest turn of the event loop is counted by itself."""
+        self.moved_at = 0.0
         self.accounts: dict[Account, None] = {}
         self.left_behind = Account(self)
         """What ended runs held, until a garbage collection shows whether it stays."""
@@ -165,20 +168,29 @@ class Ledger:
         """Shares out the change in the heap among the accounts, and says whether it was large enough to matter."""
         with self.lock:
             self._counted_faults, self._counted_cpu_s = 0, 0
+            figures, heap = self.board.figures, self.read_heap()
             if (
-                abs(self.read_heap() - self.heap) < _NOTABLE_BYTES
+                abs(heap - self.heap) < _NOTABLE_BYTES
+                and figures[at.HEAP_SEEN] - self.heap < _HEAVY_BYTES
                 and resource.getrusage(resource.RUSAGE_SELF).ru_minflt - self._faults < 4 * _SETTLE_AFTER_FAULTS
             ):
-                self._take_counted()
+                self._take_counted(is_heap_still=True)
                 return False
-            self.read_threads()
-            usage, heap = resource.getrusage(resource.RUSAGE_SELF), self.read_heap()
+            # A thread that needs no GIL goes on filling memory during the reading, and far ahead of it if this thread
+            # loses its CPU. The faults would then no longer say whose that memory is.
+            for _ in range(3):
+                self.read_threads()
+                usage, before, heap = resource.getrusage(resource.RUSAGE_SELF), heap, self.read_heap()
+                if heap - before < _HEAVY_BYTES:
+                    break
             change, faults, self._faults = heap - self.heap, usage.ru_minflt - self._faults, usage.ru_minflt
-            rise_to_top = min(self._highest_since(usage.ru_maxrss) - self.heap, faults * PAGE)
-            touched = self._share_out(change, rise_to_top, faults, freed_by)
-            self.heap = self.board.figures[at.HEAP] = heap
+            rise = Rise(change, faults, during_reading=max(0, heap - before))
+            self._note_passed_peak(rise._replace(size=self._rise_to_top(usage.ru_maxrss, faults)), change)
+            touched = self._share_out(rise, freed_by)
+            self.heap = figures[at.HEAP] = heap
             has_moved = abs(change) >= _NOTABLE_BYTES or touched >= _HEAVY_BYTES
-            self.is_moving |= has_moved
+            if has_moved:
+                self.is_moving, self.moved_at = True, time.monotonic()
             return has_moved
 
     def change(self, account: Account, held_before: int) -> None:
@@ -202,24 +214,29 @@ class Ledger:
                 meter.read_from_outside(frames.get(meter.ident))
         self._take_counted()
 
-    def _highest_since(self, highest_kib: int) -> int:
-        """The heap's peak since the last reading. One call can allocate and free much before any thread looks."""
+    def _rise_to_top(self, highest_kib: int, faults: int) -> int:
+        """How far the heap has been above its last reading, as the watcher and the kernel's own record have it."""
         figures = self.board.figures
-        seen, figures[at.HEAP_SEEN] = figures[at.HEAP_SEEN], 0
+        rise, figures[at.HEAP_SEEN] = figures[at.HEAP_SEEN] - self.heap, 0
         if highest_kib > self._highest_kib and not self._statm.closed:
             in_files = int(read_at_once(self._statm.fileno()).split()[2]) * PAGE
-            seen, self._highest_kib = max(seen, highest_kib * 1024 - in_files), highest_kib
-        return seen
+            # The record may include a file that is no longer mapped, so it is believed only for a page a fault.
+            rise = max(rise, min(highest_kib * 1024 - in_files - self.heap, faults * PAGE))
+            self._highest_kib = highest_kib
+        return rise
 
-    def _share_out(self, change: int, rise_to_top: int, faults: int, freed_by: Sequence[Account]) -> int:
+    def _note_passed_peak(self, to_top: Rise, change: int) -> None:
+        """One call can allocate and free much before any thread looks."""
+        if to_top.size > max(change, 0) + _HEAVY_BYTES and (gains := share_rise(to_top, self._active)):
+            taker = max(gains, key=gains.__getitem__)
+            taker.run.peak = max(taker.run.peak, taker.run.total + min(gains[taker], to_top.size))
+
+    def _share_out(self, rise: Rise, freed_by: Sequence[Account]) -> int:
         """Returns how much the runs have touched."""
         active, self._active = list(self._active), {}
         self._nobody.active_in = self._settlements
-        gains = share_rise(change, active, faults)
+        gains, change = share_rise(rise, active), rise.size
         touched = sum(gains.values())
-        if gains and rise_to_top > max(change, 0) + _HEAVY_BYTES:
-            taker = max(gains, key=gains.__getitem__)
-            taker.run.peak = max(taker.run.peak, taker.run.total + min(gains[taker], rise_to_top))
         if change > touched:
             taker = self._taker_of_unowned(change - touched)
             gains[taker] = gains.get(taker, 0) + change - touched
@@ -240,7 +257,7 @@ class Ledger:
             self.change(account, held)
         self.note_peaks()
         for account in active:
-            account.faults, account.faults_by_site = 0, {}
+            account.faults, account.faulting_s, account.faults_by_site = 0, 0, {}
         self._settlements += 1
         return touched
 
@@ -249,7 +266,7 @@ class Ledger:
         is_clear = self._owns_process and size >= MIB and len({account.run for account in self.accounts}) == 1
         return next(reversed(self.accounts)) if is_clear else self._nobody
 
-    def _take_counted(self) -> None:
+    def _take_counted(self, is_heap_still: bool = False) -> None:
         while self._counted:
             counted, faults, cpu_s, kernel_s, site = self._counted.popleft()
             if faults >= _TRACE_ABOVE_FAULTS and counted.place:
@@ -260,6 +277,7 @@ class Ledger:
             self._active[account] = None
             account.active_in = self._settlements
             account.faults += faults
+            account.faulting_s += cpu_s + kernel_s if faults and not is_heap_still else 0
             account.add_effort(cpu_s, kernel_s)
             if site:
                 account.faults_by_site[site] = account.faults_by_site.get(site, 0) + faults
@@ -312,6 +330,7 @@ class Ledger:
         if account.faults:
             self._active[heir], heir.last_site = None, account.last_site or heir.last_site
             heir.faults, account.faults = heir.faults + account.faults, 0
+            heir.faulting_s += account.faulting_s
         account.is_open = False
         self.accounts.pop(account, None)
         self._active.pop(account, None)

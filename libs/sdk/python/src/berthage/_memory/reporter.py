@@ -139,10 +139,13 @@ class Reporter:
 
     def _measure(self) -> None:
         figures = self._board.figures
+        settled = figures[at.HEAP]
         self._heap = heap_in(os.pread(self._statm.fileno(), 256, 0))
         if not self._heap:
             raise ProcessLookupError
-        figures[at.HEAP_SEEN] = max(figures[at.HEAP_SEEN], self._heap)
+        # If the ledger was settled meanwhile, this figure may be from before a fall, and would pass for a new peak.
+        if figures[at.HEAP] == settled:
+            figures[at.HEAP_SEEN] = max(figures[at.HEAP_SEEN], self._heap)
         if self._memory_stat:
             total, self._tmpfs = working_set_in(os.pread(self._memory_stat.fileno(), 8192, 0))
             self._total = max(total, self._heap)

@@ -94,6 +94,8 @@ class ThreadMeter:
             self._count(faults, cpu_s, kernel_s, frame)
 
     def _count(self, faults: int, cpu_s: float, kernel_s: float, frame: FrameType | None) -> int:
+        # The slow part comes first. A settlement would miss faults that have been taken here but not yet handed in.
+        site = site_in(_stack_from(frame)) if frame and self.account and faults > self._faults else None
         # Two threads can get here at once, and the one with the older reading must add nothing.
         new, self._faults = faults - self._faults, faults if faults > self._faults else self._faults
         spent_s, self._cpu_s = cpu_s - self._cpu_s, cpu_s
@@ -102,7 +104,6 @@ class ThreadMeter:
         # The time since the last reading may include other turns.
         account, spent_s = self.account, max(0, min(spent_s, perf_counter() - self._entered_at))
         if account and (self._is_exact or frame or new >= _NOTABLE_FAULTS or spent_s > _NOTABLE_CPU_S):
-            site = site_in(_stack_from(frame)) if frame and new > 0 else None
             self._ledger.count(account, max(0, new), spent_s, max(0, min(in_kernel_s, spent_s)), site)
         return new
 
