@@ -6,7 +6,8 @@ const SLOW_MODES = ['full', 'long'];
 export default defineConfig(({ mode }) => {
   const isSlow = SLOW_MODES.includes(mode);
   const files = isSlow ? `*.${mode}.test.ts` : '*.test.ts';
-  const skipped = isSlow ? [] : SLOW_MODES.map((name) => `**/*.${name}.test.ts`);
+  // The benchmark installs its peers beneath test/, and some of their packages come with tests.
+  const skipped = ['**/node_modules/**', ...(isSlow ? [] : SLOW_MODES.map((name) => `**/*.${name}.test.ts`))];
   return {
     resolve: { tsconfigPaths: true },
     test: {
