@@ -9,6 +9,8 @@ import { receiver } from '../support/webhook-receiver';
 const site = useSharedInstallation();
 const floors = (...mibs) => mibs.map((memoryMib, endedRuns) => ({ endedRuns, memoryMib }));
 const SITE = { function: 'remember', file: 'worker.js', line: 7, memoryMib: 60 };
+/** The server keeps its metrics for a second, so a scrape that follows another test's can be out of date. */
+const untilCounted = (name) => until(async () => (await scrape(site, site.token))[name] > 0);
 
 test('a report explains the kill, with its texts masked, and shown as text', async () => {
   const { agent, worker } = await scriptedWorkers(site);
@@ -36,7 +38,7 @@ test('a report explains the kill, with its texts masked, and shown as text', asy
   expect(JSON.stringify(incident)).not.toMatch(/sk-live|hunter2|run_other/);
   expect((await agent.get(hog.runId)).attempts).toMatchObject([{ ownMemoryMib: 190, charged: false }]);
   expect(await hook.got(1)).toMatchObject([{ data: { cause: 'child_process', summary: incident.summary } }]);
-  expect((await scrape(site, site.token))['berthage_memory_kills_total{cause="child_process"}']).toBeGreaterThan(0);
+  await untilCounted('berthage_memory_kills_total{cause="child_process"}');
 
   const { stdout } = await site.cli(['incidents', 'show', incident.id]);
   expect(stdout.split('\n')[0]).toBe(incident.summary.replace('\x1b', '\\u001b'));
@@ -72,7 +74,7 @@ test('a leaking worker is told to drain once it is filling up, and its exit says
   await sendReport(worker, { floors: floors(50, 60, 70, 80), leakSites: [SITE] });
   expect(await status()).toBe('ready');
   expect(await hook.got(1)).toMatchObject([{ data: { workerId: worker.id, leakMibPerRun: 10, sites: [SITE] } }]);
-  expect((await scrape(site, site.token)).berthage_leaking_workers_total).toBeGreaterThan(0);
+  await untilCounted('berthage_leaking_workers_total');
   await agent.call('updateEnvironment', { body: { drainGraceMs: 0 } });
   await sendReport(worker, { floors: floors(...times(13, (at) => 50 + 10 * at)), leakSites: [SITE] });
   const { exit } = await until(async () => (await agent.workers('exited')).find(({ id }) => id === worker.id));
